@@ -1,0 +1,43 @@
+"""Fit a Langevin equation to measured trajectories, with honest error bars."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from langevinfit.engines import OverdampedLangevinInference as OverdampedLangevinInference
+    from langevinfit.engines import UnderdampedLangevinInference as UnderdampedLangevinInference
+    from langevinfit.errors import ConvergenceError as ConvergenceError
+    from langevinfit.errors import InputError as InputError
+    from langevinfit.fit.fit import Fit as Fit
+    from langevinfit.models.basis import Basis as Basis
+    from langevinfit.models.basis import monomials as monomials
+    from langevinfit.models.protocol import PSF as PSF
+    from langevinfit.tracks.tracks import Tracks as Tracks
+    from langevinfit.tracks.tracks import read_tracks as read_tracks
+
+# Names load on first use, so that `langevinfit --help` does not wait for Numba.
+_HOMES = {
+    "Basis": "models.basis",
+    "ConvergenceError": "errors",
+    "Fit": "fit.fit",
+    "InputError": "errors",
+    "OverdampedLangevinInference": "engines",
+    "PSF": "models.protocol",
+    "Tracks": "tracks.tracks",
+    "UnderdampedLangevinInference": "engines",
+    "monomials": "models.basis",
+    "read_tracks": "tracks.tracks",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

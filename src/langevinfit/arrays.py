@@ -1,0 +1,21 @@
+"""Array types, and the decorator that compiles a kernel over them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.signedinteger[Any]]
+Mask = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and cache on disk. The fast-math flags keep NaN and infinity."""
+    import numba
+
+    options = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+    return cast(Function, numba.njit(function, cache=True, nogil=True, **options))

@@ -1,0 +1,133 @@
+"""The `langevinfit` command."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+import langevinfit as lf
+
+
+def _column(_context: Any, _option: Any, text: str | None) -> str | int | None:
+    return int(text) if text is not None and text.strip().isdecimal() else text
+
+
+def _columns(context: Any, option: Any, texts: tuple[str, ...]) -> list[Any] | None:
+    names = [name.strip() for text in texts for name in text.split(",")]
+    return [_column(context, option, name) for name in names] or None
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="langevinfit")
+def main() -> None:
+    """Fit a Langevin equation to measured trajectories."""
+
+
+@main.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--dt", type=float, help="Time between frames, unless a column holds times.")
+@click.option("--time", callback=_column, help="Column of times, or of frame numbers with --dt.")
+@click.option("--track", callback=_column, help="Column that tells the particles apart.")
+@click.option("--coords", multiple=True, callback=_columns, help="Columns of positions: x,y.")
+@click.option("--errors", multiple=True, callback=_columns, help="Columns of localisation errors.")
+@click.option("--exposure", type=float, help="How long the shutter is open in each frame.")
+@click.option("--scale", type=float, default=1.0, help="Multiplies positions and errors.")
+@click.option(
+    "--dynamics",
+    type=click.Choice(["overdamped", "underdamped"]),
+    default="overdamped",
+    show_default=True,
+    help="Underdamped motion has inertia.",
+)
+@click.option("--order", default=1, show_default=True, help="Degree of the polynomial force.")
+@click.option(
+    "--json",
+    "json_path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the results to this file.",
+)
+def fit(file: Path, dynamics: str, order: int, json_path: Path | None, **reading: Any) -> None:
+    """Fit the tracks in FILE, delimited text with one row per point.
+
+    Columns go by name, or by index counting from 0. Results are in the units of the file.
+    """
+    if json_path and json_path.exists() and json_path.samefile(file):
+        raise click.ClickException("--json would overwrite the input. Choose another path.")
+    underdamped = dynamics == "underdamped"
+    with _plain_messages():
+        tracks = lf.read_tracks(file, **reading)
+        click.echo(f"Read {file.name}: {tracks.summary()}", err=True)
+        kind = lf.UnderdampedLangevinInference if underdamped else lf.OverdampedLangevinInference
+        with _progress():
+            result = kind(tracks).infer_force(lf.monomials(order, tracks.dim, underdamped))
+    click.echo(result)
+    if json_path:
+        try:
+            json_path.write_text(json.dumps(result.to_dict(), indent=2) + "\n", encoding="utf-8")
+        except OSError as error:
+            raise click.ClickException(f"Cannot write {json_path}: {error.strerror}.") from error
+
+
+@contextmanager
+def _plain_messages() -> Iterator[None]:
+    """Errors and warnings as single messages, with keywords spelled as options."""
+
+    def reworded(message: Any) -> str:
+        text = re.sub(r"\b(time|track|coords|errors)=(?=\.)", r"--\1", str(message))
+        text = re.sub(r"^(time|track|coords|errors)=", r"--\1 ", text)
+        return re.sub(r"(?<![\w'/.-])dt\b", "--dt", text)
+
+    def show(message: Any, *_: Any, **__: Any) -> None:
+        click.echo(f"Warning: {reworded(message)}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = show
+        try:
+            yield
+        except (lf.InputError, lf.ConvergenceError) as error:
+            raise click.ClickException(reworded(error)) from error
+
+
+@contextmanager
+def _progress() -> Iterator[None]:
+    """A bar for each pass over the data on a terminal, and a word when kernels must compile."""
+    from numba.core import event
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    from langevinfit.progress import listening
+
+    console = Console(stderr=True)
+    bar = Progress(
+        "{task.description}",
+        BarColumn(),
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+
+    class Compiling(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                console.print("Compiling for the first time; later runs start at once.")
+            self.said = True
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    task = bar.add_task("Fitting", total=None)
+
+    def advance(name: str, done: int, total: int) -> None:
+        bar.update(task, description=name, completed=done, total=total)
+
+    with bar, listening(advance), event.install_listener("numba:compile", Compiling()):
+        yield

@@ -1,0 +1,1 @@
+"""The result of a fit, in the user's units."""

@@ -1,0 +1,102 @@
+"""The flow over whole intervals, in as many substeps as each one needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from langevinfit.arrays import Floats
+from langevinfit.flow.algebra import contiguous, product, transpose
+from langevinfit.flow.step import SCHEMES, Drift, Transition, Want, step
+
+# Automatic substeps keep rate * h below these. Euler's first-order error needs far shorter ones.
+STEP_LIMITS = {"rk4": 0.4, "euler": 0.02}
+# An interval may span this many relaxation times before the flow counts as divergent.
+MAX_SPAN = 80.0
+
+
+class Diverged(ArithmeticError):
+    """The flow left every bound, or stiffened without limit, within one interval."""
+
+
+def rate(A: Floats) -> Floats:
+    """About the largest |eigenvalue| of each matrix, from traces: these know no units or axes."""
+    square = product(A, A)
+    second = np.abs(np.trace(square))
+    fourth = np.abs(np.einsum("ijk,ijk->k", square, transpose(square)))
+    return np.sqrt(np.maximum(second / min(len(A), 2), np.sqrt(fourth)))
+
+
+@dataclass
+class Flow:
+    """Integrates a drift. `n_substeps=None` chooses the substeps point by point."""
+
+    drift: Drift
+    integrator: str = "rk4"
+    n_substeps: int | None = None
+    # Multiplies the step limit, for data so precise that the integrator's error would show.
+    refinement: float = 1.0
+    # The rate is taken to be at least this, since it may vanish at a start and not further on.
+    least_rate: float = 0.0
+    most_substeps: int = 0  # the largest count used so far
+
+    def __call__(
+        self,
+        z: Floats,
+        spread: Floats,
+        duration: Floats,
+        D: Floats,
+        want: Want = Want.NOTHING,
+        exposure: Floats | None = None,
+    ) -> Transition:
+        """Flow the cloud N(z, spread) for `duration`. D is (d, d) or (d, d, points).
+
+        With an `exposure`, d states are appended: the mean of x over that last part of the time.
+        """
+        d, points = self.drift.dim, len(duration)
+        D = np.broadcast_to(D.reshape(d, d, -1), (d, d, points))
+        z, spread = contiguous(z), contiguous(spread)
+        if exposure is None:
+            return self._advance(z, spread, duration, np.zeros(points), D, want)
+
+        z, spread = np.pad(z, ((0, d), (0, 0))), np.pad(spread, ((0, d), (0, d), (0, 0)))
+        dark = duration - exposure
+        if dark.max() <= 1e-12 * exposure.min():
+            return self._advance(z, spread, exposure, 1 / exposure, D, want)
+        before = self._advance(z, spread, np.maximum(dark, 0), np.zeros(points), D, want)
+        return before.then(self._advance(before.end, before.spread, exposure, 1 / exposure, D, want))
+
+    def _advance(
+        self, z: Floats, spread: Floats, left: Floats, gate: Floats, D: Floats, want: Want, taken: int = 0
+    ) -> Transition:
+        """Points that have arrived take empty steps, until the rest are few enough to split off."""
+        total = None
+        while True:
+            first = self.drift.stage(z, spread, gate)
+            count = self._substeps_left(first.A, left, taken)
+            h = left / count
+            piece = step(self.drift, SCHEMES[self.integrator], z, first, h, gate, D, want)
+            total = piece if total is None else total.then(piece)
+            z, spread, left, taken = total.end, total.spread, np.where(count > 1, left - h, 0), taken + 1
+            if not np.isfinite(z.sum() + spread.sum()):
+                raise Diverged
+            self.most_substeps = max(self.most_substeps, taken)
+            rest = np.flatnonzero(left)
+            if len(rest) <= 0.6 * len(left):
+                break
+        if rest.size:
+            part = total.at(rest)
+            later = self._advance(part.end, part.spread, left[rest], gate[rest], D[..., rest], want, taken)
+            for whole, update in zip(total, part.then(later), strict=True):
+                whole[..., rest] = update
+        return total
+
+    def _substeps_left(self, A: Floats, left: Floats, taken: int) -> Floats:
+        if self.n_substeps is not None:
+            return np.full_like(left, self.n_substeps - taken)
+        n, limit = self.drift.size, STEP_LIMITS[self.integrator] * self.refinement
+        if taken * limit > MAX_SPAN:
+            raise Diverged
+        # A single Euler step would not carry the force into an underdamped position.
+        least = 2 - taken if self.integrator == "euler" else 1
+        needed = np.maximum(rate(A[:n, :n]), self.least_rate) * left / limit
+        return np.maximum(np.ceil(needed), max(least, 1))

@@ -1,0 +1,1 @@
+"""Families of forces, and the one protocol through which estimators see them."""

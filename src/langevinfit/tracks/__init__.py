@@ -1,0 +1,1 @@
+"""Measured trajectories: from arrays, tables and text files to one ragged layout."""

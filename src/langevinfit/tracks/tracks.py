@@ -1,0 +1,180 @@
+"""Trajectories as ragged columns, one row per detection."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from langevinfit.arrays import Floats, Ints
+from langevinfit.errors import InputError
+from langevinfit.tracks.from_arrays import detections_from_arrays
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from langevinfit.tracks.from_table import Column, Columns
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tracks:
+    """Detections sorted by track and time. Track i is rows `bounds[i]:bounds[i + 1]`.
+
+    Build one with `read_tracks`, `from_arrays`, `from_dataframe` or `concat`.
+    """
+
+    positions: Floats  # (points, d); NaN where one coordinate is missing
+    errors: Floats | None  # (points, d), standard deviations; NaN where unknown
+    time: Floats  # (points,)
+    frame: Ints  # (points,); a jump of more than 1 within a track is a gap
+    interval: Floats  # (points,), time since the previous detection; NaN at a track's first
+    bounds: Ints  # (tracks + 1,)
+    labels: tuple[Any, ...]  # (tracks,), as in the source
+    dataset: Ints  # (tracks,)
+    exposure: Floats  # (tracks,); NaN where unknown
+    names: tuple[str, ...]  # (d,), of the coordinates in the source
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: Any,
+        dt: Any = None,
+        t: Any = None,
+        errors: Any = None,
+        exposure: float | None = None,
+    ) -> Tracks:
+        """Tracks from positions `X`: (T,), (T, d), (T, N, d) or a list of (T_i, d).
+
+        NaN or a mask marks a missing value. Time comes from `t` (one value per frame), else from
+        `dt` (one per step, or a scalar); for a list of tracks, either may be a list as well.
+        `errors` are localisation standard deviations, shaped like `X` or one number, and
+        `exposure` is how long the shutter is open in each frame, in the unit of time.
+        """
+        return cls(**detections_from_arrays(X, dt, t, errors).columns(exposure))
+
+    @classmethod
+    def from_dataframe(
+        cls,
+        table: pd.DataFrame,
+        dt: float | None = None,
+        time: Column | None = None,
+        track: Column | None = None,
+        coords: Columns | None = None,
+        errors: Columns | None = None,
+        exposure: float | None = None,
+        scale: float = 1.0,
+    ) -> Tracks:
+        """Tracks from a table with one row per point. The keywords are those of `read_tracks`."""
+        from langevinfit.tracks.from_table import detections_from_table
+
+        detections = detections_from_table(table, dt, time, track, coords, errors, scale)
+        return cls(**detections.columns(exposure))
+
+    @classmethod
+    def concat(cls, datasets: Iterable[Tracks]) -> Tracks:
+        """Several recordings of one system, in the same units. Their sampling may differ."""
+        parts = list(datasets)
+        if not parts or not all(isinstance(part, Tracks) for part in parts):
+            raise InputError("concat takes a list of one or more Tracks.")
+        if len({part.dim for part in parts}) > 1:
+            raise InputError(
+                f"The datasets have dimensions {[part.dim for part in parts]}. "
+                "Choose the same coordinates in each."
+            )
+
+        def joined(field: str) -> Any:
+            return np.concatenate([getattr(part, field) for part in parts])
+
+        errors = [
+            np.full_like(part.positions, np.nan) if part.errors is None else part.errors
+            for part in parts
+        ]
+        before = np.cumsum([0] + [part.dataset[-1] + 1 for part in parts[:-1]])
+        return cls(
+            positions=joined("positions"),
+            errors=np.concatenate(errors) if any(p.errors is not None for p in parts) else None,
+            time=joined("time"),
+            frame=joined("frame"),
+            interval=joined("interval"),
+            bounds=np.append(0, np.cumsum(joined("lengths"))),
+            labels=tuple(label for part in parts for label in part.labels),
+            dataset=joined("dataset") + np.repeat(before, [part.n_tracks for part in parts]),
+            exposure=joined("exposure"),
+            names=parts[0].names,
+        )
+
+    @property
+    def n_tracks(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def n_points(self) -> int:
+        return len(self.positions)
+
+    @property
+    def dim(self) -> int:
+        return self.positions.shape[1]
+
+    @property
+    def lengths(self) -> Ints:
+        """The number of detections in each track."""
+        return np.diff(self.bounds)
+
+    @property
+    def track(self) -> Ints:
+        """The index of each detection's track."""
+        return np.repeat(np.arange(self.n_tracks), self.lengths)
+
+    def summary(self) -> str:
+        """One line on the points, coordinates, time step and gaps."""
+        parts = [
+            f"{counted(self.n_points, 'point')} in {counted(self.n_tracks, 'track')}",
+            f"coordinates {', '.join(map(repr, self.names))}",
+        ]
+        linked = ~np.isnan(self.interval)
+        if linked.any():
+            frames = np.diff(self.frame, prepend=0)[linked]
+            low, high = np.quantile(self.interval[linked] / frames, [0, 1])
+            spread = f" to {high:.6g}" if high > low * (1 + 1e-6) else ""
+            parts += [f"time step {low:.6g}{spread}", counted(int(np.sum(frames > 1)), "gap")]
+        return "; ".join(parts)
+
+    def __repr__(self) -> str:
+        return f"Tracks({self.summary()})"
+
+
+def read_tracks(
+    path: str | PathLike[str],
+    dt: float | None = None,
+    time: Column | None = None,
+    track: Column | None = None,
+    coords: Columns | None = None,
+    errors: Columns | None = None,
+    exposure: float | None = None,
+    scale: float = 1.0,
+) -> Tracks:
+    """Read delimited text with one row per point. Columns go by name or by index from 0.
+
+    dt: the time between frames. Needed unless a column holds times.
+    time: the column of times, or of frame numbers when `dt` is given.
+    track: the column that says which particle a row belongs to.
+    coords: the columns of positions.
+    errors: the columns of localisation standard deviations, one per coordinate or one for all.
+    exposure: how long the shutter is open in each frame, in the unit of time.
+    scale: multiplies positions and errors, to turn pixels into a length, say.
+    """
+    from langevinfit.tracks.text import read_table
+
+    return Tracks.from_dataframe(read_table(path), dt, time, track, coords, errors, exposure, scale)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
