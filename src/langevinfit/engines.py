@@ -107,7 +107,10 @@ class UnderdampedLangevinInference(_Engine):
 
 def _banded(problem: Problem, eiv: Any, refinements: bool, huber: Any) -> tuple[str, Estimate]:
     blend = 1.0 if eiv == "auto" else options.blend(eiv)
-    tracks, single_euler = problem.recording.tracks, (problem.integrator, problem.n_substeps) == ("euler", 1)
+    tracks, single_euler = (
+        problem.recording.tracks,
+        (problem.integrator, problem.n_substeps) == ("euler", 1),
+    )
     if blend and single_euler and problem.recording.units.underdamped:
         options.warn(
             "One Euler step does not carry the force into the position, so the underdamped "

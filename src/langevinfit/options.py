@@ -59,7 +59,9 @@ def noise_matrix(value: Any, name: str, unit: Floats, definite: bool) -> Floats 
     if matrix.shape in ((), (dim,)):
         matrix = np.diag(np.broadcast_to(matrix, dim))
     if matrix.shape != unit.shape or not np.isfinite(matrix).all():
-        raise InputError(f"{name} must be a finite number, {dim} of them, or a {dim} x {dim} matrix.")
+        raise InputError(
+            f"{name} must be a finite number, {dim} of them, or a {dim} x {dim} matrix."
+        )
     matrix = matrix / unit
     scale = np.sqrt(np.abs(np.diag(matrix)) + np.finfo(float).tiny)
     correlation = matrix / np.outer(scale, scale)

@@ -70,7 +70,9 @@ def _underdamped(recording: Recording, first: np.ndarray) -> Stencil:
     """Differences of the mean velocities hold no ballistic part, however unequal the steps."""
     y = recording.y
     t1, t2, t3 = (recording.dt[first + k] for k in (1, 2, 3))
-    v1, v2, v3 = ((y[:, first + k] - y[:, first + k - 1]) / t for k, t in enumerate((t1, t2, t3), 1))
+    v1, v2, v3 = (
+        (y[:, first + k] - y[:, first + k - 1]) / t for k, t in enumerate((t1, t2, t3), 1)
+    )
     early, late = 1 / t1 + 1 / t2, 1 / t2 + 1 / t3
     noise = (t1**-2 + early**2 + 2 * t2**-2 + late**2 + t3**-2) / 2
     return (v2 - v1, v3 - v2), ((t1 + 2 * t2 + t3) / 3, noise, t2 / 3, -(early + late) / t2)

@@ -10,7 +10,7 @@ from langevinfit.flow.integrate import STEP_LIMITS, Flow, rate
 from langevinfit.flow.step import Drift
 from langevinfit.models.protocol import Model, at_points
 
-_CACHE_BYTES = 8e6  # blocks of about this size ran fastest
+_CACHE_BYTES = 32e6  # blocks of about this size ran fastest
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ class Solver:
         while distance >= self.tolerance or not settled:
             if steps == self.max_steps:
                 raise Unconverged(
-                    f"after {steps} steps it is still moving by {distance:.2g} standard errors", params
+                    f"after {steps} steps it is still moving by {distance:.2g} standard errors",
+                    params,
                 )
             proposal = self.aim(params, now, damping)[0] if damping else target
             source = memory if in_step else now.memory
@@ -111,7 +112,9 @@ class Solver:
         step = step[self.free]
         return float(np.sqrt(max(step @ at.normal(self.free)[0] @ step, 0.0)))
 
-    def _improves(self, now: Equations, distance: float, trial: Equations, remaining: float) -> bool:
+    def _improves(
+        self, now: Equations, distance: float, trial: Equations, remaining: float
+    ) -> bool:
         """A step must come closer to the root or, where there is a likelihood, raise that."""
         if remaining < self.tolerance or distance < self.tolerance:
             return True

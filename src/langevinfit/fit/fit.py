@@ -170,7 +170,9 @@ def build_fit(basis: Basis, estimator: str, problem: Problem, estimate: Estimate
         D=estimate.D * units.diffusion,
         Lambda=estimate.Lambda * units.area,
         joint_covariance=(covariance + covariance.T) / 2,
-        log_likelihood=float(estimate.log_likelihood - estimate.observations @ np.log(units.length)),
+        log_likelihood=float(
+            estimate.log_likelihood - estimate.observations @ np.log(units.length)
+        ),
         unidentified=tuple(label for label, gone in zip(basis.labels, lost, strict=True) if gone),
         notes=tuple(estimate.notes),
         iterations=estimate.steps,

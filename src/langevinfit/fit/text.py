@@ -32,7 +32,10 @@ def describe(fit: Fit) -> str:
     lines.append(f"Expected error of the force: {np.sqrt(fit.force_error().nmse):.1%} of its size")
     notes = [*fit.notes, *_cautions(fit)]
     if notes:
-        lines += ["", *(textwrap.fill(n, 88, initial_indent="- ", subsequent_indent="  ") for n in notes)]
+        lines += [
+            "",
+            *(textwrap.fill(n, 88, initial_indent="- ", subsequent_indent="  ") for n in notes),
+        ]
     return "\n".join(lines)
 
 
@@ -56,9 +59,11 @@ def _equation(fit: Fit, axis: int, name: str) -> list[str]:
             size = with_error(abs(value), error) if known else "(not identified)"
             sign = "-" if value < 0 and known else "+"
             rows.append(f"{sign} {size}{'' if text == '1' else ' ' + text}")
-    return textwrap.indent("\n".join(rows or ["0"]), " " * (len(name) + 3)).replace(
-        " " * (len(name) + 3), f"{name} = ", 1
-    ).splitlines()
+    return (
+        textwrap.indent("\n".join(rows or ["0"]), " " * (len(name) + 3))
+        .replace(" " * (len(name) + 3), f"{name} = ", 1)
+        .splitlines()
+    )
 
 
 def _noise(fit: Fit, axes: tuple[str, ...]) -> list[str]:

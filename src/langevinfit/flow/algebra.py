@@ -1,5 +1,7 @@
 """Small matrices, one per point. The point index is last, so that the loops vectorise."""
 
+from math import prod
+
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints, kernel
@@ -25,7 +27,7 @@ def product(a: Floats, b: Floats) -> Floats:
     """a b, for a (i, j, points) and b (j, ..., points)."""
     points = a.shape[-1]
     out = np.empty((len(a), *b.shape[1:]))
-    columns = int(np.prod(b.shape[1:-1]))
+    columns = prod(b.shape[1:-1])
     _product(
         contiguous(a),
         contiguous(b).reshape(len(b), columns, points),

@@ -63,10 +63,19 @@ class Flow:
         if dark.max() <= 1e-12 * exposure.min():
             return self._advance(z, spread, exposure, 1 / exposure, D, want)
         before = self._advance(z, spread, np.maximum(dark, 0), np.zeros(points), D, want)
-        return before.then(self._advance(before.end, before.spread, exposure, 1 / exposure, D, want))
+        return before.then(
+            self._advance(before.end, before.spread, exposure, 1 / exposure, D, want)
+        )
 
     def _advance(
-        self, z: Floats, spread: Floats, left: Floats, gate: Floats, D: Floats, want: Want, taken: int = 0
+        self,
+        z: Floats,
+        spread: Floats,
+        left: Floats,
+        gate: Floats,
+        D: Floats,
+        want: Want,
+        taken: int = 0,
     ) -> Transition:
         """Points that have arrived take empty steps, until the rest are few enough to split off."""
         total = None
@@ -76,7 +85,12 @@ class Flow:
             h = left / count
             piece = step(self.drift, SCHEMES[self.integrator], z, first, h, gate, D, want)
             total = piece if total is None else total.then(piece)
-            z, spread, left, taken = total.end, total.spread, np.where(count > 1, left - h, 0), taken + 1
+            z, spread, left, taken = (
+                total.end,
+                total.spread,
+                np.where(count > 1, left - h, 0),
+                taken + 1,
+            )
             if not np.isfinite(z.sum() + spread.sum()):
                 raise Diverged
             self.most_substeps = max(self.most_substeps, taken)
@@ -85,7 +99,9 @@ class Flow:
                 break
         if rest.size:
             part = total.at(rest)
-            later = self._advance(part.end, part.spread, left[rest], gate[rest], D[..., rest], want, taken)
+            later = self._advance(
+                part.end, part.spread, left[rest], gate[rest], D[..., rest], want, taken
+            )
             for whole, update in zip(total, part.then(later), strict=True):
                 whole[..., rest] = update
         return total

@@ -112,7 +112,14 @@ class Drift:
 
 
 def step(
-    drift: Drift, scheme: Scheme, z: Floats, first: Stage, h: Floats, gate: Floats, D: Floats, want: Want
+    drift: Drift,
+    scheme: Scheme,
+    z: Floats,
+    first: Stage,
+    h: Floats,
+    gate: Floats,
+    D: Floats,
+    want: Want,
 ) -> Transition:
     """Advance by h from z, where the drift is `first`. D is (d, d, points)."""
     stages = [first]
@@ -138,7 +145,9 @@ def step(
     for s in reversed(range(len(stages))):
         stage, weight = stages[s], scheme.weights[s] * h
         if s < len(stages) - 1:
-            response = pulled * (h * scheme.nodes[s + 1] * scheme.weights[s + 1] / scheme.weights[s])
+            response = pulled * (
+                h * scheme.nodes[s + 1] * scheme.weights[s + 1] / scheme.weights[s]
+            )
             response[np.arange(size), np.arange(size)] += 1.0
             pulled = product(response, stage.A)
         end += weight * stage.slope
@@ -150,7 +159,9 @@ def step(
         if Want.JACOBIAN in want:
             add_symmetric_outer(dQ, push, product(response, stage.spread), sloped)
 
-    start_slope = product(J, first.A[:, drift.forced]) if len(stages) > 1 else first.A[:, drift.forced]
+    start_slope = (
+        product(J, first.A[:, drift.forced]) if len(stages) > 1 else first.A[:, drift.forced]
+    )
     _add_process_noise(dQ, drift, h, J, start_slope, stages[-1].A)
     Q = np.einsum("ijmk,mk->ijk", dQ[:, :, :directions], symmetric.pack(D))
     return Transition(end, sandwich(J, first.spread) + Q, J, Q, B, dQ)

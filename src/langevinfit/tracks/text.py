@@ -2,6 +2,7 @@
 
 import csv
 import re
+import statistics
 import warnings
 from itertools import islice
 from os import PathLike
@@ -60,7 +61,6 @@ def _read(path: str | PathLike[str]) -> pd.DataFrame:
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
-            float_precision="round_trip",
         )
     table.index = pd.RangeIndex(start, start + len(table), name="line")
     if not pd.api.types.is_numeric_dtype(table[0]):
@@ -92,14 +92,14 @@ def _find_header(
     start = next((number for number, row in rows.items() if is_data(row)), None)
     if start is None:
         raise InputError(f"{path} has no rows of numbers. Give a table with one row per point.")
-    width = max(len(row) for number, row in rows.items() if number >= start)
+    width = statistics.mode(len(row) for number, row in rows.items() if number >= start)
     above = [row for number, row in rows.items() if number < start]
     if not above:
         return start, [str(column) for column in range(width)]
     # A title fills fewer cells than the header; rows of units come after it.
     filled = [sum(map(bool, row)) if len(row) <= width + 1 else 0 for row in above]
     header = above[int(np.argmax(filled))]
-    if max(filled) == 0 or any(typical[len(header) :]):
+    if max(filled) == 0 or any(rows[start][len(header) :]):
         raise InputError(
             f"The header of {path} names {len(header)} columns, but line {start} has {width}. "
             "Give each column a name, or start the header with #."

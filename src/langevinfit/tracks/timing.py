@@ -31,9 +31,7 @@ class Clock:
         return cls(frame * dt, frame, frame.astype(np.float64), dt)
 
 
-def read_clock(
-    time: Floats, track: Ints, positions: Floats, place: Callable[[int], str]
-) -> Clock:
+def read_clock(time: Floats, track: Ints, positions: Floats, place: Callable[[int], str]) -> Clock:
     """The clock behind printed times, sorted by track and then by time."""
     linked = np.append(False, track[1:] == track[:-1])
     first = np.maximum.accumulate(np.where(linked, 0, np.arange(len(time))))

@@ -25,7 +25,9 @@ class Piece(NamedTuple):
     instrumented: Mask  # (count,)
 
 
-def pieces(windows: Windows, first: Ints, instrument: bool, size: int, task: str) -> Iterator[Piece]:
+def pieces(
+    windows: Windows, first: Ints, instrument: bool, size: int, task: str
+) -> Iterator[Piece]:
     """Each block is computed with the neighbours that its instrument and its band need."""
     width = windows.recording.units.order
     for block in blocks(len(first), size, task, backwards=True):

@@ -51,7 +51,9 @@ class Windows:
         noise = per_point(self.Lambda, len(first))
         if not self.recording.units.underdamped:
             flows = [self._flow(y[:, first], -noise, first)]
-            return Residuals(y[:, first + 1] - flows[0].end, self._linearise(flows, first), flows[0])
+            return Residuals(
+                y[:, first + 1] - flows[0].end, self._linearise(flows, first), flows[0]
+            )
 
         # Shoot: guess the mean velocity, then take one Newton step onto the middle frame. Each
         # cloud is Cov(true state) - Cov(state used), so that the curvature terms are unbiased.
@@ -82,7 +84,9 @@ class Windows:
         one = identity(d, len(first))
         dQ = np.stack(
             [
-                flow.dQ if self.refinements else _leading_order(flow, self.recording.dt[first + 1], d)
+                flow.dQ
+                if self.refinements
+                else _leading_order(flow, self.recording.dt[first + 1], d)
                 for flow in flows
             ]
         )

@@ -1,0 +1,80 @@
+"""Simulated recordings with a known truth. Nothing here uses the product's code."""
+
+import numpy as np
+from scipy.linalg import expm, solve_continuous_lyapunov
+
+ROTATING_TRAP = np.array([[-1.0, 0.5], [-0.5, -2.0]])
+SPRING = np.array([[0.0, 1.0], [-1.0, -0.5]])
+
+
+def well(x):
+    return x - x**3
+
+
+def van_der_pol(x, v):
+    return 2 * (1 - x**2) * v - x
+
+
+def exact_step(A, D, dt):
+    """J and Q of dz = A z dt + noise on the last len(D) components, by Van Loan's exponential."""
+    n, source = len(A), np.zeros_like(A)
+    source[n - len(D) :, n - len(D) :] = 2 * np.asarray(D)
+    block = expm(np.block([[-A, source], [0 * A, A.T]]) * dt)
+    return block[n:, n:].T, block[n:, n:].T @ block[:n, n:]
+
+
+def linear(A, D, steps, tracks, rng):
+    """Exact stationary positions, (len(steps) + 1, tracks, d)."""
+    A, D = np.atleast_2d(A).astype(float), np.atleast_2d(D)
+    n, d = len(A), len(D)
+    source = np.zeros((n, n))
+    source[n - d :, n - d :] = 2 * D
+    path = [rng.multivariate_normal(np.zeros(n), solve_continuous_lyapunov(A, -source), tracks)]
+    laws = {dt: exact_step(A, D, dt) for dt in set(steps)}
+    laws = {dt: (J, np.linalg.cholesky(Q)) for dt, (J, Q) in laws.items()}
+    for dt in steps:
+        J, root = laws[dt]
+        path.append(path[-1] @ J.T + rng.standard_normal((tracks, n)) @ root.T)
+    return np.array(path)[..., :d]
+
+
+def nonlinear(force, D, dt, frames, tracks, rng, *, inertia=False, dim=1, open_part=0.0, fine=10):
+    """Positions (frames, tracks, dim) by Heun's method, each averaged over `open_part` of a frame.
+
+    D is a number or a function of x.
+    """
+    state = rng.standard_normal((1 + inertia, tracks, dim))
+
+    def slope(z):
+        return np.stack([z[1], force(*z)]) if inertia else force(z[0])[None]
+
+    def advance(h):
+        kick = np.zeros_like(state)
+        local = D(state[0]) if callable(D) else D
+        kick[-1] = np.sqrt(2 * local * h) * rng.standard_normal((tracks, dim))
+        now = slope(state)
+        return state + h / 2 * (now + slope(state + h * now + kick)) + kick
+
+    for _ in range(600):
+        state = advance(0.01)
+    out, lit = np.zeros((frames, tracks, dim)), round(open_part * fine)
+    for frame in range(frames):
+        for k in range(fine):
+            before, state = state[0], advance(dt / fine)
+            if k >= fine - lit:
+                out[frame] += (before + state[0]) / (2 * lit)
+        if not lit:
+            out[frame] = state[0]
+    return out
+
+
+def noisy(positions, sigma, rng):
+    return positions + sigma * rng.standard_normal(positions.shape)
+
+
+def chi2(fit, truth):
+    """The squared error of the coefficients, per term, in units of their reported covariance."""
+    miss = (fit.theta - np.asarray(truth)) / fit.stderr
+    return (
+        miss @ np.linalg.solve(fit.covariance / np.outer(fit.stderr, fit.stderr), miss) / len(miss)
+    )

@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from systems import SPRING, linear
+
+import langevinfit as lf
+from langevinfit.cli import main
+from langevinfit.progress import listening
+
+SAMPLE = Path(__file__).parents[1] / "examples" / "double_well.csv"
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["fit", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_the_sample_gives_its_known_force(tmp_path):
+    result = run(SAMPLE, "--order", 3, "--json", tmp_path / "fit.json")
+    saved = json.loads((tmp_path / "fit.json").read_text())
+    assert np.all(
+        np.abs(np.subtract(saved["theta"], [0, 1, 0, -1])) < 3 * np.array(saved["stderr"])
+    )
+    assert saved["D"][0][0] == pytest.approx(0.5, rel=0.1)
+    assert ") x^3" in result.stdout
+    assert "time step 0.1" in result.stderr
+
+
+def test_options_reach_the_reader_and_the_engine(tmp_path, rng):
+    x = linear(SPRING, 0.5, [0.2] * 3000, 1, rng)[:, 0, 0]
+    np.savetxt(tmp_path / "spring.txt", np.column_stack([rng.random(len(x)), x]))
+    options = "--dt 0.2 --coords 1 --scale 10 --dynamics underdamped --json"
+    run(tmp_path / "spring.txt", *options.split(), tmp_path / "fit.json")
+    saved = json.loads((tmp_path / "fit.json").read_text())
+    assert [saved["params"]["x"], saved["params"]["v"]] == pytest.approx([-1, -0.5], abs=0.15)
+    assert saved["D"][0][0] == pytest.approx(50, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.csv"], "does not exist"),
+        ([SAMPLE, "--coords", "q"], "--coords 'q' matches no column"),
+        ([SAMPLE, "--order", "-1"], "order must be"),
+        ([SAMPLE, "--dt", "-1"], "--dt must be one positive number"),
+        ([SAMPLE, "--json", SAMPLE], "overwrite the input"),
+        ([SAMPLE, "--json", "no/such/folder.json"], "Cannot write"),
+    ],
+)
+def test_mistakes_end_in_one_message(arguments, message):
+    result = run(*arguments)
+    assert result.exit_code != 0
+    assert message in result.stderr
+
+
+def test_kernels_compile_once_and_say_so(tmp_path):
+    command = [Path(sys.executable).with_name("langevinfit"), "fit", SAMPLE]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        subprocess.run(
+            [*command, "--order", order], env=environment, capture_output=True, check=True
+        )
+        for order in "13"
+    )
+    assert b"Compiling" in first.stderr
+    assert b"Compiling" not in second.stderr
+
+
+def test_progress_is_reported_block_by_block():
+    engine, seen = lf.OverdampedLangevinInference(lf.read_tracks(SAMPLE), max_memory_gb=0.002), []
+    with listening(lambda *report: seen.append(report)):
+        engine.infer_force(lf.monomials(1))
+    total = seen[0][2]
+    assert total > 1
+    assert [done for _, done, _ in seen[:total]] == list(range(total))

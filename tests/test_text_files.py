@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+import langevinfit as lf
+
+CLEAN = "t,track,x\n0,1,1.5\n0.5,1,-2.25\n1,1,0.125\n0,2,4.5\n0.5,2,5.5\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(text, encoding="utf-8", **keywords):
+        (tmp_path / "tracks.csv").write_bytes(text.encode(encoding))
+        return lf.read_tracks(tmp_path / "tracks.csv", **keywords)
+
+    return write_and_read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("0,2,", ",,\n# the second bead\n0,2,"),
+        "# exported, by a tracker\n\n" + CLEAN,
+        "Bead 3,,\n" + CLEAN,
+        CLEAN.replace("t,track,x", '"Time (s)",TRACK_ID,X [um]'),
+        CLEAN.replace("x\n", "x\ns,,um\n"),
+    ],
+)
+def test_files_as_people_save_them(read, text):
+    tracks = read(text)
+    assert tracks.positions[:, 0].tolist() == [1.5, -2.25, 0.125, 4.5, 5.5]
+    assert tracks.bounds.tolist() == [0, 3, 5]
+    assert tracks.interval[[1, 2, 4]] == pytest.approx(0.5)
+
+
+def test_no_header(read):
+    tracks = read("\n1.5 0\n2.5 0.1\nNaN 0.2\n3.5 0.3\n", time=1)
+    assert tracks.positions[:, 0].tolist() == [1.5, 2.5, 3.5]
+    assert tracks.interval[1:] == pytest.approx([0.1, 0.2])
+
+
+def test_without_times_a_blank_line_is_a_missed_frame(read):
+    assert read("1.5\n2.5\n\n3.5\n", dt=1).frame.tolist() == [0, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("just\nwords\n", "no rows of numbers"),
+        (CLEAN.replace("-2.25", "-2.2S"), "'-2.2S' at line 3"),
+        (CLEAN.replace("1.5", "oops"), "'oops' at line 2"),
+        (CLEAN.replace("0.125", "inf"), "infinite at line 4"),
+        (CLEAN.replace("1,1,", "0.5,1,"), "line 3 and line 4"),
+        (CLEAN.replace("1,1,", ",1,"), "'t' has no usable value at line 4"),
+        (CLEAN.replace("1,1,", "1,,"), "'track' has no usable value at line 4"),
+        (CLEAN.replace("0.125", "0,125"), "line 4"),
+        ("x\n1,5\n2,5\n3,5\n", "names 1 columns"),
+    ],
+)
+def test_faults_are_named_with_their_line(read, text, message):
+    with pytest.raises(lf.InputError, match=message):
+        read(text)
+
+
+def test_unreadable_files_are_named(read, tmp_path):
+    with pytest.raises(lf.InputError, match="not UTF-8"):
+        read(CLEAN, encoding="utf-16")
+    with pytest.raises(lf.InputError, match="No such file"):
+        lf.read_tracks(tmp_path / "absent.csv")
+
+
+def test_a_real_trap_in_metres_and_micrometres(recordings):
+    fits = []
+    for scale in (1, 1e6):
+        tracks = lf.read_tracks(recordings / "trap-water.txt", coords=0, time=1, scale=scale)
+        fits.append(lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(1), eiv=True))
+    assert tracks.n_points == 29_999
+    assert np.allclose(tracks.interval[1:], 1 / 145, rtol=1e-5)
+    assert fits[0].theta[1] == pytest.approx(fits[1].theta[1], rel=1e-9)
+    assert fits[0].theta[1] == pytest.approx(-56, abs=1.5)
