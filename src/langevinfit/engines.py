@@ -7,6 +7,7 @@ import numpy as np
 from langevinfit import options
 from langevinfit.errors import ConvergenceError, InputError
 from langevinfit.estimators.banded.estimate import BandedOptions, estimate_banded
+from langevinfit.estimators.filter.estimate import FilterOptions, estimate_filter
 from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.solver import MAX_STEPS
@@ -80,7 +81,10 @@ class _Engine:
             memory_bytes=self.max_memory_gb * 1e9,
         )
         try:
-            name, estimate = _banded(problem, eiv, refinements, huber)
+            if eiv == "auto" and refinements and huber is None:
+                name, estimate = "filter", estimate_filter(problem, FilterOptions())
+            else:
+                name, estimate = _banded(problem, eiv, refinements, huber)
         except Stalled as failure:
             raise _convergence_error(failure, problem) from None
         self.fit = build_fit(psf.basis, name, problem, estimate)

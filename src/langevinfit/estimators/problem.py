@@ -100,6 +100,17 @@ class Integration:
         A[size - dim :] = at_points(self._problem.model, theta, self.states).jacobian
         return A
 
+    def mean_slopes(self, theta: Floats) -> Floats:
+        """How each parameter moves the average of dF/dstate, (d * n, parameters)."""
+        model, size = self._problem.model, len(self.states)
+        parameter, axis, row = model.entries.T
+        slopes = np.zeros((self._problem.recording.units.dim, size, len(theta)))
+        for i, h in enumerate(1e-3 * self.states.std(axis=1)):
+            shift = h * np.eye(size)[:, i, None]
+            ahead, behind = (at_points(model, theta, self.states + s).terms for s in (shift, -shift))
+            slopes[axis, i, parameter] = (ahead - behind).mean(axis=1)[row] / (2 * h)
+        return slopes.reshape(-1, len(theta))
+
     def refine(self, signal: float) -> bool:
         """Shorten the substeps if the force, `signal` standard errors strong, is that well known.
 

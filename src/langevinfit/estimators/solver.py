@@ -65,7 +65,8 @@ class Solver:
         if now is None:
             raise Unconverged("the flow diverges at the starting values", params)
         target, distance = self.aim(params, now)
-        steps, damping, settled, in_step = 0, 0.0, now.memory is None, now.memory is None
+        in_step = now.memory is None
+        steps, damping, settled = 0, 0.0, in_step or self.tolerance >= 1
         while distance >= self.tolerance or not settled:
             if steps == self.max_steps:
                 raise Unconverged(
@@ -77,7 +78,7 @@ class Solver:
             trial = _attempt(evaluate, proposal, source)
             aim = None if trial is None else self.aim(proposal, trial)
             if trial and aim and self._improves(now, distance, trial, aim[1]):
-                settled = trial.memory is None or distance < 1
+                settled = trial.memory is None or distance < 50 * self.tolerance
                 params, now, memory, (target, distance) = proposal, trial, source, aim
                 steps, in_step = steps + 1, trial.memory is None
                 damping = damping / 4 if damping > 0.1 else 0.0

@@ -1,0 +1,89 @@
+"""One pass of the filter: the scores of all parameters, and their information."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.arrays import Floats
+from langevinfit.estimators.filter.kalman import Kalman
+from langevinfit.estimators.filter.statespace import NUISANCE_PRIORS, Beliefs, Params, StateSpace
+from langevinfit.estimators.problem import Integration
+from langevinfit.estimators.solver import Equations
+from langevinfit.flow import symmetric
+from langevinfit.flow.step import Want
+from langevinfit.progress import blocks
+
+
+class Pass(NamedTuple):
+    """What a pass leaves behind. Its beliefs are the base points of the next."""
+
+    beliefs: Beliefs
+    e: Floats  # (d, points), whitened innovations; zero where not counted
+    log_likelihood: float
+    scatter: Floats  # the sum of each row's score times itself: Var f without assuming the model
+    mean_D: Floats  # packed; with a profile, the mean over the data
+    mean_D_slope: Floats  # its derivative by D and the profile's weights
+
+
+def filter_equations(
+    space: StateSpace, integration: Integration, params: Params, beliefs: Beliefs, fit_force: bool
+) -> Equations:
+    schedule, total = space.schedule, len(space.schedule.start)
+    flow = integration.flow(params["theta"])
+    want = Want.THETA | Want.JACOBIAN if fit_force else Want.NOTHING
+    lanes = _lanes(space, integration, params, fit_force)
+    prior = space.starts.mean, space.starts.cov
+    kalman = Kalman(prior, symmetric.unpack(params["Lambda"]), float(params["error_factor"][0]))
+
+    filtered = Beliefs(np.empty_like(beliefs.mean), np.empty_like(beliefs.cov))
+    e = np.empty_like(schedule.y)
+    f, G, scatter = np.zeros(len(lanes)), *np.zeros((2, len(lanes), len(lanes)))
+    log_likelihood, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(), 0.0
+    for block in blocks(total, space.block_size(), "Fitting the force" if fit_force else "Fitting the noise"):
+        steps, local_D = space.steps(params, flow, beliefs, np.arange(block.start, block.stop), want)
+        counted = schedule.counted[:, block]
+        out = kalman(steps, schedule.y[:, block], space.error_variances(block), schedule.start[block], counted)
+        filtered.mean[:, block], filtered.cov[..., block], e[:, block] = out.mean, out.cov, out.e.T
+
+        varied = out.d_log.shape[2]
+        scores = np.einsum("kal,ka->kl", out.d_mean, out.e)
+        scores[:, :varied] += np.einsum("kal,ka->kl", out.d_log, (out.e**2 - 1) / 2)
+        d_mean, d_log = out.d_mean.reshape(-1, len(lanes)), out.d_log.reshape(-1, varied)
+        f += np.ones(len(scores)) @ scores
+        G += d_mean.T @ d_mean
+        G[:varied, :varied] += d_log.T @ d_log / 2
+        scatter += scores.T @ scores
+        log_likelihood -= 0.5 * np.sum(out.e**2 + np.log(out.variance))
+        if local_D is not None:
+            sum_D = sum_D + local_D @ counted.any(axis=0)
+
+    precision = np.zeros(lanes.shape[1])
+    for name, width in NUISANCE_PRIORS.items():
+        precision[space.index[name]] = width**-2
+    vector = space.pack(params)
+    if space.profile:
+        mean_D = np.asarray(sum_D) / schedule.counted.any(axis=0).sum()
+    else:
+        mean_D = np.column_stack([params["D"], np.eye(len(params["D"]))])
+    scatter = lanes.T @ scatter @ lanes + np.diag(precision)
+    return Equations(
+        f=lanes.T @ f - precision * vector,
+        G=lanes.T @ G @ lanes + np.diag(precision),
+        log_likelihood=log_likelihood - precision @ vector**2 / 2,
+        memory=Pass(filtered, e, log_likelihood, scatter, mean_D[:, 0], mean_D[:, 1:]),
+    )
+
+
+def _lanes(space: StateSpace, integration: Integration, params: Params, fit_force: bool) -> Floats:
+    """How far each parameter moves each of the filter's lanes, (lanes, parameters).
+
+    Theta moves the mean through its own lanes, and the covariances through the average of
+    dF/dstate over the data. For a linear force that makes the score exact. The rest of its effect
+    on the covariances is left out on purpose: it would let the force imitate a varying D.
+    """
+    unit = np.eye(sum(map(len, space.index.values())))
+    rows = {name: unit[at] for name, at in space.index.items()}
+    rows["slope"] = integration.mean_slopes(params["theta"]) @ rows["theta"] if fit_force else unit[:0]
+    rows["theta"] = rows["theta"] if fit_force else unit[:0]
+    order = "D", "profile", "slope", "start_cov", "Lambda", "error_factor", "theta", "start_mean"
+    return np.concatenate([rows[name] for name in order])

@@ -1,0 +1,80 @@
+"""The backward pass: what the later frames add to each filtered state."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.arrays import Floats, Ints, kernel
+from langevinfit.estimators.filter.statespace import Beliefs, Params, Prediction, StateSpace
+from langevinfit.flow.algebra import contiguous, identity, inverse, product, sandwich, transpose
+from langevinfit.flow.integrate import Flow
+from langevinfit.flow.step import Want
+from langevinfit.progress import blocks
+
+
+class Hindsight(NamedTuple):
+    """The smoothed state is m + P r, with covariance P - P N P (Bryson and Frazier's form)."""
+
+    rows: Ints
+    prediction: Prediction
+    filtered: Beliefs
+    r: Floats  # (n, points)
+    N: Floats  # (n, n, points)
+
+
+def hindsight(space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs) -> Iterator[Hindsight]:
+    """Block by block from the end. The filtered states are checkpoints: nothing else is stored."""
+    schedule, n = space.schedule, len(beliefs.mean)
+    last_r, last_N = np.zeros(n), np.zeros((n, n))
+    for block in blocks(len(schedule.start), space.block_size(), "Smoothing", backwards=True):
+        rows = np.arange(block.start, block.stop)
+        steps, _ = space.steps(params, flow, beliefs, rows, Want.NOTHING)
+        prediction = space.predict(params, steps, space.before(beliefs, rows), rows)
+        miss, precision = observed(schedule.y[:, rows] - prediction.mean[n:], prediction.cov[n:, n:])
+        J = prediction.J * ~schedule.start[rows]
+        carry = J[:n] - product(product(prediction.cov[:n, n:], precision), J[n:])
+        pull = product(transpose(J[n:]), precision)
+        r, N = np.empty((n, len(rows))), np.empty((n, n, len(rows)))
+        _backwards(contiguous(carry), product(pull, miss), product(pull, J[n:]), last_r, last_N, r, N)
+        yield Hindsight(rows, prediction, space.corrected(params, beliefs, rows), r, N)
+
+
+def smooth(space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs) -> tuple[Floats, Floats]:
+    """The mean and the standard deviation of the state at each row, given all rows."""
+    mean, deviation = np.empty_like(beliefs.mean), np.empty_like(beliefs.mean)
+    for rows, _, (m, P), r, N in hindsight(space, params, flow, beliefs):
+        mean[:, rows] = m + product(P, r)
+        deviation[:, rows] = np.sqrt(np.maximum(np.diagonal(P - sandwich(P, N)).T, 0.0))
+    return mean, deviation
+
+
+def observed(miss: Floats, cov: Floats) -> tuple[Floats, Floats]:
+    """The miss and the inverse covariance over the coordinates that were seen; zero elsewhere."""
+    seen = ~np.isnan(miss)
+    both = seen & seen[:, None]
+    return np.where(seen, miss, 0.0), inverse(np.where(both, cov, identity(*miss.shape))) * both
+
+
+@kernel
+def _backwards(
+    T: Floats, a: Floats, W: Floats, r: Floats, N: Floats, out_r: Floats, out_N: Floats
+) -> None:
+    """r <- a + T^T r and N <- W + T^T N T, storing each before it is carried a row back."""
+    n = len(r)
+    half = np.empty((n, n))
+    for k in range(T.shape[2] - 1, -1, -1):
+        for i in range(n):
+            out_r[i, k] = r[i]
+            for j in range(n):
+                out_N[i, j, k] = N[i, j]
+                half[i, j] = 0.0
+                for m in range(n):
+                    half[i, j] += N[i, m] * T[m, j, k]
+        for i in range(n):
+            r[i] = a[i, k]
+            for j in range(n):
+                r[i] += T[j, i, k] * out_r[j, k]
+                N[i, j] = W[i, j, k]
+                for m in range(n):
+                    N[i, j] += T[m, i, k] * half[m, j]

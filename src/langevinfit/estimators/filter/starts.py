@@ -1,0 +1,86 @@
+"""What is known of a segment's first state.
+
+With measurement noise, the error of that state is correlated with its position: a point seen far
+out is more often a nearer one, misplaced. On short tracks this would pass for a force.
+"""
+
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from langevinfit.arrays import Floats
+from langevinfit.estimators.filter.features import Hermite
+from langevinfit.estimators.filter.schedule import Schedule
+from langevinfit.estimators.recording import Recording
+from langevinfit.flow import symmetric
+from langevinfit.flow.algebra import per_point, product, sandwich
+
+# With fewer segments the bias is a small part of a standard error, and cannot be measured.
+MANY_SEGMENTS = 20
+_MAX_FUNCTIONS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    """A Gaussian prior, and with many segments a fitted correction for its true shape.
+
+    If the true density is the Gaussian times exp(psi), Tweedie's formula moves a state known as
+    N(m, P) to m + P grad psi, with covariance P + P psi'' P. Here psi is a polynomial, and psi''
+    a separate constant.
+    """
+
+    mean: Floats
+    cov: Floats
+    shape: Hermite | None
+
+    @classmethod
+    def of(cls, schedule: Schedule, motion: tuple[Floats, Floats], Lambda: Floats) -> "Starts":
+        """`motion` is the mean and covariance of the state over the whole recording."""
+        (mean, cov), d = (part.copy() for part in motion), len(Lambda)
+        first = schedule.y[:, schedule.first_row[schedule.anchor]]
+        first = np.where(np.isnan(first), mean[:d, None], first)
+        if first.shape[1] < MANY_SEGMENTS:
+            away = first - mean[:d, None]
+            cov[:d, :d] += away @ away.T / max(away.shape[1], 1)
+            return cls(mean, cov, None)
+
+        # Positions start as they were seen to; velocities follow them as they do elsewhere.
+        # Tracks may all leave one point, so a little width is kept whatever the subtraction gives.
+        root = np.linalg.cholesky(Lambda + 1e-6 * cov[:d, :d])
+        seen = np.linalg.solve(root, first)
+        width = root @ symmetric.clip(np.atleast_2d(np.cov(seen)) - np.eye(d), 0.05) @ root.T
+        follow = np.linalg.solve(cov[:d, :d], cov[:d]).T
+        mean += follow @ (first.mean(axis=1) - mean[:d])
+        cov += follow @ (width - cov[:d, :d]) @ follow.T
+        degree = max(k for k in (1, 2, 3, 4) if k == 1 or comb(len(mean) + k, k) <= _MAX_FUNCTIONS)
+        return cls(mean, cov, Hermite(mean, cov, degree, reach=5.0))
+
+    def directions(self, mean: Floats, cov: Floats) -> tuple[Floats, Floats]:
+        """How the mean (n, weights, points) and the covariance (n, n, coordinates, points) move."""
+        assert self.shape is not None
+        lever = product(cov, per_point(self.shape.whiten.T, mean.shape[1]))
+        unit = per_point(symmetric.generators(len(mean)), mean.shape[1])
+        return product(cov, self.shape.gradients(mean)), sandwich(lever, unit)
+
+
+def first_motion(recording: Recording) -> tuple[Floats, Floats]:
+    """A generous mean and covariance of the state, from the raw data."""
+    parts = [recording.y[:, 1:]]
+    if recording.units.underdamped:
+        parts.append(np.diff(recording.y) / np.maximum(recording.dt, recording.usual_dt)[1:])
+    states = np.concatenate(parts)
+    mean = np.nanmean(states, axis=1)
+    centred = np.nan_to_num(states - mean[:, None])
+    scale = np.sqrt(np.sum(~np.isnan(states), axis=1))
+    cov = centred @ centred.T / np.outer(scale, scale)
+    return mean, cov + 1e-9 * np.diag(np.diag(cov))
+
+
+def seen_motion(schedule: Schedule, beliefs: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """The same from the filtered states, where the prior has had most time to fade."""
+    rows = np.arange(len(schedule.start))
+    late = (2 * rows >= schedule.first_row + schedule.last_row) & schedule.counted.any(axis=0)
+    late = late if schedule.anchor.sum() >= MANY_SEGMENTS else schedule.counted.any(axis=0)
+    mean, cov = beliefs[0][:, late], beliefs[1][..., late]
+    return mean.mean(axis=1), np.atleast_2d(np.cov(mean)) + cov.mean(axis=-1)

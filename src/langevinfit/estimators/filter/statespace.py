@@ -1,0 +1,152 @@
+"""The filter's parameters, and the linear step that they give about each base point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.arrays import Floats, Ints
+from langevinfit.estimators.filter.kalman import Steps
+from langevinfit.estimators.filter.profile import DiffusionProfile
+from langevinfit.estimators.filter.schedule import Schedule
+from langevinfit.estimators.filter.starts import Starts
+from langevinfit.estimators.problem import Problem
+from langevinfit.flow import symmetric
+from langevinfit.flow.algebra import per_point, product, sandwich
+from langevinfit.flow.integrate import Flow
+from langevinfit.flow.step import Want
+
+Params = dict[str, Floats]
+
+# Standard deviations of the wide Gaussian priors on nuisance weights, which are of order one.
+NUISANCE_PRIORS = {"start_mean": 5.0, "start_cov": 1.0, "profile": 3.0}
+
+
+class Beliefs(NamedTuple):
+    """The filtered state at every row. It depends on that row and earlier ones only."""
+
+    mean: Floats  # (n, points)
+    cov: Floats  # (n, n, points)
+
+    def at(self, rows: Ints | slice) -> "Beliefs":
+        return Beliefs(self.mean[:, rows], self.cov[..., rows])
+
+
+@dataclass(frozen=True, eq=False)
+class StateSpace:
+    problem: Problem
+    schedule: Schedule
+    errors: Floats | None  # (d, points), the variances that the user gave
+    starts: Starts
+    profile: DiffusionProfile | None = None
+
+    @cached_property
+    def index(self) -> dict[str, Ints]:
+        """Where each group of parameters lies in the solver's vector."""
+        q, shape = symmetric.count(self.problem.recording.units.dim), self.starts.shape
+        sizes = {
+            "theta": self.problem.n_params,
+            "D": q,
+            "Lambda": q,
+            "error_factor": 1,
+            "profile": self.profile.n_params if self.profile else 0,
+            "start_mean": len(shape) if shape else 0,
+            "start_cov": symmetric.count(len(self.starts.mean)) if shape else 0,
+        }
+        ends = np.cumsum(list(sizes.values()))
+        return dict(zip(sizes, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+
+    def pack(self, params: Params) -> Floats:
+        """A group that has just come into the model starts from zero."""
+        groups = [(params.get(name, ()), len(at)) for name, at in self.index.items()]
+        return np.concatenate([v if len(v) == size else np.zeros(size) for v, size in groups])
+
+    def unpack(self, vector: Floats) -> Params:
+        return {name: vector[at] for name, at in self.index.items()}
+
+    def block_size(self) -> int:
+        units = self.problem.recording.units
+        size = (units.order + 1) * units.dim
+        varied = sum(len(self.index[name]) for name in ("D", "profile", "start_cov"))
+        varied += units.order * units.dim**2
+        lanes = sum(map(len, self.index.values()))
+        return self.problem.block_size(3 * size * lanes + size * size * (20 + 2 * varied))
+
+    def error_variances(self, rows: Ints | slice) -> Floats:
+        return np.zeros_like(self.schedule.y[:, rows]) if self.errors is None else self.errors[:, rows]
+
+    def corrected(self, params: Params, beliefs: Beliefs, rows: Ints) -> Beliefs:
+        """The beliefs at these rows, with the correction at each segment's first known state."""
+        mean, cov = beliefs.at(rows)
+        at = np.flatnonzero(self.schedule.anchor[rows])
+        if self.starts.shape and at.size:
+            by_mean, by_cov = self.starts.directions(mean[:, at], cov[..., at])
+            mean[:, at] += params["start_mean"] @ by_mean
+            cov[..., at] += params["start_cov"] @ by_cov
+        return Beliefs(mean, cov)
+
+    def before(self, beliefs: Beliefs, rows: Ints) -> Beliefs:
+        """The state from which the filter steps into these rows."""
+        mean, cov = beliefs.at(rows - 1)
+        start = self.schedule.start[rows]
+        mean[:, start], cov[..., start] = self.starts.mean[:, None], self.starts.cov[..., None]
+        return Beliefs(mean, cov)
+
+    def steps(
+        self, params: Params, flow: Flow, beliefs: Beliefs, rows: Ints, want: Want
+    ) -> tuple[Steps, Floats | None]:
+        """The steps into these rows; and, if D varies, its packed value and derivatives there.
+
+        The process lanes are D, the profile, dF/dstate and the start's covariance. The mean-only
+        lanes are theta and the start's mean.
+        """
+        schedule, units = self.schedule, self.problem.recording.units
+        d, n, q = units.dim, units.order * units.dim, symmetric.count(units.dim)
+        source = schedule.source[rows]
+        base = beliefs.at(source)
+        z, cloud = Beliefs(base.mean.copy(), base.cov.copy()) if self.starts.shape else base
+        at = np.flatnonzero(schedule.anchor[source] & ~schedule.opening[rows])
+        if units.underdamped:
+            z[:d] = base.mean[:d] = z[:d] - z[d:] * schedule.lead[rows]
+        if self.starts.shape and at.size:
+            z[:, at], cloud[..., at] = self.corrected(params, beliefs, source[at])
+
+        D, by_params = symmetric.unpack(params["D"]), None
+        if self.profile:
+            D, by_params = self.profile(z, D, params["profile"])
+        exposure = None if schedule.exposure is None else schedule.exposure[rows]
+        moved = flow(z, cloud, schedule.duration[rows], D, want, exposure)
+        J, Q, dQ, B = moved.J[:, :n], moved.Q, moved.dQ, moved.B
+
+        if by_params is not None:
+            by_D = product(dQ[:, :, :q].reshape(-1, q, len(rows)), by_params)
+            dQ = np.concatenate([by_D.reshape(len(J), len(J), -1, len(rows)), dQ[:, :, q:]], axis=2)
+            by_params = np.concatenate([symmetric.pack(D)[:, None], by_params], axis=1)
+        if self.starts.shape:
+            B, dQ = (
+                np.concatenate([part, np.zeros((*part.shape[:-2], len(params[name]), len(rows)))], -2)
+                for part, name in ((B, "start_mean"), (dQ, "start_cov"))
+            )
+            if at.size:
+                by_mean, by_cov = self.starts.directions(*base.at(at))
+                B[:, -by_mean.shape[1] :, at] = product(J[..., at], by_mean)
+                dQ[:, :, -by_cov.shape[2] :, at] = sandwich(J[..., at], by_cov)
+                Q[..., at] += sandwich(J[..., at], params["start_cov"] @ by_cov)
+        return Steps(moved.end - product(J, base.mean), J, Q, dQ, B), by_params
+
+    def predict(self, params: Params, steps: Steps, before: Beliefs, rows: Ints) -> "Prediction":
+        """The joint law of the state and the measurement at these rows, given the rows before."""
+        d, n = self.problem.recording.units.dim, len(before.mean)
+        pick = np.r_[:n, n : n + d] if len(steps.J) > n else np.r_[:n, :d]
+        mean = (steps.offset + product(steps.J, before.mean))[pick]
+        cov = (sandwich(steps.J, before.cov) + steps.Q)[np.ix_(pick, pick)]
+        cov[n:, n:] += per_point(symmetric.unpack(params["Lambda"]), len(rows))
+        cov[np.r_[n : n + d], np.r_[n : n + d]] += params["error_factor"] * self.error_variances(rows)
+        return Prediction(mean, cov, steps.J[pick])
+
+
+class Prediction(NamedTuple):
+    mean: Floats  # (n + d, points)
+    cov: Floats  # (n + d, n + d, points)
+    J: Floats  # (n + d, n, points)
