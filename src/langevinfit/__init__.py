@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from langevinfit.engines import UnderdampedLangevinInference as UnderdampedLangevinInference
     from langevinfit.errors import ConvergenceError as ConvergenceError
     from langevinfit.errors import InputError as InputError
+    from langevinfit.errors import NotIdentifiableError as NotIdentifiableError
     from langevinfit.fit.fit import Fit as Fit
     from langevinfit.models.basis import Basis as Basis
     from langevinfit.models.basis import monomials as monomials
@@ -21,6 +22,7 @@ _HOMES = {
     "ConvergenceError": "errors",
     "Fit": "fit.fit",
     "InputError": "errors",
+    "NotIdentifiableError": "errors",
     "OverdampedLangevinInference": "engines",
     "PSF": "models.protocol",
     "Tracks": "tracks.tracks",

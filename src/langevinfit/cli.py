@@ -45,13 +45,15 @@ def main() -> None:
     help="Underdamped motion has inertia.",
 )
 @click.option("--order", default=1, show_default=True, help="Degree of the polynomial force.")
+@click.option("--no-outliers", is_flag=True, help="Do not look for mislinked points and jumps.")
+@click.option("--error-scale", type=float, help="Fix the factor on --errors instead of fitting it.")
 @click.option(
     "--json",
     "json_path",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also write the results to this file.",
 )
-def fit(file: Path, dynamics: str, order: int, json_path: Path | None, **reading: Any) -> None:
+def fit(file: Path, dynamics: str, order: int, no_outliers: bool, error_scale: float | None, json_path: Path | None, **reading: Any) -> None:
     """Fit the tracks in FILE, delimited text with one row per point.
 
     Columns go by name, or by index counting from 0. Results are in the units of the file.
@@ -64,7 +66,7 @@ def fit(file: Path, dynamics: str, order: int, json_path: Path | None, **reading
         click.echo(f"Read {file.name}: {tracks.summary()}", err=True)
         kind = lf.UnderdampedLangevinInference if underdamped else lf.OverdampedLangevinInference
         with _progress():
-            result = kind(tracks).infer_force(lf.monomials(order, tracks.dim, underdamped))
+            result = kind(tracks).infer_force(lf.monomials(order, tracks.dim, underdamped), outliers=not no_outliers, error_scale=error_scale)
     click.echo(result)
     if json_path:
         try:
@@ -80,6 +82,7 @@ def _plain_messages() -> Iterator[None]:
     def reworded(message: Any) -> str:
         text = re.sub(r"\b(time|track|coords|errors)=(?=\.)", r"--\1", str(message))
         text = re.sub(r"^(time|track|coords|errors)=", r"--\1 ", text)
+        text = text.replace("error_scale", "--error-scale")
         return re.sub(r"(?<![\w'/.-])dt\b", "--dt", text)
 
     def show(message: Any, *_: Any, **__: Any) -> None:

@@ -8,6 +8,7 @@ from langevinfit import options
 from langevinfit.errors import ConvergenceError, InputError
 from langevinfit.estimators.banded.estimate import BandedOptions, estimate_banded
 from langevinfit.estimators.filter.estimate import FilterOptions, estimate_filter
+from langevinfit.estimators.identifiability import check_estimate, check_stalled
 from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.solver import MAX_STEPS
@@ -48,6 +49,8 @@ class _Engine:
         inner_maxiter: int | None = None,
         refinements: bool = True,
         huber: float | None = None,
+        outliers: bool | None = None,
+        error_scale: float | None = None,
     ) -> Fit:
         """Fit the force F, the diffusion D and the measurement noise Lambda.
 
@@ -56,12 +59,15 @@ class _Engine:
         integrator: "rk4" or "euler".
         n_substeps: integration steps per interval. By default each interval takes what it needs.
         inner: each step is solved directly ("auto", "gn") or by "lbfgs" (overdamped only).
-        eiv: how errors in the variables are handled. True is the skip-trick; False is the plain
-            fit, which takes overdamped data to be free of noise; a number blends those two.
+        eiv: how errors in the variables are handled. "auto" is the filter, unless `huber` or
+            `refinements` asks for the skip-trick. True is the skip-trick; False is the plain fit,
+            which takes overdamped data to be free of noise; a number blends those two.
         max_outer: the most steps that one solve may take before `ConvergenceError` is raised.
         inner_maxiter: the most L-BFGS iterations in one step (80).
         refinements: False drops the curvature terms and takes the process noise to leading order.
         huber: bound the influence of residuals beyond this many standard deviations.
+        outliers: False keeps the filter from looking for mislinked points and jumps.
+        error_scale: fix the factor on the tracks' per-point errors, which the filter else fits.
         """
         psf = F.to_psf() if isinstance(F, Basis) else F
         if not isinstance(psf, LinearPSF):
@@ -81,12 +87,19 @@ class _Engine:
             memory_bytes=self.max_memory_gb * 1e9,
         )
         try:
-            if eiv == "auto" and refinements and huber is None:
-                name, estimate = "filter", estimate_filter(problem, FilterOptions())
+            if isinstance(eiv, str) and eiv == "auto" and refinements and huber is None:
+                name, estimate = _filter(problem, outliers, error_scale)
+            elif outliers or error_scale is not None:
+                raise InputError(
+                    "outliers and error_scale belong to the filter. Leave them out, or leave out "
+                    "eiv, huber and refinements."
+                )
             else:
                 name, estimate = _banded(problem, eiv, refinements, huber)
         except Stalled as failure:
+            check_stalled(problem, *failure.last, failure.states)
             raise _convergence_error(failure, problem) from None
+        check_estimate(problem, estimate)
         self.fit = build_fit(psf.basis, name, problem, estimate)
         return self.fit
 
@@ -109,8 +122,13 @@ class UnderdampedLangevinInference(_Engine):
     underdamped = True
 
 
+def _filter(problem: Problem, outliers: bool | None, error_scale: Any) -> tuple[str, Estimate]:
+    scale = None if error_scale is None else positive_number(error_scale, "error_scale")
+    return "filter", estimate_filter(problem, FilterOptions(outliers is None or outliers, scale))
+
+
 def _banded(problem: Problem, eiv: Any, refinements: bool, huber: Any) -> tuple[str, Estimate]:
-    blend = 1.0 if eiv == "auto" else options.blend(eiv)
+    blend = 1.0 if isinstance(eiv, str) and eiv == "auto" else options.blend(eiv)
     tracks, single_euler = (
         problem.recording.tracks,
         (problem.integrator, problem.n_substeps) == ("euler", 1),
@@ -122,7 +140,7 @@ def _banded(problem: Problem, eiv: Any, refinements: bool, huber: Any) -> tuple[
         )
         blend = 0.0
     if tracks.errors is not None or np.any(tracks.exposure > 0):
-        options.warn("This estimator uses neither the exposure nor per-point errors.")
+        options.warn("This estimator uses neither the exposure nor per-point errors; the filter does.")
     threshold = None if huber is None else positive_number(huber, "huber")
     name = {0.0: "plain", 1.0: "skip-trick"}.get(blend, f"{blend:.0%} skip-trick")
     return name, estimate_banded(problem, BandedOptions(blend, bool(refinements), threshold))
@@ -132,7 +150,7 @@ def _convergence_error(failure: Stalled, problem: Problem) -> ConvergenceError:
     (theta, D, Lambda), units = failure.last, problem.recording.units
     return ConvergenceError(
         f"The fit did not converge: {failure}. Try fewer terms or the other dynamics, look for "
-        "stray points, and leave max_outer and n_substeps at their defaults.",
+        "stray points, or record faster.",
         {
             "theta": problem.model.to_user @ theta,
             "D": D * units.diffusion,

@@ -7,6 +7,10 @@ class InputError(ValueError):
     """The data, the model or an option cannot be used as given."""
 
 
+class NotIdentifiableError(InputError):
+    """The data hold too little trace of the dynamics for any fit of this model to mean something."""
+
+
 class ConvergenceError(RuntimeError):
     """The iteration stopped short of a solution.
 

@@ -1,10 +1,11 @@
 """What an estimator is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from langevinfit.arrays import Floats
+from langevinfit.arrays import Floats, Ints
 from langevinfit.estimators.recording import Recording
 from langevinfit.flow.integrate import STEP_LIMITS, Flow, rate
 from langevinfit.flow.step import Drift
@@ -32,6 +33,23 @@ class Problem:
     def n_params(self) -> int:
         return len(self.model.to_user)
 
+    def jacobians(self, theta: Floats, states: Floats) -> Floats:
+        """d(dz/dt)/dz at these states, (n, n, samples)."""
+        (size, count), dim = states.shape, self.recording.units.dim
+        A = np.repeat(np.eye(size, k=dim)[..., None], count, axis=-1)
+        A[size - dim :] = at_points(self.model, theta, states).jacobian
+        return A
+
+    def mean_slopes(self, theta: Floats, states: Floats) -> Floats:
+        """How each parameter moves the average of dF/dstate over these states, (d * n, params)."""
+        parameter, axis, row = self.model.entries.T
+        slopes = np.zeros((self.recording.units.dim, len(states), len(theta)))
+        for i, h in enumerate(1e-3 * states.std(axis=1)):
+            shift = h * np.eye(len(states))[:, i, None]
+            ahead, behind = (at_points(self.model, theta, states + s) for s in (shift, -shift))
+            slopes[axis, i, parameter] = (ahead.terms - behind.terms).mean(axis=1)[row] / (2 * h)
+        return slopes.reshape(-1, len(theta))
+
     def block_size(self, numbers_per_point: int) -> int:
         """Points per block. A multiple of 512 would map strided reads to one cache set."""
         each = 8 * numbers_per_point
@@ -54,14 +72,19 @@ class Estimate:
     steps: int
     substeps: int
     notes: list[str] = field(default_factory=list)
+    # The rest is the filter's alone.
+    exposure: float | None = None  # the longest, given or assumed
+    error_scale: float | None = None
+    outliers: dict[str, Ints] = field(default_factory=dict)  # rows, by kind
+    smooth: Callable[[], tuple[Floats, Floats]] | None = None  # states and their deviations
 
 
 class Stalled(Exception):
     """An estimator did not converge; `last` holds its theta, D and Lambda."""
 
-    def __init__(self, reason: str, theta: Floats, D: Floats, Lambda: Floats) -> None:
+    def __init__(self, reason: str, theta: Floats, D: Floats, Lambda: Floats, states: Floats) -> None:
         super().__init__(reason)
-        self.last = theta, D, Lambda
+        self.last, self.states = (theta, D, Lambda), states
 
 
 class Integration:
@@ -93,23 +116,14 @@ class Integration:
         return self.latest
 
     def jacobians(self, theta: Floats) -> Floats:
-        """d(dz/dt)/dz at the representative states, (n, n, samples)."""
-        size, count = self.states.shape
-        dim = self._problem.recording.units.dim
-        A = np.repeat(np.eye(size, k=dim)[..., None], count, axis=-1)
-        A[size - dim :] = at_points(self._problem.model, theta, self.states).jacobian
-        return A
+        return self._problem.jacobians(theta, self.states)
 
-    def mean_slopes(self, theta: Floats) -> Floats:
-        """How each parameter moves the average of dF/dstate, (d * n, parameters)."""
-        model, size = self._problem.model, len(self.states)
-        parameter, axis, row = model.entries.T
-        slopes = np.zeros((self._problem.recording.units.dim, size, len(theta)))
-        for i, h in enumerate(1e-3 * self.states.std(axis=1)):
-            shift = h * np.eye(size)[:, i, None]
-            ahead, behind = (at_points(model, theta, self.states + s).terms for s in (shift, -shift))
-            slopes[axis, i, parameter] = (ahead - behind).mean(axis=1)[row] / (2 * h)
-        return slopes.reshape(-1, len(theta))
+    def nonlinearity(self, theta: Floats) -> float:
+        """The spread of the Jacobian over the data: the rate at which a Gaussian cloud deforms."""
+        A, root = self.jacobians(theta), np.linalg.cholesky(np.atleast_2d(np.cov(self.states)))
+        uneven = A - A.mean(axis=-1, keepdims=True)
+        whitened = np.einsum("ia,abk,bj->ijk", np.linalg.inv(root), uneven, root)
+        return float(np.sqrt(np.sum(whitened**2) / A.shape[-1]))
 
     def refine(self, signal: float) -> bool:
         """Shorten the substeps if the force, `signal` standard errors strong, is that well known.

@@ -8,12 +8,14 @@ import numpy as np
 
 from langevinfit.arrays import Floats, Mask
 from langevinfit.estimators.cones import Cone, project
-from langevinfit.estimators.information import CONDITION_CAP, inverse_root
+from langevinfit.estimators.information import CONDITION_CAP, capped_inverse, inverse_root
 from langevinfit.flow.integrate import Diverged
 
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
-_MAX_DAMPING = 1e8
+_MAX_DAMPING = 1e6
+_HISTORY = 3
+_NEAR = 10.0  # standard errors
 
 
 class Equations(NamedTuple):
@@ -37,9 +39,18 @@ class Equations(NamedTuple):
 
 class Solution(NamedTuple):
     params: Floats
+    evaluated: Floats  # where the equations were last evaluated, one short step from `params`
     equations: Equations
     steps: int
     moved: float  # the distance from the start, in standard errors
+
+
+class _Point(NamedTuple):
+    params: Floats
+    memory: Any  # with which it was evaluated
+    equations: Equations
+    target: Floats  # of the undamped step
+    distance: float  # to the target
 
 
 class Unconverged(Exception):
@@ -58,71 +69,94 @@ class Solver:
     max_steps: int = MAX_STEPS
     tolerance: float = TOLERANCE
     lbfgs_iterations: int | None = None  # solve each step by L-BFGS rather than directly
+    watch: Callable[[Floats], None] = lambda _: None  # sees each accepted point, and may raise
 
-    def solve(self, evaluate: Evaluate, start: Floats, memory: Any = None) -> Solution:
-        """Find the root of `evaluate(params, memory)`, which may raise `Diverged`."""
-        params, now = start, _attempt(evaluate, start, memory)
+    def solve(self, evaluate: Evaluate, start: Floats, settled: bool = True) -> Solution:
+        """Find the root of `evaluate(params, memory)`, which may raise `Diverged`.
+
+        The first memory is None. Unless the evaluation is `settled` without one, a step is taken
+        whatever its length.
+        """
+        now = self._visit(evaluate, start, None)
         if now is None:
-            raise Unconverged("the flow diverges at the starting values", params)
-        target, distance = self.aim(params, now)
-        in_step = now.memory is None
-        steps, damping, settled = 0, 0.0, in_step or self.tolerance >= 1
-        while distance >= self.tolerance or not settled:
+            raise Unconverged("the flow diverges at the starting values", start)
+        recent, steps, damping, renewed = [now], 0, 0.0, False
+        while now.distance >= self.tolerance or not settled:
             if steps == self.max_steps:
-                raise Unconverged(
-                    f"after {steps} steps it is still moving by {distance:.2g} standard errors",
-                    params,
-                )
-            proposal = self.aim(params, now, damping)[0] if damping else target
-            source = memory if in_step else now.memory
-            trial = _attempt(evaluate, proposal, source)
-            aim = None if trial is None else self.aim(proposal, trial)
-            if trial and aim and self._improves(now, distance, trial, aim[1]):
-                settled = trial.memory is None or distance < 50 * self.tolerance
-                params, now, memory, (target, distance) = proposal, trial, source, aim
-                steps, in_step = steps + 1, trial.memory is None
-                damping = damping / 4 if damping > 0.1 else 0.0
-            elif not in_step:
-                # The trial had a newer memory than its rival. Compare like with like from here on.
-                if renewed := _attempt(evaluate, params, source):
-                    now, memory = renewed, source
-                    target, distance = self.aim(params, now)
-                in_step = True
-            elif damping < _MAX_DAMPING:
-                damping = max(4 * damping, 0.5)
-            else:
-                raise Unconverged("no step in any direction improves the fit", params)
-        return Solution(target, now, steps, self.distance(target - start, now))
+                moving = f"{now.distance:.2g} standard errors"
+                raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
+            memory = now.memory if renewed else now.equations.memory
+            trial = self._visit(evaluate, self._propose(recent, damping), memory)
+            if trial and self._improves(now, trial):
+                self.watch(trial.params)
+                settled = memory is None or now.distance < 50 * self.tolerance
+                recent = [*recent[-_HISTORY:], trial] if now.distance < _NEAR else [trial]
+                now, steps, renewed = trial, steps + 1, False
+                damping = damping / 4 if damping > 0.3 else 0.0
+                continue
+            if memory is not None and not renewed:
+                # The trial had a newer memory than its rival. Compare like with like from here.
+                now, renewed = self._visit(evaluate, now.params, memory) or now, True
+            if damping > _MAX_DAMPING:
+                raise Unconverged("no step in any direction improves the fit", now.params)
+            recent, damping = [now], max(4 * damping, 1.0)
+        moved = self.distance(now.target - start, now.equations)
+        return Solution(now.target, now.params, now.equations, steps, moved)
 
-    def aim(self, params: Floats, at: Equations, damping: float = 0.0) -> tuple[Floats, float]:
-        """Where the next step leads, and its length in standard errors."""
+    def aim(self, params: Floats, at: Equations, damping: float = 0.0) -> Floats:
+        """Where the step from `params` leads."""
         N, b = at.normal(self.free)
-        # Damping shortens the whole step, and most of all its poorly determined directions.
-        damped = (1 + damping) * N + 0.01 * damping * np.diag(np.diag(N))
-        root = np.zeros((len(params), len(N)))
-        root[self.free] = inverse_root(damped)
-        target = params + root @ (root[self.free].T @ b)
-        if self.lbfgs_iterations is not None:
-            target[self.free] = params[self.free] + _lbfgs(damped, b, self.lbfgs_iterations)
-        cones = [cone for cone in self.cones if self.free[cone.index].all()]
-        target = project(params, target, root, cones)
-        step = (target - params)[self.free]
-        return target, float(np.sqrt(max(step @ N @ step, 0.0)))
+        # Damping first shortens the whole step, and then turns it towards the gradient.
+        damped = (1 + damping) * N + 1e-5 * damping**2 * np.diag(np.diag(N))
+        target = params.copy()
+        if self.lbfgs_iterations is None:
+            target[self.free] += capped_inverse(damped) @ b
+        else:
+            target[self.free] += _lbfgs(damped, b, self.lbfgs_iterations)
+        return self._allowed(params, target, damped)
 
     def distance(self, step: Floats, at: Equations) -> float:
+        """The length of a step in standard errors."""
         step = step[self.free]
         return float(np.sqrt(max(step @ at.normal(self.free)[0] @ step, 0.0)))
 
-    def _improves(
-        self, now: Equations, distance: float, trial: Equations, remaining: float
-    ) -> bool:
-        """A step must come closer to the root or, where there is a likelihood, raise that."""
-        if remaining < self.tolerance or distance < self.tolerance:
+    def _allowed(self, params: Floats, target: Floats, N: Floats) -> Floats:
+        root = np.zeros((len(params), len(N)))
+        root[self.free] = inverse_root(N)
+        return project(params, target, root, [c for c in self.cones if self.free[c.index].all()])
+
+    def _visit(self, evaluate: Evaluate, params: Floats, memory: Any) -> _Point | None:
+        equations = _attempt(evaluate, params, memory)
+        if equations is None:
+            return None
+        target = self.aim(params, equations)
+        return _Point(params, memory, equations, target, self.distance(target - params, equations))
+
+    def _propose(self, recent: list[_Point], damping: float) -> Floats:
+        """G is only roughly the slope of f. Near the root, Anderson's mixing learns the rest."""
+        now = recent[-1]
+        if damping or len(recent) == 1:
+            return self.aim(now.params, now.equations, damping) if damping else now.target
+        N = now.equations.normal(self.free)[0]
+        steps = np.array([(point.target - point.params)[self.free] for point in recent])
+        changes = steps[-1] - steps[:-1]
+        mix = capped_inverse(changes @ N @ changes.T) @ (changes @ N @ steps[-1])
+        correction = mix @ [point.target - now.target for point in recent[:-1]]
+        excess = self.distance(correction, now.equations) / (3 * now.distance + 1e-300)
+        return self._allowed(now.params, now.target + correction / max(excess, 1.0), N)
+
+    def _improves(self, now: _Point, trial: _Point) -> bool:
+        """A step must come closer to the root or, where there is a likelihood, raise that.
+
+        The root need not be the likelihood's peak, so only far from it has the likelihood a veto.
+        Near it, the way may lead briefly outwards.
+        """
+        before, after = now.equations.log_likelihood, trial.equations.log_likelihood
+        if before is not None and after is not None and after > before:
             return True
-        if now.log_likelihood is None or trial.log_likelihood is None:
-            return remaining < distance
-        gain = trial.log_likelihood - now.log_likelihood
-        return gain > 0 or (remaining < distance and gain > -distance * (distance + 10))
+        if now.distance < _NEAR:
+            return trial.distance < max(1.2 * now.distance, self.tolerance)
+        return trial.distance < now.distance * (1 if before is None else 0.5)
 
 
 def _attempt(evaluate: Evaluate, params: Floats, memory: Any) -> Equations | None:

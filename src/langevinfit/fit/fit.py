@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.fit import tables
 from langevinfit.fit.text import describe
 from langevinfit.flow import symmetric
 from langevinfit.models.basis import Basis
 from langevinfit.models.protocol import Local, at_points, sensitivity
 from langevinfit.models.states import as_states
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class ForceError(NamedTuple):
@@ -39,6 +44,8 @@ class Fit:
     notes: tuple[str, ...]  # what the fit found and did, in words
     iterations: int
     substeps: int  # the most that any interval took
+    exposure: float | None  # given, or assumed because blur was found
+    error_scale: float | None  # the factor on the tracks' per-point errors
     # The same fit in standard units, where evaluation is accurate far from the origin too.
     _problem: Problem = field(repr=False)
     _estimate: Estimate = field(repr=False)
@@ -86,6 +93,17 @@ class Fit:
         """The standard deviation of the measurement noise along each axis."""
         return np.sqrt(np.maximum(np.diag(self.Lambda), 0.0))
 
+    @property
+    def outliers(self) -> pd.DataFrame:
+        """The points left out as mislinked, and those before which a track was cut at a jump."""
+        return tables.outliers(self._problem.recording, self._estimate.outliers)
+
+    def smooth(self) -> pd.DataFrame:
+        """The true state at each detection given the whole track, with standard deviations."""
+        if self._estimate.smooth is None:
+            raise InputError("Only the filter smooths. Fit with the default eiv='auto'.")
+        return tables.states(self._problem.recording, *self._estimate.smooth())
+
     def force(self, x: Any, v: Any = None) -> Floats:
         """The force at positions x, with the shape of x: (..., d), or any in one dimension."""
         return self._in_user_units(self._local(x, v).force, x)
@@ -120,12 +138,14 @@ class Fit:
             *("dynamics", "estimator", "coordinates", "n_points", "n_tracks", "params", "theta"),
             *("stderr", "covariance", "D", "D_stderr", "Lambda", "Lambda_stderr"),
             *("localisation_error", "unidentified", "notes", "iterations", "substeps"),
+            *("exposure", "error_scale"),
         )
         values = {name: getattr(self, name) for name in names}
         return {
             name: np.asarray(value).tolist() if isinstance(value, np.ndarray | tuple) else value
             for name, value in values.items()
         } | {
+            "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
             "force_nmse": self.force_error().nmse,
             "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
         }
@@ -177,6 +197,8 @@ def build_fit(basis: Basis, estimator: str, problem: Problem, estimate: Estimate
         notes=tuple(estimate.notes),
         iterations=estimate.steps,
         substeps=estimate.substeps,
+        exposure=None if estimate.exposure is None else estimate.exposure * units.time,
+        error_scale=estimate.error_scale,
         _problem=problem,
         _estimate=estimate,
     )

@@ -86,6 +86,8 @@ def _noise(fit: Fit, axes: tuple[str, ...]) -> list[str]:
 
 def _cautions(fit: Fit) -> list[str]:
     notes = []
+    if fit.substeps > 1:
+        notes.append(f"The flow took up to {fit.substeps} substeps between two points.")
     if fit.unidentified:
         notes.append(
             f"The data cannot tell these terms apart: {', '.join(fit.unidentified)}. "

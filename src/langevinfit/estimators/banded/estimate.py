@@ -18,6 +18,7 @@ from langevinfit.estimators.banded.equations import (
 )
 from langevinfit.estimators.banded.residuals import Windows
 from langevinfit.estimators.cones import Cone
+from langevinfit.estimators.identifiability import check_speed
 from langevinfit.estimators.information import blind_directions, capped_inverse
 from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Estimate, Integration, Problem, Stalled
@@ -52,7 +53,7 @@ def estimate_banded(problem: Problem, options: BandedOptions) -> Estimate:
         reason = f"the force and the noise still shift each other after {_MAX_ROUNDS} rounds"
     except Unconverged as failure:
         reason = str(failure)
-    raise Stalled(reason, fit.theta, *fit.matrices())
+    raise Stalled(reason, fit.theta, *fit.matrices(), fit.integration.states)
 
 
 class _BandedFit:
@@ -70,6 +71,7 @@ class _BandedFit:
             np.ones(problem.n_params, bool),
             max_steps=problem.max_steps,
             lbfgs_iterations=problem.lbfgs_iterations,
+            watch=lambda theta: check_speed(problem, theta, self.integration.states),
         )
 
         Lambda = problem.Lambda

@@ -81,9 +81,11 @@ def _lanes(space: StateSpace, integration: Integration, params: Params, fit_forc
     dF/dstate over the data. For a linear force that makes the score exact. The rest of its effect
     on the covariances is left out on purpose: it would let the force imitate a varying D.
     """
-    unit = np.eye(sum(map(len, space.index.values())))
-    rows = {name: unit[at] for name, at in space.index.items()}
-    rows["slope"] = integration.mean_slopes(params["theta"]) @ rows["theta"] if fit_force else unit[:0]
-    rows["theta"] = rows["theta"] if fit_force else unit[:0]
+    rows = space.selectors()
+    if fit_force:
+        slopes = space.problem.mean_slopes(params["theta"], integration.states)
+        rows["slope"] = slopes @ rows["theta"]
+    else:
+        rows["slope"] = rows["theta"] = rows["theta"][:0]
     order = "D", "profile", "slope", "start_cov", "Lambda", "error_factor", "theta", "start_mean"
     return np.concatenate([rows[name] for name in order])

@@ -1,7 +1,6 @@
 """Solve for all parameters, review the assumptions against the result, and repeat."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.special import chdtri
@@ -12,18 +11,22 @@ from langevinfit.estimators.filter import camera, gaps
 from langevinfit.estimators.filter.equations import Pass, filter_equations
 from langevinfit.estimators.filter.mislinks import Screen
 from langevinfit.estimators.filter.profile import DiffusionProfile
-from langevinfit.estimators.filter.result import summarise
+from langevinfit.estimators.filter.result import Solved, summarise
 from langevinfit.estimators.filter.schedule import Schedule
 from langevinfit.estimators.filter.starts import Starts, first_motion, seen_motion
 from langevinfit.estimators.filter.statespace import Beliefs, StateSpace
+from langevinfit.estimators.identifiability import check_rates, check_speed
+from langevinfit.estimators.information import capped_inverse
 from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Estimate, Integration, Problem, Stalled
 from langevinfit.estimators.recording import representative
 from langevinfit.estimators.solver import TOLERANCE, Equations, Solver, Unconverged
 from langevinfit.flow import symmetric
 
-_MAX_SCREENINGS = 6
-_MAX_REVIEWS = 12
+# Borderline points and gaps could change sides for ever, so their reviews are counted.
+_MAX_SCREENINGS = 8
+_MAX_BRIDGINGS = 3
+_LOOSE = 3.0  # standard errors: close enough to judge the assumptions
 _BLUR_SIGNIFICANCE = 1e-3
 
 
@@ -37,93 +40,106 @@ def estimate_filter(problem: Problem, options: FilterOptions) -> Estimate:
     fit = _FilterFit(problem, options)
     try:
         fit.fit_noise()
-        fit.solve()
-        for review in range(_MAX_REVIEWS):
-            if not fit.review(review):
-                break
-            fit.solve()
+        fit.solve(_LOOSE)
+        while fit.review():
+            fit.solve(_LOOSE)
+        fit.solve(TOLERANCE, settled=True)
     except Unconverged as failure:
-        D, Lambda = (symmetric.unpack(fit.params[name]) for name in ("D", "Lambda"))
-        raise Stalled(str(failure), fit.params["theta"], D, Lambda) from None
-    return summarise(fit.space, fit.integration, fit.params, fit.equations, fit.free(), fit.steps, fit.notes())
+        params = fit.space.unpack(failure.params)
+        noise = symmetric.unpack(params["D"]), camera.mean_noise(fit.space, params)
+        raise Stalled(str(failure), params["theta"], *noise, fit.integration.states) from None
+    return summarise(fit.solved())
 
 
 class _FilterFit:
     """The current assumptions (`space`), parameters and base points."""
 
     equations: Equations
-    last: Pass
 
     def __init__(self, problem: Problem, options: FilterOptions) -> None:
-        self.problem, self.options, self.steps = problem, options, 0
-        recording = problem.recording
-        none = np.zeros(len(recording.dt), bool)
-        schedule = Schedule(recording, gaps.first_limit(recording), camera.given_exposure(recording), none, none)
+        self.problem, self.options, recording = problem, options, problem.recording
+        none, exposure = np.zeros(len(recording.dt), bool), camera.given_exposure(recording)
+        schedule = Schedule(recording, gaps.first_limit(recording), exposure, none, none)
         gaps.check_enough_steps(schedule, problem.n_params)
         errors = camera.error_variances(recording, options.error_scale)
 
         D, Lambda = starting_noise(recording)
-        D, Lambda = (D if problem.D is None else problem.D), (Lambda if errors is None else 0 * Lambda)
+        Lambda = Lambda if errors is None else 0 * Lambda
         self.params = {
             "theta": np.zeros(problem.n_params),
-            "D": symmetric.pack(D),
+            "D": symmetric.pack(D if problem.D is None else problem.D),
             "Lambda": symmetric.pack(Lambda if problem.Lambda is None else problem.Lambda),
-            "error_factor": np.array([1.0 if options.error_scale is None else options.error_scale**2]),
+            "error_factor": np.array([options.error_scale or 1.0]) ** 2,
         }
         mean, cov = first_motion(recording)
         self.space = StateSpace(problem, schedule, errors, Starts(mean, 4 * cov, None))
         self.beliefs = Beliefs(np.zeros((len(mean), len(none))), np.zeros((*cov.shape, len(none))))
-        self.integration = Integration(problem, mean[:, None])
-        self.screen = Screen(len(none)) if options.outliers else None
-        self.blur_found = False
+        self.integration = Integration(problem, np.zeros((len(mean), 1)))
+        self.screen, self.blur_found = Screen(len(none)), False
+        self.steps = self.reviews = self.screenings = self.bridgings = 0
 
     def fit_noise(self) -> None:
         """A rough fit with no force: it gives base points, and finds mislinks before they bite."""
-        rough = 0.05 * np.sqrt(self.space.schedule.counted.sum()) + 1
-        for _ in range(_MAX_SCREENINGS):
-            self.solve(rough, fit_force=False)
-            if not self._screen(rough=True):
-                break
+        rough = 0.05 * np.sqrt(self.space.schedule.counted.sum()) + _LOOSE
+        self.solve(rough, fit_force=False, settled=True)
+        while self._screen(rough=True):
+            self.solve(rough, fit_force=False, settled=True)
+        self.screenings = 0
+        self._renew_states()
         self._renew_starts()
         if self.problem.theta0 is not None:
             self.params["theta"] = self.problem.theta0
 
-    def solve(self, tolerance: float = TOLERANCE, fit_force: bool = True) -> None:
-        space = self.space
+    def solve(self, tolerance: float, fit_force: bool = True, settled: bool = False) -> None:
+        space, states = self.space, self.integration.states
 
         def evaluate(vector: Floats, last: Pass | None) -> Equations:
-            beliefs = self.beliefs if last is None else last.beliefs
-            found = filter_equations(space, self.integration, space.unpack(vector), beliefs, fit_force)
-            return found
+            beliefs, params = self.beliefs if last is None else last.beliefs, space.unpack(vector)
+            return filter_equations(space, self.integration, params, beliefs, fit_force)
 
-        solver = replace(self._solver(self.free(fit_force)), tolerance=tolerance)
-        try:
-            solution = solver.solve(evaluate, space.pack(self.params))
-        except Unconverged as failure:
-            self.params = space.unpack(failure.params)
-            raise
+        def watch(vector: Floats) -> None:
+            check_speed(self.problem, space.unpack(vector)["theta"], states)
+
+        solver = replace(self._solver(self._free(fit_force)), tolerance=tolerance, watch=watch)
+        solution = solver.solve(evaluate, space.pack(self.params), settled)
         self.params, self.equations = space.unpack(solution.params), solution.equations
-        self.last, self.steps = self.equations.memory, self.steps + solution.steps
-        self.beliefs = self.last.beliefs
+        self.evaluated = solution.evaluated
+        self.beliefs, self.steps = self.equations.memory.beliefs, self.steps + solution.steps
 
-    def review(self, count: int) -> bool:
+    def review(self) -> bool:
         """Returns whether an assumption changed, so that the fit must be solved again."""
-        vector, index = self.space.pack(self.params), self.space.index
-        force = np.isin(np.arange(len(vector)), index["theta"])
+        self.reviews += 1
         self._renew_states()
-        # Mislinks would pass for noise, or for a varying D, so they come first.
-        suspect = self._screen(rough=False) if count < _MAX_REVIEWS - 3 else False
-        changes = [suspect, self.integration.refine(Solver(force).distance(vector, self.equations))]
-        if not suspect or count > 2:
-            changes += [self._find_blur(vector) or self._find_profile()]
-        if count < 3:
-            changes += [self._bridge()]
-        if count == 0 and self.space.starts.shape or changes[-1] and count < 3:
+        self._check_rates()
+        force = Solver(np.isin(np.arange(len(self.evaluated)), self.space.index["theta"]))
+        self.integration.refine(force.distance(self.evaluated, self.equations))
+        # Mislinks would pass for noise or for a varying D, and blur for a varying D too.
+        screened = self._screen(rough=False)
+        found = (not screened or self.reviews > 2) and (self._find_blur() or self._find_profile())
+        bridged = self._bridge()
+        if bridged or self.reviews == 1:
             self._renew_starts()
-            return True
-        return any(changes)
+        return screened or found or bridged
 
-    def free(self, fit_force: bool = True) -> Mask:
+    def solved(self) -> Solved:
+        return Solved(
+            self.space,
+            self.integration,
+            self.params,
+            self.equations,
+            self._free(),
+            self.steps,
+            self.blur_found,
+            too_smooth=self._negative_noise(),
+        )
+
+    def _check_rates(self) -> None:
+        """Give up early on a rate that the frames do not resolve: its valley is long and curved."""
+        free, p = self._free(), self.problem.n_params
+        covariance = capped_inverse(self.equations.normal(free)[0])[:p, :p]
+        check_rates(self.problem, self.params["theta"], covariance / 4, self.integration.states)
+
+    def _free(self, fit_force: bool = True) -> Mask:
         has_errors = self.space.errors is not None
         held = {
             "theta": not fit_force,
@@ -131,62 +147,69 @@ class _FilterFit:
             "Lambda": self.problem.Lambda is not None or has_errors,
             "error_factor": self.options.error_scale is not None or not has_errors,
         }
-        return np.concatenate([np.full(len(at), not held.get(name)) for name, at in self.space.index.items()])
-
-    def notes(self) -> list[str]:
-        return []
+        groups = self.space.index.items()
+        return np.concatenate([np.full(len(at), not held.get(name)) for name, at in groups])
 
     def _solver(self, free: Mask) -> Solver:
-        index = self.space.index
+        index, problem = self.space.index, self.problem
         cones = [Cone(index["D"], keep=0.1), Cone(index["Lambda"]), Cone(index["error_factor"])]
         cones += [Cone(index["start_cov"], floor=-0.9)] if self.space.starts.shape else []
-        return Solver(free, cones, self.problem.max_steps, lbfgs_iterations=self.problem.lbfgs_iterations)
+        return Solver(free, cones, problem.max_steps, lbfgs_iterations=problem.lbfgs_iterations)
 
     def _reschedule(self, schedule: Schedule) -> bool:
-        changed = schedule is not self.space.schedule
-        self.space = replace(self.space, schedule=schedule) if changed else self.space
-        return changed
+        if schedule is self.space.schedule:
+            return False
+        self.space = replace(self.space, schedule=schedule)
+        return True
 
     def _screen(self, rough: bool) -> bool:
-        if self.screen is None:
+        self.screenings += 1
+        if not self.options.outliers or self.screenings > _MAX_SCREENINGS:
             return False
-        flow = self.integration.flow(self.params["theta"])
-        return self._reschedule(self.screen(self.space, self.params, flow, self.last, rough))
+        params = self.space.unpack(self.evaluated)
+        flow = self.integration.flow(params["theta"])
+        return self._reschedule(self.screen(self.space, params, flow, self.equations.memory, rough))
 
     def _bridge(self) -> bool:
-        return self._reschedule(gaps.bridged(self.space.schedule, self.integration, self.params["theta"]))
+        if self.bridgings == _MAX_BRIDGINGS:
+            return False
+        schedule = gaps.bridged(self.space.schedule, self.integration, self.params["theta"])
+        self.bridgings += schedule is not self.space.schedule
+        return self._reschedule(schedule)
 
     def _renew_states(self) -> None:
-        self.integration.states = representative(self.beliefs.mean[:, self.space.schedule.counted.any(axis=0)])
+        counted = self.space.schedule.counted.any(axis=0)
+        self.integration.states = representative(self.beliefs.mean[:, counted])
 
     def _renew_starts(self) -> None:
-        self._renew_states()
-        schedule = self.space.schedule
-        noise = camera.mean_noise(self.space, self.params)
-        self.space = replace(self.space, starts=Starts.of(schedule, seen_motion(schedule, self.beliefs), noise))
+        schedule, noise = self.space.schedule, camera.mean_noise(self.space, self.params)
+        starts = Starts.of(schedule, seen_motion(schedule, self.beliefs), noise)
+        self.space = replace(self.space, starts=starts)
 
-    def _find_blur(self, vector: Floats) -> bool:
-        """Blur smooths the steps, which pulls Lambda below zero."""
+    def _find_blur(self) -> bool:
         recording = self.problem.recording
-        if self.blur_found or self.problem.Lambda is not None or not np.isnan(recording.tracks.exposure).any():
+        if self.blur_found or not np.isnan(recording.tracks.exposure).any():
             return False
-        if self._negative_noise(vector):
-            self.blur_found = self._reschedule(replace(self.space.schedule, exposure=camera.full_exposure(recording)))
+        if self._negative_noise():
+            exposure = camera.full_exposure(recording)
+            self.blur_found = self._reschedule(replace(self.space.schedule, exposure=exposure))
         return self.blur_found
 
-    def _negative_noise(self, vector: Floats) -> bool:
-        free, at = self.free(), self.space.index["Lambda"]
+    def _negative_noise(self) -> bool:
+        """Whether the steps are smoother than any noise allows: a pull of Lambda below zero."""
+        free, at = self._free(), self.space.index["Lambda"]
         free[at] = True
         bounded = self._solver(free)
         loose = replace(bounded, cones=[cone for cone in bounded.cones if cone.index is not at])
-        pull = loose.aim(vector, self.equations)[0] - bounded.aim(vector, self.equations)[0]
-        return bool(bounded.distance(pull, self.equations) ** 2 > chdtri(len(at), 2 * _BLUR_SIGNIFICANCE))
+        with_bound, without = (s.aim(self.evaluated, self.equations) for s in (bounded, loose))
+        pull = bounded.distance(without - with_bound, self.equations)
+        return bool(pull**2 > chdtri(len(at), 2 * _BLUR_SIGNIFICANCE))
 
     def _find_profile(self) -> bool:
         if self.space.profile or self.problem.D is not None:
             return False
-        rows = np.flatnonzero(self.space.schedule.counted.all(axis=0) & self.last.e.all(axis=0))
-        D = symmetric.unpack(self.params["D"])
-        profile = DiffusionProfile.if_needed(self.beliefs.mean[:, rows - 1], self.last.e[:, rows], D)
+        e, D = self.equations.memory.e, symmetric.unpack(self.params["D"])
+        rows = np.flatnonzero(e.all(axis=0))
+        profile = DiffusionProfile.if_needed(self.beliefs.mean[:, rows - 1], e[:, rows], D)
         self.space = replace(self.space, profile=profile)
         return profile is not None

@@ -5,7 +5,7 @@ from math import factorial, prod
 import numpy as np
 
 from langevinfit.arrays import Floats
-from langevinfit.flow.algebra import per_point
+from langevinfit.flow.algebra import per_point, sandwich
 from langevinfit.models.polynomial import Moments, powers_up_to
 
 
@@ -13,11 +13,11 @@ class Hermite:
     """The Hermite polynomials of degree 1 and up that are orthonormal under N(mean, cov).
 
     They turn into each other under rotation, so an isotropic prior on their weights knows no axes.
-    Far states are drawn in smoothly to `reach` standard deviations.
+    Far states are drawn in smoothly to the edge of the bulk, so that no single point has leverage.
     """
 
-    def __init__(self, mean: Floats, cov: Floats, degree: int, reach: float) -> None:
-        self._mean, self._reach = mean[:, None], reach
+    def __init__(self, mean: Floats, cov: Floats, degree: int) -> None:
+        self._mean, self._reach = mean[:, None], 1.5 + np.sqrt(len(mean))
         self.whiten = np.linalg.inv(np.linalg.cholesky(cov))
         self._moments = Moments(powers_up_to(degree, len(mean)))
         norms = [prod(map(factorial, powers)) ** -0.5 for powers in self._moments.powers]
@@ -29,13 +29,15 @@ class Hermite:
 
     def __call__(self, states: Floats) -> Floats:
         """(functions, points)"""
-        return self._weights @ self._monomials(states)
+        return self._weights @ self._monomials(states, np.zeros((len(states), *states.shape)))
 
-    def gradients(self, states: Floats) -> Floats:
-        """(n, functions, points), leaving aside the drawing in."""
-        return self._slopes @ self._monomials(states)
+    def gradients(self, mean: Floats, cov: Floats) -> Floats:
+        """(n, functions, points), averaged over each N(mean, cov) and leaving aside the drawing in."""
+        return self._slopes @ self._monomials(mean, cov)
 
-    def _monomials(self, states: Floats) -> Floats:
-        u = self.whiten @ (states - self._mean)
+    def _monomials(self, mean: Floats, cov: Floats) -> Floats:
+        u = self.whiten @ (mean - self._mean)
         u /= (1 + (np.sum(u**2, axis=0) / self._reach**2) ** 2) ** 0.25
-        return self._moments(u, per_point(-np.eye(len(u)), u.shape[1]))
+        # A Hermite polynomial is a monomial averaged over a Gaussian of variance -1.
+        spread = sandwich(per_point(self.whiten, u.shape[1]), cov) - np.eye(len(u))[..., None]
+        return self._moments(u, spread)

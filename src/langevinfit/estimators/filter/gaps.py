@@ -27,10 +27,8 @@ def bridged(schedule: Schedule, integration: Integration, theta: Floats) -> Sche
     it never does.
     """
     recording, A = schedule.recording, integration.jacobians(theta)
-    root = np.linalg.cholesky(np.atleast_2d(np.cov(integration.states)))
-    uneven = np.einsum("ia,abk,bj->ijk", np.linalg.inv(root), A - A.mean(-1, keepdims=True), root)
-    nonlinear = np.sqrt(np.sum(uneven**2) / A.shape[-1])
-    horizon = 1 / max(nonlinear, 4 * float(np.quantile(rate(A), 0.9)) / MAX_SPAN, 1e-12)
+    fastest = float(np.quantile(rate(A), 0.9))
+    horizon = 1 / max(integration.nonlinearity(theta), 4 * fastest / MAX_SPAN, 1e-12)
     longest = np.maximum(_ALWAYS * recording.usual_dt, horizon)
     # A margin keeps borderline gaps from changing sides at every review.
     was = recording.dt <= schedule.longest

@@ -63,13 +63,16 @@ class Screen:
         tails = _tail_factor(schedule, sizes / scale, _spikes(evidence, bar * local))
 
         strict = bar * np.maximum(local, scale * tails)
-        left_out = _spikes(evidence, strict) & ~schedule.opening
+        stricter = bar * np.maximum(local, scale * tails**2)
+        left_out = _spikes(evidence, strict)
+        # At either end of a segment only one side can speak, so it must be the more certain.
+        left_out = np.where(schedule.closing, evidence.past > stricter, left_out)
+        left_out = np.where(schedule.opening, evidence.future > stricter, left_out)
         left_out |= self._runs(schedule, evidence, strict, left_out)
-        leaps = evidence.past > bar * np.maximum(local, scale * tails**2)
-        leaps &= ~left_out & (schedule.cut | counted)
+        leaps = (evidence.past > stricter) & ~left_out & (schedule.cut | ~schedule.opening)
         # Whatever upset the filter also makes the next few frames look wrong.
-        upset = (left_out != schedule.left_out) | (leaps & ~schedule.cut)
-        cut = leaps & (schedule.cut | ~_soon_after(schedule, upset, _LONGEST_RUN))
+        upset = (left_out & ~schedule.left_out) | (leaps & ~schedule.cut)
+        cut = leaps & (schedule.cut | schedule.left_out | ~_soon_after(schedule, upset, _LONGEST_RUN))
         if np.array_equal(left_out, schedule.left_out) and np.array_equal(cut, schedule.cut):
             return schedule
         return replace(schedule, left_out=left_out, cut=cut)

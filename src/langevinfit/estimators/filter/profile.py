@@ -13,7 +13,7 @@ from scipy.special import chdtrc
 from langevinfit.arrays import Floats
 from langevinfit.estimators.filter.features import Hermite
 from langevinfit.flow import symmetric
-from langevinfit.flow.algebra import identity, per_point, product, sandwich
+from langevinfit.flow.algebra import identity, per_point, product, sandwich, transpose
 
 _SIGNIFICANCE = 1e-4
 _MAX_PARAMETERS = 50
@@ -33,8 +33,8 @@ class DiffusionProfile:
         (n, count), q = states.shape, symmetric.count(len(D))
         if count < 2 * _POINTS_PER_PARAMETER:
             return None
-        mean, cov, reach = states.mean(axis=1), np.atleast_2d(np.cov(states)), 1.5 + np.sqrt(n)
-        features = Hermite(mean, cov, 2, reach)(states)
+        mean, cov = states.mean(axis=1), np.atleast_2d(np.cov(states))
+        features = Hermite(mean, cov, 2)(states)
         _, a, b = symmetric.pairs(len(D)).T
         products = e[a] * e[b]
         features -= features.mean(axis=1, keepdims=True)
@@ -46,7 +46,7 @@ class DiffusionProfile:
             return None
         affordable = min(_MAX_PARAMETERS, count / _POINTS_PER_PARAMETER)
         degree = 4 if q * (comb(n + 4, 4) - 1) <= affordable else 2
-        return cls(Hermite(mean, cov, degree, reach), np.linalg.cholesky(D))
+        return cls(Hermite(mean, cov, degree), np.linalg.cholesky(D))
 
     @property
     def n_params(self) -> int:
@@ -54,22 +54,31 @@ class DiffusionProfile:
 
     def __call__(self, states: Floats, D: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """D at each state, and its packed derivatives (coordinates, D then weights, points)."""
-        d, points = len(D), states.shape[1]
-        features, inverse_root = self.features(states), np.linalg.inv(self.root)
+        points, features = states.shape[1], self.features(states)
+        unit = per_point(symmetric.generators(len(D)), points)
         X = symmetric.unpack(weights.reshape(len(features), -1).T @ features)
-        T = np.einsum("ia,abk,bj->ijk", self.root, _exponential(X / 2), inverse_root)
-        by_D = symmetric.pack(sandwich(T, per_point(symmetric.generators(d), points)))
-        # Exact where the matrices commute, and a valid instrument everywhere.
-        lean = np.einsum("ia,abm,bj->ijm", self.root, symmetric.generators(d), inverse_root @ D)
-        by_X = np.einsum("clk,lm->cmk", by_D, symmetric.pack(lean + lean.swapaxes(0, 1)) / 2)
+        T, dT = (
+            np.einsum("ia,ab...,bj->ij...", self.root, part, np.linalg.inv(self.root), optimize=True)
+            for part in _exponential(X / 2, unit / 2)
+        )
+        TD = product(T, per_point(D, points))
+        half = product(TD, transpose(dT))
+        by_X = symmetric.pack(half + transpose(half))
         by_weights = (by_X[:, None] * features[:, None]).reshape(len(by_X), -1, points)
-        return sandwich(T, per_point(D, points)), np.concatenate([by_D, by_weights], axis=1)
+        by_D = symmetric.pack(sandwich(T, unit))
+        return product(TD, transpose(T)), np.concatenate([by_D, by_weights], axis=1)
 
 
-def _exponential(X: Floats) -> Floats:
-    """By scaling and squaring; positive definite for any symmetric X."""
-    small = X / 16
-    out = identity(len(X), X.shape[-1]) + small + product(small, small) / 2
+def _exponential(X: Floats, dX: Floats) -> tuple[Floats, Floats]:
+    """exp(X) by scaling and squaring, positive definite for any symmetric X, and its derivatives."""
+
+    def both_sides(a: Floats, b: Floats) -> Floats:
+        ab = product(a, b)
+        return ab + transpose(ab)
+
+    X, dX = X / 16, dX / 16
+    out = identity(len(X), X.shape[-1]) + X + product(X, X) / 2
+    slope = dX + both_sides(X, dX) / 2
     for _ in range(4):
-        out = product(out, out)
-    return out
+        out, slope = product(out, out), both_sides(out, slope)
+    return out, slope

@@ -1,10 +1,14 @@
 """The filter's solution as an estimate, with error bars that do not take the model on trust."""
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from langevinfit.arrays import Floats, Mask
-from langevinfit.estimators.filter import camera
+from langevinfit.estimators.filter import camera, notes
 from langevinfit.estimators.filter.equations import Pass
+from langevinfit.estimators.filter.smoother import smooth
 from langevinfit.estimators.filter.statespace import Params, StateSpace
 from langevinfit.estimators.information import blind_directions, capped_inverse
 from langevinfit.estimators.problem import Estimate, Integration
@@ -16,36 +20,61 @@ from langevinfit.flow import symmetric
 _POINTS_PER_PARAMETER = 30
 
 
-def summarise(
-    space: StateSpace, integration: Integration, params: Params, equations: Equations, free: Mask, steps: int, notes: list[str]
-) -> Estimate:
-    last: Pass = equations.memory
+class Solved(NamedTuple):
+    space: StateSpace
+    integration: Integration
+    params: Params
+    equations: Equations
+    free: Mask
+    steps: int
+    blur_found: bool
+    too_smooth: bool
+
+
+def summarise(solved: Solved) -> Estimate:
+    space, integration, params, equations, free, *_ = solved
+    schedule, last = space.schedule, equations.memory
     G, scatter = equations.G[np.ix_(free, free)], last.scatter[np.ix_(free, free)]
-    points = space.schedule.counted.any(axis=0).sum()
+    points = schedule.counted.any(axis=0).sum()
     trust = points / (points + _POINTS_PER_PARAMETER * len(G))
-    blind, inverse = blind_directions(G), capped_inverse(G)
+    inverse = capped_inverse(G)
     covariance = inverse + trust * inverse @ (scatter - G) @ inverse
 
-    report = _reported(space, last)[:, free]
+    report, factor = _reported(space, last)[:, free], space.selectors()["error_factor"][0, free]
+    D, Lambda = symmetric.unpack(last.mean_D if space.profile else params["D"]), camera.mean_noise(space, params)
+    outliers = {"mislink": np.flatnonzero(schedule.left_out), "jump": np.flatnonzero(schedule.cut)}
+    flow = integration.latest
+    findings = [
+        *notes.on_noise(space, D, Lambda),
+        *notes.on_errors(space, float(params["error_factor"][0]), factor @ covariance @ factor),
+        *notes.on_blur(space, solved.blur_found, solved.too_smooth),
+        *notes.on_tracks(space, outliers),
+        *notes.on_dynamics(space, integration.nonlinearity(params["theta"])),
+    ]
     return Estimate(
         theta=params["theta"],
-        D=symmetric.unpack(last.mean_D if space.profile else params["D"]),
-        Lambda=camera.mean_noise(space, params),
+        D=D,
+        Lambda=Lambda,
         covariance=report @ covariance @ report.T,
-        blind=report[: len(params["theta"])] @ blind,
+        blind=report[: len(params["theta"])] @ blind_directions(G),
         log_likelihood=last.log_likelihood,
-        observations=space.schedule.counted.sum(axis=1).astype(float),
+        observations=schedule.counted.sum(axis=1).astype(float),
         states=integration.states,
-        steps=steps,
-        substeps=integration.latest.most_substeps,
-        notes=notes,
+        steps=solved.steps,
+        substeps=flow.most_substeps,
+        notes=findings,
+        exposure=None if schedule.exposure is None else float(schedule.exposure.max()),
+        error_scale=None if space.errors is None else float(params["error_factor"][0]) ** 0.5,
+        outliers=outliers,
+        smooth=partial(smooth, space, params, flow, last.beliefs),
     )
 
 
 def _reported(space: StateSpace, last: Pass) -> Floats:
     """The derivatives of theta, the mean D and the mean Lambda by the solver's parameters."""
-    unit = np.eye(sum(map(len, space.index.values())))
-    rows = {name: unit[at] for name, at in space.index.items()}
+    rows = space.selectors()
     D = last.mean_D_slope @ np.concatenate([rows["D"], rows["profile"]])
-    Lambda = rows["Lambda"] + np.outer(symmetric.pack(camera.mean_errors(space)), rows["error_factor"])
-    return np.concatenate([rows["theta"], D, Lambda])
+    by_errors = np.outer(symmetric.pack(camera.mean_errors(space)), rows["error_factor"])
+    return np.concatenate([rows["theta"], D, rows["Lambda"] + by_errors])
+
+

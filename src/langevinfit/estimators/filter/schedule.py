@@ -60,6 +60,12 @@ class Schedule:
         return self._seen_before.max(axis=0) < self.recording.units.order
 
     @cached_property
+    def closing(self) -> Mask:
+        """Rows after which too few are seen to locate the state."""
+        seen = np.cumsum(~np.isnan(self.y).all(axis=0))
+        return seen[self.last_row] - seen < self.recording.units.order
+
+    @cached_property
     def anchor(self) -> Mask:
         """The last opening row of each segment that goes on: its state is the first known one."""
         return self.opening & ~np.append(self.opening[1:], True)

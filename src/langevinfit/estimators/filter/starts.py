@@ -54,14 +54,14 @@ class Starts:
         mean += follow @ (first.mean(axis=1) - mean[:d])
         cov += follow @ (width - cov[:d, :d]) @ follow.T
         degree = max(k for k in (1, 2, 3, 4) if k == 1 or comb(len(mean) + k, k) <= _MAX_FUNCTIONS)
-        return cls(mean, cov, Hermite(mean, cov, degree, reach=5.0))
+        return cls(mean, cov, Hermite(mean, cov, degree))
 
     def directions(self, mean: Floats, cov: Floats) -> tuple[Floats, Floats]:
         """How the mean (n, weights, points) and the covariance (n, n, coordinates, points) move."""
         assert self.shape is not None
         lever = product(cov, per_point(self.shape.whiten.T, mean.shape[1]))
         unit = per_point(symmetric.generators(len(mean)), mean.shape[1])
-        return product(cov, self.shape.gradients(mean)), sandwich(lever, unit)
+        return product(cov, self.shape.gradients(mean, cov)), sandwich(lever, unit)
 
 
 def first_motion(recording: Recording) -> tuple[Floats, Floats]:

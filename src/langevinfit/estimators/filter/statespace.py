@@ -20,7 +20,7 @@ from langevinfit.flow.step import Want
 Params = dict[str, Floats]
 
 # Standard deviations of the wide Gaussian priors on nuisance weights, which are of order one.
-NUISANCE_PRIORS = {"start_mean": 5.0, "start_cov": 1.0, "profile": 3.0}
+NUISANCE_PRIORS = {"start_mean": 2.0, "start_cov": 1.0, "profile": 0.5}
 
 
 class Beliefs(NamedTuple):
@@ -65,6 +65,11 @@ class StateSpace:
     def unpack(self, vector: Floats) -> Params:
         return {name: vector[at] for name, at in self.index.items()}
 
+    def selectors(self) -> dict[str, Floats]:
+        """The matrix that picks each group out of the vector."""
+        unit = np.eye(sum(map(len, self.index.values())))
+        return {name: unit[at] for name, at in self.index.items()}
+
     def block_size(self) -> int:
         units = self.problem.recording.units
         size = (units.order + 1) * units.dim
@@ -105,6 +110,9 @@ class StateSpace:
         d, n, q = units.dim, units.order * units.dim, symmetric.count(units.dim)
         source = schedule.source[rows]
         base = beliefs.at(source)
+        # A segment too short to count has no say, and a wild point in it must not upset the flow.
+        idle = schedule.opening[schedule.last_row[rows]]
+        base.mean[:, idle], base.cov[..., idle] = self.starts.mean[:, None], 0.0
         z, cloud = Beliefs(base.mean.copy(), base.cov.copy()) if self.starts.shape else base
         at = np.flatnonzero(schedule.anchor[source] & ~schedule.opening[rows])
         if units.underdamped:

@@ -1,0 +1,185 @@
+"""Random stable polynomial systems, and simulated recordings of them under random conditions.
+
+The simulator shares no code with the product.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numba
+import numpy as np
+
+FINE_STEPS = 20
+
+
+@dataclass(frozen=True)
+class System:
+    """F = weights @ monomials(state), with D(x) = D * (1 + swell * |x|^2)."""
+
+    powers: np.ndarray  # (monomials, n)
+    weights: np.ndarray  # (d, monomials)
+    D: np.ndarray
+    swell: float
+
+    @property
+    def inertia(self):
+        return self.powers.shape[1] > len(self.D)
+
+    def force(self, states):
+        return np.prod(states[:, None] ** self.powers, axis=2) @ self.weights.T
+
+    def rate(self, states):
+        """The root mean square of the Jacobian's spectral radius."""
+        n, d = states.shape[1], len(self.D)
+        A = np.tile(np.eye(n, k=d), (len(states), 1, 1))
+        for i, shift in enumerate(1e-5 * np.eye(n)):
+            A[:, n - d :, i] = (self.force(states + shift) - self.force(states - shift)) / 2e-5
+        return np.sqrt(np.mean(np.abs(np.linalg.eigvals(A)).max(axis=1) ** 2))
+
+    def simulate(self, steps, exposure, rng):
+        """The state at the end of each step, and x averaged over the last `exposure` of it."""
+        steps = np.concatenate([np.full(500, max(0.05, exposure)), steps])
+        root = np.linalg.cholesky(2 * self.D)
+        ends, seen = _heun(self.powers, self.weights, root, self.swell, steps, exposure, rng)
+        return ends[500:], seen[500:]
+
+
+def random_system(rng, dim, inertia, varying_D):
+    """Any linear and quadratic terms, confined by cubic ones."""
+    n, terms = dim * (1 + inertia), {}
+
+    def add(axis, weight, *factors):
+        powers = tuple(factors.count(i) for i in range(n))
+        terms.setdefault(powers, np.zeros(dim))[axis] += weight
+
+    for a in range(dim):
+        add(a, 0.2 * rng.normal())
+        add(a, rng.uniform(-1.5, 0.8), a)
+        for b in range(dim):
+            add(a, 0.4 * rng.normal() * (a != b), b)
+            add(a, -rng.uniform(0.3, 1.0) * (1 if a == b else 0.3), a, b, b)
+        for b, c in product(range(dim), repeat=2):
+            add(a, 0.2 * rng.normal() / dim, b, c)
+        if inertia:
+            add(a, rng.uniform(-1.5, 0.5), dim + a)
+            add(a, -rng.uniform(0.3, 1.0), dim + a, a, a)
+            add(a, -rng.uniform(0.05, 0.3), dim + a, dim + a, dim + a)
+    root = np.eye(dim) + 0.3 * np.tril(rng.normal(size=(dim, dim)), -1)
+    D = root @ root.T * np.exp(rng.uniform(np.log(0.15), np.log(1.0)))
+    swell = rng.uniform(0.3, 1.5) / dim if varying_D else 0.0
+    return System(np.array(list(terms)), np.array(list(terms.values())).T.copy(), D, swell)
+
+
+@dataclass(frozen=True)
+class Trial:
+    system: System
+    conditions: dict
+    arrays: dict  # the arguments of Tracks.from_arrays
+    states: np.ndarray  # a sample of the true ones
+    D: np.ndarray  # averaged over the recording
+    Lambda: np.ndarray  # likewise
+
+
+def random_trial(seed):
+    rng = np.random.default_rng([2026, seed])
+    dim, inertia = [(1, False), (2, False), (3, False), (1, True), (2, True)][
+        rng.choice(5, p=[0.25, 0.25, 0.1, 0.28, 0.12])
+    ]
+    chances = {"noise": 0.8, "irregular": 0.2, "lost": 0.3, "lost coordinates": 0.1, "blur": 0.35}
+    chances |= {"long gaps": 0.15, "errors": 0.2, "short": 0.3, "mislinks": 0.25, "varying D": 0.2}
+    on = {name: bool(rng.random() < chance) for name, chance in chances.items()}
+    on["errors"] &= on["noise"]
+    on["blur untold"] = on["blur"] and not on["irregular"] and bool(rng.random() < 0.4)
+    system = random_system(rng, dim, inertia, on["varying D"])
+
+    pilot = system.simulate(np.full(2000, 0.1), 0.0, rng)[0]
+    coarseness = np.exp(rng.uniform(np.log(0.03), np.log(0.5)))
+    dt, frames = coarseness / system.rate(pilot), int(rng.choice([6000, 12_000, 24_000]))
+    steps = dt * (0.3 + rng.gamma(2.0, 0.35, frames) if on["irregular"] else np.ones(frames))
+    if on["long gaps"]:
+        steps[rng.choice(frames, 3)] *= 2000
+    exposure = steps.min() * rng.choice([1.0, rng.uniform(0.3, 1)]) * on["blur"]
+    states, X = system.simulate(steps, exposure, rng)
+
+    D = system.D * (1 + system.swell * np.mean(np.sum(states[:, :dim] ** 2, axis=1)))
+    step = np.sqrt(np.diag(D).mean() * (2 / 3 * dt**3 if inertia else 2 * dt))
+    loudness = np.exp(rng.uniform(np.log(0.2), np.log(20 if inertia else 3)))
+    sigma = min(step * loudness, (0.1 if inertia else 0.25) * X.std(axis=0).min()) * on["noise"]
+    errors = np.full(X.shape, sigma)
+    if on["errors"]:
+        errors *= rng.lognormal(-0.25, 0.5, X.shape)
+        mixing = np.eye(dim)
+    else:
+        mixing = np.eye(dim) + 0.3 * np.tril(rng.normal(size=(dim, dim)), -1)
+    X = X + (errors * rng.standard_normal(X.shape)) @ mixing.T
+    if on["mislinks"]:
+        wrong = rng.random(frames) < rng.choice([0.001, 0.003, 0.01])
+        size = (3 * X.std(axis=0) + 5 * step) * rng.uniform(1, 2, (wrong.sum(), dim))
+        X[wrong] += size * rng.choice([-1, 1], size.shape)
+    X[rng.random(frames) < rng.uniform(0.05, 0.35) * on["lost"]] = np.nan
+    X[rng.random(X.shape) < 0.1 * on["lost coordinates"]] = np.nan
+
+    cuts = []
+    if on["short"]:  # geometric lengths: single points beside a few long tracks
+        cuts = np.flatnonzero(rng.random(frames - 1) < 1 / rng.uniform(6, 20) / (1 + inertia)) + 1
+    arrays = {
+        "X": np.split(X, cuts),
+        "t": np.split(np.cumsum(steps), cuts),
+        "errors": np.split(errors * rng.uniform(0.7, 1.4), cuts) if on["errors"] else None,
+        "exposure": exposure if on["blur"] and not on["blur untold"] else None,
+    }
+    on |= {"underdamped": inertia, "overdamped": not inertia, "coarse": coarseness > 0.25}
+    on["loud"] = sigma > step
+    conditions = on | {"dim": dim, "frames": frames, "rate*dt": coarseness, "noise/step": sigma / step}
+    Lambda = mixing @ np.diag(np.mean(errors**2, axis=0)) @ mixing.T
+    return Trial(system, conditions, arrays, states[:: frames // 2000], D, Lambda)
+
+
+@numba.njit(cache=True)
+def _slope(state, powers, weights, out):
+    d = len(weights)
+    shift = len(state) - d
+    out[:] = 0.0
+    out[:shift] = state[d:]
+    for term in range(len(powers)):
+        value = 1.0
+        for i in range(len(state)):
+            for _ in range(powers[term, i]):
+                value *= state[i]
+        for a in range(d):
+            out[shift + a] += weights[a, term] * value
+
+
+@numba.njit(cache=True)
+def _heun(powers, weights, root, swell, steps, exposure, rng):
+    d, n = len(weights), powers.shape[1]
+    state, now, then, kick, ahead = np.zeros((5, n))
+    ends, seen = np.empty((len(steps), n)), np.zeros((len(steps), d))
+    for frame, step in enumerate(steps):
+        for lit, span in ((False, step - exposure), (True, exposure)):
+            if span < 1e-12:
+                continue
+            count = max(FINE_STEPS, int(span / 0.004))
+            h = span / count
+            for _ in range(count):
+                size = 0.0
+                for a in range(d):
+                    size += state[a] ** 2
+                kick[:] = 0.0
+                for b in range(d):
+                    draw = rng.standard_normal() * np.sqrt(h * (1 + swell * size))
+                    for a in range(d):
+                        kick[n - d + a] += root[a, b] * draw
+                _slope(state, powers, weights, now)
+                for i in range(n):
+                    ahead[i] = state[i] + h * now[i] + kick[i]
+                _slope(ahead, powers, weights, then)
+                for i in range(n):
+                    move = h * (now[i] + then[i]) / 2 + kick[i]
+                    if lit and i < d:
+                        seen[frame, i] += (state[i] + move / 2) / count
+                    state[i] += move
+        ends[frame] = state
+        if not exposure:
+            seen[frame] = state[:d]
+    return ends, seen

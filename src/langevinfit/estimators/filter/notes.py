@@ -1,0 +1,86 @@
+"""What the filter found and did, in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from langevinfit.arrays import Floats, Ints
+from langevinfit.estimators.filter.camera import unusable_errors
+from langevinfit.estimators.filter.statespace import StateSpace
+from langevinfit.tracks.tracks import counted
+
+# The Jacobian's spread times the time step, past which the Gaussian closure showed a bias.
+_COARSE = 0.5
+
+
+def on_noise(space: StateSpace, D: Floats, Lambda: Floats) -> Iterator[str]:
+    per_step = (2 / 3 if space.problem.recording.units.underdamped else 2) * np.diag(D)
+    ratio = np.sqrt(np.max(np.diag(Lambda) / per_step))
+    if 0.3 < ratio < 1e4:
+        size = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}"
+        yield f"The measurement noise is {size} times the random step of one frame; it is allowed for."
+
+
+def on_errors(space: StateSpace, factor: float, variance: float) -> Iterator[str]:
+    if space.errors is None:
+        return
+    if variance:
+        low, high = np.sqrt(np.maximum(factor + np.sqrt(variance) * np.array([-1.96, 1.96]), 0))
+        yield (
+            f"The given errors fit best when multiplied by {factor**0.5:.3g} "
+            f"(95% interval {low:.3g} to {high:.3g}), and are used so."
+        )
+    if unusable := int(unusable_errors(space.problem.recording).sum()):
+        yield (
+            f"For {counted(unusable, 'value')} the error is zero, negative or missing; the root "
+            "mean square of the other errors stands in."
+        )
+
+
+def on_blur(space: StateSpace, found: bool, too_smooth: bool) -> Iterator[str]:
+    units, exposure = space.problem.recording.units, space.schedule.exposure
+    if found:
+        yield (
+            "The steps show motion blur, so the shutter is taken to be open for the whole frame. "
+            "F and D are identified, but the split between blur and localisation error is not: "
+            "give the exposure to settle it."
+        )
+    elif exposure is not None:
+        yield f"Motion blur is allowed for, with an exposure of {exposure.max() * units.time:.6g}."
+    if too_smooth:
+        cause = "or a longer exposure" if units.underdamped else "or the motion may have inertia"
+        yield (
+            "The tracks are smoother than this model allows, so do not trust it as it stands. "
+            f"They may have been smoothed or interpolated, the force may lack a term, {cause}."
+        )
+
+
+def on_tracks(space: StateSpace, outliers: dict[str, Ints]) -> Iterator[str]:
+    schedule = space.schedule
+    if mislinks := len(outliers["mislink"]):
+        yield f"Left out as mislinked: {counted(mislinks, 'point')}, listed in the fit's outliers."
+    if jumps := len(outliers["jump"]):
+        yield f"Tracks are cut at {counted(jumps, 'jump')}, listed in the fit's outliers."
+    tracks = schedule.recording.tracks
+    linked, broken = ~np.isnan(tracks.interval), schedule.start & ~schedule.cut
+    bridged = int(np.sum(~broken & (np.diff(tracks.frame, prepend=0) > 1)))
+    if bridged:
+        yield f"Bridged: {counted(bridged, 'gap')}."
+    if long := int(np.sum(broken & linked)):
+        yield f"Tracks start afresh after {counted(long, 'gap')} too long to bridge."
+    if space.starts.shape:
+        starts = counted(int(schedule.anchor.sum()), "start")
+        yield f"The fit allows for how the {starts} of the tracks are distributed."
+
+
+def on_dynamics(space: StateSpace, nonlinearity: float) -> Iterator[str]:
+    if space.profile:
+        yield (
+            "The size of the random steps varies with the state. Steps are weighted accordingly, "
+            "and D is the average over the data."
+        )
+    if nonlinearity * np.median(space.problem.recording.usual_dt) > _COARSE:
+        yield (
+            "The slope of the force changes much within one time step. Unless the random steps are "
+            "small, the fit may be biased by more than its error bars; record faster to check."
+        )

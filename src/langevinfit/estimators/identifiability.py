@@ -1,0 +1,100 @@
+"""Recognising data from which no fit of the model would mean anything."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from langevinfit.arrays import Floats
+from langevinfit.errors import NotIdentifiableError
+from langevinfit.estimators.information import capped_inverse
+from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.flow import symmetric
+
+# In units of one over the time step. Past the first, a frame remembers nothing of the one before.
+TOO_FAST, FAST = 7.0, 1.0
+
+
+def check_estimate(problem: Problem, estimate: Estimate) -> None:
+    p = len(estimate.theta)
+    covariance = estimate.covariance[:p, :p]
+    for axis, D_error in enumerate(_diagonal_errors(estimate)):
+        mine = np.unique(problem.model.entries[problem.model.entries[:, 1] == axis, 0])
+        theta = estimate.theta[mine]
+        strength = theta @ capped_inverse(covariance[np.ix_(mine, mine)]) @ theta
+        # With no diffusion, some sine wave always fits pure noise a little. The second test asks
+        # for more motion than the best of them would show.
+        moves = chdtrc(len(mine), strength) < 1e-4 and _excess(problem, estimate, axis) > 50
+        if estimate.D[axis, axis] < 2 * D_error and not moves:
+            check_speed(problem, estimate.theta, estimate.states, 2 * FAST)
+            raise _no_motion(problem, axis)
+    check_rates(problem, estimate.theta, covariance, estimate.states)
+
+
+def check_rates(problem: Problem, theta: Floats, covariance: Floats, states: Floats) -> None:
+    """Frames see a rate through exp(-rate * dt).
+
+    Once that is lost in its own error, any faster rate fits as well, and a standard error no longer
+    describes the doubt.
+    """
+    rate, by_jacobian = _fastest_decay(problem, theta, states)
+    slope = by_jacobian.ravel() @ problem.mean_slopes(theta, states)
+    if rate > TOO_FAST or (rate > FAST and slope @ covariance @ slope > 0.4**2):
+        raise _too_fast(problem)
+
+
+def check_speed(problem: Problem, theta: Floats, states: Floats, limit: float = TOO_FAST) -> None:
+    if _fastest_decay(problem, theta, states)[0] > limit:
+        raise _too_fast(problem)
+
+
+def check_stalled(problem: Problem, theta: Floats, D: Floats, Lambda: Floats, states: Floats) -> None:
+    """A fit often stalls because there is nothing to converge to. Say that rather, if it is so."""
+    check_speed(problem, theta, states, 2.5 * FAST)
+    # The variance that diffusion adds before the force, or the end of a track, stops it.
+    memory = min(problem.recording.tracks.lengths.max(), 1 / max(_fastest_decay(problem, theta, states)[0], 1e-12))
+    wander = np.diag(D) * memory ** (2 * problem.recording.units.order - 1)
+    for axis in np.flatnonzero(wander < 0.05 * np.diag(Lambda)):
+        raise _no_motion(problem, axis)
+
+
+def _excess(problem: Problem, estimate: Estimate, axis: int) -> float:
+    """The chi-squared of "each particle stands still", less what the noise accounts for."""
+    y, track = problem.recording.y[axis], problem.recording.tracks.track
+    y, track = y[~np.isnan(y)], np.unique(track[~np.isnan(y)], return_inverse=True)[1]
+    scatter = np.sum((y - (np.bincount(track, y) / np.bincount(track))[track]) ** 2)
+    return float(scatter / max(estimate.Lambda[axis, axis], 1e-300) - (len(y) - track.max() - 1))
+
+
+def _diagonal_errors(estimate: Estimate) -> Floats:
+    packed = np.sqrt(np.diag(estimate.covariance)[len(estimate.theta) :])
+    return np.diag(symmetric.unpack(packed[: len(packed) // 2]))
+
+
+def _fastest_decay(problem: Problem, theta: Floats, states: Floats) -> tuple[float, Floats]:
+    """The fastest decay of the average Jacobian, per time step, and its slope by dF/dstate."""
+    values, right = np.linalg.eig(problem.jacobians(theta, states).mean(axis=-1))
+    k, step = np.argmin(values.real), problem.recording.usual_dt.min()
+    slope = np.outer(np.linalg.pinv(right)[k], right[:, k]).real[-problem.recording.units.dim :]
+    return float(-values[k].real * step), -slope * step
+
+
+def _too_fast(problem: Problem) -> NotIdentifiableError:
+    if problem.recording.units.underdamped:
+        return NotIdentifiableError(
+            "The data cannot identify an underdamped model: the velocity is forgotten between one "
+            "frame and the next, or is lost in the noise. Fit overdamped dynamics, or record faster."
+        )
+    return NotIdentifiableError(
+        "The data cannot identify this model: the position is all but forgotten between one frame "
+        "and the next, as for an immobile particle seen through noise. Record faster or for longer."
+    )
+
+
+def _no_motion(problem: Problem, axis: int) -> NotIdentifiableError:
+    tracks = problem.recording.tracks
+    remedies = ["Check that the particles move", "record more points"]
+    remedies += ["fit overdamped dynamics"] * problem.recording.units.underdamped
+    remedies += ["leave that coordinate out"] * (tracks.dim > 1)
+    return NotIdentifiableError(
+        f"The data cannot identify this model: along {tracks.names[axis]!r}, neither a force nor "
+        f"diffusion stands out from the measurement noise. {', or '.join(remedies)}."
+    )

@@ -1,0 +1,47 @@
+"""Results that have one row per detection."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from langevinfit.arrays import Floats, Ints
+from langevinfit.estimators.recording import Recording
+from langevinfit.models.states import state_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def states(recording: Recording, mean: Floats, deviation: Floats) -> pd.DataFrame:
+    units = recording.units
+    table = _detections(recording, np.arange(mean.shape[1]))
+    for i, name in enumerate(state_names(units.dim)[: len(mean)]):
+        table[name] = units.state_origin[i] + units.state[i] * mean[i]
+        table[f"{name}_std"] = units.state[i] * deviation[i]
+    return table
+
+
+def outliers(recording: Recording, by_kind: dict[str, Ints]) -> pd.DataFrame:
+    rows = np.concatenate([np.zeros(0, np.int64), *by_kind.values()])
+    table = _detections(recording, rows)
+    for axis, name in enumerate(state_names(recording.units.dim)[: recording.units.dim]):
+        table[name] = recording.tracks.positions[rows, axis]
+    table["kind"] = [kind for kind, found in by_kind.items() for _ in found]
+    return table.sort_index()
+
+
+def _detections(recording: Recording, rows: Ints) -> pd.DataFrame:
+    """Indexed by the row in the tracks."""
+    import pandas as pd
+
+    tracks = recording.tracks
+    track = tracks.track[rows]
+    columns = {
+        "dataset": tracks.dataset[track],
+        "track": pd.Index(tracks.labels)[track].to_numpy(),
+        "frame": tracks.frame[rows],
+        "time": tracks.time[rows],
+    }
+    return pd.DataFrame(columns, index=rows)
