@@ -130,7 +130,12 @@ def random_trial(seed):
     }
     on |= {"underdamped": inertia, "overdamped": not inertia, "coarse": coarseness > 0.25}
     on["loud"] = sigma > step
-    conditions = on | {"dim": dim, "frames": frames, "rate*dt": coarseness, "noise/step": sigma / step}
+    conditions = on | {
+        "dim": dim,
+        "frames": frames,
+        "rate*dt": coarseness,
+        "noise/step": sigma / step,
+    }
     Lambda = mixing @ np.diag(np.mean(errors**2, axis=0)) @ mixing.T
     return Trial(system, conditions, arrays, states[:: frames // 2000], D, Lambda)
 

@@ -37,7 +37,9 @@ def measure(seed):
     }
     # Blur that is not told cannot be told from less noise.
     if not trial.conditions["blur untold"]:
-        result["Lambda"] = (fit.Lambda - trial.Lambda)[upper][: 1 if fit.error_scale is not None else None]
+        result["Lambda"] = (fit.Lambda - trial.Lambda)[upper][
+            : 1 if fit.error_scale is not None else None
+        ]
         result["Lambda"] /= fit.Lambda_stderr[upper][: len(result["Lambda"])]
     return result
 
@@ -77,7 +79,9 @@ def main():
     for r in results:
         if "failure" in r:
             print(f"No fit for {describe(r)}\n    {r['failure']}")
-    covers = all(COVERAGE[0] <= coverage(fitted, k) <= COVERAGE[1] for k in ("theta", "D", "Lambda"))
+    covers = all(
+        COVERAGE[0] <= coverage(fitted, k) <= COVERAGE[1] for k in ("theta", "D", "Lambda")
+    )
     return not covers or len(fitted) < len(results)
 
 

@@ -5,7 +5,7 @@ from systems import ROTATING_TRAP, SPRING, exact_step
 
 import langevinfit as lf
 from langevinfit.flow import algebra, symmetric
-from langevinfit.flow.integrate import Diverged, Flow, rate
+from langevinfit.flow.integrate import Flow, rate
 from langevinfit.flow.step import Drift, Want
 from langevinfit.models.units import Units
 
@@ -126,9 +126,10 @@ def test_automatic_substeps_follow_a_stiff_start():
     assert 10 < flow.most_substeps < 60
 
 
-def test_a_flow_that_blows_up_is_reported():
-    with np.errstate(all="ignore"), pytest.raises(Diverged):
-        run(make_flow(3, -WELL), [3.0], 1.0, 0.1)
+def test_a_point_that_blows_up_is_lost_alone():
+    found = run(make_flow(3, -WELL), [[3.0, 0.5]], 1.0, 0.01).end[0]
+    assert np.isnan(found[0])
+    assert found[1] == run(make_flow(3, -WELL), [0.5], 1.0, 0.01).end[0, 0]
 
 
 def test_curvature_gives_the_mean_of_the_noisy_state():

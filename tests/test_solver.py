@@ -3,9 +3,8 @@ import pytest
 from scipy.optimize import minimize
 
 from langevinfit.estimators.cones import Cone, project
-from langevinfit.estimators.solver import Equations, Solver, Unconverged
+from langevinfit.estimators.solver import Diverged, Equations, Solver, Unconverged
 from langevinfit.flow import symmetric
-from langevinfit.flow.integrate import Diverged
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -53,7 +53,15 @@ def main() -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also write the results to this file.",
 )
-def fit(file: Path, dynamics: str, order: int, no_outliers: bool, error_scale: float | None, json_path: Path | None, **reading: Any) -> None:
+def fit(
+    file: Path,
+    dynamics: str,
+    order: int,
+    no_outliers: bool,
+    error_scale: float | None,
+    json_path: Path | None,
+    **reading: Any,
+) -> None:
     """Fit the tracks in FILE, delimited text with one row per point.
 
     Columns go by name, or by index counting from 0. Results are in the units of the file.
@@ -66,7 +74,11 @@ def fit(file: Path, dynamics: str, order: int, no_outliers: bool, error_scale: f
         click.echo(f"Read {file.name}: {tracks.summary()}", err=True)
         kind = lf.UnderdampedLangevinInference if underdamped else lf.OverdampedLangevinInference
         with _progress():
-            result = kind(tracks).infer_force(lf.monomials(order, tracks.dim, underdamped), outliers=not no_outliers, error_scale=error_scale)
+            result = kind(tracks).infer_force(
+                lf.monomials(order, tracks.dim, underdamped),
+                outliers=not no_outliers,
+                error_scale=error_scale,
+            )
     click.echo(result)
     if json_path:
         try:

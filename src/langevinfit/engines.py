@@ -140,7 +140,9 @@ def _banded(problem: Problem, eiv: Any, refinements: bool, huber: Any) -> tuple[
         )
         blend = 0.0
     if tracks.errors is not None or np.any(tracks.exposure > 0):
-        options.warn("This estimator uses neither the exposure nor per-point errors; the filter does.")
+        options.warn(
+            "This estimator uses neither the exposure nor per-point errors; the filter does."
+        )
     threshold = None if huber is None else positive_number(huber, "huber")
     name = {0.0: "plain", 1.0: "skip-trick"}.get(blend, f"{blend:.0%} skip-trick")
     return name, estimate_banded(problem, BandedOptions(blend, bool(refinements), threshold))

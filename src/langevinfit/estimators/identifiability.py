@@ -1,7 +1,7 @@
 """Recognising data from which no fit of the model would mean anything."""
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtr
 
 from langevinfit.arrays import Floats
 from langevinfit.errors import NotIdentifiableError
@@ -11,6 +11,27 @@ from langevinfit.flow import symmetric
 
 # In units of one over the time step. Past the first, a frame remembers nothing of the one before.
 TOO_FAST, FAST = 7.0, 1.0
+
+
+def check_memory(problem: Problem, y: Floats) -> None:
+    """Refuse a coordinate that is white noise within each track.
+
+    White noise has Haar details of one variance at every scale; any motion breaks that.
+    """
+    for axis, values in enumerate(y):
+        seen = ~np.isnan(values)
+        values, track, details = values[seen], problem.recording.tracks.track[seen], []
+        while len(values) > 1:
+            place = np.arange(len(track)) - np.searchsorted(track, track)
+            left = np.flatnonzero((place[:-1] % 2 == 0) & (track[1:] == track[:-1]))
+            details += [(values[left] - values[left + 1]) ** 2] * (left.size > 0)
+            values, track = (values[left] + values[left + 1]) / np.sqrt(2), track[left]
+        if len(details) < 2 or len(details[1]) < 50 or not details[0].any():
+            continue
+        finest, *coarser = details
+        chances = np.array([fdtr(len(c), len(finest), c.mean() / finest.mean()) for c in coarser])
+        if np.all(np.abs(chances - 0.5) < 0.5 - 1e-4):
+            raise _no_motion(problem, axis)
 
 
 def check_estimate(problem: Problem, estimate: Estimate) -> None:
@@ -46,11 +67,16 @@ def check_speed(problem: Problem, theta: Floats, states: Floats, limit: float = 
         raise _too_fast(problem)
 
 
-def check_stalled(problem: Problem, theta: Floats, D: Floats, Lambda: Floats, states: Floats) -> None:
+def check_stalled(
+    problem: Problem, theta: Floats, D: Floats, Lambda: Floats, states: Floats
+) -> None:
     """A fit often stalls because there is nothing to converge to. Say that rather, if it is so."""
     check_speed(problem, theta, states, 2.5 * FAST)
     # The variance that diffusion adds before the force, or the end of a track, stops it.
-    memory = min(problem.recording.tracks.lengths.max(), 1 / max(_fastest_decay(problem, theta, states)[0], 1e-12))
+    memory = min(
+        problem.recording.tracks.lengths.max(),
+        1 / max(_fastest_decay(problem, theta, states)[0], 1e-12),
+    )
     wander = np.diag(D) * memory ** (2 * problem.recording.units.order - 1)
     for axis in np.flatnonzero(wander < 0.05 * np.diag(Lambda)):
         raise _no_motion(problem, axis)
@@ -91,7 +117,7 @@ def _too_fast(problem: Problem) -> NotIdentifiableError:
 
 def _no_motion(problem: Problem, axis: int) -> NotIdentifiableError:
     tracks = problem.recording.tracks
-    remedies = ["Check that the particles move", "record more points"]
+    remedies = ["Check that the particles move", "record faster or for longer"]
     remedies += ["fit overdamped dynamics"] * problem.recording.units.underdamped
     remedies += ["leave that coordinate out"] * (tracks.dim > 1)
     return NotIdentifiableError(

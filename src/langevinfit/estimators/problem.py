@@ -82,7 +82,9 @@ class Estimate:
 class Stalled(Exception):
     """An estimator did not converge; `last` holds its theta, D and Lambda."""
 
-    def __init__(self, reason: str, theta: Floats, D: Floats, Lambda: Floats, states: Floats) -> None:
+    def __init__(
+        self, reason: str, theta: Floats, D: Floats, Lambda: Floats, states: Floats
+    ) -> None:
         super().__init__(reason)
         self.last, self.states = (theta, D, Lambda), states
 

@@ -9,11 +9,11 @@ import numpy as np
 from langevinfit.arrays import Floats, Mask
 from langevinfit.estimators.cones import Cone, project
 from langevinfit.estimators.information import CONDITION_CAP, capped_inverse, inverse_root
-from langevinfit.flow.integrate import Diverged
 
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
-_MAX_DAMPING = 1e6
+_MAX_DAMPING = 1e5
+_MAX_REJECTIONS = 40
 _HISTORY = 3
 _NEAR = 10.0  # standard errors
 
@@ -53,6 +53,10 @@ class _Point(NamedTuple):
     distance: float  # to the target
 
 
+class Diverged(ArithmeticError):
+    """The equations cannot be evaluated at these parameters."""
+
+
 class Unconverged(Exception):
     def __init__(self, reason: str, params: Floats) -> None:
         super().__init__(reason)
@@ -80,7 +84,7 @@ class Solver:
         now = self._visit(evaluate, start, None)
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
-        recent, steps, damping, renewed = [now], 0, 0.0, False
+        recent, steps, rejections, damping, renewed = [now], 0, 0, 0.0, False
         while now.distance >= self.tolerance or not settled:
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
@@ -97,8 +101,9 @@ class Solver:
             if memory is not None and not renewed:
                 # The trial had a newer memory than its rival. Compare like with like from here.
                 now, renewed = self._visit(evaluate, now.params, memory) or now, True
-            if damping > _MAX_DAMPING:
-                raise Unconverged("no step in any direction improves the fit", now.params)
+            rejections += 1
+            if damping > _MAX_DAMPING or rejections > _MAX_REJECTIONS:
+                raise Unconverged("its steps no longer improve the fit", now.params)
             recent, damping = [now], max(4 * damping, 1.0)
         moved = self.distance(now.target - start, now.equations)
         return Solution(now.target, now.params, now.equations, steps, moved)

@@ -10,12 +10,8 @@ from langevinfit.flow.step import SCHEMES, Drift, Transition, Want, step
 
 # Automatic substeps keep rate * h below these. Euler's first-order error needs far shorter ones.
 STEP_LIMITS = {"rk4": 0.4, "euler": 0.02}
-# An interval may span this many relaxation times before the flow counts as divergent.
-MAX_SPAN = 80.0
-
-
-class Diverged(ArithmeticError):
-    """The flow left every bound, or stiffened without limit, within one interval."""
+# A point is lost if its interval spans more relaxation times than this, or if it goes so far.
+MAX_SPAN, _FAR = 80.0, 1e4
 
 
 def rate(A: Floats) -> Floats:
@@ -39,6 +35,7 @@ class Flow:
     least_rate: float = 0.0
     most_substeps: int = 0  # the largest count used so far
 
+    @np.errstate(all="ignore")
     def __call__(
         self,
         z: Floats,
@@ -51,6 +48,7 @@ class Flow:
         """Flow the cloud N(z, spread) for `duration`. D is (d, d) or (d, d, points).
 
         With an `exposure`, d states are appended: the mean of x over that last part of the time.
+        A point that runs away, or stiffens without limit, ends at NaN.
         """
         d, points = self.drift.dim, len(duration)
         D = np.broadcast_to(D.reshape(d, d, -1), (d, d, points))
@@ -78,21 +76,19 @@ class Flow:
         taken: int = 0,
     ) -> Transition:
         """Points that have arrived take empty steps, until the rest are few enough to split off."""
-        total = None
+        total, limit = None, STEP_LIMITS[self.integrator] * self.refinement
         while True:
             first = self.drift.stage(z, spread, gate)
-            count = self._substeps_left(first.A, left, taken)
+            count = self._substeps_left(first.A, left / limit, taken)
             h = left / count
             piece = step(self.drift, SCHEMES[self.integrator], z, first, h, gate, D, want)
             total = piece if total is None else total.then(piece)
-            z, spread, left, taken = (
-                total.end,
-                total.spread,
-                np.where(count > 1, left - h, 0),
-                taken + 1,
-            )
-            if not np.isfinite(z.sum() + spread.sum()):
-                raise Diverged
+            z, spread, taken = total.end, total.spread, taken + 1
+            lost = ~(np.sum(z * z, axis=0) + np.abs(np.trace(spread)) < _FAR**2)
+            if self.n_substeps is None and taken * limit > MAX_SPAN:
+                lost |= count > 1
+            z[:, lost] = np.nan
+            left = np.where((count > 1) & ~lost, left - h, 0.0)
             self.most_substeps = max(self.most_substeps, taken)
             rest = np.flatnonzero(left)
             if len(rest) <= 0.6 * len(left):
@@ -106,13 +102,12 @@ class Flow:
                 whole[..., rest] = update
         return total
 
-    def _substeps_left(self, A: Floats, left: Floats, taken: int) -> Floats:
+    def _substeps_left(self, A: Floats, span: Floats, taken: int) -> Floats:
+        """`span` is the time left, over the limit on rate * h."""
         if self.n_substeps is not None:
-            return np.full_like(left, self.n_substeps - taken)
-        n, limit = self.drift.size, STEP_LIMITS[self.integrator] * self.refinement
-        if taken * limit > MAX_SPAN:
-            raise Diverged
+            return np.full_like(span, self.n_substeps - taken)
         # A single Euler step would not carry the force into an underdamped position.
         least = 2 - taken if self.integrator == "euler" else 1
-        needed = np.maximum(rate(A[:n, :n]), self.least_rate) * left / limit
+        n = self.drift.size
+        needed = np.maximum(rate(A[:n, :n]), self.least_rate) * span
         return np.maximum(np.ceil(needed), max(least, 1))

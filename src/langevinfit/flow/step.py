@@ -50,6 +50,7 @@ class Transition(NamedTuple):
     spread: Floats  # (N, N), its covariance J P J^T + Q
     J: Floats  # (N, N), d end / d start
     Q: Floats  # (N, N), the process covariance
+    R: Floats  # (N, d), d end / d (a constant force)
     B: Floats  # (N, parameters), d end / d theta; no columns unless wanted
     dQ: Floats  # (N, N, directions), the derivatives of `spread`; Q is linear in D
 
@@ -59,6 +60,7 @@ class Transition(NamedTuple):
             later.spread,
             product(later.J, self.J),
             sandwich(later.J, self.Q) + later.Q,
+            product(later.J, self.R) + later.R,
             product(later.J, self.B) + later.B,
             sandwich(later.J, self.dQ) + later.dQ,
         )
@@ -135,7 +137,7 @@ def step(
     size, points = z.shape
     directions = symmetric.count(drift.dim)
     sloped = _jacobian_pairs(drift, directions) if Want.JACOBIAN in want else np.empty((0, 3), int)
-    end, J = z.copy(), identity(size, points)
+    end, J, R = z.copy(), identity(size, points), np.zeros((size, drift.dim, points))
     B = np.zeros((size, drift.n_params if Want.THETA in want else 0, points))
     dQ = np.zeros((size, size, directions + len(sloped), points))
 
@@ -152,8 +154,8 @@ def step(
             pulled = product(response, stage.A)
         end += weight * stage.slope
         J += weight * pulled
-        if want:
-            push = response[:, drift.forced] * weight
+        push = response[:, drift.forced] * weight
+        R += push
         if Want.THETA in want:
             add_terms(B, push, stage.terms, drift.entries)
         if Want.JACOBIAN in want:
@@ -164,15 +166,15 @@ def step(
     )
     _add_process_noise(dQ, drift, h, J, start_slope, stages[-1].A)
     Q = np.einsum("ijmk,mk->ijk", dQ[:, :, :directions], symmetric.pack(D))
-    return Transition(end, sandwich(J, first.spread) + Q, J, Q, B, dQ)
+    return Transition(end, sandwich(J, first.spread) + Q, J, Q, R, B, dQ)
 
 
 def _add_process_noise(
     dQ: Floats, drift: Drift, h: Floats, J: Floats, start_slope: Floats, end_A: Floats
 ) -> None:
-    """Q = integral of R(s) 2D R(s)^T, where R(s) takes a kick at time s to the end.
+    """Q = integral of K(s) 2D K(s)^T, where K(s) takes a kick at time s to the end.
 
-    A Gauss quadrature keeps Q positive at any step. R is the cubic through its values and slopes at
+    A Gauss quadrature keeps Q positive at any step. K is the cubic through its values and slopes at
     both ends, so Q is exact for a free particle, with or without inertia and blur.
     """
     ends = np.stack(

@@ -18,7 +18,7 @@ from langevinfit.estimators.banded.equations import (
 )
 from langevinfit.estimators.banded.residuals import Windows
 from langevinfit.estimators.cones import Cone
-from langevinfit.estimators.identifiability import check_speed
+from langevinfit.estimators.identifiability import check_memory, check_speed
 from langevinfit.estimators.information import blind_directions, capped_inverse
 from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Estimate, Integration, Problem, Stalled
@@ -64,6 +64,7 @@ class _BandedFit:
         recording, units = problem.recording, problem.recording.units
         self.first = recording.windows(units.order)
         _check_data(problem, options, self.first)
+        check_memory(problem, recording.y)
         self.huber = None if options.huber is None else Huber(options.huber, units.dim)
         self.integration = Integration(problem, _states(recording, self.first), options.refinements)
         self.theta = np.zeros(problem.n_params) if problem.theta0 is None else problem.theta0

@@ -8,10 +8,12 @@ from langevinfit.arrays import Floats
 from langevinfit.estimators.filter.kalman import Kalman
 from langevinfit.estimators.filter.statespace import NUISANCE_PRIORS, Beliefs, Params, StateSpace
 from langevinfit.estimators.problem import Integration
-from langevinfit.estimators.solver import Equations
+from langevinfit.estimators.solver import Diverged, Equations
 from langevinfit.flow import symmetric
 from langevinfit.flow.step import Want
 from langevinfit.progress import blocks
+
+_MOST_LOST = 0.005  # of the rows
 
 
 class Pass(NamedTuple):
@@ -36,13 +38,26 @@ def filter_equations(
     kalman = Kalman(prior, symmetric.unpack(params["Lambda"]), float(params["error_factor"][0]))
 
     filtered = Beliefs(np.empty_like(beliefs.mean), np.empty_like(beliefs.cov))
-    e = np.empty_like(schedule.y)
+    e, lost = np.empty_like(schedule.y), 0
     f, G, scatter = np.zeros(len(lanes)), *np.zeros((2, len(lanes), len(lanes)))
     log_likelihood, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(), 0.0
-    for block in blocks(total, space.block_size(), "Fitting the force" if fit_force else "Fitting the noise"):
-        steps, local_D = space.steps(params, flow, beliefs, np.arange(block.start, block.stop), want)
+    for block in blocks(
+        total, space.block_size(), "Fitting the force" if fit_force else "Fitting the noise"
+    ):
+        steps, local_D = space.steps(
+            params, flow, beliefs, np.arange(block.start, block.stop), want
+        )
+        lost += int(steps.lost.sum())
+        if lost > _MOST_LOST * total:
+            raise Diverged
         counted = schedule.counted[:, block]
-        out = kalman(steps, schedule.y[:, block], space.error_variances(block), schedule.start[block], counted)
+        out = kalman(
+            steps,
+            schedule.y[:, block],
+            space.error_variances(block),
+            schedule.start[block],
+            counted,
+        )
         filtered.mean[:, block], filtered.cov[..., block], e[:, block] = out.mean, out.cov, out.e.T
 
         varied = out.d_log.shape[2]

@@ -15,7 +15,7 @@ from langevinfit.estimators.filter.result import Solved, summarise
 from langevinfit.estimators.filter.schedule import Schedule
 from langevinfit.estimators.filter.starts import Starts, first_motion, seen_motion
 from langevinfit.estimators.filter.statespace import Beliefs, StateSpace
-from langevinfit.estimators.identifiability import check_rates, check_speed
+from langevinfit.estimators.identifiability import check_memory, check_rates, check_speed
 from langevinfit.estimators.information import capped_inverse
 from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Estimate, Integration, Problem, Stalled
@@ -72,7 +72,7 @@ class _FilterFit:
             "error_factor": np.array([options.error_scale or 1.0]) ** 2,
         }
         mean, cov = first_motion(recording)
-        self.space = StateSpace(problem, schedule, errors, Starts(mean, 4 * cov, None))
+        self.space = StateSpace(problem, schedule, errors, Starts(mean, 4 * cov, Lambda, None))
         self.beliefs = Beliefs(np.zeros((len(mean), len(none))), np.zeros((*cov.shape, len(none))))
         self.integration = Integration(problem, np.zeros((len(mean), 1)))
         self.screen, self.blur_found = Screen(len(none)), False
@@ -85,6 +85,7 @@ class _FilterFit:
         while self._screen(rough=True):
             self.solve(rough, fit_force=False, settled=True)
         self.screenings = 0
+        check_memory(self.problem, self.space.schedule.y)
         self._renew_states()
         self._renew_starts()
         if self.problem.theta0 is not None:

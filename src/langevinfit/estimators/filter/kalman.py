@@ -26,6 +26,7 @@ class Steps(NamedTuple):
     Q: Floats  # (N, N, points)
     dQ: Floats  # (N, N, process lanes, points)
     B: Floats  # (N, mean-only lanes, points)
+    lost: Mask  # (points,), where the flow failed and the prior stands in
 
 
 class Filtered(NamedTuple):
@@ -52,11 +53,16 @@ class Kalman:
         self._error_factor = error_factor
         self._carry: tuple[Floats, Floats] | None = None
 
-    def __call__(self, steps: Steps, y: Floats, errors: Floats, start: Mask, counted: Mask) -> Filtered:
+    def __call__(
+        self, steps: Steps, y: Floats, errors: Floats, start: Mask, counted: Mask
+    ) -> Filtered:
         (d, points), n = y.shape, steps.J.shape[1]
         varied = steps.dQ.shape[2] + self._noise.shape[2]
         lanes = varied + steps.B.shape[1]
-        self._carry = self._carry or (np.zeros((n + d, 1 + lanes)), np.zeros((n + d, n + d, 1 + varied)))
+        self._carry = self._carry or (
+            np.zeros((n + d, 1 + lanes)),
+            np.zeros((n + d, n + d, 1 + varied)),
+        )
         out = Filtered(
             np.empty((n, points)),
             np.empty((n, n, points)),
@@ -66,7 +72,7 @@ class Kalman:
             np.zeros((points, d, varied)),
         )
         data = tuple(map(contiguous, (y, errors, start, counted)))
-        model = tuple(map(contiguous, steps))
+        model = tuple(map(contiguous, steps[:-1]))
         _filter(model, data, self._noise, self._error_factor, self._prior, self._carry, tuple(out))
         return out
 
@@ -127,7 +133,9 @@ def _restart(mean: Floats, cov: Floats, prior_mean: Floats, prior_cov: Floats) -
 
 
 @kernel
-def _predict_mean(mean: Floats, moved: Floats, offset: Floats, J: Floats, B: Floats, k: int) -> None:
+def _predict_mean(
+    mean: Floats, moved: Floats, offset: Floats, J: Floats, B: Floats, k: int
+) -> None:
     """m <- offset + J m, and M <- J M + B."""
     lanes = mean.shape[1]
     first = lanes - B.shape[1]

@@ -36,10 +36,10 @@ class _Evidence(NamedTuple):
 
 
 class Screen:
-    """Remembers which runs of points it has tried and cleared, so that the rounds end."""
+    """Remembers which points it has acquitted, so that the rounds end."""
 
     def __init__(self, points: int) -> None:
-        self._tried = np.zeros(points, bool)
+        self._acquitted = np.zeros(points, bool)
 
     def __call__(
         self, space: StateSpace, params: Params, flow: Flow, last: Pass, rough: bool
@@ -51,7 +51,9 @@ class Screen:
         schedule, d = space.schedule, len(last.e)
         counted, sizes = schedule.counted.any(axis=0), np.sum(last.e**2, axis=0)
         threshold = chdtri(d, _FALSE_ALARMS / len(sizes))
-        scale = np.clip(np.quantile(sizes[counted], 0.75) / chdtri(d, 0.25), 0.1, 1) if rough else 1.0
+        scale = (
+            np.clip(np.quantile(sizes[counted], 0.75) / chdtri(d, 0.25), 0.1, 1) if rough else 1.0
+        )
         if sizes.max() < threshold * scale and not np.any(schedule.left_out | schedule.cut):
             return schedule
 
@@ -59,7 +61,7 @@ class Screen:
         bar = np.where(schedule.left_out | schedule.cut, _HYSTERESIS, 1.0) * threshold
         suspects = np.flatnonzero(np.maximum(evidence.past, evidence.future) > bar * scale)
         local = np.full(len(sizes), scale)
-        local[suspects] = np.maximum(_local_scale(schedule, sizes, suspects), scale)
+        local[suspects] = np.maximum(_local_scale(schedule, evidence, suspects), 1) * scale
         tails = _tail_factor(schedule, sizes / scale, _spikes(evidence, bar * local))
 
         strict = bar * np.maximum(local, scale * tails)
@@ -67,12 +69,20 @@ class Screen:
         left_out = _spikes(evidence, strict)
         # At either end of a segment only one side can speak, so it must be the more certain.
         left_out = np.where(schedule.closing, evidence.past > stricter, left_out)
-        left_out = np.where(schedule.opening, evidence.future > stricter, left_out)
+        # Before an opening there is only the prior. It may confirm a doubt, but not raise one.
+        doubted = schedule.left_out | (evidence.future > chdtri(d, 0.01))
+        against = evidence.future + doubted * evidence.past
+        left_out = np.where(schedule.opening, against > stricter, left_out)
+        # With neither side to speak, or once already acquitted, a mislink stays one.
+        left_out |= schedule.left_out & (self._acquitted | (schedule.opening & schedule.closing))
+        self._acquitted |= schedule.left_out & ~left_out
         left_out |= self._runs(schedule, evidence, strict, left_out)
         leaps = (evidence.past > stricter) & ~left_out & (schedule.cut | ~schedule.opening)
         # Whatever upset the filter also makes the next few frames look wrong.
         upset = (left_out & ~schedule.left_out) | (leaps & ~schedule.cut)
-        cut = leaps & (schedule.cut | schedule.left_out | ~_soon_after(schedule, upset, _LONGEST_RUN))
+        cut = leaps & (
+            schedule.cut | schedule.left_out | ~_soon_after(schedule, upset, _LONGEST_RUN)
+        )
         if np.array_equal(left_out, schedule.left_out) and np.array_equal(cut, schedule.cut):
             return schedule
         return replace(schedule, left_out=left_out, cut=cut)
@@ -80,7 +90,7 @@ class Screen:
     def _runs(self, schedule: Schedule, evidence: _Evidence, bar: Floats, spikes: Mask) -> Mask:
         """Stretches that leave the track and return. Left out, each point is then tried alone."""
         runs = np.zeros_like(spikes)
-        free = ~spikes & ~schedule.left_out & ~self._tried & ~schedule.opening
+        free = ~spikes & ~schedule.left_out & ~self._acquitted & ~schedule.opening
         leaves = np.flatnonzero(free & (evidence.past > bar) & ~np.roll(spikes, 1))
         returns = free & (evidence.future > bar) & ~np.roll(spikes, -1)
         for length in range(1, _LONGEST_RUN):
@@ -90,7 +100,6 @@ class Screen:
             closed = returns[ends] & same_side
             runs[leaves[closed, None] + np.arange(length + 1)] = True
             leaves = leaves[~closed]
-        self._tried |= runs
         return runs
 
 
@@ -128,16 +137,25 @@ def _weigh(space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs) -> _
     return out
 
 
-def _local_scale(schedule: Schedule, sizes: Floats, rows: Ints) -> Floats:
-    """The variance of the innovations around each row, relative to the model's; 0 if too few."""
-    offsets = np.r_[-_NEIGHBOURS:0, 3 : _NEIGHBOURS + 3]
+def _local_scale(schedule: Schedule, evidence: _Evidence, rows: Ints) -> Floats:
+    """The variance of the steps around each row, over that of all; 0 if too few are near.
+
+    A neighbour counts by its calmer side, which a mislink nearby has not disturbed.
+    """
+    sizes, judged = (
+        np.minimum(evidence.past, evidence.future),
+        ~schedule.opening & ~schedule.closing,
+    )
+    if not judged.any():
+        return np.zeros(len(rows))
+    offsets = np.r_[-_NEIGHBOURS:0, 1 : _NEIGHBOURS + 1]
     near = np.clip(rows[:, None] + offsets, 0, len(sizes) - 1)
     track = schedule.recording.tracks.track
-    valid = (track[near] == track[rows, None]) & schedule.counted.any(axis=0)[near]
-    valid &= near == rows[:, None] + offsets
+    valid = (track[near] == track[rows, None]) & judged[near]
     count = valid.sum(axis=1)
     median = np.sort(np.where(valid, sizes[near], np.inf))[np.arange(len(rows)), (count - 1) // 2]
-    return np.where(count >= _NEIGHBOURS // 2, median / chdtri(len(schedule.y), 0.5), 0.0)
+    overall = max(np.median(sizes[judged]), chdtri(len(schedule.y), 0.9))
+    return np.where(count >= _NEIGHBOURS // 2, median / overall, 0.0)
 
 
 def _tail_factor(schedule: Schedule, sizes: Floats, spikes: Mask) -> float:

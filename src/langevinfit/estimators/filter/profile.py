@@ -58,7 +58,9 @@ class DiffusionProfile:
         unit = per_point(symmetric.generators(len(D)), points)
         X = symmetric.unpack(weights.reshape(len(features), -1).T @ features)
         T, dT = (
-            np.einsum("ia,ab...,bj->ij...", self.root, part, np.linalg.inv(self.root), optimize=True)
+            np.einsum(
+                "ia,ab...,bj->ij...", self.root, part, np.linalg.inv(self.root), optimize=True
+            )
             for part in _exponential(X / 2, unit / 2)
         )
         TD = product(T, per_point(D, points))

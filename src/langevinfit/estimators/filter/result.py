@@ -41,7 +41,10 @@ def summarise(solved: Solved) -> Estimate:
     covariance = inverse + trust * inverse @ (scatter - G) @ inverse
 
     report, factor = _reported(space, last)[:, free], space.selectors()["error_factor"][0, free]
-    D, Lambda = symmetric.unpack(last.mean_D if space.profile else params["D"]), camera.mean_noise(space, params)
+    D, Lambda = (
+        symmetric.unpack(last.mean_D if space.profile else params["D"]),
+        camera.mean_noise(space, params),
+    )
     outliers = {"mislink": np.flatnonzero(schedule.left_out), "jump": np.flatnonzero(schedule.cut)}
     flow = integration.latest
     findings = [
@@ -76,5 +79,3 @@ def _reported(space: StateSpace, last: Pass) -> Floats:
     D = last.mean_D_slope @ np.concatenate([rows["D"], rows["profile"]])
     by_errors = np.outer(symmetric.pack(camera.mean_errors(space)), rows["error_factor"])
     return np.concatenate([rows["theta"], D, rows["Lambda"] + by_errors])
-
-

@@ -42,45 +42,29 @@ class Schedule:
     @cached_property
     def duration(self) -> Floats:
         """Of the flow into each row. A segment's prior holds just before its first exposure."""
-        return np.where(self.start, 0.0 if self.exposure is None else self.exposure, self.recording.dt)
+        return np.where(
+            self.start, 0.0 if self.exposure is None else self.exposure, self.recording.dt
+        )
 
     @cached_property
-    def _seen_before(self) -> Ints:
+    def opening(self) -> Mask:
+        """Rows before which too little is seen to locate the state."""
         seen = ~np.isnan(self.y)
         before = np.cumsum(seen, axis=1) - seen
-        return before - before[:, self.first_row]
+        return np.min(before - before[:, self.first_row], axis=0) < self.recording.units.order
+
+    @cached_property
+    def closing(self) -> Mask:
+        """The same, looking back from the end."""
+        seen = np.cumsum(~np.isnan(self.y), axis=1)
+        return np.min(seen[:, self.last_row] - seen, axis=0) < self.recording.units.order
 
     @cached_property
     def counted(self) -> Mask:
         """(d, points). The likelihood is conditional on the opening frames."""
-        return ~np.isnan(self.y) & (self._seen_before >= self.recording.units.order)
-
-    @cached_property
-    def opening(self) -> Mask:
-        return self._seen_before.max(axis=0) < self.recording.units.order
-
-    @cached_property
-    def closing(self) -> Mask:
-        """Rows after which too few are seen to locate the state."""
-        seen = np.cumsum(~np.isnan(self.y).all(axis=0))
-        return seen[self.last_row] - seen < self.recording.units.order
+        return ~np.isnan(self.y) & ~self.opening
 
     @cached_property
     def anchor(self) -> Mask:
         """The last opening row of each segment that goes on: its state is the first known one."""
         return self.opening & ~np.append(self.opening[1:], True)
-
-    @cached_property
-    def source(self) -> Ints:
-        """The row whose filtered state is the base point of the flow into each row.
-
-        That is the row before, except in an opening, where the state is not yet known.
-        """
-        opened = np.bincount(self.segment, self.opening).astype(np.int64)[self.segment]
-        return np.where(self.opening, self.first_row + opened - 1, np.arange(len(opened)) - 1)
-
-    @cached_property
-    def lead(self) -> Floats:
-        """How long after the start of the flow into each row its source's state holds."""
-        elapsed = np.cumsum(np.where(self.opening, self.duration, 0.0))
-        return np.where(self.opening, elapsed[self.source] - elapsed + self.duration, 0.0)

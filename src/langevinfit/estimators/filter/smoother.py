@@ -23,7 +23,9 @@ class Hindsight(NamedTuple):
     N: Floats  # (n, n, points)
 
 
-def hindsight(space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs) -> Iterator[Hindsight]:
+def hindsight(
+    space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs
+) -> Iterator[Hindsight]:
     """Block by block from the end. The filtered states are checkpoints: nothing else is stored."""
     schedule, n = space.schedule, len(beliefs.mean)
     last_r, last_N = np.zeros(n), np.zeros((n, n))
@@ -31,16 +33,22 @@ def hindsight(space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs) -
         rows = np.arange(block.start, block.stop)
         steps, _ = space.steps(params, flow, beliefs, rows, Want.NOTHING)
         prediction = space.predict(params, steps, space.before(beliefs, rows), rows)
-        miss, precision = observed(schedule.y[:, rows] - prediction.mean[n:], prediction.cov[n:, n:])
+        miss, precision = observed(
+            schedule.y[:, rows] - prediction.mean[n:], prediction.cov[n:, n:]
+        )
         J = prediction.J * ~schedule.start[rows]
         carry = J[:n] - product(product(prediction.cov[:n, n:], precision), J[n:])
         pull = product(transpose(J[n:]), precision)
         r, N = np.empty((n, len(rows))), np.empty((n, n, len(rows)))
-        _backwards(contiguous(carry), product(pull, miss), product(pull, J[n:]), last_r, last_N, r, N)
+        _backwards(
+            contiguous(carry), product(pull, miss), product(pull, J[n:]), last_r, last_N, r, N
+        )
         yield Hindsight(rows, prediction, space.corrected(params, beliefs, rows), r, N)
 
 
-def smooth(space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs) -> tuple[Floats, Floats]:
+def smooth(
+    space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs
+) -> tuple[Floats, Floats]:
     """The mean and the standard deviation of the state at each row, given all rows."""
     mean, deviation = np.empty_like(beliefs.mean), np.empty_like(beliefs.mean)
     for rows, _, (m, P), r, N in hindsight(space, params, flow, beliefs):

@@ -14,7 +14,7 @@ from langevinfit.estimators.filter.features import Hermite
 from langevinfit.estimators.filter.schedule import Schedule
 from langevinfit.estimators.recording import Recording
 from langevinfit.flow import symmetric
-from langevinfit.flow.algebra import per_point, product, sandwich
+from langevinfit.flow.algebra import inverse, per_point, product, sandwich
 
 # With fewer segments the bias is a small part of a standard error, and cannot be measured.
 MANY_SEGMENTS = 20
@@ -32,6 +32,7 @@ class Starts:
 
     mean: Floats
     cov: Floats
+    noise: Floats  # a typical Lambda
     shape: Hermite | None
 
     @classmethod
@@ -43,7 +44,7 @@ class Starts:
         if first.shape[1] < MANY_SEGMENTS:
             away = first - mean[:d, None]
             cov[:d, :d] += away @ away.T / max(away.shape[1], 1)
-            return cls(mean, cov, None)
+            return cls(mean, cov, Lambda, None)
 
         # Positions start as they were seen to; velocities follow them as they do elsewhere.
         # Tracks may all leave one point, so a little width is kept whatever the subtraction gives.
@@ -54,7 +55,7 @@ class Starts:
         mean += follow @ (first.mean(axis=1) - mean[:d])
         cov += follow @ (width - cov[:d, :d]) @ follow.T
         degree = max(k for k in (1, 2, 3, 4) if k == 1 or comb(len(mean) + k, k) <= _MAX_FUNCTIONS)
-        return cls(mean, cov, Hermite(mean, cov, degree))
+        return cls(mean, cov, Lambda, Hermite(mean, cov, degree))
 
     def directions(self, mean: Floats, cov: Floats) -> tuple[Floats, Floats]:
         """How the mean (n, weights, points) and the covariance (n, n, coordinates, points) move."""
@@ -62,6 +63,35 @@ class Starts:
         lever = product(cov, per_point(self.shape.whiten.T, mean.shape[1]))
         unit = per_point(symmetric.generators(len(mean)), mean.shape[1])
         return product(cov, self.shape.gradients(mean, cov)), sandwich(lever, unit)
+
+    def base_points(self, schedule: Schedule) -> tuple[Floats, Floats]:
+        """For the flow into each opening row: a straight line through the segment's opening.
+
+        The filter knows too little there to give a base point. These may look ahead, because no
+        innovation of an opening is counted.
+        """
+        rows, d = np.flatnonzero(schedule.opening), len(self.noise)
+        mean, cov = per_point(self.mean, len(rows)), np.zeros((*self.cov.shape, len(rows)))
+        # A segment too short to count has no say, and a wild point in it must not upset the flow.
+        used = ~schedule.opening[schedule.last_row[rows]]
+        rows, segment = rows[used], np.cumsum(schedule.start[rows[used]]) - 1
+        y, time = schedule.y[:, rows], np.cumsum(schedule.duration[rows])
+
+        def total(values: Floats) -> Floats:
+            seen = np.where(np.isnan(y), 0.0, values)
+            return np.array([np.bincount(segment, axis)[segment] for axis in seen])
+
+        count = total(np.ones_like(y))
+        mean[:d, used], cov[:d, :d, used] = total(y) / count, self.noise[..., None]
+        if len(mean) > d:
+            time = time - total(np.broadcast_to(time, y.shape)) / count
+            lever = np.sqrt(total(time**2))
+            prior = per_point(self.cov[d:, d:], len(rows))
+            gain = product(prior, inverse(prior + self.noise[..., None] / lever / lever[:, None]))
+            mean[d:, used] += product(gain, total(time * y) / lever**2 - self.mean[d:, None])
+            mean[:d, used] += mean[d:, used] * (time - schedule.duration[rows])
+            cov[d:, d:, used] = prior - product(gain, prior)
+        return mean, cov
 
 
 def first_motion(recording: Recording) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ from langevinfit.estimators.filter.starts import Starts
 from langevinfit.estimators.problem import Problem
 from langevinfit.flow import symmetric
 from langevinfit.flow.algebra import per_point, product, sandwich
+from langevinfit.flow.bending import bending_noise
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Want
 
@@ -57,6 +58,14 @@ class StateSpace:
         ends = np.cumsum(list(sizes.values()))
         return dict(zip(sizes, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
 
+    @cached_property
+    def _opening_rows(self) -> Ints:
+        return np.flatnonzero(self.schedule.opening)
+
+    @cached_property
+    def _opening_bases(self) -> Beliefs:
+        return Beliefs(*self.starts.base_points(self.schedule))
+
     def pack(self, params: Params) -> Floats:
         """A group that has just come into the model starts from zero."""
         groups = [(params.get(name, ()), len(at)) for name, at in self.index.items()]
@@ -79,7 +88,9 @@ class StateSpace:
         return self.problem.block_size(3 * size * lanes + size * size * (20 + 2 * varied))
 
     def error_variances(self, rows: Ints | slice) -> Floats:
-        return np.zeros_like(self.schedule.y[:, rows]) if self.errors is None else self.errors[:, rows]
+        return (
+            np.zeros_like(self.schedule.y[:, rows]) if self.errors is None else self.errors[:, rows]
+        )
 
     def corrected(self, params: Params, beliefs: Beliefs, rows: Ints) -> Beliefs:
         """The beliefs at these rows, with the correction at each segment's first known state."""
@@ -98,6 +109,7 @@ class StateSpace:
         mean[:, start], cov[..., start] = self.starts.mean[:, None], self.starts.cov[..., None]
         return Beliefs(mean, cov)
 
+    @np.errstate(all="ignore")
     def steps(
         self, params: Params, flow: Flow, beliefs: Beliefs, rows: Ints, want: Want
     ) -> tuple[Steps, Floats | None]:
@@ -107,25 +119,23 @@ class StateSpace:
         lanes are theta and the start's mean.
         """
         schedule, units = self.schedule, self.problem.recording.units
-        d, n, q = units.dim, units.order * units.dim, symmetric.count(units.dim)
-        source = schedule.source[rows]
-        base = beliefs.at(source)
-        # A segment too short to count has no say, and a wild point in it must not upset the flow.
-        idle = schedule.opening[schedule.last_row[rows]]
-        base.mean[:, idle], base.cov[..., idle] = self.starts.mean[:, None], 0.0
-        z, cloud = Beliefs(base.mean.copy(), base.cov.copy()) if self.starts.shape else base
-        at = np.flatnonzero(schedule.anchor[source] & ~schedule.opening[rows])
-        if units.underdamped:
-            z[:d] = base.mean[:d] = z[:d] - z[d:] * schedule.lead[rows]
+        n, q = units.order * units.dim, symmetric.count(units.dim)
+        base, opening = beliefs.at(rows - 1), schedule.opening[rows]
+        which = np.searchsorted(self._opening_rows, rows[opening])
+        base.mean[:, opening], base.cov[..., opening] = self._opening_bases.at(which)
+        z, cloud = base.mean.copy(), base.cov.copy()
+        at = np.flatnonzero(schedule.anchor[rows - 1])
         if self.starts.shape and at.size:
-            z[:, at], cloud[..., at] = self.corrected(params, beliefs, source[at])
+            z[:, at], cloud[..., at] = self.corrected(params, beliefs, rows[at] - 1)
 
         D, by_params = symmetric.unpack(params["D"]), None
         if self.profile:
             D, by_params = self.profile(z, D, params["profile"])
         exposure = None if schedule.exposure is None else schedule.exposure[rows]
         moved = flow(z, cloud, schedule.duration[rows], D, want, exposure)
-        J, Q, dQ, B = moved.J[:, :n], moved.Q, moved.dQ, moved.B
+        lost = np.isnan(moved.end[0])
+        J, dQ, B = moved.J[:, :n], moved.dQ, moved.B
+        Q = moved.Q + bending_noise(flow.drift, z, cloud, moved)
 
         if by_params is not None:
             by_D = product(dQ[:, :, :q].reshape(-1, q, len(rows)), by_params)
@@ -133,7 +143,9 @@ class StateSpace:
             by_params = np.concatenate([symmetric.pack(D)[:, None], by_params], axis=1)
         if self.starts.shape:
             B, dQ = (
-                np.concatenate([part, np.zeros((*part.shape[:-2], len(params[name]), len(rows)))], -2)
+                np.concatenate(
+                    [part, np.zeros((*part.shape[:-2], len(params[name]), len(rows)))], -2
+                )
                 for part, name in ((B, "start_mean"), (dQ, "start_cov"))
             )
             if at.size:
@@ -141,7 +153,19 @@ class StateSpace:
                 B[:, -by_mean.shape[1] :, at] = product(J[..., at], by_mean)
                 dQ[:, :, -by_cov.shape[2] :, at] = sandwich(J[..., at], by_cov)
                 Q[..., at] += sandwich(J[..., at], params["start_cov"] @ by_cov)
-        return Steps(moved.end - product(J, base.mean), J, Q, dQ, B), by_params
+        steps = Steps(moved.end - product(J, base.mean), J, Q, dQ, B, lost)
+        if lost.any():
+            self._forget(steps)
+        return steps, by_params
+
+    def _forget(self, steps: Steps) -> None:
+        """Where the flow ran away, as a polynomial can outside the data, predict with the prior."""
+        d, n = self.problem.recording.units.dim, len(self.starts.mean)
+        pick = np.r_[:n, :d][: len(steps.J)]
+        for derivative in (steps.J, steps.dQ, steps.B):
+            derivative[..., steps.lost] = 0.0
+        steps.offset[:, steps.lost] = self.starts.mean[pick, None]
+        steps.Q[..., steps.lost] = self.starts.cov[np.ix_(pick, pick)][..., None]
 
     def predict(self, params: Params, steps: Steps, before: Beliefs, rows: Ints) -> "Prediction":
         """The joint law of the state and the measurement at these rows, given the rows before."""
@@ -150,7 +174,9 @@ class StateSpace:
         mean = (steps.offset + product(steps.J, before.mean))[pick]
         cov = (sandwich(steps.J, before.cov) + steps.Q)[np.ix_(pick, pick)]
         cov[n:, n:] += per_point(symmetric.unpack(params["Lambda"]), len(rows))
-        cov[np.r_[n : n + d], np.r_[n : n + d]] += params["error_factor"] * self.error_variances(rows)
+        cov[np.r_[n : n + d], np.r_[n : n + d]] += params["error_factor"] * self.error_variances(
+            rows
+        )
         return Prediction(mean, cov, steps.J[pick])
 
 
