@@ -42,12 +42,17 @@ class Case(NamedTuple):
         assert fit.force_error().nmse == pytest.approx(expected.force_error().nmse, rel=tolerance)
 
 
-@pytest.fixture(scope="module", params=[(False, True), (True, True), (False, False)], ids=str)
+ESTIMATORS = [(False, "auto"), (True, "auto"), (False, True), (True, True), (False, False)]
+
+
+@pytest.fixture(scope="module", params=ESTIMATORS, ids=str)
 def case(request):
     (inertia, eiv), rng = request.param, np.random.default_rng(4)
     X = nonlinear(landscape, 0.5, DT, 100, 40, rng, inertia=inertia, dim=2)
     X = noisy(X, 0.01 if inertia else 0.1, rng)
     X[rng.random(X.shape[:2]) < 0.03] = np.nan
+    if eiv == "auto":
+        X[[0, 30, 60], [1, 2, 3]] += 5
     case = Case(X, inertia, eiv)
     return case._replace(reference=case.fit(lf.Tracks.from_arrays(X, dt=DT)))
 

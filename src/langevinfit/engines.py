@@ -1,5 +1,7 @@
 """The two front classes. An engine holds the tracks and the latest fit, and nothing else."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +16,7 @@ from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.solver import MAX_STEPS
 from langevinfit.fit.fit import Fit, ForceError, build_fit
 from langevinfit.flow.step import SCHEMES
-from langevinfit.models.basis import Basis, LinearPSF
+from langevinfit.models.basis import Basis, LinearPSF, monomials
 from langevinfit.tracks.detections import positive_number
 from langevinfit.tracks.tracks import Tracks
 
@@ -97,6 +99,7 @@ class _Engine:
             else:
                 name, estimate = _banded(problem, eiv, refinements, huber)
         except Stalled as failure:
+            _check_linear_fit(problem)
             check_stalled(problem, *failure.last, failure.states)
             raise _convergence_error(failure, problem) from None
         check_estimate(problem, estimate)
@@ -146,6 +149,16 @@ def _banded(problem: Problem, eiv: Any, refinements: bool, huber: Any) -> tuple[
     threshold = None if huber is None else positive_number(huber, "huber")
     name = {0.0: "plain", 1.0: "skip-trick"}.get(blend, f"{blend:.0%} skip-trick")
     return name, estimate_banded(problem, BandedOptions(blend, bool(refinements), threshold))
+
+
+def _check_linear_fit(problem: Problem) -> None:
+    """After a failure, a linear force shows best whether the data can identify anything."""
+    units = problem.recording.units
+    model = monomials(1, units.dim, units.underdamped).to_psf().standardised(units)
+    if problem.n_params > len(model.to_user):
+        linear = replace(problem, model=model, theta0=None, max_steps=MAX_STEPS)
+        with suppress(Stalled):
+            check_estimate(linear, estimate_filter(linear, FilterOptions()))
 
 
 def _convergence_error(failure: Stalled, problem: Problem) -> ConvergenceError:

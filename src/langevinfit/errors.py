@@ -8,7 +8,7 @@ class InputError(ValueError):
 
 
 class NotIdentifiableError(InputError):
-    """The data hold too little trace of the dynamics for any fit of this model to mean something."""
+    """The data show too little of the dynamics for any fit of this model to mean something."""
 
 
 class ConvergenceError(RuntimeError):

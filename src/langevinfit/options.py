@@ -84,4 +84,4 @@ def start(theta0: Any, names: tuple[str, ...], model: Model) -> Floats | None:
     values = as_numbers(theta0, "theta0")
     if values.shape != (len(names),) or not np.isfinite(values).all():
         raise InputError(f"theta0 must hold {len(names)} finite numbers, one for each of {names}.")
-    return np.linalg.solve(model.to_user, values)
+    return np.asarray(np.linalg.solve(model.to_user, values), np.float64)

@@ -16,13 +16,12 @@ _MAX_ROUNDS = 80
 class Cone(NamedTuple):
     """Parameters that pack a symmetric matrix M, which must stay above `keep * M_now + floor`."""
 
-    index: Ints
+    at: Ints
     keep: float = 0.0
-    floor: float = 0.0
+    floor: Floats | float = 0.0  # packed
 
     def bound(self, params: Floats) -> Floats:
-        matrix = symmetric.unpack(params[self.index])
-        return self.keep * matrix + self.floor * np.eye(len(matrix))
+        return symmetric.unpack(self.keep * params[self.at] + self.floor)
 
 
 def project(params: Floats, target: Floats, root: Floats, cones: Sequence[Cone]) -> Floats:
@@ -33,21 +32,22 @@ def project(params: Floats, target: Floats, root: Floats, cones: Sequence[Cone])
     """
     bounds = [cone.bound(params) for cone in cones]
     errors = np.linalg.norm(root, axis=1)
-    scales = [np.diag(symmetric.unpack(errors[cone.index])) ** -0.5 for cone in cones]
+    scales = [np.diag(symmetric.unpack(errors[cone.at])) ** -0.5 for cone in cones]
 
     def slack(point: Floats, which: int) -> tuple[Floats, Floats]:
-        excess = symmetric.unpack(point[cones[which].index]) - bounds[which]
+        excess = symmetric.unpack(point[cones[which].at]) - bounds[which]
         return np.linalg.eigh(excess * np.outer(scales[which], scales[which]))
 
-    point, normals, gaps = target.copy(), [], []
+    point, normals = target.copy(), []
+    gaps: list[float] = []
     for _ in range(_MAX_ROUNDS):
         known = len(gaps)
         for which, cone in enumerate(cones):
             values, vectors = slack(point, which)
             for u in vectors.T[values < -_TOLERANCE] * scales[which]:
                 row = np.einsum("a,abm,b->m", u, symmetric.generators(len(u)), u)
-                normals.append(row @ root[cone.index])
-                gaps.append(u @ bounds[which] @ u - row @ target[cone.index])
+                normals.append(row @ root[cone.at])
+                gaps.append(u @ bounds[which] @ u - row @ target[cone.at])
         if len(gaps) == known:
             break
         point = target + root @ _least_distance(np.array(normals), np.array(gaps))
@@ -56,7 +56,7 @@ def project(params: Floats, target: Floats, root: Floats, cones: Sequence[Cone])
         values, vectors = slack(point, which)
         vectors = vectors / scales[which][:, None]
         excess = (vectors * np.where(values > 100 * _TOLERANCE, values, 0.0)) @ vectors.T
-        point[cone.index] = symmetric.pack(bounds[which] + excess)
+        point[cone.at] = symmetric.pack(bounds[which] + excess)
     return point
 
 

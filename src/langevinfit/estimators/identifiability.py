@@ -1,11 +1,10 @@
 """Recognising data from which no fit of the model would mean anything."""
 
 import numpy as np
-from scipy.special import chdtrc, fdtr
+from scipy.special import fdtr
 
 from langevinfit.arrays import Floats
 from langevinfit.errors import NotIdentifiableError
-from langevinfit.estimators.information import capped_inverse
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.flow import symmetric
 
@@ -36,18 +35,11 @@ def check_memory(problem: Problem, y: Floats) -> None:
 
 def check_estimate(problem: Problem, estimate: Estimate) -> None:
     p = len(estimate.theta)
-    covariance = estimate.covariance[:p, :p]
+    check_rates(problem, estimate.theta, estimate.covariance[:p, :p], estimate.states)
     for axis, D_error in enumerate(_diagonal_errors(estimate)):
-        mine = np.unique(problem.model.entries[problem.model.entries[:, 1] == axis, 0])
-        theta = estimate.theta[mine]
-        strength = theta @ capped_inverse(covariance[np.ix_(mine, mine)]) @ theta
-        # With no diffusion, some sine wave always fits pure noise a little. The second test asks
-        # for more motion than the best of them would show.
-        moves = chdtrc(len(mine), strength) < 1e-4 and _excess(problem, estimate, axis) > 50
-        if estimate.D[axis, axis] < 2 * D_error and not moves:
-            check_speed(problem, estimate.theta, estimate.states, 2 * FAST)
+        # With no diffusion, some sine wave always fits pure noise a little. Motion must be more.
+        if estimate.D[axis, axis] < 2 * D_error and _excess(problem, estimate, axis) < 30:
             raise _no_motion(problem, axis)
-    check_rates(problem, estimate.theta, covariance, estimate.states)
 
 
 def check_rates(problem: Problem, theta: Floats, covariance: Floats, states: Floats) -> None:
@@ -71,7 +63,7 @@ def check_stalled(
     problem: Problem, theta: Floats, D: Floats, Lambda: Floats, states: Floats
 ) -> None:
     """A fit often stalls because there is nothing to converge to. Say that rather, if it is so."""
-    check_speed(problem, theta, states, 2.5 * FAST)
+    check_speed(problem, theta, states, 1.5 * FAST)
     # The variance that diffusion adds before the force, or the end of a track, stops it.
     memory = min(
         problem.recording.tracks.lengths.max(),
@@ -79,7 +71,7 @@ def check_stalled(
     )
     wander = np.diag(D) * memory ** (2 * problem.recording.units.order - 1)
     for axis in np.flatnonzero(wander < 0.05 * np.diag(Lambda)):
-        raise _no_motion(problem, axis)
+        raise _no_motion(problem, int(axis))
 
 
 def _excess(problem: Problem, estimate: Estimate, axis: int) -> float:
@@ -106,8 +98,8 @@ def _fastest_decay(problem: Problem, theta: Floats, states: Floats) -> tuple[flo
 def _too_fast(problem: Problem) -> NotIdentifiableError:
     if problem.recording.units.underdamped:
         return NotIdentifiableError(
-            "The data cannot identify an underdamped model: the velocity is forgotten between one "
-            "frame and the next, or is lost in the noise. Fit overdamped dynamics, or record faster."
+            "The data cannot identify an underdamped model: the velocity is forgotten between "
+            "frames, or is lost in the noise. Fit overdamped dynamics, or record faster."
         )
     return NotIdentifiableError(
         "The data cannot identify this model: the position is all but forgotten between one frame "

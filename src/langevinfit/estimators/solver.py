@@ -12,8 +12,7 @@ from langevinfit.estimators.information import CONDITION_CAP, capped_inverse, in
 
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
-_MAX_DAMPING = 1e5
-_MAX_REJECTIONS = 40
+_PATIENCE = 20  # trials that set no record, in distance or in likelihood
 _HISTORY = 3
 _NEAR = 10.0  # standard errors
 
@@ -53,6 +52,23 @@ class _Point(NamedTuple):
     distance: float  # to the target
 
 
+class _Records:
+    """The least distance and the highest likelihood so far."""
+
+    def __init__(self) -> None:
+        self._distance, self._likelihood, self._idle = np.inf, -np.inf, 0
+
+    def since(self, point: _Point) -> int:
+        """How many calls in a row have bettered neither."""
+        self._idle += 1
+        if point.distance < 0.9 * self._distance:
+            self._distance, self._idle = point.distance, 0
+        likelihood = point.equations.log_likelihood
+        if likelihood is not None and likelihood > self._likelihood + 1:
+            self._likelihood, self._idle = likelihood, 0
+        return self._idle
+
+
 class Diverged(ArithmeticError):
     """The equations cannot be evaluated at these parameters."""
 
@@ -84,11 +100,13 @@ class Solver:
         now = self._visit(evaluate, start, None)
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
-        recent, steps, rejections, damping, renewed = [now], 0, 0, 0.0, False
+        recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records()
         while now.distance >= self.tolerance or not settled:
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
                 raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
+            if records.since(now) > _PATIENCE:
+                raise Unconverged("its steps no longer improve the fit", now.params)
             memory = now.memory if renewed else now.equations.memory
             trial = self._visit(evaluate, self._propose(recent, damping), memory)
             if trial and self._improves(now, trial):
@@ -101,9 +119,6 @@ class Solver:
             if memory is not None and not renewed:
                 # The trial had a newer memory than its rival. Compare like with like from here.
                 now, renewed = self._visit(evaluate, now.params, memory) or now, True
-            rejections += 1
-            if damping > _MAX_DAMPING or rejections > _MAX_REJECTIONS:
-                raise Unconverged("its steps no longer improve the fit", now.params)
             recent, damping = [now], max(4 * damping, 1.0)
         moved = self.distance(now.target - start, now.equations)
         return Solution(now.target, now.params, now.equations, steps, moved)
@@ -123,12 +138,12 @@ class Solver:
     def distance(self, step: Floats, at: Equations) -> float:
         """The length of a step in standard errors."""
         step = step[self.free]
-        return float(np.sqrt(max(step @ at.normal(self.free)[0] @ step, 0.0)))
+        return float(np.sqrt(np.abs(step @ at.normal(self.free)[0] @ step)))
 
     def _allowed(self, params: Floats, target: Floats, N: Floats) -> Floats:
         root = np.zeros((len(params), len(N)))
         root[self.free] = inverse_root(N)
-        return project(params, target, root, [c for c in self.cones if self.free[c.index].all()])
+        return project(params, target, root, [c for c in self.cones if self.free[c.at].all()])
 
     def _visit(self, evaluate: Evaluate, params: Floats, memory: Any) -> _Point | None:
         equations = _attempt(evaluate, params, memory)

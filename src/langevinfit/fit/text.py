@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from itertools import combinations_with_replacement
 from math import floor, isfinite, log10
 from typing import TYPE_CHECKING
 
@@ -68,7 +69,7 @@ def _equation(fit: Fit, axis: int, name: str) -> list[str]:
 
 def _noise(fit: Fit, axes: tuple[str, ...]) -> list[str]:
     many, lines = len(axes) > 1, []
-    for a, b in zip(*np.triu_indices(len(axes)), strict=True):
+    for a, b in combinations_with_replacement(range(len(axes)), 2):
         error = fit.D_stderr[a, b]
         name = f"D{axes[a]}{axes[b]}" if many else "D"
         lines.append(f"{name} = {with_error(fit.D[a, b], error)}{'' if error else ' (fixed)'}")

@@ -34,8 +34,8 @@ def detections_from_table(
     dt = None if dt is None else positive_number(dt, "dt")
     word = "line" if table.index.name == "line" else "row"
     if word == "row" and any(name is not None for name in table.index.names):
-        levels = [name for name in table.index.names if name not in (None, *table.columns)]
-        table = table.assign(**{str(name): table.index.get_level_values(name) for name in levels})
+        levels = [name for name in table.index.names if isinstance(name, str) and name not in table]
+        table = table.assign(**{name: table.index.get_level_values(name) for name in levels})
     roles = _Roles(table, dt, time, track, coords, errors)
 
     def numbers(columns: list[int]) -> Floats:
@@ -54,7 +54,7 @@ def detections_from_table(
         labels = uniques.tolist()
         _refuse_blank(seen & (codes < 0), column, source)
     if roles.time is None:
-        stamps = pd.Series(codes).groupby(codes).cumcount().to_numpy(np.float64)
+        stamps = np.asarray(pd.Series(codes).groupby(codes).cumcount(), np.float64)
     else:
         stamps = numbers([roles.time])[:, 0]
         _refuse_blank(seen & ~np.isfinite(stamps), table.iloc[:, roles.time], source)

@@ -28,7 +28,8 @@ class Clock:
 
     @classmethod
     def of_frames(cls, frame: Ints, dt: float) -> "Clock":
-        return cls(frame * dt, frame, frame.astype(np.float64), dt)
+        ticks = frame.astype(np.float64)
+        return cls(ticks * dt, frame, ticks, dt)
 
 
 def read_clock(time: Floats, track: Ints, positions: Floats, place: Callable[[int], str]) -> Clock:

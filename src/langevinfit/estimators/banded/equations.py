@@ -75,7 +75,8 @@ def force_equations(
     stream: Iterable[Piece], D: Floats, Lambda: Floats, blend: float, huber: Huber | None
 ) -> Equations:
     """f = sum Z^T S^-1 e, G = sum Z^T S^-1 u and H = sum Z^T S^-1 Z."""
-    f, G, H, whitening = 0.0, 0.0, 0.0, None
+    f = G = H = np.zeros(())
+    whitening = None
     for r, u, weights, joined, instrumented in stream:
         d, count = r.shape
         whitening = whitening or Whitening(len(joined) * d - 1)
@@ -93,7 +94,7 @@ def force_equations(
             e, u = e * shrink, u * huber.slopes(shrink)[:, None]
             scatter = Z * np.sqrt(huber.gaussian_variance)
         f, G, H = f + Z.T @ e, G + Z.T @ u, H + scatter.T @ scatter
-    return Equations(np.asarray(f), np.asarray(G), np.asarray(H))
+    return Equations(f, G, H)
 
 
 class NoisePiece(NamedTuple):

@@ -70,7 +70,7 @@ class Windows:
         return Residuals(y[:, first + 2] - last.end[:d], self._linearise([shot, last], first), last)
 
     def predicted(self, first: Ints, state: Floats, cloud: Floats) -> Linearised:
-        """The same derivatives along the flow from a state that holds none of the window's noise."""
+        """The same derivatives along the flow from a state free of the window's noise."""
         flows = [self._flow(state, cloud, first)]
         if self.recording.units.underdamped:
             flows.append(self._flow(flows[0].end, flows[0].spread, first + 1))

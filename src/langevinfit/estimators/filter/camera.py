@@ -43,14 +43,19 @@ def error_variances(recording: Recording, error_scale: float | None) -> Floats |
             raise InputError("error_scale multiplies per-point errors, and these tracks have none.")
         return None
     variances, usable = (errors / recording.units.length).T ** 2, errors.T > 0
-    for name, any_usable in zip(recording.tracks.names, usable.any(axis=1), strict=True):
-        if not any_usable:
+    for name, of_axis in zip(recording.tracks.names, usable, strict=True):
+        if not of_axis.any():
             raise InputError(
                 f"No error of {name!r} is a positive number. Check the column, or leave out errors "
                 "to have the noise fitted."
             )
     typical = np.mean(variances, axis=1, where=usable, keepdims=True)
     return np.ascontiguousarray(np.where(usable, variances, typical))
+
+
+def noise_is_told(space: StateSpace) -> bool:
+    """If so, no constant noise is fitted, except to stand for less blur than was assumed."""
+    return space.errors is not None or space.problem.Lambda is not None
 
 
 def mean_errors(space: StateSpace) -> Floats:

@@ -40,7 +40,7 @@ def filter_equations(
     filtered = Beliefs(np.empty_like(beliefs.mean), np.empty_like(beliefs.cov))
     e, lost = np.empty_like(schedule.y), 0
     f, G, scatter = np.zeros(len(lanes)), *np.zeros((2, len(lanes), len(lanes)))
-    log_likelihood, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(), 0.0
+    log_likelihood, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(), np.zeros(())
     for block in blocks(
         total, space.block_size(), "Fitting the force" if fit_force else "Fitting the noise"
     ):
@@ -77,7 +77,7 @@ def filter_equations(
         precision[space.index[name]] = width**-2
     vector = space.pack(params)
     if space.profile:
-        mean_D = np.asarray(sum_D) / schedule.counted.any(axis=0).sum()
+        mean_D = sum_D / schedule.counted_rows.sum()
     else:
         mean_D = np.column_stack([params["D"], np.eye(len(params["D"]))])
     scatter = lanes.T @ scatter @ lanes + np.diag(precision)

@@ -1,5 +1,6 @@
 """Solve for all parameters, review the assumptions against the result, and repeat."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,6 +45,7 @@ def estimate_filter(problem: Problem, options: FilterOptions) -> Estimate:
         while fit.review():
             fit.solve(_LOOSE)
         fit.solve(TOLERANCE, settled=True)
+        fit = fit.with_hidden_blur() or fit
     except Unconverged as failure:
         params = fit.space.unpack(failure.params)
         noise = symmetric.unpack(params["D"]), camera.mean_noise(fit.space, params)
@@ -116,11 +118,30 @@ class _FilterFit:
         self.integration.refine(force.distance(self.evaluated, self.equations))
         # Mislinks would pass for noise or for a varying D, and blur for a varying D too.
         screened = self._screen(rough=False)
-        found = (not screened or self.reviews > 2) and (self._find_blur() or self._find_profile())
+        found = (not screened or self.reviews > 2) and (
+            (self._negative_noise() and self._assume_blur()) or self._find_profile()
+        )
+        if found:
+            self.screen, self.screenings = Screen(len(self.problem.recording.dt)), 0
         bridged = self._bridge()
         if bridged or self.reviews == 1:
             self._renew_starts()
         return screened or found or bridged
+
+    def with_hidden_blur(self) -> "_FilterFit | None":
+        """Noise can hide blur. But blur scales with D, so where D varies the two differ."""
+        rival = copy(self)
+        if not (self.space.profile and rival._assume_blur()):
+            return None
+        rival.integration = copy(self.integration)
+        try:
+            rival.solve(_LOOSE)
+            if rival.equations.memory.log_likelihood < self.equations.memory.log_likelihood:
+                return None
+            rival.solve(TOLERANCE, settled=True)
+        except Unconverged:
+            return None
+        return rival
 
     def solved(self) -> Solved:
         return Solved(
@@ -145,7 +166,7 @@ class _FilterFit:
         held = {
             "theta": not fit_force,
             "D": self.problem.D is not None,
-            "Lambda": self.problem.Lambda is not None or has_errors,
+            "Lambda": camera.noise_is_told(self.space) and not self.blur_found,
             "error_factor": self.options.error_scale is not None or not has_errors,
         }
         groups = self.space.index.items()
@@ -153,8 +174,12 @@ class _FilterFit:
 
     def _solver(self, free: Mask) -> Solver:
         index, problem = self.space.index, self.problem
-        cones = [Cone(index["D"], keep=0.1), Cone(index["Lambda"]), Cone(index["error_factor"])]
-        cones += [Cone(index["start_cov"], floor=-0.9)] if self.space.starts.shape else []
+        least_noise = 0.0 if problem.Lambda is None else symmetric.pack(problem.Lambda)
+        cones = [Cone(index["D"], keep=0.1), Cone(index["error_factor"])]
+        cones += [Cone(index["Lambda"], floor=least_noise)]
+        if self.space.starts.shape:
+            narrowest = symmetric.pack(-0.9 * np.eye(len(self.space.starts.mean)))
+            cones += [Cone(index["start_cov"], floor=narrowest)]
         return Solver(free, cones, problem.max_steps, lbfgs_iterations=problem.lbfgs_iterations)
 
     def _reschedule(self, schedule: Schedule) -> bool:
@@ -179,7 +204,7 @@ class _FilterFit:
         return self._reschedule(schedule)
 
     def _renew_states(self) -> None:
-        counted = self.space.schedule.counted.any(axis=0)
+        counted = self.space.schedule.counted_rows
         self.integration.states = representative(self.beliefs.mean[:, counted])
 
     def _renew_starts(self) -> None:
@@ -187,21 +212,21 @@ class _FilterFit:
         starts = Starts.of(schedule, seen_motion(schedule, self.beliefs), noise)
         self.space = replace(self.space, starts=starts)
 
-    def _find_blur(self) -> bool:
+    def _assume_blur(self) -> bool:
+        """Take a full exposure wherever it is unknown. Returns whether that is news."""
         recording = self.problem.recording
         if self.blur_found or not np.isnan(recording.tracks.exposure).any():
             return False
-        if self._negative_noise():
-            exposure = camera.full_exposure(recording)
-            self.blur_found = self._reschedule(replace(self.space.schedule, exposure=exposure))
-        return self.blur_found
+        exposure = camera.full_exposure(recording)
+        self.blur_found = self._reschedule(replace(self.space.schedule, exposure=exposure))
+        return True
 
     def _negative_noise(self) -> bool:
         """Whether the steps are smoother than any noise allows: a pull of Lambda below zero."""
         free, at = self._free(), self.space.index["Lambda"]
         free[at] = True
         bounded = self._solver(free)
-        loose = replace(bounded, cones=[cone for cone in bounded.cones if cone.index is not at])
+        loose = replace(bounded, cones=[cone for cone in bounded.cones if cone.at is not at])
         with_bound, without = (s.aim(self.evaluated, self.equations) for s in (bounded, loose))
         pull = bounded.distance(without - with_bound, self.equations)
         return bool(pull**2 > chdtri(len(at), 2 * _BLUR_SIGNIFICANCE))

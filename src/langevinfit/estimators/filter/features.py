@@ -32,7 +32,7 @@ class Hermite:
         return self._weights @ self._monomials(states, np.zeros((len(states), *states.shape)))
 
     def gradients(self, mean: Floats, cov: Floats) -> Floats:
-        """(n, functions, points), averaged over each N(mean, cov) and leaving aside the drawing in."""
+        """(n, functions, points), averaged over each N(mean, cov), ignoring the drawing in."""
         return self._slopes @ self._monomials(mean, cov)
 
     def _monomials(self, mean: Floats, cov: Floats) -> Floats:

@@ -42,6 +42,6 @@ def check_enough_steps(schedule: Schedule, n_params: int) -> None:
     usable, needed = schedule.counted.sum(axis=1).min(), -(-n_params // units.dim) + units.dim + 3
     if usable < needed:
         raise InputError(
-            f"The tracks have {usable} usable steps (a step takes {units.order + 1} linked points), "
+            f"The tracks have {usable} usable steps (one takes {units.order + 1} linked points), "
             f"and {n_params} terms need at least {needed}. Use more data or fewer terms."
         )

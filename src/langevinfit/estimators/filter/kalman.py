@@ -71,7 +71,7 @@ class Kalman:
             np.zeros((points, d, lanes)),
             np.zeros((points, d, varied)),
         )
-        data = tuple(map(contiguous, (y, errors, start, counted)))
+        data = contiguous(y), contiguous(errors), contiguous(start), contiguous(counted)
         model = tuple(map(contiguous, steps[:-1]))
         _filter(model, data, self._noise, self._error_factor, self._prior, self._carry, tuple(out))
         return out
@@ -80,7 +80,7 @@ class Kalman:
 @kernel
 def _filter(
     model: tuple[Floats, ...],
-    data: tuple[Floats, ...],
+    data: tuple[Floats, Floats, Mask, Mask],
     noise: Floats,
     error_factor: float,
     prior: tuple[Floats, ...],

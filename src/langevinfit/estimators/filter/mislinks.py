@@ -23,6 +23,7 @@ from langevinfit.flow.step import Want
 _FALSE_ALARMS = 0.01  # expected in a whole recording with Gaussian steps
 _LONGEST_RUN = 5  # of successive mislinks
 _NEIGHBOURS = 12  # on each side, for the local size of the steps
+_MOST_LOCAL = 30.0  # or two mislinks would excuse each other by upsetting the steps between them
 _HYSTERESIS = 0.7  # an earlier verdict stands down to this part of the threshold
 
 
@@ -49,7 +50,7 @@ class Screen:
         On a `rough` fit, the mislinks themselves may have inflated the noise.
         """
         schedule, d = space.schedule, len(last.e)
-        counted, sizes = schedule.counted.any(axis=0), np.sum(last.e**2, axis=0)
+        counted, sizes = schedule.counted_rows, np.sum(last.e**2, axis=0)
         threshold = chdtri(d, _FALSE_ALARMS / len(sizes))
         scale = (
             np.clip(np.quantile(sizes[counted], 0.75) / chdtri(d, 0.25), 0.1, 1) if rough else 1.0
@@ -61,7 +62,9 @@ class Screen:
         bar = np.where(schedule.left_out | schedule.cut, _HYSTERESIS, 1.0) * threshold
         suspects = np.flatnonzero(np.maximum(evidence.past, evidence.future) > bar * scale)
         local = np.full(len(sizes), scale)
-        local[suspects] = np.maximum(_local_scale(schedule, evidence, suspects), 1) * scale
+        local[suspects] = (
+            np.clip(_local_scale(schedule, evidence, suspects), 1, _MOST_LOCAL) * scale
+        )
         tails = _tail_factor(schedule, sizes / scale, _spikes(evidence, bar * local))
 
         strict = bar * np.maximum(local, scale * tails)
@@ -151,7 +154,7 @@ def _local_scale(schedule: Schedule, evidence: _Evidence, rows: Ints) -> Floats:
     offsets = np.r_[-_NEIGHBOURS:0, 1 : _NEIGHBOURS + 1]
     near = np.clip(rows[:, None] + offsets, 0, len(sizes) - 1)
     track = schedule.recording.tracks.track
-    valid = (track[near] == track[rows, None]) & judged[near]
+    valid = (track[near] == track[rows, None]) & judged[near] & (near == rows[:, None] + offsets)
     count = valid.sum(axis=1)
     median = np.sort(np.where(valid, sizes[near], np.inf))[np.arange(len(rows)), (count - 1) // 2]
     overall = max(np.median(sizes[judged]), chdtri(len(schedule.y), 0.9))
@@ -161,7 +164,7 @@ def _local_scale(schedule: Schedule, evidence: _Evidence, rows: Ints) -> Floats:
 def _tail_factor(schedule: Schedule, sizes: Floats, spikes: Mask) -> float:
     """How much wider than Gaussian the innovations are, away from mislinks and from ends."""
     order, rows = schedule.recording.units.order, np.arange(len(sizes))
-    calm = schedule.counted.any(axis=0) & ~spikes & ~_soon_after(schedule, spikes, order + 1)
+    calm = schedule.counted_rows & ~spikes & ~_soon_after(schedule, spikes, order + 1)
     inner = calm & (rows - schedule.first_row > order) & (schedule.last_row - rows >= order)
     sample = sizes[inner if inner.sum() >= 200 else calm]
     if len(sample) < 200:

@@ -18,7 +18,7 @@ def on_noise(space: StateSpace, D: Floats, Lambda: Floats) -> Iterator[str]:
     ratio = np.sqrt(np.max(np.diag(Lambda) / per_step))
     if 0.3 < ratio < 1e4:
         size = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}"
-        yield f"The measurement noise is {size} times the random step of one frame; it is allowed for."
+        yield f"The measurement noise is {size} times the random step between frames."
 
 
 def on_errors(space: StateSpace, factor: float, variance: float) -> Iterator[str]:

@@ -15,7 +15,7 @@ from langevinfit.estimators.filter.features import Hermite
 from langevinfit.flow import symmetric
 from langevinfit.flow.algebra import identity, per_point, product, sandwich, transpose
 
-_SIGNIFICANCE = 1e-4
+_SIGNIFICANCE = 1e-3
 _MAX_PARAMETERS = 50
 _POINTS_PER_PARAMETER = 100
 
@@ -46,7 +46,7 @@ class DiffusionProfile:
             return None
         affordable = min(_MAX_PARAMETERS, count / _POINTS_PER_PARAMETER)
         degree = 4 if q * (comb(n + 4, 4) - 1) <= affordable else 2
-        return cls(Hermite(mean, cov, degree), np.linalg.cholesky(D))
+        return cls(Hermite(mean, cov, degree), np.asarray(np.linalg.cholesky(D), np.float64))
 
     @property
     def n_params(self) -> int:
@@ -72,7 +72,7 @@ class DiffusionProfile:
 
 
 def _exponential(X: Floats, dX: Floats) -> tuple[Floats, Floats]:
-    """exp(X) by scaling and squaring, positive definite for any symmetric X, and its derivatives."""
+    """exp(X) by scaling and squaring, which keeps it positive, and its derivatives."""
 
     def both_sides(a: Floats, b: Floats) -> Floats:
         ab = product(a, b)

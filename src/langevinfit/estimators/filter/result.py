@@ -35,16 +35,17 @@ def summarise(solved: Solved) -> Estimate:
     space, integration, params, equations, free, *_ = solved
     schedule, last = space.schedule, equations.memory
     G, scatter = equations.G[np.ix_(free, free)], last.scatter[np.ix_(free, free)]
-    points = schedule.counted.any(axis=0).sum()
+    points = schedule.counted_rows.sum()
     trust = points / (points + _POINTS_PER_PARAMETER * len(G))
     inverse = capped_inverse(G)
     covariance = inverse + trust * inverse @ (scatter - G) @ inverse
 
     report, factor = _reported(space, last)[:, free], space.selectors()["error_factor"][0, free]
-    D, Lambda = (
-        symmetric.unpack(last.mean_D if space.profile else params["D"]),
-        camera.mean_noise(space, params),
-    )
+    D = symmetric.unpack(last.mean_D if space.profile else params["D"])
+    Lambda = camera.mean_noise(space, params)
+    if camera.noise_is_told(space):
+        fixed = 0 * D if space.problem.Lambda is None else space.problem.Lambda
+        Lambda += fixed - symmetric.unpack(params["Lambda"])
     outliers = {"mislink": np.flatnonzero(schedule.left_out), "jump": np.flatnonzero(schedule.cut)}
     flow = integration.latest
     findings = [
@@ -77,5 +78,6 @@ def _reported(space: StateSpace, last: Pass) -> Floats:
     """The derivatives of theta, the mean D and the mean Lambda by the solver's parameters."""
     rows = space.selectors()
     D = last.mean_D_slope @ np.concatenate([rows["D"], rows["profile"]])
+    constant = rows["Lambda"] * (not camera.noise_is_told(space))
     by_errors = np.outer(symmetric.pack(camera.mean_errors(space)), rows["error_factor"])
-    return np.concatenate([rows["theta"], D, rows["Lambda"] + by_errors])
+    return np.concatenate([rows["theta"], D, constant + by_errors])

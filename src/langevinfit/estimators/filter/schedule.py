@@ -65,6 +65,10 @@ class Schedule:
         return ~np.isnan(self.y) & ~self.opening
 
     @cached_property
+    def counted_rows(self) -> Mask:
+        return ~self.opening & ~np.all(np.isnan(self.y), axis=0)
+
+    @cached_property
     def anchor(self) -> Mask:
         """The last opening row of each segment that goes on: its state is the first known one."""
         return self.opening & ~np.append(self.opening[1:], True)

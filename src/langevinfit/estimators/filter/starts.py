@@ -96,9 +96,9 @@ class Starts:
 
 def first_motion(recording: Recording) -> tuple[Floats, Floats]:
     """A generous mean and covariance of the state, from the raw data."""
-    parts = [recording.y[:, 1:]]
+    parts = [recording.y]
     if recording.units.underdamped:
-        parts.append(np.diff(recording.y) / np.maximum(recording.dt, recording.usual_dt)[1:])
+        parts.append(np.diff(recording.y, prepend=0) / np.maximum(recording.dt, recording.usual_dt))
     states = np.concatenate(parts)
     mean = np.nanmean(states, axis=1)
     centred = np.nan_to_num(states - mean[:, None])
@@ -110,7 +110,7 @@ def first_motion(recording: Recording) -> tuple[Floats, Floats]:
 def seen_motion(schedule: Schedule, beliefs: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
     """The same from the filtered states, where the prior has had most time to fade."""
     rows = np.arange(len(schedule.start))
-    late = (2 * rows >= schedule.first_row + schedule.last_row) & schedule.counted.any(axis=0)
-    late = late if schedule.anchor.sum() >= MANY_SEGMENTS else schedule.counted.any(axis=0)
+    late = (2 * rows >= schedule.first_row + schedule.last_row) & schedule.counted_rows
+    late = late if schedule.anchor.sum() >= MANY_SEGMENTS else schedule.counted_rows
     mean, cov = beliefs[0][:, late], beliefs[1][..., late]
     return mean.mean(axis=1), np.atleast_2d(np.cov(mean)) + cov.mean(axis=-1)
