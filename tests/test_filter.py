@@ -294,3 +294,83 @@ def test_real_beads_give_their_reference_values(recordings, name, reading, rate,
     found = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(1))
     assert -found.theta[1] == pytest.approx(rate, abs=0.5)
     assert found.D[0, 0] == pytest.approx(D, rel=0.02)
+
+
+def test_where_the_tracks_lie_does_not_matter_to_a_force_in_v(rng):
+    X = nonlinear(lambda x, v: v - v**3, 0.5, 0.1, 400, 5, rng, inertia=True)
+    basis = lf.monomials(3, velocity=True)[["v", "v^3"]]
+    near, far = (
+        lf.UnderdampedLangevinInference(
+            lf.Tracks.from_arrays(X + spacing * np.arange(5)[:, None], dt=0.1)
+        ).infer_force(basis)
+        for spacing in (100, 1e5)
+    )
+    assert np.all(np.abs(far.theta - near.theta) < 0.05 * near.stderr)
+    assert far.D[0, 0] == pytest.approx(near.D[0, 0], rel=2e-3)
+
+
+@pytest.fixture(scope="module")
+def blurred():
+    return nonlinear(lambda x: -x, 0.5, 0.1, 1000, 10, np.random.default_rng(9), open_part=1.0)
+
+
+@pytest.mark.parametrize("exposure", [None, 0.1])
+def test_one_short_step_does_not_shorten_the_exposure(blurred, exposure):
+    found = fit(blurred, np.where(np.arange(999) == 500, 0.07, 0.1), exposure=exposure)
+    check(found, [0, -1])
+    assert found.exposure == pytest.approx(0.1)
+
+
+def test_equal_errors_beside_untold_blur_stay_identified(blurred, rng):
+    found = fit(noisy(blurred, 0.05, rng), 0.1, errors=0.05)
+    check(found, [0, -1])
+    assert found.Lambda_stderr[0, 0] < 0.002
+
+
+def test_a_noise_fixed_too_high_is_not_taken_for_blur(wells, rng):
+    X = noisy(wells[:1000], 0.1, rng)
+    found = fit(X, 0.05, 3, Lambda=0.03)
+    assert found.exposure is None
+    assert found.D[0, 0] < 0.9 * fit(X, 0.05, 3).D[0, 0]
+
+
+def test_equal_fast_rates_are_identified():
+    for seed in range(12):
+        X = linear(-1.5 * np.eye(2), np.eye(2), [1.0] * 500, 4, np.random.default_rng(seed))
+        assert chi2(fit(X, 1.0, Lambda=0), [0, -1.5, 0, 0, 0, -1.5]) < 4
+
+
+@pytest.mark.parametrize(
+    ("rows", "value"), [(200, 1e6), (slice(500, 510), 0), (slice(800, None), 0)]
+)
+def test_sentinels_and_padding_are_as_good_as_missing(wells, rng, rows, value):
+    X = noisy(wells[:1000, :3], 0.05, rng) + 50
+    X[rows, 1] = np.nan
+    expected = fit(X, 0.05, 3)
+    X[rows, 1] = value
+    found = fit(X, 0.05, 3)
+    assert len(found.outliers) == np.size(X[rows, 1])
+    assert np.all(np.abs(found.force([49, 51]) - expected.force([49, 51])) < 0.03)
+
+
+@pytest.mark.parametrize("inertia", [False, True])
+def test_a_coordinate_that_is_regularly_missing(rng, inertia):
+    A = (
+        np.block([[np.zeros((2, 2)), np.eye(2)], [-np.eye(2), -np.eye(2)]])
+        if inertia
+        else ROTATING_TRAP
+    )
+    X = linear(A, 0.5 * np.eye(2), [0.1] * 1000, 4, rng)
+    X[::2, :, 1] = np.nan
+    check(fit(X, 0.1, inertia=inertia), np.c_[np.zeros(2), A[-2:]].ravel(), 0.5 * np.eye(2))
+
+
+def test_data_that_cannot_be_fitted_are_named(wells, rng):
+    with pytest.raises(lf.InputError, match="rounded more coarsely"):
+        fit(np.round(wells[:500]), 0.05)
+    with pytest.raises(lf.NotIdentifiableError, match="too short to tell diffusion"):
+        fit(pieces(wells[:300], 2), 0.05, 0)
+    with pytest.raises(lf.InputError, match="8 usable steps"):
+        fit(rng.normal(size=(10, 4)), 1.0, 0, inertia=True)
+    with pytest.raises(lf.InputError, match="True or False"):
+        fit(wells[:100], 0.05, outliers="off")

@@ -32,6 +32,9 @@ def read(tmp_path):
         "Bead 3,,\n" + CLEAN,
         CLEAN.replace("t,track,x", '"Time (s)",TRACK_ID,X [um]'),
         CLEAN.replace("x\n", "x\ns,,um\n"),
+        CLEAN.replace("t,track,x", "time_s,Track ID,x_um"),
+        CLEAN.replace("t,track,x", "Time (s),id,X (um)").replace(",", " "),
+        "# " + CLEAN.replace(",", " "),
     ],
 )
 def test_files_as_people_save_them(read, text):
@@ -45,6 +48,16 @@ def test_no_header(read):
     tracks = read("\n1.5 0\n2.5 0.1\nNaN 0.2\n3.5 0.3\n", time=1)
     assert tracks.positions[:, 0].tolist() == [1.5, 2.5, 3.5]
     assert tracks.interval[1:] == pytest.approx([0.1, 0.2])
+
+
+def test_the_header_that_pandas_gives_unnamed_columns(read):
+    for text in ("0,1\n1.5,2.5\n3.5,4.5\n", ",0,1\n0,1.5,2.5\n1,3.5,4.5\n"):
+        assert read(text, dt=1).positions.tolist() == [[1.5, 2.5], [3.5, 4.5]]
+
+
+def test_dates_and_durations(read):
+    for day in ("2005-02-17 ", ""):
+        assert read(f"time,x\n{day}05:05:00,1\n{day}06:08:00.5,2\n").interval[1] == 3780.5
 
 
 def test_without_times_a_blank_line_is_a_missed_frame(read):
@@ -63,6 +76,8 @@ def test_without_times_a_blank_line_is_a_missed_frame(read):
         (CLEAN.replace("1,1,", ",1,"), "'t' has no usable value at line 4"),
         (CLEAN.replace("1,1,", "1,,"), "'track' has no usable value at line 4"),
         (CLEAN.replace("0.125", "0,125"), "line 4"),
+        ("1,5\n2,25\n", "one column with decimal commas"),
+        ("t;x\n0;1,5\n1;1.002,5\n", "'1.002,5' at line 3"),
         ("x\n1,5\n2,5\n3,5\n", "names 1 columns"),
     ],
 )

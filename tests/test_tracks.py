@@ -137,10 +137,10 @@ def engine(*arguments, **keywords):
         (lambda: engine(X * np.nan, dt=1), "every point is missing"),
         (lambda: engine([], dt=1), "empty"),
         (lambda: engine(["a", "b"], dt=1), "real numbers"),
-        (lambda: engine(X, dt=1, errors=X[:2]), "shaped like X"),
-        (lambda: engine(X, dt=1, exposure=2), "longer than the shortest"),
+        (lambda: engine(X, dt=1, errors=X[:3]), "shaped like X"),
+        (lambda: engine(X, dt=1, exposure=3), "longer than the time step"),
         (lambda: engine(np.ones((1, 5, 2)), dt=1), "no usable step"),
-        (lambda: engine(X * [1, 0], dt=1), "'y' is constant"),
+        (lambda: engine(X * [0, 1], dt=1), "'x' is constant"),
         (lambda: engine(np.outer(np.arange(9.0) ** 2, [1, 2]), dt=1), "in fixed proportion"),
         (
             lambda: engine(np.c_[np.arange(9.0), np.arange(9.0) ** 2], dt=1),
@@ -148,7 +148,7 @@ def engine(*arguments, **keywords):
         ),
         (lambda: lf.OverdampedLangevinInference(X), "takes Tracks"),
         (
-            lambda: lf.Tracks.concat([engine(X, dt=1).tracks, engine(X[:, 1], dt=1).tracks]),
+            lambda: lf.Tracks.concat([lf.Tracks.from_arrays(x, dt=1) for x in (X, X[:, 1])]),
             "dimensions",
         ),
         (lambda: lf.Tracks.from_dataframe(TABLE), "time step is missing"),
@@ -161,3 +161,40 @@ def engine(*arguments, **keywords):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(lf.InputError, match=message):
         mistake()
+
+
+def test_dates_and_durations_become_seconds():
+    dates = pd.date_range("2024-01-01", periods=5, freq="250ms")
+    for timing in (
+        {"t": dates},
+        {"t": dates.tz_localize("UTC")},
+        {"t": list(dates.to_pydatetime())},
+        {"t": (dates - dates[0]).to_numpy()},
+        {"dt": np.timedelta64(250, "ms")},
+        {"dt": pd.Timedelta("250ms")},
+    ):
+        assert lf.Tracks.from_arrays(X, **timing).interval[1] == pytest.approx(0.25)
+    assert lf.Tracks.from_dataframe(pd.DataFrame(X, dates)).interval[1] == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("t", [np.round(np.arange(900) / 30, 1), np.arange(900) // 30])
+def test_a_step_settles_times_that_repeat_evenly(rng, t):
+    table = pd.DataFrame({"t": t, "x": rng.normal(size=900)})
+    with pytest.raises(lf.InputError, match="give dt as well"):
+        lf.Tracks.from_dataframe(table)
+    assert lf.Tracks.from_dataframe(table, dt=1 / 30).interval[1:] == pytest.approx(1 / 30)
+
+
+def test_rows_are_not_joined_without_a_word(rng):
+    x, t = rng.normal(size=400), np.arange(200) / 10
+    with pytest.warns(UserWarning, match="'cell' may hold tracks"):
+        lf.Tracks.from_dataframe(pd.DataFrame({"cell": np.repeat([4, 7], 200), "x": x}), dt=1)
+    with pytest.warns(UserWarning, match="'when' may hold times"):
+        lf.Tracks.from_dataframe(pd.DataFrame({"when": t, "x": x[:200]}), dt=1)
+    with pytest.warns(UserWarning, match="starts over at row 200"):
+        lf.Tracks.from_dataframe(pd.DataFrame({"t": np.r_[t, t + 0.03], "x": x}))
+
+
+def test_a_rounded_clock_is_not_a_coordinate(rng):
+    with pytest.raises(lf.InputError, match="'y' advances"):
+        engine(np.c_[rng.normal(size=1000), np.round(np.arange(1000) / 145, 3)], dt=1)

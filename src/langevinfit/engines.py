@@ -74,7 +74,8 @@ class _Engine:
         psf = F.to_psf() if isinstance(F, Basis) else F
         if not isinstance(psf, LinearPSF):
             raise InputError(f"F must be a Basis such as monomials(3), not {type(F).__name__}.")
-        units = self._recording.units
+        outliers = None if outliers is None else options.switch(outliers, "outliers")
+        refinements, units = options.switch(refinements, "refinements"), self._recording.units
         model = psf.standardised(units)
         problem = Problem(
             recording=self._recording,
@@ -127,7 +128,7 @@ class UnderdampedLangevinInference(_Engine):
 
 def _filter(problem: Problem, outliers: bool | None, error_scale: Any) -> tuple[str, Estimate]:
     scale = None if error_scale is None else positive_number(error_scale, "error_scale")
-    return "filter", estimate_filter(problem, FilterOptions(outliers is None or outliers, scale))
+    return "filter", estimate_filter(problem, FilterOptions(outliers is not False, scale))
 
 
 def _banded(problem: Problem, eiv: Any, refinements: bool, huber: Any) -> tuple[str, Estimate]:
@@ -148,7 +149,7 @@ def _banded(problem: Problem, eiv: Any, refinements: bool, huber: Any) -> tuple[
         )
     threshold = None if huber is None else positive_number(huber, "huber")
     name = {0.0: "plain", 1.0: "skip-trick"}.get(blend, f"{blend:.0%} skip-trick")
-    return name, estimate_banded(problem, BandedOptions(blend, bool(refinements), threshold))
+    return name, estimate_banded(problem, BandedOptions(blend, refinements, threshold))
 
 
 def _check_linear_fit(problem: Problem) -> None:

@@ -26,6 +26,12 @@ def choice(value: Any, name: str, allowed: tuple[str, ...]) -> str:
     return value
 
 
+def switch(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def count(value: Any, name: str) -> int | None:
     if value is not None and (not isinstance(value, Integral) or int(value) < 1):
         raise InputError(f"{name} must be a whole number of at least 1, or None, not {value!r}.")

@@ -48,14 +48,21 @@ def check_rates(problem: Problem, theta: Floats, covariance: Floats, states: Flo
     Once that is lost in its own error, any faster rate fits as well, and a standard error no longer
     describes the doubt.
     """
-    rate, by_jacobian = _fastest_decay(problem, theta, states)
-    slope = by_jacobian.ravel() @ problem.mean_slopes(theta, states)
-    if rate > TOO_FAST or (rate > FAST and slope @ covariance @ slope > 0.4**2):
+    rate = _fastest_decay(problem, theta, states)
+    if rate <= FAST:
+        return
+    # By finite shifts of one standard error: where two rates meet, the derivative is infinite.
+    slopes, A = problem.mean_slopes(theta, states), problem.jacobians(theta, states).mean(axis=-1)
+    variances, axes = np.linalg.eigh(slopes @ covariance @ slopes.T)
+    shifts = (axes * np.sqrt(np.abs(variances))).T
+    shifts = np.pad(shifts, ((0, 0), (A.size - len(slopes), 0))).reshape(-1, *A.shape)
+    error = np.linalg.norm(_decay(problem, A + shifts) - _decay(problem, A - shifts)) / 2
+    if rate > TOO_FAST or error > 0.5:
         raise _too_fast(problem)
 
 
 def check_speed(problem: Problem, theta: Floats, states: Floats, limit: float = TOO_FAST) -> None:
-    if _fastest_decay(problem, theta, states)[0] > limit:
+    if _fastest_decay(problem, theta, states) > limit:
         raise _too_fast(problem)
 
 
@@ -67,7 +74,7 @@ def check_stalled(
     # The variance that diffusion adds before the force, or the end of a track, stops it.
     memory = min(
         problem.recording.tracks.lengths.max(),
-        1 / max(_fastest_decay(problem, theta, states)[0], 1e-12),
+        1 / max(_fastest_decay(problem, theta, states), 1e-12),
     )
     wander = np.diag(D) * memory ** (2 * problem.recording.units.order - 1)
     for axis in np.flatnonzero(wander < 0.05 * np.diag(Lambda)):
@@ -87,12 +94,13 @@ def _diagonal_errors(estimate: Estimate) -> Floats:
     return np.diag(symmetric.unpack(packed[: len(packed) // 2]))
 
 
-def _fastest_decay(problem: Problem, theta: Floats, states: Floats) -> tuple[float, Floats]:
-    """The fastest decay of the average Jacobian, per time step, and its slope by dF/dstate."""
-    values, right = np.linalg.eig(problem.jacobians(theta, states).mean(axis=-1))
-    k, step = np.argmin(values.real), problem.recording.usual_dt.min()
-    slope = np.outer(np.linalg.pinv(right)[k], right[:, k]).real[-problem.recording.units.dim :]
-    return float(-values[k].real * step), -slope * step
+def _fastest_decay(problem: Problem, theta: Floats, states: Floats) -> float:
+    return float(_decay(problem, problem.jacobians(theta, states).mean(axis=-1)))
+
+
+def _decay(problem: Problem, A: Floats) -> Floats:
+    """The fastest decay of each Jacobian, per time step of the most finely sampled dataset."""
+    return -np.linalg.eigvals(A).real.min(axis=-1) * problem.recording.usual_dt.min()
 
 
 def _too_fast(problem: Problem) -> NotIdentifiableError:

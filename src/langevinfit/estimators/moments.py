@@ -3,7 +3,7 @@
 import numpy as np
 
 from langevinfit.arrays import Floats
-from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.recording import Recording, own_steps
 from langevinfit.flow import symmetric
 
 
@@ -43,16 +43,15 @@ def starting_noise(recording: Recording) -> tuple[Floats, Floats]:
 
 def noiseless_D(recording: Recording) -> Floats:
     """The D that would explain all of the scatter with no measurement noise; gaps are spanned."""
-    dt = recording.dt[1:]
-    change, span = np.diff(recording.y) / np.sqrt(2 * dt), dt
+    steps, span = own_steps(recording.y, recording.dt)
+    change = steps / np.sqrt(2 * span)
     if recording.units.underdamped:
-        span = dt[1:] + dt[:-1]
-        change = np.diff(np.diff(recording.y) / dt) / np.sqrt(2 * span / 3)
-    seen = ~np.isnan(change)
+        steps, span = own_steps(steps / span, recording.dt)
+        change = steps / np.sqrt(4 * span / 3)
     # Weighted by the time spanned, so that noise over very short steps does not dominate.
-    weight = np.sqrt(np.minimum(np.nan_to_num(span), recording.units.order))
-    scaled = np.where(seen, change, 0.0) * weight
-    norm = np.sqrt(seen @ weight**2)
+    weight = np.sqrt(np.minimum(np.nan_to_num(span), 1.0))
+    scaled = np.nan_to_num(change) * weight
+    norm = np.linalg.norm(weight, axis=1)
     return scaled @ scaled.T / np.outer(norm, norm)
 
 

@@ -1,11 +1,12 @@
-"""Tracks in standard units, checked for what every estimator needs."""
+"""Tracks in standard units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.errors import InputError
+from langevinfit.estimators.usable import check_motion, frozen_rows
 from langevinfit.models.units import Units
 from langevinfit.tracks.tracks import Tracks
 
@@ -21,6 +22,7 @@ class Recording:
     dt: Floats  # (points,), since the previous row; NaN at the start of a track
     usual_dt: Floats  # (points,), the median step of the row's dataset
     adjacent: Mask  # (points,): this row and the previous one are whole, with no gap between
+    frozen: Mask  # (points,): an exact repeat of the position before, too long to be chance
 
     @classmethod
     def of(cls, tracks: Tracks, underdamped: bool) -> "Recording":
@@ -30,15 +32,8 @@ class Recording:
                 f"There is no usable step: each of the {tracks.n_tracks:,} tracks has a single "
                 "point. Check the track column, or link the detections first."
             )
-        steps = np.diff(tracks.positions, axis=0)[linked[1:]]
-        _check_motion(steps, tracks)
-        units = Units(
-            origin=np.nanmean(tracks.positions, axis=0),
-            length=np.nanstd(tracks.positions, axis=0),
-            time=float(np.median(tracks.interval[linked])),
-            underdamped=underdamped,
-            mean_velocity=np.nansum(steps, axis=0) / tracks.interval[linked].sum(),
-        )
+        frozen = frozen_rows(tracks)
+        units = _standard_units(tracks, frozen, underdamped)
         y = np.ascontiguousarray(((tracks.positions - units.origin) / units.length).T)
         dt = tracks.interval / units.time
 
@@ -49,7 +44,11 @@ class Recording:
                 usual[rows], long[rows] = np.nanquantile(dt[rows], [0.5, 0.75])
         whole = ~np.isnan(y).any(axis=0)
         adjacent = (np.diff(tracks.frame, prepend=0) == 1) & (dt <= _PAUSE * long)
-        return cls(tracks, units, y, dt, usual, adjacent & whole & np.roll(whole, 1))
+        return cls(tracks, units, y, dt, usual, adjacent & whole & np.roll(whole, 1), frozen)
+
+    def without(self, rows: Mask) -> "Recording":
+        adjacent = self.adjacent & ~rows & ~np.roll(rows, 1)
+        return replace(self, y=np.where(rows, np.nan, self.y), adjacent=adjacent)
 
     def windows(self, steps: int) -> Ints:
         """The first row of every stretch of this many adjacent steps."""
@@ -57,26 +56,32 @@ class Recording:
         return np.flatnonzero(total[steps:] - total[: len(total[steps:])] == steps)
 
 
-def _check_motion(steps: Floats, tracks: Tracks) -> None:
-    for axis, name in enumerate(tracks.names):
-        if not np.any(np.abs(steps[:, axis]) > 0):
-            raise InputError(
-                f"Coordinate {name!r} is constant or missing in every track, so it has no "
-                "dynamics to fit. Leave it out of the coordinates."
-            )
-    whole = steps[~np.isnan(steps).any(axis=1)]
-    if len(whole) <= tracks.dim:
-        return
-    # A clock, a row number, or one coordinate computed from the others.
-    size = np.sqrt(np.nanmean(steps**2, axis=0))
-    values, vectors = np.linalg.eigh(np.atleast_2d(np.cov((whole / size).T)))
-    if values[0] < 1e-12:
-        tied = [tracks.names[axis] for axis in np.flatnonzero(np.abs(vectors[:, 0]) > 1e-3)]
-        fault = "advances by the same amount" if len(tied) == 1 else "move in fixed proportion"
-        raise InputError(
-            f"{' and '.join(map(repr, tied))} {fault} at every step, with no noise to fit. "
-            f"Leave {'it' if len(tied) == 1 else 'one of them'} out of the coordinates."
-        )
+def own_steps(values: Floats, dt: Floats) -> tuple[Floats, Floats]:
+    """Each coordinate's change since it was last seen in its track, and the time that took."""
+    rows, time = np.arange(len(dt)), np.cumsum(np.nan_to_num(dt))
+    seen = np.where(np.isnan(values), -1, rows)
+    last = np.pad(np.maximum.accumulate(seen, axis=1)[:, :-1], ((0, 0), (1, 0)), constant_values=-1)
+    linked = last >= np.maximum.accumulate(np.where(np.isnan(dt), rows, 0))
+    steps = np.where(linked, values - np.take_along_axis(values, last, axis=1), np.nan)
+    return steps, np.where(
+        np.isnan(steps), np.nan, np.where(last == rows - 1, dt, time - time[last])
+    )
+
+
+def _standard_units(tracks: Tracks, frozen: Mask, underdamped: bool) -> Units:
+    """From the bulk of the data, so that a wild point cannot push the rest into a corner."""
+    bulk = np.where(frozen, np.nan, tracks.positions.T)
+    check_motion(own_steps(bulk, tracks.interval)[0], tracks)
+    low, middle, high = np.nanquantile(bulk, [0.1, 0.5, 0.9], axis=1, keepdims=True)
+    bulk[(np.abs(bulk - middle) > 20 * (high - low)) & (high > low)] = np.nan
+    steps, spans = own_steps(bulk, tracks.interval)
+    return Units(
+        origin=np.nanmean(bulk, axis=1),
+        length=np.nanstd(bulk, axis=1),
+        time=float(np.nanmedian(tracks.interval)),
+        underdamped=underdamped,
+        mean_velocity=np.nansum(steps, axis=1) / np.nansum(spans, axis=1),
+    )
 
 
 def representative(states: Floats, count: int = 1024) -> Floats:

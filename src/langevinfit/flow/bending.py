@@ -6,7 +6,7 @@ from langevinfit.arrays import Floats
 from langevinfit.flow.algebra import contiguous, product, sandwich
 from langevinfit.flow.step import Drift, Transition
 
-_SHIFT = 1e-4  # in standard units
+_SHIFT = 1e-3  # of the cloud's width
 
 
 def bending_noise(drift: Drift, z: Floats, spread: Floats, moved: Transition) -> Floats:
@@ -19,9 +19,12 @@ def bending_noise(drift: Drift, z: Floats, spread: Floats, moved: Transition) ->
     n = len(z)
     middle, cloud = (z + moved.end[:n]) / 2, contiguous((spread + moved.spread[:n, :n]) / 2)
     slope = drift.field(middle, cloud).jacobian
-    shifted = [
-        drift.field(middle + shift, cloud).jacobian for shift in _SHIFT * np.eye(n)[..., None]
-    ]
-    hessian = (np.stack(shifted) - slope) / _SHIFT  # (n, d, n, points)
+    shifts = _SHIFT * np.sqrt(np.abs(np.diagonal(cloud).T)) + np.finfo(float).tiny
+    hessian = np.stack(  # (n, d, n, points)
+        [
+            (drift.field(middle + axis[:, None] * shift, cloud).jacobian - slope) / shift
+            for axis, shift in zip(np.eye(n), shifts, strict=True)
+        ]
+    )
     bent = product(cloud, hessian)
     return sandwich(moved.R, np.einsum("aibk,bjak->ijk", bent, bent))

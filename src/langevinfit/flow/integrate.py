@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from langevinfit.arrays import Floats
-from langevinfit.flow.algebra import contiguous, product, transpose
+from langevinfit.flow.algebra import contiguous, product
 from langevinfit.flow.step import SCHEMES, Drift, Transition, Want, step
 
 # Automatic substeps keep rate * h below these. Euler's first-order error needs far shorter ones.
@@ -18,8 +18,10 @@ def rate(A: Floats) -> Floats:
     """About the largest |eigenvalue| of each matrix, from traces: these know no units or axes."""
     square = product(A, A)
     second = np.abs(np.trace(square))
-    fourth = np.abs(np.einsum("ijk,ijk->k", square, transpose(square)))
-    return np.sqrt(np.maximum(second / min(len(A), 2), np.sqrt(fourth)))
+    third, fourth = (np.abs(np.einsum("ijk,jik->k", square, other)) for other in (A, square))
+    return np.maximum(
+        np.sqrt(np.maximum(second / min(len(A), 2), np.sqrt(fourth))), np.cbrt(third / 2)
+    )
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -59,11 +60,25 @@ class Detections:
 def as_numbers(values: Any, name: str) -> Floats:
     """A float64 array in which masked entries are NaN."""
     try:
-        if np.iscomplexobj(values):
-            raise TypeError("they are complex")
+        if np.asarray(values).dtype.kind in "cmM":
+            raise TypeError("they are complex numbers, dates or durations")
         return np.ma.filled(np.ma.asarray(values).astype(np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}.") from error
+
+
+def in_seconds(values: Any) -> Any:
+    """Durations as seconds, dates as seconds since 1970, and anything else as it is."""
+    if isinstance(values, list | tuple):
+        return [in_seconds(item) for item in values]
+    if isinstance(values, datetime):
+        return values.replace(tzinfo=values.tzinfo or UTC).timestamp()
+    if isinstance(values, timedelta):
+        return values / timedelta(seconds=1)
+    kind = getattr(getattr(values, "dtype", None), "kind", "")
+    if kind == "M":
+        return in_seconds(np.asarray(values, "datetime64[ns]") - np.datetime64(0, "ns"))
+    return np.asarray(values) / np.timedelta64(1, "s") if kind == "m" else values
 
 
 def positive_number(value: Any, name: str) -> float:
@@ -78,11 +93,12 @@ def _checked_exposure(exposure: float | None, interval: Floats) -> float:
         return np.nan
     if np.ndim(exposure) == 0 and exposure == 0:
         return 0.0
-    exposure = positive_number(exposure, "exposure")
-    shortest = np.nanmin(interval, initial=np.inf)
-    if exposure > 1.01 * shortest:  # 1% allows for a full exposure typed with few digits
+    exposure = positive_number(in_seconds(exposure), "exposure")
+    steps = interval[~np.isnan(interval)]
+    # The margin allows for a full exposure typed with few digits, and for jitter in the times.
+    if steps.size and exposure > 1.02 * np.median(steps):
         raise InputError(
-            f"The exposure, {exposure:g}, is longer than the shortest time step, {shortest:g}. "
+            f"The exposure, {exposure:g}, is longer than the time step, {np.median(steps):g}. "
             "Give it in the same unit as the times."
         )
-    return min(exposure, float(shortest))
+    return exposure

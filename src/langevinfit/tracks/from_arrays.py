@@ -6,7 +6,7 @@ import numpy as np
 
 from langevinfit.arrays import Floats, Ints
 from langevinfit.errors import InputError
-from langevinfit.tracks.detections import Detections, as_numbers, positive_number
+from langevinfit.tracks.detections import Detections, as_numbers, in_seconds, positive_number
 from langevinfit.tracks.timing import Clock, read_clock, warn_if_overruled
 
 
@@ -16,6 +16,12 @@ def axis_names(dim: int) -> tuple[str, ...]:
 
 def detections_from_arrays(X: Any, dt: Any, t: Any, errors: Any) -> Detections:
     positions, lengths = _stack(X, "X")
+    dt, t = in_seconds(dt), in_seconds(t)
+    if positions.shape[1] > max(10, len(positions)):
+        raise InputError(
+            f"X has {len(positions)} frames of {positions.shape[1]} coordinates. Transpose it, so "
+            "that its first axis is time."
+        )
     sigma = None if errors is None else _errors(errors, positions, lengths)
     track = np.repeat(np.arange(len(lengths)), lengths)
     frame = np.arange(len(track)) - (np.cumsum(lengths) - lengths)[track]
@@ -31,7 +37,9 @@ def detections_from_arrays(X: Any, dt: Any, t: Any, errors: Any) -> Detections:
         positions, time, track, frame = positions[timed], time[timed], track[timed], frame[timed]
         sigma = None if sigma is None else sigma[timed]
         _check_times(time, track, frame)
-        clock = read_clock(time, track, positions, place)
+        clock = read_clock(
+            time, track, positions, place, steps if isinstance(steps, float) else None
+        )
         if steps is not None:
             warn_if_overruled(np.broadcast_to(steps, timed.shape)[timed], clock, track)
     elif isinstance(steps, float):
@@ -142,6 +150,10 @@ def _errors(errors: Any, positions: Floats, lengths: Ints) -> Floats:
     if not _is_list_of_arrays(errors) and np.ndim(errors) == 0:
         return np.full_like(positions, positive_number(errors, "errors"))
     rows, error_lengths = _stack(errors, "errors")
+    if rows.shape == (positions.shape[1], 1) and rows.shape != positions.shape:
+        return np.where(np.isnan(positions), np.nan, rows.T)
     if rows.shape != positions.shape or not np.array_equal(lengths, error_lengths):
-        raise InputError("errors must be one number, or standard deviations shaped like X.")
+        raise InputError(
+            "errors must be one number, one per coordinate, or standard deviations shaped like X."
+        )
     return np.where(np.isnan(positions), np.nan, rows)

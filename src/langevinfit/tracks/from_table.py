@@ -1,6 +1,8 @@
 """Detections from a table with one row per point."""
 
-from collections.abc import Callable, Sequence
+import re
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,9 @@ import pandas as pd
 
 from langevinfit.arrays import Floats, Ints
 from langevinfit.errors import InputError
-from langevinfit.tracks.detections import Detections, positive_number
+from langevinfit.tracks.columns import Column, Columns, Roles
+from langevinfit.tracks.detections import Detections, in_seconds, positive_number
 from langevinfit.tracks.timing import Clock, read_clock, refuse_duplicates, warn_if_overruled
-
-Column = str | int
-Columns = Column | Sequence[Column]
-
-_TIME_NAMES = ("t", "time")
-_FRAME_NAMES = ("frame",)
-_TRACK_NAMES = ("track", "track_id", "trackid", "particle", "trajectory")
-_AXIS_NAMES = ("x", "y", "z")
 
 
 def detections_from_table(
@@ -31,12 +26,14 @@ def detections_from_table(
 ) -> Detections:
     """Messages cite a row by its index label, as a line when the index is named "line"."""
     scale = positive_number(scale, "scale")
-    dt = None if dt is None else positive_number(dt, "dt")
+    dt = None if dt is None else positive_number(in_seconds(dt), "dt")
     word = "line" if table.index.name == "line" else "row"
+    if table.index.dtype.kind in "mM" and table.index.name is None:
+        table = table.rename_axis("time")
     if word == "row" and any(name is not None for name in table.index.names):
         levels = [name for name in table.index.names if isinstance(name, str) and name not in table]
         table = table.assign(**{name: table.index.get_level_values(name) for name in levels})
-    roles = _Roles(table, dt, time, track, coords, errors)
+    roles = Roles(table, dt, time, track, coords, errors)
 
     def numbers(columns: list[int]) -> Floats:
         return np.column_stack([_numbers(table.iloc[:, column], word) for column in columns])
@@ -56,12 +53,14 @@ def detections_from_table(
     if roles.time is None:
         stamps = np.asarray(pd.Series(codes).groupby(codes).cumcount(), np.float64)
     else:
-        stamps = numbers([roles.time])[:, 0]
+        stamps = _numbers(table.iloc[:, roles.time], word, is_time=True)
         _refuse_blank(seen & ~np.isfinite(stamps), table.iloc[:, roles.time], source)
 
     order = np.lexsort((stamps, codes))
     order = order[np.isfinite(stamps[order]) & (codes[order] >= 0)]
     stamps, codes, positions = stamps[order], codes[order], positions[order]
+
+    _warn_if_interleaved(order, codes, source)
 
     def place(row: int) -> str:
         return source(order[row])
@@ -77,103 +76,42 @@ def detections_from_table(
     )
 
 
-class _Roles:
-    """Which columns, by position, hold the time, the track, the coordinates and their errors."""
-
-    def __init__(
-        self,
-        table: pd.DataFrame,
-        dt: float | None,
-        time: Column | None,
-        track: Column | None,
-        coords: Columns | None,
-        errors: Columns | None,
-    ) -> None:
-        self._names = [str(name) for name in table.columns]
-        # "Time (s)" and "x [um]" are the time and x.
-        self._plain = [
-            name.replace("[", "(").partition("(")[0].strip().casefold() for name in self._names
-        ]
-        self._taken: dict[int, str] = {}
-        self.coords, self.errors = self._take(coords, "coords"), self._take(errors, "errors")
-        times, tracks = self._take(time, "time"), self._take(track, "track")
-        usual = (_FRAME_NAMES, _TIME_NAMES) if dt is not None else (_TIME_NAMES, _FRAME_NAMES)
-        self.time = _only(times or self._guess(usual[0]) or self._guess(usual[1]), "time")
-        self.track = _only(tracks or self._guess(_TRACK_NAMES), "track")
-        self.counts_frames = self.time is None or self._plain[self.time] in _FRAME_NAMES
-        self.coords = self.coords or self._guess(_AXIS_NAMES) or self._remaining(table)
-        if not self.coords:
-            raise InputError(f"No column is left for the positions among {self._names}.")
-        if len(self.errors) == 1:
-            self.errors *= len(self.coords)
-        if self.errors and len(self.errors) != len(self.coords):
-            raise InputError(
-                f"errors names {len(self.errors)} columns for {len(self.coords)} coordinates. "
-                "Name one for each, or one for all."
-            )
-
-    def _take(self, wanted: Columns | None, role: str) -> list[int]:
-        if wanted is None:
-            return []
-        columns = [self._find(key, role) for key in np.array(wanted, object).ravel()]
-        for column in columns:
-            if column in self._taken and not role == self._taken[column] == "errors":
-                raise InputError(
-                    f"Column {self._names[column]!r} is named twice, for {self._taken[column]} "
-                    f"and for {role}. Give each role its own column."
-                )
-            self._taken[column] = role
-        return columns
-
-    def _find(self, key: Any, role: str) -> int:
-        if isinstance(key, int | np.integer):
-            matches = [int(key)] if 0 <= key < len(self._names) else []
-        else:
-            matches = [i for i, name in enumerate(self._names) if name == key] or [
-                i for i, name in enumerate(self._plain) if name == str(key).strip().casefold()
-            ]
-        if len(matches) != 1:
-            raise InputError(
-                f"{role}={key!r} matches {'several columns' if matches else 'no column'}. The "
-                f"columns are {self._names}; give a name or an index that counts from 0."
-            )
-        return matches[0]
-
-    def _guess(self, usual: tuple[str, ...]) -> list[int]:
-        free = [(i, name) for i, name in enumerate(self._plain) if i not in self._taken]
-        return [i for wanted in usual for i, name in free if name == wanted]
-
-    def _remaining(self, table: pd.DataFrame) -> list[int]:
-        clerical = (*_TIME_NAMES, *_FRAME_NAMES, "")
-        return [
-            i
-            for i, name in enumerate(self._plain)
-            if i not in (*self._taken, self.time, self.track)
-            and name not in clerical
-            and table.iloc[:, i].notna().any()
-        ]
-
-
-def _only(columns: list[int], role: str) -> int | None:
-    if len(columns) > 1:
-        raise InputError(f"Columns {columns} could each be the {role}. Name one with {role}=.")
-    return columns[0] if columns else None
-
-
-def _numbers(column: "pd.Series[Any]", word: str) -> Floats:
-    """A column as floats; dates and durations become seconds."""
-    if column.dtype.kind in "Mm":
-        since = column - column.min() if column.dtype.kind == "M" else column
-        return since.dt.total_seconds().to_numpy(np.float64)
-    numbers = pd.to_numeric(column, errors="coerce")
-    bad = np.flatnonzero(numbers.isna() & column.notna())
-    if bad.size:
-        raise InputError(
-            f"Column {column.name!r} holds {column.iloc[bad[0]]!r} at {word} "
-            f"{column.index[bad[0]]}, which is not a number. Correct it, leave it empty, or "
-            "name other columns."
+def _numbers(column: "pd.Series[Any]", word: str, is_time: bool = False) -> Floats:
+    """A column as floats. Times may be dates or durations, also as ISO text, and become seconds."""
+    first = str(next(iter(column.dropna()), "")) if is_time and column.dtype.kind == "O" else ""
+    numbers: pd.Series[Any]
+    if column.dtype.kind == "M" or re.match(r"\d{4}-\d\d-\d\d", first):
+        dates = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
+        numbers = (dates - dates.min()).dt.total_seconds()
+    elif column.dtype.kind == "m" or re.match(r"\d+:\d\d:\d\d", first):
+        numbers = pd.to_timedelta(column, errors="coerce").dt.total_seconds()
+    else:
+        numbers = pd.to_numeric(column, errors="coerce")
+    bad = column[numbers.isna() & column.notna()]
+    if len(bad):
+        # One bad value leaves a whole column of decimal commas unread; blame that one.
+        row = int(
+            np.argmin(bad.astype(str).str.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?").to_numpy())
         )
-    return numbers.to_numpy(np.float64, na_value=np.nan)
+        raise InputError(
+            f"Column {column.name!r} holds {bad.iloc[row]!r} at {word} {bad.index[row]}, which is "
+            f"not a number{' or an ISO date' * is_time}. Correct it, leave it empty, or name "
+            "other columns."
+        )
+    return np.asarray(numbers.to_numpy(float, na_value=np.nan), np.float64)
+
+
+def _warn_if_interleaved(order: Ints, track: Ints, source: Callable[[int], str]) -> None:
+    """Sorting should not zip together two long stretches that were each in order."""
+    rank = np.argsort(np.lexsort((order, track)))  # each row's place in its track, as in the table
+    moves = np.diff(rank)[track[1:] == track[:-1]]
+    restarts = np.flatnonzero((np.diff(np.argsort(rank)) < 0) & (track[1:] == track[:-1]))
+    if 0 < len(restarts) < 0.02 * len(moves) and np.mean(moves != 1) > 0.5:
+        warnings.warn(
+            f"The time starts over at {source(order[np.argsort(rank)][restarts[0] + 1])}, and the "
+            "rows are sorted into one track. If they are several, name the column with track=.",
+            stacklevel=4,
+        )
 
 
 def _refuse_blank(blank: Any, column: "pd.Series[Any]", source: Callable[[int], str]) -> None:
@@ -194,8 +132,8 @@ def _clock(
 ) -> Clock:
     """With a step, whole numbers that advance by one are frames, whatever their column's name."""
     linked = track[1:] == track[:-1]
-    whole = not np.any(stamps % 1)
-    if dt is not None and whole and (counts_frames or np.any(np.diff(stamps)[linked] == 1)):
+    steps, whole = np.diff(stamps)[linked], not np.any(stamps % 1)
+    if dt is not None and whole and (counts_frames or np.sum(steps == 1) > np.sum(steps == 0)):
         refuse_duplicates(np.append(False, linked & (np.diff(stamps) == 0)), stamps, place)
         frame = stamps.astype(np.int64)
         # A recording may keep only every n-th frame.
@@ -206,7 +144,7 @@ def _clock(
             "The time step is missing. Give dt, the time between frames, or name a column of "
             "times with time=."
         )
-    clock = read_clock(stamps, track, positions, place)
+    clock = read_clock(stamps, track, positions, place, dt)
     if dt is not None:
         warn_if_overruled(dt, clock, track)
     return clock

@@ -4,7 +4,7 @@ import csv
 import re
 import statistics
 import warnings
-from itertools import islice
+from itertools import chain, islice
 from os import PathLike
 
 import numpy as np
@@ -35,15 +35,26 @@ def read_table(path: str | PathLike[str]) -> pd.DataFrame:
 
 def _read(path: str | PathLike[str]) -> pd.DataFrame:
     with open(path, encoding="utf-8-sig") as file:
-        numbered = ((number, line.rstrip("\n")) for number, line in enumerate(file, start=1))
+        first, comment = 1, ""
+        while _comment(line := file.readline()):
+            first, comment = first + 1, line.strip()
+        lines = enumerate(chain([line], file), start=first)
+        numbered = ((number, line.rstrip("\n")) for number, line in lines)
         filled = (item for item in numbered if item[1].strip(" \t,;") and not _comment(item[1]))
         sample = dict(islice(filled, _SAMPLE_LINES))
     if not sample:
         raise InputError(f"{path} is empty. Give a table with one row per point.")
     middle = list(sample.values())[len(sample) // 2]
+    if all(re.fullmatch(r"-?\d+,\d+", line.strip()) for line in sample.values()):
+        raise InputError(
+            f"{path} could be one column with decimal commas, or two columns of whole numbers. "
+            "Save it with decimal points, or add a header that names both columns."
+        )
     separator = next((mark for mark in "\t;," if len(_split(middle, mark)) > 1), _WHITESPACE)
     rows = {number: _split(line, separator) for number, line in sample.items()}
     start, names = _find_header(rows, _split(middle, separator), path)
+    if start == min(rows):
+        start, names = _unmarked_header(rows, _split(comment.lstrip("# "), separator))
     values = [field for number, row in rows.items() if number >= start for field in row]
     comma = separator != "," and any("," in v and _NUMBER.fullmatch(v) for v in values)
 
@@ -74,9 +85,24 @@ def _comment(line: str) -> bool:
 
 def _split(line: str, separator: str) -> list[str]:
     if separator == _WHITESPACE:
-        line, separator = line.strip().replace("\t", " "), " "
+        line, separator = re.sub(r"\s+(?=[(\[])", "", line.strip()).replace("\t", " "), " "
     fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     return [field.strip() for field in fields]
+
+
+def _unmarked_header(rows: dict[int, list[str]], comment: list[str]) -> tuple[int, list[str]]:
+    """When the first row is all numbers: NumPy puts names in a comment, and pandas writes 0, 1."""
+    (start, first), *rest = rows.items()
+    indices = [str(column) for column in range(statistics.mode(map(len, rows.values())))]
+    if len(comment) == len(indices) and all(
+        name[:1].isalpha() and ":" not in name for name in comment
+    ):
+        return start, comment
+    named = [name for name in first if name]
+    counts = len(first) > 1 and named == indices[: len(named)]
+    if counts and rest and all("." in field for field in rest[0][1][-len(named) :]):
+        return rest[0][0], first
+    return start, indices
 
 
 def _find_header(

@@ -32,8 +32,10 @@ class Clock:
         return cls(ticks * dt, frame, ticks, dt)
 
 
-def read_clock(time: Floats, track: Ints, positions: Floats, place: Callable[[int], str]) -> Clock:
-    """The clock behind printed times, sorted by track and then by time."""
+def read_clock(
+    time: Floats, track: Ints, positions: Floats, place: Callable[[int], str], dt: float | None
+) -> Clock:
+    """The clock behind printed times, sorted by track and then by time. `dt` is a hint."""
     linked = np.append(False, track[1:] == track[:-1])
     first = np.maximum.accumulate(np.where(linked, 0, np.arange(len(time))))
     steps = np.diff(time, prepend=time[:1]) * linked
@@ -43,6 +45,9 @@ def read_clock(time: Floats, track: Ints, positions: Floats, place: Callable[[in
     # On a coarse clock a particle may stand still by chance, but not at every repeated time.
     if steps.any() and not (repeated.any() and copied.sum() == repeated.sum()):
         elapsed, resolution = time - time[first], _resolution(time)
+        told = None if dt is None else _fit_grid(elapsed, rank, track, resolution)
+        if dt and told and abs(told[0] - dt) < 0.01 * dt and resolution.max() > dt / 3:
+            return Clock(time[first] + dt * rank, rank, rank.astype(np.float64), dt)
         for frame in _candidate_frames(time, steps, linked, first, resolution):
             if grid := _fit_grid(elapsed, frame, track, resolution):
                 tick, offset = grid
@@ -60,7 +65,7 @@ def refuse_duplicates(repeated: Mask, time: Floats, place: Callable[[int], str])
         raise InputError(
             f"Two points of one track share the time {time[row]:.12g}: {place(row - 1)} and "
             f"{place(row)}. If they are different particles, name the track column. If the times "
-            "are rounded, give dt without them. Otherwise remove one of the two."
+            "are rounded, give dt as well. Otherwise remove one of the two."
         )
 
 
@@ -135,7 +140,7 @@ def _could_be_lost_frames(in_units: Floats, frame: Ints, rank: Ints, tick: float
         return False
     warnings.warn(
         f"The time steps alternate as those of a regular step of {tick:g} would after rounding. "
-        "They are taken as printed; if they are rounded, give dt without the times.",
+        "They are taken as printed; if they are rounded, give dt as well.",
         stacklevel=5,
     )
     return True

@@ -16,7 +16,7 @@ from langevinfit.tracks.from_arrays import detections_from_arrays
 if TYPE_CHECKING:
     import pandas as pd
 
-    from langevinfit.tracks.from_table import Column, Columns
+    from langevinfit.tracks.columns import Column, Columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,7 +137,8 @@ class Tracks:
         """One line on the points, coordinates, time step and gaps."""
         parts = [
             f"{counted(self.n_points, 'point')} in {counted(self.n_tracks, 'track')}",
-            f"coordinates {', '.join(map(repr, self.names))}",
+            f"coordinates {', '.join(map(repr, self.names[:6]))}"
+            + f" and {self.dim - 6} more" * (self.dim > 6),
         ]
         linked = ~np.isnan(self.interval)
         if linked.any():

@@ -16,17 +16,21 @@ def given_exposure(recording: Recording) -> Floats | None:
 
 
 def full_exposure(recording: Recording) -> Floats | None:
-    """Where the exposure is unknown, the shutter is taken to be open for the shortest step."""
+    """Where the exposure is unknown, the shutter is taken to be open for a short step."""
+    import pandas as pd
+
     tracks = recording.tracks
-    shortest = np.full(tracks.dataset[-1] + 1, np.inf)
-    np.fmin.at(shortest, tracks.dataset[tracks.track], recording.dt)
-    assumed = np.where(np.isfinite(shortest), shortest, 0.0)[tracks.dataset]
+    short = pd.Series(recording.dt).groupby(tracks.dataset[tracks.track]).quantile(0.05)
     given = tracks.exposure / recording.units.time
+    assumed = np.nan_to_num(short.to_numpy()[tracks.dataset])
     return _per_row(recording, np.where(np.isnan(given), assumed, given))
 
 
 def _per_row(recording: Recording, exposure: Floats) -> Floats | None:
-    return np.maximum(exposure, _INSTANT)[recording.tracks.track] if exposure.any() else None
+    """Timestamps jitter, so an exposure is cut short where it would outlast its step."""
+    if not exposure.any():
+        return None
+    return np.fmin(np.maximum(exposure, _INSTANT)[recording.tracks.track], recording.dt)
 
 
 def unusable_errors(recording: Recording) -> Mask:
@@ -53,9 +57,10 @@ def error_variances(recording: Recording, error_scale: float | None) -> Floats |
     return np.ascontiguousarray(np.where(usable, variances, typical))
 
 
-def noise_is_told(space: StateSpace) -> bool:
-    """If so, no constant noise is fitted, except to stand for less blur than was assumed."""
-    return space.errors is not None or space.problem.Lambda is not None
+def errors_vary(space: StateSpace) -> bool:
+    """Only then can their factor be told from a constant noise."""
+    errors = space.errors
+    return errors is not None and bool(np.any(errors.std(axis=1) > 0.05 * errors.mean(axis=1)))
 
 
 def mean_errors(space: StateSpace) -> Floats:

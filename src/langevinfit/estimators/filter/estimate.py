@@ -27,6 +27,7 @@ from langevinfit.flow import symmetric
 # Borderline points and gaps could change sides for ever, so their reviews are counted.
 _MAX_SCREENINGS = 8
 _MAX_BRIDGINGS = 3
+_WILD = 1e3  # standard deviations of the bulk: a sentinel, which would overflow the first fit
 _LOOSE = 3.0  # standard errors: close enough to judge the assumptions
 _BLUR_SIGNIFICANCE = 1e-3
 
@@ -61,11 +62,13 @@ class _FilterFit:
     def __init__(self, problem: Problem, options: FilterOptions) -> None:
         self.problem, self.options, recording = problem, options, problem.recording
         none, exposure = np.zeros(len(recording.dt), bool), camera.given_exposure(recording)
-        schedule = Schedule(recording, gaps.first_limit(recording), exposure, none, none)
-        gaps.check_enough_steps(schedule, problem.n_params)
+        absurd = (recording.frozen | np.any(np.abs(recording.y) > _WILD, axis=0)) & options.outliers
+        schedule = Schedule(recording, gaps.first_limit(recording), exposure, absurd, none)
+        gaps.check_enough_steps(problem, schedule)
         errors = camera.error_variances(recording, options.error_scale)
 
-        D, Lambda = starting_noise(recording)
+        sane = recording.without(absurd)
+        D, Lambda = starting_noise(sane)
         Lambda = Lambda if errors is None else 0 * Lambda
         self.params = {
             "theta": np.zeros(problem.n_params),
@@ -73,7 +76,7 @@ class _FilterFit:
             "Lambda": symmetric.pack(Lambda if problem.Lambda is None else problem.Lambda),
             "error_factor": np.array([options.error_scale or 1.0]) ** 2,
         }
-        mean, cov = first_motion(recording)
+        mean, cov = first_motion(sane)
         self.space = StateSpace(problem, schedule, errors, Starts(mean, 4 * cov, Lambda, None))
         self.beliefs = Beliefs(np.zeros((len(mean), len(none))), np.zeros((*cov.shape, len(none))))
         self.integration = Integration(problem, np.zeros((len(mean), 1)))
@@ -131,7 +134,8 @@ class _FilterFit:
     def with_hidden_blur(self) -> "_FilterFit | None":
         """Noise can hide blur. But blur scales with D, so where D varies the two differ."""
         rival = copy(self)
-        if not (self.space.profile and rival._assume_blur()):
+        noise_is_free = self._free()[self.space.index["Lambda"]].all()
+        if not (self.space.profile and noise_is_free and rival._assume_blur()):
             return None
         rival.integration = copy(self.integration)
         try:
@@ -162,12 +166,19 @@ class _FilterFit:
         check_rates(self.problem, self.params["theta"], covariance / 4, self.integration.states)
 
     def _free(self, fit_force: bool = True) -> Mask:
-        has_errors = self.space.errors is not None
+        has_errors, scale_fixed = (
+            self.space.errors is not None,
+            self.options.error_scale is not None,
+        )
+        # Under an assumed full exposure, a constant noise stands in for a shorter one.
+        stands_in = self.blur_found and (
+            not has_errors or scale_fixed or camera.errors_vary(self.space)
+        )
         held = {
             "theta": not fit_force,
             "D": self.problem.D is not None,
-            "Lambda": camera.noise_is_told(self.space) and not self.blur_found,
-            "error_factor": self.options.error_scale is not None or not has_errors,
+            "Lambda": (has_errors or self.problem.Lambda is not None) and not stands_in,
+            "error_factor": scale_fixed or not has_errors,
         }
         groups = self.space.index.items()
         return np.concatenate([np.full(len(at), not held.get(name)) for name, at in groups])
@@ -225,8 +236,8 @@ class _FilterFit:
         """Whether the steps are smoother than any noise allows: a pull of Lambda below zero."""
         free, at = self._free(), self.space.index["Lambda"]
         free[at] = True
-        bounded = self._solver(free)
-        loose = replace(bounded, cones=[cone for cone in bounded.cones if cone.at is not at])
+        others = [cone for cone in self._solver(free).cones if cone.at is not at]
+        bounded, loose = Solver(free, [*others, Cone(at)]), Solver(free, others)
         with_bound, without = (s.aim(self.evaluated, self.equations) for s in (bounded, loose))
         pull = bounded.distance(without - with_bound, self.equations)
         return bool(pull**2 > chdtri(len(at), 2 * _BLUR_SIGNIFICANCE))

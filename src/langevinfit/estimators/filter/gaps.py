@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from langevinfit.arrays import Floats
-from langevinfit.errors import InputError
+from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.estimators.filter.schedule import Schedule
-from langevinfit.estimators.problem import Integration
+from langevinfit.estimators.problem import Integration, Problem
 from langevinfit.estimators.recording import Recording
 from langevinfit.flow.integrate import MAX_SPAN, rate
+from langevinfit.tracks.tracks import counted
 
 # In usual time steps: always bridged, and bridged before the force is known.
 _ALWAYS, _AT_FIRST = 2.5, 6.5
@@ -37,11 +38,24 @@ def bridged(schedule: Schedule, integration: Integration, theta: Floats) -> Sche
     return replace(schedule, longest=longest)
 
 
-def check_enough_steps(schedule: Schedule, n_params: int) -> None:
-    units = schedule.recording.units
-    usable, needed = schedule.counted.sum(axis=1).min(), -(-n_params // units.dim) + units.dim + 3
+def check_enough_steps(problem: Problem, schedule: Schedule) -> None:
+    recording, n_params, rows = problem.recording, problem.n_params, schedule.counted_rows
+    units = recording.units
+    usable = int(schedule.counted.sum(axis=1).min())
+    needed = -(-n_params // units.dim) + units.order * units.dim + 3
     if usable < needed:
         raise InputError(
-            f"The tracks have {usable} usable steps (one takes {units.order + 1} linked points), "
-            f"and {n_params} terms need at least {needed}. Use more data or fewer terms."
+            f"The tracks have {counted(usable, 'usable step')} (one takes {units.order + 1} linked "
+            f"points), and this model needs at least {needed}. Use more data or fewer terms."
+        )
+
+    # Single steps of one length show only the sum of diffusion and noise.
+    told = (
+        problem.D is not None or problem.Lambda is not None or recording.tracks.errors is not None
+    )
+    alone = np.bincount(schedule.segment[rows]).max() == 1
+    if alone and not told and np.ptp(recording.dt[rows]) < 0.1:
+        raise NotIdentifiableError(
+            "The tracks are too short to tell diffusion from measurement noise. Use longer ones, "
+            "or fix Lambda (to 0 if the positions are exact)."
         )

@@ -78,6 +78,7 @@ class Screen:
         left_out = np.where(schedule.opening, against > stricter, left_out)
         # With neither side to speak, or once already acquitted, a mislink stays one.
         left_out |= schedule.left_out & (self._acquitted | (schedule.opening & schedule.closing))
+        left_out |= schedule.recording.frozen
         self._acquitted |= schedule.left_out & ~left_out
         left_out |= self._runs(schedule, evidence, strict, left_out)
         leaps = (evidence.past > stricter) & ~left_out & (schedule.cut | ~schedule.opening)

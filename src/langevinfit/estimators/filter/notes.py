@@ -59,6 +59,8 @@ def on_tracks(space: StateSpace, outliers: dict[str, Ints]) -> Iterator[str]:
     schedule = space.schedule
     if mislinks := len(outliers["mislink"]):
         yield f"Left out as mislinked: {counted(mislinks, 'point')}, listed in the fit's outliers."
+    if frozen := len(outliers["frozen"]):
+        yield f"Left out as frozen: {counted(frozen, 'point')} that only repeat the one before."
     if jumps := len(outliers["jump"]):
         yield f"Tracks are cut at {counted(jumps, 'jump')}, listed in the fit's outliers."
     tracks = schedule.recording.tracks

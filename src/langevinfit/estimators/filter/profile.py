@@ -16,7 +16,7 @@ from langevinfit.flow import symmetric
 from langevinfit.flow.algebra import identity, per_point, product, sandwich, transpose
 
 _SIGNIFICANCE = 1e-3
-_MAX_PARAMETERS = 50
+_MAX_QUADRATIC, _MAX_QUARTIC = 200, 50  # parameters
 _POINTS_PER_PARAMETER = 100
 
 
@@ -31,7 +31,7 @@ class DiffusionProfile:
     def if_needed(cls, states: Floats, e: Floats, D: Floats) -> "DiffusionProfile | None":
         """Test whether the products of whitened innovations `e` depend on the `states` before."""
         (n, count), q = states.shape, symmetric.count(len(D))
-        if count < 2 * _POINTS_PER_PARAMETER:
+        if q * (comb(n + 2, 2) - 1) > min(_MAX_QUADRATIC, (count - 100) / 20):
             return None
         mean, cov = states.mean(axis=1), np.atleast_2d(np.cov(states))
         features = Hermite(mean, cov, 2)(states)
@@ -44,7 +44,7 @@ class DiffusionProfile:
         statistic = count * np.sum(explained * (cross @ np.linalg.pinv(products @ products.T)))
         if chdtrc(cross.size, statistic) > _SIGNIFICANCE:
             return None
-        affordable = min(_MAX_PARAMETERS, count / _POINTS_PER_PARAMETER)
+        affordable = min(_MAX_QUARTIC, count / _POINTS_PER_PARAMETER)
         degree = 4 if q * (comb(n + 4, 4) - 1) <= affordable else 2
         return cls(Hermite(mean, cov, degree), np.asarray(np.linalg.cholesky(D), np.float64))
 

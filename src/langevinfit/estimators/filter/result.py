@@ -43,10 +43,11 @@ def summarise(solved: Solved) -> Estimate:
     report, factor = _reported(space, last)[:, free], space.selectors()["error_factor"][0, free]
     D = symmetric.unpack(last.mean_D if space.profile else params["D"])
     Lambda = camera.mean_noise(space, params)
-    if camera.noise_is_told(space):
-        fixed = 0 * D if space.problem.Lambda is None else space.problem.Lambda
-        Lambda += fixed - symmetric.unpack(params["Lambda"])
-    outliers = {"mislink": np.flatnonzero(schedule.left_out), "jump": np.flatnonzero(schedule.cut)}
+    if space.problem.Lambda is not None:  # any excess over it stands for a shorter exposure
+        Lambda += space.problem.Lambda - symmetric.unpack(params["Lambda"])
+    frozen = schedule.left_out & schedule.recording.frozen
+    verdicts = {"mislink": schedule.left_out & ~frozen, "frozen": frozen, "jump": schedule.cut}
+    outliers = {kind: np.flatnonzero(rows) for kind, rows in verdicts.items()}
     flow = integration.latest
     findings = [
         *notes.on_noise(space, D, Lambda),
@@ -78,6 +79,6 @@ def _reported(space: StateSpace, last: Pass) -> Floats:
     """The derivatives of theta, the mean D and the mean Lambda by the solver's parameters."""
     rows = space.selectors()
     D = last.mean_D_slope @ np.concatenate([rows["D"], rows["profile"]])
-    constant = rows["Lambda"] * (not camera.noise_is_told(space))
+    constant = rows["Lambda"] * (space.problem.Lambda is None)
     by_errors = np.outer(symmetric.pack(camera.mean_errors(space)), rows["error_factor"])
     return np.concatenate([rows["theta"], D, constant + by_errors])

@@ -12,7 +12,7 @@ import numpy as np
 from langevinfit.arrays import Floats
 from langevinfit.estimators.filter.features import Hermite
 from langevinfit.estimators.filter.schedule import Schedule
-from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.recording import Recording, own_steps
 from langevinfit.flow import symmetric
 from langevinfit.flow.algebra import inverse, per_point, product, sandwich
 
@@ -98,7 +98,8 @@ def first_motion(recording: Recording) -> tuple[Floats, Floats]:
     """A generous mean and covariance of the state, from the raw data."""
     parts = [recording.y]
     if recording.units.underdamped:
-        parts.append(np.diff(recording.y, prepend=0) / np.maximum(recording.dt, recording.usual_dt))
+        steps, spans = own_steps(recording.y, recording.dt)
+        parts.append(steps / np.maximum(spans, recording.usual_dt))
     states = np.concatenate(parts)
     mean = np.nanmean(states, axis=1)
     centred = np.nan_to_num(states - mean[:, None])
