@@ -31,6 +31,23 @@ def test_the_sample_gives_its_known_force(tmp_path):
     assert "time step 0.1" in result.stderr
 
 
+def test_selection(tmp_path):
+    run(
+        SAMPLE,
+        "--order",
+        4,
+        "--select",
+        "--front",
+        tmp_path / "front.png",
+        "--json",
+        tmp_path / "fit.json",
+    )
+    saved = json.loads((tmp_path / "fit.json").read_text())
+    assert (list(saved["params"]), saved["selection"]["support"]) == (["x", "x^3"], [1, 3])
+    assert (tmp_path / "front.png").read_bytes().startswith(b"\x89PNG")
+    assert "AIC keeps" in run(SAMPLE, "--select", "aic").stdout
+
+
 def test_options_reach_the_reader_and_the_engine(tmp_path, rng):
     x = linear(SPRING, 0.5, [0.2] * 3000, 1, rng)[:, 0, 0]
     np.savetxt(tmp_path / "spring.txt", np.column_stack([rng.random(len(x)), x]))
@@ -48,6 +65,8 @@ def test_options_reach_the_reader_and_the_engine(tmp_path, rng):
         ([SAMPLE, "--coords", "q"], "--coords 'q' matches no column"),
         ([SAMPLE, "--order", "-1"], "order must be"),
         ([SAMPLE, "--dt", "-1"], "--dt must be one positive number"),
+        ([SAMPLE, "--p", "0.1"], "Add --select"),
+        ([SAMPLE, "--select", "--front", "front.doc"], "ending in .png"),
         ([SAMPLE, "--json", SAMPLE], "overwrite the input"),
         ([SAMPLE, "--json", "no/such/folder.json"], "Cannot write"),
     ],

@@ -98,7 +98,6 @@ def test_a_fit_that_does_not_converge_raises_with_its_state(engine):
         ({"F": "x"}, "must be a Basis"),
         ({"F": lf.monomials(1, 2)}, "dim=1"),
         ({"F": lf.monomials(1, velocity=True)}, "UnderdampedLangevinInference"),
-        ({"F": lf.monomials(1)[:0]}, "empty"),
         ({"theta0": [1]}, "2 finite numbers"),
         ({"theta0": {"y": 1}}, "parameters are"),
         ({"D": 0}, "positive definite"),

@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from langevinfit.models.basis import Basis as Basis
     from langevinfit.models.basis import monomials as monomials
     from langevinfit.models.protocol import PSF as PSF
+    from langevinfit.report.front import plot_front as plot_front
+    from langevinfit.selection.metrics import overlap_metrics as overlap_metrics
+    from langevinfit.selection.metrics import predictive_nmse as predictive_nmse
+    from langevinfit.selection.result import SparsityResult as SparsityResult
+    from langevinfit.selection.search import search_supports as search_supports
     from langevinfit.tracks.tracks import Tracks as Tracks
     from langevinfit.tracks.tracks import read_tracks as read_tracks
 
@@ -25,10 +30,15 @@ _HOMES = {
     "NotIdentifiableError": "errors",
     "OverdampedLangevinInference": "engines",
     "PSF": "models.protocol",
+    "SparsityResult": "selection.result",
     "Tracks": "tracks.tracks",
     "UnderdampedLangevinInference": "engines",
     "monomials": "models.basis",
+    "overlap_metrics": "selection.metrics",
+    "plot_front": "report.front",
+    "predictive_nmse": "selection.metrics",
     "read_tracks": "tracks.tracks",
+    "search_supports": "selection.search",
 }
 __all__ = list(_HOMES)
 

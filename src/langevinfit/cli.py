@@ -12,6 +12,8 @@ import click
 
 import langevinfit as lf
 
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
 
 def _column(_context: Any, _option: Any, text: str | None) -> str | int | None:
     return int(text) if text is not None and text.strip().isdecimal() else text
@@ -48,17 +50,24 @@ def main() -> None:
 @click.option("--no-outliers", is_flag=True, help="Do not look for mislinked points and jumps.")
 @click.option("--error-scale", type=float, help="Fix the factor on --errors instead of fitting it.")
 @click.option(
-    "--json",
-    "json_path",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write the results to this file.",
+    "--select",
+    type=click.Choice(["PASTIS", "AIC", "BIC", "EBIC", "SIC"], case_sensitive=False),
+    is_flag=False,
+    flag_value="PASTIS",
+    help="Keep only the terms that this criterion supports; PASTIS if none is named.",
 )
+@click.option("--p", type=float, help="The chance that PASTIS admits a spurious term (0.001).")
+@click.option("--front", type=_OUTPUT, help="Plot the selection to this .png, .pdf or .svg file.")
+@click.option("--json", "json_path", type=_OUTPUT, help="Also write the results to this file.")
 def fit(
     file: Path,
     dynamics: str,
     order: int,
     no_outliers: bool,
     error_scale: float | None,
+    select: str | None,
+    p: float | None,
+    front: Path | None,
     json_path: Path | None,
     **reading: Any,
 ) -> None:
@@ -66,25 +75,35 @@ def fit(
 
     Columns go by name, or by index counting from 0. Results are in the units of the file.
     """
-    if json_path and json_path.exists() and json_path.samefile(file):
-        raise click.ClickException("--json would overwrite the input. Choose another path.")
+    _check_outputs(file, front, json_path)
+    if not select and (front or p is not None):
+        raise click.ClickException("--p and --front belong to a selection. Add --select.")
     underdamped = dynamics == "underdamped"
     with _plain_messages():
         tracks = lf.read_tracks(file, **reading)
         click.echo(f"Read {file.name}: {tracks.summary()}", err=True)
         kind = lf.UnderdampedLangevinInference if underdamped else lf.OverdampedLangevinInference
         with _progress():
-            result = kind(tracks).infer_force(
-                lf.monomials(order, tracks.dim, underdamped),
-                outliers=not no_outliers,
-                error_scale=error_scale,
-            )
-    click.echo(result)
-    if json_path:
-        try:
+            engine, basis = kind(tracks), lf.monomials(order, tracks.dim, underdamped)
+            result = engine.infer_force(basis, outliers=not no_outliers, error_scale=error_scale)
+            result = engine.sparsify_force(select, p) if select else result
+        click.echo(result)
+        if json_path:
             json_path.write_text(json.dumps(result.to_dict(), indent=2) + "\n", encoding="utf-8")
-        except OSError as error:
-            raise click.ClickException(f"Cannot write {json_path}: {error.strerror}.") from error
+        if front:
+            from matplotlib.figure import Figure
+
+            figure = Figure(layout="constrained")
+            lf.plot_front(result, figure.subplots())
+            figure.savefig(front, dpi=150)
+
+
+def _check_outputs(file: Path, front: Path | None, json_path: Path | None) -> None:
+    for path in filter(None, (front, json_path)):
+        if path.exists() and path.samefile(file):
+            raise click.ClickException(f"{path} would overwrite the input. Choose another path.")
+    if front and (front.suffix.lower() not in (".png", ".pdf", ".svg") or front == json_path):
+        raise click.ClickException("--front needs a file of its own, ending in .png, .pdf or .svg.")
 
 
 @contextmanager
@@ -107,6 +126,10 @@ def _plain_messages() -> Iterator[None]:
             yield
         except (lf.InputError, lf.ConvergenceError) as error:
             raise click.ClickException(reworded(error)) from error
+        except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+            raise click.ClickException(
+                f"Cannot write {error.filename}: {error.strerror}."
+            ) from error
 
 
 @contextmanager

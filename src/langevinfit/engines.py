@@ -1,24 +1,25 @@
 """The two front classes. An engine holds the tracks and the latest fit, and nothing else."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from langevinfit import options
-from langevinfit.errors import ConvergenceError, InputError
-from langevinfit.estimators.banded.estimate import BandedOptions, estimate_banded
-from langevinfit.estimators.filter.estimate import FilterOptions, estimate_filter
-from langevinfit.estimators.identifiability import check_estimate, check_stalled
-from langevinfit.estimators.problem import Estimate, Problem, Stalled
+from langevinfit.errors import InputError
+from langevinfit.estimators.banded.estimate import BandedOptions
+from langevinfit.estimators.filter.estimate import FilterOptions
+from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.solver import MAX_STEPS
-from langevinfit.fit.fit import Fit, ForceError, build_fit
+from langevinfit.fit.fit import Fit, ForceError
+from langevinfit.fit.run import Estimator, fit_force, with_basis
 from langevinfit.flow.step import SCHEMES
-from langevinfit.models.basis import Basis, LinearPSF, monomials
+from langevinfit.models.basis import Basis, LinearPSF
 from langevinfit.tracks.detections import positive_number
 from langevinfit.tracks.tracks import Tracks
+
+_NO_FIT = "There is no fit yet. Call infer_force first."
 
 
 class _Engine:
@@ -34,6 +35,7 @@ class _Engine:
         self.tracks = tracks
         self.max_memory_gb = positive_number(max_memory_gb, "max_memory_gb")
         self.fit: Fit | None = None
+        self._whole_library: tuple[Fit, Problem, Estimator] | None = None
         self._recording = Recording.of(tracks, self.underdamped)
 
     def infer_force(
@@ -74,8 +76,7 @@ class _Engine:
         psf = F.to_psf() if isinstance(F, Basis) else F
         if not isinstance(psf, LinearPSF):
             raise InputError(f"F must be a Basis such as monomials(3), not {type(F).__name__}.")
-        outliers = None if outliers is None else options.switch(outliers, "outliers")
-        refinements, units = options.switch(refinements, "refinements"), self._recording.units
+        units = self._recording.units
         model = psf.standardised(units)
         problem = Problem(
             recording=self._recording,
@@ -89,29 +90,53 @@ class _Engine:
             lbfgs_iterations=options.lbfgs_iterations(inner, inner_maxiter, self.underdamped),
             memory_bytes=self.max_memory_gb * 1e9,
         )
-        try:
-            if isinstance(eiv, str) and eiv == "auto" and refinements and huber is None:
-                name, estimate = _filter(problem, outliers, error_scale)
-            elif outliers or error_scale is not None:
-                raise InputError(
-                    "outliers and error_scale belong to the filter. Leave them out, or leave out "
-                    "eiv, huber and refinements."
-                )
-            else:
-                name, estimate = _banded(problem, eiv, refinements, huber)
-        except Stalled as failure:
-            _check_linear_fit(problem)
-            check_stalled(problem, *failure.last, failure.states)
-            raise _convergence_error(failure, problem) from None
-        check_estimate(problem, estimate)
-        self.fit = build_fit(psf.basis, name, problem, estimate)
+        estimator = _estimator(problem, eiv, refinements, huber, outliers, error_scale)
+        self.fit = fit_force(psf.basis, problem, estimator)
+        self._whole_library = self.fit, problem, estimator
         return self.fit
 
     def compute_force_error(self) -> ForceError:
         """The covariance of the latest fit's coefficients, and the force NMSE that it predicts."""
         if self.fit is None:
-            raise InputError("There is no fit yet. Call infer_force first.")
+            raise InputError(_NO_FIT)
         return self.fit.force_error()
+
+    def sparsify_force(
+        self,
+        criterion: str = "PASTIS",
+        p: float | None = None,
+        method: str = "exact",
+        *,
+        keep: Any = (),
+        groups: Any = (),
+        gamma: float | None = None,
+        beam_width: int | None = None,
+        budget: float | None = None,
+    ) -> Fit:
+        """Choose among the terms that `infer_force` last fitted, and fit the chosen ones anew.
+
+        criterion: "PASTIS", "AIC", "BIC", "EBIC" or "SIC".
+        p: the chance that PASTIS admits any spurious term (0.001).
+        method: "exact", "beam", "greedy", "forward", "backward", "hillclimb", "stlsq" or "lasso".
+        keep: terms that must stay, by label or index.
+        groups: lists of terms that enter together, or "axes" for each term on every axis.
+        gamma: the stringency of EBIC (0.5).
+        beam_width: how many supports of each size a beam search follows (up to 20).
+        budget: the operations that an exact search may take (1e10) before it gives up its proof.
+        """
+        from langevinfit.selection.choose import choose
+
+        if self._whole_library is None:
+            raise InputError(_NO_FIT)
+        whole, problem, estimator = self._whole_library
+        chosen = choose(whole, criterion, p, gamma, method, keep, groups, beam_width, budget)
+        basis, start = (
+            whole.basis[chosen.support],
+            chosen.search.best_coeffs_by_k[len(chosen.support)],
+        )
+        fit = fit_force(basis, with_basis(problem, basis, start), estimator)
+        self.fit = replace(fit, selection=chosen, notes=(*chosen.notes(), *fit.notes))
+        return self.fit
 
 
 class OverdampedLangevinInference(_Engine):
@@ -126,50 +151,32 @@ class UnderdampedLangevinInference(_Engine):
     underdamped = True
 
 
-def _filter(problem: Problem, outliers: bool | None, error_scale: Any) -> tuple[str, Estimate]:
-    scale = None if error_scale is None else positive_number(error_scale, "error_scale")
-    return "filter", estimate_filter(problem, FilterOptions(outliers is not False, scale))
+def _estimator(
+    problem: Problem, eiv: Any, refinements: Any, huber: Any, outliers: Any, error_scale: Any
+) -> Estimator:
+    automatic = isinstance(eiv, str) and eiv == "auto"
+    refinements = options.switch(refinements, "refinements")
+    outliers = None if outliers is None else options.switch(outliers, "outliers")
+    if automatic and refinements and huber is None:
+        scale = None if error_scale is None else positive_number(error_scale, "error_scale")
+        return FilterOptions(outliers is not False, scale)
+    if outliers or error_scale is not None:
+        raise InputError(
+            "outliers and error_scale belong to the filter. Leave them out, or leave out eiv, "
+            "huber and refinements."
+        )
 
-
-def _banded(problem: Problem, eiv: Any, refinements: bool, huber: Any) -> tuple[str, Estimate]:
-    blend = 1.0 if isinstance(eiv, str) and eiv == "auto" else options.blend(eiv)
-    tracks, single_euler = (
-        problem.recording.tracks,
-        (problem.integrator, problem.n_substeps) == ("euler", 1),
-    )
-    if blend and single_euler and problem.recording.units.underdamped:
+    blend, recording = 1.0 if automatic else options.blend(eiv), problem.recording
+    single_euler = (problem.integrator, problem.n_substeps) == ("euler", 1)
+    if blend and single_euler and recording.units.underdamped:
         options.warn(
             "One Euler step does not carry the force into the position, so the underdamped "
             "skip-trick is unavailable; using eiv=False. Use 'rk4' or more substeps."
         )
         blend = 0.0
-    if tracks.errors is not None or np.any(tracks.exposure > 0):
+    if recording.tracks.errors is not None or np.any(recording.tracks.exposure > 0):
         options.warn(
             "This estimator uses neither the exposure nor per-point errors; the filter does."
         )
     threshold = None if huber is None else positive_number(huber, "huber")
-    name = {0.0: "plain", 1.0: "skip-trick"}.get(blend, f"{blend:.0%} skip-trick")
-    return name, estimate_banded(problem, BandedOptions(blend, refinements, threshold))
-
-
-def _check_linear_fit(problem: Problem) -> None:
-    """After a failure, a linear force shows best whether the data can identify anything."""
-    units = problem.recording.units
-    model = monomials(1, units.dim, units.underdamped).to_psf().standardised(units)
-    if problem.n_params > len(model.to_user):
-        linear = replace(problem, model=model, theta0=None, max_steps=MAX_STEPS)
-        with suppress(Stalled):
-            check_estimate(linear, estimate_filter(linear, FilterOptions()))
-
-
-def _convergence_error(failure: Stalled, problem: Problem) -> ConvergenceError:
-    (theta, D, Lambda), units = failure.last, problem.recording.units
-    return ConvergenceError(
-        f"The fit did not converge: {failure}. Try fewer terms or the other dynamics, look for "
-        "stray points, or record faster.",
-        {
-            "theta": problem.model.to_user @ theta,
-            "D": D * units.diffusion,
-            "Lambda": Lambda * units.area,
-        },
-    )
+    return BandedOptions(blend, refinements, threshold)

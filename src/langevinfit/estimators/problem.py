@@ -48,7 +48,7 @@ class Problem:
             shift = h * np.eye(len(states))[:, i, None]
             ahead, behind = (at_points(self.model, theta, states + s) for s in (shift, -shift))
             slopes[axis, i, parameter] = (ahead.terms - behind.terms).mean(axis=1)[row] / (2 * h)
-        return slopes.reshape(-1, len(theta))
+        return np.concatenate(slopes)
 
     def block_size(self, numbers_per_point: int) -> int:
         """Points per block. A multiple of 512 would map strided reads to one cache set."""

@@ -14,6 +14,8 @@ TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
 _PATIENCE = 20  # trials that set no record, in distance or in likelihood
 _HISTORY = 3
+# With fewer, the observed scatter of the scores is itself noisy, and too small on average.
+_POINTS_PER_PARAMETER = 30
 _NEAR = 10.0  # standard errors
 
 
@@ -24,6 +26,7 @@ class Equations(NamedTuple):
     G: Floats
     H: Floats | None = None  # None: H is G, as for a likelihood
     log_likelihood: float | None = None  # given only if f is about its gradient
+    scatter: Floats | None = None  # the sum of each point's f f^T: Var f without the model
     memory: Any = None  # handed to the next evaluation, which it brings closer to the truth
 
     def normal(self, free: Mask) -> tuple[Floats, Floats]:
@@ -34,6 +37,18 @@ class Equations(NamedTuple):
         whiten = inverse_root(self.H[np.ix_(free, free)]).T
         slope = whiten @ G
         return slope.T @ slope, slope.T @ (whiten @ f)
+
+    def covariance(self, free: Mask, points: int) -> Floats:
+        """The sandwich, with the observed scatter for H once enough points support it."""
+        assert self.scatter is not None
+        G, H, scatter = (
+            m[np.ix_(free, free)]
+            for m in (self.G, self.G if self.H is None else self.H, self.scatter)
+        )
+        inverse = capped_inverse(self.normal(free)[0])
+        response = inverse if self.H is None else inverse @ G.T @ capped_inverse(H)
+        trust = points / (points + _POINTS_PER_PARAMETER * len(G))
+        return inverse + trust * response @ (scatter - H) @ response.T
 
 
 class Solution(NamedTuple):

@@ -21,6 +21,9 @@ from langevinfit.models.states import as_states
 if TYPE_CHECKING:
     import pandas as pd
 
+    from langevinfit.selection.choose import Selection
+    from langevinfit.selection.result import SparsityResult
+
 
 class ForceError(NamedTuple):
     covariance: Floats  # of theta
@@ -49,6 +52,7 @@ class Fit:
     # The same fit in standard units, where evaluation is accurate far from the origin too.
     _problem: Problem = field(repr=False)
     _estimate: Estimate = field(repr=False)
+    selection: Selection | None = None  # how `sparsify_force` chose these terms
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -67,6 +71,20 @@ class Fit:
     def coordinates(self) -> tuple[str, ...]:
         """The names that the coordinates had in the source."""
         return self._problem.recording.tracks.names
+
+    @property
+    def duration(self) -> float:
+        """The time spanned by all the tracks together."""
+        return float(np.nansum(self._problem.recording.tracks.interval))
+
+    @property
+    def support(self) -> list[int]:
+        """Where each of this fit's terms stands in the library that was given to `infer_force`."""
+        return list(self.selection.support if self.selection else range(len(self.theta)))
+
+    @property
+    def search(self) -> SparsityResult | None:
+        return self.selection.search if self.selection else None
 
     @property
     def params(self) -> dict[str, float]:
@@ -130,7 +148,19 @@ class Fit:
         whiten = np.linalg.inv(np.linalg.cholesky(estimate.D))
         slope = np.tensordot(whiten, sensitivity(model, local), axes=1)
         error = np.sum(slope * (estimate.covariance[:p, :p] @ slope))
-        return ForceError(self.covariance, float(error / np.sum((whiten @ local.force) ** 2)))
+        size = np.sum((whiten @ local.force) ** 2)
+        return ForceError(self.covariance, float(error / size) if size else np.nan)
+
+    def least_squares(self) -> tuple[Floats, Floats]:
+        """X and b such that X^T X is the inverse covariance W, and X^T b is W theta.
+
+        Unlike W, they keep their precision when the terms are nearly collinear.
+        """
+        p = len(self.theta)
+        scale = np.sqrt(np.diag(self._estimate.covariance)[:p])
+        values, vectors = np.linalg.eigh(self._estimate.covariance[:p, :p] / np.outer(scale, scale))
+        whiten = (vectors / np.sqrt(np.maximum(values, 1e-15))).T / scale
+        return whiten @ np.linalg.inv(self._problem.model.to_user), whiten @ self._estimate.theta
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain numbers, lists and strings, as `--json` writes them."""
@@ -146,7 +176,8 @@ class Fit:
             for name, value in values.items()
         } | {
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
-            "force_nmse": self.force_error().nmse,
+            "force_nmse": self.force_error().nmse if self.theta.size else None,
+            "selection": self.selection.to_dict() if self.selection else None,
             "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
         }
 

@@ -30,7 +30,10 @@ def describe(fit: Fit) -> str:
     for axis, name in enumerate(axes):
         lines += ["", *_equation(fit, axis, f"F{name}" if dim > 1 else "F")]
     lines += ["", *_noise(fit, axes)]
-    lines.append(f"Expected error of the force: {np.sqrt(fit.force_error().nmse):.1%} of its size")
+    if fit.theta.size:
+        lines.append(
+            f"Expected error of the force: {np.sqrt(fit.force_error().nmse):.1%} of its size"
+        )
     notes = [*fit.notes, *_cautions(fit)]
     if notes:
         lines += [
@@ -94,7 +97,7 @@ def _cautions(fit: Fit) -> list[str]:
             f"The data cannot tell these terms apart: {', '.join(fit.unidentified)}. "
             "Drop some of them."
         )
-    elif np.linalg.eigvalsh(fit.covariance / np.outer(fit.stderr, fit.stderr))[0] < 1e-4:
+    elif np.any(np.linalg.eigvalsh(fit.covariance / np.outer(fit.stderr, fit.stderr)) < 1e-4):
         notes.append(
             "The terms largely cancel each other, as they do far from the origin. Evaluate the "
             "force with fit.force, not from these rounded coefficients."

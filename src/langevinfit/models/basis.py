@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import comb
 from numbers import Integral
@@ -87,10 +88,19 @@ class Basis:
 
     def __getitem__(self, key: Any) -> Basis:
         """The terms at an index, a slice, a mask, or a list of indices or labels."""
-        if isinstance(key, str | list | tuple):
+        return Basis(self.dim, tuple(self.terms[j] for j in self.indices(key)))
+
+    def __iter__(self) -> Iterator[Basis]:
+        return (self[j] for j in range(len(self)))
+
+    def indices(self, key: Any) -> list[int]:
+        """The positions of the terms that `self[key]` holds."""
+        if isinstance(key, str | list | tuple | set | range):
             key = [self._position(item) for item in ([key] if isinstance(key, str) else key)]
-        kept = np.atleast_1d(np.arange(len(self))[key])
-        return Basis(self.dim, tuple(self.terms[j] for j in kept))
+        try:
+            return np.atleast_1d(np.arange(len(self))[key]).tolist()
+        except IndexError as error:
+            raise InputError(f"{key!r} does not index {len(self)} terms: {error}.") from error
 
     def __repr__(self) -> str:
         return f"Basis({', '.join(self.labels)})"
@@ -118,8 +128,6 @@ class LinearPSF(PSF):
 
     def standardised(self, units: Units) -> Model:
         basis = self.basis
-        if not basis.terms:
-            raise InputError("The basis is empty. Keep at least one term.")
         if basis.dim != units.dim:
             raise InputError(
                 f"The basis has dimension {basis.dim} and the tracks have {units.dim}. "

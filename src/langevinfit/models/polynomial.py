@@ -63,10 +63,11 @@ class Polynomial:
     """
 
     def __init__(self, terms: Sequence[tuple[int, Powers]], units: Units) -> None:
-        self._moments = Moments([powers for _, powers in terms])
-        self._dim, self._axis = units.dim, np.array([axis for axis, _ in terms])
+        self._moments = Moments([(0,) * len(units.state), *(powers for _, powers in terms)])
+        self._dim, self._axis = units.dim, np.array([axis for axis, _ in terms], np.int64)
         self._centre = units.centre[:, None]
         expanded = np.array([self._expand(powers, units) for _, powers in terms])
+        expanded = expanded.reshape(len(terms), len(self._moments.powers))
         expanded /= units.force[self._axis, None]
 
         self._weights = np.zeros_like(expanded)

@@ -75,7 +75,7 @@ def force_equations(
     stream: Iterable[Piece], D: Floats, Lambda: Floats, blend: float, huber: Huber | None
 ) -> Equations:
     """f = sum Z^T S^-1 e, G = sum Z^T S^-1 u and H = sum Z^T S^-1 Z."""
-    f = G = H = np.zeros(())
+    f = G = H = scatter = np.zeros(())
     whitening = None
     for r, u, weights, joined, instrumented in stream:
         d, count = r.shape
@@ -88,13 +88,12 @@ def force_equations(
         if blend:
             Z = whitening.within_residuals(_rows(weights.u[..., :count] * instrumented), d) * scale
             Z = Z if blend == 1 else blend * Z + (1 - blend) * u
-        scatter = Z
         if huber:
             shrink = huber.weights(e)
             e, u = e * shrink, u * huber.slopes(shrink)[:, None]
-            scatter = Z * np.sqrt(huber.gaussian_variance)
-        f, G, H = f + Z.T @ e, G + Z.T @ u, H + scatter.T @ scatter
-    return Equations(f, G, H)
+        scores = np.einsum("kap,ka->kp", Z.reshape(count, d, Z.shape[1]), e.reshape(count, d))
+        f, G, H, scatter = f + Z.T @ e, G + Z.T @ u, H + Z.T @ Z, scatter + scores.T @ scores
+    return Equations(f, G, H * (huber.gaussian_variance if huber else 1.0), scatter=scatter)
 
 
 class NoisePiece(NamedTuple):
@@ -135,4 +134,8 @@ def noise_equations(stream: Iterable[NoisePiece], noise: Floats, huber: Huber | 
 
 def _rows(columns: Floats) -> Floats:
     """(d, columns, count) to one row per scalar residual, the last residual first."""
-    return columns[..., ::-1].transpose(2, 0, 1).reshape(-1, columns.shape[1])
+    return (
+        columns[..., ::-1]
+        .transpose(2, 0, 1)
+        .reshape(len(columns) * columns.shape[2], columns.shape[1])
+    )

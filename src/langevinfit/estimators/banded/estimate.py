@@ -37,6 +37,10 @@ class BandedOptions:
     refinements: bool = True
     huber: float | None = None
 
+    @property
+    def name(self) -> str:
+        return {0.0: "plain", 1.0: "skip-trick"}.get(self.blend, f"{self.blend:.0%} skip-trick")
+
 
 def estimate_banded(problem: Problem, options: BandedOptions) -> Estimate:
     fit = _BandedFit(problem, options)
@@ -121,7 +125,10 @@ class _BandedFit:
             theta=self.theta,
             D=D,
             Lambda=Lambda,
-            covariance=block_diag(capped_inverse(information), noise_covariance),
+            covariance=block_diag(
+                force.equations.covariance(self.force_solver.free, len(self.first)),
+                noise_covariance,
+            ),
             blind=blind_directions(information),
             log_likelihood=np.nan if log_likelihood is None else log_likelihood,
             observations=np.full(len(D), float(len(self.first))),

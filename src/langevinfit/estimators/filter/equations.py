@@ -22,7 +22,6 @@ class Pass(NamedTuple):
     beliefs: Beliefs
     e: Floats  # (d, points), whitened innovations; zero where not counted
     log_likelihood: float
-    scatter: Floats  # the sum of each row's score times itself: Var f without assuming the model
     mean_D: Floats  # packed; with a profile, the mean over the data
     mean_D_slope: Floats  # its derivative by D and the profile's weights
 
@@ -80,12 +79,12 @@ def filter_equations(
         mean_D = sum_D / schedule.counted_rows.sum()
     else:
         mean_D = np.column_stack([params["D"], np.eye(len(params["D"]))])
-    scatter = lanes.T @ scatter @ lanes + np.diag(precision)
     return Equations(
         f=lanes.T @ f - precision * vector,
         G=lanes.T @ G @ lanes + np.diag(precision),
         log_likelihood=log_likelihood - precision @ vector**2 / 2,
-        memory=Pass(filtered, e, log_likelihood, scatter, mean_D[:, 0], mean_D[:, 1:]),
+        scatter=lanes.T @ scatter @ lanes + np.diag(precision),
+        memory=Pass(filtered, e, log_likelihood, mean_D[:, 0], mean_D[:, 1:]),
     )
 
 

@@ -36,6 +36,7 @@ _BLUR_SIGNIFICANCE = 1e-3
 class FilterOptions:
     outliers: bool = True
     error_scale: float | None = None  # multiplies the given errors; fitted if None
+    name = "filter"
 
 
 def estimate_filter(problem: Problem, options: FilterOptions) -> Estimate:

@@ -10,14 +10,10 @@ from langevinfit.estimators.filter import camera, notes
 from langevinfit.estimators.filter.equations import Pass
 from langevinfit.estimators.filter.smoother import smooth
 from langevinfit.estimators.filter.statespace import Params, StateSpace
-from langevinfit.estimators.information import blind_directions, capped_inverse
+from langevinfit.estimators.information import blind_directions
 from langevinfit.estimators.problem import Estimate, Integration
 from langevinfit.estimators.solver import Equations
 from langevinfit.flow import symmetric
-
-# The observed scatter of the scores takes over from the model's once it rests on this many points
-# per parameter. With fewer it is itself noisy, and too small on average.
-_POINTS_PER_PARAMETER = 30
 
 
 class Solved(NamedTuple):
@@ -34,12 +30,7 @@ class Solved(NamedTuple):
 def summarise(solved: Solved) -> Estimate:
     space, integration, params, equations, free, *_ = solved
     schedule, last = space.schedule, equations.memory
-    G, scatter = equations.G[np.ix_(free, free)], last.scatter[np.ix_(free, free)]
-    points = schedule.counted_rows.sum()
-    trust = points / (points + _POINTS_PER_PARAMETER * len(G))
-    inverse = capped_inverse(G)
-    covariance = inverse + trust * inverse @ (scatter - G) @ inverse
-
+    covariance = equations.covariance(free, int(schedule.counted_rows.sum()))
     report, factor = _reported(space, last)[:, free], space.selectors()["error_factor"][0, free]
     D = symmetric.unpack(last.mean_D if space.profile else params["D"])
     Lambda = camera.mean_noise(space, params)
@@ -51,7 +42,9 @@ def summarise(solved: Solved) -> Estimate:
     flow = integration.latest
     findings = [
         *notes.on_noise(space, D, Lambda),
-        *notes.on_errors(space, float(params["error_factor"][0]), factor @ covariance @ factor),
+        *notes.on_errors(
+            space, float(params["error_factor"][0]), float(factor @ covariance @ factor)
+        ),
         *notes.on_blur(space, solved.blur_found, solved.too_smooth),
         *notes.on_tracks(space, outliers),
         *notes.on_dynamics(space, integration.nonlinearity(params["theta"])),
@@ -61,7 +54,7 @@ def summarise(solved: Solved) -> Estimate:
         D=D,
         Lambda=Lambda,
         covariance=report @ covariance @ report.T,
-        blind=report[: len(params["theta"])] @ blind_directions(G),
+        blind=report[: len(params["theta"])] @ blind_directions(equations.normal(free)[0]),
         log_likelihood=last.log_likelihood,
         observations=schedule.counted.sum(axis=1).astype(float),
         states=integration.states,

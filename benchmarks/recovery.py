@@ -1,0 +1,88 @@
+"""Exact recovery of the true terms against duration, on the two systems of Gerardos and Ronceray
+(2025), "Principled model selection for stochastic dynamics". Needs PySINDy, for comparison.
+
+PySINDy is given every advantage: its threshold and its derivative are those that turn out best at
+each duration, judged with the true terms in hand.
+"""
+
+import argparse
+import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import pysindy
+from random_systems import System
+
+import langevinfit as lf
+
+D = 100.0
+THRESHOLDS = np.geomspace(0.01, 3, 25)
+
+
+def lorenz(_rng):
+    powers = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 1], [1, 1, 0]])
+    weights = np.array([[-10, 10, 0, 0, 0], [28, -1, 0, -1, 0], [0, 0, -7 / 3, 0, 1]])
+    return System(powers, weights, D * np.eye(3), 0.0)
+
+
+def linear(rng):
+    """A new stable matrix for each seed."""
+    while True:
+        A, places = -np.eye(10), np.flatnonzero(~np.eye(10, dtype=bool))
+        A.flat[rng.choice(places, 9, replace=False)] = rng.choice([-1, 1], 9)
+        if np.linalg.eigvals(A).real.max() < -0.01:
+            return System(np.eye(10, dtype=int), A, D * np.eye(10), 0.0)
+
+
+# The system, the library's order, the time step and the durations. The paper reaches 0.9 by the last.
+STUDIES = {"lorenz": (lorenz, 2, 0.005, (70, 140, 270)), "linear": (linear, 1, 0.01, (40, 80, 130))}
+
+
+def trial(name, duration, seed):
+    """Whether langevinfit recovers the terms, and whether PySINDy does with each setting."""
+    (make, order, dt, _), rng = STUDIES[name], np.random.default_rng([5, seed])
+    system = make(rng)
+    X = system.simulate(np.full(round(duration / dt), dt), 0.0, rng)[1]
+    basis, d = lf.monomials(order, X.shape[1]), X.shape[1]
+    present = {
+        (a, tuple(system.powers[m])) for a, m in zip(*np.nonzero(system.weights), strict=True)
+    }
+    truth = np.array([(term.axis, term.powers[:d]) in present for term in basis.terms])
+
+    engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=dt))
+    engine.infer_force(basis)
+    fit = engine.sparsify_force(p=1e-3)
+
+    design, rivals = basis(X[:-1])[:, 0, : len(basis) // d], []
+    warnings.simplefilter("ignore")  # of thresholds that remove every term
+    for slope in (np.diff(X, axis=0) / dt, np.gradient(X, dt, axis=0)[:-1]):
+        for threshold in THRESHOLDS:
+            found = pysindy.STLSQ(threshold=threshold).fit(design, slope).coef_
+            rivals.append(np.array_equal(found.ravel() != 0, truth))
+    return [fit.support == np.flatnonzero(truth).tolist(), fit.selection.certified, *rivals]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(STUDIES))
+    parser.add_argument("--seeds", type=int, default=30)
+    args, short = parser.parse_args(), False
+    print(
+        f"{'':8}{'duration':>9}{'langevinfit':>13}{'certified':>11}{'PySINDy':>9}{'threshold':>11}"
+    )
+    with ProcessPoolExecutor(2) as pool:
+        for name in args.names:
+            for duration in STUDIES[name][3]:
+                runs = list(pool.map(partial(trial, name, duration), range(args.seeds)))
+                ours, certified, *rivals = np.mean(runs, axis=0)
+                best = THRESHOLDS[np.argmax(rivals) % len(THRESHOLDS)]
+                row = f"{name:8}{duration:9}{ours:13.2f}{certified:11.2f}{max(rivals):9.2f}{best:11.2f}"
+                print(row, flush=True)
+            short |= ours < 0.9
+    return bool(short)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

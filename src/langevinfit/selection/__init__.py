@@ -1,0 +1,1 @@
+"""Finding the fewest terms that the data support."""

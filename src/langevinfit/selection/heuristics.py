@@ -1,0 +1,103 @@
+"""Searches that are quick and usually right, but prove nothing."""
+
+import warnings
+from collections import defaultdict
+
+import numpy as np
+
+from langevinfit.arrays import Floats, Mask
+from langevinfit.selection.front import Front
+from langevinfit.selection.scorer import Support
+
+_THRESHOLDS = 100
+
+
+def forward(front: Front) -> None:
+    """Add, one at a time, the unit that gains most per term."""
+    scorer, support, info = front.scorer, frozenset[int](), front.scorer.base_info
+    while support != scorer.everything:
+        units, infos = front.additions(support)
+        best = np.argmax((infos - info) / scorer.widths[units])
+        support, info = support | {int(units[best])}, infos[best]
+
+
+def backward(front: Front) -> None:
+    """Drop, one at a time, the unit that loses least per term."""
+    scorer, support, info = front.scorer, front.scorer.everything, front.scorer.total_info
+    while support:
+        units, infos = front.removals(support)
+        best = np.argmax((infos - info) / scorer.widths[units])
+        support, info = support - {int(units[best])}, infos[best]
+
+
+def beam(front: Front, width: int) -> None:
+    """Grow the `width` best supports of each size by every unit."""
+    scorer = front.scorer
+    waiting: dict[int, dict[Support, float]] = defaultdict(dict)
+    waiting[len(scorer.kept)][frozenset()] = scorer.base_info
+    for size in range(scorer.p):
+        rivals = waiting.pop(size, {})
+        for support in sorted(rivals, key=rivals.__getitem__, reverse=True)[:width]:
+            units, infos = front.additions(support)
+            for step in np.unique(scorer.widths[units]):
+                same = np.flatnonzero(scorer.widths[units] == step)
+                for i in same[np.argsort(-infos[same], kind="stable")[:width]]:
+                    waiting[size + step][support | {int(units[i])}] = infos[i]
+
+
+def climb(front: Front, penalties: Floats) -> None:
+    """From the best support so far, add, drop or swap one unit for as long as that scores more."""
+    tried = set()
+    while (support := front.ranked(penalties)[0][1]) not in tried:
+        tried.add(support)
+        front.additions(support)
+        for unit in front.removals(support)[0]:
+            front.additions(support - {int(unit)})
+
+
+def stlsq(front: Front) -> None:
+    """Sequentially thresholded least squares, over a range of thresholds.
+
+    A coefficient is measured by the size of the force that it contributes, so units drop out.
+    """
+    scorer = front.scorer
+    lengths, known = np.linalg.norm(scorer.X, axis=0), dict[Support, Floats]()
+
+    def strengths(support: Support) -> Floats:
+        if support not in known:
+            columns, values = scorer.columns(support), np.zeros(len(lengths))
+            values[columns] = np.linalg.lstsq(scorer.X[:, columns] / lengths[columns], scorer.b)[0]
+            known[support] = np.sqrt(
+                np.add.reduceat(values**2, scorer.first_column) / scorer.widths
+            )
+            front.offer(support, scorer.info(support))
+        return known[support]
+
+    start = strengths(scorer.everything)
+    top = max(start.max(), 1.0)
+    for threshold in (*np.sort(start), *np.geomspace(0.1, top, _THRESHOLDS)):
+        support = scorer.everything
+        while support != (strong := _support(strengths(support) > threshold)) and strong:
+            support = strong
+
+
+def lasso(front: Front) -> None:
+    """Every support on the lasso's path, refitted. A group enters with any of its terms."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import lars_path_gram
+
+    scorer = front.scorer
+    X = scorer.X / np.linalg.norm(scorer.X, axis=0)
+    with warnings.catch_warnings():
+        # It passes over a term that repeats those already in, which is what we want.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        steps = 10 * len(X)
+        path = lars_path_gram(X.T @ scorer.b, X.T @ X, n_samples=1, method="lasso", max_iter=steps)[
+            2
+        ]
+    for active in np.add.reduceat(path != 0, scorer.first_column).T:
+        front.offer(_support(active), scorer.info(_support(active)))
+
+
+def _support(chosen: Mask) -> Support:
+    return frozenset(np.flatnonzero(chosen).tolist())

@@ -1,0 +1,93 @@
+"""The strategies by name."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from langevinfit import options
+from langevinfit.arrays import Floats
+from langevinfit.errors import InputError
+from langevinfit.selection import heuristics
+from langevinfit.selection.criteria import penalties
+from langevinfit.selection.exact import branch_and_bound
+from langevinfit.selection.front import Front
+from langevinfit.selection.result import SparsityResult
+from langevinfit.selection.scorer import Scorer
+from langevinfit.tracks.detections import positive_number
+
+METHODS = ("exact", "beam", "greedy", "forward", "backward", "hillclimb", "stlsq", "lasso")
+# What `SparsityResult.method` says after an exact search, by how far the proof got.
+WHOLE_FRONT, CHOICE_ONLY, UNCERTIFIED = "exact", "exact choice", "beam with swaps (not certified)"
+
+_BUDGET = 1e10  # operations: some seconds
+_WIDEST_BEAM = 20
+_WHOLE_FRONT_UNITS = 50  # with more, completing the whole front is hopeless
+
+
+def search(
+    scorer: Scorer, method: str, costs: Floats, beam_width: int | None, budget: float | None
+) -> tuple[Front, str]:
+    """The front, and the name of what produced it. `costs` are the criterion's penalties."""
+    front, method = Front(scorer), options.choice(method, "method", METHODS)
+    if beam_width is not None and method not in ("exact", "beam"):
+        raise InputError("beam_width belongs to the methods 'exact' and 'beam'. Leave it out.")
+    if budget is not None and method != "exact":
+        raise InputError("budget belongs to the method 'exact'. Leave it out.")
+    # A beam's cost grows as the fourth power of the library's size.
+    width = options.count(beam_width, "beam_width") or int(
+        min(_WIDEST_BEAM, 1 + 2e10 / scorer.p**4)
+    )
+    if not scorer.units:
+        return front, method
+    if method == "exact":
+        return front, _exact(front, costs, width, positive_number(budget or _BUDGET, "budget"))
+    if method in ("forward", "greedy", "hillclimb"):
+        heuristics.forward(front)
+    if method in ("backward", "greedy"):
+        heuristics.backward(front)
+    if method == "hillclimb":
+        heuristics.climb(front, costs)
+    elif method == "beam":
+        heuristics.beam(front, width)
+    elif method == "stlsq":
+        heuristics.stlsq(front)
+    elif method == "lasso":
+        heuristics.lasso(front)
+    return front, method
+
+
+def _exact(front: Front, costs: Floats, width: int, budget: float) -> str:
+    """Prove as much as the budget allows. Good supports found early make every bound bite."""
+    heuristics.backward(front)
+    if len(front.scorer.units) <= _WHOLE_FRONT_UNITS and branch_and_bound(front, 0.2 * budget):
+        return WHOLE_FRONT
+    heuristics.beam(front, width)
+    heuristics.climb(front, costs)
+    if branch_and_bound(front, 0.8 * budget, costs):
+        return CHOICE_ONLY
+    heuristics.climb(front, costs)
+    return UNCERTIFIED
+
+
+def search_supports(
+    M: Any,
+    G: Any,
+    method: str = "exact",
+    *,
+    keep: Iterable[int] = (),
+    groups: Iterable[Sequence[int]] = (),
+    criterion: str = "PASTIS",
+    p: float = 1e-3,
+    tau: float | None = None,
+    gamma: float = 0.5,
+    beam_width: int | None = None,
+    budget: float | None = None,
+) -> SparsityResult:
+    """Search any library whose support s has the information M_s^T G_ss^-1 M_s / 2.
+
+    The criterion steers the hill-climb, and an exact search that cannot complete the whole front.
+    The other keywords are those of `sparsify_force`.
+    """
+    scorer = Scorer.from_gram(M, G, keep, groups)
+    costs = penalties(criterion, scorer.p, scorer.total_info, p, tau, gamma)
+    front, name = search(scorer, method, costs, beam_width, budget)
+    return front.result(name)
