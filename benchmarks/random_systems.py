@@ -44,6 +44,13 @@ class System:
         return ends[500:], seen[500:]
 
 
+def lorenz(_rng=None):
+    """The Lorenz system of Gerardos and Ronceray (2025)."""
+    powers = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 1], [1, 1, 0]])
+    weights = np.array([[-10, 10, 0, 0, 0], [28, -1, 0, -1, 0], [0, 0, -7 / 3, 0, 1]])
+    return System(powers, weights, 100 * np.eye(3), 0.0)
+
+
 def random_system(rng, dim, inertia, varying_D):
     """Any linear and quadratic terms, confined by cubic ones."""
     n, terms = dim * (1 + inertia), {}

@@ -13,18 +13,15 @@ from functools import partial
 
 import numpy as np
 import pysindy
-from random_systems import System
+from random_systems import System, lorenz
 
 import langevinfit as lf
 
-D = 100.0
+# Without JAX, PySINDy leaves a placeholder of that name, on which SciPy trips.
+if not hasattr(sys.modules.get("jax"), "Array"):
+    sys.modules.pop("jax", None)
+
 THRESHOLDS = np.geomspace(0.01, 3, 25)
-
-
-def lorenz(_rng):
-    powers = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 1], [1, 1, 0]])
-    weights = np.array([[-10, 10, 0, 0, 0], [28, -1, 0, -1, 0], [0, 0, -7 / 3, 0, 1]])
-    return System(powers, weights, D * np.eye(3), 0.0)
 
 
 def linear(rng):
@@ -33,7 +30,7 @@ def linear(rng):
         A, places = -np.eye(10), np.flatnonzero(~np.eye(10, dtype=bool))
         A.flat[rng.choice(places, 9, replace=False)] = rng.choice([-1, 1], 9)
         if np.linalg.eigvals(A).real.max() < -0.01:
-            return System(np.eye(10, dtype=int), A, D * np.eye(10), 0.0)
+            return System(np.eye(10, dtype=int), A, 100 * np.eye(10), 0.0)
 
 
 # The system, the library's order, the time step and the durations. The paper reaches 0.9 by the last.

@@ -4,7 +4,7 @@ import sys
 import time
 
 import numpy as np
-from recovery import lorenz
+from random_systems import lorenz
 
 import langevinfit as lf
 
@@ -20,7 +20,7 @@ def timed(name, M, G, limit, must_certify=False):
 
 def main():
     rng, held = np.random.default_rng(0), []
-    X = lorenz(rng).simulate(np.full(50_000, 0.005), 0.0, rng)[1]
+    X = lorenz().simulate(np.full(50_000, 0.005), 0.0, rng)[1]
     engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.005))
     for order, limit in ((2, 1.0), (3, 30.0)):
         root, target = engine.infer_force(lf.monomials(order, 3)).least_squares()

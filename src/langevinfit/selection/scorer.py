@@ -38,7 +38,7 @@ class Scorer:
         self._order = np.concatenate([self.kept, *self.units])
         padded = np.block([[X / self._scale, b[:, None]], [ridge * np.eye(self.p, self.p + 1)]])
         ordered = np.asarray(padded[:, np.append(self._order, self.p)], np.float64)
-        self._triangle: Floats = qr(ordered, mode="r")[0][: self.p]
+        self._triangle: Floats = np.asarray(qr(ordered, mode="r")[0][: self.p], np.float64)
 
         first = len(self.kept)
         self.X, self.b = self._triangle[first:, first:-1], self._triangle[first:, -1]
