@@ -33,7 +33,7 @@ def linear(rng):
             return System(np.eye(10, dtype=int), A, 100 * np.eye(10), 0.0)
 
 
-# The system, the library's order, the time step and the durations. The paper reaches 0.9 by the last.
+# The system, the library's order, the time step and the durations. The paper has 0.9 at the last.
 STUDIES = {"lorenz": (lorenz, 2, 0.005, (70, 140, 270)), "linear": (linear, 1, 0.01, (40, 80, 130))}
 
 
@@ -75,8 +75,8 @@ def main():
                 runs = list(pool.map(partial(trial, name, duration), range(args.seeds)))
                 ours, certified, *rivals = np.mean(runs, axis=0)
                 best = THRESHOLDS[np.argmax(rivals) % len(THRESHOLDS)]
-                row = f"{name:8}{duration:9}{ours:13.2f}{certified:11.2f}{max(rivals):9.2f}{best:11.2f}"
-                print(row, flush=True)
+                row = f"{name:8}{duration:9}{ours:13.2f}{certified:11.2f}{max(rivals):9.2f}"
+                print(f"{row}{best:11.2f}", flush=True)
             short |= ours < 0.9
     return bool(short)
 

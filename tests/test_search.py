@@ -209,6 +209,7 @@ def test_a_penalty_that_turns_into_a_reward_chooses_nothing():
         (lambda: FRONT.select_by_ic("EBIC", tau=9, gamma=2), "from 0 to 1"),
         (lambda: FRONT.all_ic(Phi_test=np.eye(4)), "need true_support"),
         (lambda: lf.SparsityResult(3, 1.0, "none").select_by_ic("AIC"), "no explored size"),
+        (lambda: lf.search_supports([1, -1], np.ones((2, 2))), "cannot reach"),
         (lambda: lf.search_supports([1, 2], np.eye(3)), "same length"),
         (lambda: lf.search_supports([1, 2], [[1, 2], [2, 1]]), "semi-definite"),
         (lambda: lf.search_supports([1, 2], np.eye(2), keep=[2]), "from 0 to 1"),

@@ -70,7 +70,9 @@ def test_how_decisive_the_choice_was(wells):
 def test_repeated_calls_start_from_the_whole_library(wells):
     engine = fitted(wells[:500], 0.05, 3)
     first = engine.sparsify_force()
-    forced = engine.sparsify_force(keep="x^2", groups=[["1", "x"]], method="greedy")
+    forced = engine.sparsify_force(
+        keep="x^2", groups=zip(["1"], ["x"], strict=True), method="greedy"
+    )
     assert forced.support == [0, 1, 2, 3]
     assert forced.selection.drop_costs["x^2"] == np.inf
     assert forced.selection.drop_costs["1"] == forced.selection.drop_costs["x"]
@@ -106,6 +108,22 @@ def test_units_and_a_far_origin(wells):
     far = fitted(X, 0.1, 3).sparsify_force()
     assert len(far.support) == 2
     assert far.force([5e6 - 10, 5e6 + 10]) == pytest.approx([10, -10], abs=2.5)
+
+
+def test_powers_that_differ_by_rounding_alone_are_refused(wells):
+    with pytest.raises(lf.InputError, match="Move the origin"):
+        fitted(wells[:1000] + 1e5, 0.05, 3).sparsify_force()
+
+
+def test_refits_restore_a_term_that_the_quadratic_score_understates():
+    fits = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        fits.append(
+            fitted(noisy(linear(-1, 1, [0.5] * 400, 1, rng), 0.5, rng), 0.5, 1).sparsify_force()
+        )
+    assert all(fit.support == [1] and fit.selection.drop_costs["x"] > 0 for fit in fits)
+    assert any(fit.selection.restored == (1,) for fit in fits)
 
 
 def test_a_repeated_term_is_kept_once(wells):
@@ -147,9 +165,10 @@ def test_the_plot_marks_each_choice(wells):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"criterion": "AIC", "p": 0.1}, "belongs to the criterion PASTIS"),
+        ({"criterion": "AIC", "p": 0.1}, "belongs to PASTIS"),
         ({"criterion": "BIC"}, "rewards every term"),
         ({"keep": ["y"]}, "No term is labelled"),
+        ({"budget": 0}, "positive"),
         ({"keep": [9]}, "does not index"),
         ({"groups": ["x", "1"]}, "list of lists"),
     ],

@@ -54,7 +54,7 @@ def main() -> None:
     type=click.Choice(["PASTIS", "AIC", "BIC", "EBIC", "SIC"], case_sensitive=False),
     is_flag=False,
     flag_value="PASTIS",
-    help="Keep only the terms that this criterion supports; PASTIS if none is named.",
+    help="Keep only the terms that a criterion supports (PASTIS). Put it after FILE.",
 )
 @click.option("--p", type=float, help="The chance that PASTIS admits a spurious term (0.001).")
 @click.option("--front", type=_OUTPUT, help="Plot the selection to this .png, .pdf or .svg file.")
@@ -78,6 +78,8 @@ def fit(
     _check_outputs(file, front, json_path)
     if not select and (front or p is not None):
         raise click.ClickException("--p and --front belong to a selection. Add --select.")
+    if p is not None and select != "PASTIS":
+        raise click.ClickException(f"--p belongs to PASTIS, and {select} has none. Leave it out.")
     underdamped = dynamics == "underdamped"
     with _plain_messages():
         tracks = lf.read_tracks(file, **reading)

@@ -1,6 +1,6 @@
 """The two front classes. An engine holds the tracks and the latest fit, and nothing else."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +16,9 @@ from langevinfit.fit.fit import Fit, ForceError
 from langevinfit.fit.run import Estimator, fit_force, with_basis
 from langevinfit.flow.step import SCHEMES
 from langevinfit.models.basis import Basis, LinearPSF
+from langevinfit.selection.choose import Request
+from langevinfit.selection.criteria import Criterion
+from langevinfit.selection.sparsify import sparsify
 from langevinfit.tracks.detections import positive_number
 from langevinfit.tracks.tracks import Tracks
 
@@ -124,18 +127,18 @@ class _Engine:
         beam_width: how many supports of each size a beam search follows (up to 20).
         budget: the operations that an exact search may take (1e10) before it gives up its proof.
         """
-        from langevinfit.selection.choose import choose
-
         if self._whole_library is None:
             raise InputError(_NO_FIT)
         whole, problem, estimator = self._whole_library
-        chosen = choose(whole, criterion, p, gamma, method, keep, groups, beam_width, budget)
-        basis, start = (
-            whole.basis[chosen.support],
-            chosen.search.best_coeffs_by_k[len(chosen.support)],
+        groups = list(groups) if isinstance(groups, Iterator) else groups
+        request = Request(
+            Criterion.of(criterion, p, gamma), method, keep, groups, beam_width, budget
         )
-        fit = fit_force(basis, with_basis(problem, basis, start), estimator)
-        self.fit = replace(fit, selection=chosen, notes=(*chosen.notes(), *fit.notes))
+
+        def refit(basis: Basis, start: Any) -> Fit:
+            return fit_force(basis, with_basis(problem, basis, start), estimator)
+
+        self.fit = sparsify(whole, request, refit)
         return self.fit
 
 

@@ -106,13 +106,21 @@ class Solver:
     lbfgs_iterations: int | None = None  # solve each step by L-BFGS rather than directly
     watch: Callable[[Floats], None] = lambda _: None  # sees each accepted point, and may raise
 
-    def solve(self, evaluate: Evaluate, start: Floats, settled: bool = True) -> Solution:
+    def solve(
+        self,
+        evaluate: Evaluate,
+        start: Floats,
+        settled: bool = True,
+        fallback: Floats | None = None,
+    ) -> Solution:
         """Find the root of `evaluate(params, memory)`, which may raise `Diverged`.
 
         The first memory is None. Unless the evaluation is `settled` without one, a step is taken
-        whatever its length.
+        whatever its length. The `fallback` is tried if the start diverges.
         """
         now = self._visit(evaluate, start, None)
+        if now is None and fallback is not None:
+            now = self._visit(evaluate, fallback, None)
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
         recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records()

@@ -64,6 +64,11 @@ class Fit:
         return self._problem.recording.tracks.n_points
 
     @property
+    def n_observations(self) -> int:
+        """How many values the log-likelihood counts."""
+        return int(self._estimate.observations.sum())
+
+    @property
     def n_tracks(self) -> int:
         return self._problem.recording.tracks.n_tracks
 

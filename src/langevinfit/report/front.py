@@ -23,10 +23,10 @@ def plot_front(source: Fit | SparsityResult, ax: Axes | None = None, **criteria:
     """
     from matplotlib.ticker import MaxNLocator
 
-    if isinstance(source, Fit):
-        if source.selection is None:
-            raise InputError("This fit has no search to plot. Call sparsify_force first.")
-        made = source.selection
+    if not isinstance(source, SparsityResult):
+        made = source.selection if isinstance(source, Fit) else None
+        if made is None:
+            raise InputError("There is no search to plot. Call sparsify_force first.")
         criteria = {"p_param": made.p, "tau": made.tau, "gamma": made.gamma} | criteria
         source = made.search
     if ax is None:

@@ -8,15 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
 from langevinfit.fit.fit import Fit
 from langevinfit.models.basis import Basis
-from langevinfit.selection.criteria import criterion_name, penalties
+from langevinfit.selection.criteria import Criterion, penalties
+from langevinfit.selection.heuristics import climb
 from langevinfit.selection.result import SparsityResult
 from langevinfit.selection.scorer import Scorer
 from langevinfit.selection.search import CHOICE_ONLY, WHOLE_FRONT, search
 
 _CLOSE = 2.0  # a margin of e^2 in likelihood
+_RIDGE = 1e-13  # a thousand times the rounding error of a term
+_MOST_LOST = 3.0  # nats that the ridge may hide
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,9 @@ class Selection:
     runner_up: tuple[int, ...] | None
     margin: float  # over the runner-up
     drop_costs: dict[str, float]  # by term, with its group; infinite for one that had to stay
+    restored: tuple[
+        int, ...
+    ]  # terms that the information understated, kept on refitted likelihoods
 
     def notes(self) -> Iterator[str]:
         labels, level = self.library.labels, f" (p = {self.p:g})" * (self.criterion == "PASTIS")
@@ -42,6 +49,9 @@ class Selection:
             proof = f"The search was {self.search.method}"
             proof += "." if "not certified" in proof else ", which does not certify its choice."
         yield f"{self.criterion}{level} keeps {len(self.support)} of {len(labels)} terms. {proof}"
+        if self.restored:
+            kept = ", ".join(labels[j] for j in self.restored)
+            yield f"The search had to keep {kept}: refits show more support than its score does."
         if self.runner_up is not None:
             chosen, rival = set(self.support), set(self.runner_up)
             changes = [
@@ -51,7 +61,8 @@ class Selection:
             ]
             verdict = ": a close call" * (self.margin < _CLOSE)
             differs = " and ".join(changes)
-            yield f"The runner-up {differs}, and scores {self.margin:.3g} less{verdict}."
+            rank = "runner-up" if self.certified else "best rival found"
+            yield f"The {rank} {differs}, and scores {self.margin:.3g} less{verdict}."
         if costs := [f"{k} {v:.3g}" for k, v in self.drop_costs.items() if v < np.inf]:
             yield f"Score lost by dropping each term: {'; '.join(costs)}."
         if self.criterion in ("BIC", "EBIC"):
@@ -60,6 +71,9 @@ class Selection:
     def to_dict(self) -> dict[str, Any]:
         return {
             "criterion": self.criterion,
+            "p": self.p,
+            "tau": self.tau,
+            "gamma": self.gamma,
             "method": self.search.method,
             "library": list(self.library.labels),
             "support": list(self.support),
@@ -70,39 +84,41 @@ class Selection:
         }
 
 
-def choose(
-    full: Fit,
-    criterion: str,
-    p: float | None,
-    gamma: float | None,
-    method: str,
-    keep: Any,
-    groups: Any,
-    beam_width: int | None,
-    budget: float | None,
-) -> Selection:
-    criterion, library = criterion_name(criterion), full.basis
-    for value, name, owner in ((p, "p", "PASTIS"), (gamma, "gamma", "EBIC")):
-        if value is not None and (criterion != owner or not isinstance(value, Real)):
-            raise InputError(f"{name} is a number that belongs to the criterion {owner}.")
-    p, gamma = 1e-3 if p is None else p, 0.5 if gamma is None else gamma
+@dataclass(frozen=True)
+class Request:
+    """The keywords of `sparsify_force`."""
+
+    criterion: Criterion
+    method: str
+    keep: Any
+    groups: Any
+    beam_width: int | None
+    budget: float | None
+
+    def penalties(self, whole: Fit, total_info: float) -> Floats:
+        name, p, gamma = self.criterion
+        return penalties(name, len(whole.basis), total_info, p, whole.duration, gamma)
+
+
+def choose(whole: Fit, request: Request, restored: dict[int, float] | None = None) -> Selection:
+    """`restored` terms stay, and come with what dropping them costs."""
+    library, restored, (root, target) = whole.basis, restored or {}, whole.least_squares()
     if not len(library):
         raise InputError("The basis is empty, so there is nothing to choose from.")
-    grouped = _by_expression(library) if isinstance(groups, str) and groups == "axes" else groups
-    if not isinstance(grouped, Iterable) or any(isinstance(g, str | Real) for g in grouped):
-        raise InputError("groups must be 'axes', or a list of lists of labels or indices.")
-    scorer = Scorer(
-        *full.least_squares(), 1e-13, library.indices(keep), map(library.indices, grouped)
-    )
-    costs = penalties(criterion, scorer.p, scorer.total_info, p, full.duration, gamma)
-    front, name = search(scorer, method, costs, beam_width, budget)
+    keep = [] if request.keep is None else library.indices(request.keep)
+    scorer = Scorer(root, target, _RIDGE, [*keep, *restored], _groups(request.groups, library))
+    if target @ target / 2 - scorer.total_info > _MOST_LOST + 1e-9 * scorer.total_info:
+        raise InputError(
+            "These terms are too alike on the data to choose among them, as powers are far from "
+            "the origin. Move the origin to where the force is simple, such as a trap's middle."
+        )
+    costs = request.penalties(whole, scorer.total_info)
+    front, name = search(scorer, request.method, costs, request.beam_width, request.budget)
 
     # Every neighbour of the choice is scored, so that its costs and its margin agree.
-    chosen = None
-    while chosen != (best := front.ranked(costs)[0][1]):
-        chosen = best
-        front.additions(chosen)
-        units, infos = front.removals(chosen)
+    climb(front, costs)
+    best = front.ranked(costs)[0][1]
+    units, infos = front.removals(best)
     (score, _), *rest = front.ranked(costs)
     lost = dict.fromkeys(scorer.terms(best), np.inf)
     for unit, info in zip(units, infos, strict=True):
@@ -111,21 +127,26 @@ def choose(
     return Selection(
         library=library,
         search=front.result(name),
-        criterion=criterion,
-        p=p,
-        tau=full.duration,
-        gamma=gamma,
+        criterion=request.criterion.name,
+        p=request.criterion.p,
+        tau=whole.duration,
+        gamma=request.criterion.gamma,
         support=tuple(lost),
         certified=name in (WHOLE_FRONT, CHOICE_ONLY),
         runner_up=tuple(scorer.terms(rest[0][1])) if rest else None,
         margin=score - rest[0][0] if rest else np.inf,
-        drop_costs={library.labels[j]: cost for j, cost in lost.items()},
+        drop_costs={library.labels[j]: cost for j, cost in (lost | restored).items()},
+        restored=tuple(sorted(restored)),
     )
 
 
-def _by_expression(library: Basis) -> list[list[int]]:
-    """One group for each term, on every axis."""
-    groups = defaultdict(list)
-    for j, expression in enumerate(library.expressions):
-        groups[expression].append(j)
-    return list(groups.values())
+def _groups(groups: Any, library: Basis) -> list[list[int]]:
+    if isinstance(groups, str) and groups == "axes":
+        by_expression = defaultdict(list)
+        for j, expression in enumerate(library.expressions):
+            by_expression[expression].append(j)
+        return list(by_expression.values())
+    listed = list(groups) if isinstance(groups, Iterable) else [groups] * (groups is not None)
+    if any(isinstance(group, str | Real) for group in listed):
+        raise InputError("groups must be 'axes', or a list of lists of labels or indices.")
+    return [library.indices(group) for group in listed]

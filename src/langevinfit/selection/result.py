@@ -73,6 +73,8 @@ class SparsityResult:
             raise InputError("true_coeffs and Phi_test need true_support as well.")
         if Phi_test is not None and true_coeffs is None:
             raise InputError("Phi_test needs true_coeffs as well.")
+        if true_support is not None and not set(true_support) <= set(range(self.p)):
+            raise InputError(f"true_support must hold indices of terms, from 0 to {self.p - 1}.")
         choices: dict[str, dict[str, Any]] = {}
         for name in CRITERIA:
             if tau is None and name in ("BIC", "EBIC"):

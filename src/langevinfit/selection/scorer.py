@@ -28,13 +28,15 @@ class Scorer:
         X: Floats,
         b: Floats,
         ridge: float,
-        keep: Iterable[int] = (),
+        keep: Sequence[int] = (),
         groups: Iterable[Sequence[int]] = (),
     ) -> None:
         self.p = X.shape[1]
         lengths = np.linalg.norm(X, axis=0)
         self._scale = np.where(lengths > 0, lengths, 1.0)
-        self.kept, self.units = _units(self.p, list(keep), [list(group) for group in groups])
+        self.kept, self.units = _units(
+            self.p, np.ravel(keep).tolist(), [np.ravel(group).tolist() for group in groups]
+        )
         self._order = np.concatenate([self.kept, *self.units])
         padded = np.block([[X / self._scale, b[:, None]], [ridge * np.eye(self.p, self.p + 1)]])
         ordered = np.asarray(padded[:, np.append(self._order, self.p)], np.float64)
@@ -50,7 +52,7 @@ class Scorer:
 
     @classmethod
     def from_gram(
-        cls, M: Any, G: Any, keep: Iterable[int] = (), groups: Iterable[Sequence[int]] = ()
+        cls, M: Any, G: Any, keep: Sequence[int] = (), groups: Iterable[Sequence[int]] = ()
     ) -> "Scorer":
         M, G = as_numbers(M, "M"), as_numbers(G, "G")
         if M.ndim != 1 or not M.size or G.shape != M.shape * 2 or not np.isfinite(G + M).all():
@@ -62,6 +64,8 @@ class Scorer:
         if not np.allclose(G, G.T, atol=1e-6) or values[0] < -1e-6:
             raise InputError("G must be symmetric and positive semi-definite, as a Gram matrix is.")
         real = values > 1e-14 * len(M)
+        if np.linalg.norm((M / scale) @ vectors[:, ~real]) > 1e-5 * np.linalg.norm(M / scale):
+            raise InputError("M has a part that G cannot reach. Compute both from one design.")
         roots, vectors = np.sqrt(values[real]), vectors[:, real]
         return cls((vectors * roots).T * lengths, (M / scale) @ vectors / roots, 1e-8, keep, groups)
 
@@ -127,7 +131,7 @@ def _units(p: int, keep: list[int], groups: list[list[int]]) -> tuple[Ints, list
     """Groups that share a term merge, and a group with a term that must stay stays whole."""
     together = np.eye(p + 1, dtype=bool)
     for group in (keep, *groups):
-        if not all(isinstance(j, int | np.integer) and 0 <= j < p for j in group):
+        if not all(type(j) is int and 0 <= j < p for j in group):
             raise InputError(f"{group} must be indices of terms, from 0 to {p - 1}.")
         together[p if group is keep else group[:1], group] = True
     label = connected_components(together, directed=False)[1]

@@ -7,7 +7,7 @@ from langevinfit import options
 from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
 from langevinfit.selection import heuristics
-from langevinfit.selection.criteria import penalties
+from langevinfit.selection.criteria import Criterion, penalties
 from langevinfit.selection.exact import branch_and_bound
 from langevinfit.selection.front import Front
 from langevinfit.selection.result import SparsityResult
@@ -39,7 +39,9 @@ def search(
     if not scorer.units:
         return front, method
     if method == "exact":
-        return front, _exact(front, costs, width, positive_number(budget or _BUDGET, "budget"))
+        return front, _exact(
+            front, costs, width, positive_number(_BUDGET if budget is None else budget, "budget")
+        )
     if method in ("forward", "greedy", "hillclimb"):
         heuristics.forward(front)
     if method in ("backward", "greedy"):
@@ -73,12 +75,12 @@ def search_supports(
     G: Any,
     method: str = "exact",
     *,
-    keep: Iterable[int] = (),
+    keep: Sequence[int] = (),
     groups: Iterable[Sequence[int]] = (),
     criterion: str = "PASTIS",
-    p: float = 1e-3,
+    p: float | None = None,
     tau: float | None = None,
-    gamma: float = 0.5,
+    gamma: float | None = None,
     beam_width: int | None = None,
     budget: float | None = None,
 ) -> SparsityResult:
@@ -88,6 +90,7 @@ def search_supports(
     The other keywords are those of `sparsify_force`.
     """
     scorer = Scorer.from_gram(M, G, keep, groups)
+    criterion, p, gamma = Criterion.of(criterion, p, gamma)
     costs = penalties(criterion, scorer.p, scorer.total_info, p, tau, gamma)
     front, name = search(scorer, method, costs, beam_width, budget)
     return front.result(name)

@@ -47,7 +47,7 @@ def filter_equations(
             params, flow, beliefs, np.arange(block.start, block.stop), want
         )
         lost += int(steps.lost.sum())
-        if lost > _MOST_LOST * total:
+        if lost > 3 + _MOST_LOST * total:
             raise Diverged
         counted = schedule.counted[:, block]
         out = kalman(

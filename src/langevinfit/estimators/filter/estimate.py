@@ -82,6 +82,7 @@ class _FilterFit:
         self.beliefs = Beliefs(np.zeros((len(mean), len(none))), np.zeros((*cov.shape, len(none))))
         self.integration = Integration(problem, np.zeros((len(mean), 1)))
         self.screen, self.blur_found = Screen(len(none)), False
+        self._tried_theta = self.params["theta"]
         self.steps = self.reviews = self.screenings = self.bridgings = 0
 
     def fit_noise(self) -> None:
@@ -108,9 +109,14 @@ class _FilterFit:
             check_speed(self.problem, space.unpack(vector)["theta"], states)
 
         solver = replace(self._solver(self._free(fit_force)), tolerance=tolerance, watch=watch)
-        solution = solver.solve(evaluate, space.pack(self.params), settled)
+        # A solve ends on a step that it has not tried, and a user's theta0 is untried too.
+        fallback = space.pack(self.params | {"theta": self._tried_theta})
+        solution = solver.solve(evaluate, space.pack(self.params), settled, fallback)
         self.params, self.equations = space.unpack(solution.params), solution.equations
-        self.evaluated = solution.evaluated
+        self.evaluated, self._tried_theta = (
+            solution.evaluated,
+            space.unpack(solution.evaluated)["theta"],
+        )
         self.beliefs, self.steps = self.equations.memory.beliefs, self.steps + solution.steps
 
     def review(self) -> bool:
