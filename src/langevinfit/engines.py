@@ -130,7 +130,7 @@ class _Engine:
         if self._whole_library is None:
             raise InputError(_NO_FIT)
         whole, problem, estimator = self._whole_library
-        groups = list(groups) if isinstance(groups, Iterator) else groups
+        groups = list(groups) if isinstance(groups, Iterator) else groups  # it is read repeatedly
         request = Request(
             Criterion.of(criterion, p, gamma), method, keep, groups, beam_width, budget
         )

@@ -2,6 +2,9 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
 
 from langevinfit import options
 from langevinfit.arrays import Floats
@@ -18,6 +21,17 @@ Estimator = FilterOptions | BandedOptions
 
 
 def fit_force(basis: Basis, problem: Problem, estimator: Estimator) -> Fit:
+    # The products are too small to gain from BLAS's threads, which stall on a busy machine.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return _fit_force(basis, problem, estimator)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _fit_force(basis: Basis, problem: Problem, estimator: Estimator) -> Fit:
     try:
         if isinstance(estimator, FilterOptions):
             estimate = estimate_filter(problem, estimator)
