@@ -64,7 +64,7 @@ def trial(name, duration, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(STUDIES))
-    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--seeds", type=int, default=20)
     args, short = parser.parse_args(), False
     print(
         f"{'':8}{'duration':>9}{'langevinfit':>13}{'certified':>11}{'PySINDy':>9}{'threshold':>11}"

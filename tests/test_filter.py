@@ -202,6 +202,14 @@ def test_the_search_for_mislinks_can_be_turned_off(wells):
         fit(X, 0.05, outliers=True, eiv=True)
 
 
+@pytest.mark.parametrize(("start", "decay"), [(100, 0.5), (3000, 0.9)])
+def test_a_fast_relaxation_from_far_away_is_not_a_mislink(rng, start, decay):
+    X = linear(np.log(decay), -np.log(decay), [1.0] * 1000, 1, rng)[:, 0, 0]
+    found = fit(noisy(X + start * decay ** np.arange(len(X)), 0.2, rng), 1.0)
+    check(found, [0, np.log(decay)], -np.log(decay))
+    assert found.outliers.empty
+
+
 def test_a_leap_to_another_particle_cuts_the_track(rng):
     X = noisy(np.cumsum(rng.normal(size=(1000, 3, 1)), axis=0), 0.5, rng)
     X[400:, 1] += 30

@@ -44,10 +44,8 @@ def predictive_nmse(
 
 
 def _predict(design: Floats, support: list[int], coeffs: Any) -> Floats:
-    values, terms = (
-        as_numbers([] if coeffs is None else coeffs, "The coefficients"),
-        design.shape[-1],
-    )
+    values = as_numbers([] if coeffs is None else coeffs, "The coefficients")
+    terms = design.shape[-1]
     if values.shape not in ((len(support),), (terms,)) or not all(0 <= j < terms for j in support):
         raise InputError(
             f"Phi_test has {terms} terms, which does not suit the support {support} with "

@@ -58,10 +58,8 @@ class Roles:
         used = {*self.coords, *self.errors, self.time, self.track}
         for i in sorted(set(range(len(self._names))) - used):
             column = table.iloc[:, i].dropna()
-            kinds, changes = (
-                column.nunique(),
-                np.sum(column.to_numpy()[1:] != column.to_numpy()[:-1]),
-            )
+            kinds, values = column.nunique(), column.to_numpy()
+            changes = np.sum(values[1:] != values[:-1])
             rising = self._plain[i] and column.is_monotonic_increasing and kinds > len(column) / 2
             if self.track is None and 1 < kinds == changes + 1 <= len(column) / 3:
                 guess = "tracks, but all rows are read as one. Name it with track=."

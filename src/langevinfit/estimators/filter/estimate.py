@@ -91,7 +91,7 @@ class _FilterFit:
         self.solve(rough, fit_force=False, settled=True)
         while self._screen(rough=True):
             self.solve(rough, fit_force=False, settled=True)
-        self.screenings = 0
+        self._reopen_verdicts()
         check_memory(self.problem, self.space.schedule.y)
         self._renew_states()
         self._renew_starts()
@@ -113,10 +113,8 @@ class _FilterFit:
         fallback = space.pack(self.params | {"theta": self._tried_theta})
         solution = solver.solve(evaluate, space.pack(self.params), settled, fallback)
         self.params, self.equations = space.unpack(solution.params), solution.equations
-        self.evaluated, self._tried_theta = (
-            solution.evaluated,
-            space.unpack(solution.evaluated)["theta"],
-        )
+        self.evaluated = solution.evaluated
+        self._tried_theta = space.unpack(self.evaluated)["theta"]
         self.beliefs, self.steps = self.equations.memory.beliefs, self.steps + solution.steps
 
     def review(self) -> bool:
@@ -132,7 +130,7 @@ class _FilterFit:
             (self._negative_noise() and self._assume_blur()) or self._find_profile()
         )
         if found:
-            self.screen, self.screenings = Screen(len(self.problem.recording.dt)), 0
+            self._reopen_verdicts()
         bridged = self._bridge()
         if bridged or self.reviews == 1:
             self._renew_starts()
@@ -173,10 +171,8 @@ class _FilterFit:
         check_rates(self.problem, self.params["theta"], covariance / 4, self.integration.states)
 
     def _free(self, fit_force: bool = True) -> Mask:
-        has_errors, scale_fixed = (
-            self.space.errors is not None,
-            self.options.error_scale is not None,
-        )
+        has_errors = self.space.errors is not None
+        scale_fixed = self.options.error_scale is not None
         # Under an assumed full exposure, a constant noise stands in for a shorter one.
         stands_in = self.blur_found and (
             not has_errors or scale_fixed or camera.errors_vary(self.space)
@@ -205,6 +201,10 @@ class _FilterFit:
             return False
         self.space = replace(self.space, schedule=schedule)
         return True
+
+    def _reopen_verdicts(self) -> None:
+        """Under a new model, any point may be tried again."""
+        self.screen, self.screenings = Screen(len(self.problem.recording.dt)), 0
 
     def _screen(self, rough: bool) -> bool:
         self.screenings += 1
@@ -236,8 +236,9 @@ class _FilterFit:
         if self.blur_found or not np.isnan(recording.tracks.exposure).any():
             return False
         exposure = camera.full_exposure(recording)
-        self.blur_found = self._reschedule(replace(self.space.schedule, exposure=exposure))
-        return True
+        if exposure is not None:
+            self.blur_found = self._reschedule(replace(self.space.schedule, exposure=exposure))
+        return self.blur_found
 
     def _negative_noise(self) -> bool:
         """Whether the steps are smoother than any noise allows: a pull of Lambda below zero."""

@@ -73,7 +73,7 @@ class Screen:
         # At either end of a segment only one side can speak, so it must be the more certain.
         left_out = np.where(schedule.closing, evidence.past > stricter, left_out)
         # Before an opening there is only the prior. It may confirm a doubt, but not raise one.
-        doubted = schedule.left_out | (evidence.future > chdtri(d, 0.01))
+        doubted = evidence.future > chdtri(d, 0.01)
         against = evidence.future + doubted * evidence.past
         left_out = np.where(schedule.opening, against > stricter, left_out)
         # With neither side to speak, or once already acquitted, a mislink stays one.
@@ -146,10 +146,8 @@ def _local_scale(schedule: Schedule, evidence: _Evidence, rows: Ints) -> Floats:
 
     A neighbour counts by its calmer side, which a mislink nearby has not disturbed.
     """
-    sizes, judged = (
-        np.minimum(evidence.past, evidence.future),
-        ~schedule.opening & ~schedule.closing,
-    )
+    sizes = np.minimum(evidence.past, evidence.future)
+    judged = ~schedule.opening & ~schedule.closing
     if not judged.any():
         return np.zeros(len(rows))
     offsets = np.r_[-_NEIGHBOURS:0, 1 : _NEIGHBOURS + 1]
