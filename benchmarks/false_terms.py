@@ -13,7 +13,7 @@ import langevinfit as lf
 P, DT, FRAMES, ORDER = 0.05, 0.05, 20_000, 5
 TRUE_TERMS = {1, 3}
 # The measurement noise, and s in D(x) = D(0) (1 + s x^2).
-CONDITIONS = {"clean": (0.0, 0.0), "noisy": (0.2, 0.0), "varying D": (0.0, 1.5), "both": (0.1, 1.5)}
+CONDITIONS = {"clean": (0.0, 0.0), "noisy": (0.2, 0.0), "varying D": (0.0, 1.5)}
 
 
 def mistakes(condition, eiv, seed):

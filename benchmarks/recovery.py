@@ -1,8 +1,8 @@
 """Exact recovery of the true terms against duration, on the two systems of Gerardos and Ronceray
 (2025), "Principled model selection for stochastic dynamics". Needs PySINDy, for comparison.
 
-PySINDy is given every advantage: its threshold and its derivative are those that turn out best at
-each duration, judged with the true terms in hand.
+PySINDy is given every advantage: forward differences, which suit Ito noise, and the threshold and
+normalisation that turn out best at each duration, judged with the true terms in hand.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import langevinfit as lf
 if not hasattr(sys.modules.get("jax"), "Array"):
     sys.modules.pop("jax", None)
 
-THRESHOLDS = np.geomspace(0.01, 3, 25)
+THRESHOLDS = np.geomspace(0.02, 30, 40)
 
 
 def linear(rng):
@@ -52,13 +52,20 @@ def trial(name, duration, seed):
     engine.infer_force(basis)
     fit = engine.sparsify_force(p=1e-3)
 
-    design, rivals = basis(X[:-1])[:, 0, : len(basis) // d], []
-    warnings.simplefilter("ignore")  # of thresholds that remove every term
-    for slope in (np.diff(X, axis=0) / dt, np.gradient(X, dt, axis=0)[:-1]):
-        for threshold in THRESHOLDS:
-            found = pysindy.STLSQ(threshold=threshold).fit(design, slope).coef_
-            rivals.append(np.array_equal(found.ravel() != 0, truth))
+    rivals = [np.array_equal(found, truth) for found in thresholded(basis, X, dt)]
     return [fit.support == np.flatnonzero(truth).tolist(), fit.selection.certified, *rivals]
+
+
+def thresholded(basis, X, dt):
+    """The terms that PySINDy keeps at each threshold, with raw and then with normalised terms."""
+    design = basis[: len(basis) // X.shape[1]](X[:-1])[:, 0]
+    warnings.simplefilter("ignore")  # of thresholds that remove every term
+    for scale in (1.0, np.sqrt(np.mean(design**2, axis=0))):
+        # The same least squares in a few rows.
+        rows, triangle = np.linalg.qr(design / scale)
+        slope = rows.T @ np.diff(X, axis=0) / dt
+        for threshold in THRESHOLDS:
+            yield pysindy.STLSQ(threshold=threshold).fit(triangle, slope).coef_.ravel() != 0
 
 
 def main():
