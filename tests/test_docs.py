@@ -27,9 +27,9 @@ def test_python_examples(page):
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
 
 
-@pytest.mark.parametrize("session", [block for p in PAGES for block in blocks(p, "console")])
-def test_commands(session):
-    command, _, shown = session.partition("\n")
+@pytest.mark.parametrize("transcript", [block for p in PAGES for block in blocks(p, "console")])
+def test_commands(transcript):
+    command, _, shown = transcript.partition("\n")
     result = CliRunner().invoke(main, shlex.split(command)[2:], catch_exceptions=False)
     assert result.exit_code == 0
     assert result.stdout.startswith(shown)
