@@ -11,11 +11,14 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from itertools import product
+
 import numpy as np
 import pysindy
 from random_systems import System, lorenz
 
 import langevinfit as lf
+from langevinfit.models.polynomial import powers_up_to
 
 # Without JAX, PySINDy leaves a placeholder of that name, on which SciPy trips.
 if not hasattr(sys.modules.get("jax"), "Array"):
@@ -46,7 +49,8 @@ def trial(name, duration, seed):
     present = {
         (a, tuple(system.powers[m])) for a, m in zip(*np.nonzero(system.weights), strict=True)
     }
-    truth = np.array([(term.axis, term.powers[:d]) in present for term in basis.terms])
+    terms = product(range(d), powers_up_to(order, d))
+    truth = np.array([term in present for term in terms])
 
     engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=dt))
     engine.infer_force(basis)

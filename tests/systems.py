@@ -68,6 +68,32 @@ def nonlinear(force, D, dt, frames, tracks, rng, *, inertia=False, dim=1, open_p
     return out
 
 
+def driven(force, D, dt, frames, tracks, rng, open_part=0.0, fine=20):
+    """Positions under force(x, t), each averaged over an exposure that is centred on its frame."""
+    h, path = dt / fine, [np.zeros((tracks, 1))]
+    for k in range(-fine, frames * fine):
+        x, t, kick = path[-1], (k + 0.5) * h, np.sqrt(2 * D * h) * rng.standard_normal((tracks, 1))
+        path.append(x + h * force(x + (h * force(x, t) + kick) / 2, t) + kick)
+    reach = round(open_part * fine / 2)
+    around = np.array(path)[fine * np.arange(1, frames + 1)[:, None] + np.arange(-reach, reach + 1)]
+    return np.trapezoid(around, axis=1) / (2 * reach) if reach else around[:, 0]
+
+
+def multiplicative(force, D, dt, frames, tracks, rng, inertia=False, blurred=False, fine=40):
+    """Positions (frames, tracks, 1) by small Ito steps. D takes the same arguments as the force."""
+    x, v, h, out = np.ones(tracks), np.zeros(tracks), dt / fine, []
+    for _ in range(frames + round(4 / dt)):
+        total = 0.0
+        for kick in np.sqrt(2 * h) * rng.standard_normal((fine, tracks)):
+            before = x
+            if inertia:
+                v = v + h * force(x, v) + np.sqrt(D(x, v)) * kick
+            x = x + h * v if inertia else x + h * force(x) + np.sqrt(D(x)) * kick
+            total += (before + x) / (2 * fine)
+        out.append(total if blurred else x)
+    return np.array(out[-frames:])[..., None]
+
+
 def noisy(positions, sigma, rng):
     return positions + sigma * rng.standard_normal(positions.shape)
 

@@ -5,7 +5,7 @@ import pytest
 from systems import linear, noisy
 
 import langevinfit as lf
-from langevinfit.fit.text import with_error
+from langevinfit.fit.numbers import with_error
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +25,9 @@ def test_a_fit_is_frozen_and_consistent(engine):
     design = basis(x)[:, 0]
     assert fit.params == dict(zip(basis.labels, fit.theta, strict=True))
     assert np.allclose(fit.force(x), design @ fit.theta)
-    assert np.allclose(fit.force_stderr(x) ** 2, np.diag(design @ fit.covariance @ design.T))
-    low, high = fit.force_interval(x[:, None])
-    assert np.allclose((high - low)[:, 0], 2 * 1.959964 * fit.force_stderr(x))
+    assert np.allclose(fit.force.error(x) ** 2, np.diag(design @ fit.covariance @ design.T))
+    low, high = fit.force.interval(x[:, None])
+    assert np.allclose((high - low)[:, 0], 2 * 1.959964 * fit.force.error(x))
     with pytest.raises(dataclasses.FrozenInstanceError):
         fit.D = 1
     with pytest.raises(ValueError, match="read-only"):
@@ -40,7 +40,7 @@ def test_the_predicted_error_of_the_force(engine, positions):
     fit = engine.infer_force(lf.monomials(1))
     covariance, nmse = engine.compute_force_error()
     assert np.array_equal(covariance, fit.covariance)
-    expected = np.mean(fit.force_stderr(positions) ** 2) / np.mean(fit.force(positions) ** 2)
+    expected = np.mean(fit.force.error(positions) ** 2) / np.mean(fit.force(positions) ** 2)
     assert nmse == pytest.approx(expected, rel=0.03)
 
 
@@ -95,10 +95,10 @@ def test_a_fit_that_does_not_converge_raises_with_its_state(engine):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"F": "x"}, "must be a Basis"),
+        ({"F": 3}, "must be a Basis"),
         ({"F": lf.monomials(1, 2)}, "dim=1"),
-        ({"F": lf.monomials(1, velocity=True)}, "UnderdampedLangevinInference"),
-        ({"theta0": [1]}, "2 finite numbers"),
+        ({"F": lf.monomials(1, velocity=True)}, "underdamped dynamics"),
+        ({"theta0": [1]}, "2 numbers"),
         ({"theta0": {"y": 1}}, "parameters are"),
         ({"D": 0}, "positive definite"),
         ({"Lambda": -1}, "semi-definite"),

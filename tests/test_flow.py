@@ -4,9 +4,11 @@ from scipy.integrate import solve_ivp
 from systems import ROTATING_TRAP, SPRING, exact_step
 
 import langevinfit as lf
-from langevinfit.flow import algebra, symmetric
+from langevinfit import algebra, symmetric
+from langevinfit.flow.drift import Drift
 from langevinfit.flow.integrate import Flow, rate
-from langevinfit.flow.step import Drift, Want
+from langevinfit.flow.step import Want
+from langevinfit.models.protocol import When
 from langevinfit.models.units import Units
 
 WELL = np.array([0.0, 1.0, 0.0, -1.0])
@@ -30,7 +32,14 @@ def run(flow, z, dt, D, spread=None, **keywords):
     spread = np.zeros((len(z), len(z))) if spread is None else np.atleast_2d(spread)
     points = z.shape[1]
     dt = np.broadcast_to(dt, points).astype(float)
-    return flow(z, algebra.per_point(spread, points), dt, np.atleast_2d(D), **keywords)
+    return flow(
+        z,
+        algebra.per_point(spread, points),
+        When.given({}, points),
+        dt,
+        np.atleast_2d(D),
+        **keywords,
+    )
 
 
 def test_small_matrix_kernels_match_numpy(rng):

@@ -3,7 +3,7 @@ import pytest
 
 import langevinfit as lf
 from langevinfit.models.polynomial import Moments, powers_up_to
-from langevinfit.models.protocol import at_points, sensitivity
+from langevinfit.models.protocol import Sites, When
 from langevinfit.models.units import Units
 
 
@@ -60,10 +60,11 @@ def test_the_standardised_model_is_the_users_model(rng, kept):
     model, theta = basis.to_psf().standardised(units), rng.normal(size=len(basis))
     state = rng.normal(size=(4, 6))
     user = state.T * units.state + units.state_origin
-    local = at_points(model, theta, state)
+    sites = Sites(state, When.given({}, 6))
+    local = model.at(theta, sites)
     design = basis(user[:, :2], v=user[:, 2:]) @ model.to_user / units.force[:, None]
-    assert np.allclose(local.force.T, design @ theta)
-    assert np.allclose(sensitivity(model, local), design.transpose(1, 2, 0))
-    for i, shift in enumerate(1e-6 * np.eye(4)[..., None]):
-        ahead, behind = (at_points(model, theta, state + s).force for s in (shift, -shift))
+    assert np.allclose(local.value.T, design @ theta)
+    assert np.allclose(model.sensitivity(theta, sites), design.transpose(1, 2, 0))
+    for i in range(4):
+        ahead, behind = (model.values(theta, sites.shifted(i, h)) for h in (1e-6, -1e-6))
         assert np.allclose(local.jacobian[:, i], (ahead - behind) / 2e-6, atol=1e-5)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from langevinfit.estimators.cones import Cone, project
+from langevinfit import symmetric
+from langevinfit.estimators.constraints import Cone, project
 from langevinfit.estimators.solver import Diverged, Equations, Solver, Unconverged
-from langevinfit.flow import symmetric
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -5,13 +5,14 @@ from scipy.stats import multivariate_normal
 from systems import ROTATING_TRAP, SPRING, exact_step, linear, noisy
 
 import langevinfit as lf
+from langevinfit import symmetric
 from langevinfit.estimators.banded.equations import NoisePiece, noise_equations, pieces
 from langevinfit.estimators.banded.residuals import Windows
 from langevinfit.estimators.banded.whitening import Whitening
 from langevinfit.estimators.recording import Recording
-from langevinfit.flow import symmetric
+from langevinfit.flow.drift import Drift
 from langevinfit.flow.integrate import Flow
-from langevinfit.flow.step import Drift, Want
+from langevinfit.flow.step import Want
 
 WIDTH, ROWS = 5, 40
 

@@ -9,10 +9,20 @@ if TYPE_CHECKING:
     from langevinfit.errors import ConvergenceError as ConvergenceError
     from langevinfit.errors import InputError as InputError
     from langevinfit.errors import NotIdentifiableError as NotIdentifiableError
+    from langevinfit.fit.derived import Derived as Derived
     from langevinfit.fit.fit import Fit as Fit
+    from langevinfit.fit.function import FittedFunction as FittedFunction
     from langevinfit.models.basis import Basis as Basis
-    from langevinfit.models.basis import monomials as monomials
-    from langevinfit.models.protocol import PSF as PSF
+    from langevinfit.models.formula import formula as formula
+    from langevinfit.models.formula import potential as potential
+    from langevinfit.models.jax_function import from_jax as from_jax
+    from langevinfit.models.libraries import bsplines as bsplines
+    from langevinfit.models.libraries import formula_basis as formula_basis
+    from langevinfit.models.libraries import fourier as fourier
+    from langevinfit.models.libraries import monomials as monomials
+    from langevinfit.models.libraries import radial_functions as radial_functions
+    from langevinfit.models.libraries import symmetric_matrix_basis as symmetric_matrix_basis
+    from langevinfit.models.psf import PSF as PSF
     from langevinfit.report.front import plot_front as plot_front
     from langevinfit.selection.metrics import overlap_metrics as overlap_metrics
     from langevinfit.selection.metrics import predictive_nmse as predictive_nmse
@@ -25,20 +35,30 @@ if TYPE_CHECKING:
 _HOMES = {
     "Basis": "models.basis",
     "ConvergenceError": "errors",
+    "Derived": "fit.derived",
     "Fit": "fit.fit",
+    "FittedFunction": "fit.function",
     "InputError": "errors",
     "NotIdentifiableError": "errors",
     "OverdampedLangevinInference": "engines",
-    "PSF": "models.protocol",
+    "PSF": "models.psf",
     "SparsityResult": "selection.result",
     "Tracks": "tracks.tracks",
     "UnderdampedLangevinInference": "engines",
-    "monomials": "models.basis",
+    "bsplines": "models.libraries",
+    "formula": "models.formula",
+    "formula_basis": "models.libraries",
+    "fourier": "models.libraries",
+    "from_jax": "models.jax_function",
+    "monomials": "models.libraries",
     "overlap_metrics": "selection.metrics",
     "plot_front": "report.front",
+    "potential": "models.formula",
     "predictive_nmse": "selection.metrics",
+    "radial_functions": "models.libraries",
     "read_tracks": "tracks.tracks",
     "search_supports": "selection.search",
+    "symmetric_matrix_basis": "models.libraries",
 }
 __all__ = list(_HOMES)
 

@@ -24,6 +24,21 @@ def _columns(context: Any, option: Any, texts: tuple[str, ...]) -> list[Any] | N
     return [_column(context, option, name) for name in names] or None
 
 
+def _values(_context: Any, _option: Any, texts: tuple[str, ...]) -> dict[str, float]:
+    pairs = (item.partition("=") for text in texts for item in text.split(","))
+    try:
+        return {name.strip(): float(value) for name, _, value in pairs}
+    except ValueError as error:
+        raise click.BadParameter("Give name=number, and separate several by commas.") from error
+
+
+def _named_columns(texts: tuple[str, ...]) -> dict[str, Any]:
+    pairs = (item.partition("=") for text in texts for item in text.split(","))
+    return {
+        name.strip(): _column(None, None, (column or name).strip()) for name, _, column in pairs
+    }
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="langevinfit")
 def main() -> None:
@@ -37,6 +52,8 @@ def main() -> None:
 @click.option("--track", callback=_column, help="Column that tells the particles apart.")
 @click.option("--coords", multiple=True, callback=_columns, help="Columns of positions: x,y.")
 @click.option("--errors", multiple=True, callback=_columns, help="Columns of localisation errors.")
+@click.option("--inputs", multiple=True, help="Columns that formulas may use: size,trap=Trap X.")
+@click.option("--hold", multiple=True, help="An input that keeps each value until the next.")
 @click.option("--exposure", type=float, help="How long the shutter is open in each frame.")
 @click.option("--scale", type=float, default=1.0, help="Multiplies positions and errors.")
 @click.option(
@@ -46,7 +63,16 @@ def main() -> None:
     show_default=True,
     help="Underdamped motion has inertia.",
 )
-@click.option("--order", default=1, show_default=True, help="Degree of the polynomial force.")
+@click.option("--order", type=int, help="Degree of a polynomial force (1).")
+@click.option("--force", multiple=True, help="A formula such as '-k*x', once for each axis.")
+@click.option("--start", multiple=True, callback=_values, help="Starting values: a=1,w=0.5.")
+@click.option("--fix", multiple=True, callback=_values, help="Parameters to hold fixed: w=0.5.")
+@click.option(
+    "--diffusion",
+    multiple=True,
+    help="Let D vary: the degree of a polynomial, a formula, or one formula for each axis.",
+)
+@click.option("--derive", multiple=True, help="Also print this formula of the parameters.")
 @click.option("--no-outliers", is_flag=True, help="Do not look for mislinked points and jumps.")
 @click.option("--error-scale", type=float, help="Fix the factor on --errors instead of fitting it.")
 @click.option(
@@ -62,7 +88,14 @@ def main() -> None:
 def fit(
     file: Path,
     dynamics: str,
-    order: int,
+    inputs: tuple[str, ...],
+    hold: tuple[str, ...],
+    order: int | None,
+    force: tuple[str, ...],
+    start: dict[str, float],
+    fix: dict[str, float],
+    diffusion: tuple[str, ...],
+    derive: tuple[str, ...],
     no_outliers: bool,
     error_scale: float | None,
     select: str | None,
@@ -80,24 +113,62 @@ def fit(
         raise click.ClickException("--p and --front belong to a selection. Add --select.")
     if p is not None and select != "PASTIS":
         raise click.ClickException(f"--p belongs to PASTIS, and {select} has none. Leave it out.")
+    if force and order is not None:
+        raise click.ClickException("--order and --force both give the force. Leave one out.")
     underdamped = dynamics == "underdamped"
     with _plain_messages():
-        tracks = lf.read_tracks(file, **reading)
+        tracks = lf.read_tracks(file, inputs=_named_columns(inputs), **reading).hold(*hold)
         click.echo(f"Read {file.name}: {tracks.summary()}", err=True)
         kind = lf.UnderdampedLangevinInference if underdamped else lf.OverdampedLangevinInference
+        F = _model(
+            force or (str(1 if order is None else order),),
+            bool(force),
+            "vector",
+            tracks,
+            underdamped,
+        )
+        D = _model(diffusion, False, "matrix", tracks, underdamped) if diffusion else None
+        own = set(D.param_names if D else ()).difference(F.param_names)
+
+        def share(values: dict[str, float], of_D: bool) -> dict[str, float]:
+            return {name: value for name, value in values.items() if (name in own) == of_D}
+
         with _progress():
-            engine, basis = kind(tracks), lf.monomials(order, tracks.dim, underdamped)
-            result = engine.infer_force(basis, outliers=not no_outliers, error_scale=error_scale)
-            result = engine.sparsify_force(select, p) if select else result
+            engine = kind(tracks)
+            result = engine.infer_force(
+                F,
+                share(start, False),
+                fixed=share(fix, False),
+                outliers=not no_outliers,
+                error_scale=error_scale,
+            )
+            if D:
+                result = engine.infer_diffusion(
+                    D, theta_D0=share(start, True), fixed=share(fix, True)
+                )
+            if select and (result.force.family.free.basis or not D):
+                result = engine.sparsify_force(select, p)
+            if select and D and (result.diffusion.family.free.basis or not result.selection):
+                result = engine.sparsify_diffusion(select, p)
         click.echo(result)
+        derived = {text: result.derive(text) for text in derive}
+        for text, number in derived.items():
+            click.echo(f"{text} = {number}")
         if json_path:
-            json_path.write_text(json.dumps(result.to_dict(), indent=2) + "\n", encoding="utf-8")
+            numbers = result.to_dict() | {"derived": {k: v.to_dict() for k, v in derived.items()}}
+            json_path.write_text(json.dumps(numbers, indent=2) + "\n", encoding="utf-8")
         if front:
             from matplotlib.figure import Figure
 
             figure = Figure(layout="constrained")
             lf.plot_front(result, figure.subplots())
             figure.savefig(front, dpi=150)
+
+
+def _model(texts: tuple[str, ...], formula: bool, rank: str, tracks: Any, underdamped: bool) -> Any:
+    if not formula and len(texts) == 1 and texts[0].strip().lstrip("-").isdecimal():
+        return lf.monomials(int(texts[0]), tracks.dim, underdamped, rank=rank).to_psf()
+    return lf.formula(texts)
 
 
 def _check_outputs(file: Path, front: Path | None, json_path: Path | None) -> None:
@@ -113,10 +184,12 @@ def _plain_messages() -> Iterator[None]:
     """Errors and warnings as single messages, with keywords spelled as options."""
 
     def reworded(message: Any) -> str:
-        text = re.sub(r"\b(time|track|coords|errors)=(?=\.)", r"--\1", str(message))
-        text = re.sub(r"^(time|track|coords|errors)=", r"--\1 ", text)
+        text, *formula = str(message).split("\n")
+        text = re.sub(r"\b(time|track|coords|errors|inputs)=(?=\.)", r"--\1", text)
+        text = re.sub(r"^(time|track|coords|errors|inputs)=", r"--\1 ", text)
+        text = re.sub(r"\bfixed=|^fixed\b", "--fix", re.sub(r"theta(_D)?0", "--start", text))
         text = text.replace("error_scale", "--error-scale")
-        return re.sub(r"(?<![\w'/.-])dt\b", "--dt", text)
+        return "\n".join([re.sub(r"(?<![\w'/.-])dt\b", "--dt", text), *formula])
 
     def show(message: Any, *_: Any, **__: Any) -> None:
         click.echo(f"Warning: {reworded(message)}", err=True)

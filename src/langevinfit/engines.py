@@ -1,28 +1,31 @@
 """The two front classes. An engine holds the tracks and the latest fit, and nothing else."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from langevinfit import options
+from langevinfit.checks import choice, count, positive_number, switch, whole_number
 from langevinfit.errors import InputError
-from langevinfit.estimators.banded.estimate import BandedOptions
-from langevinfit.estimators.filter.estimate import FilterOptions
-from langevinfit.estimators.problem import Problem
+from langevinfit.estimators.problem import Problem, Unknown
 from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.solver import MAX_STEPS
 from langevinfit.fit.fit import Fit, ForceError
-from langevinfit.fit.run import Estimator, fit_force, with_basis
+from langevinfit.fit.recipe import Recipe
 from langevinfit.flow.step import SCHEMES
-from langevinfit.models.basis import Basis, LinearPSF
+from langevinfit.models.basis import Basis
+from langevinfit.models.family import Family
+from langevinfit.models.libraries import symmetric_matrix_basis
+from langevinfit.models.psf import PSF
 from langevinfit.selection.choose import Request
 from langevinfit.selection.criteria import Criterion
-from langevinfit.selection.sparsify import sparsify
-from langevinfit.tracks.detections import positive_number
+from langevinfit.selection.sparsify import sparsify, with_selection
 from langevinfit.tracks.tracks import Tracks
+from langevinfit.tracks.wrapping import unwrapped
 
-_NO_FIT = "There is no fit yet. Call infer_force first."
+Bounds = Mapping[str, tuple[float | None, float | None]]
 
 
 class _Engine:
@@ -38,12 +41,13 @@ class _Engine:
         self.tracks = tracks
         self.max_memory_gb = positive_number(max_memory_gb, "max_memory_gb")
         self.fit: Fit | None = None
-        self._whole_library: tuple[Fit, Problem, Estimator] | None = None
+        self._recipe: Recipe
+        self._wholes: dict[str, Fit] = {}  # the fits of whole libraries, by "force" or "diffusion"
         self._recording = Recording.of(tracks, self.underdamped)
 
     def infer_force(
         self,
-        F: Basis | LinearPSF,
+        F: Basis | PSF | str | list[str],
         theta0: Any = None,
         *,
         D: Any = None,
@@ -58,51 +62,95 @@ class _Engine:
         huber: float | None = None,
         outliers: bool | None = None,
         error_scale: float | None = None,
+        fixed: Mapping[str, float] | None = None,
+        bounds: Bounds | None = None,
     ) -> Fit:
         """Fit the force F, the diffusion D and the measurement noise Lambda.
 
-        theta0: starting values, as a flat array or a dict by label. Zero by default.
+        F: a basis, a formula or its text, or a JAX function.
+        theta0: starting values, as a flat array or a dict by name. A formula finds its own.
+        fixed, bounds: values, or pairs (low, high), for some parameters of F by name.
         D, Lambda: hold either or both fixed, as a number, a diagonal or a matrix.
         integrator: "rk4" or "euler".
         n_substeps: integration steps per interval. By default each interval takes what it needs.
-        inner: each step is solved directly ("auto", "gn") or by "lbfgs" (overdamped only).
+        inner: "gn" for Gauss-Newton steps, or "lbfgs" (overdamped only), which "auto" takes for a
+            model like a neural network.
         eiv: how errors in the variables are handled. "auto" is the filter, unless `huber` or
             `refinements` asks for the skip-trick. True is the skip-trick; False is the plain fit,
             which takes overdamped data to be free of noise; a number blends those two.
         max_outer: the most steps that one solve may take before `ConvergenceError` is raised.
-        inner_maxiter: the most L-BFGS iterations in one step (80).
+        inner_maxiter: the most L-BFGS iterations in one round (80).
         refinements: False drops the curvature terms and takes the process noise to leading order.
         huber: bound the influence of residuals beyond this many standard deviations.
         outliers: False keeps the filter from looking for mislinked points and jumps.
         error_scale: fix the factor on the tracks' per-point errors, which the filter else fits.
         """
-        psf = F.to_psf() if isinstance(F, Basis) else F
-        if not isinstance(psf, LinearPSF):
-            raise InputError(f"F must be a Basis such as monomials(3), not {type(F).__name__}.")
-        units = self._recording.units
-        model = psf.standardised(units)
+        family = Family.of(F, 1, self.tracks, self.underdamped, theta0, fixed, bounds)
+        recording, periods = self._recording, family.psf.periods
+        if not np.isnan(periods).all():
+            recording = Recording.of(unwrapped(self.tracks, periods), self.underdamped)
+        units, force = recording.units, Unknown.of(family, recording)
+        lbfgs = options.lbfgs_iterations(inner, inner_maxiter, self.underdamped, force.flexible)
         problem = Problem(
-            recording=self._recording,
-            model=model,
-            theta0=options.start(theta0, psf.param_names, model),
+            recording=recording,
+            force=force,
             D=options.noise_matrix(D, "D", units.diffusion, definite=True),
             Lambda=options.noise_matrix(Lambda, "Lambda", units.area, definite=False),
-            integrator=options.choice(integrator, "integrator", tuple(SCHEMES)),
-            n_substeps=options.count(n_substeps, "n_substeps"),
-            max_steps=options.count(max_outer, "max_outer") or MAX_STEPS,
-            lbfgs_iterations=options.lbfgs_iterations(inner, inner_maxiter, self.underdamped),
+            integrator=choice(integrator, "integrator", tuple(SCHEMES)),
+            n_substeps=count(n_substeps, "n_substeps"),
+            max_steps=count(max_outer, "max_outer") or MAX_STEPS,
+            lbfgs_iterations=lbfgs,
             memory_bytes=self.max_memory_gb * 1e9,
+            reweigh=force.model.curved,
         )
-        estimator = _estimator(problem, eiv, refinements, huber, outliers, error_scale)
-        self.fit = fit_force(psf.basis, problem, estimator)
-        self._whole_library = self.fit, problem, estimator
+        estimator = options.estimator(problem, eiv, refinements, huber, outliers, error_scale)
+        recipe = Recipe(problem, estimator)
+        self.fit = recipe.fit()
+        self._recipe, self._wholes = recipe, {"force": self.fit}
+        return self.fit
+
+    def infer_diffusion(
+        self,
+        basis: Basis | PSF | str | list[Any] | None = None,
+        *,
+        theta_D0: Any = None,
+        integrator: str | None = None,
+        n_substeps: int | None = None,
+        maxiter: int = 100,
+        refit_force: bool = True,
+        fixed: Mapping[str, float] | None = None,
+        bounds: Bounds | None = None,
+    ) -> Fit:
+        """Fit a diffusion that depends on the state, with the latest fit's force and estimator.
+
+        basis: a matrix basis, a scalar one for an isotropic D, a formula or a JAX function. By
+            default a constant matrix.
+        theta_D0: starting values. By default, the constant D projected on the model.
+        integrator, n_substeps: as for the force unless given.
+        maxiter: the most steps that the fit of D alone may take.
+        refit_force: False leaves the force and Lambda as they were.
+        fixed, bounds: as for `infer_force`.
+        """
+        before, problem = self._latest(), self._recipe.problem
+        model = symmetric_matrix_basis(self.tracks.dim) if basis is None else basis
+        family = Family.of(model, 2, self.tracks, self.underdamped, theta_D0, fixed, bounds)
+        if integrator is not None:
+            problem = replace(problem, integrator=choice(integrator, "integrator", tuple(SCHEMES)))
+        recipe = replace(
+            self._recipe,
+            problem=replace(
+                problem, n_substeps=count(n_substeps, "n_substeps") or problem.n_substeps
+            ),
+            diffusion_steps=whole_number(maxiter, "maxiter"),
+            refit=switch(refit_force, "refit_force"),
+        )
+        self.fit = self._wholes["diffusion"] = recipe.with_diffusion(before, family)
+        self._recipe = recipe
         return self.fit
 
     def compute_force_error(self) -> ForceError:
         """The covariance of the latest fit's coefficients, and the force NMSE that it predicts."""
-        if self.fit is None:
-            raise InputError(_NO_FIT)
-        return self.fit.force_error()
+        return self._latest().force_error()
 
     def sparsify_force(
         self,
@@ -111,7 +159,7 @@ class _Engine:
         method: str = "exact",
         *,
         keep: Any = (),
-        groups: Any = (),
+        groups: Any = None,
         gamma: float | None = None,
         beam_width: int | None = None,
         budget: float | None = None,
@@ -123,22 +171,65 @@ class _Engine:
         method: "exact", "beam", "greedy", "forward", "backward", "hillclimb", "stlsq" or "lasso".
         keep: terms that must stay, by label or index.
         groups: lists of terms that enter together, or "axes" for each term on every axis.
+            Sines and cosines come in pairs unless it is empty.
         gamma: the stringency of EBIC (0.5).
         beam_width: how many supports of each size a beam search follows (up to 20).
         budget: the operations that an exact search may take (1e10) before it gives up its proof.
         """
-        if self._whole_library is None:
-            raise InputError(_NO_FIT)
-        whole, problem, estimator = self._whole_library
-        groups = list(groups) if isinstance(groups, Iterator) else groups  # it is read repeatedly
-        request = Request(
-            Criterion.of(criterion, p, gamma), method, keep, groups, beam_width, budget
+        return self._sparsify(
+            "force", criterion, p, gamma, method, keep, groups, beam_width, budget
         )
 
-        def refit(basis: Basis, start: Any) -> Fit:
-            return fit_force(basis, with_basis(problem, basis, start), estimator)
+    def sparsify_diffusion(
+        self,
+        criterion: str = "PASTIS",
+        p: float | None = None,
+        method: str = "exact",
+        *,
+        keep: Any = (),
+        groups: Any = None,
+        gamma: float | None = None,
+        beam_width: int | None = None,
+        budget: float | None = None,
+    ) -> Fit:
+        """As `sparsify_force`, among the terms that `infer_diffusion` last fitted."""
+        search = method, keep, groups, beam_width, budget
+        return self._sparsify("diffusion", criterion, p, gamma, *search)
 
-        self.fit = sparsify(whole, request, refit)
+    def _latest(self) -> Fit:
+        if self.fit is None:
+            raise InputError("There is no fit yet. Call infer_force first.")
+        return self.fit
+
+    def _sparsify(self, part: str, criterion: Any, p: Any, gamma: Any, *search: Any) -> Fit:
+        """The other part stays as it is in the latest fit."""
+        latest, other = self._latest(), "diffusion" if part == "force" else "force"
+        if part not in self._wholes:
+            raise InputError("There is no model of the diffusion yet. Call infer_diffusion first.")
+        # An iterator would be spent after the first of several readings.
+        method, keep, groups, width, budget = search
+        keep, groups = (list(v) if isinstance(v, Iterator) else v for v in (keep, groups))
+        level = Criterion.of(criterion, p, gamma)
+        request = Request(level, method, keep, groups, width, budget, latest.duration)
+
+        def refit(family: Family) -> Fit:
+            if part == "diffusion":
+                return self._recipe.with_diffusion(latest, family)
+            return self._recipe.with_force(latest, family)
+
+        whole = self._wholes[part]
+        if getattr(latest, part).family is getattr(whole, part).family:
+            whole = latest
+        elif (
+            latest.has_diffusion_model
+            and getattr(latest, other).family is not getattr(whole, other).family
+        ):
+            whole = refit(getattr(whole, part).family)
+        fit = sparsify(whole, part, request, refit)
+        self.fit, self._wholes[part] = (
+            with_selection(fit, other, getattr(latest, other).selection),
+            whole,
+        )
         return self.fit
 
 
@@ -152,34 +243,3 @@ class UnderdampedLangevinInference(_Engine):
     """Fits dx = v dt, dv = F(x, v) dt + sqrt(2 D) dW, from positions alone."""
 
     underdamped = True
-
-
-def _estimator(
-    problem: Problem, eiv: Any, refinements: Any, huber: Any, outliers: Any, error_scale: Any
-) -> Estimator:
-    automatic = isinstance(eiv, str) and eiv == "auto"
-    refinements = options.switch(refinements, "refinements")
-    outliers = None if outliers is None else options.switch(outliers, "outliers")
-    if automatic and refinements and huber is None:
-        scale = None if error_scale is None else positive_number(error_scale, "error_scale")
-        return FilterOptions(outliers is not False, scale)
-    if outliers or error_scale is not None:
-        raise InputError(
-            "outliers and error_scale belong to the filter. Leave them out, or leave out eiv, "
-            "huber and refinements."
-        )
-
-    blend, recording = 1.0 if automatic else options.blend(eiv), problem.recording
-    single_euler = (problem.integrator, problem.n_substeps) == ("euler", 1)
-    if blend and single_euler and recording.units.underdamped:
-        options.warn(
-            "One Euler step does not carry the force into the position, so the underdamped "
-            "skip-trick is unavailable; using eiv=False. Use 'rk4' or more substeps."
-        )
-        blend = 0.0
-    if recording.tracks.errors is not None or np.any(recording.tracks.exposure > 0):
-        options.warn(
-            "This estimator uses neither the exposure nor per-point errors; the filter does."
-        )
-    threshold = None if huber is None else positive_number(huber, "huber")
-    return BandedOptions(blend, refinements, threshold)

@@ -1,60 +1,46 @@
 """The keywords of `infer_force`, checked and converted to standard units."""
 
 import warnings
-from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from langevinfit.arrays import Floats
+from langevinfit.checks import as_numbers, choice, count, positive_number, switch
 from langevinfit.errors import InputError
-from langevinfit.models.protocol import Model
-from langevinfit.tracks.detections import as_numbers
+from langevinfit.estimators.banded.state import BandedOptions
+from langevinfit.estimators.filter.state import FilterOptions
+from langevinfit.estimators.problem import Problem
+from langevinfit.fit.run import Estimator
 
 _LBFGS_ITERATIONS = 80
 
 
-def warn(message: str) -> None:
+def _warn(message: str) -> None:
     """Point at the line that called `infer_force`, from a function that it calls."""
     warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
-def choice(value: Any, name: str, allowed: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in allowed:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
-    return value
-
-
-def switch(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def count(value: Any, name: str) -> int | None:
-    if value is not None and (not isinstance(value, Integral) or int(value) < 1):
-        raise InputError(f"{name} must be a whole number of at least 1, or None, not {value!r}.")
-    return None if value is None else int(value)
-
-
-def blend(eiv: Any) -> float:
+def _blend(eiv: Any) -> float:
     if not isinstance(eiv, Real | np.bool_) or not 0 <= float(eiv) <= 1:
         raise InputError(f"eiv must be 'auto', True, False or a number from 0 to 1, not {eiv!r}.")
     return float(eiv)
 
 
-def lbfgs_iterations(inner: Any, inner_maxiter: Any, underdamped: bool) -> int | None:
-    """None unless steps are to be found by L-BFGS."""
-    iterations = count(inner_maxiter, "inner_maxiter")
-    if choice(inner, "inner", ("auto", "gn", "lbfgs")) != "lbfgs":
-        if iterations is not None:
-            warn("inner_maxiter has no effect without inner='lbfgs'.")
-        return None
-    if underdamped:
-        warn("inner='lbfgs' is for overdamped fits only; using Gauss-Newton steps.")
-        return None
-    return iterations or _LBFGS_ITERATIONS
+def lbfgs_iterations(inner: Any, most: Any, underdamped: bool, flexible: bool) -> int | None:
+    """None unless the force is to be fitted by L-BFGS."""
+    iterations, inner = (
+        count(most, "inner_maxiter"),
+        choice(inner, "inner", ("auto", "gn", "lbfgs")),
+    )
+    if inner == "lbfgs" and underdamped:
+        _warn("inner='lbfgs' is for overdamped fits only; using Gauss-Newton steps.")
+    elif inner == "lbfgs" or (inner == "auto" and flexible and not underdamped):
+        return iterations or _LBFGS_ITERATIONS
+    elif iterations is not None:
+        _warn("inner_maxiter has no effect without inner='lbfgs'.")
+    return None
 
 
 def noise_matrix(value: Any, name: str, unit: Floats, definite: bool) -> Floats | None:
@@ -79,15 +65,30 @@ def noise_matrix(value: Any, name: str, unit: Floats, definite: bool) -> Floats 
     return (matrix + matrix.T) / 2
 
 
-def start(theta0: Any, names: tuple[str, ...], model: Model) -> Floats | None:
-    """Starting values from a flat array, or from a dict in which absent terms are zero."""
-    if theta0 is None:
-        return None
-    if isinstance(theta0, Mapping):
-        if unknown := [name for name in theta0 if name not in names]:
-            raise InputError(f"theta0 names {unknown}, but the parameters are {list(names)}.")
-        theta0 = [theta0.get(name, 0.0) for name in names]
-    values = as_numbers(theta0, "theta0")
-    if values.shape != (len(names),) or not np.isfinite(values).all():
-        raise InputError(f"theta0 must hold {len(names)} finite numbers, one for each of {names}.")
-    return np.asarray(np.linalg.solve(model.to_user, values), np.float64)
+def estimator(
+    problem: Problem, eiv: Any, refinements: Any, huber: Any, outliers: Any, error_scale: Any
+) -> Estimator:
+    automatic = isinstance(eiv, str) and eiv == "auto"
+    refinements = switch(refinements, "refinements")
+    outliers = None if outliers is None else switch(outliers, "outliers")
+    if automatic and refinements and huber is None:
+        scale = None if error_scale is None else positive_number(error_scale, "error_scale")
+        return FilterOptions(outliers is not False, scale)
+    if outliers or error_scale is not None:
+        raise InputError(
+            "outliers and error_scale belong to the filter. Leave them out, or leave out eiv, "
+            "huber and refinements."
+        )
+
+    blend, recording = 1.0 if automatic else _blend(eiv), problem.recording
+    single_euler = (problem.integrator, problem.n_substeps) == ("euler", 1)
+    if blend and single_euler and recording.units.underdamped:
+        _warn(
+            "One Euler step does not carry the force into the position, so the underdamped "
+            "skip-trick is unavailable; using eiv=False. Use 'rk4' or more substeps."
+        )
+        blend = 0.0
+    if recording.tracks.errors is not None or np.any(recording.tracks.exposure > 0):
+        _warn("This estimator uses neither the exposure nor per-point errors; the filter does.")
+    threshold = None if huber is None else positive_number(huber, "huber")
+    return BandedOptions(blend, refinements, threshold)

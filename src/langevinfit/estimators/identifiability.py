@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.special import fdtr
 
+from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.errors import NotIdentifiableError
 from langevinfit.estimators.problem import Estimate, Problem
-from langevinfit.flow import symmetric
+from langevinfit.models.protocol import Sites
 
 # In units of one over the time step. Past the first, a frame remembers nothing of the one before.
 TOO_FAST, FAST = 7.0, 1.0
@@ -35,24 +36,24 @@ def check_memory(problem: Problem, y: Floats) -> None:
 
 def check_estimate(problem: Problem, estimate: Estimate) -> None:
     p = len(estimate.theta)
-    check_rates(problem, estimate.theta, estimate.covariance[:p, :p], estimate.states)
+    check_rates(problem, estimate.theta, estimate.covariance[:p, :p], estimate.sites)
     for axis, D_error in enumerate(_diagonal_errors(estimate)):
         # With no diffusion, some sine wave always fits pure noise a little. Motion must be more.
         if estimate.D[axis, axis] < 2 * D_error and _excess(problem, estimate, axis) < 30:
             raise _no_motion(problem, axis)
 
 
-def check_rates(problem: Problem, theta: Floats, covariance: Floats, states: Floats) -> None:
+def check_rates(problem: Problem, theta: Floats, covariance: Floats, sites: Sites) -> None:
     """Frames see a rate through exp(-rate * dt).
 
     Once that is lost in its own error, any faster rate fits as well, and a standard error no longer
     describes the doubt.
     """
-    rate = _fastest_decay(problem, theta, states)
+    rate = _fastest_decay(problem, theta, sites)
     if rate <= FAST:
         return
     # By finite shifts of one standard error: where two rates meet, the derivative is infinite.
-    slopes, A = problem.mean_slopes(theta, states), problem.jacobians(theta, states).mean(axis=-1)
+    slopes, A = problem.mean_slopes(theta, sites), problem.jacobians(theta, sites).mean(axis=-1)
     variances, axes = np.linalg.eigh(slopes @ covariance @ slopes.T)
     shifts = (axes * np.sqrt(np.abs(variances))).T
     shifts = np.pad(shifts, ((0, 0), (A.size - len(slopes), 0))).reshape(-1, *A.shape)
@@ -61,20 +62,18 @@ def check_rates(problem: Problem, theta: Floats, covariance: Floats, states: Flo
         raise _too_fast(problem)
 
 
-def check_speed(problem: Problem, theta: Floats, states: Floats, limit: float = TOO_FAST) -> None:
-    if _fastest_decay(problem, theta, states) > limit:
+def check_speed(problem: Problem, theta: Floats, sites: Sites, limit: float = TOO_FAST) -> None:
+    if _fastest_decay(problem, theta, sites) > limit:
         raise _too_fast(problem)
 
 
-def check_stalled(
-    problem: Problem, theta: Floats, D: Floats, Lambda: Floats, states: Floats
-) -> None:
+def check_stalled(problem: Problem, theta: Floats, D: Floats, Lambda: Floats, sites: Sites) -> None:
     """A fit often stalls because there is nothing to converge to. Say that rather, if it is so."""
-    check_speed(problem, theta, states, 1.5 * FAST)
+    check_speed(problem, theta, sites, 1.5 * FAST)
     # The variance that diffusion adds before the force, or the end of a track, stops it.
     memory = min(
         problem.recording.tracks.lengths.max(),
-        1 / max(_fastest_decay(problem, theta, states), 1e-12),
+        1 / max(_fastest_decay(problem, theta, sites), 1e-12),
     )
     wander = np.diag(D) * memory ** (2 * problem.recording.units.order - 1)
     for axis in np.flatnonzero(wander < 0.05 * np.diag(Lambda)):
@@ -90,17 +89,17 @@ def _excess(problem: Problem, estimate: Estimate, axis: int) -> float:
 
 
 def _diagonal_errors(estimate: Estimate) -> Floats:
-    packed = np.sqrt(np.diag(estimate.covariance)[len(estimate.theta) :])
-    return np.diag(symmetric.unpack(packed[: len(packed) // 2]))
+    variances = np.diag(estimate.covariance)[len(estimate.theta) :]
+    return np.diag(symmetric.unpack(np.sqrt(variances[: symmetric.count(len(estimate.D))])))
 
 
-def _fastest_decay(problem: Problem, theta: Floats, states: Floats) -> float:
-    return float(_decay(problem, problem.jacobians(theta, states).mean(axis=-1)))
+def _fastest_decay(problem: Problem, theta: Floats, sites: Sites) -> float:
+    return float(_decay(problem, problem.jacobians(theta, sites).mean(axis=-1)))
 
 
 def _decay(problem: Problem, A: Floats) -> Floats:
     """The fastest decay of each Jacobian, per time step of the most finely sampled dataset."""
-    return -np.linalg.eigvals(A).real.min(axis=-1) * problem.recording.usual_dt.min()
+    return -np.linalg.eigvals(np.nan_to_num(A)).real.min(axis=-1) * problem.recording.usual_dt.min()
 
 
 def _too_fast(problem: Problem) -> NotIdentifiableError:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.estimators.recording import Recording, own_steps
-from langevinfit.flow import symmetric
 
 
 def moment_noise(recording: Recording) -> tuple[Floats, Floats]:

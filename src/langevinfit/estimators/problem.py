@@ -1,26 +1,64 @@
 """What an estimator is given, and what it gives back."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints
+from langevinfit.estimators.constraints import Bounds, Constraint, project
 from langevinfit.estimators.recording import Recording
-from langevinfit.flow.integrate import STEP_LIMITS, Flow, rate
-from langevinfit.flow.step import Drift
-from langevinfit.models.protocol import Model, at_points
+from langevinfit.models.family import Family
+from langevinfit.models.protocol import Model, Sites
 
 _CACHE_BYTES = 32e6  # blocks of about this size ran fastest
+_FLEXIBLE = 60  # parameters
+
+
+@dataclass(frozen=True, eq=False)
+class Unknown:
+    """A force or a diffusion that is to be fitted, in standard units."""
+
+    family: Family
+    model: Model
+
+    @classmethod
+    def of(cls, family: Family, recording: Recording) -> Unknown:
+        return cls(family, family.standardised(recording.units, recording.rough_sites))
+
+    @property
+    def given(self) -> Floats:
+        """The user's starting values, in the user's units; NaN where there is none."""
+        return np.array(
+            [self.family.start.get(key, np.nan) for key in self.family.free.param_names]
+        )
+
+    @property
+    def flexible(self) -> bool:
+        """Like a neural network: with so many nonlinear parameters, no one optimum stands out."""
+        return self.family.free.expressions is None and self.model.n_params > _FLEXIBLE
+
+    @property
+    def box(self) -> Floats:
+        """The bounds that hold for the model's own parameters."""
+        return np.where(self.model.linear, [[-np.inf], [np.inf]], self.family.limits)
+
+    def bounds(self, at: Ints) -> list[Constraint]:
+        return [Bounds(at, self.model.to_user, *self.family.limits)] if self.family.bounds else []
+
+    def allowed(self, theta: Floats) -> Floats:
+        """The nearest parameters within the bounds."""
+        return project(theta, theta, np.eye(len(theta)), self.bounds(np.arange(len(theta))))
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Data, model and checked options, all in standard units."""
+    """Data, models and checked options, all in standard units."""
 
     recording: Recording
-    model: Model
-    theta0: Floats | None
+    force: Unknown
     D: Floats | None  # held fixed if given
     Lambda: Floats | None
     integrator: str
@@ -28,25 +66,35 @@ class Problem:
     max_steps: int
     lbfgs_iterations: int | None
     memory_bytes: float
+    # Whether to weigh the steps by a varying D of the filter's own, if there is no model of it.
+    reweigh: bool
+    diffusion: Unknown | None = None  # if D depends on the state
+
+    @property
+    def model(self) -> Model:
+        return self.force.model
 
     @property
     def n_params(self) -> int:
-        return len(self.model.to_user)
+        return self.model.n_params
 
-    def jacobians(self, theta: Floats, states: Floats) -> Floats:
-        """d(dz/dt)/dz at these states, (n, n, samples)."""
-        (size, count), dim = states.shape, self.recording.units.dim
-        A = np.repeat(np.eye(size, k=dim)[..., None], count, axis=-1)
-        A[size - dim :] = at_points(self.model, theta, states).jacobian
+    @property
+    def nonlinear(self) -> bool:
+        return not self.model.linear or not (self.diffusion is None or self.diffusion.model.linear)
+
+    def jacobians(self, theta: Floats, sites: Sites) -> Floats:
+        """d(dz/dt)/dz at these sites, (n, n, samples)."""
+        size, dim = len(sites.states), self.recording.units.dim
+        A = np.repeat(np.eye(size, k=dim)[..., None], sites.size, axis=-1)
+        A[size - dim :] = self.model.at(theta, sites).jacobian
         return A
 
-    def mean_slopes(self, theta: Floats, states: Floats) -> Floats:
-        """How each parameter moves the average of dF/dstate over these states, (d * n, params)."""
+    def mean_slopes(self, theta: Floats, sites: Sites) -> Floats:
+        """How each parameter moves the average of dF/dstate over these sites, (d * n, params)."""
         parameter, axis, row = self.model.entries.T
-        slopes = np.zeros((self.recording.units.dim, len(states), len(theta)))
-        for i, h in enumerate(1e-3 * states.std(axis=1)):
-            shift = h * np.eye(len(states))[:, i, None]
-            ahead, behind = (at_points(self.model, theta, states + s) for s in (shift, -shift))
+        slopes = np.zeros((self.recording.units.dim, len(sites.states), len(theta)))
+        for i, h in enumerate(1e-3 * np.minimum(sites.states.std(axis=1), 1.0)):
+            ahead, behind = (self.model.at(theta, sites.shifted(i, s), True) for s in (h, -h))
             slopes[axis, i, parameter] = (ahead.terms - behind.terms).mean(axis=1)[row] / (2 * h)
         return np.concatenate(slopes)
 
@@ -59,18 +107,21 @@ class Problem:
 
 @dataclass
 class Estimate:
-    """`covariance` is joint: theta, then the packed coordinates of D, then those of Lambda."""
+    """`covariance` is joint: theta, the packed coordinates of D and of Lambda, then theta_D."""
 
     theta: Floats
-    D: Floats
+    D: Floats  # where it varies, its mean over the data
     Lambda: Floats
+    theta_D: Floats  # empty unless the problem has a model of the diffusion
     covariance: Floats
-    blind: Floats  # (parameters, directions) that the data do not determine
+    blind: Floats  # (the same parameters, directions) that the data do not determine
     log_likelihood: float  # of the standardised data
     observations: Floats  # (d,), how many values of each coordinate the likelihood counts
-    states: Floats  # (n, samples), representative of the data
+    sites: Sites  # representative of the data
     steps: int
     substeps: int
+    # resume(problem, most iterations, refit): go on from here with a model of the diffusion
+    resume: Callable[[Problem, int, bool], Estimate]
     notes: list[str] = field(default_factory=list)
     # The rest is the filter's alone.
     exposure: float | None = None  # the longest, given or assumed
@@ -82,61 +133,6 @@ class Estimate:
 class Stalled(Exception):
     """An estimator did not converge; `last` holds its theta, D and Lambda."""
 
-    def __init__(
-        self, reason: str, theta: Floats, D: Floats, Lambda: Floats, states: Floats
-    ) -> None:
+    def __init__(self, reason: str, theta: Floats, D: Floats, Lambda: Floats, sites: Sites) -> None:
         super().__init__(reason)
-        self.last, self.states = (theta, D, Lambda), states
-
-
-class Integration:
-    """Builds the flow for each theta, and keeps its automatic substeps in step with the fit."""
-
-    def __init__(self, problem: Problem, states: Floats, curvature: bool = True) -> None:
-        self._problem, self._curvature = problem, curvature
-        self.states = states
-        self._refinement, self._least_rate = 1.0, 0.0
-        self.latest: Flow
-
-    def flow(self, theta: Floats) -> Flow:
-        problem, units = self._problem, self._problem.recording.units
-        drift = Drift(
-            problem.model.field(theta),
-            problem.model.entries,
-            problem.n_params,
-            units.dim,
-            units.underdamped,
-            self._curvature,
-        )
-        # The rate is renewed only after a real change, so that the counts cannot flicker.
-        typical = float(np.quantile(rate(self.jacobians(theta)), 0.75))
-        if not typical <= self._least_rate <= 1.2 * typical:
-            self._least_rate = 1.1 * typical
-        self.latest = Flow(
-            drift, problem.integrator, problem.n_substeps, self._refinement, self._least_rate
-        )
-        return self.latest
-
-    def jacobians(self, theta: Floats) -> Floats:
-        return self._problem.jacobians(theta, self.states)
-
-    def nonlinearity(self, theta: Floats) -> float:
-        """The spread of the Jacobian over the data: the rate at which a Gaussian cloud deforms."""
-        A, root = self.jacobians(theta), np.linalg.cholesky(np.atleast_2d(np.cov(self.states)))
-        uneven = A - A.mean(axis=-1, keepdims=True)
-        whitened = np.einsum("ia,abk,bj->ijk", np.linalg.inv(root), uneven, root)
-        return float(np.sqrt(np.sum(whitened**2) / A.shape[-1]))
-
-    def refine(self, signal: float) -> bool:
-        """Shorten the substeps if the force, `signal` standard errors strong, is that well known.
-
-        RK4 errs in a rate by (rate * h)^4 / 120, which is kept under a fifth of a standard error.
-        Returns whether anything changed.
-        """
-        if self._problem.n_substeps is not None or self._problem.integrator != "rk4":
-            return False
-        wanted = max((24 / max(signal, 1.0)) ** 0.25 / STEP_LIMITS["rk4"], 1 / 16)
-        if wanted > self._refinement / 1.1:
-            return False
-        self._refinement = wanted / 1.1
-        return True
+        self.last, self.sites = (theta, D, Lambda), sites

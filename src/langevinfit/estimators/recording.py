@@ -1,5 +1,6 @@
 """Tracks in standard units."""
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.errors import InputError
 from langevinfit.estimators.usable import check_motion, frozen_rows
+from langevinfit.models.protocol import Sites, When
 from langevinfit.models.units import Units
 from langevinfit.tracks.tracks import Tracks
 
 # On an irregular clock, a step this many times the upper quartile is a pause in the recording.
 _PAUSE = 20.0
+WILD = 1e3  # standard deviations of the bulk: a sentinel, which would overflow the first fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,37 @@ class Recording:
         adjacent = self.adjacent & ~rows & ~np.roll(rows, 1)
         return replace(self, y=np.where(rows, np.nan, self.y), adjacent=adjacent)
 
+    def when(self, rows: Ints, offset: Floats | float = 0.0) -> When:
+        return When(self._look_up, rows, offset + np.zeros(len(rows)))
+
+    def conditions(self, variables: Set[str]) -> bool:
+        """Whether any of a model's variables is other than the state."""
+        return not variables.isdisjoint(("t", "dataset", *self.tracks.inputs))
+
+    def drives(self, variables: Set[str]) -> bool:
+        """Whether any of them changes along a track."""
+        changing = (name for name, series in self.tracks.inputs.items() if series.varies)
+        return not variables.isdisjoint(("t", *changing))
+
+    def rough_sites(self) -> Sites:
+        """The measured positions, with the velocity since the frame before."""
+        parts = [self.y]
+        if self.units.underdamped:
+            parts.append(np.divide(*own_steps(self.y, self.dt)))
+        states = np.concatenate(parts)
+        rows = np.flatnonzero(~np.isnan(states).any(axis=0) & np.all(np.abs(self.y) < WILD, axis=0))
+        return Sites(np.ascontiguousarray(states[:, rows]), self.when(rows))
+
+    def _look_up(self, name: str, when: When) -> Floats:
+        tracks, rows = self.tracks, when.rows
+        if name == "dataset":
+            return tracks.dataset[tracks.track[rows]].astype(np.float64)
+        offset = when.offset
+        if name != "t" and tracks.inputs[name].held:
+            offset = offset + (-1e-3 if when.ending else 1e-3) * self.usual_dt[rows]
+        time = tracks.time[rows] + offset * self.units.time
+        return time if name == "t" else tracks.inputs[name].at(tracks.track[rows], time)
+
     def windows(self, steps: int) -> Ints:
         """The first row of every stretch of this many adjacent steps."""
         total = np.cumsum(self.adjacent)
@@ -84,12 +118,12 @@ def _standard_units(tracks: Tracks, frozen: Mask, underdamped: bool) -> Units:
     )
 
 
-def representative(states: Floats, count: int = 1024) -> Floats:
-    """Columns spread evenly from the centre of the cloud to its edge, whatever their order."""
+def representative(states: Floats, count: int = 1024) -> Ints:
+    """Indices spread evenly from the centre of the cloud to its edge, whatever the order."""
     if states.shape[1] <= count:
-        return np.ascontiguousarray(states)
+        return np.arange(states.shape[1])
     centred = states - states.mean(axis=1, keepdims=True)
     centred /= centred.std(axis=1, keepdims=True)
     radius = np.sum(centred * (np.linalg.pinv(centred @ centred.T) @ centred), axis=0)
     ranks = ((np.arange(count) + 0.5) * len(radius) / count).astype(int)
-    return np.ascontiguousarray(states[:, np.argsort(radius)[ranks]])
+    return np.argsort(radius)[ranks]

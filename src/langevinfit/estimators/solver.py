@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from langevinfit.arrays import Floats, Mask
-from langevinfit.estimators.cones import Cone, project
-from langevinfit.estimators.information import CONDITION_CAP, capped_inverse, inverse_root
+from langevinfit.estimators.constraints import Constraint, project
+from langevinfit.estimators.information import capped_inverse, inverse_root
 
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
@@ -17,6 +17,7 @@ _HISTORY = 3
 # With fewer, the observed scatter of the scores is itself noisy, and too small on average.
 _POINTS_PER_PARAMETER = 30
 _NEAR = 10.0  # standard errors
+_MOST_LOST = 3.0  # nats
 
 
 class Equations(NamedTuple):
@@ -100,10 +101,10 @@ Evaluate = Callable[[Floats, Any], Equations]
 @dataclass(frozen=True)
 class Solver:
     free: Mask
-    cones: Sequence[Cone] = ()
+    limits: Sequence[Constraint] = ()
     max_steps: int = MAX_STEPS
     tolerance: float = TOLERANCE
-    lbfgs_iterations: int | None = None  # solve each step by L-BFGS rather than directly
+    nonlinear: bool = False  # then f also vanishes on plateaus far from the root
     watch: Callable[[Floats], None] = lambda _: None  # sees each accepted point, and may raise
 
     def solve(
@@ -152,10 +153,7 @@ class Solver:
         # Damping first shortens the whole step, and then turns it towards the gradient.
         damped = (1 + damping) * N + 1e-5 * damping**2 * np.diag(np.diag(N))
         target = params.copy()
-        if self.lbfgs_iterations is None:
-            target[self.free] += capped_inverse(damped) @ b
-        else:
-            target[self.free] += _lbfgs(damped, b, self.lbfgs_iterations)
+        target[self.free] += capped_inverse(damped) @ b
         return self._allowed(params, target, damped)
 
     def distance(self, step: Floats, at: Equations) -> float:
@@ -166,7 +164,7 @@ class Solver:
     def _allowed(self, params: Floats, target: Floats, N: Floats) -> Floats:
         root = np.zeros((len(params), len(N)))
         root[self.free] = inverse_root(N)
-        return project(params, target, root, [c for c in self.cones if self.free[c.at].all()])
+        return project(params, target, root, [c for c in self.limits if self.free[c.at].all()])
 
     def _visit(self, evaluate: Evaluate, params: Floats, memory: Any) -> _Point | None:
         equations = _attempt(evaluate, params, memory)
@@ -195,8 +193,11 @@ class Solver:
         Near it, the way may lead briefly outwards.
         """
         before, after = now.equations.log_likelihood, trial.equations.log_likelihood
-        if before is not None and after is not None and after > before:
-            return True
+        if before is not None and after is not None:
+            if after > before:
+                return True
+            if self.nonlinear and after < before - _MOST_LOST:
+                return False
         if now.distance < _NEAR:
             return trial.distance < max(1.2 * now.distance, self.tolerance)
         return trial.distance < now.distance * (1 if before is None else 0.5)
@@ -210,18 +211,3 @@ def _attempt(evaluate: Evaluate, params: Floats, memory: Any) -> Equations | Non
         return None
     parts = equations.f, equations.G, equations.H, equations.log_likelihood
     return equations if all(part is None or np.isfinite(part).all() for part in parts) else None
-
-
-def _lbfgs(N: Floats, b: Floats, iterations: int) -> Floats:
-    """Minimise the frozen-precision quadratic s^T N s / 2 - b^T s, with the cap as its ridge."""
-    from scipy.optimize import minimize
-
-    scale = np.sqrt(np.maximum(np.diag(N), np.finfo(float).tiny))
-    hessian = N / np.outer(scale, scale) + np.eye(len(b)) / CONDITION_CAP
-
-    def quadratic(s: Floats) -> tuple[float, Floats]:
-        return float(s @ (hessian @ s / 2 - b / scale)), hessian @ s - b / scale
-
-    options: Any = {"maxiter": iterations, "ftol": 0.0, "gtol": 1e-10}
-    found = minimize(quadratic, np.zeros(len(b)), jac=True, method="L-BFGS-B", options=options)
-    return found.x / scale

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
+from langevinfit import symmetric
 from langevinfit.arrays import Floats
+from langevinfit.checks import choice
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import Estimate, Problem
-from langevinfit.fit import tables
+from langevinfit.fit import fields, tables
+from langevinfit.fit.derived import Derived, covariance_root, derive
+from langevinfit.fit.function import FittedFunction, read_only
+from langevinfit.fit.linear import LinearSystem, Trap
 from langevinfit.fit.text import describe
-from langevinfit.flow import symmetric
 from langevinfit.models.basis import Basis
-from langevinfit.models.protocol import Local, at_points, sensitivity
-from langevinfit.models.states import as_states
+from langevinfit.models.psf import PSF
+from langevinfit.models.states import component_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,30 +40,20 @@ class ForceError(NamedTuple):
 class Fit:
     """A fitted Langevin equation. Every number is in the units of the tracks."""
 
-    basis: Basis
+    force: FittedFunction
+    diffusion: FittedFunction  # a constant, unless `infer_diffusion` gave it a model
     dynamics: str  # "overdamped" or "underdamped"
     estimator: str
-    theta: Floats  # (terms,)
-    D: Floats  # (d, d)
+    D: Floats  # (d, d); where it varies, its mean over the data
     Lambda: Floats  # (d, d), the covariance of the measurement noise
-    # Of theta, then the upper triangle of D by rows, then that of Lambda.
-    joint_covariance: Floats
     log_likelihood: float
-    unidentified: tuple[str, ...]  # terms whose coefficients the data do not determine
-    notes: tuple[str, ...]  # what the fit found and did, in words
+    findings: tuple[str, ...]  # what the estimator found and did, in words
     iterations: int
     substeps: int  # the most that any interval took
     exposure: float | None  # given, or assumed because blur was found
     error_scale: float | None  # the factor on the tracks' per-point errors
-    # The same fit in standard units, where evaluation is accurate far from the origin too.
     _problem: Problem = field(repr=False)
     _estimate: Estimate = field(repr=False)
-    selection: Selection | None = None  # how `sparsify_force` chose these terms
-
-    def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
 
     @property
     def n_points(self) -> int:
@@ -83,25 +79,62 @@ class Fit:
         return float(np.nansum(self._problem.recording.tracks.interval))
 
     @property
-    def support(self) -> list[int]:
-        """Where each of this fit's terms stands in the library that was given to `infer_force`."""
-        return list(self.selection.support if self.selection else range(len(self.theta)))
+    def has_diffusion_model(self) -> bool:
+        return self._problem.diffusion is not None
 
     @property
-    def search(self) -> SparsityResult | None:
-        return self.selection.search if self.selection else None
+    def notes(self) -> tuple[str, ...]:
+        """How the terms were chosen, and the estimator's findings."""
+        choices = filter(None, (self.force.selection, self.diffusion.selection))
+        return *(note for choice in choices for note in choice.notes()), *self.findings
+
+    # The force's own attributes. Those of the diffusion are on `diffusion`.
+
+    @property
+    def model(self) -> PSF:
+        return self.force.model
+
+    @property
+    def basis(self) -> Basis | None:
+        return self.model.basis
+
+    @property
+    def theta(self) -> Floats:
+        return self.force.theta
 
     @property
     def params(self) -> dict[str, float]:
-        return dict(zip(self.basis.labels, self.theta.tolist(), strict=True))
+        return self.force.params
 
     @property
     def covariance(self) -> Floats:
-        return self.joint_covariance[: len(self.theta), : len(self.theta)]
+        return self.force.covariance
 
     @property
     def stderr(self) -> Floats:
-        return np.sqrt(np.diag(self.covariance))
+        return self.force.stderr
+
+    @property
+    def unidentified(self) -> tuple[str, ...]:
+        return self.force.unidentified
+
+    @property
+    def support(self) -> list[int]:
+        return self.force.support
+
+    @property
+    def search(self) -> SparsityResult | None:
+        return self.force.search
+
+    @property
+    def selection(self) -> Selection | None:
+        return self.force.selection
+
+    @cached_property
+    def joint_covariance(self) -> Floats:
+        """Of theta, the upper triangles of D and Lambda by rows, and any `diffusion.theta`."""
+        covariance = self._to_user @ self._estimate.covariance @ self._to_user.T
+        return read_only((covariance + covariance.T) / 2)
 
     @property
     def D_stderr(self) -> Floats:
@@ -127,114 +160,110 @@ class Fit:
             raise InputError("Only the filter smooths. Fit with the default eiv='auto'.")
         return tables.states(self._problem.recording, *self._estimate.smooth())
 
-    def force(self, x: Any, v: Any = None) -> Floats:
-        """The force at positions x, with the shape of x: (..., d), or any in one dimension."""
-        return self._in_user_units(self._local(x, v).force, x)
+    def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
+        """The force that gives the same motion under "stratonovich" or "isothermal" calculus."""
+        force = self.force(x, v, **inputs)
+        if choice(convention, "convention", ("ito", "stratonovich", "isothermal")) == "ito":
+            return force
+        drift = fields.noise_drift(self.diffusion, self.diffusion.sites(x, v, inputs), convention)
+        return force - drift.reshape(force.shape)
 
-    def force_stderr(self, x: Any, v: Any = None) -> Floats:
-        """The standard error of each component of `force(x, v)`."""
-        slope, p = sensitivity(self._problem.model, self._local(x, v)), len(self.theta)
-        variance = np.sum(slope * (self._estimate.covariance[:p, :p] @ slope), axis=1)
-        return self._in_user_units(np.sqrt(np.maximum(variance, 0.0)), x)
+    def potential(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
+        """U with F = -grad U at rest. It is zero at `reference`, or else at the data's mean."""
+        return fields.potential(self.force, x, reference, inputs, self._estimate.sites)[0]
 
-    def force_interval(self, x: Any, v: Any = None, level: float = 0.95) -> tuple[Floats, Floats]:
-        """The lower and upper ends of the pointwise confidence interval of the force."""
-        from scipy.special import ndtri
+    def potential_error(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
+        """The standard error of `potential`."""
+        return fields.potential(self.force, x, reference, inputs, self._estimate.sites)[1]
 
-        if not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        force, reach = self.force(x, v), ndtri(0.5 + level / 2) * self.force_stderr(x, v)
-        return force - reach, force + reach
+    def derive(self, expression: str, level: float = 0.95) -> Derived:
+        """A formula in the parameters, D and Lambda, with its error and its interval.
+
+        In more dimensions those are Dxx, Dxy, Lambdaxx and so on. Put a label that is not a plain
+        word between backticks: "-1/`Fx: x`".
+        """
+        upper, matrix = np.triu_indices(len(self.D)), component_names(len(self.D), 2)
+        own = self.diffusion.params if self.has_diffusion_model else {}
+        names = [*self.params, *matrix, *(f"Lambda{name[1:]}" for name in matrix)]
+        # A parameter hides the mean D of the same name, and a force's hides a diffusion's.
+        places = {name: j for j, name in enumerate([*names, *own])}
+        places |= {f"D.{name}": j for j, name in enumerate(own, len(names))}
+        places |= {name: j for j, name in enumerate(self.params)}
+        mean = np.concatenate([self.theta, self.D[upper], self.Lambda[upper], [*own.values()]])
+        root = self._to_user @ covariance_root(self._estimate.covariance)
+        return derive(expression, places, mean, root, level)
+
+    def relaxation_times(self, level: float = 0.95) -> Derived:
+        """Of a linear force, slowest first. An oscillation's is that of its envelope, twice."""
+        return self._linear().relaxation_times(level)
+
+    def stationary_covariance(self, level: float = 0.95) -> Derived:
+        """Of x, or of (x, v), under a linear force, without the measurement noise."""
+        return self._linear().stationary_covariance(level)
+
+    def trap(
+        self, temperature: float, length_unit: str, time_unit: str, level: float = 0.95
+    ) -> Trap:
+        """Stiffness and drag in SI units, of a linear force in equilibrium at this many kelvin.
+
+        The units are those of the tracks, such as "um" and "s".
+        """
+        return self._linear().trap(temperature, length_unit, time_unit, level)
 
     def force_error(self) -> ForceError:
         """The covariance of theta, and the error that it predicts for the force on the data."""
-        estimate, model, p = self._estimate, self._problem.model, len(self.theta)
-        local = at_points(model, estimate.theta, estimate.states)
-        whiten = np.linalg.inv(np.linalg.cholesky(estimate.D))
-        slope = np.tensordot(whiten, sensitivity(model, local), axes=1)
-        error = np.sum(slope * (estimate.covariance[:p, :p] @ slope))
-        size = np.sum((whiten @ local.force) ** 2)
+        force, sites = self.force, self._estimate.sites
+        whiten = np.linalg.inv(np.linalg.cholesky(self._estimate.D))
+        slope = np.tensordot(whiten, force.standard.sensitivity(force.weights, sites), axes=1)
+        error = np.sum(slope * (force.weight_covariance @ slope))
+        size = np.sum((whiten @ force.standard.values(force.weights, sites)) ** 2)
         return ForceError(self.covariance, float(error / size) if size else np.nan)
-
-    def least_squares(self) -> tuple[Floats, Floats]:
-        """X and b such that X^T X is the inverse covariance W, and X^T b is W theta.
-
-        Unlike W, they keep their precision when the terms are nearly collinear.
-        """
-        p = len(self.theta)
-        scale = np.sqrt(np.diag(self._estimate.covariance)[:p])
-        values, vectors = np.linalg.eigh(self._estimate.covariance[:p, :p] / np.outer(scale, scale))
-        whiten = (vectors / np.sqrt(np.maximum(values, 1e-15))).T / scale
-        return whiten @ np.linalg.inv(self._problem.model.to_user), whiten @ self._estimate.theta
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain numbers, lists and strings, as `--json` writes them."""
+        own = ("params", "theta", "stderr", "covariance", "unidentified")
         names = (
-            *("dynamics", "estimator", "coordinates", "n_points", "n_tracks", "params", "theta"),
-            *("stderr", "covariance", "D", "D_stderr", "Lambda", "Lambda_stderr"),
-            *("localisation_error", "unidentified", "notes", "iterations", "substeps"),
+            *("dynamics", "estimator", "coordinates", "n_points", "n_tracks", "D", "D_stderr"),
+            *("Lambda", "Lambda_stderr", "localisation_error", "notes", "iterations", "substeps"),
             *("exposure", "error_scale"),
         )
-        values = {name: getattr(self, name) for name in names}
+
+        def described(part: FittedFunction) -> dict[str, Any]:
+            return _plain(part, own) | {"selection": part.selection and part.selection.to_dict()}
+
         return {
-            name: np.asarray(value).tolist() if isinstance(value, np.ndarray | tuple) else value
-            for name, value in values.items()
-        } | {
+            **_plain(self, names),
+            **described(self.force),
+            "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
-            "force_nmse": self.force_error().nmse if self.theta.size else None,
-            "selection": self.selection.to_dict() if self.selection else None,
+            "force_nmse": None if np.isnan(nmse := self.force_error().nmse) else nmse,
             "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
         }
 
     def __repr__(self) -> str:
         return describe(self)
 
+    @cached_property
+    def _to_user(self) -> Floats:
+        units = self.force.units
+        _, a, b = symmetric.pairs(units.dim).T
+        entries = [np.diag(unit[a, b] * (1 + (a == b))) for unit in (units.diffusion, units.area)]
+        own = [self.diffusion.to_user] * self.has_diffusion_model
+        return block_diag(self.force.to_user, *entries, *own)
+
     def _matrix_stderr(self, which: int) -> Floats:
         dim, q = len(self.D), symmetric.count(len(self.D))
-        errors = np.sqrt(np.diag(self.joint_covariance)[len(self.theta) + which * q :][:q])
+        errors = np.sqrt(np.abs(np.diag(self.joint_covariance)[len(self.theta) + which * q :][:q]))
         return symmetric.unpack(errors) / (1 + np.eye(dim))
 
-    def _local(self, x: Any, v: Any) -> Local:
-        units = self._problem.recording.units
-        if v is not None and not units.underdamped:
-            raise InputError("An overdamped force does not depend on the velocity. Leave out v.")
-        states = as_states(x, v, units.dim, self.basis.velocity)[:, : len(units.state)]
-        standard = (states - units.state_origin) / units.state
-        return at_points(self._problem.model, self._estimate.theta, standard.T)
-
-    def _in_user_units(self, values: Floats, x: Any) -> Floats:
-        return (values.T * self._problem.recording.units.force).reshape(np.shape(x))
+    def _linear(self) -> LinearSystem:
+        estimate = self._estimate
+        return LinearSystem.of(self.force, estimate.sites, estimate.D, estimate.covariance)
 
 
-def build_fit(basis: Basis, estimator: str, problem: Problem, estimate: Estimate) -> Fit:
-    """Convert an estimate to the user's units."""
-    from scipy.linalg import block_diag
-
-    units, to_user = problem.recording.units, problem.model.to_user
-    _, a, b = symmetric.pairs(units.dim).T
-    entries = [np.diag(unit[a, b] * (1 + (a == b))) for unit in (units.diffusion, units.area)]
-    convert = block_diag(to_user, *entries)
-    covariance = convert @ estimate.covariance @ convert.T
-    # A term is unidentified if the capped directions give it most of its variance.
-    capped = np.sum((to_user @ estimate.blind) ** 2, axis=1)
-    lost = capped > 0.5 * np.diag(covariance)[: len(to_user)]
-    return Fit(
-        basis=basis,
-        dynamics="underdamped" if units.underdamped else "overdamped",
-        estimator=estimator,
-        theta=to_user @ estimate.theta,
-        D=estimate.D * units.diffusion,
-        Lambda=estimate.Lambda * units.area,
-        joint_covariance=(covariance + covariance.T) / 2,
-        log_likelihood=float(
-            estimate.log_likelihood - estimate.observations @ np.log(units.length)
-        ),
-        unidentified=tuple(label for label, gone in zip(basis.labels, lost, strict=True) if gone),
-        notes=tuple(estimate.notes),
-        iterations=estimate.steps,
-        substeps=estimate.substeps,
-        exposure=None if estimate.exposure is None else estimate.exposure * units.time,
-        error_scale=estimate.error_scale,
-        _problem=problem,
-        _estimate=estimate,
-    )
+def _plain(source: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    values = {name: getattr(source, name) for name in names}
+    return {
+        name: np.asarray(value).tolist() if isinstance(value, np.ndarray | tuple) else value
+        for name, value in values.items()
+    }

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Iterator
 from itertools import combinations_with_replacement
-from math import floor, isfinite, log10
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from langevinfit.models.states import state_names
-from langevinfit.tracks.tracks import counted
+from langevinfit.checks import counted
+from langevinfit.expressions.printing import as_factor, as_text, is_negative
+from langevinfit.expressions.tree import ONE, ZERO
+from langevinfit.fit.function import FittedFunction
+from langevinfit.fit.numbers import with_error
+from langevinfit.models.basis import Basis, LinearPSF
+from langevinfit.models.formula import Formula
+from langevinfit.models.states import component_names, state_names
 
 if TYPE_CHECKING:
     from langevinfit.fit.fit import Fit
+
+_MOST_LISTED = 40  # parameters of a user's own function
 
 
 def describe(fit: Fit) -> str:
@@ -27,10 +35,11 @@ def describe(fit: Fit) -> str:
     if fit.coordinates != axes:
         pairs = zip(axes, fit.coordinates, strict=True)
         lines.append(", ".join(f"{axis} is column {name!r}" for axis, name in pairs))
-    for axis, name in enumerate(axes):
-        lines += ["", *_equation(fit, axis, f"F{name}" if dim > 1 else "F")]
+    lines += ["", *equations(fit.force)]
+    if fit.has_diffusion_model:
+        lines += ["", *equations(fit.diffusion)]
     lines += ["", *_noise(fit, axes)]
-    if fit.theta.size:
+    if fit.force.weights.size:
         lines.append(
             f"Expected error of the force: {np.sqrt(fit.force_error().nmse):.1%} of its size"
         )
@@ -43,31 +52,61 @@ def describe(fit: Fit) -> str:
     return "\n".join(lines)
 
 
-def with_error(value: float, error: float) -> str:
-    """Both numbers rounded to the error's second digit: "(1.234 ± 0.056)e-09"."""
-    if not (error > 0 and isfinite(error)):
-        return f"{value:.6g}"
-    power = floor(log10(max(abs(value), error)))
-    power = 0 if -3 <= power < 5 and error < 100 else power
-    decimals = max(power - floor(log10(error)) + 1, 0)
-    numbers = (f"{number / 10.0**power:.{decimals}f}" for number in (value, error))
-    return f"({' ± '.join(numbers)})" + (f"e{power:+03d}" if power else "")
+def equations(function: FittedFunction) -> list[str]:
+    model, names = function.model, component_names(*function.model.shape)
+    if isinstance(model, LinearPSF):
+        return _sums(function, model.basis)
+    if not isinstance(model, Formula):
+        lines = [f"{names[0][0]} = {model!r}"]
+    elif model.form == "potential":
+        lines = [f"F = -grad U,  U = {model.texts[0]}"]
+    else:
+        lines = [f"{name} = {as_text(e)}" for name, e in zip(names, model.as_typed, strict=True)]
+    if isinstance(model, Formula) or len(function.theta) <= _MOST_LISTED:
+        lines += [f"    {key} = {text}" for key, text in _values(function, signed=True).items()]
+    return lines
 
 
-def _equation(fit: Fit, axis: int, name: str) -> list[str]:
-    rows = []
-    terms = zip(fit.basis.terms, fit.basis.labels, fit.basis.expressions, strict=True)
-    for (term, label, text), value, error in zip(terms, fit.theta, fit.stderr, strict=True):
-        if term.axis == axis:
-            known = label not in fit.unidentified
-            size = with_error(abs(value), error) if known else "(not identified)"
-            sign = "-" if value < 0 and known else "+"
-            rows.append(f"{sign} {size}{'' if text == '1' else ' ' + text}")
-    return (
-        textwrap.indent("\n".join(rows or ["0"]), " " * (len(name) + 3))
-        .replace(" " * (len(name) + 3), f"{name} = ", 1)
-        .splitlines()
-    )
+def _values(function: FittedFunction, signed: bool) -> dict[str, str]:
+    lost, texts = function.unidentified, {}
+    for (key, value), error in zip(function.params.items(), function.stderr, strict=True):
+        text = with_error(value if signed else abs(value), error)
+        texts[key] = f"({text}, fixed)" if key in function.family.fixed else text
+    return texts | dict.fromkeys(lost, "(not identified)")
+
+
+def _sums(function: FittedFunction, basis: Basis) -> list[str]:
+    """One sum for each component, and one for the potential if some terms came from one."""
+    sizes, values, lines = _values(function, signed=False), function.params, list[str]()
+    labelled = list(zip(basis.labels, basis.terms, strict=True))
+    potential = [
+        f"{'-' if values[key] < 0 else '+'} {sizes[key]} {key.removeprefix('U: ')}"
+        for key, term in labelled
+        if term.gradient
+    ]
+    axes = state_names(basis.dim)
+    for i, name in enumerate(component_names(basis.dim, basis.rank)):
+        rows = [f"- dU/d{axes[i]}"] if potential else []
+        for key, term in labelled:
+            if term.parts[i] is not ZERO and not term.gradient:
+                flip = is_negative(term.parts[i])
+                part = -term.parts[i] if flip else term.parts[i]
+                sign = "-" if (values[key] < 0) != flip and "not" not in sizes[key] else "+"
+                rows.append(f"{sign} {sizes[key]} {'' if part is ONE else as_factor(part)}".strip())
+                rows[-1] += (
+                    f"    [{'-' * (values[key] < 0)}{key}]"
+                    * key.isidentifier()
+                    * (key != as_text(part))
+                )
+        rows += [
+            f"+ {as_factor(term.parts[i])}" for term in basis.known if term.parts[i] is not ZERO
+        ]
+        lines += ["", *_aligned(name, rows or ["0"])]
+    return [*lines, "", *_aligned("U", potential)][1:] if potential else lines[1:]
+
+
+def _aligned(name: str, rows: list[str]) -> list[str]:
+    return [f"{name} = {rows[0]}", *(" " * (len(name) + 3) + row for row in rows[1:])]
 
 
 def _noise(fit: Fit, axes: tuple[str, ...]) -> list[str]:
@@ -75,6 +114,7 @@ def _noise(fit: Fit, axes: tuple[str, ...]) -> list[str]:
     for a, b in combinations_with_replacement(range(len(axes)), 2):
         error = fit.D_stderr[a, b]
         name = f"D{axes[a]}{axes[b]}" if many else "D"
+        name = f"Mean {name}" if fit.has_diffusion_model else name
         lines.append(f"{name} = {with_error(fit.D[a, b], error)}{'' if error else ' (fixed)'}")
     for a, sigma in enumerate(fit.localisation_error):
         variance, error = fit.Lambda[a, a], fit.Lambda_stderr[a, a]
@@ -88,18 +128,23 @@ def _noise(fit: Fit, axes: tuple[str, ...]) -> list[str]:
     return lines
 
 
-def _cautions(fit: Fit) -> list[str]:
-    notes = []
+def _cautions(fit: Fit) -> Iterator[str]:
     if fit.substeps > 1:
-        notes.append(f"The flow took up to {fit.substeps} substeps between two points.")
-    if fit.unidentified:
-        notes.append(
-            f"The data cannot tell these terms apart: {', '.join(fit.unidentified)}. "
-            "Drop some of them."
-        )
-    elif np.any(np.linalg.eigvalsh(fit.covariance / np.outer(fit.stderr, fit.stderr)) < 1e-4):
-        notes.append(
-            "The terms largely cancel each other, as they do far from the origin. Evaluate the "
-            "force with fit.force, not from these rounded coefficients."
-        )
-    return notes
+        yield f"The flow took up to {fit.substeps} substeps between two points."
+    for name, part in (("force", fit.force), ("diffusion", fit.diffusion)):
+        if part.model.basis is None and len(part.theta) > _MOST_LISTED:
+            continue
+        if part.at_bounds:
+            yield f"At a bound: {', '.join(part.at_bounds)}. The errors do not allow for that."
+        free = np.flatnonzero(part.stderr)
+        correlation = part.covariance[np.ix_(free, free)] / np.outer(*[part.stderr[free]] * 2)
+        if part.unidentified:
+            yield (
+                f"The data cannot tell these terms apart: {', '.join(part.unidentified)}. "
+                "Drop or fix some of them."
+            )
+        elif np.any(np.linalg.eigvalsh(correlation) < 1e-4):
+            yield (
+                "The terms largely cancel each other, as they do far from the origin. Evaluate the "
+                f"{name} with fit.{name}, not from these rounded coefficients."
+            )

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from langevinfit.algebra import contiguous, product
 from langevinfit.arrays import Floats
-from langevinfit.flow.algebra import contiguous, product
-from langevinfit.flow.step import SCHEMES, Drift, Transition, Want, step
+from langevinfit.flow.drift import Drift
+from langevinfit.flow.step import SCHEMES, Transition, Want, step
+from langevinfit.models.protocol import When
 
 # Automatic substeps keep rate * h below these. Euler's first-order error needs far shorter ones.
 STEP_LIMITS = {"rk4": 0.4, "euler": 0.02}
@@ -35,6 +37,7 @@ class Flow:
     refinement: float = 1.0
     # The rate is taken to be at least this, since it may vanish at a start and not further on.
     least_rate: float = 0.0
+    longest_step: float = np.inf
     most_substeps: int = 0  # the largest count used so far
 
     @np.errstate(all="ignore")
@@ -42,12 +45,13 @@ class Flow:
         self,
         z: Floats,
         spread: Floats,
+        when: When,
         duration: Floats,
         D: Floats,
         want: Want = Want.NOTHING,
         exposure: Floats | None = None,
     ) -> Transition:
-        """Flow the cloud N(z, spread) for `duration`. D is (d, d) or (d, d, points).
+        """Flow the cloud N(z, spread) from `when` for `duration`. D is (d, d) or (d, d, points).
 
         With an `exposure`, d states are appended: the mean of x over that last part of the time.
         A point that runs away, or stiffens without limit, ends at NaN.
@@ -56,21 +60,21 @@ class Flow:
         D = np.broadcast_to(D.reshape(d, d, -1), (d, d, points))
         z, spread = contiguous(z), contiguous(spread)
         if exposure is None:
-            return self._advance(z, spread, duration, np.zeros(points), D, want)
+            return self._advance(z, spread, when, duration, np.zeros(points), D, want)
 
         z, spread = np.pad(z, ((0, d), (0, 0))), np.pad(spread, ((0, d), (0, d), (0, 0)))
         dark = duration - exposure
         if dark.max() <= 1e-12 * exposure.min():
-            return self._advance(z, spread, exposure, 1 / exposure, D, want)
-        before = self._advance(z, spread, np.maximum(dark, 0), np.zeros(points), D, want)
-        return before.then(
-            self._advance(before.end, before.spread, exposure, 1 / exposure, D, want)
-        )
+            return self._advance(z, spread, when, exposure, 1 / exposure, D, want)
+        before = self._advance(z, spread, when, np.maximum(dark, 0), np.zeros(points), D, want)
+        lit = before.end, before.spread, when.later(dark)
+        return before.then(self._advance(*lit, exposure, 1 / exposure, D, want))
 
     def _advance(
         self,
         z: Floats,
         spread: Floats,
+        when: When,
         left: Floats,
         gate: Floats,
         D: Floats,
@@ -80,12 +84,12 @@ class Flow:
         """Points that have arrived take empty steps, until the rest are few enough to split off."""
         total, limit = None, STEP_LIMITS[self.integrator] * self.refinement
         while True:
-            first = self.drift.stage(z, spread, gate)
-            count = self._substeps_left(first.A, left / limit, taken)
+            first = self.drift.stage(z, spread, gate, when, Want.THETA in want)
+            count = self._substeps_left(first.A, left, limit, taken)
             h = left / count
-            piece = step(self.drift, SCHEMES[self.integrator], z, first, h, gate, D, want)
+            piece = step(self.drift, SCHEMES[self.integrator], z, first, when, h, gate, D, want)
             total = piece if total is None else total.then(piece)
-            z, spread, taken = total.end, total.spread, taken + 1
+            z, spread, when, taken = total.end, total.spread, when.later(h), taken + 1
             lost = ~(np.sum(z * z, axis=0) + np.abs(np.trace(spread)) < _FAR**2)
             if self.n_substeps is None and taken * limit > MAX_SPAN:
                 lost |= count > 1
@@ -97,19 +101,17 @@ class Flow:
                 break
         if rest.size:
             part = total.at(rest)
-            later = self._advance(
-                part.end, part.spread, left[rest], gate[rest], D[..., rest], want, taken
-            )
+            midway = part.end, part.spread, when.at(rest)
+            later = self._advance(*midway, left[rest], gate[rest], D[..., rest], want, taken)
             for whole, update in zip(total, part.then(later), strict=True):
                 whole[..., rest] = update
         return total
 
-    def _substeps_left(self, A: Floats, span: Floats, taken: int) -> Floats:
-        """`span` is the time left, over the limit on rate * h."""
+    def _substeps_left(self, A: Floats, left: Floats, limit: float, taken: int) -> Floats:
         if self.n_substeps is not None:
-            return np.full_like(span, self.n_substeps - taken)
+            return np.full_like(left, self.n_substeps - taken)
         # A single Euler step would not carry the force into an underdamped position.
         least = 2 - taken if self.integrator == "euler" else 1
         n = self.drift.size
-        needed = np.maximum(rate(A[:n, :n]), self.least_rate) * span
-        return np.maximum(np.ceil(needed), max(least, 1))
+        needed = np.maximum(rate(A[:n, :n]), max(self.least_rate, limit / self.longest_step))
+        return np.maximum(np.ceil(needed * left / limit), max(least, 1))

@@ -1,80 +1,125 @@
-"""Libraries of terms whose weighted sum is the force."""
+"""Libraries of terms whose weighted sum is the force or the diffusion."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from math import comb
-from numbers import Integral
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from langevinfit.arrays import Floats
+from langevinfit.checks import whole_number
 from langevinfit.errors import InputError
-from langevinfit.models.polynomial import Polynomial, Powers, powers_up_to
-from langevinfit.models.protocol import PSF, Model
-from langevinfit.models.states import as_states, state_names
+from langevinfit.expressions.functions import derivative
+from langevinfit.expressions.printing import as_text
+from langevinfit.expressions.program import Program
+from langevinfit.expressions.tree import ONE, ZERO, Expr, name, node, number, total
+from langevinfit.models.combine import Sum
+from langevinfit.models.expansion import expander
+from langevinfit.models.polynomial import Polynomial
+from langevinfit.models.protocol import Model
+from langevinfit.models.psf import PSF
+from langevinfit.models.states import RANKS, component_names, given_sites, state_names
+from langevinfit.models.symbolic import Symbolic
 from langevinfit.models.units import Units
-from langevinfit.tracks.from_arrays import axis_names
+from langevinfit.tracks.tracks import Tracks
 
 MAX_TERMS = 2000
 
 
 class Term(NamedTuple):
-    """A monomial in (x, v) that pushes along one axis."""
+    parts: tuple[Expr, ...]  # one for each axis, or each entry of a matrix's upper triangle
+    label: str = ""  # made from the parts unless given
+    group: Hashable = None  # terms that share one are selected together
+    gradient: bool = False  # whether it was derived from a potential
 
-    axis: int
-    powers: Powers  # 2 d of them: positions, then velocities
+    def times(self, scalar: Term) -> Term:
+        grouped = (self.group, scalar.group) != (None, None)
+        group = (self.group or self.parts, scalar.group or scalar.parts) if grouped else None
+        return Term(tuple(part * scalar.parts[0] for part in self.parts), group=group)
 
 
 @dataclass(frozen=True, repr=False)
 class Basis:
-    """A library of vector-valued terms. Join libraries with `+`; index one to keep some terms."""
+    """A library of terms. Join libraries with `+` and `*`; index one to keep some terms.
+
+    In one dimension scalars, vectors and matrices are the same, and any basis serves as each.
+    """
 
     dim: int
+    rank: int
     terms: tuple[Term, ...]
+    known: tuple[Term, ...] = ()  # added with a weight of 1, which is not fitted
+    sums_to_one: bool = False
 
-    @property
-    def velocity(self) -> bool:
-        """Whether any term depends on the velocity."""
-        return any(any(term.powers[self.dim :]) for term in self.terms)
+    def __post_init__(self) -> None:
+        check_size(len(self.terms))
 
-    @property
-    def expressions(self) -> tuple[str, ...]:
-        """Each term without its axis, such as "x^2*v"."""
-        names = state_names(self.dim)
-        return tuple(
-            "*".join(
-                name if power == 1 else f"{name}^{power}"
-                for name, power in zip(names, term.powers, strict=True)
-                if power
-            )
-            or "1"
-            for term in self.terms
-        )
-
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         """A distinct name for each term: "x^3" in one dimension, "Fy: x*z" in more."""
-        axes, seen, labels = axis_names(self.dim), Counter[Term](), []
-        for term, text in zip(self.terms, self.expressions, strict=True):
-            seen[term] += 1
-            prefix = f"F{axes[term.axis]}: " if self.dim > 1 else ""
-            labels.append(prefix + text + (f" #{seen[term]}" if seen[term] > 1 else ""))
+        seen, labels = Counter[str](), []
+        for term in self.terms:
+            seen[label := term.label or self._label(term)] += 1
+            labels.append(label + (f" #{seen[label]}" if seen[label] > 1 else ""))
         return tuple(labels)
 
-    def __call__(self, x: Any, v: Any = None) -> Floats:
-        """Every term at every point, (points, d, terms)."""
-        states = as_states(x, v, self.dim, self.velocity)
-        values = np.zeros((len(states), self.dim, len(self)))
-        for j, (axis, powers) in enumerate(self.terms):
-            values[:, axis, j] = np.prod(states ** np.array(powers), axis=1)
-        return values
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        parts = (part for term in (*self.terms, *self.known) for part in term.parts)
+        return frozenset[str]().union(*(part.names for part in parts))
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """Terms that mean little apart, such as the sine and the cosine of one frequency."""
+        members = defaultdict(list)
+        for j, term in enumerate(self.terms):
+            members[term.group].append(j)
+        return [group for key, group in members.items() if key is not None and len(group) > 1]
+
+    def __call__(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
+        """Every term at every point: (points, d, terms), with one d for each rank."""
+        units = Units.plain(self.dim, underdamped=True)
+        states, when = sites = given_sites(x, v, inputs, self.variables, units)
+        values = dict(zip(state_names(self.dim), states, strict=True))
+        values |= {key: when.value(key) for key in self.variables.difference(values)}
+        out = Program([part for term in self.terms for part in term.parts])(values, sites.size)
+        out = out.reshape(len(self), len(units.outputs(self.rank)), sites.size).T
+        if self.rank < 2:
+            return out if self.rank else out[:, 0]
+        (a, b), place = np.triu_indices(self.dim), np.zeros((self.dim, self.dim), int)
+        place[a, b] = place[b, a] = range(len(a))
+        return out[:, place]
 
     def to_psf(self) -> LinearPSF:
         return LinearPSF(self)
+
+    def gradient(self) -> Basis:
+        """The force -grad U of each scalar term U. A constant in U has none, and is dropped."""
+        if (self.rank and self.dim > 1) or self.known:
+            raise InputError("Only a scalar basis has a gradient. Build it with rank='scalar'.")
+        axes, forces = state_names(self.dim)[: self.dim], []
+        for term, label in [*zip(self.terms, self.labels, strict=True)][self.sums_to_one :]:
+            parts = tuple(-derivative(term.parts[0], axis) for axis in axes)
+            if any(part is not ZERO for part in parts):
+                forces.append(Term(parts, f"U: {label}", term.group, gradient=True))
+        return Basis(self.dim, 1, tuple(forces))
+
+    def per_dataset(self, datasets: Tracks | int) -> Basis:
+        """A copy of each term for each dataset of these tracks, or for this many."""
+        count = datasets.n_datasets if isinstance(datasets, Tracks) else datasets
+        check_size(whole_number(count, "datasets") * len(self))
+        copies = (
+            term.times(Term((in_dataset(k),)))._replace(
+                label=f"{label}[{k}]", gradient=term.gradient
+            )
+            for term, label in zip(self.terms, self.labels, strict=True)
+            for k in range(count)
+        )
+        return Basis(self.dim, self.rank, tuple(copies), self.known)
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -82,13 +127,27 @@ class Basis:
     def __add__(self, other: Basis) -> Basis:
         if not isinstance(other, Basis):
             return NotImplemented
-        if other.dim != self.dim:
-            raise InputError(f"Cannot join bases of dimensions {self.dim} and {other.dim}.")
-        return Basis(self.dim, self.terms + other.terms)
+        self._check_partner(other, "join", self.rank == other.rank)
+        rank = max(self.rank, other.rank)
+        return Basis(self.dim, rank, self.terms + other.terms, self.known + other.known)
+
+    def __mul__(self, other: Basis) -> Basis:
+        """Every product of a term of each. One of the two must be scalar."""
+        if not isinstance(other, Basis):
+            return NotImplemented
+        self._check_partner(other, "multiply", not (self.rank and other.rank))
+        if self.known or other.known:
+            raise InputError("A basis with a part that is not fitted cannot be multiplied.")
+        check_size(len(self) * len(other))
+        pairs = ((a, b) for a in self.terms for b in other.terms)
+        terms = (b.times(a) if len(b.parts) > 1 else a.times(b) for a, b in pairs)
+        whole = self.sums_to_one and other.sums_to_one
+        return Basis(self.dim, max(self.rank, other.rank), tuple(dict.fromkeys(terms)), (), whole)
 
     def __getitem__(self, key: Any) -> Basis:
         """The terms at an index, a slice, a mask, or a list of indices or labels."""
-        return Basis(self.dim, tuple(self.terms[j] for j in self.indices(key)))
+        terms = tuple(self.terms[j] for j in self.indices(key))
+        return Basis(self.dim, self.rank, terms, self.known)
 
     def __iter__(self) -> Iterator[Basis]:
         return (self[j] for j in range(len(self)))
@@ -112,50 +171,98 @@ class Basis:
             raise InputError(f"No term is labelled {item!r}. The labels are {self.labels}.")
         return self.labels.index(item)
 
+    def _label(self, term: Term) -> str:
+        if len(term.parts) == 1:
+            return as_text(term.parts[0])
+        if self.rank == 2 and term.parts == isotropic(term.parts[0], self.dim):
+            return f"D: {as_text(term.parts[0])}"
+        named = zip(component_names(self.dim, self.rank), term.parts, strict=True)
+        return ", ".join(f"{key}: {as_text(part)}" for key, part in named if part is not ZERO)
+
+    def _check_partner(self, other: Basis, verb: str, ranks_suit: bool) -> None:
+        if other.dim != self.dim:
+            raise InputError(f"Cannot {verb} bases of dimensions {self.dim} and {other.dim}.")
+        if not ranks_suit and self.dim > 1:
+            raise InputError(
+                f"Cannot {verb} a {RANKS[self.rank]} basis and a {RANKS[other.rank]} basis. "
+                "Build one of them with another rank=."
+            )
+
 
 @dataclass(frozen=True)
 class LinearPSF(PSF):
     """The weighted sum of a basis, with one parameter for each term."""
 
-    basis: Basis
+    library: Basis
+
+    @property
+    def basis(self) -> Basis:
+        return self.library
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.library.dim, self.library.rank
 
     @property
     def param_names(self) -> tuple[str, ...]:
-        return self.basis.labels
+        return self.library.labels
 
-    def __call__(self, x: Floats, v: Floats | None = None, *, theta: Floats) -> Floats:
-        return self.basis(x, v) @ theta
+    @property
+    def variables(self) -> frozenset[str]:
+        return self.library.variables
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        basis, weights = self.library, [name(f"#{j}") for j in range(len(self.library))]
+        pairs = [*zip(weights, basis.terms, strict=True), *((ONE, term) for term in basis.known)]
+        outputs = range(len(component_names(*self.shape)))
+        return tuple(total(weight * term.parts[i] for weight, term in pairs) for i in outputs)
+
+    def suited(self, tracks: Tracks, rank: int) -> LinearPSF:
+        basis = self.library
+        if basis.rank == 0 and rank == 2:
+            basis *= Basis(basis.dim, 2, (Term(isotropic(ONE, basis.dim)),))
+        return LinearPSF(replace(basis, rank=rank) if basis.dim == 1 else basis)
+
+    def holding(self, values: Mapping[str, float]) -> LinearPSF:
+        free, known = [], list(self.library.known)
+        for term, label in zip(self.library.terms, self.param_names, strict=True):
+            if label in values:
+                known.append(term.times(Term((number(values[label]),))))
+            else:
+                free.append(term._replace(label=label))
+        return LinearPSF(Basis(*self.shape, tuple(free), tuple(known))) if values else self
 
     def standardised(self, units: Units) -> Model:
-        basis = self.basis
-        if basis.dim != units.dim:
-            raise InputError(
-                f"The basis has dimension {basis.dim} and the tracks have {units.dim}. "
-                f"Build it with dim={units.dim}, or choose other coordinates."
-            )
-        if basis.velocity and not units.underdamped:
-            raise InputError(
-                "The basis depends on the velocity, which overdamped dynamics do not have. "
-                "Use UnderdampedLangevinInference, or velocity=False."
-            )
-        size = units.order * units.dim
-        return Polynomial([(axis, powers[:size]) for axis, powers in basis.terms], units)
+        """Polynomial terms have a model of their own, which is faster and exact far out."""
+        basis, unit, expand = self.library, units.outputs(self.library.rank), expander(units)
+        polynomial = {}
+        for j, term in enumerate(basis.terms):
+            parts = {i: expand(part) for i, part in enumerate(term.parts) if part is not ZERO}
+            scaled = {i: {k: c / unit[i] for k, c in e.items()} for i, e in parts.items() if e}
+            if len(scaled) == len(parts) and any(any(e.values()) for e in scaled.values()):
+                polynomial[j] = scaled
+        exact = Polynomial([*polynomial.values()], units.centre, len(unit))
+        others = [j for j in range(len(basis)) if j not in polynomial]
+        if not others and not basis.known:
+            return exact
+        names = [f"#{j}" for j in range(len(others))]
+        rest = Symbolic(basis[others].to_psf().expressions, names, units, basis.rank)
+        return Sum([exact, rest], [[*polynomial], others]) if polynomial else rest
 
 
-def monomials(order: int, dim: int = 1, velocity: bool = False) -> Basis:
-    """Every monomial of degree up to `order` in x, or in (x, v), along each of `dim` axes.
+def isotropic(scalar: Expr, dim: int) -> tuple[Expr, ...]:
+    """The parts of scalar * identity."""
+    return tuple(scalar if a == b else ZERO for a, b in zip(*np.triu_indices(dim), strict=True))
 
-    Terms are listed axis by axis, lowest degree first.
-    """
-    for name, value, least in (("order", order, 0), ("dim", dim, 1)):
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    variables = 2 * dim if velocity else dim
-    if max(order, dim) > MAX_TERMS or dim * comb(order + variables, order) > MAX_TERMS:
+
+def in_dataset(index: int) -> Expr:
+    return node("equals", name("dataset"), number(index))
+
+
+def check_size(terms: int) -> None:
+    if terms > MAX_TERMS:
         raise InputError(
-            f"Order {order} in {dim} dimensions makes more than {MAX_TERMS} terms. "
-            "Lower the order, or choose fewer coordinates."
+            f"The basis would have more than {MAX_TERMS} terms. Lower the order, or choose fewer "
+            "coordinates."
         )
-    padding = (0,) * (2 * dim - variables)
-    library = powers_up_to(order, variables)
-    return Basis(dim, tuple(Term(a, powers + padding) for a in range(dim) for powers in library))

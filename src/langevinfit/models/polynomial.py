@@ -1,18 +1,17 @@
-"""Polynomial forces in standard units, with exact Gaussian averages."""
+"""Polynomial models in standard units, with exact Gaussian averages."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations_with_replacement, product
-from math import comb, prod
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from langevinfit.arrays import Floats, Ints, kernel
-from langevinfit.models.protocol import Field, Local
-from langevinfit.models.units import Units
+from langevinfit.models.combine import coupled, novelty
+from langevinfit.models.protocol import Field, Local, Model, When
 
 Powers = tuple[int, ...]
+Expansion = dict[Powers, float]  # the coefficient of each monomial
 
 
 def powers_up_to(degree: int, variables: int) -> list[Powers]:
@@ -55,69 +54,65 @@ class Moments:
         return out
 
 
-class Polynomial:
-    """A `Model` for terms `monomial * unit vector`, given as (axis, powers) in the user's units.
+class Polynomial(Model):
+    """Terms that give an expansion about `centre` for each output on which they act.
 
-    Far from the origin the user's monomials are almost collinear. Each is therefore expanded about
-    the centre of the data, and the parameters weigh an orthonormal basis of their span.
+    Far from the origin the user's monomials are almost collinear. So the parameters weigh an
+    orthonormal basis of their span.
     """
 
-    def __init__(self, terms: Sequence[tuple[int, Powers]], units: Units) -> None:
-        self._moments = Moments([(0,) * len(units.state), *(powers for _, powers in terms)])
-        self._dim, self._axis = units.dim, np.array([axis for axis, _ in terms], np.int64)
-        self._centre = units.centre[:, None]
-        expanded = np.array([self._expand(powers, units) for _, powers in terms])
-        expanded = expanded.reshape(len(terms), len(self._moments.powers))
-        expanded /= units.force[self._axis, None]
+    def __init__(self, terms: Sequence[dict[int, Expansion]], centre: Floats, outputs: int) -> None:
+        wanted = [powers for term in terms for part in term.values() for powers in part]
+        self._moments = Moments([(0,) * len(centre), *wanted])
+        self._centre, self.outputs, size = centre[:, None], outputs, len(self._moments.powers)
+        self.curved = sum(self._moments.powers[-1]) > 1
+        expanded = np.zeros((len(terms), outputs, size))
+        for j, term in enumerate(terms):
+            for i, part in term.items():
+                expanded[j, i, [self._moments.index[key] for key in part]] = [*part.values()]
 
-        self._weights = np.zeros_like(expanded)
-        self.to_user = np.zeros((len(terms), len(terms)))
-        for group in self._independent_groups(terms):
-            basis, triangle = qr(expanded[group].T, mode="economic")
-            self._weights[group] = basis.T
+        self._weights, self.to_user = np.zeros_like(expanded), np.zeros((len(terms),) * 2)
+        for group in self._independent_groups(expanded):
+            output, row = np.nonzero(expanded[group].any(axis=0))
+            basis, triangle = qr(expanded[group[:, None], output, row].T, mode="economic")
+            self._weights[group[:, None], output, row] = basis.T
             self.to_user[np.ix_(group, group)] = solve_triangular(triangle, np.eye(len(group)))
 
         # A complete library comes out as single monomials, which need no mixing.
-        row = np.abs(self._weights).argmax(axis=1)
-        self._mixed = not np.array_equal(self._weights, np.eye(expanded.shape[1])[row])
-        parameter = np.arange(len(terms))
-        self.entries: Ints = np.column_stack(
-            [parameter, self._axis, parameter if self._mixed else row]
-        )
+        parameter, output = np.nonzero(self._weights.any(axis=2))
+        self._mix = self._weights[parameter, output]
+        row = np.abs(self._mix).argmax(axis=1)
+        self._mixed = not np.array_equal(self._mix, np.eye(size)[row])
+        self.entries = np.column_stack([parameter, output, range(len(row)) if self._mixed else row])
 
     def field(self, theta: Floats) -> Field:
-        force = (np.eye(self._dim)[:, self._axis] * theta) @ self._weights
-        slopes = self._moments.gradient(force)
-        both = np.concatenate([force, slopes.reshape(-1, force.shape[1])])
+        value, m = np.tensordot(theta, self._weights, axes=1), self.outputs
+        both = np.concatenate([value, self._moments.gradient(value).reshape(-1, value.shape[1])])
 
-        def evaluate(state: Floats, spread: Floats) -> Local:
+        def evaluate(state: Floats, spread: Floats, when: When, terms: bool) -> Local:
             moments = self._moments(state - self._centre, spread)
             values = both @ moments
-            jacobian = values[self._dim :].reshape(self._dim, *state.shape)
-            terms = self._weights @ moments if self._mixed else moments
-            return Local(values[: self._dim], jacobian, terms)
+            rows = self._mix @ moments if self._mixed and terms else moments
+            return Local(values[:m], values[m:].reshape(m, *state.shape), rows)
 
         return evaluate
 
-    def _expand(self, powers: Powers, units: Units) -> Floats:
-        """The binomial expansion of a user's monomial in the standard state."""
-        out = np.zeros(len(self._moments.powers))
-        origin, scale = units.state_origin + units.centre * units.state, units.state
-        for low in _divisors(powers):
-            out[self._moments.index[low]] = prod(
-                comb(n, k) * origin[i] ** (n - k) * scale[i] ** k
-                for i, (n, k) in enumerate(zip(powers, low, strict=True))
-            )
-        return out
+    def _independent_groups(self, expanded: Floats) -> list[Ints]:
+        """Terms that share outputs, lowest degree first. A repeated term starts another group.
 
-    def _independent_groups(self, terms: Sequence[tuple[int, Powers]]) -> list[list[int]]:
-        """Terms by axis, lowest degree first. A repeated term starts a group of its own."""
-        seen: Counter[tuple[int, Powers]] = Counter()
-        groups = defaultdict(list)
-        for j in sorted(range(len(terms)), key=lambda j: self._moments.index[terms[j][1]]):
-            groups[terms[j][0], seen[terms[j]]].append(j)
-            seen[terms[j]] += 1
-        return list(groups.values())
+        Repeats are told by the terms' highest degrees, which do not depend on the origin.
+        """
+        present, degree = expanded.any(axis=1), np.sum(self._moments.powers, axis=1)
+        last = (present * np.arange(len(degree))).max(axis=1)
+        leading, groups = expanded * (degree == degree[last, None])[:, None], []
+        for group in coupled(np.any(expanded, axis=2)):
+            group = group[np.argsort(last[group], kind="stable")]
+            while group.size:
+                columns = leading[group].reshape(len(group), -1).T
+                new = novelty(columns[columns.any(axis=1)]) > 1e-8
+                groups.append(group[new])
+                group = group[~new]
+        return groups
 
 
 def _divisors(powers: Powers) -> list[Powers]:

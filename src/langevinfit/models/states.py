@@ -1,13 +1,17 @@
-"""The positions and velocities at which a user evaluates a model."""
+"""The names of a model's variables, and the points at which a user evaluates it."""
 
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats
+from langevinfit.checks import as_numbers
 from langevinfit.errors import InputError
-from langevinfit.tracks.detections import as_numbers
+from langevinfit.models.protocol import Sites, When
+from langevinfit.models.units import Units
 from langevinfit.tracks.from_arrays import axis_names
+
+RANKS = ("scalar", "vector", "matrix")
 
 
 def state_names(dim: int) -> tuple[str, ...]:
@@ -16,16 +20,46 @@ def state_names(dim: int) -> tuple[str, ...]:
     return axes + (("v",) if dim == 1 else tuple(f"v{axis}" for axis in axes))
 
 
-def as_states(x: Any, v: Any, dim: int, needs_velocity: bool) -> Floats:
-    """Rows of (x, v), shape (points, 2 d). In one dimension the last axis may be left out."""
-    if v is None and needs_velocity:
-        raise InputError("This force depends on the velocity. Give v as well as x.")
-    x = as_numbers(x, "x")
+def component_names(dim: int, rank: int) -> tuple[str, ...]:
+    """Fx, Fy for a force; Dxx, Dxy, Dyy for a diffusion: the upper triangle by rows."""
+    axes = axis_names(dim) if dim > 1 else ("",)
+    if rank == 2:
+        return tuple(f"D{axes[a]}{axes[b]}" for a, b in zip(*np.triu_indices(dim), strict=True))
+    return tuple(f"F{axis}" for axis in axes) if rank else ("U",)
+
+
+def uses_velocity(variables: Set[str], dim: int) -> bool:
+    return not variables.isdisjoint(state_names(dim)[dim:])
+
+
+def given_sites(
+    x: Any, v: Any, inputs: Mapping[str, Any], variables: Set[str], units: Units
+) -> Sites:
+    """A user's points in standard units. In one dimension the last axis may be left out."""
+    dim, x = units.dim, as_numbers(x, "x")
+    if v is not None and not units.underdamped:
+        raise InputError("An overdamped model does not depend on the velocity. Leave out v.")
+    if v is None and uses_velocity(variables, dim):
+        raise InputError("This model depends on the velocity. Give v as well as x.")
     if dim > 1 and x.shape[-1:] != (dim,):
         raise InputError(f"x has shape {x.shape}. Give points as rows of {dim} coordinates.")
-    v = np.zeros_like(x) if v is None else as_numbers(v, "v")
-    try:
-        v = np.broadcast_to(v, x.shape)
-    except ValueError as error:
-        raise InputError(f"v has shape {v.shape} and x has {x.shape}. Make them equal.") from error
-    return np.hstack([x.reshape(-1, dim), v.reshape(-1, dim)])
+    wanted = sorted(variables - {*state_names(dim)})
+    if missing := [name for name in wanted if name not in inputs]:
+        raise InputError(f"This model depends on {missing[0]}. Give {missing[0]}= as well as x.")
+
+    def like(values: Any, name: str, shape: tuple[int, ...]) -> Any:
+        values = as_numbers(values, name)
+        try:
+            same = np.squeeze(values).shape == tuple(size for size in shape if size != 1)
+            return values.reshape(shape) if same else np.broadcast_to(values, shape)
+        except ValueError as error:
+            raise InputError(
+                f"{name} has shape {values.shape} and x has {x.shape}. Give one for each point."
+            ) from error
+
+    v = like(0.0 if v is None else v, "v", x.shape)
+    states = np.hstack([x.reshape(-1, dim), v.reshape(-1, dim)])[:, : len(units.state)]
+    shape = x.shape[:-1] if dim > 1 else x.shape
+    values = {name: like(inputs[name], name, shape).ravel() for name in wanted}
+    standard = np.ascontiguousarray(((states - units.state_origin) / units.state).T)
+    return Sites(standard, When.given(values, len(states)))

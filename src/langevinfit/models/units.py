@@ -17,6 +17,11 @@ class Units:
     underdamped: bool
     mean_velocity: Floats  # (d,), in the user's units: where models centre their terms in v
 
+    @classmethod
+    def plain(cls, dim: int, underdamped: bool) -> "Units":
+        """The user's own."""
+        return cls(np.zeros(dim), np.ones(dim), 1.0, underdamped, np.zeros(dim))
+
     @property
     def dim(self) -> int:
         return len(self.length)
@@ -51,3 +56,13 @@ class Units:
     @property
     def area(self) -> Floats:
         return np.outer(self.length, self.length)
+
+    def outputs(self, rank: int) -> Floats:
+        """Of a scalar, of a force's axes, or of a diffusion's packed coordinates."""
+        if rank == 2:
+            return (self.diffusion * (1 + np.eye(self.dim)))[np.triu_indices(self.dim)]
+        return self.force if rank else np.ones(1)
+
+    def user_states(self, states: Floats) -> Floats:
+        """(n, points), from standard ones."""
+        return self.state_origin[:, None] + self.state[:, None] * states

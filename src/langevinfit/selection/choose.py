@@ -10,7 +10,8 @@ import numpy as np
 
 from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
-from langevinfit.fit.fit import Fit
+from langevinfit.expressions.tree import ZERO
+from langevinfit.fit.function import FittedFunction
 from langevinfit.models.basis import Basis
 from langevinfit.selection.criteria import Criterion, penalties
 from langevinfit.selection.heuristics import climb
@@ -27,7 +28,8 @@ _MOST_LOST = 3.0  # nats that the ridge may hide
 class Selection:
     """Margins and costs are in nats of the criterion's score."""
 
-    library: Basis
+    library: Basis  # the terms that were free to go
+    names: tuple[str, ...]  # of all the terms, fixed ones included
     search: SparsityResult
     criterion: str
     p: float
@@ -48,7 +50,8 @@ class Selection:
         if not self.certified:
             proof = f"The search was {self.search.method}"
             proof += "." if "not certified" in proof else ", which does not certify its choice."
-        yield f"{self.criterion}{level} keeps {len(self.support)} of {len(labels)} terms. {proof}"
+        of = f"{len(self.support)} of {len(labels)} terms" + " of D" * (self.library.rank == 2)
+        yield f"{self.criterion}{level} keeps {of}. {proof}"
         if self.restored:
             kept = ", ".join(labels[j] for j in self.restored)
             yield f"The search had to keep {kept}: refits show more support than its score does."
@@ -94,15 +97,27 @@ class Request:
     groups: Any
     beam_width: int | None
     budget: float | None
+    duration: float  # of the tracks
 
-    def penalties(self, whole: Fit, total_info: float) -> Floats:
+    def penalties(self, terms: int, total_info: float) -> Floats:
         name, p, gamma = self.criterion
-        return penalties(name, len(whole.basis), total_info, p, whole.duration, gamma)
+        return penalties(name, terms, total_info, p, self.duration, gamma)
 
 
-def choose(whole: Fit, request: Request, restored: dict[int, float] | None = None) -> Selection:
+def choose(
+    whole: FittedFunction, request: Request, restored: dict[int, float] | None = None
+) -> Selection:
     """`restored` terms stay, and come with what dropping them costs."""
-    library, restored, (root, target) = whole.basis, restored or {}, whole.least_squares()
+    library, restored, (root, target) = (
+        whole.family.free.basis,
+        restored or {},
+        whole.least_squares(),
+    )
+    if library is None:
+        raise InputError(
+            "Terms can be chosen only in a model that is linear in its parameters. Fix the others "
+            "at their fitted values, with fixed=, and fit again."
+        )
     if not len(library):
         raise InputError("The basis is empty, so there is nothing to choose from.")
     keep = [] if request.keep is None else library.indices(request.keep)
@@ -112,7 +127,7 @@ def choose(whole: Fit, request: Request, restored: dict[int, float] | None = Non
             "These terms are too alike on the data to choose among them, as powers are far from "
             "the origin. Move the origin to where the force is simple, such as a trap's middle."
         )
-    costs = request.penalties(whole, scorer.total_info)
+    costs = request.penalties(len(library), scorer.total_info)
     front, name = search(scorer, request.method, costs, request.beam_width, request.budget)
 
     # Every neighbour of the choice is scored, so that its costs and its margin agree.
@@ -126,10 +141,11 @@ def choose(whole: Fit, request: Request, restored: dict[int, float] | None = Non
         lost |= dict.fromkeys(scorer.units[unit].tolist(), float(score - without))
     return Selection(
         library=library,
+        names=whole.model.param_names,
         search=front.result(name),
         criterion=request.criterion.name,
         p=request.criterion.p,
-        tau=whole.duration,
+        tau=request.duration,
         gamma=request.criterion.gamma,
         support=tuple(lost),
         certified=name in (WHOLE_FRONT, CHOICE_ONLY),
@@ -141,12 +157,14 @@ def choose(whole: Fit, request: Request, restored: dict[int, float] | None = Non
 
 
 def _groups(groups: Any, library: Basis) -> list[list[int]]:
+    if groups is None:
+        return library.groups
     if isinstance(groups, str) and groups == "axes":
-        by_expression = defaultdict(list)
-        for j, expression in enumerate(library.expressions):
-            by_expression[expression].append(j)
-        return list(by_expression.values())
-    listed = list(groups) if isinstance(groups, Iterable) else [groups] * (groups is not None)
+        alike = defaultdict(list)
+        for j, term in enumerate(library.terms):
+            alike[frozenset(term.parts) - {ZERO}].append(j)
+        return [*alike.values(), *library.groups]
+    listed = list(groups) if isinstance(groups, Iterable) else [groups]
     if any(isinstance(group, str | Real) for group in listed):
         raise InputError("groups must be 'axes', or a list of lists of labels or indices.")
-    return [library.indices(group) for group in listed]
+    return [*(library.indices(group) for group in listed), *(library.groups if listed else ())]

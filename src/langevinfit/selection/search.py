@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from langevinfit import options
 from langevinfit.arrays import Floats
+from langevinfit.checks import choice, count, positive_number
 from langevinfit.errors import InputError
 from langevinfit.selection import heuristics
 from langevinfit.selection.criteria import Criterion, penalties
@@ -12,7 +12,6 @@ from langevinfit.selection.exact import branch_and_bound
 from langevinfit.selection.front import Front
 from langevinfit.selection.result import SparsityResult
 from langevinfit.selection.scorer import Scorer
-from langevinfit.tracks.detections import positive_number
 
 METHODS = ("exact", "beam", "greedy", "forward", "backward", "hillclimb", "stlsq", "lasso")
 # What `SparsityResult.method` says after an exact search, by how far the proof got.
@@ -27,15 +26,13 @@ def search(
     scorer: Scorer, method: str, costs: Floats, beam_width: int | None, budget: float | None
 ) -> tuple[Front, str]:
     """The front, and the name of what produced it. `costs` are the criterion's penalties."""
-    front, method = Front(scorer), options.choice(method, "method", METHODS)
+    front, method = Front(scorer), choice(method, "method", METHODS)
     if beam_width is not None and method not in ("exact", "beam"):
         raise InputError("beam_width belongs to the methods 'exact' and 'beam'. Leave it out.")
     if budget is not None and method != "exact":
         raise InputError("budget belongs to the method 'exact'. Leave it out.")
     # A beam's cost grows as the fourth power of the library's size.
-    width = options.count(beam_width, "beam_width") or int(
-        min(_WIDEST_BEAM, 1 + 2e10 / scorer.p**4)
-    )
+    width = count(beam_width, "beam_width") or int(min(_WIDEST_BEAM, 1 + 2e10 / scorer.p**4))
     if not scorer.units:
         return front, method
     if method == "exact":

@@ -5,32 +5,39 @@ from dataclasses import replace
 
 import numpy as np
 
-from langevinfit.arrays import Floats
 from langevinfit.errors import ConvergenceError, InputError
 from langevinfit.fit.fit import Fit
-from langevinfit.models.basis import Basis
+from langevinfit.models.family import Family
 from langevinfit.selection.choose import Request, Selection, choose
 
-Refit = Callable[[Basis, Floats | None], Fit]
+Refit = Callable[[Family], Fit]
 
 _SHIFT = 0.1  # in log D
 _SIZES_TRIED = 3
 
 
-def sparsify(whole: Fit, request: Request, refit: Refit) -> Fit:
-    """The information is a quadratic approximation about the whole library's fit.
+def sparsify(whole: Fit, part: str, request: Request, refit: Refit) -> Fit:
+    """Choose the terms of one `part` of a fit, "force" or "diffusion".
+
+    The information is a quadratic approximation about the whole library's fit.
 
     On scant, coarse and noisy data it can understate a term badly, because without that term the
     fit moves far and trades D for measurement noise. Then refits decide whether it stays.
     """
 
-    def refitted(made: Selection, k: int) -> Fit:
-        return refit(whole.basis[made.search.best_support_by_k[k]], made.search.best_coeffs_by_k[k])
+    function = getattr(whole, part)
 
-    made, restored = choose(whole, request), dict[int, float]()
+    def refitted(made: Selection, k: int) -> Fit:
+        start = made.search.best_coeffs_by_k[k] if part == "force" else None
+        return refit(function.family.with_terms(made.search.best_support_by_k[k], start))
+
+    made, restored = choose(function, request), dict[int, float]()
     fit = refitted(made, len(made.support))
     while np.abs(np.log(np.diag(fit.D) / np.diag(whole.D))).max() > _SHIFT:
-        costs, size = request.penalties(whole, made.search.total_info), len(made.support)
+        costs, size = (
+            request.penalties(len(made.library), made.search.total_info),
+            len(made.support),
+        )
         larger = np.flatnonzero(
             np.isfinite(made.search.best_info_by_k) & (costs < costs[size] + _gain(whole, fit))
         )
@@ -46,10 +53,14 @@ def sparsify(whole: Fit, request: Request, refit: Refit) -> Fit:
                 break
         else:
             break
-        rival, made = made.support, choose(whole, request, restored)
+        rival, made = made.support, choose(function, request, restored)
         made = replace(made, runner_up=rival, margin=lead) if lead < made.margin else made
         fit = refitted(made, len(made.support))
-    return replace(fit, selection=made, notes=(*made.notes(), *fit.notes))
+    return with_selection(fit, part, made)
+
+
+def with_selection(fit: Fit, part: str, made: Selection | None) -> Fit:
+    return replace(fit, **{part: replace(getattr(fit, part), selection=made)})
 
 
 def _gain(fit: Fit, other: Fit) -> float:

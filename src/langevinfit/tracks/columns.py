@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from langevinfit.errors import InputError
 
 Column = str | int
 Columns = Column | Sequence[Column]
+NamedColumns = Columns | Mapping[str, Column]
 
 _TIME_NAMES = ("t", "time", "timestamp")
 _FRAME_NAMES = ("frame", "slice")
@@ -21,7 +22,7 @@ _AXIS_NAMES = ("x", "y", "z")
 
 
 class Roles:
-    """Which columns, by position, hold the time, the track, the coordinates and their errors."""
+    """Which columns, by position, hold the time, the track, the coordinates and the rest."""
 
     def __init__(
         self,
@@ -31,11 +32,16 @@ class Roles:
         track: Column | None,
         coords: Columns | None,
         errors: Columns | None,
+        inputs: NamedColumns | None,
     ) -> None:
         self._names = [str(name) for name in table.columns]
         self._plain = [_plain(name) for name in self._names]
         self._taken: dict[int, str] = {}
         self.coords, self.errors = self._take(coords, "coords"), self._take(errors, "errors")
+        if isinstance(inputs, Mapping):
+            self.inputs = dict(zip(inputs, self._take([*inputs.values()], "inputs"), strict=True))
+        else:
+            self.inputs = {self._names[column]: column for column in self._take(inputs, "inputs")}
         times, tracks = self._take(time, "time"), self._take(track, "track")
         usual = (_FRAME_NAMES, _TIME_NAMES) if dt is not None else (_TIME_NAMES, _FRAME_NAMES)
         self.time = _only(times or self._guess(usual[0]) or self._guess(usual[1]), "time")
@@ -55,7 +61,7 @@ class Roles:
 
     def _warn_of_unused(self, table: pd.DataFrame) -> None:
         """Without a track or a time, rows are joined as they come. That must not go unnoticed."""
-        used = {*self.coords, *self.errors, self.time, self.track}
+        used = {*self.coords, *self.errors, *self.inputs.values(), self.time, self.track}
         for i in sorted(set(range(len(self._names))) - used):
             column = table.iloc[:, i].dropna()
             kinds, values = column.nunique(), column.to_numpy()

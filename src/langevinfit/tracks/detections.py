@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints
+from langevinfit.checks import positive_number
 from langevinfit.errors import InputError
+from langevinfit.tracks.inputs import Series, checked_name
 from langevinfit.tracks.timing import Clock
 
 
@@ -21,6 +23,7 @@ class Detections:
     track: Ints  # (rows,), indexes `labels`
     labels: tuple[Any, ...]
     names: tuple[str, ...]
+    inputs: dict[str, Floats]  # (rows,) each; NaN where unknown
     clock: Clock
     place: Callable[[int], str]  # where a row came from, for messages
 
@@ -46,7 +49,19 @@ class Detections:
             "dataset": np.zeros(present.size, np.int64),
             "exposure": np.full(present.size, _checked_exposure(exposure, interval)),
             "names": self.names,
+            "inputs": {name: self._series(name, kept, present) for name in self.inputs},
         }
+
+    def _series(self, name: str, kept: Ints, present: Ints) -> Series:
+        """An input may be known in frames where the particle was missed."""
+        values = self.inputs[checked_name(name)]
+        if (unknown := kept[~np.isfinite(values[kept])]).size:
+            raise InputError(
+                f"Input {name!r} has no finite value at {self.place(unknown[0])}, which holds a "
+                "position. Fill it in, or remove the position."
+            )
+        usable = np.isfinite(values) & np.isin(self.track, present)
+        return Series.of(self.clock.time, np.where(usable, values, np.nan), self.track)
 
     def _check_finite(self, values: Floats, what: str) -> None:
         rows, axes = np.nonzero(np.isinf(values))
@@ -55,16 +70,6 @@ class Detections:
                 f"The {what} of {self.names[axes[0]]!r} is infinite at {self.place(rows[0])}. "
                 "Mark a missing value with NaN or leave it empty."
             )
-
-
-def as_numbers(values: Any, name: str) -> Floats:
-    """A float64 array in which masked entries are NaN."""
-    try:
-        if np.asarray(values).dtype.kind in "cmM":
-            raise TypeError("they are complex numbers, dates or durations")
-        return np.ma.filled(np.ma.asarray(values).astype(np.float64), np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of real numbers: {error}.") from error
 
 
 def in_seconds(values: Any) -> Any:
@@ -79,13 +84,6 @@ def in_seconds(values: Any) -> Any:
     if kind == "M":
         return in_seconds(np.asarray(values, "datetime64[ns]") - np.datetime64(0, "ns"))
     return np.asarray(values) / np.timedelta64(1, "s") if kind == "m" else values
-
-
-def positive_number(value: Any, name: str) -> float:
-    number = as_numbers(value, name)
-    if number.ndim or not 0 < number < np.inf:
-        raise InputError(f"{name} must be one positive number, not {value!r}.")
-    return float(number)
 
 
 def _checked_exposure(exposure: float | None, interval: Floats) -> float:

@@ -1,12 +1,14 @@
 """Detections from NumPy arrays, in which the row is the frame."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints
+from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.checks import as_numbers, positive_number
 from langevinfit.errors import InputError
-from langevinfit.tracks.detections import Detections, as_numbers, in_seconds, positive_number
+from langevinfit.tracks.detections import Detections, in_seconds
 from langevinfit.tracks.timing import Clock, read_clock, warn_if_overruled
 
 
@@ -14,7 +16,7 @@ def axis_names(dim: int) -> tuple[str, ...]:
     return tuple("xyz"[:dim]) if dim <= 3 else tuple(f"x{axis}" for axis in range(dim))
 
 
-def detections_from_arrays(X: Any, dt: Any, t: Any, errors: Any) -> Detections:
+def detections_from_arrays(X: Any, dt: Any, t: Any, errors: Any, inputs: Any) -> Detections:
     positions, lengths = _stack(X, "X")
     dt, t = in_seconds(dt), in_seconds(t)
     if positions.shape[1] > max(10, len(positions)):
@@ -25,6 +27,10 @@ def detections_from_arrays(X: Any, dt: Any, t: Any, errors: Any) -> Detections:
     sigma = None if errors is None else _errors(errors, positions, lengths)
     track = np.repeat(np.arange(len(lengths)), lengths)
     frame = np.arange(len(track)) - (np.cumsum(lengths) - lengths)[track]
+    if not isinstance(inputs := {} if inputs is None else inputs, Mapping):
+        raise InputError("inputs must be a dict from names to values, such as {'trap': centre}.")
+    missed = np.all(np.isnan(positions), axis=1)
+    known = {key: _input(value, key, lengths, frame, missed) for key, value in inputs.items()}
 
     def place(row: int) -> str:
         return f"frame {frame[row]} of track {track[row]}"
@@ -33,9 +39,10 @@ def detections_from_arrays(X: Any, dt: Any, t: Any, errors: Any) -> Detections:
     if t is not None:
         time = _per_frame(t, "t", lengths, frame)
         # Tracks padded with NaN to one length have no times in the padding either.
-        timed = np.isfinite(time) | ~np.isnan(positions).all(axis=1)
+        timed = np.isfinite(time) | ~missed
         positions, time, track, frame = positions[timed], time[timed], track[timed], frame[timed]
         sigma = None if sigma is None else sigma[timed]
+        known = {key: values[timed] for key, values in known.items()}
         _check_times(time, track, frame)
         clock = read_clock(
             time, track, positions, place, steps if isinstance(steps, float) else None
@@ -57,6 +64,7 @@ def detections_from_arrays(X: Any, dt: Any, t: Any, errors: Any) -> Detections:
         track=track,
         labels=tuple(range(len(lengths))),
         names=axis_names(positions.shape[1]),
+        inputs=known,
         clock=clock,
         place=place,
     )
@@ -119,6 +127,29 @@ def _per_frame(values: Any, name: str, lengths: Ints, frame: Ints, spare: int = 
         raise InputError(f"{name} has {len(values)} arrays for {len(lengths)} tracks.")
     pairs = zip(values, lengths, strict=True)
     return np.concatenate([fitted(as_numbers(part, name), frames) for part, frames in pairs])
+
+
+def _input(values: Any, key: str, lengths: Ints, frame: Ints, missed: Mask) -> Floats:
+    """One value per row. What a tracker wrote for a point that it missed is not used."""
+    name, (frames, tracks) = f"Input {key!r}", (int(lengths.max()), len(lengths))
+    if _is_list_of_arrays(values):
+        return np.where(missed, np.nan, _per_frame(values, name, lengths, frame))
+    array, track = as_numbers(values, name), np.repeat(np.arange(tracks), lengths)
+    if array.shape == (frames,) == (tracks,):
+        raise InputError(
+            f"{name} could be per frame or per track, as there are {frames} of each. Give it the "
+            f"shape ({frames}, 1) or (1, {tracks})."
+        )
+    if array.shape in ((), (frames,), (frames, 1)):
+        return np.broadcast_to(array.ravel(), frames)[frame]
+    if array.shape in ((tracks,), (1, tracks)):
+        return array.ravel()[track]
+    if array.shape in ((frames, tracks), (frames, tracks, 1)):
+        return np.where(missed, np.nan, array[frame, track].ravel())
+    raise InputError(
+        f"{name} has shape {array.shape}. Give one number, or one per frame ({frames},), per "
+        f"track ({tracks},) or per point ({frames}, {tracks}). Name each component of a vector."
+    )
 
 
 def _steps(dt: Any, lengths: Ints, frame: Ints) -> float | Floats:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from langevinfit.arrays import Floats, Ints
+from langevinfit.checks import positive_number
 from langevinfit.errors import InputError
-from langevinfit.tracks.columns import Column, Columns, Roles
-from langevinfit.tracks.detections import Detections, in_seconds, positive_number
+from langevinfit.tracks.columns import Column, Columns, NamedColumns, Roles
+from langevinfit.tracks.detections import Detections, in_seconds
 from langevinfit.tracks.timing import Clock, read_clock, refuse_duplicates, warn_if_overruled
 
 
@@ -23,6 +24,7 @@ def detections_from_table(
     coords: Columns | None,
     errors: Columns | None,
     scale: float,
+    inputs: NamedColumns | None,
 ) -> Detections:
     """Messages cite a row by its index label, as a line when the index is named "line"."""
     scale = positive_number(scale, "scale")
@@ -33,7 +35,7 @@ def detections_from_table(
     if word == "row" and any(name is not None for name in table.index.names):
         levels = [name for name in table.index.names if isinstance(name, str) and name not in table]
         table = table.assign(**{name: table.index.get_level_values(name) for name in levels})
-    roles = Roles(table, dt, time, track, coords, errors)
+    roles = Roles(table, dt, time, track, coords, errors, inputs)
 
     def numbers(columns: list[int]) -> Floats:
         return np.column_stack([_numbers(table.iloc[:, column], word) for column in columns])
@@ -71,6 +73,7 @@ def detections_from_table(
         track=codes,
         labels=tuple(labels),
         names=tuple(str(table.columns[column]) for column in roles.coords),
+        inputs={name: numbers([column])[order, 0] for name, column in roles.inputs.items()},
         clock=_clock(stamps, roles.counts_frames, dt, codes, positions, place),
         place=place,
     )

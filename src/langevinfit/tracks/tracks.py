@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints
+from langevinfit.checks import as_numbers, counted
 from langevinfit.errors import InputError
 from langevinfit.tracks.from_arrays import detections_from_arrays
+from langevinfit.tracks.inputs import Series, checked_name
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from langevinfit.tracks.columns import Column, Columns
+    from langevinfit.tracks.columns import Column, Columns, NamedColumns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +39,7 @@ class Tracks:
     dataset: Ints  # (tracks,)
     exposure: Floats  # (tracks,); NaN where unknown
     names: tuple[str, ...]  # (d,), of the coordinates in the source
+    inputs: Mapping[str, Series]
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -50,6 +54,7 @@ class Tracks:
         t: Any = None,
         errors: Any = None,
         exposure: float | None = None,
+        inputs: Mapping[str, Any] | None = None,
     ) -> Tracks:
         """Tracks from positions `X`: (T,), (T, d), (T, N, d) or a list of (T_i, d).
 
@@ -57,8 +62,9 @@ class Tracks:
         `dt` (one per step, or a scalar); for a list of tracks, either may be a list as well.
         `errors` are localisation standard deviations, shaped like `X` or one number, and
         `exposure` is how long the shutter is open in each frame, in the unit of time.
+        `inputs` are named covariates: a number, or one per frame, per track or per point.
         """
-        return cls(**detections_from_arrays(X, dt, t, errors).columns(exposure))
+        return cls(**detections_from_arrays(X, dt, t, errors, inputs).columns(exposure))
 
     @classmethod
     def from_dataframe(
@@ -71,11 +77,12 @@ class Tracks:
         errors: Columns | None = None,
         exposure: float | None = None,
         scale: float = 1.0,
+        inputs: NamedColumns | None = None,
     ) -> Tracks:
         """Tracks from a table with one row per point. The keywords are those of `read_tracks`."""
         from langevinfit.tracks.from_table import detections_from_table
 
-        detections = detections_from_table(table, dt, time, track, coords, errors, scale)
+        detections = detections_from_table(table, dt, time, track, coords, errors, scale, inputs)
         return cls(**detections.columns(exposure))
 
     @classmethod
@@ -89,6 +96,11 @@ class Tracks:
                 f"The datasets have dimensions {[part.dim for part in parts]}. "
                 "Choose the same coordinates in each."
             )
+        if len({frozenset(part.inputs) for part in parts}) > 1:
+            raise InputError(
+                f"The datasets have the inputs {[list(part.inputs) for part in parts]}. "
+                "Give each of them the same ones."
+            )
 
         def joined(field: str) -> Any:
             return np.concatenate([getattr(part, field) for part in parts])
@@ -97,7 +109,7 @@ class Tracks:
             np.full_like(part.positions, np.nan) if part.errors is None else part.errors
             for part in parts
         ]
-        before = np.cumsum([0] + [part.dataset[-1] + 1 for part in parts[:-1]])
+        before = np.cumsum([0] + [part.n_datasets for part in parts[:-1]])
         return cls(
             positions=joined("positions"),
             errors=np.concatenate(errors) if any(p.errors is not None for p in parts) else None,
@@ -109,7 +121,38 @@ class Tracks:
             dataset=joined("dataset") + np.repeat(before, [part.n_tracks for part in parts]),
             exposure=joined("exposure"),
             names=parts[0].names,
+            inputs={key: Series.concat([p.inputs[key] for p in parts]) for key in parts[0].inputs},
         )
+
+    def with_inputs(self, **inputs: Any) -> Tracks:
+        """Add covariates: each a number, or one per dataset, per track or per point."""
+        track, added = self.track, {}
+        spread: dict[tuple[int, ...], Ints] = {
+            (self.n_datasets,): self.dataset[track],
+            (self.n_tracks,): track,
+        }
+        spread |= {(): 0 * track, (self.n_points,): np.arange(self.n_points)}
+        for name, given in inputs.items():
+            values = as_numbers(given, f"Input {checked_name(name)!r}")
+            if values.shape not in spread or not np.isfinite(values).all():
+                raise InputError(
+                    f"Input {name!r} must be a finite number, or one per dataset "
+                    f"({self.n_datasets}), per track ({self.n_tracks}) or per point "
+                    f"({self.n_points})."
+                )
+            added[name] = Series.of(self.time, values.ravel()[spread[values.shape]], track)
+        return replace(self, inputs={**self.inputs, **added})
+
+    def hold(self, *names: str) -> Tracks:
+        """Let these inputs keep each value until the next, as when they are switched at a frame."""
+        if unknown := [name for name in names if name not in self.inputs]:
+            raise InputError(f"There is no input {unknown[0]!r}. Choose from {list(self.inputs)}.")
+        held = {name: replace(self.inputs[name], held=True) for name in names}
+        return replace(self, inputs={**self.inputs, **held})
+
+    @property
+    def n_datasets(self) -> int:
+        return int(self.dataset[-1]) + 1
 
     @property
     def n_tracks(self) -> int:
@@ -128,7 +171,7 @@ class Tracks:
         """The number of detections in each track."""
         return np.diff(self.bounds)
 
-    @property
+    @cached_property
     def track(self) -> Ints:
         """The index of each detection's track."""
         return np.repeat(np.arange(self.n_tracks), self.lengths)
@@ -146,6 +189,8 @@ class Tracks:
             low, high = np.quantile(self.interval[linked] / frames, [0, 1])
             spread = f" to {high:.6g}" if high > low * (1 + 1e-6) else ""
             parts += [f"time step {low:.6g}{spread}", counted(int(np.sum(frames > 1)), "gap")]
+        if self.inputs:
+            parts.append(f"inputs {', '.join(self.inputs)}")
         return "; ".join(parts)
 
     def __repr__(self) -> str:
@@ -161,6 +206,7 @@ def read_tracks(
     errors: Columns | None = None,
     exposure: float | None = None,
     scale: float = 1.0,
+    inputs: NamedColumns | None = None,
 ) -> Tracks:
     """Read delimited text with one row per point. Columns go by name or by index from 0.
 
@@ -171,11 +217,9 @@ def read_tracks(
     errors: the columns of localisation standard deviations, one per coordinate or one for all.
     exposure: how long the shutter is open in each frame, in the unit of time.
     scale: multiplies positions and errors, to turn pixels into a length, say.
+    inputs: the columns of covariates that a model may use, or a dict from new names to columns.
     """
     from langevinfit.tracks.text import read_table
 
-    return Tracks.from_dataframe(read_table(path), dt, time, track, coords, errors, exposure, scale)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    table = read_table(path)
+    return Tracks.from_dataframe(table, dt, time, track, coords, errors, exposure, scale, inputs)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammainc
 
+from langevinfit import symmetric
+from langevinfit.algebra import transpose
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.estimators.banded.residuals import Linearised, Windows, covariance_band
 from langevinfit.estimators.banded.whitening import Whitening
 from langevinfit.estimators.solver import Equations
-from langevinfit.flow import symmetric
 from langevinfit.progress import blocks
 
 
@@ -23,6 +24,7 @@ class Piece(NamedTuple):
     weights: Linearised  # where the covariance is evaluated; its u is the instrument
     joined: Mask  # (bandwidth + 1, count)
     instrumented: Mask  # (count,)
+    measured_Q: Floats  # as `weights.Q`, but from the measured positions
 
 
 def pieces(
@@ -38,7 +40,7 @@ def pieces(
         has_past = rows[:-width] == rows[width:] - width
 
         seen = windows.observed(rows)
-        weights = seen.linearised.at(slice(width, None))
+        weights = measured = seen.linearised.at(slice(width, None))
         if instrument:
             # The window `width` places back ends on this one's first frame, and predicts it.
             state, cloud = seen.last.end[:, :-width], seen.last.spread[..., :-width]
@@ -46,7 +48,8 @@ def pieces(
             for part, fallback in zip(clean, weights, strict=True):
                 part[..., ~has_past] = fallback[..., ~has_past]
             weights = clean
-        yield Piece(seen.r[:, own], seen.linearised.u[..., own], weights, joined, has_past[:count])
+        r, u = seen.r[:, own], seen.linearised.u[..., own]
+        yield Piece(r, u, weights, joined, has_past[:count], measured.Q)
 
 
 @dataclass(frozen=True)
@@ -71,53 +74,99 @@ class Huber:
         return float(gammainc(half + 1, edge) + self.threshold**2 * (1 - gammainc(half, edge)))
 
 
-def force_equations(
-    stream: Iterable[Piece], D: Floats, Lambda: Floats, blend: float, huber: Huber | None
-) -> Equations:
-    """f = sum Z^T S^-1 e, G = sum Z^T S^-1 u and H = sum Z^T S^-1 Z."""
-    f = G = H = scatter = np.zeros(())
+class Whitened(NamedTuple):
+    """One row for each scalar residual, the last residual first."""
+
+    e: Floats  # (count, d)
+    u: Floats  # (count, d, parameters)
+    Z: Floats  # (count, d, parameters)
+    piece: Piece
+
+
+def whitened(
+    stream: Iterable[Piece], Lambda: Floats, blend: float, huber: Huber | None
+) -> Iterator[Whitened]:
     whitening = None
-    for r, u, weights, joined, instrumented in stream:
-        d, count = r.shape
+    for piece in stream:
+        (d, count), weights, joined = piece.r.shape, piece.weights, piece.joined
         whitening = whitening or Whitening(len(joined) * d - 1)
-        Q = np.einsum("jabmk,m->jabk", weights.dQ, symmetric.pack(D))[:, :, :, None]
-        band = covariance_band(weights, joined, Q, Lambda[..., None])[..., 0]
+        band = covariance_band(weights, joined, weights.Q[:, :, :, None], Lambda[..., None])[..., 0]
         scale = whitening.factorise(band)[:, None] ** -0.5
-        e = (whitening.innovations("e", _rows(r[:, None])) * scale)[:, 0]
-        Z = u = whitening.innovations("u", _rows(u)) * scale
+        e = (whitening.innovations("e", _rows(piece.r[:, None])) * scale)[:, 0]
+        Z = u = whitening.innovations("u", _rows(piece.u)) * scale
         if blend:
-            Z = whitening.within_residuals(_rows(weights.u[..., :count] * instrumented), d) * scale
+            instrument = _rows(weights.u[..., :count] * piece.instrumented)
+            Z = whitening.within_residuals(instrument, d) * scale
             Z = Z if blend == 1 else blend * Z + (1 - blend) * u
         if huber:
             shrink = huber.weights(e)
             e, u = e * shrink, u * huber.slopes(shrink)[:, None]
-        scores = np.einsum("kap,ka->kp", Z.reshape(count, d, Z.shape[1]), e.reshape(count, d))
-        f, G, H, scatter = f + Z.T @ e, G + Z.T @ u, H + Z.T @ Z, scatter + scores.T @ scores
+        shape = count, d, u.shape[1]
+        yield Whitened(e.reshape(count, d), u.reshape(shape), Z.reshape(shape), piece)
+
+
+def force_equations(stream: Iterable[Whitened], huber: Huber | None) -> Equations:
+    """f = sum Z^T S^-1 e, G = sum Z^T S^-1 u and H = sum Z^T S^-1 Z."""
+    f = G = H = scatter = np.zeros(())
+    for e, *columns, _ in stream:
+        scores = np.einsum("kap,ka->kp", columns[1], e)
+        u, Z = (part.reshape(e.size, part.shape[2]) for part in columns)
+        f, G, H = f + Z.T @ e.ravel(), G + Z.T @ u, H + Z.T @ Z
+        scatter = scatter + scores.T @ scores
     return Equations(f, G, H * (huber.gaussian_variance if huber else 1.0), scatter=scatter)
 
 
+def frozen_pulls(stream: Iterable[Whitened]) -> tuple[Floats, ...]:
+    """The states, pulls and weights of a `Regression`, from a flow that probes with constants."""
+    parts = [
+        (
+            piece.weights.middle[:, len(e) - 1 :: -1],
+            np.einsum("kap,ka->pk", Z, e),
+            np.einsum("kap,kaq->pqk", Z, u),
+        )
+        for e, u, Z, piece in stream
+    ]
+    states, pull, W = (
+        np.concatenate(part, axis=-1)[..., ::-1] for part in zip(*parts, strict=True)
+    )
+    return states.copy(), pull, (W + transpose(W)) / 2
+
+
 class NoisePiece(NamedTuple):
-    """All that the noise fit needs of a block. The band is linear in (D, Lambda)."""
+    """All that the noise fit needs of a block. With a constant D, the band is linear in it."""
 
     r: Floats  # (rows,)
-    d_band: Floats  # (rows, width + 1, coordinates of D and of Lambda)
+    d_band: Floats  # (rows, width + 1, parameters of D and coordinates of Lambda)
+    band: Floats | None = None  # if D varies; the last column of `d_band` is then its error
 
     @classmethod
-    def of(cls, piece: Piece) -> "NoisePiece":
-        unit = symmetric.generators(len(piece.r))
-        dQ = np.concatenate([piece.weights.dQ, np.zeros_like(piece.weights.dQ)], axis=3)
-        noise = np.concatenate([np.zeros_like(unit), unit], axis=2)
-        band = covariance_band(piece.weights, piece.joined, dQ, noise)
-        return cls(_rows(piece.r[:, None])[:, 0], band)
+    def of(cls, piece: Piece, Lambda: Floats | None = None) -> "NoisePiece":
+        """Give Lambda if D varies."""
+        weights, r = piece.weights, _rows(piece.r[:, None])[:, 0]
+        unit, own = symmetric.generators(len(piece.r)), weights.dQ.shape[3]
+        dQ = np.pad(weights.dQ, [(0, 0)] * 3 + [(0, unit.shape[2]), (0, 0)])
+        noise = np.pad(unit, [(0, 0), (0, 0), (own, 0)])
+        if Lambda is None:
+            return cls(r, covariance_band(weights, piece.joined, dQ, noise))
+        dQ = np.concatenate([dQ, np.stack([piece.measured_Q - weights.Q, weights.Q], 3)], axis=3)
+        noise = np.dstack([noise, 0 * Lambda, Lambda])
+        bands = covariance_band(weights, piece.joined, dQ, noise)
+        return cls(r, bands[..., :-1], bands[..., -1])
 
 
 def noise_equations(stream: Iterable[NoisePiece], noise: Floats, huber: Huber | None) -> Equations:
-    """The score and the Fisher information of the exact banded likelihood."""
-    f, G = np.zeros(len(noise)), np.zeros((len(noise), len(noise)))
-    log_likelihood, whitening = 0.0, None
-    for r, d_band in stream:
+    """The score and the Fisher information of the exact banded likelihood.
+
+    A varying D is taken at the predicted states for the weights. The squared residuals are held
+    against its value at the measured ones, or the noise of the prediction would flatten it.
+    """
+    f = G = scatter = np.zeros(())
+    log_likelihood, whitening, p = 0.0, None, len(noise)
+    for r, d_band, band in stream:
         whitening = whitening or Whitening(d_band.shape[1] - 1)
-        variance = whitening.factorise((d_band.reshape(-1, len(noise)) @ noise).reshape(len(r), -1))
+        if band is None:
+            band = (d_band.reshape(-1, p) @ noise).reshape(len(r), -1)
+        variance = whitening.factorise(band)
         e = whitening.innovations("r", r[:, None])[:, 0]
         d_e, d_variance = whitening.derivatives(d_band, e)
         e, d_e = e / np.sqrt(variance), d_e / np.sqrt(variance)[:, None]
@@ -127,9 +176,12 @@ def noise_equations(stream: Iterable[NoisePiece], noise: Floats, huber: Huber | 
         if huber:
             shrink = huber.weights(e)
             e, square = e * shrink, square * shrink**2 / huber.gaussian_variance
-        f += d_log.T @ (square - 1) / 2 - d_e.T @ e
-        G += d_e.T @ d_e + d_log.T @ d_log / 2
-    return Equations(f, G, log_likelihood=None if huber else log_likelihood)
+        e, square = e + d_e[:, p:].sum(axis=1), square - d_log[:, p:].sum(axis=1)
+        d_e, d_log = d_e[:, :p], d_log[:, :p]
+        scores = d_log * (square[:, None] - 1) / 2 - d_e * e[:, None]
+        f, scatter = f + scores.sum(axis=0), scatter + scores.T @ scores
+        G = G + d_e.T @ d_e + d_log.T @ d_log / 2
+    return Equations(f, G, log_likelihood=None if huber else log_likelihood, scatter=scatter)
 
 
 def _rows(columns: Floats) -> Floats:

@@ -1,178 +1,116 @@
 """Alternate between the force and the noise until neither moves."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from langevinfit.arrays import Floats, Ints
+from langevinfit import symmetric
+from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
-from langevinfit.estimators.banded.equations import (
-    Huber,
-    NoisePiece,
-    Piece,
-    force_equations,
-    noise_equations,
-    pieces,
-)
-from langevinfit.estimators.banded.residuals import Windows
-from langevinfit.estimators.cones import Cone
-from langevinfit.estimators.identifiability import check_memory, check_speed
-from langevinfit.estimators.information import blind_directions, capped_inverse
-from langevinfit.estimators.moments import starting_noise
-from langevinfit.estimators.problem import Estimate, Integration, Problem, Stalled
-from langevinfit.estimators.recording import Recording, representative
-from langevinfit.estimators.solver import Equations, Solution, Solver, Unconverged
-from langevinfit.flow import symmetric
-from langevinfit.flow.step import Want
+from langevinfit.estimators.banded.state import BandedOptions, BandedState
+from langevinfit.estimators.diffusion import held_covariance
+from langevinfit.estimators.identifiability import check_memory
+from langevinfit.estimators.information import blind_directions
+from langevinfit.estimators.problem import Estimate, Problem, Stalled
+from langevinfit.estimators.solver import Solution, Unconverged
 
 _MAX_ROUNDS = 30
 _SETTLED = 0.05  # standard errors
 
 
-@dataclass(frozen=True)
-class BandedOptions:
-    blend: float  # the weight of the instrument: 1 is the skip-trick, 0 the plain fit
-    refinements: bool = True
-    huber: float | None = None
+def estimate_banded(problem: Problem, options: BandedOptions, start: Floats) -> Estimate:
+    _check_data(problem, options)
+    check_memory(problem, problem.recording.y)
+    state = BandedState(problem, options, start)
+    with _stalling(state):
+        if problem.lbfgs_iterations and not problem.force.flexible:
+            state.descend()
+        return _alternate(state)
 
-    @property
-    def name(self) -> str:
-        return {0.0: "plain", 1.0: "skip-trick"}.get(self.blend, f"{self.blend:.0%} skip-trick")
+
+def _alternate(state: BandedState) -> Estimate:
+    for _ in range(_MAX_ROUNDS):
+        refined = state.solve_force()
+        profile = state.profile_noise(state.free_noise)
+        if profile.moved < _SETTLED * (1 + 20 * state.problem.force.flexible) and not refined:
+            force = state.force_equations
+            everything = np.ones(len(state.theta), bool)
+            covariance = block_diag(
+                force.covariance(everything, state.count),
+                state.noise_covariance(profile, state.free_noise),
+            )
+            return _summarise(state, profile, covariance)
+    reason = f"the force and the noise still shift each other after {_MAX_ROUNDS} rounds"
+    raise Unconverged(reason, state.theta)
 
 
-def estimate_banded(problem: Problem, options: BandedOptions) -> Estimate:
-    fit = _BandedFit(problem, options)
-    steps = 0
-    try:
-        force = fit.solve_force()
+def _resume(
+    before: BandedState, covariance: Floats, problem: Problem, most: int, refit: bool
+) -> Estimate:
+    """Fit the diffusion with the force and Lambda held, and then perhaps everything."""
+    state, p, q = (
+        before.with_diffusion(problem),
+        len(before.theta),
+        symmetric.count(problem.recording.units.dim),
+    )
+    free = np.arange(len(state.noise)) < len(state.noise) - q
+    with _stalling(state):
+        # The tape holds the force as it was averaged over the old clouds. It is made anew.
         for _ in range(_MAX_ROUNDS):
-            steps += force.steps
-            refined = fit.integration.refine(fit.force_solver.distance(fit.theta, force.equations))
-            profile = fit.profile_noise()
-            if profile.moved < _SETTLED and not refined:
-                return fit.result(force, profile, steps)
-            force = fit.solve_force()
-        reason = f"the force and the noise still shift each other after {_MAX_ROUNDS} rounds"
+            with state.integration.taped():
+                profile = state.profile_noise(free, most)
+            if refit:
+                return _alternate(state)
+            if profile.moved < _SETTLED:
+                break
+        else:
+            raise Unconverged("D and the flow still shift each other", state.theta)
+    own, held = state.noise_covariance(profile, free)[np.ix_(free, free)], np.flatnonzero(~free)
+    noise = held_covariance(
+        profile.equations.G, own, covariance[-q:, -q:], np.flatnonzero(free), held
+    )
+    return _summarise(
+        state, profile, block_diag(covariance[:p, :p], np.roll(noise, (-q, -q), (0, 1)))
+    )
+
+
+def _summarise(state: BandedState, profile: Solution, covariance: Floats) -> Estimate:
+    """`covariance` is that of theta and the noise's vector."""
+    p, (D, Lambda), varying = len(state.theta), state.matrices(), state.varying
+    theta, own, noise = np.split(np.eye(len(covariance)), [p, p + len(state.D_params)])
+    mean = varying.mean(state.D_params)[1] @ own if varying else own
+    report = np.concatenate([theta, mean, noise, own if varying else own[:0]])
+    information = state.force_equations.normal(np.ones(p, bool))[0]
+    log_likelihood = profile.equations.log_likelihood
+    return Estimate(
+        theta=state.theta,
+        D=D,
+        Lambda=Lambda,
+        theta_D=state.D_params if varying else np.zeros(0),
+        covariance=report @ covariance @ report.T,
+        blind=report @ blind_directions(block_diag(information, profile.equations.G)),
+        log_likelihood=np.nan if log_likelihood is None else log_likelihood,
+        observations=np.full(len(D), float(state.count)),
+        sites=state.integration.sites,
+        steps=state.steps,
+        substeps=state.integration.latest.most_substeps,
+        resume=partial(_resume, state, covariance),
+    )
+
+
+@contextmanager
+def _stalling(state: BandedState) -> Iterator[None]:
+    try:
+        yield
     except Unconverged as failure:
-        reason = str(failure)
-    raise Stalled(reason, fit.theta, *fit.matrices(), fit.integration.states)
+        last = state.theta, *state.matrices()
+        raise Stalled(str(failure), *last, state.integration.sites) from None
 
 
-class _BandedFit:
-    """The current theta and noise, and the two solves that update them."""
-
-    def __init__(self, problem: Problem, options: BandedOptions) -> None:
-        self.problem, self.options = problem, options
-        recording, units = problem.recording, problem.recording.units
-        self.first = recording.windows(units.order)
-        _check_data(problem, options, self.first)
-        check_memory(problem, recording.y)
-        self.huber = None if options.huber is None else Huber(options.huber, units.dim)
-        self.integration = Integration(problem, _states(recording, self.first), options.refinements)
-        self.theta = np.zeros(problem.n_params) if problem.theta0 is None else problem.theta0
-        self.force_solver = Solver(
-            np.ones(problem.n_params, bool),
-            max_steps=problem.max_steps,
-            lbfgs_iterations=problem.lbfgs_iterations,
-            watch=lambda theta: check_speed(problem, theta, self.integration.states),
-        )
-
-        Lambda = problem.Lambda
-        if Lambda is None and not options.blend and not units.underdamped:
-            Lambda = np.zeros((units.dim, units.dim))
-        fixed, q = (problem.D, Lambda), symmetric.count(units.dim)
-        start = zip(fixed, starting_noise(recording), strict=True)
-        self.noise = np.concatenate([symmetric.pack(b if a is None else a) for a, b in start])
-        self.noise_solver = Solver(
-            np.repeat([matrix is None for matrix in fixed], q),
-            cones=[Cone(np.arange(q), keep=0.1), Cone(np.arange(q, 2 * q))],
-        )
-
-    def matrices(self) -> tuple[Floats, Floats]:
-        D, Lambda = np.split(self.noise, 2)
-        return symmetric.unpack(D), symmetric.unpack(Lambda)
-
-    def solve_force(self) -> Solution:
-        def evaluate(theta: Floats, _: None) -> Equations:
-            stream = self._pieces(theta, Want.THETA, "Fitting the force")
-            return force_equations(stream, *self.matrices(), self.options.blend, self.huber)
-
-        try:
-            solution = self.force_solver.solve(evaluate, self.theta)
-        except Unconverged as failure:
-            self.theta = failure.params
-            raise
-        self.theta = solution.params
-        return solution
-
-    def profile_noise(self) -> Solution:
-        stream = self._noise_stream()
-        solution = self.noise_solver.solve(
-            lambda noise, _: noise_equations(stream(), noise, self.huber), self.noise
-        )
-        self.noise = solution.params
-        return solution
-
-    def result(self, force: Solution, profile: Solution, steps: int) -> Estimate:
-        information = force.equations.normal(self.force_solver.free)[0]
-        free, noise_covariance = self.noise_solver.free, np.zeros((len(self.noise),) * 2)
-        noise_covariance[np.ix_(free, free)] = capped_inverse(profile.equations.normal(free)[0])
-        log_likelihood = profile.equations.log_likelihood
-        D, Lambda = self.matrices()
-        return Estimate(
-            theta=self.theta,
-            D=D,
-            Lambda=Lambda,
-            covariance=block_diag(
-                force.equations.covariance(self.force_solver.free, len(self.first)),
-                noise_covariance,
-            ),
-            blind=blind_directions(information),
-            log_likelihood=np.nan if log_likelihood is None else log_likelihood,
-            observations=np.full(len(D), float(len(self.first))),
-            states=self.integration.states,
-            steps=steps,
-            substeps=self.integration.latest.most_substeps,
-        )
-
-    def _noise_stream(self) -> Callable[[], Iterable[NoisePiece]]:
-        """The tensors at the current theta: cached if they fit in memory, else made anew."""
-        units = self.problem.recording.units
-        numbers = units.dim * (1 + (units.order + 1) * units.dim * len(self.noise))
-
-        def compute() -> Iterator[NoisePiece]:
-            return map(NoisePiece.of, self._pieces(self.theta, Want.NOTHING, "Fitting the noise"))
-
-        if 8 * numbers * len(self.first) > self.problem.memory_bytes / 2:
-            return compute
-        cache: list[NoisePiece] = []
-
-        def cached() -> list[NoisePiece]:
-            cache[:] = cache or compute()
-            return cache
-
-        return cached
-
-    def _pieces(self, theta: Floats, want: Want, task: str) -> Iterator[Piece]:
-        problem, options, units = self.problem, self.options, self.problem.recording.units
-        flow = self.integration.flow(theta)
-        windows = Windows(problem.recording, flow, *self.matrices(), want, options.refinements)
-        n = units.order * units.dim
-        size = problem.block_size(12 * n * problem.n_params + n * n * (40 + 6 * len(self.noise)))
-        return pieces(windows, self.first, options.blend > 0, size, task)
-
-
-def _states(recording: Recording, first: Ints) -> Floats:
-    y, dt = recording.y, recording.dt
-    if not recording.units.underdamped:
-        return representative(y[:, first])
-    velocity = (y[:, first + 2] - y[:, first]) / (dt[first + 1] + dt[first + 2])
-    return representative(np.concatenate([y[:, first + 1], velocity]))
-
-
-def _check_data(problem: Problem, options: BandedOptions, first: Ints) -> None:
+def _check_data(problem: Problem, options: BandedOptions) -> None:
     recording, units = problem.recording, problem.recording.units
     steps = units.order * (2 if options.blend else 1)
     usable = len(recording.windows(steps))
@@ -184,6 +122,7 @@ def _check_data(problem: Problem, options: BandedOptions, first: Ints) -> None:
             "or fewer terms."
         )
     if units.underdamped and not options.refinements:
+        first = recording.windows(2)
         uneven = ~np.isclose(recording.dt[first + 1], recording.dt[first + 2], rtol=1e-6, atol=0)
         if uneven.any():
             raise InputError(

@@ -5,10 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from langevinfit import symmetric
+from langevinfit.algebra import (
+    contiguous,
+    identity,
+    inverse,
+    per_point,
+    product,
+    sandwich,
+    transpose,
+)
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.estimators.recording import Recording
-from langevinfit.flow import symmetric
-from langevinfit.flow.algebra import identity, inverse, per_point, product, sandwich, transpose
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Transition, Want
 
@@ -22,7 +30,9 @@ class Linearised(NamedTuple):
     u: Floats  # (d, parameters, points)
     E: Floats  # (frames, d, d, points)
     W: Floats  # (intervals, d, n, points)
-    dQ: Floats  # (intervals, n, n, coordinates of D, points)
+    Q: Floats  # (intervals, n, n, points)
+    dQ: Floats  # (intervals, n, n, parameters of D, points)
+    middle: Floats  # (n, points), the state halfway through the window
 
     def at(self, points: slice) -> "Linearised":
         return Linearised(*(part[..., points] for part in self))
@@ -52,7 +62,7 @@ class Windows:
         if not self.recording.units.underdamped:
             flows = [self._flow(y[:, first], -noise, first)]
             return Residuals(
-                y[:, first + 1] - flows[0].end, self._linearise(flows, first), flows[0]
+                y[:, first + 1] - flows[0].end, self._linearise(y[:, first], flows), flows[0]
             )
 
         # Shoot: guess the mean velocity, then take one Newton step onto the middle frame. Each
@@ -67,38 +77,42 @@ class Windows:
         cloud = shot.Q - sandwich(along, shot.Q[:d, :d] + noise)
         cloud[d:, d:] -= sandwich(lever, noise)
         last = self._flow(np.concatenate([middle, velocity]), cloud, first + 1)
-        return Residuals(y[:, first + 2] - last.end[:d], self._linearise([shot, last], first), last)
+        return Residuals(y[:, first + 2] - last.end[:d], self._linearise(guess, [shot, last]), last)
 
     def predicted(self, first: Ints, state: Floats, cloud: Floats) -> Linearised:
         """The same derivatives along the flow from a state free of the window's noise."""
         flows = [self._flow(state, cloud, first)]
         if self.recording.units.underdamped:
             flows.append(self._flow(flows[0].end, flows[0].spread, first + 1))
-        return self._linearise(flows, first)
+        return self._linearise(state, flows)
 
     def _flow(self, state: Floats, cloud: Floats, row: Ints) -> Transition:
-        return self.flow(state, cloud, self.recording.dt[row + 1], self.D, self.want)
+        when, duration = self.recording.when(row), self.recording.dt[row + 1]
+        moved = self.flow(state, cloud, when, duration, self.D, self.want)
+        if self.refinements:
+            return moved
+        dQ, diffusion = _leading_order(moved, duration, len(self.D)), self.flow.drift.diffusion
+        if diffusion is None:
+            return moved._replace(Q=symmetric.pack(self.D) @ dQ, dQ=dQ)
+        local = diffusion.field(contiguous(state), 0 * cloud, when, True)
+        Q, dQ = diffusion.weigh(dQ, local.value, local.terms)
+        return moved._replace(Q=Q, dQ=dQ)
 
-    def _linearise(self, flows: list[Transition], first: Ints) -> Linearised:
+    def _linearise(self, start: Floats, flows: list[Transition]) -> Linearised:
         d, last = self.recording.units.dim, flows[-1]
-        one = identity(d, len(first))
-        dQ = np.stack(
-            [
-                flow.dQ
-                if self.refinements
-                else _leading_order(flow, self.recording.dt[first + 1], d)
-                for flow in flows
-            ]
-        )
+        one = identity(d, start.shape[1])
+        Q, dQ = np.stack([flow.Q for flow in flows]), np.stack([flow.dQ for flow in flows])
         if len(flows) == 1:
-            return Linearised(last.B, np.stack([-last.J, one]), one[None], dQ)
+            return Linearised(
+                last.B, np.stack([-last.J, one]), one[None], Q, dQ, (start + last.end) / 2
+            )
         shot, reach = flows[0], last.J[:d, d:]
         gain, lever = _shooting(shot)
         carried = product(reach, gain)
         u = last.B[:d] + product(reach, shot.B[d:]) - product(carried, shot.B[:d])
         E = np.stack([-product(reach, lever), -last.J[:d, :d] - carried, one])
         W = np.stack([np.hstack([-carried, reach]), np.hstack([one, 0 * one])])
-        return Linearised(u, E, W, dQ)
+        return Linearised(u, E, W, Q, dQ, shot.end)
 
 
 def covariance_band(parts: Linearised, joined: Mask, dQ: Floats, noise: Floats) -> Floats:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from langevinfit import symmetric
 from langevinfit.arrays import Floats, Mask
 from langevinfit.errors import InputError
 from langevinfit.estimators.filter.statespace import Params, StateSpace
 from langevinfit.estimators.recording import Recording
-from langevinfit.flow import symmetric
 
 _INSTANT = 1e-9  # stands for no exposure, beside datasets that have one
 

@@ -4,12 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.estimators.filter.kalman import Kalman
-from langevinfit.estimators.filter.statespace import NUISANCE_PRIORS, Beliefs, Params, StateSpace
-from langevinfit.estimators.problem import Integration
+from langevinfit.estimators.filter.skew import Skew
+from langevinfit.estimators.filter.statespace import (
+    NUISANCE_PRIORS,
+    Beliefs,
+    Params,
+    Skewed,
+    StateSpace,
+)
+from langevinfit.estimators.integration import Integration
 from langevinfit.estimators.solver import Diverged, Equations
-from langevinfit.flow import symmetric
 from langevinfit.flow.step import Want
 from langevinfit.progress import blocks
 
@@ -22,30 +29,34 @@ class Pass(NamedTuple):
     beliefs: Beliefs
     e: Floats  # (d, points), whitened innovations; zero where not counted
     log_likelihood: float
-    mean_D: Floats  # packed; with a profile, the mean over the data
-    mean_D_slope: Floats  # its derivative by D and the profile's weights
+    # With a profile: the packed mean of D, then its derivatives by D and the profile's weights.
+    profile_mean: Floats
 
 
 def filter_equations(
     space: StateSpace, integration: Integration, params: Params, beliefs: Beliefs, fit_force: bool
 ) -> Equations:
     schedule, total = space.schedule, len(space.schedule.start)
-    flow = integration.flow(params["theta"])
+    flow = space.flow(integration, params)
     want = Want.THETA | Want.JACOBIAN if fit_force else Want.NOTHING
+    skew = Skew(len(beliefs.mean)) if space.varying and space.varying.varies else None
+    want |= Want.SKEW if skew else Want.NOTHING
     lanes = _lanes(space, integration, params, fit_force)
     prior = space.starts.mean, space.starts.cov
     kalman = Kalman(prior, symmetric.unpack(params["Lambda"]), float(params["error_factor"][0]))
 
     filtered = Beliefs(np.empty_like(beliefs.mean), np.empty_like(beliefs.cov))
+    if skew:
+        skewed = Skewed(np.empty_like(beliefs.mean), np.empty_like(beliefs.cov))
+        filtered = filtered._replace(skew=skewed)
     e, lost = np.empty_like(schedule.y), 0
     f, G, scatter = np.zeros(len(lanes)), *np.zeros((2, len(lanes), len(lanes)))
     log_likelihood, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(), np.zeros(())
     for block in blocks(
-        total, space.block_size(), "Fitting the force" if fit_force else "Fitting the noise"
+        total, space.block_size(want), "Fitting the force" if fit_force else "Fitting the noise"
     ):
-        steps, local_D = space.steps(
-            params, flow, beliefs, np.arange(block.start, block.stop), want
-        )
+        rows = np.arange(block.start, block.stop)
+        steps, local_D = space.steps(params, flow, beliefs, rows, want)
         lost += int(steps.lost.sum())
         if lost > 3 + _MOST_LOST * total:
             raise Diverged
@@ -58,6 +69,11 @@ def filter_equations(
             counted,
         )
         filtered.mean[:, block], filtered.cov[..., block], e[:, block] = out.mean, out.cov, out.e.T
+        if skew and filtered.skew:
+            prediction = space.predict(params, steps, space.before(filtered, rows), rows)
+            source = steps.skew[np.ix_(*[space.joint(steps)] * 3)] * ~schedule.opening[rows]
+            found = skew(prediction, source, schedule.y[:, block], out.cov)
+            filtered.skew.shift[:, block], filtered.skew.T[..., block] = found
 
         varied = out.d_log.shape[2]
         scores = np.einsum("kal,ka->kl", out.d_mean, out.e)
@@ -75,16 +91,12 @@ def filter_equations(
     for name, width in NUISANCE_PRIORS.items():
         precision[space.index[name]] = width**-2
     vector = space.pack(params)
-    if space.profile:
-        mean_D = sum_D / schedule.counted_rows.sum()
-    else:
-        mean_D = np.column_stack([params["D"], np.eye(len(params["D"]))])
     return Equations(
         f=lanes.T @ f - precision * vector,
         G=lanes.T @ G @ lanes + np.diag(precision),
         log_likelihood=log_likelihood - precision @ vector**2 / 2,
         scatter=lanes.T @ scatter @ lanes + np.diag(precision),
-        memory=Pass(filtered, e, log_likelihood, mean_D[:, 0], mean_D[:, 1:]),
+        memory=Pass(filtered, e, log_likelihood, sum_D / schedule.counted_rows.sum()),
     )
 
 
@@ -97,7 +109,7 @@ def _lanes(space: StateSpace, integration: Integration, params: Params, fit_forc
     """
     rows = space.selectors()
     if fit_force:
-        slopes = space.problem.mean_slopes(params["theta"], integration.states)
+        slopes = space.problem.mean_slopes(params["theta"], integration.sites)
         rows["slope"] = slopes @ rows["theta"]
     else:
         rows["slope"] = rows["theta"] = rows["theta"][:0]

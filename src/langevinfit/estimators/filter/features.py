@@ -4,8 +4,8 @@ from math import factorial, prod
 
 import numpy as np
 
+from langevinfit.algebra import per_point, sandwich
 from langevinfit.arrays import Floats
-from langevinfit.flow.algebra import per_point, sandwich
 from langevinfit.models.polynomial import Moments, powers_up_to
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from langevinfit.arrays import Floats
+from langevinfit.checks import counted
 from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.estimators.filter.schedule import Schedule
-from langevinfit.estimators.problem import Integration, Problem
+from langevinfit.estimators.integration import Integration
+from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.recording import Recording
 from langevinfit.flow.integrate import MAX_SPAN, rate
-from langevinfit.tracks.tracks import counted
 
 # In usual time steps: always bridged, and bridged before the force is known.
 _ALWAYS, _AT_FIRST = 2.5, 6.5
@@ -28,7 +29,7 @@ def bridged(schedule: Schedule, integration: Integration, theta: Floats) -> Sche
     it never does.
     """
     recording, A = schedule.recording, integration.jacobians(theta)
-    fastest = float(np.quantile(rate(A), 0.9))
+    fastest = max(float(np.quantile(rate(A), 0.9)), 0.4 / integration.longest_step)
     horizon = 1 / max(integration.nonlinearity(theta), 4 * fastest / MAX_SPAN, 1e-12)
     longest = np.maximum(_ALWAYS * recording.usual_dt, horizon)
     # A margin keeps borderline gaps from changing sides at every review.

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from langevinfit import symmetric
+from langevinfit.algebra import contiguous
 from langevinfit.arrays import Floats, Mask, kernel
-from langevinfit.flow import symmetric
-from langevinfit.flow.algebra import contiguous
 
 
 class Steps(NamedTuple):
@@ -23,9 +23,12 @@ class Steps(NamedTuple):
 
     offset: Floats  # (N, points)
     J: Floats  # (N, n, points)
+    spreading: Floats  # (N, n, points), in place of J for the covariance
     Q: Floats  # (N, N, points)
     dQ: Floats  # (N, N, process lanes, points)
     B: Floats  # (N, mean-only lanes, points)
+    R: Floats  # (N, d, points), the response to a constant force
+    skew: Floats  # (N, N, N, points), the third cumulant of the noise, if wanted
     lost: Mask  # (points,), where the flow failed and the prior stands in
 
 
@@ -72,7 +75,7 @@ class Kalman:
             np.zeros((points, d, varied)),
         )
         data = contiguous(y), contiguous(errors), contiguous(start), contiguous(counted)
-        model = tuple(map(contiguous, steps[:-1]))
+        model = tuple(map(contiguous, steps[:6]))
         _filter(model, data, self._noise, self._error_factor, self._prior, self._carry, tuple(out))
         return out
 
@@ -87,7 +90,7 @@ def _filter(
     carry: tuple[Floats, Floats],
     out: tuple[Floats, ...],
 ) -> None:
-    offset, J, Q, dQ, B = model
+    offset, J, spreading, Q, dQ, B = model
     y, errors, start, counted = data
     mean, cov = carry
     out_mean, out_cov, e, variance, d_mean, d_log = out
@@ -97,7 +100,7 @@ def _filter(
         if start[k]:
             _restart(mean, cov, prior[0], prior[1])
         _predict_mean(mean, moved, offset, J, B, k)
-        _predict_cov(cov, half, J, Q, dQ, k)
+        _predict_cov(cov, half, spreading, Q, dQ, k)
         if len(J) == n:
             _measure_positions(mean, cov, n)
         _add_noise(cov, noise, error_factor, errors, k)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from langevinfit.algebra import identity, inverse, product, transpose
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.estimators.filter.equations import Pass
 from langevinfit.estimators.filter.schedule import Schedule
-from langevinfit.estimators.filter.smoother import hindsight, observed
-from langevinfit.estimators.filter.statespace import Beliefs, Params, StateSpace
-from langevinfit.flow.algebra import identity, inverse, product, transpose
+from langevinfit.estimators.filter.smoother import hindsight
+from langevinfit.estimators.filter.statespace import Beliefs, Params, StateSpace, observed
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Want
 
@@ -122,7 +122,7 @@ def _weigh(space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs) -> _
         out.past_miss[:, rows] = product(precision, miss)
         out.past[rows] = np.sum(miss * out.past_miss[:, rows], axis=0)
 
-    for rows, (mean, cov, _), (m, P), r, N in hindsight(space, params, flow, beliefs):
+    for rows, _, (mean, cov, _), (m, P, _), r, N in hindsight(space, params, flow, beliefs):
         look_back(rows, mean, cov)
         # The future alone puts the state at m + N^-1 r, with covariance N^-1 - P. Where it says
         # nothing, the small ridge makes that covariance huge.

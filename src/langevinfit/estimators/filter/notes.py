@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints
+from langevinfit.checks import counted
 from langevinfit.estimators.filter.camera import unusable_errors
 from langevinfit.estimators.filter.statespace import StateSpace
-from langevinfit.tracks.tracks import counted
 
 # The Jacobian's spread times the time step, past which the Gaussian closure showed a bias.
 _COARSE = 0.5
@@ -75,11 +75,12 @@ def on_tracks(space: StateSpace, outliers: dict[str, Ints]) -> Iterator[str]:
         yield f"The fit allows for how the {starts} of the tracks are distributed."
 
 
-def on_dynamics(space: StateSpace, nonlinearity: float) -> Iterator[str]:
-    if space.profile:
+def on_dynamics(space: StateSpace, uneven: bool, nonlinearity: float) -> Iterator[str]:
+    if uneven:
+        weighted = "Steps are weighted accordingly, and " if space.profile else ""
         yield (
-            "The size of the random steps varies with the state. Steps are weighted accordingly, "
-            "and D is the average over the data."
+            f"The size of the random steps varies with the state. {weighted}D is the average over "
+            "the data. Fit its shape with infer_diffusion."
         )
     if nonlinearity * np.median(space.problem.recording.usual_dt) > _COARSE:
         yield (

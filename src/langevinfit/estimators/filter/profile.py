@@ -1,7 +1,8 @@
 """A diffusion that varies with the state, fitted only so that the filter weighs each step rightly.
 
 With a constant D in its place, the gain is wrong in a way that depends on the state, and under
-measurement noise that error would pass for a force.
+measurement noise that error would pass for a force. A linear force is safe from that, as its fit
+rests on second moments alone; it is left unweighted, so that it also reproduces them.
 """
 
 from dataclasses import dataclass
@@ -10,10 +11,10 @@ from math import comb
 import numpy as np
 from scipy.special import chdtrc
 
+from langevinfit import symmetric
+from langevinfit.algebra import identity, per_point, product, sandwich, transpose
 from langevinfit.arrays import Floats
 from langevinfit.estimators.filter.features import Hermite
-from langevinfit.flow import symmetric
-from langevinfit.flow.algebra import identity, per_point, product, sandwich, transpose
 
 _SIGNIFICANCE = 1e-3
 _MAX_QUADRATIC, _MAX_QUARTIC = 200, 50  # parameters

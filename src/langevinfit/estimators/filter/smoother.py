@@ -5,9 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from langevinfit.algebra import contiguous, product, sandwich, transpose
 from langevinfit.arrays import Floats, Ints, kernel
-from langevinfit.estimators.filter.statespace import Beliefs, Params, Prediction, StateSpace
-from langevinfit.flow.algebra import contiguous, identity, inverse, product, sandwich, transpose
+from langevinfit.estimators.filter.kalman import Steps
+from langevinfit.estimators.filter.statespace import (
+    Beliefs,
+    Params,
+    Prediction,
+    StateSpace,
+    observed,
+)
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Want
 from langevinfit.progress import blocks
@@ -17,6 +24,7 @@ class Hindsight(NamedTuple):
     """The smoothed state is m + P r, with covariance P - P N P (Bryson and Frazier's form)."""
 
     rows: Ints
+    steps: Steps
     prediction: Prediction
     filtered: Beliefs
     r: Floats  # (n, points)
@@ -36,14 +44,14 @@ def hindsight(
         miss, precision = observed(
             schedule.y[:, rows] - prediction.mean[n:], prediction.cov[n:, n:]
         )
-        J = prediction.J * ~schedule.start[rows]
+        J = prediction.J
         carry = J[:n] - product(product(prediction.cov[:n, n:], precision), J[n:])
         pull = product(transpose(J[n:]), precision)
         r, N = np.empty((n, len(rows))), np.empty((n, n, len(rows)))
         _backwards(
             contiguous(carry), product(pull, miss), product(pull, J[n:]), last_r, last_N, r, N
         )
-        yield Hindsight(rows, prediction, space.corrected(params, beliefs, rows), r, N)
+        yield Hindsight(rows, steps, prediction, space.corrected(params, beliefs, rows), r, N)
 
 
 def smooth(
@@ -51,17 +59,10 @@ def smooth(
 ) -> tuple[Floats, Floats]:
     """The mean and the standard deviation of the state at each row, given all rows."""
     mean, deviation = np.empty_like(beliefs.mean), np.empty_like(beliefs.mean)
-    for rows, _, (m, P), r, N in hindsight(space, params, flow, beliefs):
+    for rows, _, _, (m, P, _), r, N in hindsight(space, params, flow, beliefs):
         mean[:, rows] = m + product(P, r)
         deviation[:, rows] = np.sqrt(np.maximum(np.diagonal(P - sandwich(P, N)).T, 0.0))
     return mean, deviation
-
-
-def observed(miss: Floats, cov: Floats) -> tuple[Floats, Floats]:
-    """The miss and the inverse covariance over the coordinates that were seen; zero elsewhere."""
-    seen = ~np.isnan(miss)
-    both = seen & seen[:, None]
-    return np.where(seen, miss, 0.0), inverse(np.where(both, cov, identity(*miss.shape))) * both
 
 
 @kernel

@@ -9,12 +9,12 @@ from math import comb
 
 import numpy as np
 
+from langevinfit import symmetric
+from langevinfit.algebra import inverse, per_point, product, sandwich
 from langevinfit.arrays import Floats
 from langevinfit.estimators.filter.features import Hermite
 from langevinfit.estimators.filter.schedule import Schedule
 from langevinfit.estimators.recording import Recording, own_steps
-from langevinfit.flow import symmetric
-from langevinfit.flow.algebra import inverse, per_point, product, sandwich
 
 # With fewer segments the bias is a small part of a standard error, and cannot be measured.
 MANY_SEGMENTS = 20
@@ -108,10 +108,10 @@ def first_motion(recording: Recording) -> tuple[Floats, Floats]:
     return mean, cov + 1e-9 * np.diag(np.diag(cov))
 
 
-def seen_motion(schedule: Schedule, beliefs: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+def seen_motion(schedule: Schedule, mean: Floats, cov: Floats) -> tuple[Floats, Floats]:
     """The same from the filtered states, where the prior has had most time to fade."""
     rows = np.arange(len(schedule.start))
     late = (2 * rows >= schedule.first_row + schedule.last_row) & schedule.counted_rows
     late = late if schedule.anchor.sum() >= MANY_SEGMENTS else schedule.counted_rows
-    mean, cov = beliefs[0][:, late], beliefs[1][..., late]
+    mean, cov = mean[:, late], cov[..., late]
     return mean.mean(axis=1), np.atleast_2d(np.cov(mean)) + cov.mean(axis=-1)

@@ -41,6 +41,12 @@ def unpack(vector: Floats) -> Floats:
 
 
 def clip(matrix: Floats, floor: float = 0.0) -> Floats:
-    """The nearest matrix with no eigenvalue below `floor`."""
+    """The nearest matrix, or stack of them, with no eigenvalue below `floor`."""
     values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, floor)) @ vectors.T
+    return (vectors * np.maximum(values, floor)[..., None, :]) @ vectors.mT
+
+
+def metric(covariance: Floats) -> Floats:
+    """The information that one Gaussian draw holds on the coordinates of its covariance."""
+    whitened = np.tensordot(np.linalg.inv(covariance), generators(len(covariance)), axes=1)
+    return np.einsum("abm,ban->mn", whitened, whitened) / 2

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, kernel
+from langevinfit.arrays import Floats, Ints, Mask, kernel
 
 contiguous = np.ascontiguousarray
 
@@ -41,11 +41,28 @@ def sandwich(a: Floats, middle: Floats, b: Floats | None = None) -> Floats:
     return product(a, transpose(product(a if b is None else b, transpose(middle))))
 
 
+def cubed(a: Floats, tensor: Floats) -> Floats:
+    """a applied to each of the three indices of a symmetric tensor."""
+    return product(a, sandwich(a, tensor).transpose(2, 0, 1, 3))
+
+
 def inverse(a: Floats) -> Floats:
     """The inverse of matrices that need no pivoting: positive definite, or near a diagonal."""
     out = np.array(a, order="C")
     _invert(out)
     return out
+
+
+@np.errstate(all="ignore")
+def cholesky(a: Floats) -> tuple[Floats, Mask]:
+    """Lower roots, and which of the matrices are semi-definite. Other roots mean nothing."""
+    root, fits = np.zeros_like(a), np.ones(a.shape[-1], bool)
+    rounding = 1e-12 * np.abs(np.diagonal(a)).max(axis=1, initial=0.0) + np.finfo(float).tiny
+    for j in range(len(a)):
+        column = a[j:, j] - np.einsum("imk,mk->ik", root[j:, :j], root[j, :j])
+        fits &= column[0] >= -rounding
+        root[j:, j] = column / np.sqrt(np.maximum(column[0], rounding))
+    return root, fits
 
 
 @kernel

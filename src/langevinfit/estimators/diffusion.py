@@ -1,0 +1,99 @@
+"""What every estimator needs in order to fit a diffusion that depends on the state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from langevinfit import symmetric
+from langevinfit.algebra import cholesky, per_point
+from langevinfit.arrays import Floats, Ints
+from langevinfit.errors import InputError
+from langevinfit.estimators.constraints import Constraint, Positivity, project
+from langevinfit.estimators.guess import diffusion_start, unsettled
+from langevinfit.estimators.information import capped_inverse, inverse_root
+from langevinfit.estimators.problem import Problem, Unknown
+from langevinfit.estimators.regression import Regression
+from langevinfit.flow.drift import Diffusion
+from langevinfit.models.protocol import Sites
+
+_FLOOR = 1e-6  # of D at the start
+
+
+@dataclass(frozen=True, eq=False)
+class VaryingD:
+    unknown: Unknown
+    typical: Floats  # the constant D of the fit before
+    sites: Sites  # of all the data, where D must stay positive
+    start: Floats
+    floor: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, theta: Floats, typical: Floats, sites: Sites) -> VaryingD:
+        """Unless given, the start is the least-squares projection of the typical D on the model."""
+        assert problem.diffusion is not None
+        unknown, model = problem.diffusion, problem.diffusion.model
+        constant = per_point(symmetric.pack(typical), sites.size)
+        W = np.broadcast_to(symmetric.metric(typical)[..., None], (len(constant), *constant.shape))
+        regression, given = Regression(model, sites, constant, 0 * constant, W), unknown.given
+        if not model.linear:
+            wanted = unsettled(unknown, sites)
+            start = diffusion_start(problem, theta, typical, wanted) if wanted.any() else given
+            G = regression.normal(start, constant)[0]
+        else:
+            G, f = regression.normal(zero := np.zeros(len(given)), regression.cost(zero)[1])
+            start = capped_inverse(np.nan_to_num(G)) @ np.nan_to_num(f)
+            if np.nan_to_num(given).any():
+                mixed = np.where(np.isnan(given), model.to_user @ start, given)
+                start = model.from_user(mixed)
+
+        at, root = np.arange(len(start)), inverse_root(np.nan_to_num(G))
+        for margin in (0.05, 0.0):
+            limits = [*unknown.bounds(at), Positivity(at, model, sites, margin * constant, 0.0)]
+            allowed = unknown.allowed(start)
+            if not _definite(model.values(allowed, sites), typical):
+                allowed = project(start, start, root, limits)
+            if _definite(values := model.values(allowed, sites), typical):
+                return cls(unknown, typical, sites, allowed, _FLOOR * values)
+        raise InputError(
+            "This model of the diffusion cannot be made positive along every axis at every "
+            "point of the data. Add a constant to each diagonal entry, or start elsewhere."
+        )
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.unknown.family.free.variables)
+
+    def at(self, theta_D: Floats) -> Diffusion:
+        model = self.unknown.model
+        return Diffusion(model.field(theta_D), model.entries, model.n_params, self.typical)
+
+    def constraints(self, at: Ints) -> list[Constraint]:
+        positive = Positivity(at, self.unknown.model, self.sites, self.floor, keep=0.1)
+        return [*self.unknown.bounds(at), positive]
+
+    def mean(self, theta_D: Floats) -> tuple[Floats, Floats]:
+        """The mean of the packed D over the data, and its derivatives."""
+        model, count = self.unknown.model, self.sites.size
+        each = (per_point(row, count) / count for row in np.eye(model.outputs))
+        slopes = np.array([model.pullback(theta_D, self.sites, weights) for weights in each])
+        return model.values(theta_D, self.sites).mean(axis=1), slopes
+
+
+def _definite(packed: Floats, typical: Floats) -> bool:
+    """Nowhere negative, and singular only here and there."""
+    matrices, margin = symmetric.unpack(packed), 1e-9 * typical[..., None]
+    return bool(
+        cholesky(matrices + margin)[1].all() and cholesky(matrices - margin)[1].mean() > 0.9
+    )
+
+
+def held_covariance(G: Floats, own: Floats, before: Floats, free: Ints, held: Ints) -> Floats:
+    """The covariance of (held, free) parameters, if the held ones came from an earlier fit.
+
+    `own` is that of the free ones at fixed values of the others, and `before` that of the held.
+    """
+    response = -capped_inverse(G[np.ix_(free, free)]) @ G[np.ix_(free, held)]
+    carried = np.vstack([np.eye(len(held)), response])
+    return carried @ before @ carried.T + np.pad(own, (len(held), 0))

@@ -1,0 +1,204 @@
+"""Starting values for models that are not linear in their parameters.
+
+A formula is fitted to plain finite differences of the data, from many guesses. That is biased, and
+only has to find the right valley.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit import symmetric
+from langevinfit.algebra import per_point
+from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.errors import InputError
+from langevinfit.estimators.information import capped_inverse
+from langevinfit.estimators.moments import starting_noise
+from langevinfit.estimators.problem import Problem, Unknown
+from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.regression import Regression
+from langevinfit.models.guesses import Guesser, linear_parameters
+from langevinfit.models.protocol import Sites
+from langevinfit.models.states import state_names
+
+_POINTS, _GUESSES, _POLISHED, _TRIED = 10_000, 160, 8, 3
+_SAME_VALLEY = 1.0  # nats
+
+
+class Differences(NamedTuple):
+    """Velocities, or with inertia accelerations, and the states from just before them."""
+
+    sites: Sites
+    rates: Floats  # (d, points)
+    span: Floats  # (points,): the noise of a rate has the covariance 2 D / span
+    D: Floats
+
+    @classmethod
+    def of(cls, recording: Recording, may_stride: bool) -> "Differences":
+        (D, Lambda), order = starting_noise(recording), recording.units.order
+        stride = _stride(recording, D, Lambda, may_stride)
+        # Noise in a state would pass for a force on the difference that starts from it.
+        skip = int(np.any(np.diag(Lambda) > 0.1 * np.diag(D) * stride ** (2 * order - 1)))
+        seen = np.flatnonzero(~np.isnan(recording.y).any(axis=0) & ~recording.frozen)
+        segment = np.cumsum(np.isnan(recording.dt))[seen]
+        reach = (2 * order - 1) * stride + skip
+        first = np.flatnonzero(segment[reach:] == segment[: len(segment[reach:])])
+        if len(first) < 3 and may_stride:
+            return cls.of(recording, False)
+        if len(first) < 3:
+            raise InputError("The tracks are too short to guess starting values. Give them all.")
+        first = first[:: max(stride, -(-len(first) // _POINTS))]
+        y, time = recording.y[:, seen], np.cumsum(np.nan_to_num(recording.dt))[seen]
+
+        def slope(start: Ints) -> Floats:
+            return (y[:, start + stride] - y[:, start]) / (time[start + stride] - time[start])
+
+        here = first + (order - 1) * stride
+        ahead, span = here + skip, time[here + skip + stride] - time[here + skip]
+        states, rates, middle = y[:, here], slope(ahead), time[ahead] + span / 2
+        if order == 2:
+            states, middle = np.concatenate([states, slope(first)]), time[ahead + stride]
+            span = (time[ahead + 2 * stride] - time[ahead]) / 2
+            rates = (slope(ahead + stride) - rates) / span
+        # Neither stray points nor long pauses may decide.
+        usual = np.all(np.abs(states[: len(y)]) < 30, axis=0) & (span <= 4 * np.median(span))
+        bulk = np.quantile(np.abs(rates) * np.sqrt(span), 0.9, axis=1, keepdims=True)
+        usual &= np.all(np.abs(rates) * np.sqrt(span) <= 6 * bulk, axis=0)
+        sites = Sites(states, recording.when(seen[here], middle - time[here]))
+        return cls(sites.at(usual), rates[:, usual], span[usual], D)
+
+
+def force_starts(problem: Problem) -> Iterator[Floats]:
+    """The likeliest first."""
+    unknown, recording = problem.force, problem.recording
+    given, model = unknown.given, unknown.model
+    if model.linear:
+        yield unknown.allowed(model.from_user(np.nan_to_num(given)))
+        return
+    wanted = unsettled(unknown, recording.rough_sites())
+    if not wanted.any():
+        yield np.clip(given, *unknown.box)
+        return
+    sites, rates, span, D = Differences.of(
+        recording, not recording.drives(unknown.family.free.variables)
+    )
+    precision = capped_inverse(np.atleast_2d(np.cov(rates * np.sqrt(span))))
+    W = per_point(precision, sites.size) * span
+    regression = Regression(model, sites, rates, 0 * rates, W)
+    weakest = np.diag(D) / sites.states[-len(D) :].std(axis=1)
+    yield from search(unknown, recording, regression, wanted, weakest, rates.std(axis=1))
+
+
+def diffusion_start(problem: Problem, theta: Floats, typical: Floats, wanted: Mask) -> Floats:
+    """From the squares of the differences, scaled to a typical D."""
+    assert problem.diffusion is not None
+    sites, rates, span, _ = Differences.of(problem.recording, False)
+    kicks = (rates - problem.model.values(theta, sites)) * np.sqrt(span)
+    kicks = np.linalg.solve(np.linalg.cholesky(kicks @ kicks.T / sites.size), kicks)
+    kicks = np.linalg.cholesky(typical) @ kicks
+    squares = symmetric.pack(kicks * kicks[:, None])
+    W = per_point(symmetric.metric(typical), sites.size)
+    regression = Regression(problem.diffusion.model, sites, squares, 0 * squares, W)
+    size = np.abs(symmetric.pack(typical))
+    return next(search(problem.diffusion, problem.recording, regression, wanted, size, size))
+
+
+def unsettled(unknown: Unknown, sites: Sites) -> Mask:
+    """A formula's parameters that have no start, or one at which they have no effect."""
+    given, model = unknown.given, unknown.model
+    sample = sites.at(slice(None, None, sites.size // 1000 + 1))
+    if unknown.family.free.expressions is None:
+        if not np.isfinite(model.sensitivity(given, sample)).all(axis=(0, 1)).any():
+            raise InputError("The model is not finite at its starting values. Give other ones.")
+        return np.zeros(len(given), bool)
+    if np.isnan(given).any():
+        return np.isnan(given) | (given == 0)
+    inert = ~model.sensitivity(given, sample).any(axis=(0, 2))
+    broken = not np.isfinite(model.values(given, sample)).any()
+    return inert | ((given == 0) & (inert.any() or broken))
+
+
+def search(
+    unknown: Unknown,
+    recording: Recording,
+    regression: Regression,
+    wanted: Mask,
+    least: Floats,
+    most: Floats,
+) -> Iterator[Floats]:
+    """Guess the `wanted` parameters, for outputs of a size from `least` to `most`."""
+    psf, units, sites = unknown.family.free, recording.units, regression.sites
+    assert psf.expressions is not None
+    data = dict(zip(state_names(units.dim), units.user_states(sites.states), strict=False))
+    data |= {name: sites.when.value(name) for name in psf.variables.difference(data)}
+    guesser, unit = Guesser(psf.expressions, psf.param_names, data), units.outputs(psf.shape[1])
+    rates = _frequencies(data["t"], regression.base) if "t" in data else []
+    guesses = guesser.draw(_GUESSES, least * unit, most * unit, rates)
+    low, high = box = np.where(wanted, unknown.box, unknown.given)
+    # Guesses outside a closed interval are spread over it.
+    inside = np.linspace(np.nan_to_num(low, neginf=0), np.nan_to_num(high, posinf=0), _GUESSES)
+    outside = (guesses < low) | (guesses > high)
+    closed = np.where(
+        np.isfinite(high - low), np.random.default_rng(0).permuted(inside, axis=0), -guesses
+    )
+    guesses = np.clip(np.where(outside, closed, guesses), low, high)
+    linear = linear_parameters(psf.expressions, psf.param_names, wanted)
+    sizes = guesser.sizes(most * unit)
+
+    def solved(theta: Floats) -> Floats:
+        G, f = regression.normal(theta := np.where(linear, 0.0, theta), regression.cost(theta)[1])
+        if np.isfinite(G).all() and np.isfinite(f).all():
+            theta[linear] = capped_inverse(G[np.ix_(linear, linear)]) @ f[linear]
+        return np.clip(theta, low, high)
+
+    def polished(theta: Floats) -> Floats:
+        slack = np.where(linear, np.inf, np.minimum(np.abs(theta), sizes) + 1e-3 * sizes)
+        return regression.gauss_newton(theta, box, 25, np.where(wanted, slack, 1e-100))[-1]
+
+    def cost(theta: Floats) -> float:
+        return regression.cost(theta)[0]
+
+    best = sorted(map(polished, sorted(map(solved, guesses), key=cost)[:_POLISHED]), key=cost)
+    if cost(best[0]) == np.inf:
+        raise InputError(
+            "The formula is not finite on the data for any starting values that were tried. Check "
+            "its logarithms, roots and divisions, or give starting values."
+        )
+    for _ in range(_TRIED):
+        # Of equally good ones, as (a, w) and (-a, -w) are in a*tanh(x/w), take the positive.
+        valley = [theta for theta in best if cost(theta) <= cost(best[0]) + _SAME_VALLEY]
+        if valley:
+            yield min(valley, key=lambda theta: np.sum(theta[~linear] < 0))
+        best = best[len(valley) :]
+
+
+def _stride(recording: Recording, D: Floats, Lambda: Floats, may_stride: bool) -> int:
+    """Enough frames to rise above the noise and to use all the data, if the state stays put."""
+    steps = np.diff(recording.y, axis=1)[:, recording.adjacent[1:]]
+    if not may_stride or not steps.size:
+        return 1
+    power = 2 * recording.units.order - 1
+    wanted = max(np.max(np.diag(Lambda) / np.diag(D)) ** (1 / power), steps.shape[1] / _POINTS)
+    strides = 2 ** np.arange(1, 1 + int(np.log2(max(wanted, 1))))
+    for stride in strides[::-1]:
+        first = recording.windows(8 * stride)
+        if len(first) > steps.shape[1] / 2:
+            moves = recording.y[:, first + stride] - recording.y[:, first]
+            longer = recording.y[:, first + 8 * stride] - recording.y[:, first]
+            if np.all(longer.var(axis=1) > (3 if power == 1 else 16) * moves.var(axis=1)):
+                return int(stride)
+    return 1
+
+
+def _frequencies(time: Floats, signal: Floats) -> list[float]:
+    """The angular frequencies of the highest peaks of the periodogram."""
+    step = np.median(np.diff(np.unique(time))) if np.ptp(time) else 1.0
+    step = max(step / 2, np.ptp(time) / 2**18)
+    bins, size = np.round((time - time.min()) / step).astype(int), int(8 * np.ptp(time) / step) + 8
+    centred = (signal.T - signal.mean(axis=1)) / signal.std(axis=1)
+    power = sum(np.abs(np.fft.rfft(np.bincount(bins, c, size))) ** 2 for c in centred.T)
+    power = np.asarray(power)[: size // 4 + 1]
+    peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
+    highest = peaks[np.argsort(-power[peaks])[:3]]
+    return (2 * np.pi * np.append(highest, highest[:1]) / (size * step)).tolist()

@@ -1,0 +1,158 @@
+"""A fitted force or diffusion: its parameters, and its values with their uncertainty."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from langevinfit import symmetric
+from langevinfit.arrays import Floats
+from langevinfit.checks import normal_quantile
+from langevinfit.errors import InputError
+from langevinfit.models.family import Family
+from langevinfit.models.protocol import Model, Sites
+from langevinfit.models.psf import PSF, user_values
+from langevinfit.models.states import given_sites
+from langevinfit.models.units import Units
+
+if TYPE_CHECKING:
+    from langevinfit.selection.choose import Selection
+    from langevinfit.selection.result import SparsityResult
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedFunction:
+    """Call it at positions x, with v, t and inputs by name as far as it depends on them.
+
+    It is kept in standard units too, where evaluation is accurate far from the origin.
+    """
+
+    family: Family
+    units: Units
+    standard: Model
+    weights: Floats  # the standard model's parameters
+    weight_covariance: Floats
+    blind: Floats  # (weights, directions) that the data do not determine
+    accepted: frozenset[str]  # the names of the recording's time and inputs
+    selection: Selection | None = None
+
+    @property
+    def model(self) -> PSF:
+        return self.family.psf
+
+    @cached_property
+    def to_user(self) -> Floats:
+        """The derivatives of `theta` by the weights. The rows of fixed parameters are zero."""
+        rows = np.zeros((len(self.model.param_names), len(self.weights)))
+        rows[[key not in self.family.fixed for key in self.model.param_names]] = (
+            self.standard.to_user
+        )
+        return rows
+
+    @cached_property
+    def theta(self) -> Floats:
+        values = np.clip(self.standard.to_user @ self.weights, *self.family.limits)
+        known = {
+            **dict(zip(self.family.free.param_names, values, strict=True)),
+            **self.family.fixed,
+        }
+        return read_only(np.array([known[key] for key in self.model.param_names], np.float64))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        covariance = self.to_user @ self.weight_covariance @ self.to_user.T
+        return read_only((covariance + covariance.T) / 2)
+
+    @property
+    def stderr(self) -> Floats:
+        return np.sqrt(np.maximum(np.diag(self.covariance), 0.0))
+
+    @property
+    def params(self) -> dict[str, float]:
+        return dict(zip(self.model.param_names, self.theta.tolist(), strict=True))
+
+    @property
+    def unidentified(self) -> tuple[str, ...]:
+        """Parameters that get most of their variance from directions that the data do not show."""
+        lost = np.sum((self.to_user @ self.blind) ** 2, axis=1) > 0.5 * self.stderr**2
+        return tuple(key for key, gone in zip(self.model.param_names, lost, strict=True) if gone)
+
+    @property
+    def at_bounds(self) -> tuple[str, ...]:
+        found = zip(self.params.items(), self.stderr, strict=True)
+        return tuple(
+            key
+            for (key, value), error in found
+            if any(abs(value - end) < 1e-4 * error for end in self.family.bounds.get(key, ()))
+        )
+
+    @property
+    def support(self) -> list[int]:
+        """Where each term stands in the library that was given."""
+        names = self.selection.names if self.selection else self.model.param_names
+        return [names.index(key) for key in self.model.param_names]
+
+    @property
+    def search(self) -> SparsityResult | None:
+        return self.selection.search if self.selection else None
+
+    def __call__(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
+        """A force has the shape of x. A diffusion is a matrix at each point, and never negative."""
+        values = self.standard.values(self.weights, self.sites(x, v, inputs))
+        if self.model.shape[1] == 2:
+            matrices = symmetric.unpack(values).T
+            finite = np.isfinite(values).all(axis=0)
+            bad = np.flatnonzero(finite)[np.linalg.eigvalsh(matrices[finite])[:, 0] < 0]
+            values[:, bad] = symmetric.pack(symmetric.clip(matrices[bad]).T)
+        return self.shaped(values, x)
+
+    def error(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
+        """The standard error of each component at these points."""
+        sites = self.sites(x, v, inputs)
+        variance = np.empty((self.standard.outputs, sites.size))
+        for block in sites.blocks(len(variance) * len(self.weights)):
+            slope = self.standard.sensitivity(self.weights, sites.at(block))
+            variance[:, block] = np.sum(slope * (self.weight_covariance @ slope), axis=1)
+        return self.shaped(np.sqrt(np.maximum(variance, 0.0)), x)
+
+    def interval(
+        self, x: Any, v: Any = None, level: float = 0.95, **inputs: Any
+    ) -> tuple[Floats, Floats]:
+        """The lower and upper ends of the pointwise confidence interval."""
+        middle, reach = self(x, v, **inputs), normal_quantile(level) * self.error(x, v, **inputs)
+        return middle - reach, middle + reach
+
+    def least_squares(self) -> tuple[Floats, Floats]:
+        """X and b such that X^T X is the free terms' inverse covariance W, and X^T b is W theta.
+
+        Unlike W, they keep their precision when the terms are nearly collinear.
+        """
+        scale = np.sqrt(np.diag(self.weight_covariance))
+        values, vectors = np.linalg.eigh(self.weight_covariance / np.outer(scale, scale))
+        whiten = (vectors / np.sqrt(np.maximum(values, 1e-15))).T / scale
+        return whiten @ np.linalg.inv(self.standard.to_user), whiten @ self.weights
+
+    def sites(self, x: Any, v: Any, inputs: Mapping[str, Any]) -> Sites:
+        if unknown := set(inputs) - self.accepted:
+            raise InputError(f"The tracks have no input {min(unknown)!r}. Leave it out.")
+        return given_sites(x, v, inputs, self.family.free.variables, self.units)
+
+    def shaped(self, outputs: Floats, x: Any) -> Floats:
+        """Standard outputs in the user's units, and in a shape that follows that of x."""
+        (dim, rank), shape = self.model.shape, np.shape(x)
+        matrices = rank == 2 and (dim > 1 or (len(shape) > 1 and shape[-1] == 1))
+        return user_values(outputs, self.units, rank).reshape(shape + (dim,) * matrices)
+
+    def __repr__(self) -> str:
+        from langevinfit.fit.text import equations
+
+        return "\n".join(equations(self))
+
+
+def read_only(array: Floats) -> Floats:
+    array.flags.writeable = False
+    return array

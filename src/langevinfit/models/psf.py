@@ -1,0 +1,105 @@
+"""A family of forces or diffusions, as the user sees it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from langevinfit import symmetric
+from langevinfit.arrays import Floats
+from langevinfit.checks import as_numbers
+from langevinfit.errors import InputError
+from langevinfit.expressions.tree import Expr
+from langevinfit.models.protocol import Model
+from langevinfit.models.states import given_sites, state_names
+from langevinfit.models.units import Units
+from langevinfit.models.variables import periods
+
+if TYPE_CHECKING:
+    from langevinfit.models.basis import Basis
+    from langevinfit.tracks.tracks import Tracks
+
+
+class PSF(ABC):
+    """A parametric state function F(x, v, t, inputs; theta), in the user's units."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """The dimension, and the rank: 0 for a scalar, 1 for a force and 2 for a diffusion."""
+
+    @property
+    @abstractmethod
+    def param_names(self) -> tuple[str, ...]: ...
+
+    @property
+    @abstractmethod
+    def variables(self) -> frozenset[str]:
+        """The positions, velocities and inputs that it depends on, and t and dataset."""
+
+    @abstractmethod
+    def suited(self, tracks: Tracks, rank: int) -> PSF:
+        """Itself as a force (rank 1) or a diffusion (2) of these tracks, if it can be one."""
+
+    @abstractmethod
+    def holding(self, values: Mapping[str, float]) -> PSF:
+        """The family that is left when these parameters are fixed."""
+
+    @abstractmethod
+    def standardised(self, units: Units) -> Model: ...
+
+    @property
+    def expressions(self) -> tuple[Expr, ...] | None:
+        """Each output in terms of the variables and the parameters, if it is known in that way."""
+        return None
+
+    @property
+    def basis(self) -> Basis | None:
+        """Its terms, if it is linear in its parameters."""
+        return None
+
+    @property
+    def initial(self) -> dict[str, float]:
+        """Starting values that came with it."""
+        return {}
+
+    @property
+    def periods(self) -> Floats:
+        """The distance after which it repeats along each axis; NaN if it does not."""
+        return periods(self.expressions or (), self.shape[0])
+
+    def named(self, values: Any, what: str) -> dict[str, Any]:
+        """Some parameters from a dict, or all of them from a flat array."""
+        names = self.param_names
+        shown = ", ".join(names[:30]) + ", ..." * (len(names) > 30)
+        if not isinstance(values, Mapping):
+            if (values := np.atleast_1d(as_numbers(values, what))).shape != (len(names),):
+                raise InputError(f"{what} must hold {len(names)} numbers, one for each of {shown}.")
+            return dict(zip(names, values.tolist(), strict=True))
+        if unknown := set(values).difference(names):
+            raise InputError(
+                f"{what} names {min(unknown, key=str)!r}, but the parameters are {shown}."
+            )
+        return dict(values)
+
+    def __call__(self, x: Any, v: Any = None, *, theta: Any, **inputs: Any) -> Floats:
+        """At each point: (points, d) for a force, (points, d, d) for a diffusion."""
+        (dim, rank), values = self.shape, self.named(theta, "theta")
+        if missing := [name for name in self.param_names if name not in values]:
+            raise InputError(f"theta lacks {missing[0]!r}. Give every parameter.")
+        if unknown := set(inputs).difference(self.variables.difference(state_names(dim))):
+            raise InputError(f"The model does not depend on {min(unknown)!r}. Leave it out.")
+        units = Units.plain(dim, underdamped=True)
+        model = self.holding(values).standardised(units)
+        out = model.values(np.zeros(0), given_sites(x, v, inputs, self.variables, units))
+        return user_values(out, units, rank)
+
+
+def user_values(outputs: Floats, units: Units, rank: int) -> Floats:
+    """A model's (outputs, points) as (points,), (points, d) or (points, d, d)."""
+    if rank == 2:
+        return symmetric.unpack(outputs).T * units.diffusion
+    return outputs.T * units.force if rank else outputs[0]
