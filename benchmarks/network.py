@@ -43,10 +43,14 @@ def main(seeds):
         rng = np.random.default_rng(seed)
         X = simulate(rng)
         sizes = zip(LAYERS, LAYERS[1:], strict=False)
-        layers = [(rng.normal(size=(m, n)) / np.sqrt(n), 0.3 * rng.normal(size=m)) for n, m in sizes]
+        layers = [
+            (rng.normal(size=(m, n)) / np.sqrt(n), 0.3 * rng.normal(size=m)) for n, m in sizes
+        ]
         tracks = lf.Tracks.from_arrays(X + NOISE * rng.standard_normal(X.shape), dt=DT)
         start = time.perf_counter()
-        fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.from_jax(network, layers, dim=2))
+        fit = lf.OverdampedLangevinInference(tracks).infer_force(
+            lf.from_jax(network, layers, dim=2)
+        )
         seconds = time.perf_counter() - start
         nmse = np.mean((fit.force(X) - force(X)) ** 2) / np.mean(force(X) ** 2)
         print(

@@ -10,7 +10,6 @@ import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-
 from itertools import product
 
 import numpy as np

@@ -26,14 +26,18 @@ def test_labels_and_values():
     assert "cos(x - y)" in lf.fourier(2, 2, rank="scalar").labels
     bump = lf.radial_functions([[1, 2]], [1, 2], rank="scalar")
     assert bump([[2, 4]]).item() == pytest.approx(np.exp(-1))
-    assert bump.gradient()([[1, 2], [2, 2]])[..., 0] == pytest.approx(np.array([[0, 0], [np.exp(-0.5), 0]]))
+    assert bump.gradient()([[1, 2], [2, 2]])[..., 0] == pytest.approx(
+        np.array([[0, 0], [np.exp(-0.5), 0]])
+    )
     swirl = lf.formula_basis(["x*y", ["-y", "x"]], dim=2)
     assert swirl.labels == ("Fx: x*y", "Fy: x*y", "Fx: -y, Fy: x")
     product = lf.monomials(1, 2, rank="scalar") * swirl[2]
     assert product([[2, 3]]).tolist() == [[[-3, -6, -9], [2, 4, 6]]]
     assert lf.symmetric_matrix_basis(2).labels == ("Dxx: 1", "Dxy: 1", "Dyy: 1")
     assert lf.symmetric_matrix_basis(2)([[0, 0]])[0, ..., 1].tolist() == [[0, 1], [1, 0]]
-    assert lf.bsplines([[0, 1], [0, 2, 3]], 2, rank="scalar")([[0.3, 2.2]]).sum() == pytest.approx(1)
+    assert lf.bsplines([[0, 1], [0, 2, 3]], 2, rank="scalar")([[0.3, 2.2]]).sum() == pytest.approx(
+        1
+    )
 
 
 @pytest.mark.parametrize("spread", [[[0.02, 0.01], [0.01, 0.03]], [[-0.02, 0.01], [0.01, 0.0]]])
@@ -85,7 +89,9 @@ def test_wrapped_angles_give_the_fit_of_unwrapped_ones(rng, eiv):
 
 
 def test_a_potential_in_two_dimensions_beside_a_swirl(rng):
-    made = engine(noisy(linear([[-1, -0.5], [1.5, -2]], np.eye(2), [0.1] * 900, 8, rng), 0.1, rng), 0.1)
+    made = engine(
+        noisy(linear([[-1, -0.5], [1.5, -2]], np.eye(2), [0.1] * 900, 8, rng), 0.1, rng), 0.1
+    )
     scalars = lf.monomials(2, 2, rank="scalar")
     fit = made.infer_force(scalars.gradient() + lf.formula_basis([["-y", "x"]], 2))
     assert chi2(fit, [0, 0, 0.5, -0.5, 1, 1]) < 3

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from systems import SPRING, linear
+from systems import SPRING, driven, linear
 
 import langevinfit as lf
 from langevinfit.cli import main
@@ -29,6 +29,21 @@ def test_the_sample_gives_its_known_force(tmp_path):
     assert saved["D"][0][0] == pytest.approx(0.5, rel=0.1)
     assert ") x^3" in result.stdout
     assert "time step 0.1" in result.stderr
+
+
+def test_formulas_inputs_and_derived_numbers(tmp_path, rng):
+    t = 0.1 * np.arange(3000)
+    x = driven(lambda x, t: 2 * (np.sin(t) - x), 0.3, 0.1, len(t), 1, rng).ravel()
+    rows = np.column_stack([t, x, np.sin(t)])
+    np.savetxt(tmp_path / "a.csv", rows, delimiter=",", header="t,x,Trap X", comments="")
+    models = "--force", "-k*(x - g*u)", "--diffusion", "a + b*x^2", "--fix", "g=1,b=0"
+    extras = "--inputs", "u=Trap X", "--derive", "1/k", "--json", tmp_path / "fit.json"
+    assert "1/k = (0." in run(tmp_path / "a.csv", *models, *extras).stdout
+    saved = json.loads((tmp_path / "fit.json").read_text())
+    assert abs(saved["derived"]["1/k"]["value"] - 0.5) < 3 * saved["derived"]["1/k"]["stderr"]
+    assert saved["diffusion"]["params"] == pytest.approx({"a": 0.3, "b": 0}, abs=0.05)
+    assert "    -k*(x\n       ^" in run(SAMPLE, "--force", "-k*(x").stderr
+    assert "--fix names 'c'" in run(SAMPLE, "--force", "-k*x", "--fix", "c=1").stderr
 
 
 def test_selection(tmp_path):

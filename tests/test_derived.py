@@ -14,7 +14,9 @@ def fitted(A, D, rng, model=None, scale=1.0):
     inertia = len(A) > len(D)
     kind = lf.UnderdampedLangevinInference if inertia else lf.OverdampedLangevinInference
     X = scale * noisy(linear(A, D, [0.2] * 800, 6, rng), 0.03, rng)
-    return kind(lf.Tracks.from_arrays(X, dt=0.2)).infer_force(model or lf.monomials(1, len(D), inertia))
+    return kind(lf.Tracks.from_arrays(X, dt=0.2)).infer_force(
+        model or lf.monomials(1, len(D), inertia)
+    )
 
 
 def covers(derived, truth):

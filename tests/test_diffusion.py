@@ -25,7 +25,9 @@ def positions():
     return noisy(multiplicative(well, quadratic, 0.05, 1000, 16, rng), 0.12, rng)
 
 
-@pytest.mark.parametrize("keywords", [{}, {"eiv": True}, {"huber": 4}, {"refinements": False}], ids=str)
+@pytest.mark.parametrize(
+    "keywords", [{}, {"eiv": True}, {"huber": 4}, {"refinements": False}], ids=str
+)
 def test_multiplicative_noise_overdamped(positions, keywords):
     made = engine(positions, 0.05)
     made.infer_force(lf.monomials(3), **keywords)
@@ -50,7 +52,9 @@ def test_blur_does_not_bias_it(rng, exposure):
 
 def test_velocity_dependent_noise_underdamped(rng):
     """A Gaussian filter alone would make c a quarter too large, which is four standard errors."""
-    X = multiplicative(lambda x, v: -x - v, lambda x, v: 0.5 + 0.15 * v**2, 0.25, 1000, 100, rng, True)
+    X = multiplicative(
+        lambda x, v: -x - v, lambda x, v: 0.5 + 0.15 * v**2, 0.25, 1000, 100, rng, True
+    )
     made = engine(noisy(X, 0.03, rng), 0.25, inertia=True)
     made.infer_force("-k*x - g*v")
     fit = made.infer_diffusion("a + c*v^2")
@@ -61,7 +65,9 @@ def test_velocity_dependent_noise_underdamped(rng):
 
 
 def test_a_nonlinear_diffusion_finds_its_own_start(rng):
-    X = multiplicative(np.negative, lambda x: 0.3 + 0.6 * np.exp(-((x / 0.5) ** 2)), 0.02, 1000, 16, rng)
+    X = multiplicative(
+        np.negative, lambda x: 0.3 + 0.6 * np.exp(-((x / 0.5) ** 2)), 0.02, 1000, 16, rng
+    )
     made = engine(1e-6 * noisy(X, 0.04, rng), 0.02)
     made.infer_force("-k*x")
     fit = made.infer_diffusion("D0 + a*exp(-(x/w)^2)")

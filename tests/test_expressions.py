@@ -89,7 +89,13 @@ def test_a_mistake_is_shown_where_it_stands(text, message, column):
 
 @pytest.mark.parametrize(
     "text",
-    ["(" * 4000 + "x" + ")" * 4000, "-" * 9000 + "x", "x*" * 4000 + "x", "x^" * 4000 + "x", "x" * 10**7],
+    [
+        "(" * 4000 + "x" + ")" * 4000,
+        "-" * 9000 + "x",
+        "x*" * 4000 + "x",
+        "x^" * 4000 + "x",
+        "x" * 10**7,
+    ],
     ids=["brackets", "signs", "products", "powers", "length"],
 )
 def test_limits_are_stated(text):

@@ -63,8 +63,13 @@ def test_inputs_are_interpolated_by_monotone_cubics(rng):
     values = rng.normal(size=(12, 2))
     series = lf.Tracks.from_arrays(np.ones((12, 2, 1)), dt=1, inputs={"u": values}).inputs["u"]
     t = np.linspace(1, 10, 50)
-    assert np.allclose(series.at(np.ones(50, int), t), PchipInterpolator(range(12), values)(t)[:, 1])
-    assert series.at(np.array([0, 1]), np.array([99.0, -5.0])).tolist() == [values[-1, 0], values[0, 1]]
+    assert np.allclose(
+        series.at(np.ones(50, int), t), PchipInterpolator(range(12), values)(t)[:, 1]
+    )
+    assert series.at(np.array([0, 1]), np.array([99.0, -5.0])).tolist() == [
+        values[-1, 0],
+        values[0, 1],
+    ]
 
 
 def test_inputs_per_track_and_per_point_and_under_a_mask(rng):
@@ -74,7 +79,9 @@ def test_inputs_per_track_and_per_point_and_under_a_mask(rng):
     fit = infer(lf.Tracks.from_arrays(X, dt=DT, inputs={"size": sizes}), "-k*x/size")
     assert chi2(fit, [1]) < 9
     junk = np.where(np.isnan(X[..., 0]), -99.0, sizes)
-    table = pd.DataFrame({"x": X.ravel(), "track": np.tile(range(8), 300), "R (um)": np.tile(sizes, 300)})
+    table = pd.DataFrame(
+        {"x": X.ravel(), "track": np.tile(range(8), 300), "R (um)": np.tile(sizes, 300)}
+    )
     for tracks in (
         lf.Tracks.from_arrays(X, dt=DT, inputs={"size": junk}),
         lf.Tracks.from_arrays(list(X.swapaxes(0, 1)), dt=DT, inputs={"size": list(junk.T)}),
@@ -85,8 +92,12 @@ def test_inputs_per_track_and_per_point_and_under_a_mask(rng):
 
 
 def test_parameters_that_differ_by_dataset(rng):
-    parts = [1 + noisy(linear(-k, 0.5, [dt] * 600, 4, rng), 0.05, rng) for k, dt in ((1, 0.2), (3, 0.1))]
-    tracks = lf.Tracks.concat([lf.Tracks.from_arrays(X, dt=dt) for X, dt in zip(parts, (0.2, 0.1), strict=True)])
+    parts = [
+        1 + noisy(linear(-k, 0.5, [dt] * 600, 4, rng), 0.05, rng) for k, dt in ((1, 0.2), (3, 0.1))
+    ]
+    tracks = lf.Tracks.concat(
+        [lf.Tracks.from_arrays(X, dt=dt) for X, dt in zip(parts, (0.2, 0.1), strict=True)]
+    )
     fit = infer(tracks, lf.formula("-k*(x - c)", per_dataset="k"))
     assert list(fit.params) == ["k[0]", "k[1]", "c"]
     assert chi2(fit, [1, 3, 1]) < 4

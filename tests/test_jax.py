@@ -19,7 +19,11 @@ def network(p, x):
 
 
 def weights(rng, width):
-    return {"W": rng.normal(size=(width, 1)), "b": rng.normal(size=width), "V": np.zeros((width, 1))}
+    return {
+        "W": rng.normal(size=(width, 1)),
+        "b": rng.normal(size=width),
+        "V": np.zeros((width, 1)),
+    }
 
 
 def engine(X, dt=0.05, inertia=False, **keywords):

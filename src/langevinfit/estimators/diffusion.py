@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from langevinfit import symmetric
-from langevinfit.algebra import cholesky, per_point
+from langevinfit.algebra import per_point
 from langevinfit.arrays import Floats, Ints
 from langevinfit.errors import InputError
 from langevinfit.estimators.constraints import Constraint, Positivity, project
@@ -19,13 +19,15 @@ from langevinfit.flow.drift import Diffusion
 from langevinfit.models.protocol import Sites
 
 _FLOOR = 1e-6  # of D at the start
+_CROWD = 20  # points
 
 
 @dataclass(frozen=True, eq=False)
 class VaryingD:
     unknown: Unknown
     typical: Floats  # the constant D of the fit before
-    sites: Sites  # of all the data, where D must stay positive
+    sites: Sites  # of all the data
+    guarded: Sites  # where D must stay positive: the same, unless `relaxed`
     start: Floats
     floor: Floats
 
@@ -55,7 +57,7 @@ class VaryingD:
             if not _definite(model.values(allowed, sites), typical):
                 allowed = project(start, start, root, limits)
             if _definite(values := model.values(allowed, sites), typical):
-                return cls(unknown, typical, sites, allowed, _FLOOR * values)
+                return cls(unknown, typical, sites, sites, allowed, _FLOOR * values)
         raise InputError(
             "This model of the diffusion cannot be made positive along every axis at every "
             "point of the data. Add a constant to each diagonal entry, or start elsewhere."
@@ -70,23 +72,52 @@ class VaryingD:
         return Diffusion(model.field(theta_D), model.entries, model.n_params, self.typical)
 
     def constraints(self, at: Ints) -> list[Constraint]:
-        positive = Positivity(at, self.unknown.model, self.sites, self.floor, keep=0.1)
+        positive = Positivity(at, self.unknown.model, self.guarded, self.floor, keep=0.1)
         return [*self.unknown.bounds(at), positive]
+
+    def relaxed(self, theta_D: Floats, Lambda: Floats) -> VaryingD:
+        """Where D falls to zero, noise carries some points past the edge, and they must not lift it.
+
+        Such a fringe thins out like a Gaussian tail, and D is then guarded only where no noise could
+        have brought a point. If the points crowd right up to the edge, they are really there.
+        """
+        model, d = self.unknown.model, len(Lambda)
+        depth = np.empty(self.sites.size)  # inside the edge, in standard deviations of the noise
+        for block in self.sites.blocks(model.n_params):
+            local = model.at(theta_D, self.sites.at(block))
+            values, vectors = np.linalg.eigh(symmetric.unpack(local.value).T)
+            slopes, u = symmetric.unpack(local.jacobian[:, :d]), vectors[..., 0]
+            slope = np.einsum("ka,abik,kb->ik", u, slopes, u)
+            depth[block] = values[:, 0] / np.sqrt(
+                np.abs(np.sum(slope * (Lambda @ slope), 0)) + 1e-99
+            )
+        outer, inner = np.histogram(depth, [-np.inf, 1, 2])[0]
+        if not outer or (outer >= _CROWD and inner < 2 * outer):
+            return self
+        states = self.sites.states.copy()
+        away = states[:d] - np.median(states[:d], axis=1, keepdims=True)
+        reach = np.sum(away * (Lambda @ away), axis=0) * 2 * np.log(self.sites.size)
+        states[:d] -= away * np.minimum(
+            np.sqrt(np.abs(reach)) / (np.sum(away**2, axis=0) + 1e-99), 1
+        )
+        guarded = self.sites._replace(states=states)
+        return replace(self, guarded=guarded, floor=_FLOOR * model.values(self.start, guarded))
 
     def mean(self, theta_D: Floats) -> tuple[Floats, Floats]:
         """The mean of the packed D over the data, and its derivatives."""
         model, count = self.unknown.model, self.sites.size
         each = (per_point(row, count) / count for row in np.eye(model.outputs))
         slopes = np.array([model.pullback(theta_D, self.sites, weights) for weights in each])
-        return model.values(theta_D, self.sites).mean(axis=1), slopes
+        return self.at(theta_D).positive(model.values(theta_D, self.sites)).mean(axis=1), slopes
 
 
 def _definite(packed: Floats, typical: Floats) -> bool:
     """Nowhere negative, and singular only here and there."""
-    matrices, margin = symmetric.unpack(packed), 1e-9 * typical[..., None]
-    return bool(
-        cholesky(matrices + margin)[1].all() and cholesky(matrices - margin)[1].mean() > 0.9
-    )
+    if not np.isfinite(packed).all():
+        return False
+    whiten = np.linalg.inv(np.linalg.cholesky(typical))
+    least = np.linalg.eigvalsh(whiten @ symmetric.unpack(packed).T @ whiten.T)[:, 0]
+    return bool(least.min() > -1e-9 and np.quantile(least, 0.1) > 1e-7)
 
 
 def held_covariance(G: Floats, own: Floats, before: Floats, free: Ints, held: Ints) -> Floats:

@@ -11,10 +11,10 @@ from langevinfit.arrays import Floats, Ints
 from langevinfit.estimators.constraints import Bounds, Constraint, project
 from langevinfit.estimators.recording import Recording
 from langevinfit.models.family import Family
+from langevinfit.models.jax_function import FLEXIBLE
 from langevinfit.models.protocol import Model, Sites
 
 _CACHE_BYTES = 32e6  # blocks of about this size ran fastest
-_FLEXIBLE = 60  # parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Unknown:
     @property
     def flexible(self) -> bool:
         """Like a neural network: with so many nonlinear parameters, no one optimum stands out."""
-        return self.family.free.expressions is None and self.model.n_params > _FLEXIBLE
+        return self.family.free.expressions is None and self.model.n_params > FLEXIBLE
 
     @property
     def box(self) -> Floats:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from langevinfit.models.units import Units
 from langevinfit.tracks.tracks import Tracks
 
 MAX_PARAMETERS = 5000
+FLEXIBLE = 60  # with more parameters, a function is treated as a neural network
 _CHUNK = 1024  # every call has this many points, so that each function compiles once
 
 
@@ -129,16 +130,16 @@ class Compiled:
             matrix = (out + out.T) / 2 if out.ndim == 2 else out * jnp.eye(d)
             return matrix[np.triu_indices(d)]
 
-        def local(theta: Any, row: Any) -> Any:
-            """(outputs, value then slopes then terms)"""
-            slopes = jax.jacfwd(lambda z: value(theta, row.at[:moving].set(z)))(row[:moving])
-            terms = [jax.jacrev(value)(theta, row)] if job == "terms" else []
-            return jnp.hstack([value(theta, row)[:, None], slopes, *terms])
+        def slopes(theta: Any, row: Any) -> Any:
+            """(outputs, the value and then its slopes)"""
+            by_state = jax.jacfwd(lambda z: value(theta, row.at[:moving].set(z)))(row[:moving])
+            return jnp.hstack([value(theta, row)[:, None], by_state])
 
         values = jax.vmap(value, (None, 0))
         if job == "pullback":
             return jax.grad(lambda theta, rows, weights: jnp.vdot(values(theta, rows), weights))
-        return values if job == "values" else jax.vmap(local, (None, 0))
+        jobs = {"values": value, "slopes": slopes, "terms": jax.jacrev(value)}
+        return jax.vmap(jobs[job], (None, 0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -212,16 +213,22 @@ class _JaxModel(Model):
         moving = units.dim * (1 + self._psf.compiled.velocity)
 
         def evaluate(state: Floats, spread: Floats, when: When, terms: bool) -> Local:
-            def at(points: Floats) -> Floats:
-                chunks = self._run("terms" if terms else "slopes", theta, Sites(points, when))
-                return np.concatenate(list(chunks)).transpose(1, 2, 0)
+            def at(job: str, points: Floats) -> Floats:
+                """(outputs, columns, points)"""
+                chunks = [chunk.T for chunk in self._run(job, theta, Sites(points, when))]
+                return np.concatenate(chunks, axis=-1).swapaxes(0, 1) / self._unit[..., None]
 
-            out = np.ascontiguousarray(averaged(at, state, spread, range(moving)))
-            out /= self._unit[..., None]
+            out = averaged(partial(at, "slopes"), state, spread, range(moving))
             jacobian = np.zeros((self.outputs, *state.shape))
-            jacobian[:, :moving] = out[:, 1 : 1 + moving] * units.state[:moving, None]
-            by_theta = out[:, 1 + moving :][:, self._free if terms else slice(0)]
-            return Local(out[:, 0].copy(), jacobian, by_theta.reshape(-1, state.shape[1]))
+            jacobian[:, :moving] = out[:, 1:] * units.state[:moving, None]
+            by_theta = out[:, :0]
+            if terms:  # they only weigh the residuals, so a network's need not be averaged
+                cloud = spread * (self.n_params <= FLEXIBLE)
+                by_theta = averaged(partial(at, "terms"), state, cloud, range(moving))[
+                    :, self._free
+                ]
+            rows = np.ascontiguousarray(by_theta).reshape(-1, state.shape[1])
+            return Local(out[:, 0].copy(), jacobian, rows)
 
         return evaluate
 

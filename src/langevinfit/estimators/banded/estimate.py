@@ -59,12 +59,14 @@ def _resume(
     free = np.arange(len(state.noise)) < len(state.noise) - q
     with _stalling(state):
         # The tape holds the force as it was averaged over the old clouds. It is made anew.
-        for _ in range(_MAX_ROUNDS):
+        for taping in range(_MAX_ROUNDS):
             with state.integration.taped():
                 profile = state.profile_noise(free, most)
+            if not taping and state.varying:
+                state.varying = state.varying.relaxed(state.D_params, state.matrices()[1])
             if refit:
                 return _alternate(state)
-            if profile.moved < _SETTLED:
+            if taping and profile.moved < _SETTLED:
                 break
         else:
             raise Unconverged("D and the flow still shift each other", state.theta)

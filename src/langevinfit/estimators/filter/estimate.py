@@ -95,6 +95,8 @@ def _resume(
             steps = state.steps
             with state.integration.taped():
                 state.solve_for(free, LOOSE if refit else TOLERANCE, settled=True, most=most)
+            if not taping:
+                state.relax_diffusion()
             if refit:
                 return _fit_everything(state)
             if taping and state.steps == steps:

@@ -98,6 +98,13 @@ class FilterState:
         self.space = replace(self.space, problem=problem, profile=None, varying=varying)
         self.params["D"], self.integration.problem, self.uneven = varying.start, problem, False
 
+    def relax_diffusion(self) -> None:
+        assert self.space.varying is not None
+        noise = camera.mean_noise(self.space, self.params)
+        self.space = replace(
+            self.space, varying=self.space.varying.relaxed(self.params["D"], noise)
+        )
+
     def solve(self, tolerance: float, settled: bool = False) -> None:
         """For every free parameter. Unless the base points are `settled`, take at least a step."""
         if self.problem.force.flexible and not settled:
