@@ -5,6 +5,7 @@ python benchmarks/network.py [seeds]
 
 import sys
 import time
+from itertools import pairwise
 
 import jax.numpy as jnp
 import numpy as np
@@ -42,7 +43,7 @@ def main(seeds):
     for seed in range(seeds):
         rng = np.random.default_rng(seed)
         X = simulate(rng)
-        sizes = zip(LAYERS, LAYERS[1:], strict=False)
+        sizes = pairwise(LAYERS)
         layers = [
             (rng.normal(size=(m, n)) / np.sqrt(n), 0.3 * rng.normal(size=m)) for n, m in sizes
         ]

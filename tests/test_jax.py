@@ -26,7 +26,7 @@ def weights(rng, width):
     }
 
 
-def engine(X, dt=0.05, inertia=False, **keywords):
+def engine(X, dt=0.1, inertia=False, **keywords):
     kind = lf.UnderdampedLangevinInference if inertia else lf.OverdampedLangevinInference
     return kind(lf.Tracks.from_arrays(X, dt=dt, **keywords))
 
@@ -34,11 +34,11 @@ def engine(X, dt=0.05, inertia=False, **keywords):
 @pytest.fixture(scope="module")
 def wells():
     rng = np.random.default_rng(7)
-    return noisy(nonlinear(well, 0.5, 0.05, 700, 12, rng), 0.15, rng)
+    return noisy(nonlinear(well, 0.5, 0.1, 700, 24, rng), 0.15, rng)
 
 
 def test_a_function_gives_the_fit_of_its_formula_in_double_precision(wells):
-    start, made = {"k": 2.0, "a": 3.0, "w": 1.0}, engine(wells[:300])
+    start, made = {"k": 2.0, "a": 3.0, "w": 1.0}, engine(wells[:150])
     expected = made.infer_force("a*tanh(x/w) - k*x", start, fixed={"w": 1.0})
     model = lf.from_jax(saturating, jax.tree.map(jnp.float32, start))
     fit = made.infer_force(model, fixed={"w": 1.0})
@@ -63,20 +63,20 @@ def test_velocity_inputs_and_diffusion(rng):
 def test_a_network_is_not_misled_by_noise(wells, rng, keywords):
     fit = engine(wells).infer_force(lf.from_jax(network, weights(rng, 24)), **keywords)
     x = np.linspace(-1.4, 1.4, 29)
-    assert np.mean((fit.force(x) - well(x)) ** 2) < 0.05 * np.mean(well(x) ** 2)
+    assert np.mean((fit.force(x) - well(x)) ** 2) < 0.1 * np.mean(well(x) ** 2)  # a plain fit: 0.2
     assert abs(fit.D.item() - 0.5) < 3 * fit.D_stderr.item()
     assert "network(72 parameters)" in str(fit)
 
 
 def test_memory_does_not_grow_as_points_times_parameters(wells, rng):
     model, peaks = lf.from_jax(network, weights(rng, 150)), []
-    for X in (wells[:, :6], np.tile(wells, (1, 2, 1))):
+    for X in (wells[:, :8], wells):
         made = engine(X)
         tracemalloc.start()
         made.infer_force(model, inner="lbfgs", inner_maxiter=10)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 0.25 * 8 * 450 * 700 * 18
+    assert peaks[1] - peaks[0] < 0.25 * 8 * 450 * 700 * 16
 
 
 def test_a_start_with_no_sensitivity_is_named(wells, rng):

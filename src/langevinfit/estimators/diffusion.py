@@ -76,10 +76,10 @@ class VaryingD:
         return [*self.unknown.bounds(at), positive]
 
     def relaxed(self, theta_D: Floats, Lambda: Floats) -> VaryingD:
-        """Where D falls to zero, noise carries some points past the edge, and they must not lift it.
+        """Where D falls to zero, noise carries points past the edge, and they must not lift it.
 
-        Such a fringe thins out like a Gaussian tail, and D is then guarded only where no noise could
-        have brought a point. If the points crowd right up to the edge, they are really there.
+        Such a fringe thins out like a Gaussian tail, and D is then guarded only where no noise
+        could have brought a point. If the points crowd right up to the edge, they are real.
         """
         model, d = self.unknown.model, len(Lambda)
         depth = np.empty(self.sites.size)  # inside the edge, in standard deviations of the noise

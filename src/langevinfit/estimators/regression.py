@@ -19,6 +19,7 @@ from langevinfit.models.protocol import Model, Sites
 _GAUSS_NEWTON_STEPS = 8  # in one round
 _FOLDS, _STRETCH = 5, 16  # one stretch of this many frames in so many is held out
 _PATIENCE = 2  # rounds
+_WORTHWHILE = 1.0  # nats on the held-out data
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class Regression:
         If `scaled`, each parameter is counted in units of its own effect.
         """
         path = [theta]
-        origin, (cost, slope), damping = theta, self.cost(theta), 1e-3
+        origin, (cost, slope), damping = theta, self.cost(theta), 1e-3 if scaled else 100.0
 
         def strain(point: Floats) -> Floats:
             return np.arcsinh((point - origin) / tether)
@@ -84,7 +85,7 @@ class Regression:
                 damping *= 5
             else:
                 break
-            theta, slope, gain, cost, damping = trial, new_slope, cost - new, new, damping / 10
+            theta, slope, gain, cost, damping = trial, new_slope, cost - new, new, damping / 5
             path.append(theta)
             if gain < 1e-5:
                 break
@@ -153,9 +154,9 @@ def _train(
         path, test = _round(problem, frozen.at(~held), theta), frozen.at(held)
         path = path[::-1][:: len(path) // 20 + 1]
         gains = -np.array([test.cost(point)[0] for point in path])
-        idle = 0 if gains.max() > lead + 0.5 else idle + 1
-        if gains.max() > lead:
-            best, lead = path[gains.argmax()], gains.max()
+        idle += 1
+        if gains.max() > lead + _WORTHWHILE:
+            best, lead, idle = path[gains.argmax()], gains.max(), 0
         theta, lead = path[0], lead - gains[0]
         if idle == _PATIENCE or not np.isfinite(lead):
             return best, rounds
