@@ -35,7 +35,8 @@ def test_an_interval_that_reaches_a_pole_is_open():
     assert (found.low, found.high) == (pytest.approx(1 / (1 + 0.7 * Z)), np.inf)
     assert found.to_dict()["high"] is None
     peak = propagate(lambda p: np.cos(p[0]), np.array([0.5]), np.array([[0.7]]), 0.95)
-    assert peak.high == pytest.approx(1, abs=0.01)
+    assert peak.high == pytest.approx(1)
+    assert propagate(lambda p: abs(p[0]), np.array([0.5]), np.array([[0.7]]), 0.95).low < 1e-6
 
 
 def test_formulas_of_the_parameters(rng):
@@ -68,6 +69,11 @@ def test_stiffness_drag_and_mass_in_si_units(rng):
     assert covers(heavy.drag, energy / 1e-6 * 500)
     assert covers(heavy.stiffness, energy / 1e-12)
     assert heavy.mass.stderr < 0.1 * heavy.mass.value
+
+
+def test_einsteins_relation_needs_equilibrium(rng):
+    with pytest.raises(lf.InputError, match="not in equilibrium"):
+        fitted(ROTATING_TRAP, np.eye(2), rng).trap(300, "um", "s")
 
 
 def test_they_need_a_linear_force(rng):

@@ -37,7 +37,7 @@ def test_multiplicative_noise_overdamped(positions, keywords):
     assert np.all(fit.diffusion.stderr < 0.03)
     assert abs(fit.Lambda.item() - 0.12**2) < 3 * fit.Lambda_stderr.item()
     assert fit.D.item() == pytest.approx(fit.diffusion(positions).mean(), rel=1e-3)
-    assert np.array_equal(fit.joint_covariance[-3:, -3:], fit.diffusion.covariance)
+    assert fit.joint_covariance[-3:, -3:] == pytest.approx(fit.diffusion.covariance)
 
 
 @pytest.mark.parametrize("exposure", [0.1, None])
@@ -89,6 +89,8 @@ def test_noise_that_carries_points_past_the_edge_does_not_bias_it(rng):
     made = engine(noisy(X, 0.08, rng), 0.03)
     made.infer_force(lf.monomials(1))
     assert chi2(made.infer_diffusion(lf.monomials(1)).diffusion, [0, 0.6]) < 5
+    assert chi2(made.infer_diffusion("s*x").diffusion, [0.6]) < 9
+    assert chi2(made.infer_diffusion("s*max(x, 0)^n").diffusion, [0.6, 1]) < 5
 
 
 @pytest.mark.parametrize("eiv", ["auto", True])

@@ -73,6 +73,28 @@ def test_a_nonlinear_friction_with_inertia(rng):
     assert chi2(found, [1, 1, 0.5]) < 4
 
 
+@pytest.mark.parametrize("text", ["-f*sign(x - c)", "-f*tanh((x - c)/0.03)"])
+def test_a_force_that_changes_within_one_random_step(rng, text):
+    X = 5 + nonlinear(lambda x: -3 * np.sign(x), 1.0, 0.02, 500, 30, rng, fine=40)
+    found = engine(noisy(X, 0.03, rng), 0.02).infer_force(text)
+    assert chi2(found, [3, 5]) < 5
+    assert abs(found.D.item() - 1) < 3 * found.D_stderr.item()
+
+
+def test_an_exponential_wall_far_from_the_origin(rng):
+    X = noisy(nonlinear(lambda x: 5 * np.exp(-x / 0.5) - 2, 1.0, 0.005, 1000, 10, rng), 0.02, rng)
+    near, far = (engine(X + shift, 0.005).infer_force("A*exp(-x/l) - g") for shift in (0, 10))
+    assert np.all(np.abs(far.theta - near.theta)[1:] < 0.05 * near.stderr[1:])
+    exact = near.theta[0] * near.theta[1] - 1e3 * near.theta[2]
+    assert near.potential(0.0, reference=1e3) == pytest.approx(exact, abs=0.01)
+
+
+def test_a_fixed_term_far_from_the_origin(rng):
+    X = noisy(nonlinear(well, 0.5, 0.05, 400, 10, rng), 0.05, rng)
+    near, far = (engine(X + c).infer_force(lf.monomials(3), fixed={"x^3": -1}) for c in (0, 30))
+    assert far.force([30.5]) == pytest.approx(near.force([0.5]), abs=0.01)
+
+
 def test_fixed_and_bounded_parameters(positions, fit):
     held = engine(positions).infer_force(SATURATING, fixed={"w": 0.4})
     assert (held.params["w"], held.stderr[2]) == (0.4, 0)

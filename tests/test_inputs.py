@@ -46,6 +46,16 @@ def test_the_frequency_of_a_drive_is_found(trap, text, rate):
     assert np.all(np.abs(miss) < 4 * fit.force.error(0 * TIMES, t=TIMES))
 
 
+def test_a_drive_on_a_clock_that_counts_from_1970(rng):
+    X = driven(lambda x, t: swing(t) - x, 0.1, DT, 300, 2, rng)
+    fits = [
+        infer(lf.Tracks.from_arrays(X, t=t0 + TIMES[:300]), "A*sin(w*t + p) - k*x")
+        for t0 in (0, 1.7e9)
+    ]
+    assert abs(fits[1].params["w"] - fits[0].params["w"]) < 0.1 * fits[0].stderr[1]
+    assert fits[1].stderr[1] == pytest.approx(fits[0].stderr[1], rel=0.02)
+
+
 def test_a_frame_is_timed_at_the_middle_of_its_exposure(rng):
     X = driven(lambda x, t: -2 * (x - swing(t)), 0.05, DT, FRAMES, 4, rng, open_part=0.8)
     tracks = lf.Tracks.from_arrays(X, dt=DT, exposure=0.8 * DT, inputs={"u": swing(TIMES)})
@@ -102,6 +112,9 @@ def test_parameters_that_differ_by_dataset(rng):
     assert list(fit.params) == ["k[0]", "k[1]", "c"]
     assert chi2(fit, [1, 3, 1]) < 4
     assert fit.force([fit.params["c"] - 1], dataset=1) == pytest.approx(fit.params["k[1]"])
+    assert fit.relaxation_times(dataset=1).value == pytest.approx(1 / fit.params["k[1]"])
+    with pytest.raises(lf.InputError, match="from 0 to 1"):
+        fit.force([0.0], dataset=2)
     assert float(fit.derive("k[1]/k[0]")) == pytest.approx(3, rel=0.2)
     assert chi2(infer(tracks, lf.monomials(1).per_dataset(tracks)), [1, 3, -1, -3]) < 4
     assert chi2(infer(tracks.with_inputs(power=[1, 3]), "-k*power*(x - c)"), [1, 1]) < 5

@@ -128,10 +128,14 @@ def fit(
             underdamped,
         )
         D = _model(diffusion, False, "matrix", tracks, underdamped) if diffusion else None
+        used = F.suited(tracks, 1).variables | (D.suited(tracks, 2).variables if D else set())
+        if unused := set(tracks.inputs) - used:
+            raise click.ClickException(f"No formula uses the input {min(unused)}. Check its name.")
         own = set(D.param_names if D else ()).difference(F.param_names)
 
         def share(values: dict[str, float], of_D: bool) -> dict[str, float]:
-            return {name: value for name, value in values.items() if (name in own) == of_D}
+            mine = (key for key in values if (key in own or bool(D and key[:2] == "D.")) == of_D)
+            return {key.removeprefix("D." * of_D): values[key] for key in mine}
 
         with _progress():
             engine = kind(tracks)

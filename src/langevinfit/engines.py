@@ -36,7 +36,8 @@ class _Engine:
         if not isinstance(tracks, Tracks):
             raise InputError(
                 f"An engine takes Tracks, not {type(tracks).__name__}. Build them with "
-                "read_tracks, Tracks.from_arrays or Tracks.from_dataframe."
+                "read_tracks, Tracks.from_arrays or Tracks.from_dataframe, and join several "
+                "with Tracks.concat."
             )
         self.tracks = tracks
         self.max_memory_gb = positive_number(max_memory_gb, "max_memory_gb")

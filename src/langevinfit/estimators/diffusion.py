@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -32,15 +33,18 @@ class VaryingD:
     floor: Floats
 
     @classmethod
-    def of(cls, problem: Problem, theta: Floats, typical: Floats, sites: Sites) -> VaryingD:
+    def of(
+        cls, problem: Problem, theta: Floats, typical: Floats, Lambda: Floats, sites: Sites
+    ) -> VaryingD:
         """Unless given, the start is the least-squares projection of the typical D on the model."""
         assert problem.diffusion is not None
         unknown, model = problem.diffusion, problem.diffusion.model
+        inner = _pulled_in(sites, Lambda)
         constant = per_point(symmetric.pack(typical), sites.size)
         W = np.broadcast_to(symmetric.metric(typical)[..., None], (len(constant), *constant.shape))
-        regression, given = Regression(model, sites, constant, 0 * constant, W), unknown.given
+        regression, given = Regression(model, inner, constant, 0 * constant, W), unknown.given
         if not model.linear:
-            wanted = unsettled(unknown, sites)
+            wanted = unsettled(unknown, inner)
             start = diffusion_start(problem, theta, typical, wanted) if wanted.any() else given
             G = regression.normal(start, constant)[0]
         else:
@@ -51,13 +55,13 @@ class VaryingD:
                 start = model.from_user(mixed)
 
         at, root = np.arange(len(start)), inverse_root(np.nan_to_num(G))
-        for margin in (0.05, 0.0):
-            limits = [*unknown.bounds(at), Positivity(at, model, sites, margin * constant, 0.0)]
+        for margin, guarded in product((None, 0.05, 0.0), (sites, inner)):
             allowed = unknown.allowed(start)
-            if not _definite(model.values(allowed, sites), typical):
-                allowed = project(start, start, root, limits)
-            if _definite(values := model.values(allowed, sites), typical):
-                return cls(unknown, typical, sites, sites, allowed, _FLOOR * values)
+            if margin is not None:
+                positive = Positivity(at, model, guarded, margin * constant, 0.0)
+                allowed = project(start, start, root, [*unknown.bounds(at), positive])
+            if _definite(values := model.values(allowed, guarded), typical):
+                return cls(unknown, typical, sites, guarded, allowed, _FLOOR * values)
         raise InputError(
             "This model of the diffusion cannot be made positive along every axis at every "
             "point of the data. Add a constant to each diagonal entry, or start elsewhere."
@@ -85,22 +89,16 @@ class VaryingD:
         depth = np.empty(self.sites.size)  # inside the edge, in standard deviations of the noise
         for block in self.sites.blocks(model.n_params):
             local = model.at(theta_D, self.sites.at(block))
-            values, vectors = np.linalg.eigh(symmetric.unpack(local.value).T)
+            values, vectors = np.linalg.eigh(symmetric.unpack(np.nan_to_num(local.value)).T)
             slopes, u = symmetric.unpack(local.jacobian[:, :d]), vectors[..., 0]
             slope = np.einsum("ka,abik,kb->ik", u, slopes, u)
             depth[block] = values[:, 0] / np.sqrt(
                 np.abs(np.sum(slope * (Lambda @ slope), 0)) + 1e-99
             )
         outer, inner = np.histogram(depth, [-np.inf, 1, 2])[0]
-        if not outer or (outer >= _CROWD and inner < 2 * outer):
+        if self.guarded is not self.sites or not outer or (outer >= _CROWD and inner < 2 * outer):
             return self
-        states = self.sites.states.copy()
-        away = states[:d] - np.median(states[:d], axis=1, keepdims=True)
-        reach = np.sum(away * (Lambda @ away), axis=0) * 2 * np.log(self.sites.size)
-        states[:d] -= away * np.minimum(
-            np.sqrt(np.abs(reach)) / (np.sum(away**2, axis=0) + 1e-99), 1
-        )
-        guarded = self.sites._replace(states=states)
+        guarded = _pulled_in(self.sites, Lambda)
         return replace(self, guarded=guarded, floor=_FLOOR * model.values(self.start, guarded))
 
     def mean(self, theta_D: Floats) -> tuple[Floats, Floats]:
@@ -108,7 +106,18 @@ class VaryingD:
         model, count = self.unknown.model, self.sites.size
         each = (per_point(row, count) / count for row in np.eye(model.outputs))
         slopes = np.array([model.pullback(theta_D, self.sites, weights) for weights in each])
-        return self.at(theta_D).positive(model.values(theta_D, self.sites)).mean(axis=1), slopes
+        return self.at(theta_D).positive(np.nan_to_num(model.values(theta_D, self.sites))).mean(
+            axis=1
+        ), slopes
+
+
+def _pulled_in(sites: Sites, Lambda: Floats) -> Sites:
+    """Each moved towards the middle of the data, as far as the noise could have carried any out."""
+    states, d = sites.states.copy(), len(Lambda)
+    away = states[:d] - np.median(states[:d], axis=1, keepdims=True)
+    reach = np.sqrt(np.abs(np.sum(away * (Lambda @ away), axis=0)) * 2 * np.log(sites.size))
+    states[:d] -= away * np.minimum(reach / (np.sum(away**2, axis=0) + 1e-99), 1)
+    return sites._replace(states=states)
 
 
 def _definite(packed: Floats, typical: Floats) -> bool:

@@ -16,7 +16,7 @@ from langevinfit.errors import InputError
 from langevinfit.estimators.information import capped_inverse
 from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Problem, Unknown
-from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.recording import Recording, representative
 from langevinfit.estimators.regression import Regression
 from langevinfit.models.guesses import Guesser, linear_parameters
 from langevinfit.models.protocol import Sites
@@ -74,7 +74,11 @@ def force_starts(problem: Problem) -> Iterator[Floats]:
     unknown, recording = problem.force, problem.recording
     given, model = unknown.given, unknown.model
     if model.linear:
-        yield unknown.allowed(model.from_user(np.nan_to_num(given)))
+        start = model.from_user(np.nan_to_num(given))
+        if not start.any() and (basis := unknown.family.free.basis) is not None and basis.known:
+            sites = recording.rough_sites()
+            start = unknown.weakest(sites.at(representative(sites.states)))
+        yield unknown.allowed(start)
         return
     wanted = unsettled(unknown, recording.rough_sites())
     if not wanted.any():
@@ -163,7 +167,8 @@ def search(
     if cost(best[0]) == np.inf:
         raise InputError(
             "The formula is not finite on the data for any starting values that were tried. Check "
-            "its logarithms, roots and divisions, or give starting values."
+            "its divisions, and its logarithms, roots and powers of what may be negative. Where "
+            "noise carries points below zero, write max(x, 0)^n or abs(x)^n."
         )
     for _ in range(_TRIED):
         # Of equally good ones, as (a, w) and (-a, -w) are in a*tanh(x/w), take the positive.

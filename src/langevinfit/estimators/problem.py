@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints
+from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.estimators.constraints import Bounds, Constraint, project
+from langevinfit.estimators.information import capped_inverse
 from langevinfit.estimators.recording import Recording
+from langevinfit.models.combine import conditioned
 from langevinfit.models.family import Family
+from langevinfit.models.guesses import linear_parameters
 from langevinfit.models.jax_function import FLEXIBLE
 from langevinfit.models.protocol import Model, Sites
 
@@ -43,7 +47,57 @@ class Unknown:
     @property
     def box(self) -> Floats:
         """The bounds that hold for the model's own parameters."""
-        return np.where(self.model.linear, [[-np.inf], [np.inf]], self.family.limits)
+        own = np.array_equal(self.model.to_user, np.eye(self.model.n_params))
+        return np.where(own, self.family.limits, [[-np.inf], [np.inf]])
+
+    def about(self, start: Floats, recording: Recording) -> tuple[Unknown, Floats]:
+        """A nonlinear model with parameters that are well conditioned here, and its start."""
+        if self.model.linear or self.flexible:
+            return self, start
+        model = conditioned(self.model, start, recording.rough_sites())
+        return Unknown(self.family, model), model.from_user(start)
+
+    def weakest(self, sites: Sites) -> Floats:
+        """The parameters of a linear model that best cancel its part that is not fitted."""
+        zero = np.zeros(self.model.n_params)
+        return self._matching(0.0, zero, np.eye(len(zero)), sites)
+
+    def straightened(self, sites: Sites, now: Floats, trial: Floats) -> Floats:
+        """Re-solve the parameters that enter linearly, so that a step does what was meant.
+
+        Far from the origin, a step in l of A*exp(-x/l) needs an exponential one in A. The model's
+        parameters come first in both vectors.
+        """
+        p, linear = self.model.n_params, self._enters_linearly
+        before, after = (self.model.to_user @ vector[:p] for vector in (now, trial))
+        # After a long step, this would only help it on to some plateau.
+        if not linear.any() or np.any((np.abs(after - before) > 0.3 * np.abs(before)) & ~linear):
+            return trial
+        slopes = self.model.sensitivity(now[:p], sites)
+        meant = self.model.values(now[:p], sites) + (trial - now)[:p] @ slopes
+        return np.append(
+            self._matching(meant, trial[:p], self.model.from_user(np.eye(p)[:, linear]), sites),
+            trial[p:],
+        )
+
+    @cached_property
+    def _enters_linearly(self) -> Mask:
+        """The unbounded parameters of a nonlinear formula that do."""
+        psf, unbounded = self.family.free, np.all(np.isinf(self.family.limits), axis=0)
+        exprs = () if self.model.linear else psf.expressions or ()
+        return linear_parameters(exprs, psf.param_names, unbounded)
+
+    @np.errstate(all="ignore")
+    def _matching(
+        self, values: Floats | float, theta: Floats, directions: Floats, sites: Sites
+    ) -> Floats:
+        miss = np.nan_to_num(values - self.model.values(theta, sites), posinf=0, neginf=0).ravel()
+        if not miss.any():
+            return theta
+        slopes = directions.T @ np.hstack(list(self.model.sensitivity(theta, sites)))
+        if not np.isfinite(gram := slopes @ slopes.T).all():
+            return theta
+        return theta + directions @ capped_inverse(gram) @ (slopes @ miss)
 
     def bounds(self, at: Ints) -> list[Constraint]:
         return [Bounds(at, self.model.to_user, *self.family.limits)] if self.family.bounds else []

@@ -105,6 +105,8 @@ class Solver:
     max_steps: int = MAX_STEPS
     tolerance: float = TOLERANCE
     nonlinear: bool = False  # then f also vanishes on plateaus far from the root
+    # straighten(now, trial): a trial that follows a curved valley
+    straighten: Callable[[Floats, Floats], Floats] = lambda now, trial: trial
     watch: Callable[[Floats], None] = lambda _: None  # sees each accepted point, and may raise
 
     def solve(
@@ -132,7 +134,9 @@ class Solver:
             if records.since(now) > _PATIENCE:
                 raise Unconverged("its steps no longer improve the fit", now.params)
             memory = now.memory if renewed else now.equations.memory
-            trial = self._visit(evaluate, self._propose(recent, damping), memory)
+            trial = self._visit(
+                evaluate, self.straighten(now.params, self._propose(recent, damping)), memory
+            )
             if trial and self._improves(now, trial):
                 self.watch(trial.params)
                 settled = memory is None or now.distance < 50 * self.tolerance

@@ -129,7 +129,10 @@ def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
         yield from visit(root)
 
 
-def substitute(expr: Expr, replacements: Mapping[str, Expr]) -> Expr:
+def substitute(expr: Expr, replacements: Mapping[str, Expr] | Mapping[Expr, Expr]) -> Expr:
+    """Replace names, or whole parts."""
+    parts = {name(key) if isinstance(key, str) else key: new for key, new in replacements.items()}
+    names = frozenset[str]().union(*(part.names for part in parts))
     builders: dict[str, Callable[..., Expr]] = {
         "+": lambda *terms: total(terms),
         "*": Expr.__mul__,
@@ -139,10 +142,8 @@ def substitute(expr: Expr, replacements: Mapping[str, Expr]) -> Expr:
 
     @cache
     def rebuilt(part: Expr) -> Expr:
-        if part.names.isdisjoint(replacements):
-            return part
-        if part.op == "name":
-            return replacements[part.text]
+        if part in parts or part.op == "name" or part.names.isdisjoint(names):
+            return parts.get(part, part)
         args = map(rebuilt, part.args)
         return builders[part.op](*args) if part.op in builders else node(part.op, *args)
 

@@ -76,16 +76,18 @@ def propagate(
         return float(sign * at(part * u)[i])
 
     def end(i: int, sign: int, slope: Floats) -> float:
-        best, u = sign * value.flat[i], 0 * slope
+        best, u = float(sign * value.flat[i]), 0 * slope
         for _ in range(8):
             u = u + sign * radius * slope / np.linalg.norm(slope)
             if not np.linalg.norm(u) > 1e-6:  # no slope, or a peak inside the ellipsoid
                 break
             u *= radius / np.linalg.norm(u)
             path = np.array([along(i, sign, u, part) for part in np.linspace(0, 1, _WAYPOINTS)])
-            if _has_pole(partial(along, i, sign, u), path):
+            peak = _first_peak(partial(along, i, sign, u), path)
+            if peak - path[0] > 1e3 * np.nanmax(np.abs(path - path[0])):  # a pole
                 return sign * np.inf
-            gain, best = np.nanmax(path) - best, max(best, np.nanmax(path))
+            highest = max(peak, np.nanmax(path))
+            gain, best = highest - best, max(best, highest)
             if gain <= 1e-4 * (best - sign * value.flat[i]):
                 break
             slope = gradient(u)[i]
@@ -97,16 +99,16 @@ def propagate(
     return Derived(value[()], stderr, low, high, level)
 
 
-def _has_pole(function: Callable[[float], float], path: Floats) -> bool:
-    """Whether the first fall of the values along the path is a passage through infinity."""
+def _first_peak(function: Callable[[float], float], path: Floats) -> float:
+    """The highest value before those along the path first fall."""
     falls = np.flatnonzero(~(np.diff(path) >= 0))
     if not falls.size:
-        return False
+        return float(path[-1])
     low, high = np.array([max(falls[0] - 1, 0), falls[0] + 1]) / (len(path) - 1)
     for _ in range(40):  # ternary search for the peak
         a, b = (2 * low + high) / 3, (low + 2 * high) / 3
         low, high = (a, high) if function(low) <= function(a) <= function(b) else (low, b)
-    return bool(function(low) - path[0] > 1e3 * (np.nanmax(np.abs(path - path[0]))))
+    return function(low)
 
 
 def derive(text: str, names: dict[str, int], mean: Floats, root: Floats, level: float) -> Derived:

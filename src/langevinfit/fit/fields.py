@@ -1,6 +1,7 @@
 """What follows from the fitted functions by calculus: the potential, and other conventions."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,19 @@ import numpy as np
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
+from langevinfit.fit.derived import covariance_root
 from langevinfit.fit.function import FittedFunction
-from langevinfit.models.formula import Formula
 from langevinfit.models.protocol import Sites
 
-_PANELS, _NODES = 48, 4
+_BREAKS = (1e-4, 0.01, 0.5, 0.99, 0.9999)  # a narrow well lies at one end of a long way
 
 
 def potential(
     force: FittedFunction, x: Any, reference: Any, inputs: Mapping[str, Any], data: Sites
 ) -> tuple[Floats, Floats]:
     """U with its standard error: the work against the force at rest, on a line from `reference`."""
+    from scipy.integrate import quad_vec
+
     units, model, (weights, covariance) = force.units, force.standard, _gradient_part(force, data)
     rest = 0.0 if units.underdamped else None
     ends = force.sites(x, rest, inputs)
@@ -26,40 +29,41 @@ def potential(
     start = force.sites(np.broadcast_to(start, np.shape(x)), rest, inputs).states
     way = (ends.states - start)[: units.dim] * (units.length * units.force)[:, None]
 
-    nodes, masses = np.polynomial.legendre.leggauss(_NODES)
-    parts = (np.arange(_PANELS)[:, None] + (nodes + 1) / 2).ravel() / _PANELS
-    value, variance = np.zeros((2, ends.size))
-    for block in ends.blocks(units.dim * len(weights)):
-        slope = np.zeros(())
-        for part, mass in zip(parts, np.tile(masses, _PANELS), strict=True):
-            sites = Sites(start + part * (ends.states - start), ends.when).at(block)
-            push = -mass / (2 * _PANELS) * way[:, block]
-            value[block] += np.sum(push * model.values(weights, sites), axis=0)
-            slope = slope + np.einsum("ak,apk->pk", push, model.sensitivity(weights, sites))
-        variance[block] = np.sum(slope * (covariance @ slope), axis=0)
+    if not np.isfinite(way).all():
+        raise InputError("The positions and the reference must be finite. Take a distant point.")
+    root, found = covariance_root(covariance), np.empty((2, ends.size))
+
+    def work(part: float, block: slice) -> Floats:
+        """The integrand of U, and of its change with each independent error of the parameters."""
+        sites = Sites(start + part * (ends.states - start), ends.when).at(block)
+        slopes = root.T @ model.sensitivity(weights, sites)
+        columns = np.concatenate([model.values(weights, sites)[:, None], slopes], axis=1)
+        return -np.einsum("ak,apk->pk", way[:, block], columns)
+
+    for block in ends.blocks(100 * len(weights)):
+        total = quad_vec(partial(work, block=block), 0, 1, epsrel=1e-6, limit=300, points=_BREAKS)[
+            0
+        ]
+        found[:, block] = total[0], np.linalg.norm(total[1:], axis=0)
     shape = np.shape(x)[:-1] if units.dim > 1 else np.shape(x)
-    return value.reshape(shape), np.sqrt(np.maximum(variance, 0.0)).reshape(shape)
+    return found[0].reshape(shape), found[1].reshape(shape)
 
 
 def _gradient_part(force: FittedFunction, data: Sites) -> tuple[Floats, Floats]:
-    """The weights and covariance of the terms that came from a potential, or else of all."""
+    """The weights and their covariance; if the force curls, those of the terms from a potential."""
     basis, units, model = force.family.free.basis, force.units, force.standard
-    if basis is not None and any(kept := [term.gradient for term in basis.terms]):
-        keep = np.linalg.solve(model.to_user, np.array(kept)[:, None] * model.to_user)
-        keep = np.eye(len(kept)) if all(kept) else keep
-        return keep @ force.weights, keep @ force.weight_covariance @ keep.T
-    if not (isinstance(force.model, Formula) and force.model.form == "potential"):
-        at_rest = data._replace(
-            states=data.states * (np.arange(len(data.states)) < units.dim)[:, None]
+    at_rest = data._replace(states=data.states * (np.arange(len(data.states)) < units.dim)[:, None])
+    slopes = model.at(force.weights, at_rest).jacobian[:, : units.dim]
+    slopes = slopes * np.outer(units.force, 1 / units.length)[..., None]
+    if np.abs(slopes - slopes.swapaxes(0, 1)).max() <= 1e-6 * np.abs(slopes).max():
+        return force.weights, force.weight_covariance
+    if basis is None or not any(kept := [term.gradient for term in basis.terms]):
+        raise InputError(
+            "This force is not a gradient, so it has no potential. Fit potential('...'), or the "
+            "gradient() of a scalar basis."
         )
-        slopes = model.at(force.weights, at_rest).jacobian[:, : units.dim]
-        slopes = slopes * np.outer(units.force, 1 / units.length)[..., None]
-        if np.abs(slopes - slopes.swapaxes(0, 1)).max() > 1e-6 * np.abs(slopes).max():
-            raise InputError(
-                "This force is not a gradient, so it has no potential. Fit potential('...'), or "
-                "the gradient() of a scalar basis."
-            )
-    return force.weights, force.weight_covariance
+    keep = model.from_user(np.array(kept)[:, None] * model.to_user)
+    return keep @ force.weights, keep @ force.weight_covariance @ keep.T
 
 
 def noise_drift(diffusion: FittedFunction, sites: Sites, convention: str) -> Floats:

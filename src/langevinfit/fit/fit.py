@@ -187,28 +187,34 @@ class Fit:
         names = [*self.params, *matrix, *(f"Lambda{name[1:]}" for name in matrix)]
         # A parameter hides the mean D of the same name, and a force's hides a diffusion's.
         places = {name: j for j, name in enumerate([*names, *own])}
+        places |= {f"mean {name}": j for j, name in enumerate(matrix, len(self.params))}
         places |= {f"D.{name}": j for j, name in enumerate(own, len(names))}
         places |= {name: j for j, name in enumerate(self.params)}
         mean = np.concatenate([self.theta, self.D[upper], self.Lambda[upper], [*own.values()]])
         root = self._to_user @ covariance_root(self._estimate.covariance)
         return derive(expression, places, mean, root, level)
 
-    def relaxation_times(self, level: float = 0.95) -> Derived:
+    def relaxation_times(self, level: float = 0.95, **inputs: Any) -> Derived:
         """Of a linear force, slowest first. An oscillation's is that of its envelope, twice."""
-        return self._linear().relaxation_times(level)
+        return self._linear(inputs).relaxation_times(level)
 
-    def stationary_covariance(self, level: float = 0.95) -> Derived:
-        """Of x, or of (x, v), under a linear force, without the measurement noise."""
-        return self._linear().stationary_covariance(level)
+    def stationary_covariance(self, level: float = 0.95, **inputs: Any) -> Derived:
+        """Of x, or of (x, v), under a linear force, with no measurement noise and no drive."""
+        return self._linear(inputs).stationary_covariance(level)
 
     def trap(
-        self, temperature: float, length_unit: str, time_unit: str, level: float = 0.95
+        self,
+        temperature: float,
+        length_unit: str,
+        time_unit: str,
+        level: float = 0.95,
+        **inputs: Any,
     ) -> Trap:
         """Stiffness and drag in SI units, of a linear force in equilibrium at this many kelvin.
 
         The units are those of the tracks, such as "um" and "s".
         """
-        return self._linear().trap(temperature, length_unit, time_unit, level)
+        return self._linear(inputs).trap(temperature, length_unit, time_unit, level)
 
     def force_error(self) -> ForceError:
         """The covariance of theta, and the error that it predicts for the force on the data."""
@@ -256,9 +262,9 @@ class Fit:
         errors = np.sqrt(np.abs(np.diag(self.joint_covariance)[len(self.theta) + which * q :][:q]))
         return symmetric.unpack(errors) / (1 + np.eye(dim))
 
-    def _linear(self) -> LinearSystem:
+    def _linear(self, inputs: dict[str, Any]) -> LinearSystem:
         estimate = self._estimate
-        return LinearSystem.of(self.force, estimate.sites, estimate.D, estimate.covariance)
+        return LinearSystem.of(self.force, estimate.sites, estimate.D, estimate.covariance, inputs)
 
 
 def _plain(source: Any, names: tuple[str, ...]) -> dict[str, Any]:

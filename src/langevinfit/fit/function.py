@@ -38,6 +38,7 @@ class FittedFunction:
     weight_covariance: Floats
     blind: Floats  # (weights, directions) that the data do not determine
     accepted: frozenset[str]  # the names of the recording's time and inputs
+    n_datasets: int
     selection: Selection | None = None
 
     @property
@@ -137,9 +138,14 @@ class FittedFunction:
         return whiten @ np.linalg.inv(self.standard.to_user), whiten @ self.weights
 
     def sites(self, x: Any, v: Any, inputs: Mapping[str, Any]) -> Sites:
+        self.check_inputs(inputs)
+        return given_sites(x, v, inputs, self.family.free.variables, self.units)
+
+    def check_inputs(self, inputs: Mapping[str, Any]) -> None:
         if unknown := set(inputs) - self.accepted:
             raise InputError(f"The tracks have no input {min(unknown)!r}. Leave it out.")
-        return given_sites(x, v, inputs, self.family.free.variables, self.units)
+        if not np.isin(inputs.get("dataset", 0), range(self.n_datasets)).all():
+            raise InputError(f"dataset must be a whole number from 0 to {self.n_datasets - 1}.")
 
     def shaped(self, outputs: Floats, x: Any) -> Floats:
         """Standard outputs in the user's units, and in a shape that follows that of x."""

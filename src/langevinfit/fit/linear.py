@@ -1,8 +1,9 @@
 """The physics of a linear force: dz = A z dt + noise."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.constants import Boltzmann
@@ -14,10 +15,14 @@ from langevinfit.checks import choice, positive_number
 from langevinfit.errors import InputError
 from langevinfit.fit.derived import Derived, covariance_root, propagate
 from langevinfit.fit.function import FittedFunction
-from langevinfit.models.protocol import Sites
+from langevinfit.models.protocol import Sites, When
 
-METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "\N{MICRO SIGN}m": 1e-6, "nm": 1e-9}
+METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9}
 SECONDS = {"h": 3600.0, "min": 60.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+
+
+def _ascii(unit: str) -> str:
+    return re.sub("[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]", "u", str(unit))
 
 
 class Trap(NamedTuple):
@@ -42,12 +47,22 @@ class LinearSystem:
     covariance: Floats
 
     @classmethod
-    def of(cls, force: FittedFunction, data: Sites, D: Floats, joint: Floats) -> "LinearSystem":
+    def of(
+        cls, force: FittedFunction, data: Sites, D: Floats, joint: Floats, inputs: Mapping[str, Any]
+    ) -> "LinearSystem":
+        """Any `inputs` take the place of the recorded ones."""
+        force.check_inputs(inputs)
+        recorded = data.when
+
+        def look_up(name: str, when: When) -> Floats:
+            return inputs[name] + 0 * when.offset if name in inputs else recorded.lookup(name, when)
+
+        data = data._replace(when=recorded._replace(lookup=look_up))
         slopes = force.standard.at(force.weights, data).jacobian
         if np.ptp(slopes, axis=-1).max() > 1e-9 * np.abs(slopes).max():
             raise InputError(
-                "This needs a force that is linear, with the same slope everywhere. Fit "
-                "monomials(1), or use derive with a formula of your own."
+                "This needs a force that is linear, with the same slope everywhere. If it "
+                "depends on the dataset or an input, give that by name. Else use derive."
             )
         mean = np.append(force.weights, symmetric.pack(D))
         return cls(force, data.at(slice(1)), mean, joint[: len(mean), : len(mean)])
@@ -55,13 +70,10 @@ class LinearSystem:
     def relaxation_times(self, level: float) -> Derived:
         """Through the rates, which stay finite where a time does not."""
         rates = self._derived(lambda A, D: np.sort(-np.linalg.eigvals(A).real), level)
-        with np.errstate(divide="ignore"):
-            value, low, high = (
-                1 / np.maximum(r, 0.0) for r in (rates.value, rates.high, rates.low)
-            )
-        return Derived(
-            value, np.where(value < np.inf, rates.stderr * value**2, np.inf), low, high, level
-        )
+        with np.errstate(all="ignore"):
+            value, low, high = 1 / np.maximum([rates.value, rates.high, rates.low], 0.0)
+            stderr = np.where(value < np.inf, rates.stderr * value**2, np.inf)
+        return Derived(np.abs(value), stderr, np.abs(low), np.abs(high), level)
 
     def stationary_covariance(self, level: float) -> Derived:
         units = self.force.units
@@ -79,8 +91,8 @@ class LinearSystem:
 
     def trap(self, temperature: float, length_unit: str, time_unit: str, level: float) -> Trap:
         """Einstein's relation: the drag is kT / D, and with inertia the mass is kT friction / D."""
-        metre = METRES[choice(length_unit, "length_unit", tuple(METRES))]
-        second = SECONDS[choice(time_unit, "time_unit", tuple(SECONDS))]
+        metre = METRES[choice(_ascii(length_unit), "length_unit", tuple(METRES))]
+        second = SECONDS[choice(_ascii(time_unit), "time_unit", tuple(SECONDS))]
         energy, d = (
             Boltzmann * positive_number(temperature, "temperature") / metre**2,
             self.force.units.dim,
@@ -93,17 +105,26 @@ class LinearSystem:
             mass = -A[d:, d:].T @ ratio
             return np.array([-mass @ A[d:, :d], -mass @ A[d:, d:] * second, mass * second**2])
 
+        curl = self._derived(lambda A, D: (K := matrices(A, D)[0]) - K.T, level)
+        if np.any(
+            np.abs(curl.value)
+            > 4 * curl.stderr + 1e-9 * np.abs(matrices(*self._at(self.mean))[0]).max()
+        ):
+            raise InputError(
+                "The force drives a circulation, so the motion is not in equilibrium and "
+                "Einstein's relation does not hold. Multiply the slopes by a known drag."
+            )
         found = self._derived(matrices, level)
         return Trap(found[0], found[1], found[2] if self.force.units.underdamped else None)
 
     def _derived(self, function: Callable[[Floats, Floats], Floats], level: float) -> Derived:
-        """`function(A, D)` in the user's units."""
-        force, units, p = self.force, self.force.units, len(self.force.weights)
+        root = covariance_root(self.covariance)
+        return propagate(lambda vector: function(*self._at(vector)), self.mean, root, level)
 
-        def of_parameters(vector: Floats) -> Floats:
-            A = np.eye(len(units.state), k=units.dim)
-            slopes = force.standard.at(vector[:p], self.site).jacobian[..., 0]
-            A[-units.dim :] = slopes * np.outer(units.force, 1 / units.state)
-            return function(A, symmetric.unpack(vector[p:]) * units.diffusion)
-
-        return propagate(of_parameters, self.mean, covariance_root(self.covariance), level)
+    def _at(self, vector: Floats) -> tuple[Floats, Floats]:
+        """A and D in the user's units."""
+        units, p = self.force.units, len(self.force.weights)
+        A = np.eye(len(units.state), k=units.dim)
+        slopes = self.force.standard.at(vector[:p], self.site).jacobian[..., 0]
+        A[-units.dim :] = slopes * np.outer(units.force, 1 / units.state)
+        return A, symmetric.unpack(vector[p:]) * units.diffusion

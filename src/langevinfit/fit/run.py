@@ -33,7 +33,9 @@ def fit_force(problem: Problem, estimator: Estimator) -> Fit:
     """If the fit from one start of a nonlinear model fails, the next is tried."""
     failures: list[Exception] = []
     with _running(problem):
-        for start in force_starts(problem):
+        for guess in force_starts(asked := problem):
+            force, start = asked.force.about(guess, asked.recording)
+            problem = replace(asked, force=force)
             try:
                 if isinstance(estimator, FilterOptions):
                     estimate = estimate_filter(problem, estimator, start)
@@ -43,6 +45,8 @@ def fit_force(problem: Problem, estimator: Estimator) -> Fit:
                 _check_effect(problem.force, estimate.theta, estimate.sites)
                 return _build(estimator.name, problem, estimate)
             except (Stalled, NotIdentifiableError) as failure:
+                if isinstance(failure, Stalled) and force is not asked.force:
+                    failure.last = (force.model.to_user @ failure.last[0], *failure.last[1:])
                 failures.append(failure)
         raise failures[0]
 
@@ -132,7 +136,13 @@ def _build(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
     def fitted(unknown: Unknown, weights: Floats, pick: Floats) -> FittedFunction:
         spread = pick @ estimate.covariance @ pick.T, pick @ estimate.blind
         return FittedFunction(
-            unknown.family, units, unknown.model, weights, *spread, frozenset(accepted)
+            unknown.family,
+            units,
+            unknown.model,
+            weights,
+            *spread,
+            frozenset(accepted),
+            recording.tracks.n_datasets,
         )
 
     if problem.diffusion:

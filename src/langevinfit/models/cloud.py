@@ -4,31 +4,48 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from langevinfit.algebra import cholesky
+from langevinfit.algebra import cholesky, identity, inverse, product, transpose
 from langevinfit.arrays import Floats
 
 _REACH = np.sqrt(3.0)  # the Gauss-Hermite rule of three points, exact to the fifth power
+_NARROWEST = 1e-6  # across less, a secant is mostly rounding
 
 
 def averaged(
-    function: Callable[[Floats], Floats], state: Floats, spread: Floats, curved: Sequence[int]
+    function: Callable[[Floats], Floats],
+    state: Floats,
+    spread: Floats,
+    curved: Sequence[int],
+    outputs: int = 0,
 ) -> Floats:
     """The mean of function(state) -> (..., points), which is linear in all but `curved` components.
 
     Central differences along the axes of the cloud give F + F'' : P / 2 + ... with no Hessian.
     Those along its negative part, if it has one, are subtracted.
+
+    If the rows start with this many `outputs` and then their Jacobian, that is made to agree with
+    the secants across the cloud. A feature narrower than the cloud would slip between its points.
     """
     centre, cloud = function(state), spread[list(curved)][:, list(curved)]
     if not cloud.any():
         return centre
-    excess = np.zeros_like(centre)
+    excess, slopes = np.zeros_like(centre), slice(outputs, outputs * (1 + len(state)))
     for sign, root in _roots(cloud):
-        shift = np.zeros_like(state)
-        for axis in range(len(curved)):
-            shift[curved] = _REACH * root[:, axis]
-            bend = function(state + shift) + function(state - shift) - 2 * centre
+        shifts = np.zeros((len(state), *root.shape[1:]))
+        shifts[curved] = _REACH * root
+        missed = np.empty((outputs, *root.shape[1:]))
+        for axis, shift in enumerate(transpose(shifts)):
+            ahead, behind = function(state + shift), function(state - shift)
+            bend = (ahead + behind - 2 * centre) / 6
             # Part of a cloud may lie where the function is not defined, as log(x) below zero.
-            excess += np.where(np.isfinite(bend), bend, 0.0) * (sign / 6)
+            excess += np.where(np.isfinite(bend), sign * bend, 0.0)
+            if outputs:
+                mean = (centre[slopes] + bend[slopes]).reshape(outputs, *state.shape)
+                missed[:, axis] = (ahead[:outputs] - behind[:outputs]) / 2 - np.sum(mean * shift, 1)
+        if outputs and sign > 0:
+            gram = product(transpose(shifts), shifts) + _NARROWEST**2 * identity(*root.shape[1:])
+            more = product(product(missed, inverse(gram)), transpose(shifts))
+            excess[slopes] += np.where(np.isfinite(more), more, 0.0).reshape(-1, state.shape[1])
     return centre + excess
 
 

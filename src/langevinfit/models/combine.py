@@ -43,11 +43,12 @@ class Sum(Model):
 
 
 class Mixed(Model):
-    """A linear model whose parameters weigh combinations of another's: theirs are `mix @ theta`."""
+    """A model whose parameters weigh combinations of another's: theirs are `mix @ theta`."""
 
     def __init__(self, model: Model, mix: Floats) -> None:
         self._model, self._mix, self.curved = model, mix, model.curved
         self.outputs, self.to_user = model.outputs, model.to_user @ mix
+        self.linear = model.linear
         self._blocks, entries = [], list[tuple[int, int, int]]()
         for output in range(model.outputs):
             theirs, _, rows = model.entries[model.entries[:, 1] == output].T
@@ -69,15 +70,15 @@ class Mixed(Model):
         return evaluate
 
 
-def conditioned(model: Model, sites: Sites) -> Model:
-    """Orthonormalise a linear model's terms over the data if they are nearly collinear there."""
+def conditioned(model: Model, theta: Floats, sites: Sites) -> Model:
+    """Orthonormalise dF/dtheta over the data, if its columns are nearly collinear there."""
     p, (parameter, output, _) = model.n_params, model.entries.T
     touches = np.zeros((p, model.outputs), bool)
     touches[parameter, output] = True
     groups, mix = coupled(touches), np.eye(p)
     triangles = [np.zeros((len(group),) * 2) for group in groups]
     for block in sites.blocks(p * model.outputs):
-        terms = np.nan_to_num(model.sensitivity(np.zeros(p), sites.at(block)), posinf=0, neginf=0)
+        terms = np.nan_to_num(model.sensitivity(theta, sites.at(block)), posinf=0, neginf=0)
         for group, triangle in zip(groups, triangles, strict=True):
             rows = terms[np.ix_(touches[group].any(axis=0), group)].transpose(0, 2, 1)
             triangle[:] = qr(np.vstack([triangle, *rows]), mode="r")[0][: len(group)]

@@ -94,7 +94,7 @@ class Family:
         model = self.free.standardised(units)
         if isinstance(model, Polynomial) or not model.linear or not model.n_params:
             return model
-        return conditioned(model, sites())
+        return conditioned(model, np.zeros(model.n_params), sites())
 
 
 def _as_psf(given: Any) -> PSF:

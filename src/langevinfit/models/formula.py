@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -135,6 +136,9 @@ class Formula(PSF):
                 f"The tracks have {tracks.dim} coordinates, so the force needs a list of "
                 f"{tracks.dim} formulas, one for each axis."
             )
+        for word, known in product(self._typed, tracks.inputs):
+            if word != known and word.lower() == known.lower() and known not in self._typed:
+                raise InputError(f"The formula has {word}, and the input is {known}. Spell it so.")
         return replace(
             self,
             dim=tracks.dim if len(self.texts) == 1 else self.dim,
@@ -142,6 +146,12 @@ class Formula(PSF):
             inputs=(*self.inputs, *(word for word in tracks.inputs if word in self._typed)),
             datasets=tracks.n_datasets,
         )
+
+    def named(self, values: Any, what: str) -> dict[str, Any]:
+        """A parameter that differs by dataset may be named as a whole."""
+        if isinstance(values, Mapping):
+            values = {copy: value for key, value in values.items() for copy in self._copies(key)}
+        return super().named(values, what)
 
     def holding(self, values: Mapping[str, float]) -> Formula:
         return replace(self, held=(*self.held, *values.items())) if values else self

@@ -23,9 +23,9 @@ def linear_parameters(outputs: Sequence[Expr], names: Sequence[str], among: Mask
     chosen: set[str] = set()
     for word in (word for word, wanted in zip(names, among, strict=True) if wanted):
         slopes = [derivative(expr, word) for expr in outputs]
-        if set(slopes) != {ZERO} and all(s.names.isdisjoint({word, *chosen}) for s in slopes):
+        if set(slopes) - {ZERO} and all(s.names.isdisjoint({word, *chosen}) for s in slopes):
             chosen.add(word)
-    return np.array([word in chosen for word in names])
+    return np.array([word in chosen for word in names], bool)
 
 
 class Guesser:

@@ -73,7 +73,13 @@ class Compiled:
         self.velocity, self.inputs = "v" in wanted, [name for name in wanted if name != "v"]
         with jax.enable_x64(True):
             row = np.zeros(2 * dim + len(self.inputs))
-            self.shape = jax.eval_shape(self._call, self.initial, row).shape
+            try:
+                self.shape = jax.eval_shape(self._call, self.initial, row).shape
+            except jax.errors.JAXTypeError as error:
+                raise InputError(
+                    "JAX cannot trace the function. Use jax.numpy in place of numpy, and "
+                    "jax.numpy.where in place of if."
+                ) from error
         if self.shape not in ((), (1,), (dim,), (dim, dim)):
             raise InputError(
                 f"The function returns the shape {self.shape}. For one point, return ({dim},) as a "

@@ -7,7 +7,7 @@ import numpy as np
 from langevinfit.arrays import Floats
 from langevinfit.expressions.functions import derivative
 from langevinfit.expressions.program import Program
-from langevinfit.expressions.tree import ZERO, Expr, walk
+from langevinfit.expressions.tree import ONE, ZERO, Expr, name, node, substitute, walk
 from langevinfit.models.cloud import averaged
 from langevinfit.models.protocol import Field, Local, Model, When
 from langevinfit.models.states import state_names
@@ -24,6 +24,14 @@ class Symbolic(Model):
         self._state = state_names(units.dim)[: len(units.state)]
         names = frozenset[str]().union(*(expr.names for expr in outputs))
         self._inputs = names.difference(parameters, self._state)
+        self.linear = is_linear(outputs, parameters)
+        bent = {
+            word for expr in outputs for by in self._state for word in derivative(expr, by).names
+        }
+        self._curved = [i for i, word in enumerate(self._state) if word in bent]
+        outputs, edges = _softened(outputs, self._state)
+        self._edges = Program([derivative(edge, by) for edge in edges for by in self._state])
+        self.curved = bool(self._curved or edges)
 
         slopes = [derivative(expr, by) for expr in outputs for by in self._state]
         by_theta = [
@@ -36,11 +44,7 @@ class Symbolic(Model):
         self.outputs, self.to_user = len(outputs), np.eye(len(parameters))
         rows = [(j, output, row) for row, (j, output, _) in enumerate(by_theta)]
         self.entries = np.array(rows, np.int64).reshape(-1, 3)
-        self.linear = is_linear(outputs, parameters)
         self._programs = Program([*outputs, *slopes]), Program([*outputs, *slopes, *terms])
-        bent = _curved(outputs, self._state)
-        self._curved = [i for i, name in enumerate(self._state) if name in bent]
-        self.curved = bool(self._curved)
         unit = 1 / units.outputs(rank)
         self._scale = np.r_[unit, np.outer(unit, units.state).ravel(), unit[self.entries[:, 1]]]
 
@@ -49,15 +53,20 @@ class Symbolic(Model):
         m, n = self.outputs, len(self._state)
 
         def evaluate(state: Floats, spread: Floats, when: When, terms: bool) -> Local:
-            known = constants | {name: when.value(name) for name in self._inputs}
+            known = constants | {word: when.value(word) for word in self._inputs}
 
-            def at(points: Floats) -> Floats:
+            def at(points: Floats, program: Program = self._programs[terms]) -> Floats:
                 user = dict(zip(self._state, self._units.user_states(points), strict=True))
-                return self._programs[terms](known | user, points.shape[1])
+                return program(known | user, points.shape[1])
 
             with np.errstate(all="ignore"):
-                out = averaged(at, state, spread, self._curved)
-                out *= self._scale[: len(out), None]
+                slopes = (
+                    at(state, self._edges).reshape(-1, *state.shape) * self._units.state[:, None]
+                )
+                for k, variance in enumerate(np.einsum("eik,ijk,ejk->ek", slopes, spread, slopes)):
+                    known[f"#width{k}"] = np.sqrt(np.fmax(2 * variance, 1e-280))
+                scale = self._scale[: m + m * n + terms * len(self.entries), None]
+                out = averaged(lambda points: scale * at(points), state, spread, self._curved, m)
             # A derivative may be 0 * infinity where the value is sound, as that of abs(x)^a at 0.
             out[m:][~np.isfinite(out[m:])] = 0.0
             return Local(out[:m], out[m : m + m * n].reshape(m, n, -1), out[m + m * n :])
@@ -71,7 +80,14 @@ def is_linear(outputs: Sequence[Expr], parameters: Sequence[str]) -> bool:
     return all(names.isdisjoint(part.names) for part in (*slopes, *steps))
 
 
-def _curved(outputs: Sequence[Expr], state: Sequence[str]) -> set[str]:
-    """The components in which the outputs bend, or jump as sign(v) does."""
-    bent = {name for expr in outputs for by in state for name in derivative(expr, by).names}
-    return bent.union(*(part.names for part in walk(outputs) if part.jumps))
+def _softened(outputs: Sequence[Expr], state: Sequence[str]) -> tuple[list[Expr], list[Expr]]:
+    """Each sign(u) or step(u) of the state as its exact mean over the cloud; and the u of each.
+
+    Its slope is then seen, as that of dry friction must be to hold the velocity near zero.
+    """
+    jumps = [p for p in walk(outputs) if p.op in ("sign", "step") and not p.names.isdisjoint(state)]
+    soft = [node("erf", part.args[0] / name(f"#width{k}")) for k, part in enumerate(jumps)]
+    means = {
+        p: erf if p.op == "sign" else (ONE + erf) / 2 for p, erf in zip(jumps, soft, strict=True)
+    }
+    return [substitute(expr, means) for expr in outputs], [part.args[0] for part in jumps]

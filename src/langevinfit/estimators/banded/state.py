@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class BandedState:
         twin.problem, twin.integration = problem, copy(self.integration)
         twin.integration.problem, sites = problem, self._sites()
         sites = sites if problem.recording.units.underdamped else problem.recording.rough_sites()
-        twin.varying = VaryingD.of(problem, self.theta, self.matrices()[0], sites)
+        twin.varying = VaryingD.of(problem, self.theta, *self.matrices(), sites)
         twin.noise = np.append(twin.varying.start, self.noise[-self._q :])
         twin.free_noise = np.append(np.ones(len(twin.D_params), bool), self.free_noise[-self._q :])
         return twin
@@ -107,6 +108,7 @@ class BandedState:
             problem.force.bounds(np.arange(len(self.theta))),
             problem.max_steps,
             watch=lambda theta: check_speed(problem, theta, self.integration.sites),
+            straighten=partial(problem.force.straightened, self.integration.sites),
         )
         try:
             solution = solver.solve(lambda theta, _: self._evaluate(theta), self.theta)

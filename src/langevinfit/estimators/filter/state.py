@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -83,7 +84,11 @@ class FilterState:
     def start_force(self, theta: Floats) -> None:
         self.space = replace(self.space, forceless=False)
         self.params["theta"] = theta
-        self._sound_theta = self._sound_theta if self.problem.model.linear else theta
+        self._sound_theta = (
+            self.problem.force.weakest(self.integration.sites)
+            if self.problem.model.linear
+            else theta
+        )
 
     def start_diffusion(self, problem: Problem, typical: Floats) -> None:
         """D is to be positive at each measured position, with the velocity that the filter gave."""
@@ -94,7 +99,8 @@ class FilterState:
         used = radius <= 1.05 * radius[~schedule.left_out].max()
         sites = self.sites(used := used & ~(schedule.opening & problem.recording.units.underdamped))
         sites.states[: len(y)] = located[:, used]
-        varying = VaryingD.of(problem, self.params["theta"], typical, sites)
+        noise = camera.mean_noise(self.space, self.params)
+        varying = VaryingD.of(problem, self.params["theta"], typical, noise, sites)
         self.space = replace(self.space, problem=problem, profile=None, varying=varying)
         self.params["D"], self.integration.problem, self.uneven = varying.start, problem, False
 
@@ -127,6 +133,9 @@ class FilterState:
 
         solver = replace(self.solver(free), tolerance=tolerance, watch=watch)
         solver = replace(solver, max_steps=most or solver.max_steps)
+        if fit_force:
+            straighten = partial(self.problem.force.straightened, self.integration.sites)
+            solver = replace(solver, straighten=straighten)
         # A solve ends on a step that it has not tried, and a user's theta0 is untried too.
         fallback = space.pack(self.params | {"theta": self._sound_theta}) if fit_force else None
         solution = solver.solve(evaluate, space.pack(self.params), settled, fallback)
