@@ -13,9 +13,14 @@ Mask = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use and cache on disk. The fast-math flags keep NaN and infinity."""
     import numba
 
-    options = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+    options |= {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
     return cast(Function, numba.njit(function, cache=True, nogil=True, **options))
+
+
+def bare_kernel(function: Function) -> Function:
+    """One that allocates nothing, so that it can pass arrays on without counting references."""
+    return kernel(function, _nrt=False, forceinline=True)

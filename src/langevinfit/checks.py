@@ -55,6 +55,35 @@ def switch(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def covariance(value: Any, name: str, unit: Floats, definite: bool) -> Floats:
+    """A covariance given as a number, a diagonal or a matrix, in this unit."""
+    matrix, dim = as_numbers(value, name), len(unit)
+    if matrix.shape in ((), (dim,)):
+        matrix = np.diag(np.broadcast_to(matrix, dim))
+    if matrix.shape != unit.shape or not np.isfinite(matrix).all():
+        raise InputError(
+            f"{name} must be a finite number, {dim} of them, or a {dim} x {dim} matrix."
+        )
+    matrix = matrix / unit
+    scale = np.sqrt(np.abs(np.diag(matrix)) + np.finfo(float).tiny)
+    correlation = matrix / np.outer(scale, scale)
+    least = 1e-12 if definite else -1e-12
+    if not np.allclose(correlation, correlation.T) or np.linalg.eigvalsh(correlation)[0] < least:
+        raise InputError(
+            f"{name} must be symmetric and positive {'definite' if definite else 'semi-definite'}."
+        )
+    return (matrix + matrix.T) / 2
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"seed must be a whole number from 0 up, or None, not {seed!r}."
+        ) from error
+
+
 def normal_quantile(level: Any) -> float:
     """How many standard errors a two-sided interval of this confidence reaches."""
     from scipy.special import ndtri

@@ -65,6 +65,16 @@ def main() -> None:
 )
 @click.option("--order", type=int, help="Degree of a polynomial force (1).")
 @click.option("--force", multiple=True, help="A formula such as '-k*x', once for each axis.")
+@click.option(
+    "--pairs",
+    multiple=True,
+    help="A radial pair force: kernels such as 'exp(-r)' or 'A*exp(-r/l)', or a number of splines.",
+)
+@click.option("--cutoff", type=float, help="The distance past which pairs do not interact.")
+@click.option("--box", type=float, multiple=True, help="Side of a periodic box, or one per axis.")
+@click.option(
+    "--kernel", type=_OUTPUT, help="Plot the pair kernel to this .png, .pdf or .svg file."
+)
 @click.option("--start", multiple=True, callback=_values, help="Starting values: a=1,w=0.5.")
 @click.option("--fix", multiple=True, callback=_values, help="Parameters to hold fixed: w=0.5.")
 @click.option(

@@ -1,13 +1,13 @@
 """The two front classes. An engine holds the tracks and the latest fit, and nothing else."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
-
-import numpy as np
+from functools import wraps
+from inspect import signature
+from typing import Any, ClassVar, TypeVar, cast
 
 from langevinfit import options
-from langevinfit.checks import choice, count, positive_number, switch, whole_number
+from langevinfit.checks import choice, count, covariance, positive_number, switch, whole_number
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import Problem, Unknown
 from langevinfit.estimators.recording import Recording
@@ -23,9 +23,23 @@ from langevinfit.selection.choose import Request
 from langevinfit.selection.criteria import Criterion
 from langevinfit.selection.sparsify import sparsify, with_selection
 from langevinfit.tracks.tracks import Tracks
-from langevinfit.tracks.wrapping import unwrapped
 
+Method = TypeVar("Method", bound=Callable[..., Fit])
 Bounds = Mapping[str, tuple[float | None, float | None]]
+
+
+def _recorded(method: Method) -> Method:
+    """The fit keeps the calls that led to it, so that they can be repeated on other tracks."""
+
+    @wraps(method)
+    def call(engine: "_Engine", *args: Any, **keywords: Any) -> Fit:
+        _, *given = signature(method).bind(engine, *args, **keywords).arguments.items()
+        named = {key: list(value) if isinstance(value, Iterator) else value for key, value in given}
+        earlier = engine.fit._calls if engine.fit and method.__name__ != "infer_force" else ()
+        engine.fit = replace(method(engine, **named), _calls=(*earlier, (method.__name__, named)))
+        return engine.fit
+
+    return cast(Method, call)
 
 
 class _Engine:
@@ -46,6 +60,7 @@ class _Engine:
         self._wholes: dict[str, Fit] = {}  # the fits of whole libraries, by "force" or "diffusion"
         self._recording = Recording.of(tracks, self.underdamped)
 
+    @_recorded
     def infer_force(
         self,
         F: Basis | PSF | str | list[str],
@@ -87,16 +102,16 @@ class _Engine:
         error_scale: fix the factor on the tracks' per-point errors, which the filter else fits.
         """
         family = Family.of(F, 1, self.tracks, self.underdamped, theta0, fixed, bounds)
-        recording, periods = self._recording, family.psf.periods
-        if not np.isnan(periods).all():
-            recording = Recording.of(unwrapped(self.tracks, periods), self.underdamped)
+        recording = self._recording.suited(family.psf)
         units, force = recording.units, Unknown.of(family, recording)
         lbfgs = options.lbfgs_iterations(inner, inner_maxiter, self.underdamped, force.flexible)
         problem = Problem(
             recording=recording,
             force=force,
-            D=options.noise_matrix(D, "D", units.diffusion, definite=True),
-            Lambda=options.noise_matrix(Lambda, "Lambda", units.area, definite=False),
+            D=None if D is None else covariance(D, "D", units.diffusion, definite=True),
+            Lambda=None
+            if Lambda is None
+            else covariance(Lambda, "Lambda", units.area, definite=False),
             integrator=choice(integrator, "integrator", tuple(SCHEMES)),
             n_substeps=count(n_substeps, "n_substeps"),
             max_steps=count(max_outer, "max_outer") or MAX_STEPS,
@@ -110,6 +125,7 @@ class _Engine:
         self._recipe, self._wholes = recipe, {"force": self.fit}
         return self.fit
 
+    @_recorded
     def infer_diffusion(
         self,
         basis: Basis | PSF | str | list[Any] | None = None,
@@ -153,6 +169,7 @@ class _Engine:
         """The covariance of the latest fit's coefficients, and the force NMSE that it predicts."""
         return self._latest().force_error()
 
+    @_recorded
     def sparsify_force(
         self,
         criterion: str = "PASTIS",
@@ -181,6 +198,7 @@ class _Engine:
             "force", criterion, p, gamma, method, keep, groups, beam_width, budget
         )
 
+    @_recorded
     def sparsify_diffusion(
         self,
         criterion: str = "PASTIS",
@@ -207,9 +225,7 @@ class _Engine:
         latest, other = self._latest(), "diffusion" if part == "force" else "force"
         if part not in self._wholes:
             raise InputError("There is no model of the diffusion yet. Call infer_diffusion first.")
-        # An iterator would be spent after the first of several readings.
         method, keep, groups, width, budget = search
-        keep, groups = (list(v) if isinstance(v, Iterator) else v for v in (keep, groups))
         level = Criterion.of(criterion, p, gamma)
         request = Request(level, method, keep, groups, width, budget, latest.duration)
 
@@ -244,3 +260,16 @@ class UnderdampedLangevinInference(_Engine):
     """Fits dx = v dt, dv = F(x, v) dt + sqrt(2 D) dW, from positions alone."""
 
     underdamped = True
+
+
+def repeat(fit: Fit, tracks: Tracks) -> Fit:
+    """The calls that made a fit, on other tracks. A nonlinear force starts where it ended."""
+    kind = (
+        UnderdampedLangevinInference if fit.force.units.underdamped else OverdampedLangevinInference
+    )
+    engine = kind(tracks, fit._problem.memory_bytes / 1e9)
+    for name, keywords in fit._calls:
+        if name == "infer_force" and not (fit.force.standard.linear or fit._problem.force.flexible):
+            keywords = keywords | {"theta0": fit.params}
+        getattr(engine, name)(**keywords)
+    return engine._latest()

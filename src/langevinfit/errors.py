@@ -20,3 +20,7 @@ class ConvergenceError(RuntimeError):
     def __init__(self, message: str, state: dict[str, Any] | None = None) -> None:
         super().__init__(message)
         self.state = state or {}
+
+
+class DivergenceError(RuntimeError):
+    """A simulated particle ran away, or reached a place where the model is not defined."""

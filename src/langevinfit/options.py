@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats
-from langevinfit.checks import as_numbers, choice, count, positive_number, switch
+from langevinfit.checks import choice, count, positive_number, switch
 from langevinfit.errors import InputError
 from langevinfit.estimators.banded.state import BandedOptions
 from langevinfit.estimators.filter.state import FilterOptions
@@ -19,7 +18,7 @@ _LBFGS_ITERATIONS = 80
 
 def _warn(message: str) -> None:
     """Point at the line that called `infer_force`, from a function that it calls."""
-    warnings.warn(message, RuntimeWarning, stacklevel=4)
+    warnings.warn(message, RuntimeWarning, stacklevel=5)
 
 
 def _blend(eiv: Any) -> float:
@@ -41,28 +40,6 @@ def lbfgs_iterations(inner: Any, most: Any, underdamped: bool, flexible: bool) -
     elif iterations is not None:
         _warn("inner_maxiter has no effect without inner='lbfgs'.")
     return None
-
-
-def noise_matrix(value: Any, name: str, unit: Floats, definite: bool) -> Floats | None:
-    """A covariance given as a number, a diagonal or a matrix."""
-    if value is None:
-        return None
-    matrix, dim = as_numbers(value, name), len(unit)
-    if matrix.shape in ((), (dim,)):
-        matrix = np.diag(np.broadcast_to(matrix, dim))
-    if matrix.shape != unit.shape or not np.isfinite(matrix).all():
-        raise InputError(
-            f"{name} must be a finite number, {dim} of them, or a {dim} x {dim} matrix."
-        )
-    matrix = matrix / unit
-    scale = np.sqrt(np.abs(np.diag(matrix)) + np.finfo(float).tiny)
-    correlation = matrix / np.outer(scale, scale)
-    least = 1e-12 if definite else -1e-12
-    if not np.allclose(correlation, correlation.T) or np.linalg.eigvalsh(correlation)[0] < least:
-        raise InputError(
-            f"{name} must be symmetric and positive {'definite' if definite else 'semi-definite'}."
-        )
-    return (matrix + matrix.T) / 2
 
 
 def estimator(

@@ -84,9 +84,8 @@ def force_starts(problem: Problem) -> Iterator[Floats]:
     if not wanted.any():
         yield np.clip(given, *unknown.box)
         return
-    sites, rates, span, D = Differences.of(
-        recording, not recording.drives(unknown.family.free.variables)
-    )
+    steady = not (recording.tracks.drives(unknown.family.free.variables) or recording.neighbours)
+    sites, rates, span, D = Differences.of(recording, steady)
     precision = capped_inverse(np.atleast_2d(np.cov(rates * np.sqrt(span))))
     W = per_point(precision, sites.size) * span
     regression = Regression(model, sites, rates, 0 * rates, W)
@@ -113,6 +112,8 @@ def unsettled(unknown: Unknown, sites: Sites) -> Mask:
     given, model = unknown.given, unknown.model
     sample = sites.at(slice(None, None, sites.size // 1000 + 1))
     if unknown.family.free.expressions is None:
+        if np.isnan(given).any():
+            raise InputError("Beside a JAX function, give theta0 for a formula's parameters.")
         if not np.isfinite(model.sensitivity(given, sample)).all(axis=(0, 1)).any():
             raise InputError("The model is not finite at its starting values. Give other ones.")
         return np.zeros(len(given), bool)
@@ -136,9 +137,13 @@ def search(
     assert psf.expressions is not None
     data = dict(zip(state_names(units.dim), units.user_states(sites.states), strict=False))
     data |= {name: sites.when.value(name) for name in psf.variables.difference(data)}
-    guesser, unit = Guesser(psf.expressions, psf.param_names, data), units.outputs(psf.shape[1])
+    exprs = [*psf.expressions, *psf.kernels.values()]
+    if near := recording.neighbours:
+        data["r"] = np.geomspace(max(near.nearest, near.farthest / 100), near.farthest, sites.size)
+    guesser, unit = Guesser(exprs, psf.symbols, data), units.outputs(psf.shape[1])
     rates = _frequencies(data["t"], regression.base) if "t" in data else []
-    guesses = guesser.draw(_GUESSES, least * unit, most * unit, rates)
+    least, most = (np.resize(size * unit, len(exprs)) for size in (least, most))
+    guesses = guesser.draw(_GUESSES, least, most, rates)
     low, high = box = np.where(wanted, unknown.box, unknown.given)
     # Guesses outside a closed interval are spread over it.
     inside = np.linspace(np.nan_to_num(low, neginf=0), np.nan_to_num(high, posinf=0), _GUESSES)
@@ -147,8 +152,8 @@ def search(
         np.isfinite(high - low), np.random.default_rng(0).permuted(inside, axis=0), -guesses
     )
     guesses = np.clip(np.where(outside, closed, guesses), low, high)
-    linear = linear_parameters(psf.expressions, psf.param_names, wanted)
-    sizes = guesser.sizes(most * unit)
+    linear = linear_parameters(exprs, psf.symbols, wanted)
+    sizes = guesser.sizes(most)
 
     def solved(theta: Floats) -> Floats:
         G, f = regression.normal(theta := np.where(linear, 0.0, theta), regression.cost(theta)[1])

@@ -51,7 +51,7 @@ class Integration:
         """A model that is driven from outside is looked at in every frame, also within a gap."""
         problem, recording = self.problem, self.problem.recording
         unknowns = filter(None, (problem.force, problem.diffusion))
-        driven = any(recording.drives(unknown.family.free.variables) for unknown in unknowns)
+        driven = any(recording.tracks.drives(unknown.family.free.variables) for unknown in unknowns)
         return 1.3 * float(recording.usual_dt.max()) if driven else np.inf
 
     @contextmanager

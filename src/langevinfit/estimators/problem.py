@@ -15,7 +15,7 @@ from langevinfit.estimators.recording import Recording
 from langevinfit.models.combine import conditioned
 from langevinfit.models.family import Family
 from langevinfit.models.guesses import linear_parameters
-from langevinfit.models.jax_function import FLEXIBLE
+from langevinfit.models.jax.model import FLEXIBLE
 from langevinfit.models.protocol import Model, Sites
 
 _CACHE_BYTES = 32e6  # blocks of about this size ran fastest
@@ -84,8 +84,9 @@ class Unknown:
     def _enters_linearly(self) -> Mask:
         """The unbounded parameters of a nonlinear formula that do."""
         psf, unbounded = self.family.free, np.all(np.isinf(self.family.limits), axis=0)
-        exprs = () if self.model.linear else psf.expressions or ()
-        return linear_parameters(exprs, psf.param_names, unbounded)
+        known = not self.model.linear and psf.expressions is not None
+        exprs = [*(psf.expressions or ()), *psf.kernels.values()] if known else []
+        return linear_parameters(exprs, psf.symbols, unbounded)
 
     @np.errstate(all="ignore")
     def _matching(

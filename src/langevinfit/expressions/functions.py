@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.arrays import Floats, kernel
+from langevinfit.arrays import Floats, bare_kernel
 from langevinfit.expressions.tree import ONE, ZERO, Expr, node, number, total
 
 
@@ -27,30 +27,35 @@ def _bspline_slope(order: float, x: Any, *knots: float) -> Floats:
     """A derivative of the B-spline on these knots. Past a clamped end, it keeps its last value."""
     points = np.asarray(x, np.float64)
     out = np.empty(points.size)
-    _cox_de_boor(np.array(knots, np.float64), int(order), points.ravel(), out)
+    _splines(np.array(knots, np.float64), int(order), points.ravel(), np.empty(len(knots)), out)
     return out.reshape(points.shape)
 
 
-@kernel
-def _cox_de_boor(knots: Floats, order: int, x: Floats, out: Floats) -> None:
-    degree, part = len(knots) - 2, np.empty(len(knots) - 1)
+@bare_kernel
+def _splines(knots: Floats, order: int, x: Floats, room: Floats, out: Floats) -> None:
     for k in range(len(x)):
-        if not knots[0] <= x[k] < knots[-1]:
-            clamped = knots[0] == knots[-2] if x[k] < knots[0] else knots[1] == knots[-1]
-            out[k] = x[k] if np.isnan(x[k]) else 1.0 * (clamped and order == 0)
-            continue
-        for i in range(degree + 1):
-            part[i] = knots[i] <= x[k] < knots[i + 1] and order <= degree
-        for level in range(1, degree + 1):
-            for i in range(degree + 1 - level):
-                left, right = knots[i + level] - knots[i], knots[i + level + 1] - knots[i + 1]
-                rising = part[i] / left if left else 0.0
-                falling = part[i + 1] / right if right else 0.0
-                if level > degree - order:
-                    part[i] = level * (rising - falling)
-                else:
-                    part[i] = (x[k] - knots[i]) * rising + (knots[i + level + 1] - x[k]) * falling
-        out[k] = part[0]
+        out[k] = bspline_at(knots, order, x[k], room)
+
+
+@bare_kernel
+def bspline_at(knots: Floats, order: int, x: float, part: Floats) -> float:
+    """Cox and de Boor's recursion, with `part` as room to work in."""
+    degree = len(knots) - 2
+    if not knots[0] <= x < knots[-1]:
+        clamped = knots[0] == knots[-2] if x < knots[0] else knots[1] == knots[-1]
+        return x if np.isnan(x) else 1.0 * (clamped and order == 0)
+    for i in range(degree + 1):
+        part[i] = knots[i] <= x < knots[i + 1] and order <= degree
+    for level in range(1, degree + 1):
+        for i in range(degree + 1 - level):
+            left, right = knots[i + level] - knots[i], knots[i + level + 1] - knots[i + 1]
+            rising = part[i] / left if left else 0.0
+            falling = part[i + 1] / right if right else 0.0
+            if level > degree - order:
+                part[i] = level * (rising - falling)
+            else:
+                part[i] = (x - knots[i]) * rising + (knots[i + level + 1] - x) * falling
+    return part[0]
 
 
 _TWO = range(2, 3)

@@ -23,6 +23,8 @@ def potential(
     from scipy.integrate import quad_vec
 
     units, model, (weights, covariance) = force.units, force.standard, _gradient_part(force, data)
+    if force.model.geometry:
+        raise InputError("Interacting particles have no potential of their own. See force.kernel.")
     rest = 0.0 if units.underdamped else None
     ends = force.sites(x, rest, inputs)
     start = units.origin if reference is None else reference

@@ -23,12 +23,14 @@ from langevinfit.fit.text import describe
 from langevinfit.models.basis import Basis
 from langevinfit.models.psf import PSF
 from langevinfit.models.states import component_names
+from langevinfit.tracks.tracks import Tracks
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from langevinfit.selection.choose import Selection
     from langevinfit.selection.result import SparsityResult
+    from langevinfit.simulation.bootstrap import Bootstrap
 
 
 class ForceError(NamedTuple):
@@ -54,10 +56,16 @@ class Fit:
     error_scale: float | None  # the factor on the tracks' per-point errors
     _problem: Problem = field(repr=False)
     _estimate: Estimate = field(repr=False)
+    # The engine's methods that led to it, each with its arguments.
+    _calls: tuple[tuple[str, dict[str, Any]], ...] = ()
+
+    @property
+    def tracks(self) -> Tracks:
+        return self._problem.recording.source
 
     @property
     def n_points(self) -> int:
-        return self._problem.recording.tracks.n_points
+        return self.tracks.n_points
 
     @property
     def n_observations(self) -> int:
@@ -66,17 +74,17 @@ class Fit:
 
     @property
     def n_tracks(self) -> int:
-        return self._problem.recording.tracks.n_tracks
+        return self.tracks.n_tracks
 
     @property
     def coordinates(self) -> tuple[str, ...]:
         """The names that the coordinates had in the source."""
-        return self._problem.recording.tracks.names
+        return self.tracks.names
 
     @property
     def duration(self) -> float:
         """The time spanned by all the tracks together."""
-        return float(np.nansum(self._problem.recording.tracks.interval))
+        return float(np.nansum(self.tracks.interval))
 
     @property
     def has_diffusion_model(self) -> bool:
@@ -159,6 +167,18 @@ class Fit:
         if self._estimate.smooth is None:
             raise InputError("Only the filter smooths. Fit with the default eiv='auto'.")
         return tables.states(self._problem.recording, *self._estimate.smooth())
+
+    def simulate(self, seed: Any = None) -> Tracks:
+        """A recording like the fitted one, with its times, track lengths, blur, noise and gaps."""
+        from langevinfit.simulation.simulate import simulate_fit
+
+        return simulate_fit(self, seed)
+
+    def bootstrap(self, n: int = 200, kind: str = "parametric", seed: Any = None) -> Bootstrap:
+        """Repeat every step of this fit on n recordings: simulated ones, or resampled "tracks"."""
+        from langevinfit.simulation.bootstrap import bootstrap
+
+        return bootstrap(self, n, kind, seed)
 
     def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """The force that gives the same motion under "stratonovich" or "isothermal" calculus."""

@@ -11,8 +11,10 @@ import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
-from langevinfit.checks import normal_quantile
+from langevinfit.checks import as_numbers, choice, normal_quantile
 from langevinfit.errors import InputError
+from langevinfit.expressions.functions import derivative
+from langevinfit.expressions.program import Program
 from langevinfit.models.family import Family
 from langevinfit.models.protocol import Model, Sites
 from langevinfit.models.psf import PSF, user_values
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedFunction:
-    """Call it at positions x, with v, t and inputs by name as far as it depends on them.
+    """Call it at positions x, with v, t and inputs by name as far as it depends on them. If
+    particles interact, the rows of x are the particles of one frame.
 
     It is kept in standard units too, where evaluation is accurate far from the origin.
     """
@@ -127,6 +130,38 @@ class FittedFunction:
         middle, reach = self(x, v, **inputs), normal_quantile(level) * self.error(x, v, **inputs)
         return middle - reach, middle + reach
 
+    def kernel(self, r: Any, which: str | None = None) -> tuple[Floats, Floats]:
+        """A pair kernel at these distances, and its standard error.
+
+        If there are several, `which` is a label such as "radial" or "radial 0<-1".
+        """
+        labels = list(dict.fromkeys(coupling.label for coupling in self.model.kernels))
+        if not labels:
+            raise InputError("This force has no pair terms, and so no kernel.")
+        label = (
+            labels[0]
+            if which is None and len(labels) == 1
+            else choice(which, "which", tuple(labels))
+        )
+        r, symbols = as_numbers(r, "r"), self.model.symbols
+        values, rows = {**dict(zip(symbols, self.theta, strict=True)), "r": r.ravel()}, np.zeros(())
+        for coupling, kernel in self.model.kernels.items():
+            if coupling.label == label:
+                program = Program([kernel, *(derivative(kernel, symbol) for symbol in symbols)])
+                rows = rows + np.where(
+                    r.ravel() < coupling.geometry.cutoff, program(values, r.size), 0.0
+                )
+        slopes = self.to_user.T @ rows[1:]
+        variance = np.maximum(np.sum(slopes * (self.weight_covariance @ slopes), axis=0), 0.0)
+        return rows[0].reshape(r.shape), np.sqrt(variance).reshape(r.shape)
+
+    def alone(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
+        """The force on a particle that has no neighbours."""
+        self.check_inputs(inputs)
+        types = {coupling.types: 0.0 for coupling in self.model.kernels if coupling.types}
+        sites = given_sites(x, v, types | inputs, self.family.free.variables, self.units, None)
+        return self.shaped(self.standard.values(self.weights, sites), x)
+
     def least_squares(self) -> tuple[Floats, Floats]:
         """X and b such that X^T X is the free terms' inverse covariance W, and X^T b is W theta.
 
@@ -139,7 +174,9 @@ class FittedFunction:
 
     def sites(self, x: Any, v: Any, inputs: Mapping[str, Any]) -> Sites:
         self.check_inputs(inputs)
-        return given_sites(x, v, inputs, self.family.free.variables, self.units)
+        return given_sites(
+            x, v, inputs, self.family.free.variables, self.units, self.model.geometry
+        )
 
     def check_inputs(self, inputs: Mapping[str, Any]) -> None:
         if unknown := set(inputs) - self.accepted:

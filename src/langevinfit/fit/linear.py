@@ -59,7 +59,7 @@ class LinearSystem:
 
         data = data._replace(when=recorded._replace(lookup=look_up))
         slopes = force.standard.at(force.weights, data).jacobian
-        if np.ptp(slopes, axis=-1).max() > 1e-9 * np.abs(slopes).max():
+        if force.model.geometry or np.ptp(slopes, axis=-1).max() > 1e-9 * np.abs(slopes).max():
             raise InputError(
                 "This needs a force that is linear, with the same slope everywhere. If it "
                 "depends on the dataset or an input, give that by name. Else use derive."

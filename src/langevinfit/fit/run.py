@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.errors import ConvergenceError, InputError, NotIdentifiableError
+from langevinfit.estimators import background
 from langevinfit.estimators.banded.estimate import estimate_banded
 from langevinfit.estimators.banded.state import BandedOptions
 from langevinfit.estimators.filter.estimate import estimate_filter
@@ -84,7 +85,7 @@ def _check_linear_fit(problem: Problem) -> None:
     """After a failure, a linear force shows best whether the data can identify anything."""
     recording, units = problem.recording, problem.recording.units
     basis = monomials(1, units.dim, units.underdamped)
-    if problem.n_params > len(basis) or not problem.model.linear:
+    if not recording.geometry and (problem.n_params > len(basis) or not problem.model.linear):
         force = Unknown.of(Family(basis.to_psf(), {}, {}, {}), recording)
         linear = replace(problem, force=force, max_steps=MAX_STEPS, lbfgs_iterations=None)
         with suppress(Stalled):
@@ -127,6 +128,17 @@ def _convergence_error(failure: Stalled, problem: Problem) -> ConvergenceError:
     )
 
 
+def _on_coupling(problem: Problem, estimate: Estimate) -> Iterator[str]:
+    if problem.recording.geometry:
+        strength = background.coupling(problem, estimate.theta, estimate.sites)
+        if strength > background.STRONG_COUPLING:
+            yield (
+                f"The particles are coupled too strongly for this time step: the pair force's "
+                f"rate times the step is {strength:.2g}, and past {background.STRONG_COUPLING} the "
+                "fit is biased. Record faster."
+            )
+
+
 def _build(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
     """Convert an estimate to the user's units."""
     recording, units = problem.recording, problem.recording.units
@@ -165,7 +177,7 @@ def _build(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
         log_likelihood=float(
             estimate.log_likelihood - estimate.observations @ np.log(units.length)
         ),
-        findings=tuple(estimate.notes),
+        findings=(*estimate.notes, *_on_coupling(problem, estimate)),
         iterations=estimate.steps,
         substeps=estimate.substeps,
         exposure=None if estimate.exposure is None else estimate.exposure * units.time,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING
@@ -11,17 +12,22 @@ import numpy as np
 
 from langevinfit.checks import counted
 from langevinfit.expressions.printing import as_factor, as_text, is_negative
-from langevinfit.expressions.tree import ONE, ZERO
+from langevinfit.expressions.tree import ZERO, Expr
 from langevinfit.fit.function import FittedFunction
 from langevinfit.fit.numbers import with_error
 from langevinfit.models.basis import Basis, LinearPSF
 from langevinfit.models.formula import Formula
+from langevinfit.models.joined import Joined
+from langevinfit.models.pairs.coupling import ALIGNING, RADIAL, TURNING, Coupling
+from langevinfit.models.pairs.formula import PairFormula
+from langevinfit.models.psf import PSF
 from langevinfit.models.states import component_names, state_names
 
 if TYPE_CHECKING:
     from langevinfit.fit.fit import Fit
 
 _MOST_LISTED = 40  # parameters of a user's own function
+_DIRECTIONS = {RADIAL: "(x_i - x_j)/r", ALIGNING: "(v_j - v_i)", TURNING: "sin(a_j - a_i)"}
 
 
 def describe(fit: Fit) -> str:
@@ -53,18 +59,37 @@ def describe(fit: Fit) -> str:
 
 
 def equations(function: FittedFunction) -> list[str]:
-    model, names = function.model, component_names(*function.model.shape)
-    if isinstance(model, LinearPSF):
+    model = function.model
+    parts = model.parts if isinstance(model, Joined) else (model,)
+    if len(parts) > 1 and model.basis is not None:
         return _sums(function, model.basis)
-    if not isinstance(model, Formula):
+    lines = ["The sum of:"] * (len(parts) > 1)
+    for part in parts:
+        lines += (
+            _sums(function, part.basis) if isinstance(part, LinearPSF) else _typed(function, part)
+        )
+    return lines
+
+
+def _typed(function: FittedFunction, model: PSF) -> list[str]:
+    names, values = component_names(*model.shape), _values(function, signed=True)
+    if isinstance(model, PairFormula):
+        lines = [_pair_heading(model.pair.coupling), f"k = {as_text(model.pair.kernel)}"]
+    elif not isinstance(model, Formula):
         lines = [f"{names[0][0]} = {model!r}"]
     elif model.form == "potential":
         lines = [f"F = -grad U,  U = {model.texts[0]}"]
     else:
         lines = [f"{name} = {as_text(e)}" for name, e in zip(names, model.as_typed, strict=True)]
-    if isinstance(model, Formula) or len(function.theta) <= _MOST_LISTED:
-        lines += [f"    {key} = {text}" for key, text in _values(function, signed=True).items()]
+    if model.expressions is not None or len(model.param_names) <= _MOST_LISTED:
+        lines += [f"    {key} = {values[key]}" for key in model.param_names]
     return lines
+
+
+def _pair_heading(coupling: Coupling) -> str:
+    cutoff = coupling.geometry.cutoff
+    within = f" within r < {cutoff:g}" if cutoff < np.inf else ""
+    return f"Pairs, {coupling.label}: k(r) {_DIRECTIONS[coupling.kind]} from each j{within}"
 
 
 def _values(function: FittedFunction, signed: bool) -> dict[str, str]:
@@ -76,33 +101,41 @@ def _values(function: FittedFunction, signed: bool) -> dict[str, str]:
 
 
 def _sums(function: FittedFunction, basis: Basis) -> list[str]:
-    """One sum for each component, and one for the potential if some terms came from one."""
-    sizes, values, lines = _values(function, signed=False), function.params, list[str]()
-    labelled = list(zip(basis.labels, basis.terms, strict=True))
+    """One sum for each component, for the potential, and for each kind of pair."""
+    sizes, values = _values(function, signed=False), function.params
+    labelled = [*zip(basis.labels, basis.terms, strict=True), *(("", term) for term in basis.known)]
+
+    def row(key: str, part: Expr) -> str:
+        flip = is_negative(part)
+        factor = as_factor(-part if flip else part)
+        if not key:
+            return f"{'-' if flip else '+'} {factor}"
+        sign = "-" if (values[key] < 0) != flip and key not in function.unidentified else "+"
+        named = key.isidentifier() and key != factor
+        note = f"    [{'-' * (values[key] < 0)}{key}]" if named else ""
+        return f"{sign} {sizes[key]}{'' if factor == '1' else ' ' + factor}{note}"
+
     potential = [
         f"{'-' if values[key] < 0 else '+'} {sizes[key]} {key.removeprefix('U: ')}"
         for key, term in labelled
         if term.gradient
     ]
-    axes = state_names(basis.dim)
+    kernels, lines = defaultdict(list), list[str]()
+    for key, term in labelled:
+        if term.pair:
+            kernels[term.pair.coupling].append(row(key, term.pair.kernel))
     for i, name in enumerate(component_names(basis.dim, basis.rank)):
-        rows = [f"- dU/d{axes[i]}"] if potential else []
-        for key, term in labelled:
-            if term.parts[i] is not ZERO and not term.gradient:
-                flip = is_negative(term.parts[i])
-                part = -term.parts[i] if flip else term.parts[i]
-                sign = "-" if (values[key] < 0) != flip and "not" not in sizes[key] else "+"
-                rows.append(f"{sign} {sizes[key]} {'' if part is ONE else as_factor(part)}".strip())
-                rows[-1] += (
-                    f"    [{'-' * (values[key] < 0)}{key}]"
-                    * key.isidentifier()
-                    * (key != as_text(part))
-                )
+        rows = [f"- dU/d{state_names(basis.dim)[i]}"] if potential else []
         rows += [
-            f"+ {as_factor(term.parts[i])}" for term in basis.known if term.parts[i] is not ZERO
+            row(k, t.parts[i]) for k, t in labelled if t.parts[i] is not ZERO and not t.gradient
         ]
+        if any(i in range(basis.dim)[coupling.axes] for coupling in kernels):
+            rows.append("+ pairs")
         lines += ["", *_aligned(name, rows or ["0"])]
-    return [*lines, "", *_aligned("U", potential)][1:] if potential else lines[1:]
+    lines += ["", *_aligned("U", potential)] if potential else []
+    for coupling, rows in kernels.items():
+        lines += ["", _pair_heading(coupling), *_aligned("k", rows)]
+    return lines[1:]
 
 
 def _aligned(name: str, rows: list[str]) -> list[str]:

@@ -19,6 +19,8 @@ from langevinfit.expressions.program import Program
 from langevinfit.expressions.tree import ONE, ZERO, Expr, name, node, number, total
 from langevinfit.models.combine import Sum
 from langevinfit.models.expansion import expander
+from langevinfit.models.pairs.coupling import Coupling, Pair
+from langevinfit.models.pairs.model import PairModel
 from langevinfit.models.polynomial import Polynomial
 from langevinfit.models.protocol import Model
 from langevinfit.models.psf import PSF
@@ -35,8 +37,16 @@ class Term(NamedTuple):
     label: str = ""  # made from the parts unless given
     group: Hashable = None  # terms that share one are selected together
     gradient: bool = False  # whether it was derived from a potential
+    pair: Pair | None = None  # a force between particles, in place of the parts
 
     def times(self, scalar: Term) -> Term:
+        if self.pair or scalar.pair:
+            if scalar.pair or scalar.parts[0].names:
+                raise InputError("Pair terms can be added to other terms, but not multiplied.")
+            assert self.pair is not None
+            return Term(
+                self.parts, pair=self.pair._replace(kernel=self.pair.kernel * scalar.parts[0])
+            )
         grouped = (self.group, scalar.group) != (None, None)
         group = (self.group or self.parts, scalar.group or scalar.parts) if grouped else None
         return Term(tuple(part * scalar.parts[0] for part in self.parts), group=group)
@@ -70,7 +80,9 @@ class Basis:
     @cached_property
     def variables(self) -> frozenset[str]:
         parts = (part for term in (*self.terms, *self.known) for part in term.parts)
-        return frozenset[str]().union(*(part.names for part in parts))
+        pairs = (term.pair for term in (*self.terms, *self.known) if term.pair)
+        compared = (pair.coupling.variables(self.dim) for pair in pairs)
+        return frozenset[str]().union(*(part.names for part in parts), *compared)
 
     @property
     def groups(self) -> list[list[int]]:
@@ -83,11 +95,16 @@ class Basis:
     def __call__(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """Every term at every point: (points, d, terms), with one d for each rank."""
         units = Units.plain(self.dim, underdamped=True)
-        states, when = sites = given_sites(x, v, inputs, self.variables, units)
+        states, when = sites = given_sites(
+            x, v, inputs, self.variables, units, self.to_psf().geometry
+        )
         values = dict(zip(state_names(self.dim), states, strict=True))
         values |= {key: when.value(key) for key in self.variables.difference(values)}
         out = Program([part for term in self.terms for part in term.parts])(values, sites.size)
         out = out.reshape(len(self), len(units.outputs(self.rank)), sites.size).T
+        for j, term in enumerate(self.terms):
+            if term.pair:
+                out[..., j] = term.pair.direct(sites, self.dim).T
         if self.rank < 2:
             return out if self.rank else out[:, 0]
         (a, b), place = np.triu_indices(self.dim), np.zeros((self.dim, self.dim), int)
@@ -172,6 +189,8 @@ class Basis:
         return self.labels.index(item)
 
     def _label(self, term: Term) -> str:
+        if term.pair:
+            return f"{term.pair.coupling.label}: {as_text(term.pair.kernel)}"
         if len(term.parts) == 1:
             return as_text(term.parts[0])
         if self.rank == 2 and term.parts == isotropic(term.parts[0], self.dim):
@@ -189,7 +208,7 @@ class Basis:
             )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LinearPSF(PSF):
     """The weighted sum of a basis, with one parameter for each term."""
 
@@ -212,11 +231,25 @@ class LinearPSF(PSF):
         return self.library.variables
 
     @property
+    def symbols(self) -> tuple[str, ...]:
+        return tuple(f"#{label}" for label in self.param_names)
+
+    @property
     def expressions(self) -> tuple[Expr, ...]:
-        basis, weights = self.library, [name(f"#{j}") for j in range(len(self.library))]
-        pairs = [*zip(weights, basis.terms, strict=True), *((ONE, term) for term in basis.known)]
-        outputs = range(len(component_names(*self.shape)))
-        return tuple(total(weight * term.parts[i] for weight, term in pairs) for i in outputs)
+        weighted, outputs = self._weighted(), range(len(component_names(*self.shape)))
+        return tuple(total(weight * term.parts[i] for weight, term in weighted) for i in outputs)
+
+    @property
+    def kernels(self) -> dict[Coupling, Expr]:
+        terms = defaultdict(list)
+        for weight, term in self._weighted():
+            if term.pair:
+                terms[term.pair.coupling].append(weight * term.pair.kernel)
+        return {coupling: total(parts) for coupling, parts in terms.items()}
+
+    def _weighted(self) -> list[tuple[Expr, Term]]:
+        known = [(ONE, term) for term in self.library.known]
+        return [*zip(map(name, self.symbols), self.library.terms, strict=True), *known]
 
     def suited(self, tracks: Tracks, rank: int) -> LinearPSF:
         basis = self.library
@@ -242,13 +275,21 @@ class LinearPSF(PSF):
             scaled = {i: {k: c / unit[i] for k, c in e.items()} for i, e in parts.items() if e}
             if len(scaled) == len(parts) and any(any(e.values()) for e in scaled.values()):
                 polynomial[j] = scaled
-        exact = Polynomial([*polynomial.values()], units.centre, len(unit))
-        others = [j for j in range(len(basis)) if j not in polynomial]
-        if not others and not basis.known:
-            return exact
-        names = [f"#{j}" for j in range(len(others))]
-        rest = Symbolic(basis[others].to_psf().expressions, names, units, basis.rank)
-        return Sum([exact, rest], [[*polynomial], others]) if polynomial else rest
+        models: list[Model] = [Polynomial([*polynomial.values()], units.centre, len(unit))]
+        places, symbols = [[*polynomial]], self.symbols
+        for coupling, kernel in self.kernels.items():
+            places.append([j for j, symbol in enumerate(symbols) if symbol in kernel.names])
+            models.append(PairModel(coupling, kernel, [symbols[j] for j in places[-1]], units))
+        others = sorted(set(range(len(basis))).difference(*places))
+        if others or any(not term.pair for term in basis.known):
+            rest = basis[others].to_psf()
+            models.append(Symbolic(rest.expressions, rest.symbols, units, basis.rank))
+            places.append(others)
+        needed = slice(int(len(models) > 1 and not polynomial), None)
+        return Sum(models[needed], places[needed]) if len(models[needed]) > 1 else models[-1]
+
+    def __repr__(self) -> str:
+        return repr(self.library)
 
 
 def isotropic(scalar: Expr, dim: int) -> tuple[Expr, ...]:

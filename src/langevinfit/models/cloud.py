@@ -7,7 +7,7 @@ import numpy as np
 from langevinfit.algebra import cholesky, identity, inverse, product, transpose
 from langevinfit.arrays import Floats
 
-_REACH = np.sqrt(3.0)  # the Gauss-Hermite rule of three points, exact to the fifth power
+REACH = np.sqrt(3.0)  # the Gauss-Hermite rule of three points, exact to the fifth power
 _NARROWEST = 1e-6  # across less, a secant is mostly rounding
 
 
@@ -32,7 +32,7 @@ def averaged(
     excess, slopes = np.zeros_like(centre), slice(outputs, outputs * (1 + len(state)))
     for sign, root in _roots(cloud):
         shifts = np.zeros((len(state), *root.shape[1:]))
-        shifts[curved] = _REACH * root
+        shifts[curved] = REACH * root
         missed = np.empty((outputs, *root.shape[1:]))
         for axis, shift in enumerate(transpose(shifts)):
             ahead, behind = function(state + shift), function(state - shift)

@@ -14,12 +14,13 @@ _DEPENDENT = 1e-11
 
 
 class Sum(Model):
-    """Linear models added up. `places` says where the parameters of each part stand."""
+    """Models added up. `places` says where the parameters of each part stand."""
 
     def __init__(self, parts: Sequence[Model], places: Sequence[Sequence[int]]) -> None:
         self._parts = [(m, np.array(at, np.int64)) for m, at in zip(parts, places, strict=True)]
         self.outputs, self.to_user = parts[0].outputs, np.zeros((sum(map(len, places)),) * 2)
         self.curved = any(model.curved for model in parts)
+        self.linear = all(model.linear for model in parts)
         entries, first = [], 0
         for model, at in self._parts:
             self.to_user[np.ix_(at, at)] = model.to_user

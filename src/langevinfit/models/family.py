@@ -44,7 +44,7 @@ class Family:
         fixed: Any = None,
         bounds: Any = None,
     ) -> Family:
-        psf = _as_psf(given).suited(tracks, rank)
+        psf = as_psf(given).suited(tracks, rank)
         _check_suits(psf, rank, tracks, underdamped)
         for value, what in ((fixed, "fixed"), (bounds, "bounds")):
             if not isinstance(value, Mapping | None):
@@ -97,7 +97,7 @@ class Family:
         return conditioned(model, np.zeros(model.n_params), sites())
 
 
-def _as_psf(given: Any) -> PSF:
+def as_psf(given: Any) -> PSF:
     if isinstance(given, Basis):
         return given.to_psf()
     if isinstance(given, str | list | tuple):
@@ -128,6 +128,15 @@ def _check_suits(psf: PSF, rank: int, tracks: Tracks, underdamped: bool) -> None
             "The model depends on the velocity, which overdamped dynamics do not have. Fit "
             "underdamped dynamics, or leave it out. A parameter called v needs another name."
         )
+    for coupling in psf.kernels:
+        if rank == 2:
+            raise InputError("A diffusion cannot have pair terms. Leave them out.")
+        kinds = tracks.inputs.get(coupling.types)
+        if kinds and (kinds.varies or not {coupling.on, coupling.by} <= set(kinds.value)):
+            raise InputError(
+                f"The input {coupling.types!r} must be constant along each track, and take the "
+                f"values {coupling.on:g} and {coupling.by:g}. Check it, or between=."
+            )
     if unknown := psf.variables.difference(state_names(dim), tracks.inputs, ("t", "dataset")):
         close = get_close_matches(min(unknown), tracks.inputs, 1)
         raise InputError(

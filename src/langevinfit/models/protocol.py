@@ -13,17 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.models.crowd import Crowd
 
 _BLOCK_NUMBERS = 1 << 21
 
 
 class When(NamedTuple):
-    """Where each point stands in a recording, which settles its time and its inputs."""
+    """Where each point stands in a recording, which settles its time, inputs and neighbours."""
 
     lookup: Callable[[str, When], Floats]
     rows: Ints
     offset: Floats  # standard time since that row's
     ending: bool = False  # at the very time of a switch, whether to take the value before it
+    crowd: Crowd | None = None  # without one, each particle is alone
 
     @classmethod
     def given(cls, values: Mapping[str, Floats], points: int) -> When:
@@ -37,7 +39,7 @@ class When(NamedTuple):
         return self._replace(rows=self.rows[points], offset=self.offset[points])
 
     def later(self, time: Floats | float, ending: bool = False) -> When:
-        return When(self.lookup, self.rows, self.offset + time, ending)
+        return self._replace(offset=self.offset + time, ending=ending)
 
 
 class Sites(NamedTuple):

@@ -13,6 +13,8 @@ from langevinfit.arrays import Floats
 from langevinfit.checks import as_numbers
 from langevinfit.errors import InputError
 from langevinfit.expressions.tree import Expr
+from langevinfit.models.crowd import Geometry
+from langevinfit.models.pairs.coupling import Coupling
 from langevinfit.models.protocol import Model
 from langevinfit.models.states import given_sites, state_names
 from langevinfit.models.units import Units
@@ -57,6 +59,21 @@ class PSF(ABC):
         return None
 
     @property
+    def kernels(self) -> dict[Coupling, Expr]:
+        """Its pair forces, in terms of r and the parameters. They are not in `expressions`."""
+        return {}
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        """What the parameters are called in those."""
+        return self.param_names
+
+    @property
+    def geometry(self) -> Geometry | None:
+        """None unless particles interact."""
+        return Geometry.shared([coupling.geometry for coupling in self.kernels])
+
+    @property
     def basis(self) -> Basis | None:
         """Its terms, if it is linear in its parameters."""
         return None
@@ -85,6 +102,15 @@ class PSF(ABC):
             )
         return dict(values)
 
+    def __add__(self, other: PSF | Basis) -> PSF:
+        from langevinfit.models.joined import Joined
+
+        known = isinstance(other, PSF) or hasattr(other, "to_psf")
+        return Joined.of(self, other) if known else NotImplemented
+
+    def __radd__(self, other: Basis) -> PSF:
+        return other.to_psf() + self if hasattr(other, "to_psf") else NotImplemented
+
     def __call__(self, x: Any, v: Any = None, *, theta: Any, **inputs: Any) -> Floats:
         """At each point: (points, d) for a force, (points, d, d) for a diffusion."""
         (dim, rank), values = self.shape, self.named(theta, "theta")
@@ -94,7 +120,9 @@ class PSF(ABC):
             raise InputError(f"The model does not depend on {min(unknown)!r}. Leave it out.")
         units = Units.plain(dim, underdamped=True)
         model = self.holding(values).standardised(units)
-        out = model.values(np.zeros(0), given_sites(x, v, inputs, self.variables, units))
+        out = model.values(
+            np.zeros(0), given_sites(x, v, inputs, self.variables, units, self.geometry)
+        )
         return user_values(out, units, rank)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from langevinfit.checks import as_numbers
 from langevinfit.errors import InputError
+from langevinfit.models.crowd import Crowd, Geometry, Neighbours
 from langevinfit.models.protocol import Sites, When
 from langevinfit.models.units import Units
 from langevinfit.tracks.from_arrays import axis_names
@@ -33,9 +34,17 @@ def uses_velocity(variables: Set[str], dim: int) -> bool:
 
 
 def given_sites(
-    x: Any, v: Any, inputs: Mapping[str, Any], variables: Set[str], units: Units
+    x: Any,
+    v: Any,
+    inputs: Mapping[str, Any],
+    variables: Set[str],
+    units: Units,
+    geometry: Geometry | None,
 ) -> Sites:
-    """A user's points in standard units. In one dimension the last axis may be left out."""
+    """A user's points in standard units. In one dimension the last axis may be left out.
+
+    With a `geometry` they are particles that interact: (particles, d), or (frames, particles, d).
+    """
     dim, x = units.dim, as_numbers(x, "x")
     if v is not None and not units.underdamped:
         raise InputError("An overdamped model does not depend on the velocity. Leave out v.")
@@ -62,4 +71,10 @@ def given_sites(
     shape = x.shape[:-1] if dim > 1 else x.shape
     values = {name: like(inputs[name], name, shape).ravel() for name in wanted}
     standard = np.ascontiguousarray(((states - units.state_origin) / units.state).T)
-    return Sites(standard, When.given(values, len(states)))
+    when = When.given(values, len(states))
+    if geometry:
+        together = (shape[:-1] if dim == 1 and x.ndim > 1 and shape[-1] == 1 else shape)[-1:]
+        frame, places = when.rows // max((1, *together)), states[:, : len(geometry.box)]
+        neighbours = Neighbours.find(places, frame, geometry, 0.0, when)
+        when = when._replace(crowd=Crowd.still(neighbours, standard))
+    return Sites(standard, when)

@@ -10,6 +10,7 @@ import numpy as np
 
 from langevinfit.errors import InputError
 from langevinfit.fit.fit import Fit
+from langevinfit.report.axes import axes
 from langevinfit.selection.result import SparsityResult
 
 if TYPE_CHECKING:
@@ -29,10 +30,7 @@ def plot_front(source: Fit | SparsityResult, ax: Axes | None = None, **criteria:
             raise InputError("There is no search to plot. Call sparsify_force first.")
         criteria = {"p_param": made.p, "tau": made.tau, "gamma": made.gamma} | criteria
         source = made.search
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(layout="constrained")[1]
+    ax = axes(ax)
 
     best, second = (
         np.maximum(source.total_info - np.array(info, float), 0.0)

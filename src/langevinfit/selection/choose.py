@@ -162,7 +162,7 @@ def _groups(groups: Any, library: Basis) -> list[list[int]]:
     if isinstance(groups, str) and groups == "axes":
         alike = defaultdict(list)
         for j, term in enumerate(library.terms):
-            alike[frozenset(term.parts) - {ZERO}].append(j)
+            alike[term.pair or frozenset(term.parts) - {ZERO}].append(j)
         return [*alike.values(), *library.groups]
     listed = list(groups) if isinstance(groups, Iterable) else [groups]
     if any(isinstance(group, str | Real) for group in listed):

@@ -49,6 +49,10 @@ class Series:
             any(part.held for part in parts),
         )
 
+    def take(self, tracks: Ints) -> Series:
+        knots, bounds = ragged_take(self.bounds, tracks)
+        return Series(self.time[knots], self.value[knots], bounds, self.held)
+
     @property
     def varies(self) -> bool:
         """Whether it changes along any track."""
@@ -79,6 +83,13 @@ class Series:
         before, after = np.where(np.isnan([before, after]), [after, before], [before, after])
         agree = before * after > 0
         return np.where(agree, 2 * before * after / np.where(agree, before + after, 1.0), 0.0)
+
+
+def ragged_take(bounds: Ints, tracks: Ints) -> tuple[Ints, Ints]:
+    """The rows of these tracks, and their new bounds."""
+    lengths = np.diff(bounds)[tracks]
+    new = np.append(0, np.cumsum(lengths))
+    return np.arange(new[-1]) + np.repeat(bounds[tracks] - new[:-1], lengths), new
 
 
 def checked_name(name: Any) -> str:

@@ -13,8 +13,9 @@ import numpy as np
 from langevinfit.arrays import Floats, Ints
 from langevinfit.checks import as_numbers, counted
 from langevinfit.errors import InputError
+from langevinfit.tracks.degrade import degrade
 from langevinfit.tracks.from_arrays import detections_from_arrays
-from langevinfit.tracks.inputs import Series, checked_name
+from langevinfit.tracks.inputs import Series, checked_name, ragged_take
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -149,6 +150,68 @@ class Tracks:
             raise InputError(f"There is no input {unknown[0]!r}. Choose from {list(self.inputs)}.")
         held = {name: replace(self.inputs[name], held=True) for name in names}
         return replace(self, inputs={**self.inputs, **held})
+
+    def take(self, tracks: Any) -> Tracks:
+        """The tracks at these indices, which may repeat. They stay grouped by dataset."""
+        try:
+            chosen = np.atleast_1d(np.arange(self.n_tracks)[tracks])
+        except IndexError:
+            chosen = np.zeros(0, np.int64)
+        if not chosen.size:
+            raise InputError(f"Choose some of the {self.n_tracks} tracks, by index from 0.")
+        chosen = chosen[np.argsort(self.dataset[chosen], kind="stable")]
+        rows, bounds = ragged_take(self.bounds, chosen)
+        return Tracks(
+            positions=self.positions[rows],
+            errors=None if self.errors is None else self.errors[rows],
+            time=self.time[rows],
+            frame=self.frame[rows],
+            interval=self.interval[rows],
+            bounds=bounds,
+            labels=tuple(self.labels[i] for i in chosen),
+            dataset=np.unique(self.dataset[chosen], return_inverse=True)[1],
+            exposure=self.exposure[chosen],
+            names=self.names,
+            inputs={name: series.take(chosen) for name, series in self.inputs.items()},
+        )
+
+    def degrade(
+        self,
+        noise: Any = 0.0,
+        blur: int = 1,
+        thin: int = 1,
+        loss: float = 0.0,
+        *,
+        box: Any = None,
+        seed: Any = None,
+    ) -> Tracks:
+        """As a worse instrument would have recorded them.
+
+        noise: the standard deviation of a localisation error, for all axes or for each.
+        blur: how many successive frames each exposure averages. Give `box` if they are wrapped.
+        thin: keep one frame in this many.
+        loss: the share of the remaining detections that is missed.
+        """
+        return degrade(self, noise, blur, thin, loss, box, seed)
+
+    def to_array(self) -> Floats:
+        """(frames, tracks, d) from the earliest frame on, with NaN where there is no point."""
+        frame = self.frame - self.frame.min()
+        out = np.full((frame.max() + 1, self.n_tracks, self.dim), np.nan)
+        out[frame, self.track] = self.positions
+        return out
+
+    def value(self, name: str, track: Ints, time: Floats) -> Floats:
+        """t, dataset or an input, in these tracks at these times."""
+        if name == "dataset":
+            return self.dataset[track].astype(np.float64)
+        return time if name == "t" else self.inputs[name].at(track, time)
+
+    def drives(self, names: Iterable[str]) -> bool:
+        """Whether any of these changes along a track."""
+        return any(
+            name == "t" or (name in self.inputs and self.inputs[name].varies) for name in names
+        )
 
     @property
     def n_datasets(self) -> int:

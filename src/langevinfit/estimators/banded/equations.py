@@ -12,6 +12,7 @@ from langevinfit.algebra import transpose
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.estimators.banded.residuals import Linearised, Windows, covariance_band
 from langevinfit.estimators.banded.whitening import Whitening
+from langevinfit.estimators.scatter import Scatter
 from langevinfit.estimators.solver import Equations
 from langevinfit.progress import blocks
 
@@ -24,6 +25,7 @@ class Piece(NamedTuple):
     weights: Linearised  # where the covariance is evaluated; its u is the instrument
     joined: Mask  # (bandwidth + 1, count)
     instrumented: Mask  # (count,)
+    rows: Ints  # (count,), the first of each window
     measured_Q: Floats  # as `weights.Q`, but from the measured positions
 
 
@@ -49,7 +51,7 @@ def pieces(
                 part[..., ~has_past] = fallback[..., ~has_past]
             weights = clean
         r, u = seen.r[:, own], seen.linearised.u[..., own]
-        yield Piece(r, u, weights, joined, has_past[:count], measured.Q)
+        yield Piece(r, u, weights, joined, has_past[:count], rows[own], measured.Q)
 
 
 @dataclass(frozen=True)
@@ -105,15 +107,15 @@ def whitened(
         yield Whitened(e.reshape(count, d), u.reshape(shape), Z.reshape(shape), piece)
 
 
-def force_equations(stream: Iterable[Whitened], huber: Huber | None) -> Equations:
+def force_equations(stream: Iterable[Whitened], huber: Huber | None, scatter: Scatter) -> Equations:
     """f = sum Z^T S^-1 e, G = sum Z^T S^-1 u and H = sum Z^T S^-1 Z."""
-    f = G = H = scatter = np.zeros(())
-    for e, *columns, _ in stream:
-        scores = np.einsum("kap,ka->kp", columns[1], e)
+    f = G = H = np.zeros(())
+    for e, *columns, piece in stream:
+        scatter.add(np.einsum("kap,ka->kp", columns[1], e), piece.rows[::-1])
         u, Z = (part.reshape(e.size, part.shape[2]) for part in columns)
         f, G, H = f + Z.T @ e.ravel(), G + Z.T @ u, H + Z.T @ Z
-        scatter = scatter + scores.T @ scores
-    return Equations(f, G, H * (huber.gaussian_variance if huber else 1.0), scatter=scatter)
+    H = H * (huber.gaussian_variance if huber else 1.0)
+    return Equations(f, G, H, scatter=scatter.total(len(f)))
 
 
 def frozen_pulls(stream: Iterable[Whitened]) -> tuple[Floats, ...]:

@@ -19,6 +19,7 @@ from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.estimators.recording import Recording
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Transition, Want
+from langevinfit.models.crowd import Crowd
 
 
 class Linearised(NamedTuple):
@@ -54,6 +55,9 @@ class Windows:
     Lambda: Floats
     want: Want
     refinements: bool
+    # If particles interact: the crowd that moves on from each frame, and the one that a shot meets.
+    crowd: Crowd | None = None
+    shot_crowd: Crowd | None = None
 
     def observed(self, first: Ints) -> Residuals:
         """Start from the measured positions. Their noise enters the cloud with a minus sign."""
@@ -70,7 +74,7 @@ class Windows:
         d, h, middle = len(y), dt[first + 1], y[:, first + 1]
         guess = np.concatenate([y[:, first], (middle - y[:, first]) / h])
         scatter = 2 * noise / h**2 + 2 / 3 * self.D[..., None] * h
-        shot = self._flow(guess, -_blocks(noise, -noise / h, scatter), first)
+        shot = self._flow(guess, -_blocks(noise, -noise / h, scatter), first, shot=True)
         gain, lever = _shooting(shot)
         velocity = shot.end[d:] + product(gain, middle - shot.end[:d])
         along = np.concatenate([identity(d, len(first)), gain])
@@ -81,13 +85,18 @@ class Windows:
 
     def predicted(self, first: Ints, state: Floats, cloud: Floats) -> Linearised:
         """The same derivatives along the flow from a state free of the window's noise."""
-        flows = [self._flow(state, cloud, first)]
+        flows = [self._flow(state, cloud, first, back=1)]
         if self.recording.units.underdamped:
-            flows.append(self._flow(flows[0].end, flows[0].spread, first + 1))
+            flows.append(self._flow(flows[0].end, flows[0].spread, first + 1, back=2))
         return self._linearise(state, flows)
 
-    def _flow(self, state: Floats, cloud: Floats, row: Ints) -> Transition:
-        when, duration = self.recording.when(row), self.recording.dt[row + 1]
+    def _flow(
+        self, state: Floats, cloud: Floats, row: Ints, back: int = 0, shot: bool = False
+    ) -> Transition:
+        """The neighbours set out from the frame that is this far `back`."""
+        dt, origin = self.recording.dt, np.maximum(row - back, 0)
+        when = self.recording.when(origin, np.nan_to_num(sum(dt[row - k] for k in range(back))))
+        when, duration = when._replace(crowd=self.shot_crowd if shot else self.crowd), dt[row + 1]
         moved = self.flow(state, cloud, when, duration, self.D, self.want)
         if self.refinements:
             return moved

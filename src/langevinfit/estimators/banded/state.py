@@ -11,6 +11,7 @@ import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.arrays import Floats, Mask
+from langevinfit.estimators import background
 from langevinfit.estimators.banded.equations import (
     Huber,
     NoisePiece,
@@ -31,6 +32,7 @@ from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.recording import representative
 from langevinfit.estimators.regression import Regression, descend
+from langevinfit.estimators.scatter import Scatter
 from langevinfit.estimators.solver import Equations, Solution, Solver, Unconverged
 from langevinfit.flow.step import Want
 from langevinfit.models.protocol import Sites
@@ -150,7 +152,7 @@ class BandedState:
         return covariance
 
     def _evaluate(self, theta: Floats) -> Equations:
-        return force_equations(self._whitened(theta), self._huber)
+        return force_equations(self._whitened(theta), self._huber, Scatter(self.problem.recording))
 
     def _whitened(self, theta: Floats, probe: bool = False) -> Iterator[Whitened]:
         stream = self._pieces(theta, self.noise, Want.THETA, probe)
@@ -184,7 +186,10 @@ class BandedState:
         own, Lambda = noise[: -self._q], symmetric.unpack(noise[-self._q :])
         flow = self.integration.flow(theta, self.varying.at(own) if self.varying else None, probe)
         D = self.varying.typical if self.varying else symmetric.unpack(own)
-        windows = Windows(problem.recording, flow, D, Lambda, want, options.refinements)
+        sides = [False, True][: units.order] if problem.recording.geometry else []
+        spread = (D, Lambda) if options.refinements else (0 * D, 0 * D)
+        crowds = [background.measured(problem, theta, *spread, ahead) for ahead in sides]
+        windows = Windows(problem.recording, flow, D, Lambda, want, options.refinements, *crowds)
         n, columns = units.order * units.dim, flow.drift.n_params * (Want.THETA in want)
         size = problem.block_size(12 * n * columns + n * n * (40 + 6 * len(noise)))
         task = "Fitting the force" if Want.THETA in want else "Fitting the noise"

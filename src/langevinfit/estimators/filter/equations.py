@@ -5,17 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit import symmetric
+from langevinfit.algebra import product
 from langevinfit.arrays import Floats
 from langevinfit.estimators.filter.kalman import Kalman
+from langevinfit.estimators.filter.neighbours import with_crowd
 from langevinfit.estimators.filter.skew import Skew
 from langevinfit.estimators.filter.statespace import (
     NUISANCE_PRIORS,
     Beliefs,
+    Correction,
     Params,
-    Skewed,
     StateSpace,
 )
 from langevinfit.estimators.integration import Integration
+from langevinfit.estimators.scatter import Scatter
 from langevinfit.estimators.solver import Diverged, Equations
 from langevinfit.flow.step import Want
 from langevinfit.progress import blocks
@@ -47,10 +50,11 @@ def filter_equations(
 
     filtered = Beliefs(np.empty_like(beliefs.mean), np.empty_like(beliefs.cov))
     if skew:
-        skewed = Skewed(np.empty_like(beliefs.mean), np.empty_like(beliefs.cov))
-        filtered = filtered._replace(skew=skewed)
+        shift, stretch = np.empty_like(beliefs.mean), np.empty_like(beliefs.cov)
+        filtered = filtered._replace(correction=Correction(shift, stretch))
     e, lost = np.empty_like(schedule.y), 0
-    f, G, scatter = np.zeros(len(lanes)), *np.zeros((2, len(lanes), len(lanes)))
+    f, G, scatter = np.zeros(len(lanes)), np.zeros((len(lanes),) * 2), Scatter(schedule.recording)
+    miss = np.zeros_like(e) if schedule.recording.geometry and not space.forceless else None
     log_likelihood, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(), np.zeros(())
     for block in blocks(
         total, space.block_size(want), "Fitting the force" if fit_force else "Fitting the noise"
@@ -69,11 +73,17 @@ def filter_equations(
             counted,
         )
         filtered.mean[:, block], filtered.cov[..., block], e[:, block] = out.mean, out.cov, out.e.T
-        if skew and filtered.skew:
+        if skew:
             prediction = space.predict(params, steps, space.before(filtered, rows), rows)
             source = steps.skew[np.ix_(*[space.joint(steps)] * 3)] * ~schedule.opening[rows]
             found = skew(prediction, source, schedule.y[:, block], out.cov)
-            filtered.skew.shift[:, block], filtered.skew.T[..., block] = found
+            shift[:, block], stretch[..., block] = found
+
+        if miss is not None:
+            ahead = steps.offset + product(steps.J, space.before(filtered, rows).mean)
+            miss[:, block] = np.where(
+                counted, schedule.y[:, block] - ahead[space.joint(steps)][-len(e) :], 0.0
+            )
 
         varied = out.d_log.shape[2]
         scores = np.einsum("kal,ka->kl", out.d_mean, out.e)
@@ -82,11 +92,13 @@ def filter_equations(
         f += np.ones(len(scores)) @ scores
         G += d_mean.T @ d_mean
         G[:varied, :varied] += d_log.T @ d_log / 2
-        scatter += scores.T @ scores
+        scatter.add(scores, rows)
         log_likelihood -= 0.5 * np.sum(out.e**2 + np.log(out.variance))
         if local_D is not None:
             sum_D = sum_D + local_D @ counted.any(axis=0)
 
+    if miss is not None:
+        filtered = with_crowd(space, params, filtered, miss)
     precision = np.zeros(lanes.shape[1])
     for name, width in NUISANCE_PRIORS.items():
         precision[space.index[name]] = width**-2
@@ -95,7 +107,7 @@ def filter_equations(
         f=lanes.T @ f - precision * vector,
         G=lanes.T @ G @ lanes + np.diag(precision),
         log_likelihood=log_likelihood - precision @ vector**2 / 2,
-        scatter=lanes.T @ scatter @ lanes + np.diag(precision),
+        scatter=lanes.T @ scatter.total(len(params["theta"]) + 2) @ lanes + np.diag(precision),
         memory=Pass(filtered, e, log_likelihood, sum_D / schedule.counted_rows.sum()),
     )
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.algebra import contiguous
-from langevinfit.arrays import Floats, Mask, kernel
+from langevinfit.arrays import Floats, Mask, bare_kernel
 
 
 class Steps(NamedTuple):
@@ -54,7 +54,7 @@ class Kalman:
         self._prior = tuple(map(contiguous, prior))
         self._noise = np.concatenate([Lambda[..., None], symmetric.generators(len(Lambda))], axis=2)
         self._error_factor = error_factor
-        self._carry: tuple[Floats, Floats] | None = None
+        self._carry: tuple[Floats, ...] | None = None
 
     def __call__(
         self, steps: Steps, y: Floats, errors: Floats, start: Mask, counted: Mask
@@ -62,10 +62,8 @@ class Kalman:
         (d, points), n = y.shape, steps.J.shape[1]
         varied = steps.dQ.shape[2] + self._noise.shape[2]
         lanes = varied + steps.B.shape[1]
-        self._carry = self._carry or (
-            np.zeros((n + d, 1 + lanes)),
-            np.zeros((n + d, n + d, 1 + varied)),
-        )
+        shapes = [(n + d, 1 + lanes), (n + d, n + d, 1 + varied)] * 2
+        self._carry = self._carry or tuple(map(np.zeros, shapes))
         out = Filtered(
             np.empty((n, points)),
             np.empty((n, n, points)),
@@ -80,22 +78,21 @@ class Kalman:
         return out
 
 
-@kernel
+@bare_kernel
 def _filter(
     model: tuple[Floats, ...],
     data: tuple[Floats, Floats, Mask, Mask],
     noise: Floats,
     error_factor: float,
     prior: tuple[Floats, ...],
-    carry: tuple[Floats, Floats],
+    carry: tuple[Floats, ...],
     out: tuple[Floats, ...],
 ) -> None:
     offset, J, spreading, Q, dQ, B = model
     y, errors, start, counted = data
-    mean, cov = carry
+    mean, cov, moved, half = carry  # the last two are room to work in
     out_mean, out_cov, e, variance, d_mean, d_log = out
     n, d = J.shape[1], len(y)
-    moved, half = np.empty_like(mean), np.empty_like(cov)
     for k in range(y.shape[1]):
         if start[k]:
             _restart(mean, cov, prior[0], prior[1])
@@ -123,7 +120,7 @@ def _filter(
                 out_cov[i, j, k] = out_cov[j, i, k] = cov[i, j, 0]
 
 
-@kernel
+@bare_kernel
 def _restart(mean: Floats, cov: Floats, prior_mean: Floats, prior_cov: Floats) -> None:
     for i in range(len(prior_mean)):
         for lane in range(mean.shape[1]):
@@ -135,7 +132,7 @@ def _restart(mean: Floats, cov: Floats, prior_mean: Floats, prior_cov: Floats) -
             cov[i, j, 0] = prior_cov[i, j]
 
 
-@kernel
+@bare_kernel
 def _predict_mean(
     mean: Floats, moved: Floats, offset: Floats, J: Floats, B: Floats, k: int
 ) -> None:
@@ -158,7 +155,7 @@ def _predict_mean(
         mean[i, 0] += offset[i, k]
 
 
-@kernel
+@bare_kernel
 def _predict_cov(cov: Floats, half: Floats, J: Floats, Q: Floats, dQ: Floats, k: int) -> None:
     """P <- J P J^T + Q, and dP <- J dP J^T + dQ."""
     size, n, lanes = len(J), J.shape[1], cov.shape[2]
@@ -185,7 +182,7 @@ def _predict_cov(cov: Floats, half: Floats, J: Floats, Q: Floats, dQ: Floats, k:
                 cov[i, j, lane + 1] += dQ[i, j, lane, k]
 
 
-@kernel
+@bare_kernel
 def _measure_positions(mean: Floats, cov: Floats, n: int) -> None:
     """Without blur, the measured components are copies of x."""
     for a in range(len(mean) - n):
@@ -198,7 +195,7 @@ def _measure_positions(mean: Floats, cov: Floats, n: int) -> None:
                 cov[n + a, j, lane] = cov[high, low, lane]
 
 
-@kernel
+@bare_kernel
 def _add_noise(cov: Floats, noise: Floats, error_factor: float, errors: Floats, k: int) -> None:
     """Cov(y) gains Lambda + error_factor * diag(errors); the last lanes are their derivatives."""
     d, last = len(noise), cov.shape[2] - 1
@@ -212,7 +209,7 @@ def _add_noise(cov: Floats, noise: Floats, error_factor: float, errors: Floats, 
         cov[n + a, n + a, last] += errors[a, k]
 
 
-@kernel
+@bare_kernel
 def _condition(mean: Floats, cov: Floats, i: int, miss: float) -> None:
     """Observe component i, `miss` away from its mean, and update the components before it.
 

@@ -122,7 +122,7 @@ def _weigh(space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs) -> _
         out.past_miss[:, rows] = product(precision, miss)
         out.past[rows] = np.sum(miss * out.past_miss[:, rows], axis=0)
 
-    for rows, _, (mean, cov, _), (m, P, _), r, N in hindsight(space, params, flow, beliefs):
+    for rows, _, (mean, cov, _), (m, P, *_), r, N in hindsight(space, params, flow, beliefs):
         look_back(rows, mean, cov)
         # The future alone puts the state at m + N^-1 r, with covariance N^-1 - P. Where it says
         # nothing, the small ridge makes that covariance huge.

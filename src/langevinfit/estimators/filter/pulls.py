@@ -29,6 +29,8 @@ def frozen_filter(
         W[..., rows] = product(R[:, :n], product(inverse(steps.Q[:n, :n]), steps.R[:n]))
         states[:, rows] = (beliefs.mean[:, rows - 1] + mean[:n]) / 2
     rows = np.flatnonzero(~schedule.opening & np.isfinite(W).all(axis=(0, 1)))
-    sites = Sites(states, space.departure(np.arange(total)).later(schedule.duration / 2)).at(rows)
+    sites = Sites(
+        states, space.departure(np.arange(total), beliefs).later(schedule.duration / 2)
+    ).at(rows)
     base = space.problem.model.values(params["theta"], sites)
     return Regression(space.problem.model, sites, base, pull[:, rows], W[..., rows].copy())

@@ -12,7 +12,7 @@ import numpy as np
 
 from langevinfit.algebra import contiguous, cubed, identity, inverse, product, sandwich
 from langevinfit.arrays import Floats, kernel
-from langevinfit.estimators.filter.statespace import Prediction, Skewed, observed
+from langevinfit.estimators.filter.statespace import Correction, Prediction, observed
 
 _WIDEST = 6.0  # standard deviations, past which an innovation is not taken at its word
 _MOST = 0.8  # the largest correction, relative to the filtered covariance
@@ -24,7 +24,7 @@ class Skew:
     def __init__(self, n: int) -> None:
         self._carry = np.zeros((n, n, n))
 
-    def __call__(self, prediction: Prediction, source: Floats, y: Floats, P: Floats) -> Skewed:
+    def __call__(self, prediction: Prediction, source: Floats, y: Floats, P: Floats) -> Correction:
         """The corrections to the filtered states, whose covariance is P.
 
         `source` is the cumulant that each step adds, and `prediction.J` is zero at each start.
@@ -50,7 +50,7 @@ class Skew:
         trust = np.nan_to_num((1 + (size / _MOST**2) ** 2) ** -0.25)
         relative = np.nan_to_num(trust * relative)
         stretch = identity(n, points) + relative / 2 - product(relative, relative) / 8
-        return Skewed(np.nan_to_num(trust * mean), stretch)
+        return Correction(np.nan_to_num(trust * mean), stretch)
 
 
 @kernel

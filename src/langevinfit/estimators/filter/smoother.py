@@ -59,7 +59,7 @@ def smooth(
 ) -> tuple[Floats, Floats]:
     """The mean and the standard deviation of the state at each row, given all rows."""
     mean, deviation = np.empty_like(beliefs.mean), np.empty_like(beliefs.mean)
-    for rows, _, _, (m, P, _), r, N in hindsight(space, params, flow, beliefs):
+    for rows, _, _, (m, P, *_), r, N in hindsight(space, params, flow, beliefs):
         mean[:, rows] = m + product(P, r)
         deviation[:, rows] = np.sqrt(np.maximum(np.diagonal(P - sandwich(P, N)).T, 0.0))
     return mean, deviation

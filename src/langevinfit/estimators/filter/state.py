@@ -79,6 +79,8 @@ class FilterState:
 
     def sites(self, rows: Mask) -> Sites:
         when = self.problem.recording.when(np.flatnonzero(rows))
+        if crowd := self.beliefs.crowd:
+            when = when._replace(offset=crowd.epoch[rows], crowd=crowd)
         return Sites(np.ascontiguousarray(self.beliefs.mean[:, rows]), when)
 
     def start_force(self, theta: Floats) -> None:

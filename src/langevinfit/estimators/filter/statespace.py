@@ -19,6 +19,7 @@ from langevinfit.estimators.problem import Problem
 from langevinfit.flow.bending import bending_noise
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Want
+from langevinfit.models.crowd import Crowd
 from langevinfit.models.protocol import When
 
 Params = dict[str, Floats]
@@ -27,11 +28,11 @@ Params = dict[str, Floats]
 NUISANCE_PRIORS = {"start_mean": 2.0, "start_cov": 1.0, "profile": 0.5}
 
 
-class Skewed(NamedTuple):
-    """What a varying D does to N(m, P): it becomes N(m + shift, T P T^T), which stays positive."""
+class Correction(NamedTuple):
+    """What a varying D and neighbours make of N(m, P): N(m + shift, T P T^T), still positive."""
 
     shift: Floats  # (n, points)
-    T: Floats  # (n, n, points)
+    T: Floats | None  # (n, n, points)
 
 
 class Beliefs(NamedTuple):
@@ -39,7 +40,8 @@ class Beliefs(NamedTuple):
 
     mean: Floats  # (n, points)
     cov: Floats  # (n, n, points)
-    skew: Skewed | None = None
+    correction: Correction | None = None
+    crowd: Crowd | None = None  # as it moves on from these states
 
     def at(self, rows: Ints | slice) -> "Beliefs":
         return Beliefs(self.mean[:, rows], self.cov[..., rows])
@@ -96,10 +98,13 @@ class StateSpace:
         diffusion = self.varying.at(params["D"]) if self.varying else None
         return integration.flow(None if self.forceless else params["theta"], diffusion)
 
-    def departure(self, rows: Ints) -> When:
+    def departure(self, rows: Ints, beliefs: Beliefs) -> When:
         """When the steps into these rows begin. A frame's time is the middle of its exposure."""
-        exposure = 0.0 if self.schedule.exposure is None else self.schedule.exposure[rows]
-        return self.problem.recording.when(rows, exposure / 2 - self.schedule.duration[rows])
+        schedule = self.schedule
+        half = 0.0 if schedule.exposure is None else schedule.exposure[rows] / 2
+        start = schedule.start[rows]
+        when = self.problem.recording.when(rows - ~start, np.where(start, -half, half))
+        return when._replace(crowd=beliefs.crowd or when.crowd)
 
     def joint(self, steps: Steps) -> Ints:
         """The components of a step that make up the state and then the measurement."""
@@ -123,19 +128,20 @@ class StateSpace:
 
     def corrected(self, params: Params, beliefs: Beliefs, rows: Ints) -> Beliefs:
         """The beliefs at these rows, corrected for skew and at each segment's first known state."""
-        mean, cov, _ = beliefs.at(rows)
+        mean, cov, *_ = beliefs.at(rows)
         at = np.flatnonzero(self.schedule.anchor[rows])
         if self.starts.shape and at.size:
             by_mean, by_cov = self.starts.directions(mean[:, at], cov[..., at])
             mean[:, at] += params["start_mean"] @ by_mean
             cov[..., at] += params["start_cov"] @ by_cov
-        if beliefs.skew:
-            mean, cov = mean + beliefs.skew.shift[:, rows], sandwich(beliefs.skew.T[..., rows], cov)
+        if beliefs.correction:
+            shift, T = beliefs.correction
+            mean, cov = mean + shift[:, rows], cov if T is None else sandwich(T[..., rows], cov)
         return Beliefs(mean, cov)
 
     def before(self, beliefs: Beliefs, rows: Ints) -> Beliefs:
         """The state from which the filter steps into these rows."""
-        mean, cov, _ = beliefs.at(rows - 1)
+        mean, cov, *_ = beliefs.at(rows - 1)
         start = self.schedule.start[rows]
         mean[:, start], cov[..., start] = self.starts.mean[:, None], self.starts.cov[..., None]
         return Beliefs(mean, cov)
@@ -153,8 +159,8 @@ class StateSpace:
         n, q = units.order * units.dim, symmetric.count(units.dim)
         base, opening = beliefs.at(rows - 1), schedule.opening[rows]
         which = np.searchsorted(self._opening_rows, rows[opening])
-        base.mean[:, opening], base.cov[..., opening], _ = self._opening_bases.at(which)
-        z, cloud, _ = self.corrected(params, beliefs, rows - 1)
+        base.mean[:, opening], base.cov[..., opening], *_ = self._opening_bases.at(which)
+        z, cloud, *_ = self.corrected(params, beliefs, rows - 1)
         z[:, opening], cloud[..., opening] = base.mean[:, opening], base.cov[..., opening]
         at = np.flatnonzero(schedule.anchor[rows - 1])
 
@@ -162,16 +168,17 @@ class StateSpace:
         if self.profile:
             D, by_params = self.profile(z, D, params["profile"])
         exposure = None if schedule.exposure is None else schedule.exposure[rows]
-        when, duration = self.departure(rows), schedule.duration[rows]
+        when, duration = self.departure(rows, beliefs), schedule.duration[rows]
         moved = flow(z, cloud, when, duration, D, want, exposure)
         lost = np.isnan(moved.end[0])
         J, dQ, B = moved.J[:, :n], moved.dQ, moved.B
         Q = moved.Q
         if self.problem.model.curved and not self.forceless:
-            Q += bending_noise(flow.drift, z, cloud, moved, when.later(duration / 2))
+            alone = when.later(duration / 2)._replace(crowd=None)
+            Q += bending_noise(flow.drift, z, cloud, moved, alone)
         spreading = J
-        if beliefs.skew:
-            spreading = np.where(opening, J, product(J, beliefs.skew.T[..., rows - 1]))
+        if beliefs.correction and beliefs.correction.T is not None:
+            spreading = np.where(opening, J, product(J, beliefs.correction.T[..., rows - 1]))
 
         if by_params is not None:
             by_D = product(dQ[:, :, :q].reshape(-1, q, len(rows)), by_params)

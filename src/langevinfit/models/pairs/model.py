@@ -1,0 +1,124 @@
+"""One coupling as a model. Its Jacobian is by the particle's own state: the others are frozen."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import cast
+
+import numpy as np
+
+from langevinfit.arrays import Floats, Ints
+from langevinfit.errors import InputError
+from langevinfit.expressions.functions import derivative
+from langevinfit.expressions.tree import Expr
+from langevinfit.models.crowd import Crowd
+from langevinfit.models.pairs.coupling import KINDS, RADIAL, TURNING, Coupling
+from langevinfit.models.pairs.sums import ROOM, Vector, pair_sums
+from langevinfit.models.pairs.tables import CELLS, OVERHANG, tabulated
+from langevinfit.models.protocol import Field, Local, Model, When
+from langevinfit.models.symbolic import is_linear
+from langevinfit.models.units import Units
+
+_COVARIANCE = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
+
+
+class PairModel(Model):
+    """`kernel` is in r and the parameters, which are the user's."""
+
+    def __init__(
+        self, coupling: Coupling, kernel: Expr, names: Sequence[str], units: Units
+    ) -> None:
+        self._coupling, self._names, self._units = coupling, names, units
+        self._kernels = [kernel, *(derivative(kernel, name) for name in names)]
+        self.outputs, self.to_user = units.dim, np.eye(len(names))
+        self.linear = is_linear([kernel], names)
+        axes = range(units.dim)[coupling.axes]
+        pairs = [(j, axis) for j in range(len(names)) for axis in axes]
+        self.entries = np.array([(*pair, row) for row, pair in enumerate(pairs)], int).reshape(
+            -1, 3
+        )
+        self._at_zero = cache(lambda *grid: self._tabulated(np.zeros(len(names)), *grid))
+
+    def field(self, theta: Floats) -> Field:
+        coupling, units, d = self._coupling, self._units, self.outputs
+        space, axes, carried = coupling.space, coupling.axes, coupling.carried(d)
+        box, moved = (*coupling.geometry.box, 0.0, 0.0)[:3], len(range(d)[axes])
+
+        @cache
+        def tables(span: float, nearest: float) -> tuple[Floats, Floats]:
+            grid = span, nearest
+            whole = self._at_zero(*grid) if self.linear else self._tabulated(theta, *grid)
+            value = whole @ np.append(1.0, theta * self.linear)
+            slope = np.gradient(value, OVERHANG * span / CELLS, axis=1)
+            terms = whole[..., 1:].reshape(value.size, len(theta))
+            return np.column_stack([value.ravel(), slope.ravel()]), np.ascontiguousarray(terms)
+
+        def evaluate(state: Floats, spread: Floats, when: When, terms: bool) -> Local:
+            (n, points), crowd = state.shape, when.crowd
+            sums, by_theta = np.zeros((5, 3, points)), np.zeros((len(theta) * terms, 3, points))
+            if crowd is not None:
+                near, cutoff = crowd.neighbours, coupling.geometry.cutoff
+                span = cutoff if cutoff < np.inf else near.farthest
+                if coupling not in crowd.cache:
+                    others = self._laid_out(crowd.path, crowd.cloud)
+                    crowd.cache[coupling] = others, self._roles(crowd)
+                others, roles = crowd.cache[coupling]
+                pair_sums(
+                    KINDS.index(coupling.kind),
+                    self._laid_out(state[None], spread),
+                    others,
+                    (np.ascontiguousarray(when.rows), near.first, near.other),
+                    when.offset - crowd.epoch[when.rows],
+                    roles,
+                    cast(Vector, box),
+                    span,
+                    tables(span, near.nearest),
+                    np.empty(ROOM),
+                    (sums, by_theta),
+                )
+            sums, by_theta = (
+                part[:, :moved] / units.force[axes, None] for part in (sums, by_theta)
+            )
+            value, jacobian = np.zeros((d, points)), np.zeros((d, n, points))
+            value[axes], jacobian[axes, :space] = sums[0], sums[1 : 1 + space].swapaxes(0, 1)
+            if coupling.kind != RADIAL:
+                jacobian[np.r_[:d][axes], np.r_[:n][carried]] = sums[4]
+            return Local(value, jacobian * units.state[:, None], by_theta.reshape(-1, points))
+
+        return evaluate
+
+    def _tabulated(self, theta: Floats, span: float, nearest: float) -> Floats:
+        values, cut = (
+            dict(zip(self._names, theta, strict=True)),
+            span == self._coupling.geometry.cutoff,
+        )
+        table = tabulated(self._kernels, values, span, nearest, cut, self._coupling.kind == RADIAL)
+        if self.linear and not np.isfinite(table).all():
+            raise InputError("A pair kernel is not finite at some distances. Check its formula.")
+        return table
+
+    def _laid_out(self, path: Floats, cloud: Floats) -> tuple[Floats, Floats]:
+        """`place` and `carried` for `pair_sums`, in the user's units."""
+        units, space, points = self._units, self._coupling.space, path.shape[2]
+        user = path * units.state[:, None]
+        user[0] += units.state_origin[:, None]
+        cloud = cloud * np.outer(units.state, units.state)[..., None]
+        place, square = np.zeros((points, 5, 3)), np.zeros((points, 3, 3))
+        place[:, : len(path), :space] = user[:, :space].transpose(2, 0, 1)
+        square[:, :space, :space] = cloud[:space, :space].T
+        place.reshape(points, 15)[:, 9:] = square[:, *_COVARIANCE]
+        if self._coupling.kind == RADIAL:
+            return place.reshape(points, 15), np.zeros((0, 18))
+        carried, own = np.zeros((points, 6, 3)), self._coupling.carried(units.dim)
+        shared = cloud[own, :space]
+        carried[:, : len(path), : len(shared)] = user[:, own].transpose(2, 0, 1)
+        carried[:, 3 : 3 + len(shared), :space] = shared.transpose(2, 0, 1)
+        if self._coupling.kind == TURNING:
+            carried[:, 5, 2] = cloud[space, space]
+        return place.reshape(points, 15), carried.reshape(points, 18)
+
+    def _roles(self, crowd: Crowd) -> Ints:
+        coupling = self._coupling
+        if not coupling.types:
+            return np.full(len(crowd.epoch), 3, np.int8)
+        on, by = (crowd.input(coupling.types) == kind for kind in (coupling.on, coupling.by))
+        return (on + 2 * by + coupling.mutual * (4 * by + 8 * on)).astype(np.int8)

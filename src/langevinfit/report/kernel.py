@@ -1,0 +1,31 @@
+"""The fitted pair kernels, with their bands."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from langevinfit.checks import normal_quantile
+from langevinfit.errors import InputError
+from langevinfit.fit.fit import Fit
+from langevinfit.report.axes import axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_kernel(fit: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
+    """Each kernel against the distance, from the closest pair in the data to the cutoff."""
+    near, geometry = fit._problem.recording.neighbours, fit.model.geometry
+    if not (near and geometry and fit.model.kernels):
+        raise InputError("This fit has no pair kernel to plot. Fit radial_pairs or the like.")
+    ax, r = axes(ax), np.linspace(near.nearest, min(geometry.cutoff, near.farthest), 301)[:-1]
+    for label in dict.fromkeys(coupling.label for coupling in fit.model.kernels):
+        kernel, error = fit.force.kernel(r, label)
+        reach, (line,) = normal_quantile(level) * error, ax.plot(r, kernel, label=label)
+        ax.fill_between(r, kernel - reach, kernel + reach, color=line.get_color(), alpha=0.25, lw=0)
+    ax.axhline(0, color="0.6", linewidth=0.8)
+    ax.set(xlabel="Distance r", ylabel="Kernel k(r)")
+    ax.legend(frameon=False)
+    return ax

@@ -1,0 +1,1 @@
+"""Trajectories drawn from a model, and fits repeated on them."""

@@ -1,0 +1,98 @@
+"""Heun's step, with the noise taken at its start as Ito's rule asks.
+
+A second random number gives the integral of the noise over the step. With it, a free particle is
+exact at any step: with inertia its position is, and without inertia its blur.
+"""
+
+import numpy as np
+
+from langevinfit.arrays import Floats, Ints, Mask, bare_kernel
+from langevinfit.expressions.machine import execute
+
+
+@bare_kernel
+def predict(z: Floats, values: Floats, normals: Floats, h: float, work: Floats) -> None:
+    """`values` are F and the upper triangle of D at z. `work` gets the guessed end state, and
+    then, d at a time, that force, the kick, the noise's integral, and the rows of a root of 2 D."""
+    n, d = len(z), normals.shape[1]
+    root, entry = n + 3 * d, d
+    for a in range(d):
+        for b in range(a, d):
+            rest: float = 2 * values[entry]
+            entry += 1
+            for c in range(a):
+                rest -= work[root + a * d + c] * work[root + b * d + c]
+            pivot = np.sqrt(max(rest, 0.0)) if a == b else work[root + a * d + a]
+            work[root + b * d + a] = rest / pivot if pivot > 0 else 0.0 * rest
+        kick = bridge = 0.0
+        for c in range(a + 1):
+            kick += work[root + a * d + c] * normals[0, c]
+            bridge += work[root + a * d + c] * normals[1, c]
+        work[n + a], work[n + d + a] = values[a], kick * np.sqrt(h)
+        work[n + 2 * d + a] = bridge * np.sqrt(h**3 / 12)
+        if n > d:
+            work[a] = z[a] + h * z[d + a]
+        work[n - d + a] = z[n - d + a] + h * values[a] + work[n + d + a]
+
+
+@bare_kernel
+def correct(z: Floats, values: Floats, h: float, work: Floats, integral: Floats) -> None:
+    """`values` start with F at the guess. The integral of x over the step is added up."""
+    n, d = len(z), len(integral)
+    for a in range(d):
+        before, bridge = z[a], work[n + 2 * d + a]
+        if n > d:
+            z[a] += h / 2 * (z[d + a] + work[d + a]) + bridge
+        z[n - d + a] += h / 2 * (work[n + a] + values[a]) + work[n + d + a]
+        integral[a] += h / 2 * (before + z[a]) + (0.0 if n > d else bridge)
+
+
+@bare_kernel
+def predict_all(z: Floats, values: Floats, normals: Floats, h: Floats, work: Floats) -> None:
+    for k in range(len(z)):
+        predict(z[k], values[k], normals[k], h[k], work[k])
+
+
+@bare_kernel
+def correct_all(z: Floats, values: Floats, h: Floats, work: Floats, integral: Floats) -> None:
+    for k in range(len(z)):
+        correct(z[k], values[k], h[k], work[k], integral[k])
+
+
+@bare_kernel
+def run_legs(
+    machine: tuple[Ints, Floats, Ints],
+    z: Floats,
+    follows: Mask,
+    inputs: Floats,
+    normals: Floats,
+    h: Floats,
+    values: Floats,
+    work: Floats,
+    integral: Floats,
+) -> None:
+    """Leg after leg: z[k] goes from its start, or the end of the leg that it `follows`, to its end.
+
+    `inputs` is (legs, substeps, inputs) and `normals` is (legs, substeps, 2, d).
+    """
+    n = z.shape[1]
+    for k in range(len(z)):
+        for i in range(n * follows[k]):
+            z[k, i] = z[k - 1, i]
+        for s in range(normals.shape[1]):
+            for i in range(inputs.shape[2]):
+                machine[1][n + i] = inputs[k, s, i]
+            _evaluate(machine, z[k], n, values)
+            predict(z[k], values, normals[k, s], h[k], work[k])
+            _evaluate(machine, work[k], n, values)
+            correct(z[k], values, h[k], work[k], integral[k])
+
+
+@bare_kernel
+def _evaluate(machine: tuple[Ints, Floats, Ints], state: Floats, n: int, values: Floats) -> None:
+    code, registers, outputs = machine
+    for i in range(n):
+        registers[i] = state[i]
+    execute(code, registers)
+    for i in range(len(values)):
+        values[i] = registers[outputs[i]]

@@ -1,0 +1,141 @@
+"""An equation with every parameter given, which advances particles over legs of their way."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit import symmetric
+from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.expressions.machine import Machine
+from langevinfit.flow.integrate import rate
+from langevinfit.models.crowd import Crowd, Neighbours
+from langevinfit.models.protocol import Sites, When
+from langevinfit.models.psf import PSF
+from langevinfit.models.states import state_names
+from langevinfit.models.units import Units
+from langevinfit.simulation import heun
+from langevinfit.tracks.tracks import Tracks
+
+# Limits on rate * h for most states and for the stiffest. Heun's error is about (rate * h)^2 / 4.
+_USUAL, _STIFFEST = 0.06, 0.5
+_VARYING = 4.0  # where D varies the error is of first order, so the steps are this much shorter
+_NONE = np.zeros(0)
+
+
+class Legs(NamedTuple):
+    """Stretches of time, each for one particle."""
+
+    track: Ints
+    start: Floats
+    span: Floats
+
+    def at(self, which: Ints | slice) -> "Legs":
+        return Legs(self.track[which], self.start[which], self.span[which])
+
+
+class System:
+    """`template` gives the inputs. Everything is in the user's units."""
+
+    def __init__(self, force: PSF, diffusion: PSF, template: Tracks, underdamped: bool) -> None:
+        units = Units.plain(template.dim, underdamped)
+        self.geometry, self._template, self._d = force.geometry, template, template.dim
+        self._force, self._diffusion = force.standardised(units), diffusion.standardised(units)
+        self._entries, self._varying = units.outputs(2)[:, None], bool(diffusion.variables)
+        state = state_names(template.dim)
+        self._inputs = sorted((force.variables | diffusion.variables).difference(state))
+        self._machine = None
+        if force.expressions and diffusion.expressions and not self.geometry:
+            variables = [*state[: len(units.state)], *self._inputs]
+            self._machine = Machine.of([*force.expressions, *diffusion.expressions], variables)
+        # Fewer would miss the shape of a drive, or the path of a particle with inertia.
+        self._fewest = 8 if underdamped or template.drives(self._inputs) else 1
+        self._listed: tuple[Neighbours, Floats, Ints] | None = None
+
+    @property
+    def sequential(self) -> bool:
+        """Whether it can take legs that follow each other, and not only simultaneous ones."""
+        return self._machine is not None
+
+    def advance(
+        self, z: Floats, follows: Mask, legs: Legs, substeps: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Move z (legs, n) in place. Returns the integral of x over each leg, and its last guess.
+
+        The guesses show whether the steps were short enough. The ends need not: steps that are too
+        long throw particles clear of a stiff region.
+        """
+        (count, n), d, h = z.shape, self._d, legs.span / substeps
+        normals, integral = rng.standard_normal((count, substeps, 2, d)), np.zeros((count, d))
+        inputs = self._input_values(legs, (np.arange(substeps) + 0.5) / substeps)
+        work = np.empty((count, n + 3 * d + d * d))
+        if self._machine:
+            room = np.empty(len(self._machine.outputs)), work
+            heun.run_legs(self._machine[:], z, follows, inputs, normals, h, *room, integral)
+            return integral, work[:, :n]
+        for s in range(substeps):
+            sites = self._sites(z, legs.track, inputs[:, s])
+            values = (
+                self._force.values(_NONE, sites),
+                self._diffusion.values(_NONE, sites) * self._entries,
+            )
+            heun.predict_all(z, np.concatenate(values).T.copy(), normals[:, s].copy(), h, work)
+            force = self._force.values(_NONE, self._sites(work[:, :n], legs.track, inputs[:, s]))
+            heun.correct_all(z, force.T.copy(), h, work, integral)
+        return integral, work[:, :n]
+
+    def substeps_needed(self, z: Floats, legs: Legs) -> float:
+        sites, d = self._sites(z, legs.track, self._input_values(legs, np.ones(1))[:, 0]), self._d
+        A = np.repeat(np.eye(z.shape[1], k=d)[..., None], len(z), axis=-1)
+        A[-d:] = self._force.at(_NONE, sites).jacobian
+        rates = np.nan_to_num(rate(A) * legs.span)
+        # Weighted, or a dilute system would be judged by its free flights. Only where the force
+        # pulls together can a long step be unstable.
+        typical = np.quantile(rates, 0.6, weights=np.sqrt(rates) + 1e-9, method="inverted_cdf")
+        pulls = np.minimum(np.trace(A[-d:, :d]), np.trace(A[-d:, -d:])) < 0
+        needed = max(typical / _USUAL, np.quantile(rates * pulls, 0.998) / _STIFFEST)
+        if self._varying:
+            local, axes = self._diffusion.at(_NONE, sites), np.arange(d)
+            slopes = symmetric.unpack(local.jacobian)[axes, axes, axes - d]
+            own = np.nan_to_num(slopes**2 / symmetric.unpack(local.value)[axes, axes], posinf=0.0)
+            needed = _VARYING * max(needed, np.quantile(own.max(axis=0) * legs.span, 0.75) / _USUAL)
+        return float(max(needed, self._fewest))
+
+    def _input_values(self, legs: Legs, parts: Floats) -> Floats:
+        """(legs, parts, inputs), at these parts of each leg."""
+        out = np.empty((len(legs.track), len(parts), len(self._inputs)))
+        for i, name in enumerate(self._inputs):
+            time = (legs.start[:, None] + np.outer(legs.span, parts)).ravel()
+            values = self._template.value(name, np.repeat(legs.track, len(parts)), time)
+            out[..., i] = values.reshape(out.shape[:2])
+        return out
+
+    def _sites(self, z: Floats, track: Ints, inputs: Floats) -> Sites:
+        states, when = (
+            z.T.copy(),
+            When.given(dict(zip(self._inputs, inputs.T, strict=True)), len(z)),
+        )
+        if self.geometry:
+            listed = replace(
+                self._neighbours(z[:, : len(self.geometry.box)], track, when), everyone=when
+            )
+            when = when._replace(crowd=Crowd.still(listed, states))
+        return Sites(states, when)
+
+    def _neighbours(self, places: Floats, track: Ints, when: When) -> Neighbours:
+        """Verlet's list: it has a skin, and is kept until a particle has crossed half of that."""
+        assert self.geometry is not None
+        if self._listed and np.array_equal(self._listed[2], track):
+            found, then, _ = self._listed
+            skin = 0.3 * min(self.geometry.cutoff, found.farthest)
+            if np.max(np.sum((places - then) ** 2, axis=1)) < (skin / 2) ** 2:
+                return found
+        dataset, skin = self._template.dataset[track], 0.3 * self.geometry.cutoff
+        found = Neighbours.find(places, dataset, self.geometry, skin, when)
+        # In few sizes, so that the kernels need not be tabulated anew.
+        farthest = 2.0 ** np.ceil(np.log2(found.farthest))
+        found = replace(
+            found, farthest=farthest, nearest=1e-3 * min(farthest, self.geometry.cutoff)
+        )
+        self._listed = found, places.copy(), track
+        return found
