@@ -1,6 +1,7 @@
 """Bias and coverage of a pair force against the coupling, on simulated colloids.
 
-The coupling is the pair force's rate times the time step, as the fit itself reports it.
+The coupling is the pair force's rate times the time step, as the fit itself reports it. The spread
+is that of the estimates over their mean standard error.
 
 python benchmarks/coupling.py [seeds]
 """
@@ -38,7 +39,7 @@ def summary(theta, stderr):
 
 def main(seeds):
     print(
-        "| Coupling | Noise | Filter: bias | scatter / error | Skip-trick: bias | scatter / error | D |"
+        "| Coupling | Noise | Filter: bias | spread | Skip-trick: bias | spread | D |"
     )
     print("|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor() as pool:

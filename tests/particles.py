@@ -1,4 +1,4 @@
-"""Simulated interacting particles, all pairs at every step. Nothing here uses the product's code."""
+"""Simulated interacting particles, over all pairs. Nothing here uses the product's code."""
 
 import numpy as np
 
@@ -53,7 +53,7 @@ def swimmers(rng, frames=400, n=30, box=6.0, dt=0.03):
 
 
 def flock(rng, frames=400, n=20, dt=0.1):
-    """In a trap of stiffness 0.5 with a friction of 0.3. The repulsion is 2 and the alignment 0.3."""
+    """The trap is 0.5, the friction 0.3, the repulsion 2 and the alignment 0.3."""
 
     def slope(z):
         (apart, r), x, v = separations(z[:, :2], 1e9), z[:, :2], z[:, 2:]

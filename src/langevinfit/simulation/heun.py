@@ -18,7 +18,7 @@ def predict(z: Floats, values: Floats, normals: Floats, h: float, work: Floats) 
     root, entry = n + 3 * d, d
     for a in range(d):
         for b in range(a, d):
-            rest: float = 2 * values[entry]
+            rest = 2 * float(values[entry])
             entry += 1
             for c in range(a):
                 rest -= work[root + a * d + c] * work[root + b * d + c]
