@@ -38,9 +38,7 @@ def summary(theta, stderr):
 
 
 def main(seeds):
-    print(
-        "| Coupling | Noise | Filter: bias | spread | Skip-trick: bias | spread | D |"
-    )
+    print("| Coupling | Noise | Filter: bias | spread | Skip-trick: bias | spread | D |")
     print("|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor() as pool:
         for dt, noise in CONDITIONS:

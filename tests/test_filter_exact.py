@@ -38,7 +38,7 @@ class Solved:
         basis = lf.monomials(1, d, self.inertia)
         self.fit = kind(tracks).infer_force(basis, n_substeps=16)
         # The prior on the first state is the fit's own choice; the rest is independent.
-        space = self.fit._estimate.smooth.args[0]
+        space = self.fit._filtered.space
         units, starts = space.problem.recording.units, space.starts
         self.prior = (
             units.state_origin + units.state * starts.mean,

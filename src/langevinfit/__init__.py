@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from langevinfit.diagnostics.diagnosis import Diagnosis as Diagnosis
+    from langevinfit.diagnostics.dynamics import choose_dynamics as choose_dynamics
     from langevinfit.engines import OverdampedLangevinInference as OverdampedLangevinInference
     from langevinfit.engines import UnderdampedLangevinInference as UnderdampedLangevinInference
     from langevinfit.errors import ConvergenceError as ConvergenceError
@@ -28,16 +30,27 @@ if TYPE_CHECKING:
     from langevinfit.models.pairs.library import self_propulsion as self_propulsion
     from langevinfit.models.pairs.library import turning_pairs as turning_pairs
     from langevinfit.models.psf import PSF as PSF
+    from langevinfit.report.checks import plot_autocorrelation as plot_autocorrelation
+    from langevinfit.report.checks import plot_distribution as plot_distribution
+    from langevinfit.report.checks import plot_innovations as plot_innovations
+    from langevinfit.report.checks import plot_memory as plot_memory
+    from langevinfit.report.checks import plot_msd as plot_msd
+    from langevinfit.report.checks import plot_tracks as plot_tracks
     from langevinfit.report.front import plot_front as plot_front
+    from langevinfit.report.functions import plot_diffusion as plot_diffusion
+    from langevinfit.report.functions import plot_force as plot_force
+    from langevinfit.report.functions import plot_force_field as plot_force_field
+    from langevinfit.report.functions import plot_potential as plot_potential
     from langevinfit.report.kernel import plot_kernel as plot_kernel
+    from langevinfit.saving.fits import load as load
     from langevinfit.selection.metrics import overlap_metrics as overlap_metrics
     from langevinfit.selection.metrics import predictive_nmse as predictive_nmse
     from langevinfit.selection.result import SparsityResult as SparsityResult
     from langevinfit.selection.search import search_supports as search_supports
     from langevinfit.simulation.bootstrap import Bootstrap as Bootstrap
     from langevinfit.simulation.simulate import simulate as simulate
+    from langevinfit.tracks.reading.read import read_tracks as read_tracks
     from langevinfit.tracks.tracks import Tracks as Tracks
-    from langevinfit.tracks.tracks import read_tracks as read_tracks
 
 # Names load on first use, so that `langevinfit --help` does not wait for Numba.
 _HOMES = {
@@ -45,6 +58,7 @@ _HOMES = {
     "Bootstrap": "simulation.bootstrap",
     "ConvergenceError": "errors",
     "Derived": "fit.derived",
+    "Diagnosis": "diagnostics.diagnosis",
     "DivergenceError": "errors",
     "Fit": "fit.fit",
     "FittedFunction": "fit.function",
@@ -57,19 +71,31 @@ _HOMES = {
     "UnderdampedLangevinInference": "engines",
     "aligning_pairs": "models.pairs.library",
     "bsplines": "models.libraries",
+    "choose_dynamics": "diagnostics.dynamics",
     "formula": "models.formula",
     "formula_basis": "models.libraries",
     "fourier": "models.libraries",
     "from_jax": "models.jax.function",
+    "load": "saving.fits",
     "monomials": "models.libraries",
     "overlap_metrics": "selection.metrics",
+    "plot_autocorrelation": "report.checks",
+    "plot_diffusion": "report.functions",
+    "plot_distribution": "report.checks",
+    "plot_force": "report.functions",
+    "plot_force_field": "report.functions",
     "plot_front": "report.front",
+    "plot_innovations": "report.checks",
     "plot_kernel": "report.kernel",
+    "plot_memory": "report.checks",
+    "plot_msd": "report.checks",
+    "plot_potential": "report.functions",
+    "plot_tracks": "report.checks",
     "potential": "models.formula",
     "predictive_nmse": "selection.metrics",
     "radial_functions": "models.libraries",
     "radial_pairs": "models.pairs.library",
-    "read_tracks": "tracks.tracks",
+    "read_tracks": "tracks.reading.read",
     "search_supports": "selection.search",
     "self_propulsion": "models.pairs.library",
     "simulate": "simulation.simulate",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from langevinfit.models.family import Family
 from langevinfit.models.guesses import linear_parameters
 from langevinfit.models.jax.model import FLEXIBLE
 from langevinfit.models.protocol import Model, Sites
+
+if TYPE_CHECKING:
+    from langevinfit.estimators.filter.state import FilterState
 
 _CACHE_BYTES = 32e6  # blocks of about this size ran fastest
 
@@ -176,13 +180,15 @@ class Estimate:
     steps: int
     substeps: int
     # resume(problem, most iterations, refit): go on from here with a model of the diffusion
-    resume: Callable[[Problem, int, bool], Estimate]
+    resume: Callable[[Problem, int, bool], Estimate] | None
     notes: list[str] = field(default_factory=list)
     # The rest is the filter's alone.
     exposure: float | None = None  # the longest, given or assumed
     error_scale: float | None = None
     outliers: dict[str, Ints] = field(default_factory=dict)  # rows, by kind
-    smooth: Callable[[], tuple[Floats, Floats]] | None = None  # states and their deviations
+    uneven: bool = False  # whether the steps showed a varying D that has no model
+    filtered: FilterState | None = None
+    first_states: Floats | None = None  # of a loaded fit, see `Fit._first_states`
 
 
 class Stalled(Exception):

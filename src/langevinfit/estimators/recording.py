@@ -21,6 +21,7 @@ from langevinfit.tracks.wrapping import unwrapped
 
 # On an irregular clock, a step this many times the upper quartile is a pause in the recording.
 _PAUSE = 20.0
+MAX_DIM = 20
 WILD = 1e3  # standard deviations of the bulk: a sentinel, which would overflow the first fit
 
 
@@ -37,15 +38,20 @@ class Recording:
     geometry: Geometry | None = None  # if particles interact
 
     @classmethod
-    def of(cls, tracks: Tracks, underdamped: bool) -> "Recording":
+    def of(cls, tracks: Tracks, underdamped: bool, units: Units | None = None) -> "Recording":
         linked = ~np.isnan(tracks.interval)
+        if tracks.dim > MAX_DIM:
+            raise InputError(
+                f"The tracks have {tracks.dim} coordinates, and the limit is {MAX_DIM}. If these "
+                "are separate particles, make each a track; else choose fewer coordinates."
+            )
         if not linked.any():
             raise InputError(
                 f"There is no usable step: each of the {tracks.n_tracks:,} tracks has a single "
                 "point. Check the track column, or link the detections first."
             )
         frozen = frozen_rows(tracks)
-        units = _standard_units(tracks, frozen, underdamped)
+        units = units or _standard_units(tracks, frozen, underdamped)
         y = np.ascontiguousarray(((tracks.positions - units.origin) / units.length).T)
         dt = tracks.interval / units.time
 
@@ -60,24 +66,33 @@ class Recording:
             tracks, tracks, units, y, dt, usual, adjacent & whole & np.roll(whole, 1), frozen
         )
 
-    def suited(self, psf: PSF) -> "Recording":
+    def suited(self, psf: PSF, units: Units | None = None) -> "Recording":
         """Unwrapped where the model is periodic, and with every particle in every frame if they
         interact."""
-        tracks, periods, geometry = self.tracks, psf.periods.copy(), psf.geometry
-        for coupling in psf.kernels:
-            if coupling.kind == TURNING:
-                periods[coupling.space] = 2 * np.pi
+        tracks, periods, geometry = self.tracks, self.periods(psf), psf.geometry
         for axis, side in enumerate(geometry.box if geometry else ()):
             if side:
                 _check_repeats(psf, tracks, axis, side)
-                periods[axis] = side
-        if geometry is None and np.isnan(periods).all():
+        if geometry is None and np.isnan(periods).all() and units is None:
             return self
         tracks = unwrapped(tracks, periods)
         tracks = with_missed_frames(tracks) if geometry else tracks
         return replace(
-            Recording.of(tracks, self.units.underdamped), source=self.source, geometry=geometry
+            Recording.of(tracks, self.units.underdamped, units),
+            source=self.source,
+            geometry=geometry,
         )
+
+    @staticmethod
+    def periods(psf: PSF) -> Floats:
+        """Of the force on each particle, of the box and of a heading; NaN where there is none."""
+        periods = psf.periods.copy()
+        for coupling in psf.kernels:
+            if coupling.kind == TURNING:
+                periods[coupling.space] = 2 * np.pi
+        for axis, side in enumerate(psf.geometry.box if psf.geometry else ()):
+            periods[axis] = side or periods[axis]
+        return periods
 
     @cached_property
     def instant(self) -> Ints:

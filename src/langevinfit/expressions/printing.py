@@ -35,9 +35,9 @@ def as_text(expr: Expr, exact: bool = False) -> str:
     return f"{expr.op}({', '.join(as_text(arg, exact) for arg in expr.args)})"
 
 
-def as_factor(expr: Expr) -> str:
-    """In brackets if a coefficient before it needs them."""
-    return as_text(expr) if _binding(expr) > _SUM else f"({as_text(expr)})"
+def needs_brackets(expr: Expr) -> bool:
+    """After a coefficient."""
+    return _binding(expr) == _SUM
 
 
 def is_negative(expr: Expr) -> bool:

@@ -59,7 +59,7 @@ def _gradient_part(force: FittedFunction, data: Sites) -> tuple[Floats, Floats]:
     slopes = slopes * np.outer(units.force, 1 / units.length)[..., None]
     if np.abs(slopes - slopes.swapaxes(0, 1)).max() <= 1e-6 * np.abs(slopes).max():
         return force.weights, force.weight_covariance
-    if basis is None or not any(kept := [term.gradient for term in basis.terms]):
+    if basis is None or not any(kept := [bool(term.potential) for term in basis.terms]):
         raise InputError(
             "This force is not a gradient, so it has no potential. Fit potential('...'), or the "
             "gradient() of a scalar basis."

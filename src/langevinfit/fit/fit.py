@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,13 +15,15 @@ from scipy.linalg import block_diag
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.checks import choice
-from langevinfit.errors import InputError
+from langevinfit.estimators.filter.replay import replay
+from langevinfit.estimators.filter.smoother import smooth
+from langevinfit.estimators.filter.state import FilterState
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.fit import fields, tables
 from langevinfit.fit.derived import Derived, covariance_root, derive
 from langevinfit.fit.function import FittedFunction, read_only
 from langevinfit.fit.linear import LinearSystem, Trap
-from langevinfit.fit.text import describe
+from langevinfit.fit.text import as_latex, describe
 from langevinfit.models.basis import Basis
 from langevinfit.models.psf import PSF
 from langevinfit.models.states import component_names
@@ -28,6 +32,8 @@ from langevinfit.tracks.tracks import Tracks
 if TYPE_CHECKING:
     import pandas as pd
 
+    from langevinfit.diagnostics.diagnosis import Diagnosis
+    from langevinfit.diagnostics.scores import Comparison, Score
     from langevinfit.selection.choose import Selection
     from langevinfit.selection.result import SparsityResult
     from langevinfit.simulation.bootstrap import Bootstrap
@@ -164,15 +170,47 @@ class Fit:
 
     def smooth(self) -> pd.DataFrame:
         """The true state at each detection given the whole track, with standard deviations."""
-        if self._estimate.smooth is None:
-            raise InputError("Only the filter smooths. Fit with the default eiv='auto'.")
-        return tables.states(self._problem.recording, *self._estimate.smooth())
+        return tables.states(self._problem.recording, *self._smoothed())
+
+    def diagnose(self) -> Diagnosis:
+        """Check the fit against its data, and name the likely cause of any misfit."""
+        return self._diagnosis
+
+    def score(self, tracks: Tracks | None = None) -> Score:
+        """The log-likelihood per step of other tracks; or of each half, fitted on the other."""
+        from langevinfit.diagnostics.scores import score
+
+        return score(self, tracks)
+
+    def compare(
+        self, force: Any, theta: Any = None, D: Any = None, theta_D: Any = None
+    ) -> Comparison:
+        """Against a known model, as `simulate` takes one; or a function of x, or of x and v."""
+        from langevinfit.diagnostics.scores import compare
+
+        return compare(self, force, theta, D, theta_D)
+
+    def latex(self) -> str:
+        """The equations with their errors, for the amsmath package."""
+        return as_latex(self)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained web page with the equations, figures and diagnostics."""
+        from langevinfit.report.page import write_report
+
+        write_report(self, Path(path))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit and its tracks as JSON, for `load`."""
+        from langevinfit.saving.fits import save
+
+        save(self, Path(path))
 
     def simulate(self, seed: Any = None) -> Tracks:
         """A recording like the fitted one, with its times, track lengths, blur, noise and gaps."""
-        from langevinfit.simulation.simulate import simulate_fit
+        from langevinfit.simulation.simulate import Replica
 
-        return simulate_fit(self, seed)
+        return Replica(self).tracks(seed)
 
     def bootstrap(self, n: int = 200, kind: str = "parametric", seed: Any = None) -> Bootstrap:
         """Repeat every step of this fit on n recordings: simulated ones, or resampled "tracks"."""
@@ -225,16 +263,17 @@ class Fit:
     def trap(
         self,
         temperature: float,
-        length_unit: str,
-        time_unit: str,
+        length_unit: str | None = None,
+        time_unit: str | None = None,
         level: float = 0.95,
         **inputs: Any,
     ) -> Trap:
         """Stiffness and drag in SI units, of a linear force in equilibrium at this many kelvin.
 
-        The units are those of the tracks, such as "um" and "s".
+        The units are those of the tracks, such as "um" and "s", if they do not know them.
         """
-        return self._linear(inputs).trap(temperature, length_unit, time_unit, level)
+        units = length_unit or self.tracks.length_unit, time_unit or self.tracks.time_unit
+        return self._linear(inputs).trap(temperature, str(units[0]), str(units[1]), level)
 
     def force_error(self) -> ForceError:
         """The covariance of theta, and the error that it predicts for the force on the data."""
@@ -259,6 +298,7 @@ class Fit:
 
         return {
             **_plain(self, names),
+            **_plain(self.tracks, ("length_unit", "time_unit")),
             **described(self.force),
             "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
@@ -268,6 +308,38 @@ class Fit:
 
     def __repr__(self) -> str:
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        from langevinfit.report.page import summary
+
+        return summary(self)
+
+    @cached_property
+    def _diagnosis(self) -> Diagnosis:
+        from langevinfit.diagnostics.diagnosis import diagnose
+
+        return diagnose(self)
+
+    @cached_property
+    def _filtered(self) -> FilterState:
+        return self._estimate.filtered or replay(self._problem, self._estimate)
+
+    @cached_property
+    def _first_states(self) -> Floats:
+        """Where each track, and each piece of one, is best taken to start. In the user's units."""
+        if self._estimate.first_states is not None:
+            return self._estimate.first_states
+        first = np.isnan(self._problem.recording.dt)
+        return self.force.units.user_states(self._smoothed()[0][:, first]).T
+
+    def _smoothed(self) -> tuple[Floats, Floats]:
+        state = self._filtered
+        return smooth(
+            state.space,
+            state.params,
+            state.space.flow(state.integration, state.params),
+            state.beliefs,
+        )
 
     @cached_property
     def _to_user(self) -> Floats:

@@ -42,7 +42,9 @@ class FittedFunction:
     blind: Floats  # (weights, directions) that the data do not determine
     accepted: frozenset[str]  # the names of the recording's time and inputs
     n_datasets: int
+    sample: Sites  # spread over the data
     selection: Selection | None = None
+    given_theta: Floats | None = None  # of a loaded fit, to the last bit
 
     @property
     def model(self) -> PSF:
@@ -59,6 +61,8 @@ class FittedFunction:
 
     @cached_property
     def theta(self) -> Floats:
+        if self.given_theta is not None:
+            return read_only(self.given_theta)
         values = np.clip(self.standard.to_user @ self.weights, *self.family.limits)
         known = {
             **dict(zip(self.family.free.param_names, values, strict=True)),
@@ -190,10 +194,18 @@ class FittedFunction:
         matrices = rank == 2 and (dim > 1 or (len(shape) > 1 and shape[-1] == 1))
         return user_values(outputs, self.units, rank).reshape(shape + (dim,) * matrices)
 
-    def __repr__(self) -> str:
-        from langevinfit.fit.text import equations
+    def formulas(self) -> list[str]:
+        """One for each component, with the numbers as they are printed, as `formula` takes them."""
+        from langevinfit.fit.equations import formulas
 
-        return "\n".join(equations(self))
+        if (texts := formulas(self)) is None:
+            raise InputError("Pair terms and JAX functions have no formula. See model and theta.")
+        return texts
+
+    def __repr__(self) -> str:
+        from langevinfit.fit.equations import text_lines
+
+        return "\n".join(text_lines(self))
 
 
 def read_only(array: Floats) -> Floats:

@@ -44,7 +44,7 @@ def fit_force(problem: Problem, estimator: Estimator) -> Fit:
                     estimate = estimate_banded(problem, estimator, start)
                 check_estimate(problem, estimate)
                 _check_effect(problem.force, estimate.theta, estimate.sites)
-                return _build(estimator.name, problem, estimate)
+                return build_fit(estimator.name, problem, estimate)
             except (Stalled, NotIdentifiableError) as failure:
                 if isinstance(failure, Stalled) and force is not asked.force:
                     failure.last = (force.model.to_user @ failure.last[0], *failure.last[1:])
@@ -56,9 +56,10 @@ def fit_diffusion(fit: Fit, problem: Problem, most_steps: int, refit: bool) -> F
     """Go on from a fit, to a problem that differs by its model of the diffusion."""
     assert problem.diffusion is not None
     with _running(problem):
+        assert fit._estimate.resume is not None
         estimate = fit._estimate.resume(problem, most_steps, refit)
     _check_effect(problem.diffusion, estimate.theta_D, estimate.sites)
-    new = _build(fit.estimator, problem, estimate)
+    new = build_fit(fit.estimator, problem, estimate)
     return replace(new, force=replace(new.force, selection=fit.selection))
 
 
@@ -139,9 +140,13 @@ def _on_coupling(problem: Problem, estimate: Estimate) -> Iterator[str]:
             )
 
 
-def _build(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
+def build_fit(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
     """Convert an estimate to the user's units."""
     recording, units = problem.recording, problem.recording.units
+    findings = (*estimate.notes, *_on_coupling(problem, estimate))
+    estimate = replace(
+        estimate, sites=Sites(estimate.sites.states, recording.when(estimate.sites.when.rows))
+    )
     p, q = len(estimate.theta), symmetric.count(units.dim)
     rows, accepted = np.eye(len(estimate.covariance)), {"t", "dataset", *recording.tracks.inputs}
 
@@ -155,6 +160,7 @@ def _build(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
             *spread,
             frozenset(accepted),
             recording.tracks.n_datasets,
+            estimate.sites,
         )
 
     if problem.diffusion:
@@ -177,7 +183,7 @@ def _build(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
         log_likelihood=float(
             estimate.log_likelihood - estimate.observations @ np.log(units.length)
         ),
-        findings=(*estimate.notes, *_on_coupling(problem, estimate)),
+        findings=findings,
         iterations=estimate.steps,
         substeps=estimate.substeps,
         exposure=None if estimate.exposure is None else estimate.exposure * units.time,

@@ -36,7 +36,7 @@ class Term(NamedTuple):
     parts: tuple[Expr, ...]  # one for each axis, or each entry of a matrix's upper triangle
     label: str = ""  # made from the parts unless given
     group: Hashable = None  # terms that share one are selected together
-    gradient: bool = False  # whether it was derived from a potential
+    potential: Expr | None = None  # from which it was derived
     pair: Pair | None = None  # a force between particles, in place of the parts
 
     def times(self, scalar: Term) -> Term:
@@ -122,7 +122,7 @@ class Basis:
         for term, label in [*zip(self.terms, self.labels, strict=True)][self.sums_to_one :]:
             parts = tuple(-derivative(term.parts[0], axis) for axis in axes)
             if any(part is not ZERO for part in parts):
-                forces.append(Term(parts, f"U: {label}", term.group, gradient=True))
+                forces.append(Term(parts, f"U: {label}", term.group, term.parts[0]))
         return Basis(self.dim, 1, tuple(forces))
 
     def per_dataset(self, datasets: Tracks | int) -> Basis:
@@ -131,7 +131,7 @@ class Basis:
         check_size(whole_number(count, "datasets") * len(self))
         copies = (
             term.times(Term((in_dataset(k),)))._replace(
-                label=f"{label}[{k}]", gradient=term.gradient
+                label=f"{label}[{k}]", potential=term.potential and term.potential * in_dataset(k)
             )
             for term, label in zip(self.terms, self.labels, strict=True)
             for k in range(count)

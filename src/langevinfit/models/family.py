@@ -110,6 +110,20 @@ def as_psf(given: Any) -> PSF:
     return given
 
 
+def settled(psf: PSF, rank: int, values: Any, what: str, tracks: Tracks, underdamped: bool) -> PSF:
+    """The model with every parameter given."""
+    suited = Family.of(psf, rank, tracks, underdamped).psf
+    given = suited.initial | suited.named({} if values is None else values, what)
+    if missing := [name for name in suited.param_names if name not in given]:
+        raise InputError(f"{what} lacks {missing[0]!r}. Give a value for every parameter.")
+    return Family.of(psf, rank, tracks, underdamped, fixed=given).free
+
+
+def is_model(given: Any) -> bool:
+    """Rather than numbers."""
+    return isinstance(given, PSF | Basis) or isinstance(np.asarray(given, object).flat[0], str)
+
+
 def _check_suits(psf: PSF, rank: int, tracks: Tracks, underdamped: bool) -> None:
     dim, own_rank = psf.shape
     if dim != tracks.dim:

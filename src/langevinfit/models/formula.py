@@ -115,7 +115,9 @@ class Formula(PSF):
 
     @property
     def as_typed(self) -> tuple[Expr, ...]:
-        """The same, before any parameter is copied for each dataset."""
+        """The potential; or the outputs, before any parameter is copied for each dataset."""
+        if self.form == "potential":
+            return tuple(self._read)
         return replace(self, per_dataset=()).expressions
 
     @cached_property

@@ -1,8 +1,12 @@
-"""Where a figure is drawn."""
+"""Where a figure is drawn, and how its axes are labelled."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+
+from langevinfit.errors import InputError
+from langevinfit.fit.fit import Fit
+from langevinfit.models.states import state_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -14,4 +18,36 @@ def axes(ax: Axes | None) -> Axes:
         from matplotlib import pyplot
 
         return pyplot.subplots(layout="constrained")[1]
+    return ax
+
+
+def variable(fit: Fit, which: str | int, positions_only: bool = False) -> tuple[int, str]:
+    """The place in the state and the name of a coordinate or a velocity, given by either."""
+    units = fit.force.units
+    names = state_names(units.dim)[: units.dim if positions_only else len(units.state)]
+    if which not in names and which not in range(len(names)):
+        raise InputError(f"{which!r} is none of {', '.join(names)}. Choose one of them.")
+    index = names.index(which) if isinstance(which, str) else which
+    return index, names[index]
+
+
+def labelled(fit: Fit, name: str, lengths: int, times: int) -> str:
+    """With its unit, length^lengths / time^times, if the tracks know theirs."""
+    length, time = fit.tracks.length_unit, fit.tracks.time_unit
+    if (lengths and not length) or (times and not time):
+        return name
+
+    def power(unit: str | None, exponent: int) -> str:
+        return f"{unit}{' ²³⁴'[abs(exponent) - 1]}".strip() if exponent else ""
+
+    above, below = power(length, lengths), power(time, times)
+    return f"{name} ({above}{'/' * (times > 0)}{below})"
+
+
+def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
+    """Users' units stay text."""
+    ax.set_xlabel(xlabel, parse_math=False)
+    ax.set_ylabel(ylabel, parse_math=False)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False)
     return ax

@@ -9,7 +9,7 @@ import numpy as np
 from langevinfit.checks import normal_quantile
 from langevinfit.errors import InputError
 from langevinfit.fit.fit import Fit
-from langevinfit.report.axes import axes
+from langevinfit.report.axes import axes, finish, labelled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +26,4 @@ def plot_kernel(fit: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
         reach, (line,) = normal_quantile(level) * error, ax.plot(r, kernel, label=label)
         ax.fill_between(r, kernel - reach, kernel + reach, color=line.get_color(), alpha=0.25, lw=0)
     ax.axhline(0, color="0.6", linewidth=0.8)
-    ax.set(xlabel="Distance r", ylabel="Kernel k(r)")
-    ax.legend(frameon=False)
-    return ax
+    return finish(ax, labelled(fit, "Distance r", 1, 0), "Kernel k(r)")

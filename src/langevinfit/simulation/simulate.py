@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from langevinfit import symmetric
-from langevinfit.arrays import Floats
+from langevinfit.algebra import cholesky
+from langevinfit.arrays import Floats, Mask
 from langevinfit.checks import as_numbers, choice, count, covariance, generator, whole_number
 from langevinfit.errors import InputError
 from langevinfit.estimators.filter.camera import error_variances
 from langevinfit.fit.fit import Fit
-from langevinfit.models.basis import Basis
-from langevinfit.models.family import Family, as_psf
+from langevinfit.models.family import as_psf, is_model, settled
 from langevinfit.models.libraries import symmetric_matrix_basis
-from langevinfit.models.psf import PSF
 from langevinfit.models.states import uses_velocity
 from langevinfit.simulation.path import Plan, true_positions
 from langevinfit.simulation.system import System
+from langevinfit.tracks.degrade import keep_rows
 from langevinfit.tracks.tracks import Tracks
 
 
@@ -57,7 +57,7 @@ def simulate(
     blank = np.zeros((whole_number(n_frames, "n_frames"), tracks, dim))
     template = Tracks.from_arrays(blank, dt=dt, exposure=exposure, inputs=inputs)
 
-    if isinstance(D, PSF | Basis) or isinstance(np.asarray(D, object).flat[0], str):
+    if is_model(D):
         diffusion = as_psf(D)
     elif theta_D is not None:
         raise InputError("theta_D belongs to a model of the diffusion, and D is a number.")
@@ -82,8 +82,8 @@ def simulate(
             raise InputError("Without a periodic box, interacting particles need their x0.")
         states[:, :dim] = rng.random((tracks, dim)) * np.where(sides, sides, 2 * np.pi)
 
-    psf = _settled(psf, 1, theta, "theta", template, underdamped)
-    diffusion = _settled(diffusion, 2, theta_D, "theta_D", template, underdamped)
+    psf = settled(psf, 1, theta, "theta", template, underdamped)
+    diffusion = settled(diffusion, 2, theta_D, "theta_D", template, underdamped)
     system = System(psf, diffusion, template, underdamped)
     lit = np.nan_to_num(template.exposure)[template.track]
     plan = Plan(template, lit, whole_number(burn_in, "burn_in", 0) * float(dt))
@@ -95,42 +95,46 @@ def simulate(
     )
 
 
-def simulate_fit(fit: Fit, seed: Any) -> Tracks:
-    """Each track starts from the best estimate of its first state."""
-    recording, rng, estimate = fit._problem.recording, generator(seed), fit._estimate
-    tracks, units = recording.tracks, recording.units
-    if estimate.smooth:
-        states = estimate.smooth()[0]
-    else:
-        states = np.concatenate(
-            [recording.interpolated[0], *recording.velocities(True)[: units.underdamped]]
+class Replica:
+    """Simulates a fitted recording. Each track starts from the best estimate of its first state."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._recording = fit, fit._problem.recording
+        self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
+
+    @property
+    def sequential(self) -> bool:
+        return self._system(self._recording.tracks).sequential
+
+    def tracks(self, seed: Any) -> Tracks:
+        positions = self.positions(generator(seed), np.ones(self._recording.tracks.n_points, bool))
+        return replace(self._fit.tracks, positions=positions[~np.isnan(positions).all(axis=1)])
+
+    def positions(self, rng: np.random.Generator, kept: Mask) -> Floats:
+        """At these rows of the recording, which must not leave out the start of a track."""
+        fit, whole, units = self._fit, self._recording.tracks, self._recording.units
+        tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, len(units.state)))
+        starts[np.isnan(whole.interval)] = fit._first_states
+        given = tracks.exposure * bool(fit.exposure)
+        plan = Plan(
+            tracks, np.where(np.isnan(given), fit.exposure or 0.0, given)[tracks.track], 0.0
         )
-    force, diffusion = (part.model.holding(part.params) for part in (fit.force, fit.diffusion))
-    system = System(force, diffusion, tracks, units.underdamped)
-    lit = np.where(
-        np.isnan(tracks.exposure), fit.exposure or 0.0, tracks.exposure * bool(fit.exposure)
-    )
-    starts = units.user_states(np.nan_to_num(states)).T
-    positions = true_positions(system, Plan(tracks, lit[tracks.track], 0.0), starts, None, rng)
+        positions = true_positions(self._system(tracks), plan, starts[kept], None, rng)
 
-    noise, seen = fit.Lambda / units.area, ~np.isnan(tracks.positions)
-    if fit.error_scale is not None and (variances := error_variances(recording, None)) is not None:
-        variances = fit.error_scale**2 * variances.T
-        positions += np.sqrt(variances) * units.length * rng.standard_normal(positions.shape)
-        noise = noise - np.diag(np.mean(variances, axis=0, where=seen))
-    kicks = rng.multivariate_normal(
-        0 * noise[0], symmetric.clip(noise), len(seen), check_valid="ignore", method="eigh"
-    )
-    positions = np.where(seen, positions + kicks * units.length, np.nan)
-    return replace(fit.tracks, positions=positions[seen.any(axis=1)])
+        noise, seen = fit.Lambda / units.area, ~np.isnan(whole.positions)
+        variances = None if fit.error_scale is None else error_variances(self._recording, None)
+        if fit.error_scale and variances is not None:
+            variances = fit.error_scale**2 * variances.T
+            positions += (
+                np.sqrt(variances[kept]) * units.length * rng.standard_normal(positions.shape)
+            )
+            noise = noise - np.diag(np.mean(variances, axis=0, where=seen))
+        root = cholesky(symmetric.clip(noise)[..., None])[0][..., 0]
+        positions += rng.standard_normal(positions.shape) @ root.T * units.length
+        return np.where(seen[kept], positions, np.nan)
 
-
-def _settled(psf: PSF, rank: int, values: Any, what: str, tracks: Tracks, underdamped: bool) -> PSF:
-    suited = Family.of(psf, rank, tracks, underdamped).psf
-    given = suited.initial | suited.named({} if values is None else values, what)
-    if missing := [name for name in suited.param_names if name not in given]:
-        raise InputError(f"{what} lacks {missing[0]!r}. Give a value for every parameter.")
-    return Family.of(psf, rank, tracks, underdamped, fixed=given).free
+    def _system(self, tracks: Tracks) -> System:
+        return System(self._models[0], self._models[1], tracks, self._recording.units.underdamped)
 
 
 def _per_track(values: Any, name: str, dim: int) -> Floats:

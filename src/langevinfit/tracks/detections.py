@@ -26,6 +26,8 @@ class Detections:
     inputs: dict[str, Floats]  # (rows,) each; NaN where unknown
     clock: Clock
     place: Callable[[int], str]  # where a row came from, for messages
+    length_unit: str | None = None
+    time_unit: str | None = None
 
     def columns(self, exposure: float | None) -> dict[str, Any]:
         """The fields of `Tracks`: checked, and without the rows in which nothing was seen."""
@@ -49,6 +51,8 @@ class Detections:
             "dataset": np.zeros(present.size, np.int64),
             "exposure": np.full(present.size, _checked_exposure(exposure, interval)),
             "names": self.names,
+            "length_unit": self.length_unit,
+            "time_unit": self.time_unit,
             "inputs": {name: self._series(name, kept, present) for name in self.inputs},
         }
 

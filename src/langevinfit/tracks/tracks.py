@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +20,6 @@ from langevinfit.tracks.inputs import Series, checked_name, ragged_take
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from langevinfit.tracks.columns import Column, Columns, NamedColumns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +40,10 @@ class Tracks:
     exposure: Floats  # (tracks,); NaN where unknown
     names: tuple[str, ...]  # (d,), of the coordinates in the source
     inputs: Mapping[str, Series]
+    length_unit: str | None = None  # if it is known
+    time_unit: str | None = None
+    notes: tuple[str, ...] = ()  # on how they were read
+    paths: tuple[Path, ...] = ()  # of the files, which no output may overwrite
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -69,22 +72,13 @@ class Tracks:
 
     @classmethod
     def from_dataframe(
-        cls,
-        table: pd.DataFrame,
-        dt: float | None = None,
-        time: Column | None = None,
-        track: Column | None = None,
-        coords: Columns | None = None,
-        errors: Columns | None = None,
-        exposure: float | None = None,
-        scale: float = 1.0,
-        inputs: NamedColumns | None = None,
+        cls, table: pd.DataFrame, dt: float | None = None, **keywords: Any
     ) -> Tracks:
-        """Tracks from a table with one row per point. The keywords are those of `read_tracks`."""
-        from langevinfit.tracks.from_table import detections_from_table
+        """Tracks from a table. The keywords are those of `read_tracks`."""
+        from langevinfit.tracks.reading.read import from_table
+        from langevinfit.tracks.reading.request import Reading
 
-        detections = detections_from_table(table, dt, time, track, coords, errors, scale, inputs)
-        return cls(**detections.columns(exposure))
+        return from_table(table, Reading(dt, **keywords))
 
     @classmethod
     def concat(cls, datasets: Iterable[Tracks]) -> Tracks:
@@ -102,6 +96,11 @@ class Tracks:
                 f"The datasets have the inputs {[list(part.inputs) for part in parts]}. "
                 "Give each of them the same ones."
             )
+        if len(parts) == 1:
+            return parts[0]
+        units = [{getattr(part, key) for part in parts} for key in ("length_unit", "time_unit")]
+        if mixed := next((found - {None} for found in units if len(found - {None}) > 1), None):
+            raise InputError(f"The datasets are in {sorted(mixed)}. Bring them to the same unit.")
 
         def joined(field: str) -> Any:
             return np.concatenate([getattr(part, field) for part in parts])
@@ -123,6 +122,10 @@ class Tracks:
             exposure=joined("exposure"),
             names=parts[0].names,
             inputs={key: Series.concat([p.inputs[key] for p in parts]) for key in parts[0].inputs},
+            length_unit=units[0].pop() if len(units[0]) == 1 else None,
+            time_unit=units[1].pop() if len(units[1]) == 1 else None,
+            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+            paths=tuple(path for part in parts for path in part.paths),
         )
 
     def with_inputs(self, **inputs: Any) -> Tracks:
@@ -161,7 +164,8 @@ class Tracks:
             raise InputError(f"Choose some of the {self.n_tracks} tracks, by index from 0.")
         chosen = chosen[np.argsort(self.dataset[chosen], kind="stable")]
         rows, bounds = ragged_take(self.bounds, chosen)
-        return Tracks(
+        return replace(
+            self,
             positions=self.positions[rows],
             errors=None if self.errors is None else self.errors[rows],
             time=self.time[rows],
@@ -171,7 +175,6 @@ class Tracks:
             labels=tuple(self.labels[i] for i in chosen),
             dataset=np.unique(self.dataset[chosen], return_inverse=True)[1],
             exposure=self.exposure[chosen],
-            names=self.names,
             inputs={name: series.take(chosen) for name, series in self.inputs.items()},
         )
 
@@ -200,6 +203,18 @@ class Tracks:
         out = np.full((frame.max() + 1, self.n_tracks, self.dim), np.nan)
         out[frame, self.track] = self.positions
         return out
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """One row per point: dataset, track, frame, time, x, y, ..., any errors and any inputs."""
+        from langevinfit.tracks.writing import to_dataframe
+
+        return to_dataframe(self)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """As a .csv file, which `read_tracks` takes back with no keywords."""
+        from langevinfit.tracks.writing import save
+
+        save(self, Path(path))
 
     def value(self, name: str, track: Ints, time: Floats) -> Floats:
         """t, dataset or an input, in these tracks at these times."""
@@ -242,15 +257,18 @@ class Tracks:
     def summary(self) -> str:
         """One line on the points, coordinates, time step and gaps."""
         parts = [
-            f"{counted(self.n_points, 'point')} in {counted(self.n_tracks, 'track')}",
+            f"{counted(self.n_points, 'point')} in {counted(self.n_tracks, 'track')}"
+            + f" of {self.n_datasets} datasets" * (self.n_datasets > 1),
             f"coordinates {', '.join(map(repr, self.names[:6]))}"
-            + f" and {self.dim - 6} more" * (self.dim > 6),
+            + f" and {self.dim - 6} more" * (self.dim > 6)
+            + f" in {self.length_unit}" * bool(self.length_unit),
         ]
         linked = ~np.isnan(self.interval)
         if linked.any():
             frames = np.diff(self.frame, prepend=0)[linked]
             low, high = np.quantile(self.interval[linked] / frames, [0, 1])
             spread = f" to {high:.6g}" if high > low * (1 + 1e-6) else ""
+            spread += f" {self.time_unit}" * bool(self.time_unit)
             parts += [f"time step {low:.6g}{spread}", counted(int(np.sum(frames > 1)), "gap")]
         if self.inputs:
             parts.append(f"inputs {', '.join(self.inputs)}")
@@ -258,31 +276,3 @@ class Tracks:
 
     def __repr__(self) -> str:
         return f"Tracks({self.summary()})"
-
-
-def read_tracks(
-    path: str | PathLike[str],
-    dt: float | None = None,
-    time: Column | None = None,
-    track: Column | None = None,
-    coords: Columns | None = None,
-    errors: Columns | None = None,
-    exposure: float | None = None,
-    scale: float = 1.0,
-    inputs: NamedColumns | None = None,
-) -> Tracks:
-    """Read delimited text with one row per point. Columns go by name or by index from 0.
-
-    dt: the time between frames. Needed unless a column holds times.
-    time: the column of times, or of frame numbers when `dt` is given.
-    track: the column that says which particle a row belongs to.
-    coords: the columns of positions.
-    errors: the columns of localisation standard deviations, one per coordinate or one for all.
-    exposure: how long the shutter is open in each frame, in the unit of time.
-    scale: multiplies positions and errors, to turn pixels into a length, say.
-    inputs: the columns of covariates that a model may use, or a dict from new names to columns.
-    """
-    from langevinfit.tracks.text import read_table
-
-    table = read_table(path)
-    return Tracks.from_dataframe(table, dt, time, track, coords, errors, exposure, scale, inputs)

@@ -31,6 +31,7 @@ class Pass(NamedTuple):
 
     beliefs: Beliefs
     e: Floats  # (d, points), whitened innovations; zero where not counted
+    log_density: Floats  # (points,), each row's share of the log-likelihood
     log_likelihood: float
     # With a profile: the packed mean of D, then its derivatives by D and the profile's weights.
     profile_mean: Floats
@@ -55,7 +56,7 @@ def filter_equations(
     e, lost = np.empty_like(schedule.y), 0
     f, G, scatter = np.zeros(len(lanes)), np.zeros((len(lanes),) * 2), Scatter(schedule.recording)
     miss = np.zeros_like(e) if schedule.recording.geometry and not space.forceless else None
-    log_likelihood, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(), np.zeros(())
+    log_density, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(axis=0), np.zeros(())
     for block in blocks(
         total, space.block_size(want), "Fitting the force" if fit_force else "Fitting the noise"
     ):
@@ -93,7 +94,7 @@ def filter_equations(
         G += d_mean.T @ d_mean
         G[:varied, :varied] += d_log.T @ d_log / 2
         scatter.add(scores, rows)
-        log_likelihood -= 0.5 * np.sum(out.e**2 + np.log(out.variance))
+        log_density[block] -= 0.5 * np.sum(out.e**2 + np.log(out.variance), axis=1)
         if local_D is not None:
             sum_D = sum_D + local_D @ counted.any(axis=0)
 
@@ -102,13 +103,13 @@ def filter_equations(
     precision = np.zeros(lanes.shape[1])
     for name, width in NUISANCE_PRIORS.items():
         precision[space.index[name]] = width**-2
-    vector = space.pack(params)
+    vector, log_likelihood = space.pack(params), float(log_density.sum())
     return Equations(
         f=lanes.T @ f - precision * vector,
         G=lanes.T @ G @ lanes + np.diag(precision),
-        log_likelihood=log_likelihood - precision @ vector**2 / 2,
+        log_likelihood=log_likelihood - float(precision @ vector**2) / 2,
         scatter=lanes.T @ scatter.total(len(params["theta"]) + 2) @ lanes + np.diag(precision),
-        memory=Pass(filtered, e, log_likelihood, sum_D / schedule.counted_rows.sum()),
+        memory=Pass(filtered, e, log_density, log_likelihood, sum_D / schedule.counted_rows.sum()),
     )
 
 

@@ -1,14 +1,12 @@
 """The filter's solution as an estimate."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.arrays import Floats, Mask
 from langevinfit.estimators.filter import camera, notes
-from langevinfit.estimators.filter.smoother import smooth
 from langevinfit.estimators.filter.state import FilterState
 from langevinfit.estimators.filter.statespace import Params, StateSpace
 from langevinfit.estimators.information import blind_directions
@@ -58,7 +56,8 @@ def summarise(
         exposure=None if schedule.exposure is None else float(schedule.exposure.max()),
         error_scale=None if space.errors is None else float(params["error_factor"][0]) ** 0.5,
         outliers=outliers,
-        smooth=partial(smooth, space, params, flow, last.beliefs),
+        uneven=state.uneven,
+        filtered=state,
     )
 
 

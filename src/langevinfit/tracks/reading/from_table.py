@@ -1,72 +1,65 @@
 """Detections from a table with one row per point."""
 
-import re
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from langevinfit.arrays import Floats, Ints
-from langevinfit.checks import positive_number
+from langevinfit.checks import counted, positive_number
 from langevinfit.errors import InputError
-from langevinfit.tracks.columns import Column, Columns, NamedColumns, Roles
 from langevinfit.tracks.detections import Detections, in_seconds
+from langevinfit.tracks.reading import values
+from langevinfit.tracks.reading.columns import Roles
+from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.timing import Clock, read_clock, refuse_duplicates, warn_if_overruled
 
 
-def detections_from_table(
-    table: pd.DataFrame,
-    dt: float | None,
-    time: Column | None,
-    track: Column | None,
-    coords: Columns | None,
-    errors: Columns | None,
-    scale: float,
-    inputs: NamedColumns | None,
-) -> Detections:
-    """Messages cite a row by its index label, as a line when the index is named "line"."""
-    scale = positive_number(scale, "scale")
-    dt = None if dt is None else positive_number(in_seconds(dt), "dt")
-    word = "line" if table.index.name == "line" else "row"
-    if table.index.dtype.kind in "mM" and table.index.name is None:
-        table = table.rename_axis("time")
-    if word == "row" and any(name is not None for name in table.index.names):
-        levels = [name for name in table.index.names if isinstance(name, str) and name not in table]
-        table = table.assign(**{name: table.index.get_level_values(name) for name in levels})
-    roles = Roles(table, dt, time, track, coords, errors, inputs)
+def detections_from_table(table: pd.DataFrame, reading: Reading) -> Detections:
+    scale = positive_number(reading.scale, "scale")
+    dt = None if reading.dt is None else positive_number(in_seconds(reading.dt), "dt")
+    roles = Roles(table, reading)
+    if roles.track is not None:
+        table = table[values.chosen_rows(table.iloc[:, roles.track], reading.only)]
+    elif reading.only is not None:
+        raise InputError("only chooses among tracks, and there is one. Name a column with track=.")
 
     def numbers(columns: list[int]) -> Floats:
-        return np.column_stack([_numbers(table.iloc[:, column], word) for column in columns])
+        return np.column_stack([values.as_floats(table.iloc[:, column]) for column in columns])
 
-    def source(row: int) -> str:
-        return f"{word} {table.index[row]}"
-
-    positions = numbers(roles.coords) * scale
+    source, positions = partial(values.place, table.iloc[:, 0]), numbers(roles.coords) * scale
     seen = ~np.isnan(positions).all(axis=1)
-    if roles.track is None:
-        codes, labels = np.zeros(len(table), np.int64), [0]
-    else:
-        column = table.iloc[:, roles.track]
-        codes, uniques = pd.factorize(column, sort=True)
+    codes, labels = np.zeros(len(table), np.int64), [0]
+    if roles.track is not None:
+        codes, uniques = pd.factorize(values.as_labels(table.iloc[:, roles.track]), sort=True)
         labels = uniques.tolist()
-        _refuse_blank(seen & (codes < 0), column, source)
-    if roles.time is None:
-        stamps = np.asarray(pd.Series(codes).groupby(codes).cumcount(), np.float64)
-    else:
-        stamps = _numbers(table.iloc[:, roles.time], word, is_time=True)
+        _refuse_blank(seen & (codes < 0), table.iloc[:, roles.track], source)
+    stamps, origin = np.asarray(pd.Series(codes).groupby(codes).cumcount(), np.float64), None
+    if roles.time is not None:
+        stamps, origin = values.as_times(table.iloc[:, roles.time], codes, reading)
         _refuse_blank(seen & ~np.isfinite(stamps), table.iloc[:, roles.time], source)
 
+    kept = np.isfinite(stamps) & (codes >= 0)
+    kept &= values.in_range(stamps, origin, dt if dt and roles.counts_frames else 1.0, reading)
+    if labels and labels[0] == -1 and pd.Series(stamps[codes == 0]).duplicated().any():
+        reading.notes.append(f"Left out: {counted(int(np.sum(codes == 0)), 'spot')} in no track.")
+        kept &= codes > 0
     order = np.lexsort((stamps, codes))
-    order = order[np.isfinite(stamps[order]) & (codes[order] >= 0)]
+    order = order[kept[order]]
     stamps, codes, positions = stamps[order], codes[order], positions[order]
-
     _warn_if_interleaved(order, codes, source)
 
     def place(row: int) -> str:
         return source(order[row])
 
+    lengths = {roles.unit(column) if scale == 1 else None for column in roles.coords}
+    timed = roles.time is not None and not roles.counts_frames
+    own_unit = roles.unit(roles.time or 0) if timed else None
+    if origin is not None and reading.time_unit not in (None, "s"):
+        raise InputError("Dates and durations are read as seconds. Leave out time_unit.")
     return Detections(
         positions=positions,
         errors=numbers(roles.errors)[order] * scale if roles.errors else None,
@@ -76,32 +69,9 @@ def detections_from_table(
         inputs={name: numbers([column])[order, 0] for name, column in roles.inputs.items()},
         clock=_clock(stamps, roles.counts_frames, dt, codes, positions, place),
         place=place,
+        length_unit=reading.length_unit or (lengths.pop() if len(lengths) == 1 else None),
+        time_unit=reading.time_unit or ("s" if origin is not None else own_unit),
     )
-
-
-def _numbers(column: "pd.Series[Any]", word: str, is_time: bool = False) -> Floats:
-    """A column as floats. Times may be dates or durations, also as ISO text, and become seconds."""
-    first = str(next(iter(column.dropna()), "")) if is_time and column.dtype.kind == "O" else ""
-    numbers: pd.Series[Any]
-    if column.dtype.kind == "M" or re.match(r"\d{4}-\d\d-\d\d", first):
-        dates = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
-        numbers = (dates - dates.min()).dt.total_seconds()
-    elif column.dtype.kind == "m" or re.match(r"\d+:\d\d:\d\d", first):
-        numbers = pd.to_timedelta(column, errors="coerce").dt.total_seconds()
-    else:
-        numbers = pd.to_numeric(column, errors="coerce")
-    bad = column[numbers.isna() & column.notna()]
-    if len(bad):
-        # One bad value leaves a whole column of decimal commas unread; blame that one.
-        row = int(
-            np.argmin(bad.astype(str).str.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?").to_numpy())
-        )
-        raise InputError(
-            f"Column {column.name!r} holds {bad.iloc[row]!r} at {word} {bad.index[row]}, which is "
-            f"not a number{' or an ISO date' * is_time}. Correct it, leave it empty, or name "
-            "other columns."
-        )
-    return np.asarray(numbers.to_numpy(float, na_value=np.nan), np.float64)
 
 
 def _warn_if_interleaved(order: Ints, track: Ints, source: Callable[[int], str]) -> None:
@@ -113,7 +83,7 @@ def _warn_if_interleaved(order: Ints, track: Ints, source: Callable[[int], str])
         warnings.warn(
             f"The time starts over at {source(order[np.argsort(rank)][restarts[0] + 1])}, and the "
             "rows are sorted into one track. If they are several, name the column with track=.",
-            stacklevel=4,
+            stacklevel=6,
         )
 
 

@@ -4,13 +4,15 @@ import csv
 import re
 import statistics
 import warnings
-from itertools import chain, islice
-from os import PathLike
+from collections.abc import Callable
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
 
 from langevinfit.errors import InputError
+from langevinfit.tracks.reading.names import INDIVIDUAL, TRACK, plain
+from langevinfit.tracks.reading.request import Reading
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _NO_VALUE = re.compile(r"|nan|n/?a|null|none|[+-]?inf(inity)?", re.IGNORECASE)
@@ -18,30 +20,31 @@ _WHITESPACE = r"\s+"
 _SAMPLE_LINES = 200
 
 
-def read_table(path: str | PathLike[str]) -> pd.DataFrame:
-    """The table in a UTF-8 file, indexed by line number."""
+def read_text(opened: Callable[[], TextIO], name: str, reading: Reading) -> pd.DataFrame:
+    """The table, indexed by line number.
+
+    Its `attrs` hold the "comments" above it, any "units" by column, and any further "levels" of
+    the header by their first cell.
+    """
     try:
-        return _read(path)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
+        return _read(opened, name, reading)
     except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
-            f"{path} is not a regular table: {str(error).strip().rstrip('.')}. "
+            f"{name} is not a regular table: {str(error).strip().rstrip('.')}. "
             "Give every row the same columns."
         ) from error
 
 
-def _read(path: str | PathLike[str]) -> pd.DataFrame:
-    with open(path, encoding="utf-8-sig") as file:
-        first, comment = 1, ""
-        while _comment(line := file.readline()):
-            first, comment = first + 1, line.strip()
-        lines = enumerate(chain([line], file), start=first)
-        numbered = ((number, line.rstrip("\n")) for number, line in lines)
-        filled = (item for item in numbered if item[1].strip(" \t,;") and not _comment(item[1]))
-        sample = dict(islice(filled, _SAMPLE_LINES))
+def _read(opened: Callable[[], TextIO], path: str, reading: Reading) -> pd.DataFrame:
+    with opened() as file:
+        comments, sample = [], dict[int, str]()
+        for number, line in enumerate(file, start=1):
+            if _comment(line):
+                comments += [] if sample else [line.strip().strip('"')]
+            elif line.strip(" \t,;\r\n"):
+                sample[number] = line.rstrip("\r\n")
+            if len(sample) == _SAMPLE_LINES and reading.layout != "rows":
+                break
     if not sample:
         raise InputError(f"{path} is empty. Give a table with one row per point.")
     middle = list(sample.values())[len(sample) // 2]
@@ -52,23 +55,32 @@ def _read(path: str | PathLike[str]) -> pd.DataFrame:
         )
     separator = next((mark for mark in "\t;," if len(_split(middle, mark)) > 1), _WHITESPACE)
     rows = {number: _split(line, separator) for number, line in sample.items()}
-    start, names = _find_header(rows, _split(middle, separator), path)
-    if start == min(rows):
-        start, names = _unmarked_header(rows, _split(comment.lstrip("# "), separator))
+    above: list[list[str]] = []
+    if reading.layout == "rows":  # they may differ in length
+        start = min(number for number, row in rows.items() if any(map(_NUMBER.fullmatch, row)))
+        names = [str(column) for column in range(max(map(len, rows.values())))]
+        names[: len(rows[min(rows)]) * (start > min(rows))] = rows[min(rows)] * (start > min(rows))
+    else:
+        start, names, above = _find_header(rows, _split(middle, separator), path)
+        if not above:
+            last = comments[-1].lstrip("# ") if comments else " "
+            start, names = _unmarked_header(rows, _split(last, separator))
     values = [field for number, row in rows.items() if number >= start for field in row]
     comma = separator != "," and any("," in v and _NUMBER.fullmatch(v) for v in values)
 
-    with warnings.catch_warnings():
+    told = {plain(reading.track), *TRACK, *INDIVIDUAL, "id"}
+    with warnings.catch_warnings(), opened() as file:
         warnings.simplefilter("error", pd.errors.ParserWarning)
+        for _ in range(start - 1):
+            file.readline()
         table = pd.read_csv(
-            path,
-            encoding="utf-8-sig",
+            file,
             sep=separator,
             decimal="," if comma else ".",
-            skiprows=start - 1,
             header=None,
             names=range(len(names)),
             index_col=False,
+            dtype={i: str for i, name in enumerate(names) if plain(name) in told},
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
@@ -76,11 +88,18 @@ def _read(path: str | PathLike[str]) -> pd.DataFrame:
     table.index = pd.RangeIndex(start, start + len(table), name="line")
     if not pd.api.types.is_numeric_dtype(table[0]):
         table = table[~table[0].astype(str).str.startswith("#", na=False)]
-    return table.set_axis(names, axis="columns")
+    table = table.set_axis(names, axis="columns")
+    table.attrs = {"comments": comments, "levels": {row[0]: row for row in above}, "units": {}}
+    for row in above[above.index(names) + 1 :] if names in above else ():
+        if all(len(cell) < 14 for cell in row) and any(
+            not cell or cell[0] in "([" or cell in ("s", "ms", "um", "nm") for cell in row
+        ):
+            table.attrs["units"] = dict(enumerate(row))
+    return table
 
 
 def _comment(line: str) -> bool:
-    return line.lstrip().startswith("#")
+    return line.lstrip(' \t"').startswith("#")
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -106,9 +125,9 @@ def _unmarked_header(rows: dict[int, list[str]], comment: list[str]) -> tuple[in
 
 
 def _find_header(
-    rows: dict[int, list[str]], typical: list[str], path: str | PathLike[str]
-) -> tuple[int, list[str]]:
-    """The first line of data, and the names of the columns (their indices, with no header)."""
+    rows: dict[int, list[str]], typical: list[str], path: str
+) -> tuple[int, list[str], list[list[str]]]:
+    """The first line of data, the names of the columns, and all the rows above."""
 
     def is_data(row: list[str]) -> bool:
         numbers = sum(bool(_NUMBER.fullmatch(field)) for field in row)
@@ -121,13 +140,16 @@ def _find_header(
     width = statistics.mode(len(row) for number, row in rows.items() if number >= start)
     above = [row for number, row in rows.items() if number < start]
     if not above:
-        return start, [str(column) for column in range(width)]
+        return start, [], above
     # A title fills fewer cells than the header; rows of units come after it.
     filled = [sum(map(bool, row)) if len(row) <= width + 1 else 0 for row in above]
-    header = above[int(np.argmax(filled))]
+    header = next((row for row in above if row[0] == "coords"), above[int(np.argmax(filled))])
+    if len(header) == width - 1 and rows[start][0].isdecimal() and rows[start][-1]:
+        header.insert(0, "")  # R leaves its row names without a heading
     if max(filled) == 0 or any(rows[start][len(header) :]):
         raise InputError(
             f"The header of {path} names {len(header)} columns, but line {start} has {width}. "
             "Give each column a name, or start the header with #."
         )
-    return start, header + [""] * (width - len(header))
+    header += [""] * (width - len(header))
+    return start, header, above

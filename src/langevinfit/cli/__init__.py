@@ -1,0 +1,3 @@
+"""The `langevinfit` command."""
+
+from langevinfit.cli.options import main as main

@@ -1,0 +1,160 @@
+"""The options of the command. Nothing heavy is imported here, so that `--help` answers at once."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from langevinfit.cli.terminal import plain_messages
+
+CRITERIA = ("PASTIS", "AIC", "BIC", "EBIC", "SIC")
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+Decorator = Callable[[Any], Any]
+
+
+def _column(_context: Any, _option: Any, text: str | None) -> str | int | None:
+    return int(text) if text is not None and text.strip().isdecimal() else text
+
+
+def _items(texts: tuple[str, ...]) -> list[str]:
+    return [item.strip() for text in texts for item in text.split(",")]
+
+
+def _columns(context: Any, option: Any, texts: tuple[str, ...]) -> list[Any] | None:
+    if texts == ("none",) and option.name == "errors":
+        return []
+    return [_column(context, option, name) for name in _items(texts)] or None
+
+
+def _named_columns(context: Any, option: Any, texts: tuple[str, ...]) -> dict[str, Any] | None:
+    pairs = (item.partition("=") for item in _items(texts))
+    return {name: _column(context, option, column or name) for name, _, column in pairs} or None
+
+
+def _values(_context: Any, _option: Any, texts: tuple[str, ...]) -> dict[str, float]:
+    pairs = (item.partition("=") for item in _items(texts))
+    try:
+        return {name.strip(): float(value) for name, _, value in pairs}
+    except ValueError as error:
+        raise click.BadParameter("Give name=number, and separate several by commas.") from error
+
+
+def _option(names: str, text: str, **settings: Any) -> Decorator:
+    return click.option(*names.split(), help=text, **settings)
+
+
+def _list(names: str, text: str, callback: Any = None, **settings: Any) -> Decorator:
+    return _option(names, text, multiple=True, callback=callback, **settings)
+
+
+READING = {
+    "dt": _option("--dt", "Time between frames, unless a column holds times.", type=float),
+    "time": _option("--time", "Column of times, or of frames with --dt.", callback=_column),
+    "track": _option("--track", "Column that tells the particles apart.", callback=_column),
+    "coords": _list("--coords", "Columns of positions: x,y.", _columns),
+    "errors": _list("--errors", "Columns of localisation errors, or none.", _columns),
+    "exposure": _option("--exposure", "How long the shutter is open in each frame.", type=float),
+    "scale": _option("--scale", "Multiplies positions and errors.", type=float, default=1.0),
+    "inputs": _list("--inputs", "Columns that formulas may use: size,trap=Trap X.", _named_columns),
+    "layout": _option(
+        "--layout",
+        "What each row or column holds: a point (the default), or a whole track.",
+        type=click.Choice(["points", "rows", "columns"]),
+    ),
+    "only": _list("--only", "The tracks or animals to keep.", lambda _, __, t: _items(t) or None),
+    "since": _option("--since", "The first time to keep: a number, or a date."),
+    "until": _option("--until", "The last time to keep."),
+    "bodypart": _option("--bodypart", "Which part of a DeepLabCut table."),
+    "likelihood": _option("--likelihood", "The least that DeepLabCut may give (0.6).", type=float),
+    "key": _option("--key", "The sheet or the array, if there are several.", callback=_column),
+    "date_format": _option("--date-format", "Such as '%d/%m/%Y %H:%M', if dates are ambiguous."),
+    "timezone": _option("--timezone", "Such as Europe/Paris, for dates in local time."),
+    "length_unit": _option("--length-unit", "Its name, if the file has none: um."),
+    "time_unit": _option("--time-unit", "Its name, if the file has none: s."),
+}
+_MODEL = [
+    _list("--hold", "An input that keeps each value until the next."),
+    _option(
+        "--dynamics",
+        "Underdamped motion has inertia. By default the data decide.",
+        type=click.Choice(["auto", "overdamped", "underdamped"]),
+        default="auto",
+    ),
+    _option("--order", "Degree of a polynomial force (1).", type=int),
+    _option("--harmonics", "Instead, a periodic force with this many harmonics.", type=int),
+    _option("--period", "Of that force (2 pi).", type=float),
+    _list("--force", "Instead, a formula such as '-k*x', once for each axis."),
+    _list("--pairs", "A radial pair force: kernels, 'A*exp(-r/l)', or a number of splines."),
+    _option("--cutoff", "The distance past which pairs do not interact.", type=float),
+    _list("--box", "Side of a periodic box, or one for each axis.", type=float),
+    _list("--diffusion", "Let D vary: a polynomial's degree, a formula, or one for each axis."),
+    _list("--start", "Starting values of parameters: a=1,w=0.5.", _values),
+    _list("--fix", "Parameters to hold fixed: w=0.5.", _values),
+    _option("--no-noise", "Take the positions to be exact.", is_flag=True),
+    _option("--no-outliers", "Do not look for mislinked points and jumps.", is_flag=True),
+    _option("--error-scale", "Fix the factor on --errors instead of fitting it.", type=float),
+    _option(
+        "--select",
+        f"Keep only the terms that a criterion supports: {', '.join(CRITERIA)} (the first).",
+        is_flag=False,
+        flag_value=CRITERIA[0],
+        metavar="[CRITERION]",
+    ),
+    _option("--p", "The chance that PASTIS admits a spurious term (0.001).", type=float),
+    _list("--derive", "Also print this formula of the parameters."),
+]
+_OUTPUTS = [
+    _option("--report", "Write a web page with figures to this file.", type=_OUTPUT),
+    _option("--json json_path", "Write the results to this file.", type=_OUTPUT),
+    _option("--save", "Write the whole fit to this file, for langevinfit.load.", type=_OUTPUT),
+    _option("--front", "Plot the selection to this .png, .pdf or .svg file.", type=_OUTPUT),
+    _option("--kernel", "Plot the pair kernel likewise.", type=_OUTPUT),
+]
+
+
+def _with(options: list[Decorator]) -> Decorator:
+    def decorate(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+class _Remembering(click.Command):
+    """Keeps the arguments as they were typed, for the report."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["typed"] = list(args)
+        return super().parse_args(ctx, args)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="langevinfit")
+def main() -> None:
+    """Fit a Langevin equation to measured trajectories."""
+
+
+@main.command(cls=_Remembering)
+@click.argument("files", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@_with([*READING.values(), *_MODEL, *_OUTPUTS])
+@click.pass_context
+def fit(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> None:
+    """Fit the tracks in FILES. Several files, or a folder, are datasets of one fit.
+
+    Columns go by name, or by index counting from 0. Results are in the units of the file.
+    """
+    if (select := given["select"]) and select.upper() not in CRITERIA:
+        if not Path(select).exists():
+            raise click.BadParameter(f"Choose from {', '.join(CRITERIA)}.", param_hint="--select")
+        files, select = (Path(select), *files), CRITERIA[0]  # a file that came after --select
+    if not files:
+        raise click.UsageError("Name a file of tracks.")
+    from langevinfit.cli.run import Job
+
+    reading = {key: given.pop(key) for key in READING}
+    with plain_messages():
+        Job(reading, **given | {"select": select and select.upper()}).run(
+            files, context.meta["typed"]
+        )

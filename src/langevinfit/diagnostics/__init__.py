@@ -1,0 +1,1 @@
+"""Does the model describe the data, and if not, why not."""

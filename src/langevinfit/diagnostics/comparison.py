@@ -1,0 +1,96 @@
+"""The data beside simulations of the fit: distribution, autocorrelation and displacements."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
+
+from langevinfit.arrays import Floats, Ints
+from langevinfit.diagnostics.innovations import Check
+from langevinfit.errors import DivergenceError, InputError
+from langevinfit.fit.fit import Fit
+from langevinfit.simulation.simulate import Replica
+
+_RUNS, _POINTS = 12, 60_000
+_SLOW_RUNS, _SLOW_FRAMES = 4, 150  # for models that take a Python call at each step
+_LEAST = 0.1  # a relative difference that matters
+
+
+class Curves(NamedTuple):
+    """Row 0 is of the data, and the others of simulations. All are in the user's units."""
+
+    positions: Floats  # (runs, points, d)
+    lags: Floats  # (lags,), in time
+    msd: Floats  # (runs, lags, d)
+    autocorrelation: Floats  # (runs, lags, d)
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Curves | None":
+        """None if the fit cannot be simulated, as a polynomial may run away outside the data."""
+        schedule, tracks = fit._filtered.space.schedule, fit._problem.recording.tracks
+        replica, runs = Replica(fit), _RUNS
+        rank = np.arange(tracks.n_points) - tracks.bounds[tracks.track]
+        kept = np.arange(tracks.n_points) < _POINTS
+        if not replica.sequential:
+            runs, kept = _SLOW_RUNS, kept & (rank < _SLOW_FRAMES)
+            if fit.model.geometry:
+                instant = fit._problem.recording.instant
+                affordable = int(np.searchsorted(np.cumsum(np.bincount(instant)), _POINTS))
+                kept = instant < min(_SLOW_FRAMES, affordable + 3)
+        try:
+            draws = [replica.positions(np.random.default_rng(run), kept) for run in range(runs)]
+        except (DivergenceError, InputError):
+            return None
+        rows = np.flatnonzero(kept)
+        sound = ~np.isnan(schedule.y[:, rows]).any(axis=0)
+        positions, rows = np.array([tracks.positions[rows], *draws])[:, sound], rows[sound]
+        # Not across a jump; and a gap does not count as one frame.
+        piece = np.cumsum(schedule.cut | np.isnan(tracks.interval))[rows]
+        clock = piece * 4 * int(np.ptp(tracks.frame) + 1) + tracks.frame[rows]
+        return cls(
+            positions, *_lagged(positions, clock, tracks.time[rows], np.bincount(piece).max())
+        )
+
+    def checks(self) -> dict[str, Check]:
+        centred = self.positions - self.positions.mean(axis=1, keepdims=True)
+        variance = np.mean(centred**2, axis=1)
+        shape = np.log([np.sqrt(variance), np.mean(centred**4, axis=1) / variance**2]).swapaxes(
+            0, 1
+        )
+        checks = {"distribution": _differs(shape, "its width or its shape")}
+        if len(self.lags):
+            checks["autocorrelation of positions"] = _differs(self.autocorrelation, "it")
+            checks["mean squared displacement"] = _differs(np.log(self.msd), "it")
+        return checks
+
+
+def _lagged(positions: Floats, clock: Ints, time: Floats, longest: int) -> tuple[Floats, ...]:
+    centred, found = positions - positions.mean(axis=1, keepdims=True), []
+    for lag in np.unique(
+        np.geomspace(1, max(min(longest / 2, max(longest / 8, 20)), 1), 24).astype(int)
+    ):
+        later = np.minimum(np.searchsorted(clock, clock + lag), len(clock) - 1)
+        if len(early := np.flatnonzero(clock[later] == clock + lag)) >= 20:
+            a, b = centred[:, early], centred[:, later[early]]
+            correlation = np.mean(a * b, axis=1) / np.mean((a * a + b * b) / 2, axis=1)
+            found.append(
+                (
+                    np.mean(time[later[early]] - time[early]),
+                    np.mean((a - b) ** 2, axis=1),
+                    correlation,
+                )
+            )
+    shape = len(found), len(positions), positions.shape[2]
+    lags, msd, correlation = (np.array([row[i] for row in found]) for i in range(3))
+    return lags, msd.reshape(shape).swapaxes(0, 1), correlation.reshape(shape).swapaxes(0, 1)
+
+
+def _differs(values: Floats, subject: str) -> Check:
+    data, runs = values[0], values[1:]
+    miss, spread = (
+        np.abs(data - runs.mean(axis=0)),
+        runs.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(runs)),
+    )
+    scores = np.maximum(miss - _LEAST, 0) / np.maximum(spread, 1e-12)
+    chance = 2 * scores.size * stdtr(len(runs) - 1, -scores.max())
+    return Check(float(min(chance, 1.0)), f"{subject} is off by up to {miss.max():.0%}")

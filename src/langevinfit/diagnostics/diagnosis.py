@@ -1,0 +1,151 @@
+"""From failed checks to their likeliest causes."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from langevinfit.diagnostics.comparison import Curves
+from langevinfit.diagnostics.innovations import Check, InnovationChecks
+from langevinfit.estimators.filter.review import negative_noise
+from langevinfit.fit.fit import Fit
+
+ALARM = 0.002  # for each of about ten checks
+_FEWEST_POINTS = 30
+_MOST_STRAYS = 0.01  # of the points
+
+
+class Finding(NamedTuple):
+    """`cause` is "inertia", "smoothing", "drift", "populations", "missing term", "varying D",
+    "memory", "scale", "heavy tails" or "mismatch"."""
+
+    cause: str
+    evidence: str
+    next_step: str
+
+    def __str__(self) -> str:
+        return f"{self.cause[0].upper()}{self.cause[1:]}: {self.evidence}. {self.next_step}"
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    findings: tuple[Finding, ...]  # the likeliest first
+    checks: dict[str, Check]
+    innovations: InnovationChecks | None = field(repr=False)
+    curves: Curves | None = field(repr=False)
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        return tuple(finding.cause for finding in self.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        checks = {name: check._asdict() for name, check in self.checks.items()}
+        return {"findings": [finding._asdict() for finding in self.findings], "checks": checks}
+
+    def __repr__(self) -> str:
+        if not self.checks:
+            return "Diagnostics: there are too few steps to check the fit."
+        if not self.findings:
+            unchecked = "" if self.curves else ", but it runs away when it is simulated"
+            return f"Diagnostics: the fit passes all {len(self.checks)} checks{unchecked}."
+        lines = (
+            textwrap.fill(str(f), 88, initial_indent="- ", subsequent_indent="  ")
+            for f in self.findings
+        )
+        return "\n".join(["Diagnostics: the model does not fully describe the data.", *lines])
+
+
+def diagnose(fit: Fit) -> Diagnosis:
+    if fit._filtered.space.schedule.counted.all(axis=0).sum() < _FEWEST_POINTS:
+        return Diagnosis((), {}, None, None)
+    tests, curves = InnovationChecks(fit), Curves.of(fit)
+    checks = {"scale": tests.scale(), "tails": tests.tails(), "autocorrelation": tests.memory()}
+    checks |= {"force": tests.force(), "time": tests.time(), "tracks": tests.tracks()}
+    checks["diffusion"] = tests.diffusion(within_tracks=checks["tracks"].chance < ALARM)
+    checks |= curves.checks() if curves else {}
+    failed = {name: check.detail for name, check in checks.items() if check.chance < ALARM}
+    findings = [*_smoothness(fit, tests, failed)] or [*_structure(fit, failed)]
+    return Diagnosis(tuple(findings or _symptoms(fit, failed, checks)), checks, tests, curves)
+
+
+def _smoothness(fit: Fit, tests: InnovationChecks, failed: dict[str, str]) -> Iterator[Finding]:
+    """The other checks take the innovations to be white, so beside this they say little."""
+    state = fit._filtered
+    if not (
+        ("autocorrelation" in failed and tests.persistent)
+        or (fit.estimator == "filter" and negative_noise(state))
+    ):
+        return
+    evidence = f"the steps are smoother than the model allows; {tests.memory().detail}".replace(
+        "their", "the innovations'"
+    )
+    if fit.dynamics == "overdamped":
+        step = "Fit underdamped dynamics. If the tracks were smoothed, use the raw ones."
+        if fit.exposure is None and fit.estimator != "filter":
+            step += " Motion blur does this too, and only the filter allows for it."
+        yield Finding("inertia", evidence, step)
+    else:
+        step = (
+            "If the tracks were smoothed or interpolated, use the raw ones; else keep fewer frames."
+        )
+        yield Finding("smoothing", evidence, step)
+
+
+def _structure(fit: Fit, failed: dict[str, str]) -> Iterator[Finding]:
+    def said(name: str) -> str:
+        return (
+            failed[name]
+            .replace("their ", "the innovations' ", 1)
+            .replace("they ", "the innovations ", 1)
+        )
+
+    if "time" in failed:
+        step = "Subtract the stage's drift, add a term in t, or fit a shorter range of time."
+        yield Finding("drift", said("time"), step)
+    if "tracks" in failed:
+        step = "Fit the groups apart, or give what sets them apart, such as a size, as an input."
+        yield Finding("populations", failed["tracks"], step)
+    if "force" in failed:
+        step = "Raise the order, or add such a term to the force."
+        yield Finding("missing term", said("force"), step)
+    weighted = fit._estimate.uneven and "tracks" not in failed
+    if "diffusion" in failed or weighted:
+        step = "Let D vary, with infer_diffusion or --diffusion 2."
+        step = "Add such a term to the diffusion." if fit.has_diffusion_model else step
+        evidence = (
+            said("diffusion")
+            if "diffusion" in failed
+            else "the size of the steps depends on the state"
+        )
+        yield Finding("varying D", evidence, step)
+
+
+def _symptoms(fit: Fit, failed: dict[str, str], checks: dict[str, Check]) -> Iterator[Finding]:
+    """What is left when no cause stands out."""
+    if "autocorrelation" in failed:
+        step = "A hidden coordinate, a viscoelastic medium or correlated noise would do this. "
+        yield Finding(
+            "memory",
+            f"the innovations are not white: {failed['autocorrelation']}",
+            step + "Add that coordinate, or keep fewer frames.",
+        )
+    if "scale" in failed:
+        step = "Check any fixed D, Lambda or error scale, or leave them to be fitted."
+        yield Finding("scale", f"the innovations have the wrong size: {failed['scale']}", step)
+    strays = fit._filtered.space.schedule
+    share = (strays.left_out & ~strays.recording.frozen | strays.cut).mean()
+    if "tails" in failed or share > _MOST_STRAYS:
+        step = (
+            "Check the linking, or look for switching between states. The error bars allow for it."
+        )
+        others = checks["tails"].detail.removeprefix("their ")
+        evidence = f"{share:.1%} of the points are strays, and the other innovations' {others}"
+        yield Finding("heavy tails", evidence, step)
+    for name in failed.keys() - {"autocorrelation", "scale", "tails"}:
+        step = "Slow processes that single steps do not show may matter. Fit thinned tracks too."
+        yield Finding(
+            "mismatch", f"simulations of the fit differ in the {name}: {failed[name]}", step
+        )
+        break

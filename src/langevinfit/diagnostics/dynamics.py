@@ -1,0 +1,75 @@
+"""Overdamped or underdamped: which a linear force describes better, where that can be told."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.diagnostics.diagnosis import ALARM
+from langevinfit.diagnostics.innovations import InnovationChecks
+from langevinfit.engines import OverdampedLangevinInference, UnderdampedLangevinInference
+from langevinfit.errors import ConvergenceError, InputError, NotIdentifiableError
+from langevinfit.fit.fit import Fit
+from langevinfit.models.libraries import monomials
+from langevinfit.tracks.degrade import keep_rows
+from langevinfit.tracks.tracks import Tracks
+
+_POINTS = 30_000
+_CLEAR = 3.0  # standard errors of the gain in log-likelihood
+
+
+class Dynamics(NamedTuple):
+    name: str  # "overdamped" or "underdamped"
+    certain: bool
+    reason: str
+
+    def __str__(self) -> str:
+        return f"The dynamics are taken as {self.name}: {self.reason}."
+
+
+def choose_dynamics(tracks: Tracks) -> Dynamics:
+    """Blur and inertia both smooth the steps. Blur links only neighbouring ones."""
+    sample = keep_rows(tracks, np.cumsum(~np.isnan(tracks.interval)) <= _POINTS)
+    try:
+        light = OverdampedLangevinInference(sample).infer_force(monomials(1, tracks.dim))
+    except (ConvergenceError, NotIdentifiableError):
+        if _with_inertia(sample):
+            return Dynamics("underdamped", True, "no overdamped model fits")
+        return Dynamics("overdamped", False, "neither fits with a linear force")
+    blurred = light._filtered.blur_found
+    white = light.n_observations < 60 or InnovationChecks(light).memory().chance > 10 * ALARM
+    if white and not blurred and not np.any(tracks.exposure > 0):
+        return Dynamics("overdamped", True, "successive steps show no inertia")
+
+    heavy = _with_inertia(sample)
+    gain, error = _gain(heavy, light) if heavy else (-np.inf, 0.0)
+    if gain > _CLEAR * error:
+        return Dynamics("underdamped", True, f"inertia raises the log-likelihood by {gain:,.0f}")
+    if gain > -_CLEAR * error:
+        rival = "motion blur" if light.exposure else "a model without it"
+        remedy = "Give the exposure, or record faster" if blurred else "Record faster"
+        return Dynamics("overdamped", False, f"the data cannot tell inertia from {rival}. {remedy}")
+    if blurred:
+        reason = "the steps are smooth over one frame only, which blur explains better than inertia"
+        if heavy is None:
+            reason = (
+                "the steps are smooth over one frame only, as under blur. Inertia that fades "
+                "within a frame cannot be told from that"
+            )
+        return Dynamics("overdamped", heavy is not None, reason)
+    return Dynamics("overdamped", True, "inertia does not improve the fit")
+
+
+def _with_inertia(tracks: Tracks) -> Fit | None:
+    try:
+        return UnderdampedLangevinInference(tracks).infer_force(monomials(1, tracks.dim, True))
+    except (ConvergenceError, InputError):
+        return None
+
+
+def _gain(fit: Fit, other: Fit) -> tuple[float, float]:
+    """Over the points that both count, less a nat for each further parameter; and its error."""
+    states = fit._filtered, other._filtered
+    both = np.all([state.space.schedule.counted.all(axis=0) for state in states], axis=0)
+    gains = np.subtract(*(state.equations.memory.log_density[both] for state in states))
+    spare = len(fit.theta) - len(other.theta)
+    return float(gains.sum() - spare), float(max(gains.std() * np.sqrt(len(gains)), 1.0))

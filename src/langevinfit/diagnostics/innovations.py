@@ -1,0 +1,196 @@
+"""Under the right model the innovations are white, of unit size, and know nothing of the past."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.arrays import Floats
+from langevinfit.diagnostics.statistics import between, beyond, correlations, strongest
+from langevinfit.estimators.filter.replay import Innovations
+from langevinfit.expressions.printing import as_text
+from langevinfit.expressions.program import Program
+from langevinfit.expressions.tree import Expr, name
+from langevinfit.fit.fit import Fit
+from langevinfit.models.libraries import fourier, monomials
+from langevinfit.models.states import component_names, state_names
+
+LAGS = 40
+_MOST_POINTS, _MOST_CONTROLS = 300_000, 80
+_LEAST_MISSCALE, _LEAST_KURTOSIS = 0.03, 1.0  # less comes from the filter's own approximations
+
+
+class Check(NamedTuple):
+    chance: float  # of so large a departure under the model
+    detail: str
+
+
+class InnovationChecks:
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._state = fit, fit._filtered
+        self._recording, whole = fit._problem.recording, Innovations.of(fit._filtered)
+        # Stretches from all over a long recording.
+        kept = np.arange(len(whole.rows)) // 2000 % (1 + len(whole.rows) // _MOST_POINTS) == 0
+        self.rows, self.e, self.sites = whole.rows[kept], whole.e[:, kept], whole.sites.at(kept)
+        self._sizes = np.abs(self.e) - np.abs(self.e).mean(axis=1, keepdims=True)
+        self._track, self._one = (
+            self._recording.tracks.track[self.rows],
+            np.ones((1, len(self.rows))),
+        )
+
+    def scale(self) -> Check:
+        mean, error = (
+            np.mean(self.e**2, axis=1),
+            np.std(self.e**2, axis=1) / np.sqrt(len(self.rows)),
+        )
+        found = strongest(np.maximum(np.abs(mean - 1) - _LEAST_MISSCALE, 0) / error)
+        return Check(
+            found.chance,
+            f"their variance is {mean[np.argmax(np.abs(mean - 1))]:.2f} of that predicted",
+        )
+
+    def tails(self) -> Check:
+        fourth = (self.e / np.sqrt(np.mean(self.e**2, axis=1, keepdims=True))) ** 4
+        excess, error = fourth.mean(axis=1) - 3, fourth.std(axis=1) / np.sqrt(len(self.rows))
+        found = strongest(np.maximum(excess - _LEAST_KURTOSIS, 0) / error)
+        return Check(found.chance, f"their excess kurtosis is {excess.max():.2g}")
+
+    @cached_property
+    def autocorrelation(self) -> tuple[Floats, Floats]:
+        """At lags 1 to `LAGS`, and its standard error: (d, lags) each."""
+        segment, (d, count) = self._state.space.schedule.segment[self.rows], self.e.shape
+        sums = np.zeros((3, d, LAGS))
+        for lag in range(1, min(LAGS + 1, count)):
+            paired = (segment[lag:] == segment[:-lag]) & (
+                self.rows[lag:] - self.rows[:-lag] <= 2 * lag
+            )
+            products = (self.e[:, lag:] * self.e[:, :-lag])[:, paired]
+            sums[..., lag - 1] = (
+                products.sum(axis=1),
+                np.sum(products**2, axis=1),
+                paired.sum() * np.mean(self.e**2, axis=1),
+            )
+        pairs = np.where(sums[2] > 20, sums[2], np.nan)
+        return sums[0] / pairs, np.sqrt(sums[1]) / pairs
+
+    def memory(self) -> Check:
+        r, error = self.autocorrelation
+        ends = np.array([3, 10, LAGS]) - 1
+        pooled = np.cumsum(r, axis=1)[:, ends] / np.sqrt(np.cumsum(error**2, axis=1)[:, ends])
+        found = strongest(np.hstack([(r / error)[:, :6], pooled]))
+        lag = strongest(r / error).where
+        return Check(
+            found.chance, f"their correlation is {np.nan_to_num(r[lag]):+.2f} at lag {lag[1] + 1}"
+        )
+
+    @property
+    def persistent(self) -> bool:
+        """Whether their correlation is positive at first and then fades, as under inertia."""
+        r, error = (np.nan_to_num(part).mean(axis=0) for part in self.autocorrelation)
+        early, late = r[:3].mean(), r[LAGS // 2 :].mean()
+        return bool(early > 2 * error[0] and early > 2 * late and r[0] > -2 * error[0])
+
+    def force(self) -> Check:
+        """Each candidate term on each axis, beyond what the fitted terms can do."""
+        terms, features = self._candidates(5)
+        scores = [correlations(features, e, self._fitted(axis)) for axis, e in enumerate(self.e)]
+        found = strongest(np.array(scores))
+        component = component_names(len(self.e), 1)[found.where[0]]
+        term = "a constant" if not terms[found.where[1]].names else as_text(terms[found.index[1]])
+        return Check(found.chance, f"they go most with {term} in {component}")
+
+    def diffusion(self, within_tracks: bool) -> Check:
+        terms, features = self._candidates(2)
+        features, sizes = np.tanh(features / 3), self._sizes
+        if within_tracks:
+            counts = np.maximum(np.bincount(self._track), 1)
+            sizes = sizes - [(np.bincount(self._track, row) / counts)[self._track] for row in sizes]
+        pairs = zip(*np.triu_indices(len(self.e), 1), strict=True)
+        values = [*sizes, *(np.tanh(self.e[a]) * np.tanh(self.e[b]) for a, b in pairs)]
+        found = strongest(np.array([correlations(features, row, self._one) for row in values]))
+        return Check(found.chance, f"their size goes most with {as_text(terms[found.where[1]])}")
+
+    def tracks(self) -> Check:
+        """Whether tracks differ in their mean force, its slope, or the size of their steps."""
+        features = self._candidates(2)[1]
+        sizes = beyond(self._sizes, np.vstack([features, np.tanh(features / 3)])).sum(axis=0)
+        own = np.tanh(self._standard[-len(self.e) :])
+        chances = {
+            "the size of their steps": between(self._track, sizes),
+            "their mean force": min(between(self._track, e) for e in self.e) * len(self.e),
+        }
+        if np.bincount(self._track).max() > 50 and self._confined:
+            chances["their stiffness or friction"] = 10 * between(
+                self._track, np.sum(own * self.e, axis=0)
+            )
+        what = min(chances, key=chances.__getitem__)
+        return Check(min(1.0, len(chances) * chances[what]), f"tracks differ most in {what}")
+
+    def time(self) -> Check:
+        """Slow changes over each dataset."""
+        tracks, features = self._recording.tracks, []
+        dataset, time = tracks.dataset[self._track], tracks.time[self.rows]
+        for index in np.argsort(-np.bincount(dataset))[:8]:
+            if np.sum(own := dataset == index) > 20 and np.ptp(time[own]):
+                part = 2 * (time - time[own].min()) / np.ptp(time[own]) - 1
+                features += [*(np.polynomial.legendre.legvander(part * own, 4).T[1:] * own)]
+        if not features:
+            return Check(1.0, "there are too few frames to tell")
+        state = np.tanh(self._candidates(2)[1] / 3)
+        controls = [np.vstack([self._one, self._fitted(axis)]) for axis in range(len(self.e))]
+        means = [
+            correlations(np.array(features), *pair) for pair in zip(self.e, controls, strict=True)
+        ]
+        found = strongest(
+            np.array([*means, correlations(np.array(features), self._sizes.sum(axis=0), state)])
+        )
+        return Check(
+            found.chance,
+            f"their {'mean' if found.where[0] < len(means) else 'size'} changes with time",
+        )
+
+    @cached_property
+    def _standard(self) -> Floats:
+        states = self.sites.states
+        return (states - states.mean(axis=1, keepdims=True)) / states.std(axis=1, keepdims=True)
+
+    @property
+    def _confined(self) -> bool:
+        """Whether each track forgets its position, or with inertia its velocity, many times."""
+        own = self._standard[-len(self.e) :]
+        steps = np.diff(own, axis=1)[:, np.diff(self._track) == 0]
+        return bool(np.mean(steps**2) * np.median(np.bincount(self._track)[self._track]) > 20)
+
+    def _fitted(self, axis: int) -> Floats:
+        force = self._fit.force
+        if len(force.weights) > _MOST_CONTROLS:
+            return self._one[:0]
+        blocks = self.sites.blocks(len(force.weights) * len(self.e))
+        slopes = np.hstack(
+            [force.standard.sensitivity(force.weights, self.sites.at(b))[axis] for b in blocks]
+        )
+        return np.nan_to_num(slopes[slopes.any(axis=1)])
+
+    def _candidates(self, highest: int) -> tuple[list[Expr], Floats]:
+        """Monomials of the state, harmonics along a periodic axis, and the inputs."""
+        units, (n, count) = self._recording.units, self.sites.states.shape
+        degree = min(
+            highest, 5 if n == 1 else 4 if n == 2 else 3 if n <= 6 else 2 if n <= 12 else 1
+        )
+        words, periods = state_names(units.dim)[:n], self._recording.periods(self._fit.model)
+        values = dict(zip(words, self._standard, strict=True))
+        terms = [
+            t.parts[0] for t in monomials(degree, units.dim, units.underdamped, rank="scalar").terms
+        ]
+        for axis in np.flatnonzero(~np.isnan(periods)):
+            harmonics = fourier(
+                2 * highest, units.dim, periods[axis], variables=words[axis], rank="scalar"
+            )
+            terms = [t for t in terms if words[axis] not in t.names] + [
+                t.parts[0] for t in harmonics.terms[1:]
+            ]
+            values[words[axis]] = units.user_states(self.sites.states)[axis]
+        for word in self._recording.tracks.inputs:
+            if np.ptp(own := self.sites.when.value(word)):
+                terms, values[word] = [*terms, name(word)], (own - own.mean()) / own.std()
+        return terms, Program(terms)(values, count)

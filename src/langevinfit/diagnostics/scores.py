@@ -1,0 +1,104 @@
+"""How well a fit predicts other data, and how close it is to a known model."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from langevinfit import symmetric
+from langevinfit.arrays import Floats, Mask
+from langevinfit.checks import as_numbers, covariance
+from langevinfit.engines import repeat
+from langevinfit.errors import InputError
+from langevinfit.estimators.filter.replay import replay
+from langevinfit.estimators.recording import Recording
+from langevinfit.fit.fit import Fit
+from langevinfit.models.family import Family, as_psf, is_model, settled
+from langevinfit.tracks.degrade import keep_rows
+from langevinfit.tracks.tracks import Tracks
+
+
+class Score(NamedTuple):
+    """Higher is better. Compare it between fits of the same dynamics on the same tracks."""
+
+    log_likelihood: float  # per step, in nats
+    stderr: float  # of that mean. Two models on the same tracks differ by far less than this.
+    n_steps: int
+
+
+class Comparison(NamedTuple):
+    force_nmse: float  # the squared error of the force over its mean square, weighted by 1 / D
+    expected_nmse: float  # what the fit's error bars predict for it
+    D_error: float | None  # the root mean square relative error of D
+
+
+def score(fit: Fit, tracks: Tracks | None) -> Score:
+    if tracks is None:
+        early = _first_half(fit)
+        halves = keep_rows(fit.tracks, early), keep_rows(fit.tracks, ~early)
+        densities = np.concatenate(
+            [_densities(repeat(fit, a), b) for a, b in (halves, halves[::-1])]
+        )
+    else:
+        densities = _densities(fit, tracks)
+    return Score(
+        float(densities.mean()), float(densities.std() / np.sqrt(len(densities))), len(densities)
+    )
+
+
+def _first_half(fit: Fit) -> Mask:
+    """Every other track; or, if they are few or interact, the first half of each dataset's time."""
+    tracks = fit.tracks
+    if not fit.model.geometry and np.bincount(tracks.dataset).min() >= 4:
+        return tracks.track % 2 == 0
+    dataset = tracks.dataset[tracks.track]
+    middles = [np.median(tracks.time[dataset == index]) for index in range(tracks.n_datasets)]
+    return tracks.time <= np.array(middles)[dataset]
+
+
+def _densities(fit: Fit, tracks: Tracks) -> Floats:
+    if not isinstance(tracks, Tracks):
+        raise InputError(f"score takes Tracks, not {type(tracks).__name__}.")
+    units = fit.force.units
+    for rank, part in enumerate((fit.force, fit.diffusion), 1):
+        part.check_inputs(
+            {"dataset": tracks.n_datasets - 1} if "dataset" in part.model.variables else {}
+        )
+        Family.of(part.model.holding(part.params), rank, tracks, units.underdamped)
+    recording = Recording.of(tracks, units.underdamped, units).suited(fit.model, units)
+    state = replay(replace(fit._problem, recording=recording), fit._estimate)
+    whole = state.space.schedule.counted.all(axis=0)
+    return state.equations.memory.log_density[whole] - np.log(units.length).sum()
+
+
+def compare(fit: Fit, force: Any, theta: Any, D: Any, theta_D: Any) -> Comparison:
+    """At states spread over the data."""
+    units, sites = fit.force.units, fit._estimate.sites
+
+    def true(model: Any, rank: int, values: Any, what: str) -> Floats:
+        psf = settled(as_psf(model), rank, values, what, fit.tracks, units.underdamped)
+        if psf.geometry and not fit.model.geometry:
+            raise InputError("The known model has pair terms, so the fit needs some too.")
+        return psf.standardised(units).values(np.zeros(0), sites)
+
+    if callable(force) and not hasattr(force, "suited") and not hasattr(force, "to_psf"):
+        state = np.split(units.user_states(sites.states).T, units.order, axis=1)
+        exact = (as_numbers(force(*state), "The force").reshape(-1, units.dim) / units.force).T
+    else:
+        exact = true(force, 1, theta, "theta")
+    whiten = np.linalg.inv(np.linalg.cholesky(fit._estimate.D))
+    miss = whiten @ (fit.force.standard.values(fit.force.weights, sites) - exact)
+    size, D_error = np.sum((whiten @ exact) ** 2), None
+    if D is not None:
+        fitted = symmetric.unpack(fit.diffusion.standard.values(fit.diffusion.weights, sites)).T
+        if is_model(D):
+            known = symmetric.unpack(true(D, 2, theta_D, "theta_D")).T
+        else:
+            known = np.broadcast_to(
+                covariance(D, "D", units.diffusion, definite=True), fitted.shape
+            )
+        error, whole = (np.sum((whiten @ part @ whiten.T) ** 2) for part in (fitted - known, known))
+        D_error = float(np.sqrt(error / whole))
+    return Comparison(
+        float(np.sum(miss**2) / size) if size else np.nan, fit.force_error().nmse, D_error
+    )

@@ -1,0 +1,52 @@
+"""Tests on martingale differences. Each gives a chance that allows for all that it tried."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from langevinfit.arrays import Floats, Ints
+
+
+class Strongest(NamedTuple):
+    chance: float
+    where: tuple[int, ...]  # the index of the largest score
+    score: float  # in standard deviations, with its sign
+
+
+def strongest(scores: Floats) -> Strongest:
+    """The largest of several standard normal scores, by Bonferroni's bound. NaN is no score."""
+    if np.isnan(scores).all():
+        return Strongest(1.0, (0,) * scores.ndim, 0.0)
+    index = tuple(int(i) for i in np.unravel_index(np.nanargmax(np.abs(scores)), scores.shape))
+    chance = 2 * ndtr(-abs(scores[index])) * np.sum(~np.isnan(scores))
+    return Strongest(float(min(chance, 1.0)), index, float(scores[index]))
+
+
+def beyond(rows: Floats, controls: Floats) -> Floats:
+    """What the controls (c, points) do not explain of each row; zero if that is only rounding."""
+    basis = controls / np.maximum(np.linalg.norm(controls, axis=1, keepdims=True), 1e-300)
+    rest = rows - rows @ basis.T @ np.linalg.pinv(basis @ basis.T, 1e-12, hermitian=True) @ basis
+    return rest * (np.linalg.norm(rest, axis=1) > 1e-5 * np.linalg.norm(rows, axis=1))[:, None]
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def correlations(features: Floats, values: Floats, controls: Floats) -> Floats:
+    """The score of `values` on each feature, whatever their variance at each point."""
+    features, values = beyond(features, controls), beyond(values[None], controls)[0]
+    variance = np.maximum(features**2 @ values**2, np.sum(features**2, axis=1) * np.mean(values**2))
+    return features @ values / np.sqrt(variance)
+
+
+def between(groups: Ints, scores: Floats) -> float:
+    """The chance that sums of scores within groups spread as much as they do.
+
+    The statistic adds the products of different points of a group, whose mean is zero.
+    """
+    total, square, fourth = (np.bincount(groups, scores**power) for power in (1, 2, 4))
+    excess, variance = np.sum(total**2 - square), 2 * np.sum(square**2 - fourth)
+    if not variance > 0:
+        return 1.0
+    # Matched to a chi-squared by its skewness, which a few large groups make great.
+    freedom = np.sum(square**2) ** 3 / np.sum(square**3) ** 2
+    return float(chdtrc(freedom, max(freedom + excess * np.sqrt(2 * freedom / variance), 0.0)))

@@ -1,0 +1,78 @@
+"""The filter at given parameters: the innovations of any estimate, on its own data or on others."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit import symmetric
+from langevinfit.algebra import per_point
+from langevinfit.arrays import Floats, Ints
+from langevinfit.estimators.diffusion import VaryingD
+from langevinfit.estimators.filter import camera, gaps
+from langevinfit.estimators.filter.review import Review, assume_blur
+from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterState
+from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.models.protocol import Sites
+
+_PASSES = 3  # for the base points to settle
+
+
+class Innovations(NamedTuple):
+    """Of the rows at which every coordinate is counted."""
+
+    rows: Ints
+    e: Floats  # (d, rows), whitened from the last axis to the first
+    sites: Sites  # the filtered state before each
+    D: Floats  # (d, d, rows), as the filter took it there
+
+    @classmethod
+    def of(cls, state: FilterState) -> "Innovations":
+        space, params = state.space, state.params
+        rows = np.flatnonzero(space.schedule.counted.all(axis=0))
+        when = space.departure(rows, state.beliefs).later(space.schedule.duration[rows] / 2)
+        sites = Sites(np.ascontiguousarray(state.beliefs.mean[:, rows - 1]), when)
+        if space.varying:
+            packed = np.nan_to_num(space.varying.unknown.model.values(params["D"], sites))
+            D = symmetric.unpack(space.varying.at(params["D"]).positive(packed))
+        else:
+            D = per_point(symmetric.unpack(params["D"]), len(rows))
+            for block in sites.blocks(100) if space.profile else ():
+                assert space.profile is not None
+                D[..., block] = space.profile(
+                    sites.states[:, block], D[..., block.start].copy(), params["profile"]
+                )[0]
+        return cls(rows, state.equations.memory.e[:, rows], sites, D)
+
+
+def replay(problem: Problem, estimate: Estimate) -> FilterState:
+    """Only the filter's own nuisance terms are fitted, and its verdicts on mislinks made anew."""
+    state = FilterState(replace(problem, D=estimate.D), FilterOptions())
+    if estimate.exposure is None:
+        state.reschedule(replace(state.space.schedule, exposure=None))
+    else:
+        assume_blur(state)
+    factor = (estimate.error_scale or 0.0) ** 2 * (state.space.errors is not None)
+    constant = symmetric.clip(estimate.Lambda - factor * camera.mean_errors(state.space))
+    state.params |= {"Lambda": symmetric.pack(constant), "error_factor": np.array([factor])}
+
+    def run() -> None:
+        state.solve_for(state.free("theta", "D", "Lambda", "error_factor"), LOOSE, settled=True)
+
+    run()
+    state.renew_sites()
+    state.renew_starts()
+    state.start_force(estimate.theta)
+    if problem.diffusion:
+        sites = state.integration.sites
+        varying = VaryingD(
+            problem.diffusion, estimate.D, sites, sites, estimate.theta_D, np.zeros(())
+        )
+        state.space, state.params["D"] = replace(state.space, varying=varying), estimate.theta_D
+    state.reschedule(gaps.bridged(state.space.schedule, state.integration, estimate.theta))
+    review = Review(state)
+    for _ in range(_PASSES):
+        run()
+    while review.screen(rough=False):
+        run()
+    return state

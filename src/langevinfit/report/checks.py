@@ -1,0 +1,121 @@
+"""The data, and the evidence of the diagnostics."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from langevinfit.arrays import Floats
+from langevinfit.diagnostics.comparison import Curves
+from langevinfit.diagnostics.innovations import InnovationChecks
+from langevinfit.errors import InputError
+from langevinfit.fit.fit import Fit
+from langevinfit.models.states import state_names
+from langevinfit.report.axes import axes, finish, labelled, variable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_TRACKS, _MOST_POINTS = 40, 20_000
+
+
+def plot_tracks(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The longest tracks, in the plane or against time, with the points that the fit left out."""
+    ax, tracks, names = axes(ax), fit._problem.recording.tracks, state_names(len(fit.D))
+    across, up = (
+        (tracks.time, tracks.positions[:, 0]) if tracks.dim == 1 else tracks.positions.T[:2]
+    )
+    drawn, longest = np.zeros(tracks.n_points, bool), np.argsort(-tracks.lengths, kind="stable")
+    for track in longest[: _MOST_TRACKS if tracks.dim > 1 else 5]:
+        rows = slice(
+            tracks.bounds[track], min(tracks.bounds[track + 1], tracks.bounds[track] + _MOST_POINTS)
+        )
+        if drawn.sum() < _MOST_POINTS:
+            drawn[rows] = True
+            ax.plot(across[rows], up[rows], lw=0.5, alpha=0.8, rasterized=True)
+    if (strays := fit.outliers.index[drawn[fit.outliers.index]]).size:
+        ax.plot(across[strays], up[strays], "kx", ms=4, label="left out, or a jump")
+    labels = [labelled(fit, "t", 0, -1)] * (tracks.dim == 1) + [
+        labelled(fit, n, 1, 0) for n in names
+    ]
+    return finish(ax, labels[0], labels[1])
+
+
+def plot_innovations(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Their distribution on a logarithmic scale, against the Gaussian that the model predicts."""
+    ax, e = axes(ax), _innovations(fit).e.ravel()
+    reach = float(np.clip(np.abs(e).max(), 4, 8))
+    ax.hist(
+        np.clip(e, -reach, reach),
+        49,
+        range=(-reach, reach),
+        density=True,
+        log=True,
+        color="0.75",
+        label="data",
+    )
+    grid = np.linspace(-reach, reach, 101)
+    ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), label="model")
+    ax.set_ylim(min(2 / len(e), 1e-3), 1)
+    return finish(ax, "Innovation, in standard deviations", "Density")
+
+
+def plot_memory(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The autocorrelation of the innovations, with the band in which 95% of it should lie."""
+    ax, (r, error) = axes(ax), _innovations(fit).autocorrelation
+    lags, reach = np.arange(1, r.shape[1] + 1), 1.96 * error.mean(axis=0)
+    ax.fill_between(lags, -reach, reach, color="0.85", lw=0)
+    for values, name in zip(r, state_names(len(r)), strict=False):
+        ax.plot(lags, values, ".-", lw=0.7, label=name if 1 < len(r) <= 6 else None)
+    return finish(ax, "Lag, in frames", "Correlation of the innovations")
+
+
+def plot_distribution(fit: Fit, ax: Axes | None = None, axis: str | int = 0) -> Axes:
+    """The positions along one axis, against those in simulations of the fit."""
+    a, name = variable(fit, axis, positions_only=True)
+    values, period = _curves(fit).positions[..., a], fit._problem.recording.periods(fit.model)[a]
+    values = values if np.isnan(period) else values % period
+    edges = np.linspace(np.quantile(values, 0.0005), np.quantile(values, 0.9995), 41)
+    density = (
+        np.array([np.histogram(run, edges)[0] for run in values]) / values.shape[1] / np.diff(edges)
+    )
+    return finish(
+        _beside(ax, (edges[1:] + edges[:-1]) / 2, density), labelled(fit, name, 1, 0), "Density"
+    )
+
+
+def plot_autocorrelation(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Of the positions, averaged over the axes, against that in simulations of the fit."""
+    curves = _curves(fit)
+    ax = _beside(ax, curves.lags, curves.autocorrelation.mean(axis=2))
+    ax.set_xscale("log")
+    return finish(ax, labelled(fit, "Lag", 0, -1), "Correlation of the positions")
+
+
+def plot_msd(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The mean squared displacement, against that in simulations of the fit."""
+    curves = _curves(fit)
+    ax = _beside(ax, curves.lags, curves.msd.sum(axis=2))
+    ax.set(xscale="log", yscale="log")
+    return finish(ax, labelled(fit, "Lag", 0, -1), labelled(fit, "Mean squared displacement", 2, 0))
+
+
+def _beside(ax: Axes | None, x: Floats, runs: Floats) -> Axes:
+    ax = axes(ax)
+    ax.fill_between(x, runs[1:].min(axis=0), runs[1:].max(axis=0), alpha=0.3, lw=0)
+    ax.plot(x, runs[1:].mean(axis=0), label=f"{len(runs) - 1} simulations of the fit")
+    ax.plot(x, runs[0], "ko", ms=3, label="data")
+    return ax
+
+
+def _innovations(fit: Fit) -> InnovationChecks:
+    if (found := fit.diagnose().innovations) is None:
+        raise InputError("There are too few steps to check the fit. Use more data.")
+    return found
+
+
+def _curves(fit: Fit) -> Curves:
+    if (curves := fit.diagnose().curves) is None or not len(curves.lags):
+        raise InputError("This fit runs away when it is simulated, or its tracks are too short.")
+    return curves

@@ -1,0 +1,177 @@
+"""The fitted force, potential and diffusion, with their bands, over the data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from langevinfit.algebra import cholesky, product
+from langevinfit.arrays import Floats
+from langevinfit.checks import normal_quantile
+from langevinfit.errors import InputError
+from langevinfit.estimators.filter.replay import Innovations
+from langevinfit.fit.fit import Fit
+from langevinfit.fit.function import FittedFunction
+from langevinfit.models.states import component_names, state_names
+from langevinfit.report.axes import axes, finish, labelled, variable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BINS, _FEWEST = 18, 8
+
+
+class _Cut:
+    """A line through the data along one variable, with the others at their medians."""
+
+    def __init__(self, fit: Fit, against: str | int) -> None:
+        self.fit, units, (self.index, name) = fit, fit.force.units, variable(fit, against)
+        self.label = labelled(fit, name, 1, int(self.index >= units.dim))
+        self._period = np.append(fit._problem.recording.periods(fit.model), [np.nan] * units.dim)[
+            self.index
+        ]
+        self.steps = Innovations.of(fit._filtered)
+        self.along = self.wrapped(units.user_states(self.steps.sites.states)[self.index])
+        self.grid = np.linspace(np.quantile(self.along, 0.002), np.quantile(self.along, 0.998), 121)
+
+    def wrapped(self, values: Floats) -> Floats:
+        return values if np.isnan(self._period) else values % self._period
+
+    def band(self, function: FittedFunction, at: Floats, output: int) -> tuple[Floats, Floats]:
+        """One output on the line, and its standard error."""
+        x, v, inputs = self.points(at)
+        sites = function.sites(x, v, inputs)
+        sites = sites._replace(when=sites.when._replace(crowd=None))
+        model, unit = function.standard, function.units.outputs(function.model.shape[1])[output]
+        slopes = model.sensitivity(function.weights, sites)[output]
+        variance = np.sum(slopes * (function.weight_covariance @ slopes), axis=0)
+        return unit * model.values(function.weights, sites)[output], unit * np.sqrt(
+            np.abs(variance)
+        )
+
+    def points(self, at: Floats) -> tuple[Floats, Floats | None, dict[str, Any]]:
+        units, sample = self.fit.force.units, self.fit.force.sample
+        states = np.tile(np.median(units.user_states(sample.states), axis=1), (len(at), 1))
+        states[:, self.index] = at
+        return (
+            states[:, : units.dim],
+            states[:, units.dim :] if units.underdamped else None,
+            typical(self.fit),
+        )
+
+    def binned(self, values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """The middle of each bin, the weighted mean there, and its standard error."""
+        edges = np.linspace(self.grid[0], self.grid[-1], _BINS + 1)
+        bins = np.searchsorted(edges, self.along)
+        full = np.flatnonzero(np.bincount(bins, minlength=_BINS + 2)[1:-1] >= _FEWEST) + 1
+        total = np.maximum(np.bincount(bins, weights), 1e-300)
+        middle, mean = (np.bincount(bins, weights * part) / total for part in (self.along, values))
+        error = np.sqrt(np.bincount(bins, (weights * (values - mean[bins])) ** 2)) / total
+        return middle[full], mean[full], error[full]
+
+    def draw(self, ax: Axes | None, curve: tuple[Floats, Floats], level: float) -> Axes:
+        ax, (middle, error), reach = axes(ax), curve, normal_quantile(level)
+        ax.fill_between(self.grid, middle - reach * error, middle + reach * error, alpha=0.25, lw=0)
+        ax.plot(self.grid, middle, label=f"fit, with its {100 * level:g}% band")
+        return ax
+
+
+def typical(fit: Fit) -> dict[str, Any]:
+    """The median of t, the dataset and each input on which the fit depends."""
+    names = (fit.force.model.variables | fit.diffusion.model.variables) - {*state_names(len(fit.D))}
+    return {
+        name: np.quantile(fit.force.sample.when.value(name), 0.5, method="lower") for name in names
+    }
+
+
+def plot_force(
+    fit: Fit,
+    ax: Axes | None = None,
+    axis: str | int = 0,
+    against: str | int | None = None,
+    level: float = 0.95,
+) -> Axes:
+    """One component against one variable, by default its own coordinate.
+
+    The other variables are at their medians, and a particle is alone. The points are the fit plus
+    what the steps in each bin leave unexplained, so measurement noise does not bias them.
+    """
+    units, a = fit.force.units, variable(fit, axis, positions_only=True)[0]
+    cut = _Cut(fit, a if against is None else against)
+    ax, steps = cut.draw(ax, cut.band(fit.force, cut.grid, a), level), cut.steps
+    duration = fit._filtered.space.schedule.duration[steps.rows]
+    # The filter whitens from the last axis to the first.
+    kicks = product(cholesky(2 * steps.D[::-1, ::-1])[0], steps.e[::-1])[::-1][a] / np.sqrt(
+        duration
+    )
+    middle, mean, error = cut.binned(kicks * units.force[a], duration / steps.D[a, a])
+    ax.errorbar(
+        middle,
+        cut.band(fit.force, middle, a)[0] + mean,
+        error,
+        fmt="o",
+        color="k",
+        ms=3,
+        lw=0.8,
+        label="data",
+    )
+    return finish(ax, cut.label, labelled(fit, component_names(units.dim, 1)[a], 1, units.order))
+
+
+def plot_diffusion(
+    fit: Fit,
+    ax: Axes | None = None,
+    axis: str | int = 0,
+    against: str | int | None = None,
+    level: float = 0.95,
+) -> Axes:
+    """A diagonal entry against one variable. The points scale it by the size of the steps there."""
+    units, a = fit.force.units, variable(fit, axis, positions_only=True)[0]
+    cut, output = _Cut(fit, a if against is None else against), a * units.dim - a * (a - 1) // 2
+    ax, steps = cut.draw(ax, cut.band(fit.diffusion, cut.grid, output), level), cut.steps
+    model = fit.diffusion.standard.values(fit.diffusion.weights, steps.sites)[output] * 2
+    kicks = product(cholesky(steps.D[::-1, ::-1])[0], steps.e[::-1])[::-1][a]
+    model = np.maximum(np.nan_to_num(model), 0.02 * fit._estimate.D[a, a])
+    middle, mean, error = cut.binned(kicks**2 / model, np.ones(len(model)))
+    scale = np.maximum(cut.band(fit.diffusion, middle, output)[0], 0.0)
+    ax.errorbar(middle, scale * mean, scale * error, fmt="o", color="k", ms=3, lw=0.8, label="data")
+    ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
+    name = component_names(units.dim, 2)[output]
+    return finish(ax, cut.label, labelled(fit, name, 2, 2 * units.order - 1))
+
+
+def plot_potential(
+    fit: Fit, ax: Axes | None = None, against: str | int = 0, level: float = 0.95
+) -> Axes:
+    """U along one coordinate, from its least value there. F = -grad U."""
+    cut = _Cut(fit, variable(fit, against, positions_only=True)[0])
+    x, _, inputs = cut.points(cut.grid)
+    lowest = x[np.argmin(fit.potential(x, x[0], **inputs))]
+    value, error = fit.potential(x, lowest, **inputs), fit.potential_error(x, lowest, **inputs)
+    ax = cut.draw(ax, (value.ravel(), error.ravel()), level)
+    return finish(ax, cut.label, labelled(fit, "U", 2, fit.force.units.order))
+
+
+def plot_force_field(
+    fit: Fit, ax: Axes | None = None, across: str | int = 0, up: str | int = 1
+) -> Axes:
+    """The flow in the plane of two variables, over the density of the data."""
+    units, (i, _), (j, _) = fit.force.units, variable(fit, across), variable(fit, up)
+    if i == j:
+        raise InputError("A plane takes two different variables. Choose another.")
+    ax, cuts = axes(ax), (_Cut(fit, i), _Cut(fit, j))
+    edges = [cut.grid[::3] for cut in cuts]
+    counts = np.histogram2d(cuts[0].along, cuts[1].along, edges)[0]
+    ax.pcolormesh(*edges, np.sqrt(counts.T), cmap="Blues", alpha=0.7, rasterized=True)
+
+    coarse = [cut.grid[::8] for cut in cuts]
+    a, b = np.nonzero(np.histogram2d(cuts[0].along, cuts[1].along, coarse)[0] >= 2)
+    x, v, inputs = cuts[0].points((coarse[0][a] + coarse[0][a + 1]) / 2)
+    states = np.hstack([x, v]) if v is not None else x
+    states[:, j] = (coarse[1][b] + coarse[1][b + 1]) / 2
+    x, v = states[:, : units.dim], states[:, units.dim :] if units.underdamped else None
+    flow = np.hstack([states[:, units.dim :], fit.force.alone(x, v, **inputs)])
+    if flow[:, [i, j]].any():
+        ax.quiver(*states[:, [i, j]].T, *flow[:, [i, j]].T, angles="xy", width=0.004)
+    return finish(ax, cuts[0].label, cuts[1].label)

@@ -1,0 +1,161 @@
+"""A fit as one self-contained web page, and as a cell of a notebook. Users' text stays text."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import langevinfit
+from langevinfit.diagnostics.diagnosis import ALARM
+from langevinfit.errors import InputError
+from langevinfit.fit.fit import Fit
+from langevinfit.fit.text import notes, results
+from langevinfit.models.states import component_names, state_names
+from langevinfit.output import check_output, replacing
+from langevinfit.report import checks, functions
+from langevinfit.report.front import plot_front
+from langevinfit.report.kernel import plot_kernel
+from langevinfit.report.settings import calls
+
+Plot = tuple[str, Callable[..., Any]]  # a caption, and what draws on the axes
+
+_MOST_AXES = 3
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1b1f24; max-width: 1100px; margin: 2em auto;
+  padding: 0 1em }
+h2 { border-bottom: 1px solid #d8dee4; margin-top: 1.6em }
+pre { background: #f6f8fa; padding: .8em 1em; overflow-x: auto; font-size: 14px }
+pre.copy { user-select: all; white-space: pre-wrap }
+.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(320px, 1fr)); gap: 1em }
+figure { margin: 0 } img { width: 100% } figcaption { font-size: 14px; color: #57606a }
+.finding, .passed { padding: .5em 1em; margin: .5em 0; border-left: 4px solid }
+.finding { background: #fff8e5; border-color: #d4a72c }
+.passed { background: #ecf8ef; border-color: #2da44e }
+td, th { padding: .15em 1.2em .15em 0; text-align: left } tr.failed { font-weight: bold }
+"""
+
+
+def summary(fit: Fit) -> str:
+    head, *rest = results(fit)
+    return f"<strong>{escape(head)}</strong>{_pre(rest)}{_list(notes(fit))}"
+
+
+def write_report(fit: Fit, path: Path, command: str = "", remarks: Sequence[str] = ()) -> None:
+    """`command` is the one that made the fit, and `remarks` are added to how the data were read."""
+    check_output(path, fit.tracks.paths)
+    title = escape(", ".join(source.name for source in fit.tracks.paths[:3]) or "Langevin fit")
+    parts = [
+        f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<style>{_STYLE}</style><h1>{title}</h1>",
+        _list([fit.tracks.summary(), *fit.tracks.notes, *remarks]),
+        *_findings(fit),
+        f"<h2>Equation</h2>{summary(fit)}",
+        f"<details><summary>LaTeX</summary>{_pre([fit.latex()], 'copy')}</details>",
+        *_section("Force", fit, _force_plots(fit)),
+        *_section("Diffusion", fit, _diffusion_plots(fit)),
+        *_section("Selection", fit, _selection_plots(fit)),
+        *_section("Diagnostics", fit, _check_plots(fit)),
+        _check_table(fit),
+        f"<h2>To reproduce</h2><p>langevinfit {escape(langevinfit.__version__)}</p>",
+        _pre([command] if command else calls(fit), "copy"),
+        "</html>\n",
+    ]
+    with replacing(path, fit.tracks.paths) as scratch:
+        scratch.write_text("\n".join(parts), "utf-8")
+
+
+def draw(plot: Callable[..., Any], fit: Fit, target: Any, **keywords: Any) -> None:
+    """On a figure of its own, which needs no display and leaves pyplot alone."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.6, 3.4), layout="constrained")
+    plot(fit, figure.subplots())
+    figure.savefig(target, dpi=150, **keywords)
+
+
+def _pre(lines: Sequence[str], kind: str = "") -> str:
+    return f'<pre class="{kind}">{escape(chr(10).join(lines))}</pre>'
+
+
+def _list(items: Sequence[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"
+
+
+def _findings(fit: Fit) -> list[str]:
+    diagnosis = fit.diagnose()
+    found = [f'<p class="finding">{escape(str(finding))}</p>' for finding in diagnosis.findings]
+    return found or [f'<p class="passed">{escape(str(diagnosis))}</p>']
+
+
+def _check_table(fit: Fit) -> str:
+    rows = ["<tr><th>Check<th>Chance under the model<th>Largest departure"]
+    for name, (chance, detail) in fit.diagnose().checks.items():
+        cells = name, f"{chance:.2g}" if chance > 1e-12 else "below 1e-12", detail
+        kind = "failed" if chance < ALARM else ""
+        rows.append(f'<tr class="{kind}">' + "".join(f"<td>{escape(cell)}" for cell in cells))
+    return f"<table>{''.join(rows)}</table>"
+
+
+def _section(title: str, fit: Fit, plots: Iterator[Plot]) -> list[str]:
+    """A figure that this fit does not have, such as a potential, is left out."""
+    figures = []
+    for caption, plot in plots:
+        try:
+            draw(plot, fit, image := io.BytesIO(), format="png")
+        except InputError:
+            continue
+        source, text = base64.b64encode(image.getvalue()).decode("ascii"), escape(caption)
+        figures.append(
+            f'<figure><img alt="{text}" src="data:image/png;base64,{source}">'
+            f"<figcaption>{text}</figcaption></figure>"
+        )
+    return [f'<h2>{title}</h2><div class="figures">', *figures, "</div>"] if figures else []
+
+
+def _cuts(fit: Fit, rank: int) -> Iterator[tuple[str, int, int]]:
+    """Each component against its own coordinate, and against its own velocity."""
+    units, names = fit.force.units, state_names(len(fit.D))
+    others = ", with the other variables at their medians" * (len(units.state) > 1)
+    for a in range(min(units.dim, _MOST_AXES)):
+        name = (
+            component_names(units.dim, 1)[a] if rank == 1 else "D" + 2 * names[a] * (units.dim > 1)
+        )
+        for against in range(a, len(units.state), units.dim):
+            yield f"{name} against {names[against]}{others}.", a, against
+
+
+def _force_plots(fit: Fit) -> Iterator[Plot]:
+    yield "The pair kernels.", plot_kernel
+    yield from (
+        (text, partial(functions.plot_force, axis=a, against=b)) for text, a, b in _cuts(fit, 1)
+    )
+    for a, name in enumerate(state_names(len(fit.D))[: min(len(fit.D), _MOST_AXES)]):
+        yield f"The potential along {name}.", partial(functions.plot_potential, against=a)
+    up = len(fit.D) if fit.force.units.underdamped else 1
+    yield "The flow, over the density of the data.", partial(functions.plot_force_field, up=up)
+
+
+def _diffusion_plots(fit: Fit) -> Iterator[Plot]:
+    yield from (
+        (text, partial(functions.plot_diffusion, axis=a, against=b)) for text, a, b in _cuts(fit, 2)
+    )
+
+
+def _selection_plots(fit: Fit) -> Iterator[Plot]:
+    yield "What each further term of the force gains.", plot_front
+    if search := fit.diffusion.search:
+        yield "The same for the diffusion.", lambda _, ax: plot_front(search, ax, tau=fit.duration)
+
+
+def _check_plots(fit: Fit) -> Iterator[Plot]:
+    yield "The longest tracks.", checks.plot_tracks
+    yield "The innovations: each point less its prediction from the past.", checks.plot_innovations
+    yield "Under the right model they are uncorrelated.", checks.plot_memory
+    for a in range(min(len(fit.D), _MOST_AXES)):
+        yield "The distribution of positions.", partial(checks.plot_distribution, axis=a)
+    yield "The autocorrelation of positions.", checks.plot_autocorrelation
+    yield "The mean squared displacement.", checks.plot_msd

@@ -1,0 +1,1 @@
+"""Fits as versioned JSON. Nothing in a file is ever executed."""

@@ -1,0 +1,178 @@
+"""A whole fit, with its tracks. Every number is in the user's units, so none depends on our own."""
+
+import json
+import zlib
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import langevinfit
+from langevinfit.arrays import Floats
+from langevinfit.errors import InputError
+from langevinfit.estimators.problem import Estimate, Problem, Unknown
+from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.solver import MAX_STEPS
+from langevinfit.fit.derived import covariance_root
+from langevinfit.fit.fit import Fit
+from langevinfit.fit.function import FittedFunction, read_only
+from langevinfit.fit.run import build_fit
+from langevinfit.fit.shown import expanded, shown
+from langevinfit.models.family import Family
+from langevinfit.models.protocol import Sites
+from langevinfit.models.psf import PSF
+from langevinfit.output import replacing
+from langevinfit.saving.values import decoded, encoded
+from langevinfit.symmetric import pack
+
+FORMAT, VERSION = "langevinfit fit", 1
+_PLAIN = (
+    *("estimator", "findings", "iterations", "substeps", "log_likelihood"),
+    *("exposure", "error_scale", "D", "Lambda"),
+)
+
+
+def save(fit: Fit, path: Path) -> None:
+    problem, estimate, units = fit._problem, fit._estimate, fit.force.units
+    parts = [fit.force, fit.diffusion][: 1 + fit.has_diffusion_model]
+    to_saved = _to_saved(fit, [shown(part).to_shown for part in parts])
+    content = {key: getattr(fit, key) for key in _PLAIN} | {
+        "underdamped": units.underdamped,
+        "tracks": fit.tracks,
+        "functions": [_function(part) for part in parts],
+        # A root keeps its precision where the terms are nearly collinear, and a covariance not.
+        "covariance_root": to_saved @ covariance_root(estimate.covariance),
+        "blind": to_saved @ estimate.blind,
+        "observations": estimate.observations,
+        "outliers": estimate.outliers,
+        "uneven": estimate.uneven,
+        "sample_rows": estimate.sites.when.rows,
+        "sample_states": units.user_states(estimate.sites.states),
+        "first_states": fit._first_states,
+        "integrator": problem.integrator,
+        "n_substeps": problem.n_substeps,
+        "calls": fit._calls,
+    }
+    head = {"format": FORMAT, "version": VERSION, "written_by": langevinfit.__version__}
+    with replacing(path, fit.tracks.paths) as scratch:
+        scratch.write_text(json.dumps(head | encoded(content)["dict"], allow_nan=False), "utf-8")
+
+
+def load(path: str | PathLike[str], *functions: PSF) -> Fit:
+    """A fit that `Fit.save` wrote. If it has JAX functions, give those too."""
+    try:
+        data = json.loads(Path(path).read_text("utf-8-sig"))
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise InputError(f"{path} is not a saved fit. Write one with fit.save or --save.")
+        if data["version"] > VERSION:
+            raise InputError(f"{path} is from a newer langevinfit. Upgrade to read it.")
+        return _rebuilt(decoded({"dict": data}, list(functions)))
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        zlib.error,
+    ) as error:
+        raise InputError(f"{path} is damaged ({error}). Save the fit again.") from error
+
+
+def _function(part: FittedFunction) -> dict[str, Any]:
+    family, about = part.family, shown(part)
+    return {
+        "model": family.psf,
+        "fixed": family.fixed,
+        "bounds": family.bounds,
+        "theta": part.theta,
+        "centre": about.centre,  # the errors, and these, are of its polynomial terms about that
+        "theta_about_centre": about.values,
+        "selection": part.selection,
+    }
+
+
+def _to_saved(fit: Fit, own: list[Floats]) -> Floats:
+    """From the estimate's joint vector, with these maps for the force and any diffusion."""
+    matrix, p = fit._to_user.copy(), own[0].shape
+    matrix[: p[0], : p[1]] = own[0]
+    for rows in own[1:]:
+        matrix[len(matrix) - len(rows) :, matrix.shape[1] - rows.shape[1] :] = rows
+    return matrix
+
+
+def _rebuilt(data: dict[str, Any]) -> Fit:
+    """First with no parameters, to learn the maps from our own to the saved ones."""
+    tracks, saved = data["tracks"], data["functions"]
+    families = [
+        Family(part["model"].suited(tracks, rank), {}, part["fixed"], part["bounds"])
+        for rank, part in enumerate(saved, 1)
+    ]
+    recording = Recording.of(tracks, data["underdamped"]).suited(families[0].psf)
+    units, unknowns = recording.units, [Unknown.of(family, recording) for family in families]
+    free = [np.isin(f.psf.param_names, f.free.param_names) for f in families]
+    unknowns[0] = unknowns[0].about(saved[0]["theta"][free[0]], recording)[0]
+    problem = Problem(
+        recording=recording,
+        force=unknowns[0],
+        D=None,
+        Lambda=None,
+        integrator=data["integrator"],
+        n_substeps=data["n_substeps"],
+        max_steps=MAX_STEPS,
+        lbfgs_iterations=None,
+        memory_bytes=2e9,
+        reweigh=False,
+        diffusion=unknowns[1] if saved[1:] else None,
+    )
+    states = (data["sample_states"] - units.state_origin[:, None]) / units.state[:, None]
+    sizes, D = [unknown.model.n_params for unknown in unknowns], data["D"] / units.diffusion
+    total = sum(sizes) + 2 * len(pack(D))
+    estimate = Estimate(
+        theta=np.zeros(sizes[0]),
+        D=D,
+        Lambda=data["Lambda"] / units.area,
+        theta_D=np.zeros(sum(sizes[1:])),
+        covariance=np.zeros((total, total)),
+        blind=np.zeros((total, 0)),
+        log_likelihood=0.0,
+        observations=data["observations"],
+        sites=Sites(np.ascontiguousarray(states), recording.when(data["sample_rows"])),
+        steps=data["iterations"],
+        substeps=data["substeps"],
+        resume=None,
+        exposure=data["exposure"] and data["exposure"] / units.time,
+        error_scale=data["error_scale"],
+        outliers=data["outliers"],
+        uneven=data["uneven"],
+        first_states=data["first_states"],
+    )
+    blank = build_fit(data["estimator"], problem, estimate)
+    maps = [
+        expanded(f, part["centre"])[1]
+        for f, part in zip((blank.force, blank.diffusion), saved, strict=False)
+    ]
+    weights = [
+        np.linalg.solve(m[f], s["theta_about_centre"][f])
+        for m, f, s in zip(maps, free, saved, strict=True)
+    ]
+    forward = _to_saved(blank, maps)
+    rows = forward.any(axis=1)
+    root, blind = (
+        np.linalg.solve(forward[rows], data[key][rows]) for key in ("covariance_root", "blind")
+    )
+    estimate = replace(estimate, theta=weights[0], theta_D=np.concatenate([[], *weights[1:]]))
+    fit = build_fit(
+        data["estimator"], problem, replace(estimate, covariance=root @ root.T, blind=blind)
+    )
+    exact = {
+        key: replace(getattr(fit, key), selection=part["selection"], given_theta=part["theta"])
+        for key, part in zip(("force", "diffusion"), saved, strict=False)
+    }
+    plain = {key: read_only(v) if isinstance(v := data[key], np.ndarray) else v for key in _PLAIN}
+    return replace(fit, **plain, **exact, _calls=data["calls"])  # type: ignore[arg-type]
