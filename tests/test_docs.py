@@ -2,11 +2,13 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import langevinfit as lf
 from langevinfit.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -18,8 +20,9 @@ def blocks(page, language):
 
 
 @pytest.fixture(autouse=True)
-def _in_the_checkout(monkeypatch):
-    monkeypatch.chdir(ROOT)
+def _beside_the_examples(monkeypatch, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
@@ -33,3 +36,10 @@ def test_commands(transcript):
     result = CliRunner().invoke(main, shlex.split(command)[2:], catch_exceptions=False)
     assert result.exit_code == 0
     assert result.stdout.startswith(shown)
+
+
+def test_the_reference_lists_every_public_name_and_option():
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    options = [name for command in main.commands.values() for p in command.params for name in p.opts]
+    wanted = [*lf.__all__, *(name for name in options if name.startswith("--"))]
+    assert [name for name in wanted if not re.search(rf"`{name}\b", text)] == []

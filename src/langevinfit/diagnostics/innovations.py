@@ -96,7 +96,7 @@ class InnovationChecks:
         scores = [correlations(features, e, self._fitted(axis)) for axis, e in enumerate(self.e)]
         found = strongest(np.array(scores))
         component = component_names(len(self.e), 1)[found.where[0]]
-        term = "a constant" if not terms[found.where[1]].names else as_text(terms[found.index[1]])
+        term = "a constant" if not terms[found.where[1]].names else as_text(terms[found.where[1]])
         return Check(found.chance, f"they go most with {term} in {component}")
 
     def diffusion(self, within_tracks: bool) -> Check:

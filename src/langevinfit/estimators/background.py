@@ -23,13 +23,10 @@ def slope(problem: Problem, theta: Floats, crowd: Crowd, states: Floats, since: 
     return np.concatenate([states[len(force) :], force])
 
 
-def moving(problem: Problem, theta: Floats, crowd: Crowd, first: Floats | None = None) -> Crowd:
-    """Advance everyone together with the full force, by the midpoint rule.
-
-    `first` is the slope at the start, if it is known.
-    """
+def moving(problem: Problem, theta: Floats, crowd: Crowd) -> Crowd:
+    """Advance everyone together with the full force, by the midpoint rule."""
     states, h = crowd.path[0], _next_step(problem.recording)
-    first = slope(problem, theta, crowd, states, 0 * h) if first is None else first
+    first = slope(problem, theta, crowd, states, 0 * h)
     crowd = replace(crowd, path=np.stack([states, first, 0 * first]), cache={})
     second = slope(problem, theta, crowd, states + h / 2 * first, h / 2)
     return replace(crowd, path=np.stack([states, first, (second - first) / h]), cache={})

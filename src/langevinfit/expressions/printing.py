@@ -1,5 +1,7 @@
 """From a tree to text that parses back to it."""
 
+import re
+
 from langevinfit.expressions.tree import Expr
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
@@ -24,7 +26,7 @@ def as_text(expr: Expr, exact: bool = False) -> str:
             f" - {inner(-term, _PRODUCT)}" if is_negative(term) else f" + {inner(term, _PRODUCT)}"
             for term in expr.args[1:]
         )
-        return as_text(a, exact) + "".join(rest)
+        return as_text(a, exact) + "".join(re.sub(r"^ \+ -", " - ", term) for term in rest)
     if expr.is_negation:
         return f"-{inner(b, _PRODUCT)}"
     if expr.op in ("*", "/"):

@@ -55,7 +55,8 @@ def filter_equations(
         filtered = filtered._replace(correction=Correction(shift, stretch))
     e, lost = np.empty_like(schedule.y), 0
     f, G, scatter = np.zeros(len(lanes)), np.zeros((len(lanes),) * 2), Scatter(schedule.recording)
-    miss = np.zeros_like(e) if schedule.recording.geometry and not space.forceless else None
+    interacting = schedule.recording.geometry and not space.forceless
+    ahead = np.empty((len(beliefs.mean) + len(e), total)) if interacting else None
     log_density, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(axis=0), np.zeros(())
     for block in blocks(
         total, space.block_size(want), "Fitting the force" if fit_force else "Fitting the noise"
@@ -80,11 +81,9 @@ def filter_equations(
             found = skew(prediction, source, schedule.y[:, block], out.cov)
             shift[:, block], stretch[..., block] = found
 
-        if miss is not None:
-            ahead = steps.offset + product(steps.J, space.before(filtered, rows).mean)
-            miss[:, block] = np.where(
-                counted, schedule.y[:, block] - ahead[space.joint(steps)][-len(e) :], 0.0
-            )
+        if ahead is not None:
+            moved = steps.offset + product(steps.J, space.before(filtered, rows).mean)
+            ahead[:, block] = moved[space.joint(steps)]
 
         varied = out.d_log.shape[2]
         scores = np.einsum("kal,ka->kl", out.d_mean, out.e)
@@ -98,8 +97,8 @@ def filter_equations(
         if local_D is not None:
             sum_D = sum_D + local_D @ counted.any(axis=0)
 
-    if miss is not None:
-        filtered = with_crowd(space, params, filtered, miss)
+    if ahead is not None:
+        filtered = with_crowd(space, params, filtered, ahead)
     precision = np.zeros(lanes.shape[1])
     for name, width in NUISANCE_PRIORS.items():
         precision[space.index[name]] = width**-2

@@ -2,7 +2,7 @@
 
 Coupled particles have correlated errors, so a neighbour's innovation e_j says something of this
 particle too. The update that is owed is the sum over j of (dK/dA) A_ij e_j, where K is the Kalman
-gain and A_ij = dF_i/dz_j. Without it, the neighbours' noise would weaken the fitted pair force.
+gain and A_ij = dF_i/dz_j. Without it, the neighbours' noise would inflate the fitted pair force.
 """
 
 import numpy as np
@@ -18,12 +18,15 @@ from langevinfit.models.crowd import Crowd
 _NUDGE = 0.01  # of each innovation
 
 
-def with_crowd(space: StateSpace, params: Params, beliefs: Beliefs, miss: Floats) -> Beliefs:
+def with_crowd(space: StateSpace, params: Params, beliefs: Beliefs, ahead: Floats) -> Beliefs:
     """The beliefs after that update, with the crowd that moves on from them.
 
-    `miss` holds the innovations, and zero where none is counted.
+    `ahead` holds the predicted state and then the predicted measurement of each row.
     """
-    problem, theta, (d, rows) = space.problem, params["theta"], miss.shape
+    problem, theta, (d, rows) = space.problem, params["theta"], space.schedule.y.shape
+    miss = np.where(space.schedule.counted, space.schedule.y - ahead[-d:], 0.0)
+    # A_ij must not know of the innovation that it multiplies, or their product has a mean.
+    expected = np.where(space.schedule.opening, beliefs.mean, ahead[:-d])
     neighbours = problem.recording.neighbours
     assert neighbours is not None
     D = space.varying.typical if space.varying else symmetric.unpack(params["D"])
@@ -37,19 +40,19 @@ def with_crowd(space: StateSpace, params: Params, beliefs: Beliefs, miss: Floats
         return Crowd(neighbours, np.stack([states, 0 * states, 0 * states]), cloud, exposure / 2)
 
     def slope(others: Floats) -> Floats:
-        return background.slope(problem, theta, crowd(others), beliefs.mean, np.zeros(rows))
+        return background.slope(problem, theta, crowd(others), expected, np.zeros(rows))
 
-    order, base = len(beliefs.mean) // d, slope(beliefs.mean)
+    order, base = len(beliefs.mean) // d, slope(expected)
     gains = np.array([_gain_slopes(order, *axis) for axis in zip(np.diag(D), noise, strict=True)])
     seen, shift = ~np.isnan(space.schedule.y), np.zeros((order, d, rows))
     for level, unit in enumerate(np.eye(order)):
-        pushed = (slope(beliefs.mean + _NUDGE * np.kron(unit[:, None], miss)) - base)[-d:] / _NUDGE
+        pushed = (slope(expected + _NUDGE * np.kron(unit[:, None], miss)) - base)[-d:] / _NUDGE
         if_missed, if_seen = gains[:, :, level].transpose(1, 2, 0)[..., None]
         shift += np.where(seen, if_seen, if_missed) * pushed * ~space.schedule.opening
 
     before = beliefs.correction or Correction(np.zeros_like(beliefs.mean), None)
     correction = before._replace(shift=before.shift + shift.reshape(-1, rows))
-    moving = background.moving(problem, theta, crowd(beliefs.mean + correction.shift), base)
+    moving = background.moving(problem, theta, crowd(beliefs.mean + correction.shift))
     return beliefs._replace(correction=correction, crowd=moving)
 
 

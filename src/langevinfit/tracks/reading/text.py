@@ -71,13 +71,12 @@ def _read(opened: Callable[[], TextIO], path: str, reading: Reading) -> pd.DataF
     told = {plain(reading.track), *TRACK, *INDIVIDUAL, "id"}
     with warnings.catch_warnings(), opened() as file:
         warnings.simplefilter("error", pd.errors.ParserWarning)
-        for _ in range(start - 1):
-            file.readline()
         table = pd.read_csv(
             file,
             sep=separator,
             decimal="," if comma else ".",
             header=None,
+            skiprows=start - 1,
             names=range(len(names)),
             index_col=False,
             dtype={i: str for i, name in enumerate(names) if plain(name) in told},
@@ -144,7 +143,10 @@ def _find_header(
     # A title fills fewer cells than the header; rows of units come after it.
     filled = [sum(map(bool, row)) if len(row) <= width + 1 else 0 for row in above]
     header = next((row for row in above if row[0] == "coords"), above[int(np.argmax(filled))])
-    if len(header) == width - 1 and rows[start][0].isdecimal() and rows[start][-1]:
+    firsts = [row[0] for number, row in rows.items() if number >= start]
+    numbered = all(map(str.isdecimal, firsts)) and len(set(firsts)) == len(firsts)
+    decimal_comma = width == 2 and rows[start][-1].isdecimal()
+    if len(header) == width - 1 and numbered and rows[start][-1] and not decimal_comma:
         header.insert(0, "")  # R leaves its row names without a heading
     if max(filled) == 0 or any(rows[start][len(header) :]):
         raise InputError(
