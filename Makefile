@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/langevinfit fit examples/double_well.csv --order 3
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -112,3 +112,33 @@ def test_progress_is_reported_block_by_block():
     total = seen[0][2]
     assert total > 1
     assert [done for _, done, _ in seen[:total]] == list(range(total))
+
+
+def test_a_misfit_is_never_silent():
+    result = run(SAMPLE)
+    assert "5,000 points in 5 tracks" in result.stderr.splitlines()[0]
+    assert "Missing term" in result.stdout
+
+
+def test_the_data_choose_the_dynamics(tmp_path, rng):
+    np.savetxt(tmp_path / "x.txt", linear(SPRING, 0.5, [0.2] * 1000, 1, rng)[:, 0])
+    assert run(tmp_path / "x.txt", "--dt", 0.2).stdout.startswith("Underdamped")
+
+
+@pytest.mark.parametrize("option", ["--report", "--save", "--json"])
+def test_no_output_overwrites_an_input(tmp_path, option):
+    (copy := tmp_path / "tracks.csv").write_bytes(SAMPLE.read_bytes())
+    (tmp_path / "link").symlink_to(copy)
+    assert run(copy, option, tmp_path / "link").exit_code == 1
+    assert copy.read_bytes() == SAMPLE.read_bytes()
+
+
+def test_a_pair_force_is_fitted_saved_and_drawn(tmp_path):
+    pairs = lf.radial_pairs(["exp(-r)"], 2, cutoff=2.0, box=5.0)
+    tracks = lf.simulate(pairs, [3.0], D=0.3, dt=0.02, n_frames=200, n_tracks=15, seed=0)
+    tracks.save(tmp_path / "crowd.csv")
+    model = "--pairs", "A*exp(-r)", "--cutoff", 2, "--box", 5
+    run(tmp_path / "crowd.csv", *model, "--save", tmp_path / "fit", "--kernel", tmp_path / "k.svg")
+    fit = lf.load(tmp_path / "fit")
+    assert abs(fit.params["A"] - 3) < 3 * fit.stderr[0] < 1
+    assert "<svg" in (tmp_path / "k.svg").read_text("utf-8")

@@ -185,3 +185,13 @@ def test_mistakes_are_named(positions):
             made.infer_diffusion(model)
     with pytest.raises(lf.ConvergenceError, match="after 1 steps"):
         made.infer_diffusion(theta_D0=[50, 0, 1e-3], maxiter=1)
+
+
+def test_a_model_of_the_diffusion_does_not_conjure_blur(rng):
+    found = []
+    for _ in range(8):
+        X = noisy(linear(-1, 0.5, [0.05] * 500, 5, rng), 0.05, rng)
+        engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.05))
+        engine.infer_force("-k*x")
+        found.append(engine.infer_diffusion("a + b*x^2").exposure)
+    assert found == [None] * 8

@@ -40,6 +40,8 @@ def test_commands(transcript):
 
 def test_the_reference_lists_every_public_name_and_option():
     text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    options = [name for command in main.commands.values() for p in command.params for name in p.opts]
+    options = [
+        name for command in main.commands.values() for p in command.params for name in p.opts
+    ]
     wanted = [*lf.__all__, *(name for name in options if name.startswith("--"))]
     assert [name for name in wanted if not re.search(rf"`{name}\b", text)] == []

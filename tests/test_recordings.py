@@ -1,18 +1,13 @@
 """Public recordings against their reference values. Credits are in docs/benchmarks.md."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import langevinfit as lf
 
 
 def test_the_timescales_of_a_buffalo_lie_in_ctmms_intervals(recordings):
-    table = pd.read_csv(recordings / "buffalo.csv")
-    table = table[table["individual-local-identifier"] == "Cilla"].iloc[1:]
-    east, north = np.radians(table[["location-long", "location-lat"]].to_numpy()).T
-    X = 6371e3 * np.column_stack([east * np.cos(north.mean()), north])
-    tracks = lf.Tracks.from_arrays(X, t=pd.to_datetime(table["timestamp"]))
+    tracks = lf.read_tracks(recordings / "buffalo.csv", only="Cilla", since=1)  # not her first fix
     force = ["a - k*x - g*vx", "b - k*y - g*vy"]
     fit = lf.UnderdampedLangevinInference(tracks).infer_force(force, Lambda=0)
     slow, _, fast, _ = fit.relaxation_times().value
@@ -31,9 +26,31 @@ def test_the_diffusion_of_a_school_of_fish_falls_to_the_unit_circle(recordings):
 
 
 def test_a_bead_on_a_ring_has_a_periodic_force(recordings):
-    *angles, time = np.loadtxt(recordings / "ring.txt").T
-    engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(angles[:10], t=time))
+    tracks = lf.read_tracks(recordings / "ring.txt", layout="columns", only=range(10))
+    engine = lf.OverdampedLangevinInference(tracks)
     engine.infer_force(lf.fourier(3))
     found = engine.sparsify_force().params
     assert (found["1"], found["cos(x)"]) == pytest.approx((0.86, -0.87), abs=0.06)
     assert {key[3:] for key in found if "cos" in key} == {key[3:] for key in found if "sin" in key}
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "points", "tracks"),
+    [
+        ("trap-water.txt", {}, 29_999, 1),
+        ("halotag.csv", {"dt": 0.00748}, 3_907, 2_387),
+        ("trackmate-spots.csv", {}, 433, 16),
+        ("deeplabcut-mouse.csv", {"dt": 1 / 60, "bodypart": "snout", "likelihood": 0}, 7_200, 1),
+        ("cells.txt", {"dt": 10, "layout": "rows"}, 35_103, 149),
+    ],
+)
+def test_each_file_is_read_whole(recordings, name, keywords, points, tracks):
+    found = lf.read_tracks(recordings / name, **keywords)
+    assert (found.n_points, found.n_tracks) == (points, tracks)
+
+
+def test_a_cubic_force_converges_on_hopping_cells(recordings):
+    """Its root lies well away from the peak of the likelihood."""
+    tracks = lf.read_tracks(recordings / "cells.txt", dt=10, layout="rows", only=range(50))
+    fit = lf.UnderdampedLangevinInference(tracks).infer_force(lf.monomials(3, velocity=True))
+    assert fit.force(50.0, 0.0) < 0 < fit.force(-50.0, 0.0)

@@ -17,7 +17,7 @@ from langevinfit.estimators.recording import Recording
 from langevinfit.models.psf import PSF
 from langevinfit.models.states import uses_velocity
 from langevinfit.output import check_output, replacing
-from langevinfit.report.page import draw, write_report
+from langevinfit.report.page import check_report, draw, write_report
 from langevinfit.tracks.reading.files import list_files
 from langevinfit.tracks.wrapping import unwrapped
 
@@ -177,7 +177,7 @@ class Job:
             if path
         ]
         for path in outputs:
-            check_output(path, files)
+            (check_report if path is self.report else check_output)(path, files)
         figures = [path.suffix.lower() for path in (self.front, self.kernel) if path]
         forces = bool(self.force) + (self.order is not None) + (self.harmonics is not None)
         faults = {

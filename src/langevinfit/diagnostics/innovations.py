@@ -88,7 +88,8 @@ class InnovationChecks:
         """Whether their correlation is positive at first and then fades, as under inertia."""
         r, error = (np.nan_to_num(part).mean(axis=0) for part in self.autocorrelation)
         early, late = r[:3].mean(), r[LAGS // 2 :].mean()
-        return bool(early > 2 * error[0] and early > 2 * late and r[0] > -2 * error[0])
+        fading = early > 2 * late and r[:6].max() > r[6:].max()
+        return bool(fading and early > 2 * error[0] and r[0] > -2 * error[0])
 
     def force(self) -> Check:
         """Each candidate term on each axis, beyond what the fitted terms can do."""

@@ -59,6 +59,7 @@ def _first_half(fit: Fit) -> Mask:
 def _densities(fit: Fit, tracks: Tracks) -> Floats:
     if not isinstance(tracks, Tracks):
         raise InputError(f"score takes Tracks, not {type(tracks).__name__}.")
+    fit.tracks.units_with(tracks.length_unit, tracks.time_unit)
     units = fit.force.units
     for rank, part in enumerate((fit.force, fit.diffusion), 1):
         part.check_inputs(

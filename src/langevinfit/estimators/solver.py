@@ -137,7 +137,7 @@ class Solver:
             trial = self._visit(
                 evaluate, self.straighten(now.params, self._propose(recent, damping)), memory
             )
-            if trial and self._improves(now, trial):
+            if trial and self._improves(now, trial, damping):
                 self.watch(trial.params)
                 settled = memory is None or now.distance < 50 * self.tolerance
                 recent = [*recent[-_HISTORY:], trial] if now.distance < _NEAR else [trial]
@@ -190,11 +190,12 @@ class Solver:
         excess = self.distance(correction, now.equations) / (3 * now.distance + 1e-300)
         return self._allowed(now.params, now.target + correction / max(excess, 1.0), N)
 
-    def _improves(self, now: _Point, trial: _Point) -> bool:
+    def _improves(self, now: _Point, trial: _Point, damping: float) -> bool:
         """A step must come closer to the root or, where there is a likelihood, raise that.
 
-        The root need not be the likelihood's peak, so only far from it has the likelihood a veto.
-        Near it, the way may lead briefly outwards.
+        The root need not be the likelihood's peak. So far from it, a step that loses likelihood
+        must close a good part of the distance that it was meant to. Near it, the way may lead
+        briefly outwards.
         """
         before, after = now.equations.log_likelihood, trial.equations.log_likelihood
         if before is not None and after is not None:
@@ -204,7 +205,7 @@ class Solver:
                 return False
         if now.distance < _NEAR:
             return trial.distance < max(1.2 * now.distance, self.tolerance)
-        return trial.distance < now.distance * (1 if before is None else 0.5)
+        return trial.distance < now.distance * (1 if before is None else 1 - 0.4 / (1 + damping))
 
 
 def _attempt(evaluate: Evaluate, params: Floats, memory: Any) -> Equations | None:

@@ -272,7 +272,7 @@ class Fit:
 
         The units are those of the tracks, such as "um" and "s", if they do not know them.
         """
-        units = length_unit or self.tracks.length_unit, time_unit or self.tracks.time_unit
+        units = self.tracks.units_with(length_unit, time_unit)
         return self._linear(inputs).trap(temperature, str(units[0]), str(units[1]), level)
 
     def force_error(self) -> ForceError:

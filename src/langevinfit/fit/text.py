@@ -91,4 +91,4 @@ def _cautions(fit: Fit) -> Iterator[str]:
                 "Drop or fix some of them."
             )
         elif shown(part).centre:
-            yield f"The {name} is shown about the middle of the data; its params are about zero."
+            yield f"The {name} is printed about the data's middle; its params refer to the origin."

@@ -46,6 +46,8 @@ def labelled(fit: Fit, name: str, lengths: int, times: int) -> str:
 
 def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
     """Users' units stay text."""
+    if ax.get_xscale() == "log":  # its minor labels would overlap
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(ylabel, parse_math=False)
     if ax.get_legend_handles_labels()[0]:

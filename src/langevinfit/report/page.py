@@ -43,9 +43,15 @@ def summary(fit: Fit) -> str:
     return f"<strong>{escape(head)}</strong>{_pre(rest)}{_list(notes(fit))}"
 
 
+def check_report(path: Path, inputs: Sequence[Path]) -> None:
+    check_output(path, inputs)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is a web page. End its name in .html, unlike {path.name}.")
+
+
 def write_report(fit: Fit, path: Path, command: str = "", remarks: Sequence[str] = ()) -> None:
     """`command` is the one that made the fit, and `remarks` are added to how the data were read."""
-    check_output(path, fit.tracks.paths)
+    check_report(path, fit.tracks.paths)
     title = escape(", ".join(source.name for source in fit.tracks.paths[:3]) or "Langevin fit")
     parts = [
         f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{title}</title>',

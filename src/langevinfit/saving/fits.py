@@ -41,6 +41,7 @@ def save(fit: Fit, path: Path) -> None:
     content = {key: getattr(fit, key) for key in _PLAIN} | {
         "underdamped": units.underdamped,
         "tracks": fit.tracks,
+        "sources": [*map(str, fit.tracks.paths)],  # which no output may overwrite
         "functions": [_function(part) for part in parts],
         # A root keeps its precision where the terms are nearly collinear, and a covariance not.
         "covariance_root": to_saved @ covariance_root(estimate.covariance),
@@ -108,7 +109,8 @@ def _to_saved(fit: Fit, own: list[Floats]) -> Floats:
 
 def _rebuilt(data: dict[str, Any]) -> Fit:
     """First with no parameters, to learn the maps from our own to the saved ones."""
-    tracks, saved = data["tracks"], data["functions"]
+    tracks = replace(data["tracks"], paths=tuple(map(Path, data["sources"])))
+    saved = data["functions"]
     families = [
         Family(part["model"].suited(tracks, rank), {}, part["fixed"], part["bounds"])
         for rank, part in enumerate(saved, 1)

@@ -17,6 +17,7 @@ from langevinfit.errors import InputError
 from langevinfit.tracks.degrade import degrade
 from langevinfit.tracks.from_arrays import detections_from_arrays
 from langevinfit.tracks.inputs import Series, checked_name, ragged_take
+from langevinfit.tracks.reading.names import spelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -221,6 +222,13 @@ class Tracks:
         if name == "dataset":
             return self.dataset[track].astype(np.float64)
         return time if name == "t" else self.inputs[name].at(track, time)
+
+    def units_with(self, length: str | None, time: str | None) -> tuple[str | None, str | None]:
+        """The units of length and time, as far as either side knows them. They must agree."""
+        for own, other in ((self.length_unit, length), (self.time_unit, time)):
+            if own and other and spelled(own) != spelled(other):
+                raise InputError(f"The tracks are in {own}, and not in {other}. Use one unit.")
+        return length or self.length_unit, time or self.time_unit
 
     def drives(self, names: Iterable[str]) -> bool:
         """Whether any of these changes along a track."""

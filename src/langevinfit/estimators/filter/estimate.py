@@ -18,6 +18,7 @@ from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.estimators.solver import TOLERANCE, Unconverged
 
 _MAX_TAPINGS = 12
+_BLUR_LEAD = 2.0  # nats; sharp data reach it in at most 2.3% of fits
 
 
 def estimate_filter(problem: Problem, options: FilterOptions, start: Floats) -> Estimate:
@@ -43,7 +44,14 @@ def _fit_noise(state: FilterState) -> None:
 
 def _fit_everything(state: FilterState) -> Estimate:
     review = Review(state)
-    state.solve(LOOSE)
+    try:
+        state.solve(LOOSE)
+    except Unconverged:
+        # Where D varies greatly, a constant one may have no solution. Look on the way there.
+        state.solve(_rough(state))
+        if not any(review() and state.space.profile for _ in range(3)):
+            raise
+        state.solve(LOOSE)
     while review():
         state.solve(LOOSE)
     state.solve(TOLERANCE, settled=True)
@@ -62,6 +70,11 @@ def _fit_everything(state: FilterState) -> Estimate:
     )
 
 
+def _rough(state: FilterState) -> float:
+    """A tolerance, in standard errors, that leaves a misfit of 1% of the innovations' variance."""
+    return LOOSE + 0.1 * float(np.sqrt(state.space.schedule.counted.sum()))
+
+
 def _with_hidden_blur(state: FilterState) -> FilterState | None:
     """Noise can hide blur. But blur scales with D, so where D varies the two differ."""
     rival, space = state.copy(), state.space
@@ -69,10 +82,10 @@ def _with_hidden_blur(state: FilterState) -> FilterState | None:
     if not (varies and state.free()[space.index["Lambda"]].all() and assume_blur(rival)):
         return None
     try:
-        for tolerance in (LOOSE + 0.1 * np.sqrt(space.schedule.counted.sum()), LOOSE):
+        for tolerance in (_rough(state), LOOSE):
             rival.solve(tolerance)
             behind = state.equations.memory.log_likelihood - rival.equations.memory.log_likelihood
-            if behind > 2 * (tolerance**2 - LOOSE**2):  # four times what is left to gain
+            if behind + _BLUR_LEAD > 2 * (tolerance**2 - LOOSE**2):  # 4 times what is left to gain
                 return None
         rival.solve(TOLERANCE, settled=True)
     except Unconverged:

@@ -1,7 +1,7 @@
 """One coupling as a model. Its Jacobian is by the particle's own state: the others are frozen."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import cast
 
 import numpy as np
@@ -36,7 +36,7 @@ class PairModel(Model):
         self.entries = np.array([(*pair, row) for row, pair in enumerate(pairs)], int).reshape(
             -1, 3
         )
-        self._at_zero = cache(lambda *grid: self._tabulated(np.zeros(len(names)), *grid))
+        self._table = lru_cache(2)(self._tabulated)
 
     def field(self, theta: Floats) -> Field:
         coupling, units, d = self._coupling, self._units, self.outputs
@@ -45,8 +45,7 @@ class PairModel(Model):
 
         @cache
         def tables(span: float, nearest: float) -> tuple[Floats, Floats]:
-            grid = span, nearest
-            whole = self._at_zero(*grid) if self.linear else self._tabulated(theta, *grid)
+            whole = self._table(tuple(theta * (not self.linear)), span, nearest)
             value = whole @ np.append(1.0, theta * self.linear)
             slope = np.gradient(value, OVERHANG * span / CELLS, axis=1)
             terms = whole[..., 1:].reshape(value.size, len(theta))
@@ -86,7 +85,7 @@ class PairModel(Model):
 
         return evaluate
 
-    def _tabulated(self, theta: Floats, span: float, nearest: float) -> Floats:
+    def _tabulated(self, theta: tuple[float, ...], span: float, nearest: float) -> Floats:
         values, cut = (
             dict(zip(self._names, theta, strict=True)),
             span == self._coupling.geometry.cutoff,

@@ -12,6 +12,7 @@ from langevinfit.tracks.reading import names
 from langevinfit.tracks.reading.request import Columns, Reading
 
 _MOST_UNNAMED = 12  # coordinates that are taken without being named
+_MOST_LISTED = 4  # spare columns; among many, none is likely to be a coordinate
 
 
 class Roles:
@@ -29,8 +30,7 @@ class Roles:
             self.inputs = {self._names[column]: column for column in self._take(inputs, "inputs")}
 
         times, tracks = self._take(reading.time, "time"), self._take(reading.track, "track")
-        usual = (names.TIME, names.FRAME)[:: 1 if reading.dt is None else -1]
-        times = times or self._guess(usual[0]) or self._guess(usual[1])
+        times = times or self._guess_time(reading)
         if not times and reading.dt is None and all(name.isdecimal() for name in self._names):
             times = [
                 column for column in rising_column(table, reading) if column not in self._taken
@@ -50,11 +50,27 @@ class Roles:
                 f"errors names {len(self.errors)} columns for {len(self.coords)} coordinates. "
                 "Name one for each, or one for all."
             )
-        self._warn_of_unused(table)
+        for pair in zip(self.coords, self.errors, strict=False):
+            if len(units := {*map(self.unit, pair)} - {None}) > 1:
+                raise InputError(
+                    f"Column {self._names[pair[1]]!r} and its position are in different units, "
+                    f"{' and '.join(sorted(map(str, units)))}. Convert one of them."
+                )
+        if len({*map(self.unit, self.coords)} - {None}) > 1:
+            reading.notes.append("The coordinates have different units, and each keeps its own.")
+        self._warn_of_unused(table, reading)
 
     def unit(self, column: int) -> str | None:
         below = self._table.attrs.get("units", {}).get(column, "")
         return names.unit_in(self._names[column]) or names.spelled(below)
+
+    def _guess_time(self, reading: Reading) -> list[int]:
+        """Times go before frames, unless there is a step and they are coarser than the frames."""
+        times, frames = self._guess(names.TIME), self._guess(names.FRAME)
+        if times and frames and reading.dt is not None:
+            distinct = self._table.iloc[:, [times[0], frames[0]]].nunique().to_numpy()
+            return frames if distinct[0] < distinct[1] else times
+        return times or frames
 
     def _guess_coords(self, reading: Reading) -> list[int]:
         numbered = tuple(f"x{axis}" for axis in range(100))
@@ -83,7 +99,7 @@ class Roles:
         found = [self._guess(names.error_names(axis)) for axis in axes]
         if not all(found) and "z" not in axes:
             found = [self._guess(("uncertainty", "uncertaintyxy"))]
-        if not all(found) or len({self.unit(c) for c in (*self.coords, found[0][0])} - {None}) > 1:
+        if not all(found):
             return []
         said = ", ".join(repr(self._names[columns[0]]) for columns in found)
         reading.notes.append(f"The localisation errors are in {said}.")
@@ -95,9 +111,12 @@ class Roles:
             raise InputError(f"Columns {columns} could each be the {role}. Name one with {role}=.")
         return columns[0] if columns else None
 
-    def _warn_of_unused(self, table: pd.DataFrame) -> None:
+    def _warn_of_unused(self, table: pd.DataFrame, reading: Reading) -> None:
         """Without a track or a time, rows are joined as they come. That must not go unnoticed."""
         used = {*self.coords, *self.errors, *self.inputs.values(), self.time, self.track}
+        spare = [repr(self._names[i]) for i in self._remaining(table) if i not in used]
+        if 0 < len(spare) <= _MOST_LISTED and reading.coords is None:
+            reading.notes.append(f"Not used: {', '.join(spare)}.")
         for i in sorted(set(range(len(self._names))) - used):
             if self.track is not None and self.time is not None:
                 return
@@ -131,7 +150,7 @@ class Roles:
         return [i for wanted in usual for i, name in free if name == wanted]
 
     def _remaining(self, table: pd.DataFrame) -> list[int]:
-        clerical = (*names.TIME, *names.FRAME, "dataset", "unnamed:0", "")
+        clerical = (*names.TIME, *names.FRAME, "dataset", "exposure", "unnamed:0", "")
         return [
             i
             for i, name in enumerate(self._plain)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from langevinfit.errors import InputError
+from langevinfit.tracks.reading.names import AXES, TIME, plain
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.text import read_text
 
@@ -127,26 +128,46 @@ def _hdf5(path: Path, reading: Reading) -> pd.DataFrame:
 
 
 def _arrays(found: dict[str, Any], path: Path, reading: Reading) -> pd.DataFrame:
-    """Vectors of one length are the columns of a table. Otherwise one entry is the tracks."""
-    found = {
-        name: value
-        for name, value in found.items()
-        if isinstance(value, dict) or len(np.atleast_1d(np.asarray(value, object))) > 1
-    }
+    """Entries called t and dt give the times of the others."""
+    sizes = {name: np.size(np.asarray(value, object)) for name, value in found.items()}
+    steps = [np.ravel(found[name])[0] for name in found if plain(name) == "dt" and sizes[name] == 1]
+    found = {k: v for k, v in found.items() if isinstance(v, dict) or sizes[k] > 1}
     shapes = {
-        np.shape(v) if isinstance(v, np.ndarray) and v.dtype != object else ()
-        for v in found.values()
+        k: v.shape if getattr(v, "dtype", object) != np.dtype(object) else ()
+        for k, v in found.items()
     }
-    if reading.key is None and len(found) > 1 and len(shapes) == 1 and len(min(shapes)) == 1:
-        return pd.DataFrame({name.split("/")[-1]: value for name, value in found.items()})
-    value = _chosen(found, path, reading)
+    clock = next((k for k in found if plain(k) in TIME and len(shapes[k]) == 1), None)
+    axes = [name for name in sorted(found) if plain(name) in AXES[0] and len(shapes[name]) == 2]
+    if (
+        reading.key is None
+        and len(found) > 1
+        and len({*shapes.values()}) == len(max(shapes.values())) == 1
+    ):
+        table = pd.DataFrame({name.split("/")[-1]: value for name, value in found.items()})
+    else:
+        if reading.key is None and len(axes) > 1:  # each is (frames, tracks)
+            value = np.stack([found[name] for name in axes], axis=-1)
+        else:
+            value = _chosen({k: v for k, v in found.items() if k != clock}, path, reading)
+        table = _entry(value, found[clock] if clock else None)
+    table.attrs["comments"] = [f"# dt: {step}" for step in steps]
+    return table
+
+
+def _entry(value: Any, times: Any) -> pd.DataFrame:
+    """A table, the points of one track, (frames, tracks, d), or a list of tracks."""
     if isinstance(value, dict) or np.asarray(value[0]).dtype.names:
         return pd.DataFrame(value)
-    if np.ndim(value[0]) == 2 and getattr(value, "ndim", 1) == 3:  # (frames, tracks, d)
+
+    def points(part: Any) -> pd.DataFrame:
+        table = pd.DataFrame(part).rename(columns=str)
+        return table if times is None else table.assign(t=times)
+
+    if getattr(value, "ndim", 1) == 3:
         value = list(value.swapaxes(0, 1))
     elif getattr(value, "dtype", object) != np.dtype(object):
-        return pd.DataFrame(value).rename(columns=str)
-    parts = (pd.DataFrame(part).rename(columns=str).assign(track=i) for i, part in enumerate(value))
+        return points(value)
+    parts = (points(part).assign(track=i) for i, part in enumerate(value))
     return pd.concat(parts, ignore_index=True)
 
 

@@ -38,17 +38,22 @@ def recognised(table: pd.DataFrame, reading: Reading) -> Recognised:
 
 def with_comments(table: pd.DataFrame, reading: Reading) -> Reading:
     """Lines such as "# dt: 0.01" stand in for keywords that were not given."""
-    lines = (
-        re.fullmatch(r"#\s*(\w+)\s*[:=]\s*(.+?)[\s,;]*", c) for c in table.attrs.get("comments", ())
-    )
-    said = {line[1].lower(): line[2] for line in lines if line}
+    comments = table.attrs.get("comments", ())
+    lines = filter(None, (re.fullmatch(r"#\s*(\w+)\s*[:=]\s*(.+?)[\s,;]*", c) for c in comments))
+    # An indented line belongs to some other key, and gives way.
+    said = {line[1].lower(): line[2] for line in sorted(lines, key=lambda line: -line.start(1))}
     for key in ("dt", "exposure"):
         number = re.fullmatch(
             r"([0-9.,]+(?:e[+-]?[0-9]+)?)\s*(\w*)", said.get(key, ""), re.IGNORECASE
         )
         if number and getattr(reading, key) is None:
             value = finite_number(number[1].replace(",", "."), f"The file's {key}")
-            unit = reading.time_unit or names.spelled(number[2])
+            unit = names.spelled(number[2]) or reading.time_unit
+            if reading.time_unit not in (None, unit):
+                raise InputError(
+                    f"The file gives {key} in {unit}, but the times are in {reading.time_unit}. "
+                    f"Give {key} yourself, in that unit."
+                )
             reading = replace(reading, time_unit=unit, **{key: value})  # type: ignore[arg-type]
             reading.notes.append(f"The file gives {key} = {value:g}.")
     return replace(

@@ -4,7 +4,7 @@ import csv
 import re
 import statistics
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TextIO
 
 import numpy as np
@@ -38,7 +38,7 @@ def read_text(opened: Callable[[], TextIO], name: str, reading: Reading) -> pd.D
 def _read(opened: Callable[[], TextIO], path: str, reading: Reading) -> pd.DataFrame:
     with opened() as file:
         comments, sample = [], dict[int, str]()
-        for number, line in enumerate(file, start=1):
+        for number, line in enumerate(_records(file), start=1):
             if _comment(line):
                 comments += [] if sample else [line.strip().strip('"')]
             elif line.strip(" \t,;\r\n"):
@@ -95,6 +95,14 @@ def _read(opened: Callable[[], TextIO], path: str, reading: Reading) -> pd.DataF
         ):
             table.attrs["units"] = dict(enumerate(row))
     return table
+
+
+def _records(file: TextIO) -> Iterator[str]:
+    """Lines, except that a quoted cell may run over several."""
+    for line in file:
+        while line.count('"') % 2 and re.search(r'(^|[,;\t])"', line) and (more := next(file, "")):
+            line = f"{line.rstrip()} {more}"
+        yield line
 
 
 def _comment(line: str) -> bool:
