@@ -50,7 +50,7 @@ def test_each_file_is_read_whole(recordings, name, keywords, points, tracks):
 
 
 def test_a_cubic_force_converges_on_hopping_cells(recordings):
-    """Its root lies well away from the peak of the likelihood."""
-    tracks = lf.read_tracks(recordings / "cells.txt", dt=10, layout="rows", only=range(50))
+    """Their D varies a hundredfold, and with a constant one the equations have no root."""
+    tracks = lf.read_tracks(recordings / "cells.txt", dt=10, layout="rows")
     fit = lf.UnderdampedLangevinInference(tracks).infer_force(lf.monomials(3, velocity=True))
     assert fit.force(50.0, 0.0) < 0 < fit.force(-50.0, 0.0)

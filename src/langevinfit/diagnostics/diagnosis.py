@@ -103,6 +103,8 @@ def _structure(fit: Fit, failed: dict[str, str]) -> Iterator[Finding]:
 
     if "time" in failed:
         step = "Subtract the stage's drift, add a term in t, or fit a shorter range of time."
+        if "size" in failed["time"]:
+            step = "Give the diffusion a term in t, or fit a shorter range of time."
         yield Finding("drift", said("time"), step)
     if "tracks" in failed:
         step = "Fit the groups apart, or give what sets them apart, such as a size, as an input."

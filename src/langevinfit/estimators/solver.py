@@ -13,6 +13,8 @@ from langevinfit.estimators.information import capped_inverse, inverse_root
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
 _PATIENCE = 20  # trials that set no record, in distance or in likelihood
+# A few points that the flow barely follows can shake the root by this many standard errors.
+_JITTER = 0.25
 _HISTORY = 3
 # With fewer, the observed scatter of the scores is itself noisy, and too small on average.
 _POINTS_PER_PARAMETER = 30
@@ -131,7 +133,9 @@ class Solver:
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
                 raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
-            if records.since(now) > _PATIENCE:
+            if (idle := records.since(now)) > _PATIENCE / 3 and now.distance < _JITTER:
+                break
+            if idle > _PATIENCE:
                 raise Unconverged("its steps no longer improve the fit", now.params)
             memory = now.memory if renewed else now.equations.memory
             trial = self._visit(

@@ -88,7 +88,8 @@ def _check_linear_fit(problem: Problem) -> None:
     basis = monomials(1, units.dim, units.underdamped)
     if not recording.geometry and (problem.n_params > len(basis) or not problem.model.linear):
         force = Unknown.of(Family(basis.to_psf(), {}, {}, {}), recording)
-        linear = replace(problem, force=force, max_steps=MAX_STEPS, lbfgs_iterations=None)
+        usual = replace(problem, max_steps=MAX_STEPS, lbfgs_iterations=None)
+        linear = replace(usual, force=force, reweigh=False)
         with suppress(Stalled):
             check_estimate(linear, estimate_filter(linear, FilterOptions(), np.zeros(len(basis))))
 

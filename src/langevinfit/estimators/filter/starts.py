@@ -61,6 +61,9 @@ class Starts:
         """How the mean (n, weights, points) and the covariance (n, n, coordinates, points) move."""
         assert self.shape is not None
         lever = product(cov, per_point(self.shape.whiten.T, mean.shape[1]))
+        # A state may be known less well than the prior says. Its covariance must stay positive.
+        relative = np.tensordot(self.shape.whiten, lever, axes=1)
+        lever /= np.maximum(np.sum(relative**2, axis=(0, 1)), 1.0) ** 0.25
         unit = per_point(symmetric.generators(len(mean)), mean.shape[1])
         return product(cov, self.shape.gradients(mean, cov)), sandwich(lever, unit)
 
