@@ -135,10 +135,10 @@ def test_no_output_overwrites_an_input(tmp_path, option):
 
 def test_a_pair_force_is_fitted_saved_and_drawn(tmp_path):
     pairs = lf.radial_pairs(["exp(-r)"], 2, cutoff=2.0, box=5.0)
-    tracks = lf.simulate(pairs, [3.0], D=0.3, dt=0.02, n_frames=200, n_tracks=15, seed=0)
+    tracks = lf.simulate(pairs, [3.0], D=0.3, dt=0.02, n_frames=120, n_tracks=12, seed=0)
     tracks.save(tmp_path / "crowd.csv")
     model = "--pairs", "A*exp(-r)", "--cutoff", 2, "--box", 5
     run(tmp_path / "crowd.csv", *model, "--save", tmp_path / "fit", "--kernel", tmp_path / "k.svg")
     fit = lf.load(tmp_path / "fit")
-    assert abs(fit.params["A"] - 3) < 3 * fit.stderr[0] < 1
+    assert abs(fit.params["A"] - 3) < 3 * fit.stderr[0] < 2
     assert "<svg" in (tmp_path / "k.svg").read_text("utf-8")

@@ -257,9 +257,9 @@ def test_noise_can_be_fixed(wells, rng):
     assert 0 < free.log_likelihood - fixed.log_likelihood < 6
 
 
-def test_only_the_filter_smooths(wells):
-    with pytest.raises(lf.InputError, match="Only the filter"):
-        fit(wells[:200], 0.05, eiv=True).smooth()
+def test_the_other_estimators_smooth_too(wells):
+    own, other = (fit(wells[:500], 0.05, eiv=eiv).smooth() for eiv in ("auto", True))
+    assert np.abs(own["x"] - other["x"]).mean() < 0.02
     assert fit(wells[:200], 0.05, huber=3).estimator == "skip-trick"
 
 

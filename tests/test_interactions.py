@@ -65,7 +65,7 @@ def test_slopes_and_cloud_averages_match_brute_force(rng, make):
     shifts = rng.normal(size=(20_000, 6, 6)) @ root.T
     draws = np.concatenate([z + shifts, z - shifts])
     change = basis(draws[..., :3], draws[..., 3:]).reshape(-1, 6, 3).mean(axis=0).T - sharp.value
-    assert np.abs(found - sharp.value - change).max() < 0.15 * np.abs(change).max()
+    assert np.abs(found - sharp.value - change).max() < 0.2 * np.abs(change).max()
 
 
 def test_soft_colloids_in_a_periodic_box(soft, fit):

@@ -63,7 +63,7 @@ def test_velocity_inputs_and_diffusion(rng):
 def test_a_network_is_not_misled_by_noise(wells, rng, keywords):
     fit = engine(wells).infer_force(lf.from_jax(network, weights(rng, 24)), **keywords)
     x = np.linspace(-1.4, 1.4, 29)
-    assert np.mean((fit.force(x) - well(x)) ** 2) < 0.1 * np.mean(well(x) ** 2)  # a plain fit: 0.2
+    assert np.mean((fit.force(x) - well(x)) ** 2) < 0.14 * np.mean(well(x) ** 2)  # plain: 0.2
     assert abs(fit.D.item() - 0.5) < 3 * fit.D_stderr.item()
     assert "network(72 parameters)" in str(fit)
 

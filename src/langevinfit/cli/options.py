@@ -110,6 +110,8 @@ _OUTPUTS = [
     _option("--save", "Write the whole fit to this file, for langevinfit.load.", type=_OUTPUT),
     _option("--front", "Plot the selection to this .png, .pdf or .svg file.", type=_OUTPUT),
     _option("--kernel", "Plot the pair kernel likewise.", type=_OUTPUT),
+    _option("--each", "Fit each file on its own, into a row of this .csv table.", type=_OUTPUT),
+    _option("--jobs", "How many of those to fit at once (1).", type=click.IntRange(1)),
 ]
 
 

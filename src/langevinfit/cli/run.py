@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 import langevinfit as lf
+from langevinfit.cli.each import fit_each
 from langevinfit.cli.terminal import progress
 from langevinfit.errors import InputError
 from langevinfit.estimators.recording import Recording
@@ -50,9 +51,17 @@ class Job:
     save: Path | None
     front: Path | None
     kernel: Path | None
+    each: Path | None
+    jobs: int | None
 
     def run(self, files: Sequence[Path], typed: list[str]) -> None:
-        self._check(list_files(list(files)))
+        self._check(listed := list_files(list(files)))
+        if self.each:
+            fit_each(self, listed, self.each, self.jobs or 1)
+        else:
+            self._pool(files, typed)
+
+    def _pool(self, files: Sequence[Path], typed: list[str]) -> None:
         tracks, remarks = self.read(files), list[str]()
         click.echo(f"Read {', '.join(file.name for file in files)}: {tracks.summary()}", err=True)
         for note in tracks.notes:
@@ -173,7 +182,7 @@ class Job:
         """Before the work, so that none is lost."""
         outputs = [
             path
-            for path in (self.report, self.json_path, self.save, self.front, self.kernel)
+            for path in (self.report, self.json_path, self.save, self.front, self.kernel, self.each)
             if path
         ]
         for path in outputs:
@@ -181,6 +190,9 @@ class Job:
         figures = [path.suffix.lower() for path in (self.front, self.kernel) if path]
         forces = bool(self.force) + (self.order is not None) + (self.harmonics is not None)
         faults = {
+            "--each writes one table, in a .csv file. Leave out the other outputs.": self.each
+            and (len(outputs) > 1 or self.each.suffix.lower() != ".csv"),
+            "--jobs belongs to --each. Add that.": self.jobs and not self.each,
             "Each output needs a file of its own.": len({p.resolve() for p in outputs})
             < len(outputs),
             "A figure needs a file ending in .png, .pdf or .svg.": {*figures}

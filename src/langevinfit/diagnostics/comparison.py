@@ -12,7 +12,7 @@ from langevinfit.fit.fit import Fit
 from langevinfit.simulation.simulate import Replica
 
 _RUNS, _POINTS = 12, 60_000
-_SLOW_RUNS, _SLOW_FRAMES = 4, 150  # for models that take a Python call at each step
+_SLOW_RUNS, _SLOW_FRAMES = 4, 60  # for models that take a Python call at each step
 _LEAST = 0.1  # a relative difference that matters
 
 

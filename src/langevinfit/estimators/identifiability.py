@@ -22,7 +22,8 @@ def check_memory(problem: Problem, y: Floats) -> None:
         seen = ~np.isnan(values)
         values, track, details = values[seen], problem.recording.tracks.track[seen], []
         while len(values) > 1:
-            place = np.arange(len(track)) - np.searchsorted(track, track)
+            rows = np.arange(len(track))
+            place = rows - np.maximum.accumulate(rows * (np.diff(track, prepend=-1) != 0))
             left = np.flatnonzero((place[:-1] % 2 == 0) & (track[1:] == track[:-1]))
             details += [(values[left] - values[left + 1]) ** 2] * (left.size > 0)
             values, track = (values[left] + values[left + 1]) / np.sqrt(2), track[left]

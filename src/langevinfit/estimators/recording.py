@@ -15,6 +15,7 @@ from langevinfit.models.protocol import Sites, When
 from langevinfit.models.psf import PSF
 from langevinfit.models.states import state_names
 from langevinfit.models.units import Units
+from langevinfit.tracks.degrade import keep_rows
 from langevinfit.tracks.frames import instants, with_missed_frames
 from langevinfit.tracks.tracks import Tracks
 from langevinfit.tracks.wrapping import unwrapped
@@ -156,6 +157,21 @@ class Recording:
         adjacent = self.adjacent & ~rows & ~np.roll(rows, 1)
         return replace(self, y=np.where(rows, np.nan, self.y), adjacent=adjacent)
 
+    def stretches(self, starts: Ints, length: int) -> "Recording":
+        """So many rows from each start, in the same units. The stretches are not linked."""
+        rows = (starts[:, None] + np.arange(length)).ravel()
+        kept, first = np.zeros(len(self.dt), bool), np.arange(len(rows)) % length == 0
+        kept[rows] = True
+        return replace(
+            self,
+            tracks=keep_rows(self.tracks, kept),
+            y=np.ascontiguousarray(self.y[:, rows]),
+            dt=np.where(first, np.nan, self.dt[rows]),
+            usual_dt=self.usual_dt[rows],
+            adjacent=self.adjacent[rows] & ~first,
+            frozen=self.frozen[rows],
+        )
+
     def when(self, rows: Ints, offset: Floats | float = 0.0) -> When:
         return When(self._look_up, rows, offset + np.zeros(len(rows)), crowd=self.crowd)
 
@@ -198,6 +214,9 @@ def _check_repeats(psf: PSF, tracks: Tracks, axis: int, side: float) -> None:
 
 def own_steps(values: Floats, dt: Floats) -> tuple[Floats, Floats]:
     """Each coordinate's change since it was last seen in its track, and the time that took."""
+    if not np.isnan(values).any():
+        steps = np.where(np.isnan(dt), np.nan, np.diff(values, axis=1, prepend=0.0))
+        return steps, np.broadcast_to(dt, steps.shape).copy()
     rows, time = np.arange(len(dt)), np.cumsum(np.nan_to_num(dt))
     seen = np.where(np.isnan(values), -1, rows)
     last = np.pad(np.maximum.accumulate(seen, axis=1)[:, :-1], ((0, 0), (1, 0)), constant_values=-1)

@@ -60,6 +60,7 @@ class Solution(NamedTuple):
     equations: Equations
     steps: int
     moved: float  # the distance from the start, in standard errors
+    last_step: float
 
 
 class _Point(NamedTuple):
@@ -117,11 +118,13 @@ class Solver:
         start: Floats,
         settled: bool = True,
         fallback: Floats | None = None,
+        last_step: float = 0.0,
     ) -> Solution:
         """Find the root of `evaluate(params, memory)`, which may raise `Diverged`.
 
         The first memory is None. Unless the evaluation is `settled` without one, a step is taken
-        whatever its length. The `fallback` is tried if the start diverges.
+        whatever its length. The `fallback` is tried if the start diverges. `last_step` is the
+        length of the one that led to the start, if that was towards the same root.
         """
         now = self._visit(evaluate, start, None)
         if now is None and fallback is not None:
@@ -129,7 +132,7 @@ class Solver:
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
         recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records()
-        while now.distance >= self.tolerance or not settled:
+        while not (settled and self._arrives(now.distance, last_step)):
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
                 raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
@@ -145,6 +148,7 @@ class Solver:
                 self.watch(trial.params)
                 settled = memory is None or now.distance < 50 * self.tolerance
                 recent = [*recent[-_HISTORY:], trial] if now.distance < _NEAR else [trial]
+                last_step = 0.0 if damping else now.distance
                 now, steps, renewed = trial, steps + 1, False
                 damping = damping / 4 if damping > 0.3 else 0.0
                 continue
@@ -153,7 +157,12 @@ class Solver:
                 now, renewed = self._visit(evaluate, now.params, memory) or now, True
             recent, damping = [now], max(4 * damping, 1.0)
         moved = self.distance(now.target - start, now.equations)
-        return Solution(now.target, now.params, now.equations, steps, moved)
+        return Solution(now.target, now.params, now.equations, steps, moved, now.distance)
+
+    def _arrives(self, step: float, last_step: float) -> bool:
+        """Where the steps shrink fast, the one after this can be foreseen, with a margin of two."""
+        foreseen = step < _JITTER and 2 * step**2 < self.tolerance * last_step
+        return step < self.tolerance or foreseen
 
     def aim(self, params: Floats, at: Equations, damping: float = 0.0) -> Floats:
         """Where the step from `params` leads."""
@@ -192,7 +201,10 @@ class Solver:
         mix = capped_inverse(changes @ N @ changes.T) @ (changes @ N @ steps[-1])
         correction = mix @ [point.target - now.target for point in recent[:-1]]
         excess = self.distance(correction, now.equations) / (3 * now.distance + 1e-300)
-        return self._allowed(now.params, now.target + correction / max(excess, 1.0), N)
+        mixed = now.target + correction / max(excess, 1.0)
+        # Backwards lies at best a root that repels, such as a trough of the likelihood.
+        forwards = (mixed - now.params)[self.free] @ N @ steps[-1] > 0
+        return self._allowed(now.params, mixed, N) if forwards else now.target
 
     def _improves(self, now: _Point, trial: _Point, damping: float) -> bool:
         """A step must come closer to the root or, where there is a likelihood, raise that.

@@ -212,11 +212,16 @@ class Fit:
 
         return Replica(self).tracks(seed)
 
-    def bootstrap(self, n: int = 200, kind: str = "parametric", seed: Any = None) -> Bootstrap:
-        """Repeat every step of this fit on n recordings: simulated ones, or resampled "tracks"."""
+    def bootstrap(
+        self, n: int = 200, kind: str = "parametric", seed: Any = None, executor: Any = None
+    ) -> Bootstrap:
+        """Repeat every step of this fit on n recordings: simulated ones, or resampled "tracks".
+
+        An `executor` of concurrent.futures, or a Dask client, shares out the repeats.
+        """
         from langevinfit.simulation.bootstrap import bootstrap
 
-        return bootstrap(self, n, kind, seed)
+        return bootstrap(self, n, kind, seed, executor)
 
     def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """The force that gives the same motion under "stratonovich" or "isothermal" calculus."""
@@ -305,6 +310,12 @@ class Fit:
             "force_nmse": None if np.isnan(nmse := self.force_error().nmse) else nmse,
             "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It goes to other processes in its saved form."""
+        from langevinfit.saving.fits import as_text, from_text, own_functions
+
+        return from_text, (as_text(self), "The fit", own_functions(self))
 
     def __repr__(self) -> str:
         return describe(self)

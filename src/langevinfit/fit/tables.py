@@ -1,4 +1,4 @@
-"""Results that have one row per detection."""
+"""Results as tables: with a row for each detection, or for each parameter."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from langevinfit.arrays import Floats, Ints
 from langevinfit.estimators.recording import Recording
-from langevinfit.models.states import state_names
+from langevinfit.models.states import component_names, state_names
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from langevinfit.fit.fit import Fit
 
 
 def states(recording: Recording, mean: Floats, deviation: Floats) -> pd.DataFrame:
@@ -45,3 +47,17 @@ def _detections(recording: Recording, rows: Ints) -> pd.DataFrame:
         "time": tracks.time[rows],
     }
     return pd.DataFrame(columns, index=rows)
+
+
+def parameters(fit: Fit) -> dict[str, tuple[float, float]]:
+    """Each one and its standard error, by its name in `Fit.derive`. NaN for a dropped term."""
+    found: dict[str, tuple[float, float]] = {}
+    for prefix, part in [("", fit.force), ("D.", fit.diffusion)][: 1 + fit.has_diffusion_model]:
+        kept = dict(zip(part.params, zip(part.theta, part.stderr, strict=True), strict=True))
+        names = part.selection.names if part.selection else kept
+        found |= {prefix + name: kept.get(name, (np.nan, np.nan)) for name in names}
+    upper = zip(component_names(len(fit.D), 2), *np.triu_indices(len(fit.D)), strict=True)
+    for name, a, b in upper:
+        found[f"mean {name}" if name in found else name] = fit.D[a, b], fit.D_stderr[a, b]
+        found[f"Lambda{name[1:]}"] = fit.Lambda[a, b], fit.Lambda_stderr[a, b]
+    return found

@@ -9,7 +9,6 @@ from langevinfit import symmetric
 from langevinfit.algebra import (
     add_symmetric_outer,
     add_terms,
-    contiguous,
     cubed,
     identity,
     product,
@@ -76,8 +75,8 @@ class Transition(NamedTuple):
             cubed(later.J, self.skew) + later.skew if len(self.skew) else self.skew,
         )
 
-    def at(self, points: Ints | slice) -> "Transition":
-        return Transition(*(contiguous(part[..., points]) for part in self))
+    def at(self, points: Ints) -> "Transition":
+        return Transition(*(part.take(points, axis=-1) for part in self))
 
 
 def step(

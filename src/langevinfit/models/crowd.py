@@ -114,7 +114,7 @@ class Crowd:
     @classmethod
     def still(cls, neighbours: Neighbours, states: Floats) -> Crowd:
         n, rows = states.shape
-        path = np.pad(states[None], ((0, 2), (0, 0), (0, 0)))
+        path = np.concatenate([states[None], np.zeros((2, n, rows))])
         return cls(neighbours, path, np.zeros((n, n, rows)), np.zeros(rows))
 
     def input(self, name: str) -> Floats:

@@ -1,6 +1,7 @@
 """The units in which estimators work, so that no result depends on the user's."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Units:
         """The order of the equation of motion; the state has `order * dim` components."""
         return 2 if self.underdamped else 1
 
-    @property
+    @cached_property
     def state_origin(self) -> Floats:
         return np.pad(self.origin, (0, (self.order - 1) * self.dim))
 

@@ -21,6 +21,8 @@ from langevinfit.fit.function import FittedFunction, read_only
 from langevinfit.fit.run import build_fit
 from langevinfit.fit.shown import expanded, shown
 from langevinfit.models.family import Family
+from langevinfit.models.jax.function import JaxFunction
+from langevinfit.models.joined import Joined
 from langevinfit.models.protocol import Sites
 from langevinfit.models.psf import PSF
 from langevinfit.output import replacing
@@ -35,6 +37,18 @@ _PLAIN = (
 
 
 def save(fit: Fit, path: Path) -> None:
+    with replacing(path, fit.tracks.paths) as scratch:
+        scratch.write_text(as_text(fit), "utf-8")
+
+
+def own_functions(fit: Fit) -> list[PSF]:
+    """The parts of its models that a file cannot hold."""
+    models = fit.force.family.psf, fit.diffusion.family.psf
+    parts = (part for m in models for part in (m.parts if isinstance(m, Joined) else (m,)))
+    return [part for part in parts if isinstance(part, JaxFunction)]
+
+
+def as_text(fit: Fit) -> str:
     problem, estimate, units = fit._problem, fit._estimate, fit.force.units
     parts = [fit.force, fit.diffusion][: 1 + fit.has_diffusion_model]
     to_saved = _to_saved(fit, [shown(part).to_shown for part in parts])
@@ -57,23 +71,28 @@ def save(fit: Fit, path: Path) -> None:
         "calls": fit._calls,
     }
     head = {"format": FORMAT, "version": VERSION, "written_by": langevinfit.__version__}
-    with replacing(path, fit.tracks.paths) as scratch:
-        scratch.write_text(json.dumps(head | encoded(content)["dict"], allow_nan=False), "utf-8")
+    return json.dumps(head | encoded(content)["dict"], allow_nan=False)
 
 
 def load(path: str | PathLike[str], *functions: PSF) -> Fit:
     """A fit that `Fit.save` wrote. If it has JAX functions, give those too."""
     try:
-        data = json.loads(Path(path).read_text("utf-8-sig"))
+        text = Path(path).read_text("utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    return from_text(text, str(path), list(functions))
+
+
+def from_text(text: str, path: str, functions: list[PSF]) -> Fit:
+    try:
+        data = json.loads(text)
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise InputError(f"{path} is not a saved fit. Write one with fit.save or --save.")
         if data["version"] > VERSION:
             raise InputError(f"{path} is from a newer langevinfit. Upgrade to read it.")
-        return _rebuilt(decoded({"dict": data}, list(functions)))
+        return _rebuilt(decoded({"dict": data}, functions))
     except InputError:
         raise
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (
         ValueError,
         LookupError,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from langevinfit.errors import ConvergenceError, InputError
+from langevinfit.errors import ConvergenceError, InputError, NotIdentifiableError
 from langevinfit.fit.fit import Fit
 from langevinfit.models.family import Family
 from langevinfit.selection.choose import Request, Selection, choose
@@ -32,7 +32,18 @@ def sparsify(whole: Fit, part: str, request: Request, refit: Refit) -> Fit:
         return refit(function.family.with_terms(made.search.best_support_by_k[k], start))
 
     made, restored = choose(function, request), dict[int, float]()
-    fit = refitted(made, len(made.support))
+    while True:
+        try:
+            fit = refitted(made, size := len(made.support))
+            break
+        except NotIdentifiableError:  # without the next term, the motion passes for noise
+            information = made.search.best_info_by_k
+            if size == len(made.library) or not np.isfinite(information[size + 1]):
+                raise
+            needed = set(made.search.best_support_by_k[size + 1]) - set(made.support)
+            restored |= dict.fromkeys(needed, float(information[size + 1] - information[size]))
+            if len((made := choose(function, request, restored)).support) <= size:
+                raise
     while np.abs(np.log(np.diag(fit.D) / np.diag(whole.D))).max() > _SHIFT:
         costs, size = (
             request.penalties(len(made.library), made.search.total_info),

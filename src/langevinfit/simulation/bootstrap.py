@@ -11,7 +11,7 @@ from langevinfit.checks import choice, counted, generator, normal_quantile, whol
 from langevinfit.engines import repeat
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
 from langevinfit.fit.fit import Fit
-from langevinfit.models.states import component_names
+from langevinfit.fit.tables import parameters
 from langevinfit.progress import blocks
 from langevinfit.tracks.tracks import Tracks
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FEWEST = 5  # tracks, or datasets, that are worth resampling
+_TASKS = 64  # at most, since each carries a copy of the fit
+Result = dict[str, float] | str  # the parameters of a repeat, or its error
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,13 +52,13 @@ class Bootstrap:
         return f"{counted(len(self.samples), 'repeat')}, with 95% intervals{failed}\n{table}"
 
 
-def bootstrap(fit: Fit, n: int, kind: str, seed: Any) -> Bootstrap:
+def bootstrap(fit: Fit, n: int, kind: str, seed: Any, executor: Any) -> Bootstrap:
     import pandas as pd
 
     if choice(kind, "kind", ("parametric", "tracks")) == "tracks":
         _resampled(fit, generator(0))  # refuses at once if there are too few
     streams = generator(seed).spawn(whole_number(n, "n", 2))
-    results = [_one(fit, kind, streams[block.start]) for block in blocks(n, 1, "Bootstrapping")]
+    results = _repeats(fit, kind, streams, executor)
     failures = tuple(result for result in results if isinstance(result, str))
     if len(failures) > n / 2:
         raise ConvergenceError(
@@ -71,7 +73,30 @@ def bootstrap(fit: Fit, n: int, kind: str, seed: Any) -> Bootstrap:
     return Bootstrap(zeroed, samples.fillna(0.0), selected, failures)
 
 
-def _one(fit: Fit, kind: str, rng: np.random.Generator) -> dict[str, float] | str:
+def _repeats(
+    fit: Fit, kind: str, streams: list[np.random.Generator], executor: Any
+) -> list[Result]:
+    if executor is None:
+        spans = blocks(len(streams), 1, "Bootstrapping")
+        return [_one(fit, kind, streams[span.start]) for span in spans]
+    if not hasattr(executor, "submit"):
+        raise InputError("executor must be one of concurrent.futures, or a Dask client.")
+    size = len(streams) // _TASKS + 1
+    starts = range(0, len(streams), size)
+    tasks = [executor.submit(_several, fit, kind, streams[k : k + size]) for k in starts]
+    try:
+        spans = blocks(len(tasks), 1, "Bootstrapping")
+        return [result for span in spans for result in tasks[span.start].result()]
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _several(fit: Fit, kind: str, streams: list[np.random.Generator]) -> list[Result]:
+    return [_one(fit, kind, rng) for rng in streams]
+
+
+def _one(fit: Fit, kind: str, rng: np.random.Generator) -> Result:
     try:
         tracks = fit.simulate(rng) if kind == "parametric" else _resampled(fit, rng)
         return _parameters(repeat(fit, tracks))
@@ -80,16 +105,7 @@ def _one(fit: Fit, kind: str, rng: np.random.Generator) -> dict[str, float] | st
 
 
 def _parameters(fit: Fit) -> dict[str, float]:
-    """NaN for a term that was dropped."""
-    values: dict[str, float] = {}
-    for prefix, part in [("", fit.force), ("D.", fit.diffusion)][: 1 + fit.has_diffusion_model]:
-        names, params = part.selection.names if part.selection else part.params, part.params
-        values |= {prefix + name: params.get(name, np.nan) for name in names}
-    upper = zip(component_names(len(fit.D), 2), *np.triu_indices(len(fit.D)), strict=True)
-    for name, a, b in upper:
-        values[f"mean {name}" if name in values else name] = float(fit.D[a, b])
-        values[f"Lambda{name[1:]}"] = float(fit.Lambda[a, b])
-    return values
+    return {name: float(value) for name, (value, _) in parameters(fit).items()}
 
 
 def _resampled(fit: Fit, rng: np.random.Generator) -> Tracks:

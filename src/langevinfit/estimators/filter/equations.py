@@ -7,7 +7,7 @@ import numpy as np
 from langevinfit import symmetric
 from langevinfit.algebra import product
 from langevinfit.arrays import Floats
-from langevinfit.estimators.filter.kalman import Kalman
+from langevinfit.estimators.filter.kalman import Kalman, Steps
 from langevinfit.estimators.filter.neighbours import with_crowd
 from langevinfit.estimators.filter.skew import Skew
 from langevinfit.estimators.filter.statespace import (
@@ -22,6 +22,7 @@ from langevinfit.estimators.scatter import Scatter
 from langevinfit.estimators.solver import Diverged, Equations
 from langevinfit.flow.step import Want
 from langevinfit.progress import blocks
+from langevinfit.threads import one_ahead
 
 _MOST_LOST = 0.005  # of the rows
 
@@ -58,11 +59,13 @@ def filter_equations(
     interacting = schedule.recording.geometry and not space.forceless
     ahead = np.empty((len(beliefs.mean) + len(e), total)) if interacting else None
     log_density, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(axis=0), np.zeros(())
-    for block in blocks(
-        total, space.block_size(want), "Fitting the force" if fit_force else "Fitting the noise"
-    ):
+
+    def advance(block: slice) -> tuple[Steps, Floats | None]:
+        return space.steps(params, flow, beliefs, np.arange(block.start, block.stop), want)
+
+    task = "Fitting the force" if fit_force else "Fitting the noise"
+    for block, (steps, local_D) in one_ahead(advance, blocks(total, space.block_size(want), task)):
         rows = np.arange(block.start, block.stop)
-        steps, local_D = space.steps(params, flow, beliefs, rows, want)
         lost += int(steps.lost.sum())
         if lost > 3 + _MOST_LOST * total:
             raise Diverged

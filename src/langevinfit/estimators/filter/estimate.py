@@ -3,49 +3,91 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from langevinfit.arrays import Floats
+from langevinfit.errors import InputError
 from langevinfit.estimators.diffusion import held_covariance
 from langevinfit.estimators.filter import camera
 from langevinfit.estimators.filter.equations import filter_equations
+from langevinfit.estimators.filter.pilot import pilot_problem
 from langevinfit.estimators.filter.result import mean_D, summarise
 from langevinfit.estimators.filter.review import Review, assume_blur, negative_noise
 from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterState
+from langevinfit.estimators.filter.statespace import Params
 from langevinfit.estimators.identifiability import check_memory
 from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.estimators.solver import TOLERANCE, Unconverged
 
 _MAX_TAPINGS = 12
+_NOISE = ("D", "Lambda", "error_factor")
 _BLUR_LEAD = 2.0  # nats; sharp data reach it in at most 2.3% of fits
 
 
 def estimate_filter(problem: Problem, options: FilterOptions, start: Floats) -> Estimate:
-    state = FilterState(problem, options)
+    pilot = _pilot(problem, options, start)
+    state = FilterState(problem, options, pilot.forceless if pilot else None)
     with _stalling(state):
-        _fit_noise(state)
-        state.start_force(start)
+        settled = _begin(state, start, pilot)[1]
         if problem.lbfgs_iterations and not problem.force.flexible:
             state.descend(LOOSE)
-        return _fit_everything(state)
+        return _fit_everything(state, settled)
 
 
-def _fit_noise(state: FilterState) -> None:
-    """A rough fit with no force: it gives base points, and finds mislinks before they bite."""
+class _Pilot(NamedTuple):
+    """The fit to a sample."""
+
+    forceless: Params  # the noise before there was a force
+    params: Params
+    clean: bool  # whether it found no stray point
+
+
+def _pilot(problem: Problem, options: FilterOptions, theta: Floats) -> _Pilot | None:
+    """If the sample has no fit, the whole may still have one."""
+    if (sample := pilot_problem(problem)) is None:
+        return None
+    earlier = _pilot(sample, options, theta)
+    try:
+        state = FilterState(sample, options, earlier.forceless if earlier else None)
+        forceless, settled = _begin(state, theta, earlier)
+        state.solve(LOOSE, settled)
+    except (Unconverged, InputError):
+        return None
+    clean = not np.any(state.space.schedule.left_out | state.space.schedule.cut)
+    return _Pilot(forceless, {key: state.params[key] for key in ("theta", *_NOISE)}, clean)
+
+
+def _begin(state: FilterState, theta: Floats, pilot: _Pilot | None) -> tuple[Params, bool]:
+    """A rough fit with no force gives base points, and finds mislinks before they bite.
+
+    Returns its noise, and whether the base points have since been moved on under the force.
+    """
     review, rough = Review(state), 0.05 * np.sqrt(state.space.schedule.counted.sum()) + LOOSE
-    state.solve_for(state.free(), rough, settled=True)
-    while review.screen(rough=True):
+    # Strays that are too rare for the sample can wait for its force, which makes them stand out.
+    rare = pilot is not None and pilot.clean
+    state.solve_for(state.free(), np.inf if rare else rough, settled=True)
+    while not rare and review.screen(rough=True):
         state.solve_for(state.free(), rough, settled=True)
     check_memory(state.problem, state.space.schedule.y)
     state.renew_sites()
     state.renew_starts()
+    forceless = {key: state.params[key] for key in _NOISE}
+    state.start_force(theta)
+    while pilot:
+        state.params |= pilot.params
+        if rare:
+            state.solve_for(state.free(), np.inf, settled=True)
+        if not (rare and review.screen(rough=True)):
+            break
+    return forceless, rare
 
 
-def _fit_everything(state: FilterState) -> Estimate:
+def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
     review = Review(state)
     try:
-        state.solve(LOOSE)
+        state.solve(LOOSE, settled)
     except Unconverged:
         # Where D varies greatly, a constant one may have no solution. Look on the way there.
         state.solve(_rough(state))
@@ -54,7 +96,7 @@ def _fit_everything(state: FilterState) -> Estimate:
         state.solve(LOOSE)
     while review():
         state.solve(LOOSE)
-    state.solve(TOLERANCE, settled=True)
+    state.solve(TOLERANCE, settled=True, last_step=state.last_step)
     state = _with_hidden_blur(state) or state
     free, equations, too_smooth = state.free(), state.equations, negative_noise(state)
     if state.problem.force.flexible:  # its one Gram matrix, for the error bars

@@ -81,7 +81,9 @@ class Review:
             return False
         e, D = state.equations.memory.e, symmetric.unpack(state.params["D"])
         rows = np.flatnonzero(e.all(axis=0))
-        profile = DiffusionProfile.if_needed(state.beliefs.mean[:, rows - 1], e[:, rows], D)
+        profile = DiffusionProfile.if_needed(
+            state.beliefs.mean.take(rows - 1, axis=1), e.take(rows, axis=1), D
+        )
         state.uneven = profile is not None
         state.space = replace(state.space, profile=profile if state.problem.reweigh else None)
         return state.space.profile is not None

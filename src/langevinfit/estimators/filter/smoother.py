@@ -18,6 +18,7 @@ from langevinfit.estimators.filter.statespace import (
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Want
 from langevinfit.progress import blocks
+from langevinfit.threads import one_ahead
 
 
 class Hindsight(NamedTuple):
@@ -37,9 +38,11 @@ def hindsight(
     """Block by block from the end. The filtered states are checkpoints: nothing else is stored."""
     schedule, n = space.schedule, len(beliefs.mean)
     last_r, last_N = np.zeros(n), np.zeros((n, n))
-    for block in blocks(len(schedule.start), space.block_size(), "Smoothing", backwards=True):
-        rows = np.arange(block.start, block.stop)
-        steps, _ = space.steps(params, flow, beliefs, rows, Want.NOTHING)
+    spans = blocks(len(schedule.start), space.block_size(), "Smoothing", backwards=True)
+    for rows, steps in one_ahead(
+        lambda rows: space.steps(params, flow, beliefs, rows, Want.NOTHING)[0],
+        (np.arange(block.start, block.stop) for block in spans),
+    ):
         prediction = space.predict(params, steps, space.before(beliefs, rows), rows)
         miss, precision = observed(
             schedule.y[:, rows] - prediction.mean[n:], prediction.cov[n:, n:]

@@ -116,5 +116,5 @@ def seen_motion(schedule: Schedule, mean: Floats, cov: Floats) -> tuple[Floats, 
     rows = np.arange(len(schedule.start))
     late = (2 * rows >= schedule.first_row + schedule.last_row) & schedule.counted_rows
     late = late if schedule.anchor.sum() >= MANY_SEGMENTS else schedule.counted_rows
-    mean, cov = mean[:, late], cov[..., late]
+    mean, cov = mean.compress(late, axis=-1), cov.compress(late, axis=-1)
     return mean.mean(axis=1), np.atleast_2d(np.cov(mean)) + cov.mean(axis=-1)

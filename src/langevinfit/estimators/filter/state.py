@@ -17,7 +17,7 @@ from langevinfit.estimators.filter.equations import Pass, filter_equations
 from langevinfit.estimators.filter.pulls import frozen_filter
 from langevinfit.estimators.filter.schedule import Schedule
 from langevinfit.estimators.filter.starts import Starts, first_motion, seen_motion
-from langevinfit.estimators.filter.statespace import Beliefs, StateSpace
+from langevinfit.estimators.filter.statespace import Beliefs, Params, StateSpace
 from langevinfit.estimators.identifiability import check_speed
 from langevinfit.estimators.integration import Integration
 from langevinfit.estimators.moments import starting_noise
@@ -42,8 +42,12 @@ class FilterState:
 
     equations: Equations
     evaluated: Floats  # the vector at which they hold, one short step from `params`
+    last_step: float  # its length in standard errors
 
-    def __init__(self, problem: Problem, options: FilterOptions) -> None:
+    def __init__(
+        self, problem: Problem, options: FilterOptions, noise: Params | None = None
+    ) -> None:
+        """`noise` has starting values, if better ones are known than the moments give."""
         self.options, recording = options, problem.recording
         none, exposure = np.zeros(len(recording.dt), bool), camera.given_exposure(recording)
         absurd = (recording.frozen | np.any(np.abs(recording.y) > WILD, axis=0)) & options.outliers
@@ -52,13 +56,17 @@ class FilterState:
         errors = camera.error_variances(recording, options.error_scale)
 
         sane = recording.without(absurd)
-        D, Lambda = starting_noise(sane)
+        D, Lambda = (
+            (symmetric.unpack(noise[key]) for key in ("D", "Lambda"))
+            if noise
+            else starting_noise(sane)
+        )
         Lambda = Lambda if errors is None else 0 * Lambda
         self.params = {
             "D": symmetric.pack(D if problem.D is None else problem.D),
             "Lambda": symmetric.pack(Lambda if problem.Lambda is None else problem.Lambda),
             "error_factor": np.array([options.error_scale or 1.0]) ** 2,
-        }
+        } | (noise or {})
         mean, cov = first_motion(sane)
         starts = Starts(mean, 4 * cov, Lambda, None)
         self.space = StateSpace(problem, schedule, errors, starts, forceless=True)
@@ -81,7 +89,7 @@ class FilterState:
         when = self.problem.recording.when(np.flatnonzero(rows))
         if crowd := self.beliefs.crowd:
             when = when._replace(offset=crowd.epoch[rows], crowd=crowd)
-        return Sites(np.ascontiguousarray(self.beliefs.mean[:, rows]), when)
+        return Sites(self.beliefs.mean.compress(rows, axis=1), when)
 
     def start_force(self, theta: Floats) -> None:
         self.space = replace(self.space, forceless=False)
@@ -113,13 +121,15 @@ class FilterState:
             self.space, varying=self.space.varying.relaxed(self.params["D"], noise)
         )
 
-    def solve(self, tolerance: float, settled: bool = False) -> None:
+    def solve(self, tolerance: float, settled: bool = False, last_step: float = 0.0) -> None:
         """For every free parameter. Unless the base points are `settled`, take at least a step."""
         if self.problem.force.flexible and not settled:
             self.descend(tolerance)
-        self.solve_for(self.free(), tolerance, settled)
+        self.solve_for(self.free(), tolerance, settled, last_step=last_step)
 
-    def solve_for(self, free: Mask, tolerance: float, settled: bool, most: int = 0) -> None:
+    def solve_for(
+        self, free: Mask, tolerance: float, settled: bool, most: int = 0, last_step: float = 0.0
+    ) -> None:
         space = self.space
         fit_force = bool(free[space.index["theta"]].any())
 
@@ -140,10 +150,10 @@ class FilterState:
             solver = replace(solver, straighten=straighten)
         # A solve ends on a step that it has not tried, and a user's theta0 is untried too.
         fallback = space.pack(self.params | {"theta": self._sound_theta}) if fit_force else None
-        solution = solver.solve(evaluate, space.pack(self.params), settled, fallback)
+        solution = solver.solve(evaluate, space.pack(self.params), settled, fallback, last_step)
         self.params, self.equations = space.unpack(solution.params), solution.equations
         self.evaluated, self.steps = solution.evaluated, self.steps + solution.steps
-        self.beliefs = self.equations.memory.beliefs
+        self.beliefs, self.last_step = self.equations.memory.beliefs, solution.last_step
         if not space.forceless:
             self._sound_theta = space.unpack(self.evaluated)["theta"]
 

@@ -43,8 +43,8 @@ class Beliefs(NamedTuple):
     correction: Correction | None = None
     crowd: Crowd | None = None  # as it moves on from these states
 
-    def at(self, rows: Ints | slice) -> "Beliefs":
-        return Beliefs(self.mean[:, rows], self.cov[..., rows])
+    def at(self, rows: Ints) -> "Beliefs":
+        return Beliefs(self.mean.take(rows, axis=-1), self.cov.take(rows, axis=-1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """One coupling as a model. Its Jacobian is by the particle's own state: the others are frozen."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import cast
 
 import numpy as np
@@ -36,20 +36,14 @@ class PairModel(Model):
         self.entries = np.array([(*pair, row) for row, pair in enumerate(pairs)], int).reshape(
             -1, 3
         )
-        self._table = lru_cache(2)(self._tabulated)
+        self._table, self._tables = lru_cache(1)(self._tabulated), lru_cache(2)(self._weighed)
 
     def field(self, theta: Floats) -> Field:
         coupling, units, d = self._coupling, self._units, self.outputs
         space, axes, carried = coupling.space, coupling.axes, coupling.carried(d)
         box, moved = (*coupling.geometry.box, 0.0, 0.0)[:3], len(range(d)[axes])
 
-        @cache
-        def tables(span: float, nearest: float) -> tuple[Floats, Floats]:
-            whole = self._table(tuple(theta * (not self.linear)), span, nearest)
-            value = whole @ np.append(1.0, theta * self.linear)
-            slope = np.gradient(value, OVERHANG * span / CELLS, axis=1)
-            terms = whole[..., 1:].reshape(value.size, len(theta))
-            return np.column_stack([value.ravel(), slope.ravel()]), np.ascontiguousarray(terms)
+        weights = tuple(theta)
 
         def evaluate(state: Floats, spread: Floats, when: When, terms: bool) -> Local:
             (n, points), crowd = state.shape, when.crowd
@@ -70,7 +64,7 @@ class PairModel(Model):
                     roles,
                     cast(Vector, box),
                     span,
-                    tables(span, near.nearest),
+                    self._tables(weights, span, near.nearest),
                     np.empty(ROOM),
                     (sums, by_theta),
                 )
@@ -84,6 +78,16 @@ class PairModel(Model):
             return Local(value, jacobian * units.state[:, None], by_theta.reshape(-1, points))
 
         return evaluate
+
+    def _weighed(
+        self, theta: tuple[float, ...], span: float, nearest: float
+    ) -> tuple[Floats, Floats]:
+        """The `tables` of `pair_sums`."""
+        whole = self._table((0.0,) * len(theta) if self.linear else theta, span, nearest)
+        value = whole @ np.append(1.0, np.multiply(theta, self.linear))
+        slope = np.gradient(value, OVERHANG * span / CELLS, axis=1)
+        terms = whole[..., 1:].reshape(value.size, len(theta))
+        return np.column_stack([value.ravel(), slope.ravel()]), np.ascontiguousarray(terms)
 
     def _tabulated(self, theta: tuple[float, ...], span: float, nearest: float) -> Floats:
         values, cut = (
