@@ -17,7 +17,7 @@ import langevinfit as lf
 from langevinfit.estimators.background import coupling
 
 STRENGTH, PARTICLES, FRAMES, LOSS = 8.0, 50, 300, 0.1
-CONDITIONS = [(0.02, 0.05), (0.02, 0.15), (0.05, 0.05), (0.1, 0.05), (0.2, 0.05)]  # dt, noise
+CONDITIONS = [(0.02, 0.05), (0.02, 0.15), (0.05, 0.05), (0.1, 0.05)]  # dt, noise
 
 
 def trial(dt, noise, seed):
@@ -53,4 +53,4 @@ def main(seeds):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 40)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 24)

@@ -61,8 +61,8 @@ def lorenz():
 
 def main(sfi_python=None):
     ours(*recording(50, 30))  # compiles, if need be
-    for particles in (1_000, 10_000):
-        seconds = ours(*recording(particles, 30))
+    for particles, repeats in ((1_000, 3), (10_000, 1)):
+        seconds = min(ours(*recording(particles, 30)) for _ in range(repeats))
         print(f"{particles:,} particles x 30 frames: {1e6 * seconds / particles / 30:.0f} us each")
     print(f"A million frames of the Lorenz system: {lorenz():.1f} s")
     print(

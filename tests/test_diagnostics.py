@@ -102,3 +102,13 @@ def test_a_comparison_measures_the_distance_to_a_known_model(rng):
     assert found.force_nmse == pytest.approx((k / 2 - 1) ** 2)
     assert found.D_error == pytest.approx(1 - fitted.D[0, 0])
     assert fitted.compare(lambda x: -2 * x).force_nmse == pytest.approx(found.force_nmse)
+
+
+def test_a_strongly_curved_force_does_not_pass_for_inertia(rng):
+    def lorenz(state):
+        x, y, z = state.T
+        return np.column_stack([10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z])
+
+    X = noisy(nonlinear(lorenz, 1.0, 0.01, 500, 6, rng, dim=3), 0.02, rng)
+    choice = lf.choose_dynamics(lf.Tracks.from_arrays(X, dt=0.01))
+    assert (choice.name, choice.reason) == ("overdamped", "successive steps show no inertia")

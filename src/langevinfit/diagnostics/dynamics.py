@@ -1,4 +1,4 @@
-"""Overdamped or underdamped: which a linear force describes better, where that can be told."""
+"""Overdamped or underdamped: which describes the steps better, where that can be told."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from langevinfit.tracks.degrade import keep_rows
 from langevinfit.tracks.tracks import Tracks
 
 _POINTS = 30_000
+_MOST_CURVED = 4  # coordinates for which a cubic force is tried
 _CLEAR = 3.0  # standard errors of the gain in log-likelihood
 
 
@@ -35,8 +36,11 @@ def choose_dynamics(tracks: Tracks) -> Dynamics:
         if _with_inertia(sample):
             return Dynamics("underdamped", True, "no overdamped model fits")
         return Dynamics("overdamped", False, "neither fits with a linear force")
+    white = _white(light)
+    # A force that bends strongly also leaves a straight one with smooth residuals.
+    if not white and (curved := _with_curvature(sample)) and _white(curved):
+        light, white = curved, True
     blurred = light._filtered.blur_found
-    white = light.n_observations < 60 or InnovationChecks(light).memory().chance > 10 * ALARM
     if white and not blurred and not np.any(tracks.exposure > 0):
         return Dynamics("overdamped", True, "successive steps show no inertia")
 
@@ -57,6 +61,21 @@ def choose_dynamics(tracks: Tracks) -> Dynamics:
             )
         return Dynamics("overdamped", heavy is not None, reason)
     return Dynamics("overdamped", True, "inertia does not improve the fit")
+
+
+def _white(fit: Fit) -> bool:
+    return fit.n_observations < 60 or InnovationChecks(fit).memory().chance > 10 * ALARM
+
+
+def _with_curvature(tracks: Tracks) -> Fit | None:
+    """In one dimension, what a force leaves unexplained cannot pass for inertia."""
+    if not 1 < tracks.dim <= _MOST_CURVED:
+        return None
+    try:
+        basis = monomials(3, tracks.dim)
+        return OverdampedLangevinInference(tracks).infer_force(basis, max_outer=15)
+    except (ConvergenceError, InputError):
+        return None
 
 
 def _with_inertia(tracks: Tracks) -> Fit | None:

@@ -49,7 +49,7 @@ def plot_front(source: Fit | SparsityResult, ax: Axes | None = None, **criteria:
         ax.plot(k, best[k], look, markersize=11, fillstyle="none", markeredgewidth=2, label=label)
 
     ax.set_yscale("symlog", linthresh=1)
-    ax.set(xlabel="Number of terms", ylabel="Information short of the whole library (nats)")
+    ax.set(xlabel="Number of terms", ylabel="Information still lacking (nats)")
     ax.set_ylim(bottom=-0.1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False)
