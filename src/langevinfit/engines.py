@@ -6,12 +6,12 @@ from functools import wraps
 from inspect import signature
 from typing import Any, ClassVar, TypeVar, cast
 
-from langevinfit import options
 from langevinfit.checks import choice, count, covariance, positive_number, switch, whole_number
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import Problem, Unknown
 from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.solver import MAX_STEPS
+from langevinfit.fit import options
 from langevinfit.fit.fit import Fit, ForceError
 from langevinfit.fit.recipe import Recipe
 from langevinfit.flow.step import SCHEMES
