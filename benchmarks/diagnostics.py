@@ -82,7 +82,7 @@ def causes(case, seed):
     return engine(tracks).infer_force(basis).diagnose().causes
 
 
-def main(count=100, first=0):
+def main(count=100, first=1000):
     print("| Case | Any finding | The planted cause, first | Other findings |\n|---|---|---|---|")
     with ProcessPoolExecutor() as pool:
         for case in (*SOUND, *PLANTED):

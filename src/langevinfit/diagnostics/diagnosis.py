@@ -116,6 +116,8 @@ def _structure(fit: Fit, failed: dict[str, str]) -> Iterator[Finding]:
     if "diffusion" in failed or weighted:
         step = "Let D vary, with infer_diffusion or --diffusion 2."
         step = "Add such a term to the diffusion." if fit.has_diffusion_model else step
+        if "force" in failed:
+            step = f"{step} But mend the force first: a missing term can also do this."
         evidence = (
             said("diffusion")
             if "diffusion" in failed
