@@ -15,6 +15,7 @@ from scipy.linalg import block_diag
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.checks import choice
+from langevinfit.estimators.filter.equations import filter_equations
 from langevinfit.estimators.filter.replay import replay
 from langevinfit.estimators.filter.smoother import smooth
 from langevinfit.estimators.filter.state import FilterState
@@ -345,12 +346,12 @@ class Fit:
 
     def _smoothed(self) -> tuple[Floats, Floats]:
         state = self._filtered
-        return smooth(
-            state.space,
-            state.params,
-            state.space.flow(state.integration, state.params),
-            state.beliefs,
-        )
+        space, params = state.space, state.params
+        # The solver's last step was taken untried, so its filtered states lag by that much.
+        beliefs = filter_equations(
+            space, state.integration, params, state.beliefs, False
+        ).memory.beliefs
+        return smooth(space, params, space.flow(state.integration, params), beliefs)
 
     @cached_property
     def _to_user(self) -> Floats:

@@ -1,14 +1,14 @@
 """Solve for all parameters, review the assumptions against the result, and repeat."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from langevinfit.arrays import Floats
-from langevinfit.errors import InputError
+from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.estimators.diffusion import held_covariance
 from langevinfit.estimators.filter import camera
 from langevinfit.estimators.filter.equations import filter_equations
@@ -27,7 +27,16 @@ _BLUR_LEAD = 2.0  # nats; sharp data reach it in at most 2.3% of fits
 
 
 def estimate_filter(problem: Problem, options: FilterOptions, start: Floats) -> Estimate:
-    pilot = _pilot(problem, options, start)
+    if pilot := _pilot(problem, options, start):
+        # A sample's force may be wild where it had no data. A failure must be the whole's own.
+        with suppress(Stalled, NotIdentifiableError):
+            return _estimate(problem, options, start, pilot)
+    return _estimate(problem, options, start, None)
+
+
+def _estimate(
+    problem: Problem, options: FilterOptions, start: Floats, pilot: "_Pilot | None"
+) -> Estimate:
     state = FilterState(problem, options, pilot.forceless if pilot else None)
     with _stalling(state):
         settled = _begin(state, start, pilot)[1]
