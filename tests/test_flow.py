@@ -6,7 +6,8 @@ from systems import ROTATING_TRAP, SPRING, exact_step
 import langevinfit as lf
 from langevinfit import algebra, symmetric
 from langevinfit.flow.drift import Drift
-from langevinfit.flow.integrate import Flow, rate
+from langevinfit.flow.integrate import Flow
+from langevinfit.flow.rate import rate
 from langevinfit.flow.step import Want
 from langevinfit.models.protocol import When
 from langevinfit.models.units import Units

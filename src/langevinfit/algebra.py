@@ -16,7 +16,9 @@ def identity(size: int, points: int) -> Floats:
 
 
 def per_point(matrix: Floats, points: int) -> Floats:
-    return np.repeat(matrix[..., None], points, axis=-1)
+    out = np.empty((*matrix.shape, points))
+    out[...] = matrix[..., None]
+    return out
 
 
 def transpose(a: Floats) -> Floats:

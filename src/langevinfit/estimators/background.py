@@ -8,7 +8,7 @@ from langevinfit.algebra import per_point, sandwich
 from langevinfit.arrays import Floats
 from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.recording import Recording
-from langevinfit.flow.integrate import rate
+from langevinfit.flow.rate import rate
 from langevinfit.models.crowd import Crowd
 from langevinfit.models.protocol import Sites
 

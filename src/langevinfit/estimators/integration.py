@@ -9,7 +9,8 @@ from langevinfit.arrays import Floats
 from langevinfit.estimators.information import capped_inverse
 from langevinfit.estimators.problem import Problem
 from langevinfit.flow.drift import Diffusion, Drift
-from langevinfit.flow.integrate import STEP_LIMITS, Flow, rate
+from langevinfit.flow.integrate import STEP_LIMITS, Flow
+from langevinfit.flow.rate import rate
 from langevinfit.models.protocol import Field, Local, Sites, When
 
 

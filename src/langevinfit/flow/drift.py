@@ -41,10 +41,9 @@ class Diffusion(NamedTuple):
 
 
 class Stage(NamedTuple):
-    slope: Floats  # (N,), dz/dt
-    A: Floats  # (N, N), d slope / dz
-    terms: Floats
-    spread: Floats
+    z: Floats  # (N,)
+    spread: Floats  # (N, N)
+    force: Local
     noise: Local | None  # a varying D, packed
 
 
@@ -69,19 +68,8 @@ class Drift:
         """The components on which the force and the noise act."""
         return slice(self.size - self.dim, self.size)
 
-    def stage(self, z: Floats, spread: Floats, gate: Floats, when: When, terms: bool) -> Stage:
-        """`gate` is 1 / exposure while the shutter is open, and 0 otherwise."""
-        d, n = self.dim, self.size
+    def stage(self, z: Floats, spread: Floats, when: When, terms: bool) -> Stage:
+        n = self.size
         cloud = contiguous(spread[:n, :n]) if self.curvature else np.zeros((n, *z[:n].shape))
-        local = self.field(z[:n], cloud, when, terms)
         noise = self.diffusion.field(z[:n], cloud, when, True) if self.diffusion else None
-        if len(z) == d:
-            return Stage(local.value, local.jacobian, local.terms, spread, noise)
-        slope, A = np.empty_like(z), np.zeros_like(spread)
-        slope[self.forced], A[self.forced, :n] = local.value, local.jacobian
-        axes = np.arange(d)
-        if self.underdamped:
-            slope[:d], A[axes, d + axes] = z[d:n], 1.0
-        if len(z) > n:
-            slope[n:], A[n + axes, axes] = gate * z[:d], gate
-        return Stage(slope, A, local.terms, spread, noise)
+        return Stage(z, spread, self.field(z[:n], cloud, when, terms), noise)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from langevinfit.algebra import contiguous, product
-from langevinfit.arrays import Floats
+from langevinfit.algebra import contiguous, per_point
+from langevinfit.arrays import Floats, bare_kernel
 from langevinfit.flow.drift import Drift
+from langevinfit.flow.rate import rate
 from langevinfit.flow.step import SCHEMES, Transition, Want, step
 from langevinfit.models.protocol import When
 
@@ -14,16 +15,6 @@ from langevinfit.models.protocol import When
 STEP_LIMITS = {"rk4": 0.4, "euler": 0.02}
 # A point is lost if its interval spans more relaxation times than this, or if it goes so far.
 MAX_SPAN, _FAR = 80.0, 1e4
-
-
-def rate(A: Floats) -> Floats:
-    """About the largest |eigenvalue| of each matrix, from traces: these know no units or axes."""
-    square = product(A, A)
-    second = np.abs(np.trace(square))
-    third, fourth = (np.abs(np.einsum("ijk,jik->k", square, other)) for other in (A, square))
-    return np.maximum(
-        np.sqrt(np.maximum(second / min(len(A), 2), np.sqrt(fourth))), np.cbrt(third / 2)
-    )
 
 
 @dataclass
@@ -57,8 +48,8 @@ class Flow:
         A point that runs away, or stiffens without limit, ends at NaN.
         """
         d, points = self.drift.dim, len(duration)
-        D = np.broadcast_to(D.reshape(d, d, -1), (d, d, points))
-        z, spread = contiguous(z), contiguous(spread)
+        D = per_point(D, points) if D.ndim == 2 else D
+        z, spread, duration = contiguous(z), contiguous(spread), contiguous(duration)
         if exposure is None:
             return self._advance(z, spread, when, duration, np.zeros(points), D, want)
 
@@ -84,19 +75,17 @@ class Flow:
         """Points that have arrived take empty steps, until the rest are few enough to split off."""
         total, limit = None, STEP_LIMITS[self.integrator] * self.refinement
         while True:
-            first = self.drift.stage(z, spread, gate, when, Want.THETA in want)
-            count = self._substeps_left(first.A, left, limit, taken)
-            h = left / count
-            piece = step(self.drift, SCHEMES[self.integrator], z, first, when, h, gate, D, want)
+            first = self.drift.stage(z, spread, when, Want.THETA in want)
+            h = self._substep(first.force.jacobian, left, limit, taken)
+            piece = step(self.drift, SCHEMES[self.integrator], first, when, h, gate, D, want)
             total = piece if total is None else total.then(piece)
-            z, spread, when, taken = total.end, total.spread, when.later(h), taken + 1
-            lost = ~(np.sum(z * z, axis=0) + np.abs(np.trace(spread)) < _FAR**2)
-            if self.n_substeps is None and taken * limit > MAX_SPAN:
-                lost |= count > 1
-            z[:, lost] = np.nan
-            left = np.where((count > 1) & ~lost, left - h, 0.0)
-            self.most_substeps = max(self.most_substeps, taken)
+            z, spread, taken, left = total.end, total.spread, taken + 1, left - h
+            stiff = self.n_substeps is None and taken * limit > MAX_SPAN
+            _lose(z, spread, left, stiff)
+            if taken > self.most_substeps:
+                self.most_substeps = taken
             rest = np.flatnonzero(left)
+            when = when.later(h) if rest.size else when
             if len(rest) <= 0.6 * len(left):
                 break
         if rest.size:
@@ -107,11 +96,32 @@ class Flow:
                 whole[..., rest] = update
         return total
 
-    def _substeps_left(self, A: Floats, left: Floats, limit: float, taken: int) -> Floats:
+    def _substep(self, jacobian: Floats, left: Floats, limit: float, taken: int) -> Floats:
         if self.n_substeps is not None:
-            return np.full_like(left, self.n_substeps - taken)
+            return left / (self.n_substeps - taken)
         # A single Euler step would not carry the force into an underdamped position.
-        least = 2 - taken if self.integrator == "euler" else 1
-        n = self.drift.size
-        needed = np.maximum(rate(A[:n, :n]), max(self.least_rate, limit / self.longest_step))
-        return np.maximum(np.ceil(needed * left / limit), max(least, 1))
+        fewest = 2.0 if (self.integrator, taken) == ("euler", 0) else 1.0
+        h = rate(jacobian)
+        _divide(h, left, limit, max(self.least_rate, limit / self.longest_step), fewest)
+        return h
+
+
+@bare_kernel
+def _divide(rates: Floats, left: Floats, limit: float, least_rate: float, fewest: float) -> None:
+    """Each rate becomes the longest step within the limit that divides the time left."""
+    for k in range(len(left)):
+        needed = np.ceil(np.maximum(rates[k], least_rate) * left[k] / limit)
+        rates[k] = left[k] / np.maximum(needed, fewest)
+
+
+@bare_kernel
+def _lose(z: Floats, spread: Floats, left: Floats, stiff: bool) -> None:
+    """A point that has gone too far, or is not there yet and too `stiff`, ends now at NaN."""
+    for k in range(len(left)):
+        square, trace = 0.0, 0.0
+        for i in range(len(z)):
+            square, trace = square + z[i, k] ** 2, trace + spread[i, i, k]
+        if not square + abs(trace) < _FAR**2 or (stiff and left[k] > 0):
+            left[k] = 0.0
+            for i in range(len(z)):
+                z[i, k] = np.nan

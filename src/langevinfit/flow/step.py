@@ -6,21 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit import symmetric
-from langevinfit.algebra import (
-    add_symmetric_outer,
-    add_terms,
-    cubed,
-    identity,
-    product,
-    sandwich,
-    transpose,
-)
+from langevinfit.algebra import add_symmetric_outer, cubed, product, sandwich, transpose
 from langevinfit.arrays import Floats, Ints
 from langevinfit.flow.drift import Drift, Stage
+from langevinfit.flow.stages import GAUSS_NODES, STAGES, finish, next_stage, room
 from langevinfit.models.protocol import When
-
-_GAUSS_NODES = 0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0])
-_GAUSS_WEIGHTS = np.array([5.0, 8.0, 5.0]) / 18
+from langevinfit.packs import over_points
 
 
 class Scheme(NamedTuple):
@@ -37,7 +28,7 @@ def _parabola(u: Floats) -> Floats:
 
 
 SCHEMES = {
-    "rk4": Scheme((0.0, 0.5, 0.5, 1.0), (1 / 6, 1 / 3, 1 / 3, 1 / 6), _parabola(_GAUSS_NODES)),
+    "rk4": Scheme((0.0, 0.5, 0.5, 1.0), (1 / 6, 1 / 3, 1 / 3, 1 / 6), _parabola(GAUSS_NODES)),
     "euler": Scheme((0.0,), (1.0,), np.ones((3, 1))),
 }
 
@@ -82,7 +73,6 @@ class Transition(NamedTuple):
 def step(
     drift: Drift,
     scheme: Scheme,
-    z: Floats,
     first: Stage,
     when: When,
     h: Floats,
@@ -90,84 +80,39 @@ def step(
     D: Floats,
     want: Want,
 ) -> Transition:
-    """Advance by h from z, where the drift is `first`. D is (d, d, points)."""
-    stages = [first]
-    for node in scheme.nodes[1:]:
-        last, reach = stages[-1], node * h
-        growth = product(last.A, last.spread)
-        growth[drift.forced, drift.forced] += (
-            symmetric.unpack(last.noise.value) if last.noise else D
-        )
-        spread = growth + transpose(growth)
-        spread *= reach
-        spread += first.spread
-        moment, ahead = when.later(reach, ending=True), z + reach * last.slope
-        stages.append(drift.stage(ahead, spread, gate, moment, Want.THETA in want))
+    """Advance by h from the `first` stage. D is (d, d, points).
 
-    size, points = z.shape
-    directions = drift.diffusion.n_params if drift.diffusion else symmetric.count(drift.dim)
-    sloped = _jacobian_pairs(drift, directions) if Want.JACOBIAN in want else np.empty((0, 3), int)
-    end, J, R = z.copy(), identity(size, points), np.zeros((size, drift.dim, points))
-    B = np.zeros((size, drift.n_params if Want.THETA in want else 0, points))
-    dQ = np.zeros((size, size, directions + len(sloped), points))
-    skew = np.zeros((*(size * (Want.SKEW in want),) * 3, points))
-
-    # Backwards through the stages: `response` is how the end moves with this stage's slope, per
-    # unit of its weight. It is the Jacobian from the stage's time to the end.
-    response, pulled = identity(size, points), stages[-1].A
-    for s in reversed(range(len(stages))):
-        stage, weight = stages[s], scheme.weights[s] * h
-        if s < len(stages) - 1:
-            response = pulled * (
-                h * scheme.nodes[s + 1] * scheme.weights[s + 1] / scheme.weights[s]
-            )
-            response[np.arange(size), np.arange(size)] += 1.0
-            pulled = product(response, stage.A)
-        end += weight * stage.slope
-        J += weight * pulled
-        push = response[:, drift.forced] * weight
-        R += push
-        if Want.THETA in want:
-            add_terms(B, push, stage.terms, drift.entries)
-        if Want.JACOBIAN in want:
-            add_symmetric_outer(dQ, push, product(response, stage.spread), sloped)
-        if Want.SKEW in want:
-            skew += weight * _skewing(drift, stage, response)
-
-    start_slope = (
-        product(J, first.A[:, drift.forced]) if len(stages) > 1 else first.A[:, drift.forced]
-    )
-    kicks = _kicks(drift, h, J, start_slope, stages[-1].A)
-    if drift.diffusion:
-        Q, dQ[:, :, :directions] = _varying_noise(drift, scheme, stages, kicks)
-    else:
-        for kick in kicks:
-            add_symmetric_outer(dQ, kick, kick, symmetric.pairs(drift.dim))
-        Q = np.einsum("ijmk,mk->ijk", dQ[:, :, :directions], symmetric.pack(D))
-    return Transition(end, sandwich(J, first.spread) + Q, J, Q, R, B, dQ, skew)
-
-
-def _kicks(drift: Drift, h: Floats, J: Floats, start_slope: Floats, end_A: Floats) -> Floats:
-    """Q = integral of K(s) 2D K(s)^T = sum of kick D kick^T; K(s) takes a kick at s to the end.
-
-    A Gauss quadrature keeps Q positive at any step. K is the cubic through its values and slopes at
-    both ends, so Q is exact for a free particle, with or without inertia and blur.
+    `gate` is 1 / exposure while the shutter is open, and 0 otherwise.
     """
-    ends = np.stack(
+    stages, N, d, varies = [first], len(first.z), drift.dim, drift.diffusion is not None
+    for node in scheme.nodes[1:]:
+        z, spread, force, noise = stages[-1]
+        local_D = symmetric.unpack(noise.value) if noise else D
+        given = first.z, first.spread, z, spread, force.value, force.jacobian, gate, local_D, h
+        z, spread = over_points(next_stage, node, given, [(N,), (N, N)])
+        stages.append(drift.stage(z, spread, when.later(node * h, True), Want.THETA in want))
+
+    q, terms = symmetric.count(d), Want.THETA in want
+    parts = [(z, spread, *force) for z, spread, force, _ in (stages * STAGES)[:STAGES]]
+    entries = np.ascontiguousarray(drift.entries[: None if terms else 0])
+    end, spread, J, Q, R, B, dQ, responses, kicks = over_points(
+        finish,
+        (np.array(scheme.nodes), np.array(scheme.weights), entries, room(N, d)),
+        (h, np.sqrt(h), gate, D, *zip(*parts, strict=True)),
         [
-            identity(len(J), len(h))[:, drift.forced],
-            end_A[:, drift.forced] * h,
-            J[:, drift.forced],
-            start_slope * h,
-        ]
+            *((N,), (N, N), (N, N), (N, N), (N, d), (N, drift.n_params * terms)),
+            (N, N, q + d * drift.size * (Want.JACOBIAN in want)),
+            (len(stages) * (Want.SKEW in want), N, N),
+            (len(GAUSS_NODES) * varies, N, d),
+        ],
     )
-    u = _GAUSS_NODES[:, None]  # the part of the step that is left
-    hermite = np.hstack(
-        [(1 + 2 * u) * (1 - u) ** 2, u * (1 - u) ** 2, u**2 * (3 - 2 * u), u**2 * (u - 1)]
-    )
-    kicks = np.tensordot(np.sqrt(2 * _GAUSS_WEIGHTS)[:, None] * hermite, ends, axes=1)
-    kicks *= np.sqrt(h)
-    return kicks
+    skew = np.zeros((*(N * (Want.SKEW in want),) * 3, len(h)))
+    for stage, weight, response in zip(stages, scheme.weights, responses, strict=False):
+        skew += weight * h * _skewing(drift, stage, response)
+    if varies:
+        Q, by_D = _varying_noise(drift, scheme, stages, kicks)
+        spread, dQ = spread + Q, np.concatenate([by_D, dQ[:, :, q:]], axis=2)
+    return Transition(end, spread, J, Q, R, B, dQ, skew)
 
 
 def _varying_noise(
@@ -194,9 +139,3 @@ def _skewing(drift: Drift, stage: Stage, response: Floats) -> Floats:
     along = symmetric.unpack(transpose(product(shared, transpose(stage.noise.jacobian))))
     part = sandwich(response[:, drift.forced], 2 * along)
     return part + part.transpose(1, 2, 0, 3) + part.transpose(2, 0, 1, 3)
-
-
-def _jacobian_pairs(drift: Drift, first: int) -> Ints:
-    """Rows (direction, axis, component) for each entry of dF/dstate."""
-    entry = np.arange(drift.dim * drift.size)
-    return np.column_stack([first + entry, *np.divmod(entry, drift.size)])

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement, product
+from typing import Any
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from langevinfit.arrays import Floats, Ints, kernel
+from langevinfit.arrays import Floats, Ints, bare_kernel
 from langevinfit.models.combine import coupled, novelty
 from langevinfit.models.protocol import Field, Local, Model, When
+from langevinfit.packs import WIDTH, filled, over_points, pack, pack_within
 
 Powers = tuple[int, ...]
 Expansion = dict[Powers, float]  # the coefficient of each monomial
@@ -41,9 +43,16 @@ class Moments:
         )
 
     def __call__(self, mean: Floats, covariance: Floats) -> Floats:
-        out = np.empty((len(self.powers), mean.shape[1]))
-        _gaussian_moments(mean, covariance, self._exponent, self._lowered, out)
-        return out
+        nothing = np.zeros((0, len(self.powers)))
+        return self.combined(nothing, np.zeros(len(mean)), mean, covariance, True)[1]
+
+    def combined(
+        self, weights: Floats, centre: Floats, mean: Floats, covariance: Floats, own: bool
+    ) -> tuple[Floats, ...]:
+        """`weights` @ the moments about `centre`; and the moments, which are empty unless `own`."""
+        fixed = self._exponent, self._lowered, weights, centre, np.ones((len(self.powers), WIDTH))
+        shapes = [(len(weights),), (len(self.powers) * own,)]
+        return over_points(_gaussian_moments, fixed, (mean, covariance), shapes)
 
     def gradient(self, coefficients: Floats) -> Floats:
         """Coefficients (polynomials, variables, monomials) of the polynomials' derivatives."""
@@ -64,7 +73,7 @@ class Polynomial(Model):
     def __init__(self, terms: Sequence[dict[int, Expansion]], centre: Floats, outputs: int) -> None:
         wanted = [powers for term in terms for part in term.values() for powers in part]
         self._moments = Moments([(0,) * len(centre), *wanted])
-        self._centre, self.outputs, size = centre[:, None], outputs, len(self._moments.powers)
+        self._centre, self.outputs, size = centre, outputs, len(self._moments.powers)
         self.curved = sum(self._moments.powers[-1]) > 1
         expanded = np.zeros((len(terms), outputs, size))
         for j, term in enumerate(terms):
@@ -90,8 +99,7 @@ class Polynomial(Model):
         both = np.concatenate([value, self._moments.gradient(value).reshape(-1, value.shape[1])])
 
         def evaluate(state: Floats, spread: Floats, when: When, terms: bool) -> Local:
-            moments = self._moments(state - self._centre, spread)
-            values = both @ moments
+            values, moments = self._moments.combined(both, self._centre, state, spread, terms)
             rows = self._mix @ moments if self._mixed and terms else moments
             return Local(values[:m], values[m:].reshape(m, *state.shape), rows)
 
@@ -119,27 +127,31 @@ def _divisors(powers: Powers) -> list[Powers]:
     return list(product(*(range(power + 1) for power in powers)))
 
 
-@kernel
-def _gaussian_moments(
-    mean: Floats, covariance: Floats, exponent: Ints, lowered: Ints, out: Floats
-) -> None:
+@bare_kernel
+def _gaussian_moments(fixed: Any, given: Any, out: Any) -> None:
     """Stein's identity, E[z_i g] = mean_i E[g] + sum_j covariance_ij E[dg/dz_j], row by row.
 
     It is polynomial in the covariance, so it holds for an indefinite one too.
     """
-    points = out.shape[1]
-    for k in range(points):
-        out[0, k] = 1.0
-    for row in range(1, len(out)):
-        i = 0
-        while exponent[row, i] == 0:
-            i += 1
-        g = lowered[row, i]
-        target, source, z = out[row], out[g], mean[i]
-        for k in range(points):
-            target[k] = z[k] * source[k]
-        for j in range(len(mean)):
-            if exponent[g, j]:
-                power, source, spread = float(exponent[g, j]), out[lowered[g, j]], covariance[i, j]
-                for k in range(points):
-                    target[k] += power * spread[k] * source[k]
+    (exponent, lowered, weights, centre, moments), (mean, covariance) = fixed, given
+    (sums, kept), points, here = out, mean.shape[1], pack(0)
+    for start in range(0, points, WIDTH):
+        k = pack_within(start, points)
+        for row in range(1, len(moments)):
+            i = 0
+            while exponent[row, i] == 0:
+                i += 1
+            g = lowered[row, i]
+            total = (mean[i, k] - centre[i]) * moments[g, here]
+            for j in range(len(mean)):
+                if exponent[g, j]:
+                    slope = float(exponent[g, j]) * moments[lowered[g, j], here]
+                    total += covariance[i, j, k] * slope
+            moments[row, here] = total
+        for row in range(len(kept)):
+            kept[row, k] = moments[row, here]
+        for i in range(len(sums)):
+            total = filled(0.0)
+            for row in range(len(moments)):
+                total += weights[i, row] * moments[row, here]
+            sums[i, k] = total

@@ -8,7 +8,7 @@ import numpy as np
 from langevinfit import symmetric
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.expressions.machine import Machine
-from langevinfit.flow.integrate import rate
+from langevinfit.flow.rate import rate
 from langevinfit.models.crowd import Crowd, Neighbours
 from langevinfit.models.protocol import Sites, When
 from langevinfit.models.psf import PSF

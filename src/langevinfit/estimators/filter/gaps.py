@@ -11,7 +11,8 @@ from langevinfit.estimators.filter.schedule import Schedule
 from langevinfit.estimators.integration import Integration
 from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.recording import Recording
-from langevinfit.flow.integrate import MAX_SPAN, rate
+from langevinfit.flow.integrate import MAX_SPAN
+from langevinfit.flow.rate import rate
 
 # In usual time steps: always bridged, and bridged before the force is known.
 _ALWAYS, _AT_FIRST = 2.5, 6.5

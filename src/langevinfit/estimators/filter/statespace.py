@@ -16,7 +16,7 @@ from langevinfit.estimators.filter.schedule import Schedule
 from langevinfit.estimators.filter.starts import Starts
 from langevinfit.estimators.integration import Integration
 from langevinfit.estimators.problem import Problem
-from langevinfit.flow.bending import bending_noise
+from langevinfit.flow.bending import with_bending
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Want
 from langevinfit.models.crowd import Crowd
@@ -175,7 +175,7 @@ class StateSpace:
         Q = moved.Q
         if self.problem.model.curved and not self.forceless:
             alone = when.later(duration / 2)._replace(crowd=None)
-            Q += bending_noise(flow.drift, z, cloud, moved, alone)
+            Q = with_bending(flow.drift, z, cloud, moved, alone)
         spreading = J
         if beliefs.correction and beliefs.correction.T is not None:
             spreading = np.where(opening, J, product(J, beliefs.correction.T[..., rows - 1]))
