@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from langevinfit.selection.search import search_supports as search_supports
     from langevinfit.simulation.bootstrap import Bootstrap as Bootstrap
     from langevinfit.simulation.simulate import simulate as simulate
+    from langevinfit.tracks.files import Files as Files
     from langevinfit.tracks.reading.read import read_tracks as read_tracks
     from langevinfit.tracks.tracks import Tracks as Tracks
 
@@ -60,6 +61,7 @@ _HOMES = {
     "Derived": "fit.derived",
     "Diagnosis": "diagnostics.diagnosis",
     "DivergenceError": "errors",
+    "Files": "tracks.files",
     "Fit": "fit.fit",
     "FittedFunction": "fit.function",
     "InputError": "errors",

@@ -8,20 +8,24 @@ from typing import Any, ClassVar, TypeVar, cast
 
 from langevinfit.checks import choice, count, covariance, positive_number, switch, whole_number
 from langevinfit.errors import InputError
+from langevinfit.estimators.experiment import Experiment
+from langevinfit.estimators.filter.state import FilterOptions
 from langevinfit.estimators.problem import Problem, Unknown
-from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.solver import MAX_STEPS
+from langevinfit.estimators.source import Source
 from langevinfit.fit import options
 from langevinfit.fit.fit import Fit, ForceError
 from langevinfit.fit.recipe import Recipe
 from langevinfit.flow.step import SCHEMES
 from langevinfit.models.basis import Basis
-from langevinfit.models.family import Family
+from langevinfit.models.family import Family, as_psf
 from langevinfit.models.libraries import symmetric_matrix_basis
 from langevinfit.models.psf import PSF
 from langevinfit.selection.choose import Request
 from langevinfit.selection.criteria import Criterion
 from langevinfit.selection.sparsify import sparsify, with_selection
+from langevinfit.threads import available_threads
+from langevinfit.tracks.files import Files
 from langevinfit.tracks.tracks import Tracks
 
 Method = TypeVar("Method", bound=Callable[..., Fit])
@@ -45,20 +49,30 @@ def _recorded(method: Method) -> Method:
 class _Engine:
     underdamped: ClassVar[bool]
 
-    def __init__(self, tracks: Tracks, max_memory_gb: float = 2.0) -> None:
-        """`max_memory_gb` bounds the working arrays, beyond a few copies of the tracks."""
-        if not isinstance(tracks, Tracks):
-            raise InputError(
-                f"An engine takes Tracks, not {type(tracks).__name__}. Build them with "
-                "read_tracks, Tracks.from_arrays or Tracks.from_dataframe, and join several "
-                "with Tracks.concat."
-            )
-        self.tracks = tracks
+    def __init__(
+        self,
+        tracks: Tracks | Files,
+        max_memory_gb: float = 2.0,
+        *,
+        threads: int | None = None,
+        executor: Any = None,
+    ) -> None:
+        """
+        max_memory_gb: bounds the working arrays, beyond a few copies of the tracks.
+        threads: how many work on each pass. By default every core up to 8, or 1 on a worker.
+        executor: one of concurrent.futures, or a Dask client, whose workers read and keep `Files`.
+        """
         self.max_memory_gb = positive_number(max_memory_gb, "max_memory_gb")
+        self.threads = count(threads, "threads") or (available_threads() if executor is None else 1)
         self.fit: Fit | None = None
         self._recipe: Recipe
         self._wholes: dict[str, Fit] = {}  # the fits of whole libraries, by "force" or "diffusion"
-        self._recording = Recording.of(tracks, self.underdamped)
+        source = _source(tracks, self.underdamped, executor)
+        self._experiment, self._outline = Experiment.of(source, self.underdamped), source.outline
+
+    @property
+    def tracks(self) -> Tracks:
+        return self._experiment.source.tracks
 
     @_recorded
     def infer_force(
@@ -101,12 +115,14 @@ class _Engine:
         outliers: False keeps the filter from looking for mislinked points and jumps.
         error_scale: fix the factor on the tracks' per-point errors, which the filter else fits.
         """
-        family = Family.of(F, 1, self.tracks, self.underdamped, theta0, fixed, bounds)
-        recording = self._recording.suited(family.psf)
-        units, force = recording.units, Unknown.of(family, recording)
+        if as_psf(F).geometry:
+            self._refuse_on_workers("Pair forces")
+        family = Family.of(F, 1, self._outline, self.underdamped, theta0, fixed, bounds)
+        experiment = self._experiment.suited(family.psf)
+        units, force = experiment.units, Unknown.of(family, experiment)
         lbfgs = options.lbfgs_iterations(inner, inner_maxiter, self.underdamped, force.flexible)
         problem = Problem(
-            recording=recording,
+            experiment=experiment,
             force=force,
             D=None if D is None else covariance(D, "D", units.diffusion, definite=True),
             Lambda=None
@@ -117,9 +133,13 @@ class _Engine:
             max_steps=count(max_outer, "max_outer") or MAX_STEPS,
             lbfgs_iterations=lbfgs,
             memory_bytes=self.max_memory_gb * 1e9,
+            threads=self.threads,
             reweigh=force.model.curved,
         )
         estimator = options.estimator(problem, eiv, refinements, huber, outliers, error_scale)
+        if lbfgs or force.flexible or not isinstance(estimator, FilterOptions):
+            self._refuse_on_workers("Neural networks, L-BFGS and estimators other than the filter")
+            problem = replace(problem, experiment=experiment.joined)
         recipe = Recipe(problem, estimator)
         self.fit = recipe.fit()
         self._recipe, self._wholes = recipe, {"force": self.fit}
@@ -149,8 +169,8 @@ class _Engine:
         fixed, bounds: as for `infer_force`.
         """
         before, problem = self._latest(), self._recipe.problem
-        model = symmetric_matrix_basis(self.tracks.dim) if basis is None else basis
-        family = Family.of(model, 2, self.tracks, self.underdamped, theta_D0, fixed, bounds)
+        model = symmetric_matrix_basis(self._outline.dim) if basis is None else basis
+        family = Family.of(model, 2, self._outline, self.underdamped, theta_D0, fixed, bounds)
         if integrator is not None:
             problem = replace(problem, integrator=choice(integrator, "integrator", tuple(SCHEMES)))
         recipe = replace(
@@ -215,6 +235,10 @@ class _Engine:
         search = method, keep, groups, beam_width, budget
         return self._sparsify("diffusion", criterion, p, gamma, *search)
 
+    def _refuse_on_workers(self, what: str) -> None:
+        if not self._experiment.parts.is_here:
+            raise InputError(f"{what} need all the data in one process. Leave out executor.")
+
     def _latest(self) -> Fit:
         if self.fit is None:
             raise InputError("There is no fit yet. Call infer_force first.")
@@ -262,12 +286,26 @@ class UnderdampedLangevinInference(_Engine):
     underdamped = True
 
 
+def _source(given: Any, underdamped: bool, executor: Any) -> Source:
+    if not isinstance(given, Tracks | Files):
+        raise InputError(
+            f"An engine takes Tracks, not {type(given).__name__}. Build them with "
+            "read_tracks, Tracks.from_arrays or Tracks.from_dataframe, and join several "
+            "with Tracks.concat."
+        )
+    if executor is None:
+        return Source.of(given.read() if isinstance(given, Files) else given, underdamped)
+    if not isinstance(given, Files):
+        raise InputError("An executor's workers read the files themselves. Give Files(paths).")
+    return Source.on_workers(given, underdamped, executor)
+
+
 def repeat(fit: Fit, tracks: Tracks) -> Fit:
     """The calls that made a fit, on other tracks. A nonlinear force starts where it ended."""
     kind = (
         UnderdampedLangevinInference if fit.force.units.underdamped else OverdampedLangevinInference
     )
-    engine = kind(tracks, fit._problem.memory_bytes / 1e9)
+    engine = kind(tracks, fit._problem.memory_bytes / 1e9, threads=fit._problem.threads)
     for name, keywords in fit._calls:
         if name == "infer_force" and not (fit.force.standard.linear or fit._problem.force.flexible):
             keywords = keywords | {"theta0": fit.params}

@@ -1,9 +1,11 @@
 """Lets a front end follow long work without the estimators knowing of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
+Item = TypeVar("Item")
 Listener = Callable[[str, int, int], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
@@ -18,10 +20,15 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def reported(items: Sequence[Item], task: str) -> Iterator[Item]:
+    listener = _listener.get()
+    for done, item in enumerate(items):
+        if listener:
+            listener(task, done, len(items))
+        yield item
+
+
 def blocks(total: int, size: int, task: str, backwards: bool = False) -> Iterator[slice]:
     """Cut one pass over `total` rows into blocks, and report each."""
-    listener, starts = _listener.get(), range(0, total, size)
-    for done, start in enumerate(reversed(starts) if backwards else starts):
-        if listener:
-            listener(task, done, len(starts))
-        yield slice(start, min(start + size, total))
+    spans = [slice(start, min(start + size, total)) for start in range(0, total, size)]
+    return reported(spans[::-1] if backwards else spans, task)

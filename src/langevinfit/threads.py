@@ -1,31 +1,67 @@
-"""A second thread for the stage of a pass that need not wait for the one before."""
+"""The blocks of a pass, on several threads."""
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import copy_context
+from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 8  # more only wait for the interpreter's lock
 
-def one_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item]
-) -> Iterator[tuple[Item, Result]]:
-    """Each item with its result, while the next one's is worked out. The calls keep their order."""
+
+def available_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
+
+
+def plain_blas() -> AbstractContextManager[Any]:
+    """Most products are too small to gain from BLAS's own threads, which stall on a busy machine."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def in_order(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Like `map`. The calls begin in their order, so one may wait for an earlier one."""
+    _keep_freed_memory()
     items = iter(items)
     first = list(islice(items, 2))
-    if len(first) < 2:
-        yield from ((item, function(item)) for item in first)
+    if threads == 1 or len(first) < 2:
+        yield from map(function, chain(first, items))
         return
-    with ThreadPoolExecutor(1) as helper:
-        tasks = (
-            (item, helper.submit(copy_context().run, function, item))
-            for item in chain(first, items)
-        )
-        item, task = next(tasks)
-        for following in tasks:
-            yield item, task.result()
-            item, task = following
-        yield item, task.result()
+    pool, tasks = ThreadPoolExecutor(threads), deque[Future[Result]]()
+    try:
+        for item in chain(first, items):
+            tasks.append(pool.submit(copy_context().run, function, item))
+            if len(tasks) > 2 * threads:
+                yield tasks.popleft().result()
+        while tasks:
+            yield tasks.popleft().result()
+    finally:
+        for task in reversed(tasks):
+            task.cancel()
+        pool.shutdown()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands back free memory beyond twice the largest array freed so far (see mallopt(3)).
+
+    Each block would then fault all its pages in anew, which can take as long as its work.
+    """
+    np.empty(32_000_000, np.uint8)

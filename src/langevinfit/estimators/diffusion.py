@@ -92,9 +92,8 @@ class VaryingD:
             values, vectors = np.linalg.eigh(symmetric.unpack(np.nan_to_num(local.value)).T)
             slopes, u = symmetric.unpack(local.jacobian[:, :d]), vectors[..., 0]
             slope = np.einsum("ka,abik,kb->ik", u, slopes, u)
-            depth[block] = values[:, 0] / np.sqrt(
-                np.abs(np.sum(slope * (Lambda @ slope), 0)) + 1e-99
-            )
+            variance = np.abs(np.sum(slope * (Lambda @ slope), axis=0))
+            depth[block] = values[:, 0] / np.sqrt(variance + 1e-99)
         outer, inner = np.histogram(depth, [-np.inf, 1, 2])[0]
         if self.guarded is not self.sites or not outer or (outer >= _CROWD and inner < 2 * outer):
             return self
@@ -106,9 +105,12 @@ class VaryingD:
         model, count = self.unknown.model, self.sites.size
         each = (per_point(row, count) / count for row in np.eye(model.outputs))
         slopes = np.array([model.pullback(theta_D, self.sites, weights) for weights in each])
-        return self.at(theta_D).positive(np.nan_to_num(model.values(theta_D, self.sites))).mean(
-            axis=1
-        ), slopes
+        values = np.nan_to_num(model.values(theta_D, self.sites))
+        return self.at(theta_D).positive(values).mean(axis=1), slopes
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker needs the model, and not the places at which it is guarded."""
+        return {"unknown": self.unknown, "typical": self.typical, "start": self.start}
 
 
 def _pulled_in(sites: Sites, Lambda: Floats) -> Sites:

@@ -13,10 +13,11 @@ from langevinfit import symmetric
 from langevinfit.algebra import per_point
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.errors import InputError
+from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.information import capped_inverse
 from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Problem, Unknown
-from langevinfit.estimators.recording import Recording, representative
+from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.regression import Regression
 from langevinfit.models.guesses import Guesser, linear_parameters
 from langevinfit.models.protocol import Sites
@@ -35,9 +36,25 @@ class Differences(NamedTuple):
     D: Floats
 
     @classmethod
-    def of(cls, recording: Recording, may_stride: bool) -> "Differences":
-        (D, Lambda), order = starting_noise(recording), recording.units.order
-        stride = _stride(recording, D, Lambda, may_stride)
+    def of(cls, experiment: Experiment, may_stride: bool) -> "Differences":
+        """Each part gives its share of so many points."""
+        D, Lambda = starting_noise(experiment.parts)
+        shares = (-(-_POINTS * experiment.sizes // experiment.n_rows)).tolist()
+        own = experiment.parts.map(
+            lambda recording, share: cls._of_part(recording, D, Lambda, share, may_stride), shares
+        )
+        rates, span = zip(*own.ask(lambda part: (part.rates, part.span)), strict=True)
+        if not any(map(len, span)):
+            raise InputError("The tracks are too short to guess starting values. Give them all.")
+        sites = experiment.gather(lambda _, part: part.sites, own)
+        return cls(sites, np.hstack(rates), np.hstack(span), D)
+
+    @classmethod
+    def _of_part(
+        cls, recording: Recording, D: Floats, Lambda: Floats, points: int, may_stride: bool
+    ) -> "Differences":
+        order = recording.units.order
+        stride = _stride(recording, D, Lambda, points) if may_stride else 1
         # Noise in a state would pass for a force on the difference that starts from it.
         skip = int(np.any(np.diag(Lambda) > 0.1 * np.diag(D) * stride ** (2 * order - 1)))
         seen = np.flatnonzero(~np.isnan(recording.y).any(axis=0) & ~recording.frozen)
@@ -45,10 +62,10 @@ class Differences(NamedTuple):
         reach = (2 * order - 1) * stride + skip
         first = np.flatnonzero(segment[reach:] == segment[: len(segment[reach:])])
         if len(first) < 3 and may_stride:
-            return cls.of(recording, False)
+            return cls._of_part(recording, D, Lambda, points, False)
         if len(first) < 3:
-            raise InputError("The tracks are too short to guess starting values. Give them all.")
-        first = first[:: max(stride, -(-len(first) // _POINTS))]
+            return cls(recording.rough_sites().at(slice(0)), recording.y[:, :0], np.zeros(0), D)
+        first = first[:: max(stride, -(-len(first) // points))]
         y, time = recording.y[:, seen], np.cumsum(np.nan_to_num(recording.dt))[seen]
 
         def slope(start: Ints) -> Floats:
@@ -71,32 +88,31 @@ class Differences(NamedTuple):
 
 def force_starts(problem: Problem) -> Iterator[Floats]:
     """The likeliest first."""
-    unknown, recording = problem.force, problem.recording
+    unknown, experiment = problem.force, problem.experiment
     given, model = unknown.given, unknown.model
     if model.linear:
         start = model.from_user(np.nan_to_num(given))
         if not start.any() and (basis := unknown.family.free.basis) is not None and basis.known:
-            sites = recording.rough_sites()
-            start = unknown.weakest(sites.at(representative(sites.states)))
+            start = unknown.weakest(experiment.rough_sample())
         yield unknown.allowed(start)
         return
-    wanted = unsettled(unknown, recording.rough_sites())
+    wanted = unsettled(unknown, experiment.rough_sample())
     if not wanted.any():
         yield np.clip(given, *unknown.box)
         return
-    steady = not (recording.tracks.drives(unknown.family.free.variables) or recording.neighbours)
-    sites, rates, span, D = Differences.of(recording, steady)
+    driven = experiment.source.outline.drives(unknown.family.free.variables)
+    sites, rates, span, D = Differences.of(experiment, not (driven or experiment.geometry))
     precision = capped_inverse(np.atleast_2d(np.cov(rates * np.sqrt(span))))
     W = per_point(precision, sites.size) * span
     regression = Regression(model, sites, rates, 0 * rates, W)
     weakest = np.diag(D) / sites.states[-len(D) :].std(axis=1)
-    yield from search(unknown, recording, regression, wanted, weakest, rates.std(axis=1))
+    yield from search(unknown, experiment, regression, wanted, weakest, rates.std(axis=1))
 
 
 def diffusion_start(problem: Problem, theta: Floats, typical: Floats, wanted: Mask) -> Floats:
     """From the squares of the differences, scaled to a typical D."""
     assert problem.diffusion is not None
-    sites, rates, span, _ = Differences.of(problem.recording, False)
+    sites, rates, span, _ = Differences.of(problem.experiment, False)
     kicks = (rates - problem.model.values(theta, sites)) * np.sqrt(span)
     kicks = np.linalg.solve(np.linalg.cholesky(kicks @ kicks.T / sites.size), kicks)
     kicks = np.linalg.cholesky(typical) @ kicks
@@ -104,13 +120,13 @@ def diffusion_start(problem: Problem, theta: Floats, typical: Floats, wanted: Ma
     W = per_point(symmetric.metric(typical), sites.size)
     regression = Regression(problem.diffusion.model, sites, squares, 0 * squares, W)
     size = np.abs(symmetric.pack(typical))
-    return next(search(problem.diffusion, problem.recording, regression, wanted, size, size))
+    return next(search(problem.diffusion, problem.experiment, regression, wanted, size, size))
 
 
 def unsettled(unknown: Unknown, sites: Sites) -> Mask:
     """A formula's parameters that have no start, or one at which they have no effect."""
     given, model = unknown.given, unknown.model
-    sample = sites.at(slice(None, None, sites.size // 1000 + 1))
+    sample = sites.at(slice(None, None, sites.size // 2000 + 1))
     if unknown.family.free.expressions is None:
         if np.isnan(given).any():
             raise InputError("Beside a JAX function, give theta0 for a formula's parameters.")
@@ -126,19 +142,19 @@ def unsettled(unknown: Unknown, sites: Sites) -> Mask:
 
 def search(
     unknown: Unknown,
-    recording: Recording,
+    experiment: Experiment,
     regression: Regression,
     wanted: Mask,
     least: Floats,
     most: Floats,
 ) -> Iterator[Floats]:
     """Guess the `wanted` parameters, for outputs of a size from `least` to `most`."""
-    psf, units, sites = unknown.family.free, recording.units, regression.sites
+    psf, units, sites = unknown.family.free, experiment.units, regression.sites
     assert psf.expressions is not None
     data = dict(zip(state_names(units.dim), units.user_states(sites.states), strict=False))
     data |= {name: sites.when.value(name) for name in psf.variables.difference(data)}
     exprs = [*psf.expressions, *psf.kernels.values()]
-    if near := recording.neighbours:
+    if near := experiment.neighbours:
         data["r"] = np.geomspace(max(near.nearest, near.farthest / 100), near.farthest, sites.size)
     guesser, unit = Guesser(exprs, psf.symbols, data), units.outputs(psf.shape[1])
     rates = _frequencies(data["t"], regression.base) if "t" in data else []
@@ -183,13 +199,13 @@ def search(
         best = best[len(valley) :]
 
 
-def _stride(recording: Recording, D: Floats, Lambda: Floats, may_stride: bool) -> int:
+def _stride(recording: Recording, D: Floats, Lambda: Floats, points: int) -> int:
     """Enough frames to rise above the noise and to use all the data, if the state stays put."""
     steps = np.diff(recording.y, axis=1)[:, recording.adjacent[1:]]
-    if not may_stride or not steps.size:
+    if not steps.size:
         return 1
     power = 2 * recording.units.order - 1
-    wanted = max(np.max(np.diag(Lambda) / np.diag(D)) ** (1 / power), steps.shape[1] / _POINTS)
+    wanted = max(np.max(np.diag(Lambda) / np.diag(D)) ** (1 / power), steps.shape[1] / points)
     strides = 2 ** np.arange(1, 1 + int(np.log2(max(wanted, 1))))
     for stride in strides[::-1]:
         first = recording.windows(8 * stride)

@@ -4,35 +4,55 @@ import numpy as np
 from scipy.special import fdtr
 
 from langevinfit import symmetric
-from langevinfit.arrays import Floats
+from langevinfit.arrays import Floats, Ints, Mask, bare_kernel
 from langevinfit.errors import NotIdentifiableError
 from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.estimators.recording import Recording
 from langevinfit.models.protocol import Sites
+from langevinfit.parts.parts import Parts
 
 # In units of one over the time step. Past the first, a frame remembers nothing of the one before.
 TOO_FAST, FAST = 7.0, 1.0
+_SCALES = 64
 
 
-def check_memory(problem: Problem, y: Floats) -> None:
+def check_memory(problem: Problem, left_out: Parts[Mask] | None = None) -> None:
     """Refuse a coordinate that is white noise within each track.
 
     White noise has Haar details of one variance at every scale; any motion breaks that.
     """
-    for axis, values in enumerate(y):
-        seen = ~np.isnan(values)
-        values, track, details = values[seen], problem.recording.tracks.track[seen], []
-        while len(values) > 1:
-            rows = np.arange(len(track))
-            place = rows - np.maximum.accumulate(rows * (np.diff(track, prepend=-1) != 0))
-            left = np.flatnonzero((place[:-1] % 2 == 0) & (track[1:] == track[:-1]))
-            details += [(values[left] - values[left + 1]) ** 2] * (left.size > 0)
-            values, track = (values[left] + values[left + 1]) / np.sqrt(2), track[left]
-        if len(details) < 2 or len(details[1]) < 50 or not details[0].any():
+
+    def details(recording: Recording, skipped: Mask | None = None) -> Floats:
+        out = np.zeros((len(recording.y), 3, _SCALES))
+        y = recording.y if skipped is None else recording.without(skipped).y
+        for values, sums in zip(y, out, strict=True):
+            _haar_details(values, recording.tracks.bounds.astype(np.int64), sums)
+        return out
+
+    sums = problem.experiment.parts.total(details, *filter(None, [left_out]))
+    for axis, (counts, squares, _) in enumerate(sums):
+        if counts[1] < 50 or not squares[0]:
             continue
-        finest, *coarser = details
-        chances = np.array([fdtr(len(c), len(finest), c.mean() / finest.mean()) for c in coarser])
+        counts, variances = counts[counts > 0], squares[counts > 0] / counts[counts > 0]
+        chances = fdtr(counts[1:], counts[0], variances[1:] / variances[0])
         if np.all(np.abs(chances - 0.5) < 0.5 - 1e-4):
             raise _no_motion(problem, axis)
+
+
+@bare_kernel
+def _haar_details(values: Floats, bounds: Ints, out: Floats) -> None:
+    """For each scale: how many details, the sum of their squares, and a value that awaits its pair."""
+    for track in range(len(bounds) - 1):
+        seen = 0
+        for row in range(bounds[track], bounds[track + 1]):
+            value, scale = values[row], 0
+            if np.isnan(value):
+                continue
+            while seen >> scale & 1:
+                out[0, scale] += 1
+                out[1, scale] += (out[2, scale] - value) ** 2
+                value, scale = (out[2, scale] + value) * 0.5**0.5, scale + 1
+            out[2, scale], seen = value, seen + 1
 
 
 def check_estimate(problem: Problem, estimate: Estimate) -> None:
@@ -73,20 +93,25 @@ def check_stalled(problem: Problem, theta: Floats, D: Floats, Lambda: Floats, si
     check_speed(problem, theta, sites, 1.5 * FAST)
     # The variance that diffusion adds before the force, or the end of a track, stops it.
     memory = min(
-        problem.recording.tracks.lengths.max(),
+        problem.experiment.source.extent.longest,
         1 / max(_fastest_decay(problem, theta, sites), 1e-12),
     )
-    wander = np.diag(D) * memory ** (2 * problem.recording.units.order - 1)
+    wander = np.diag(D) * memory ** (2 * problem.units.order - 1)
     for axis in np.flatnonzero(wander < 0.05 * np.diag(Lambda)):
         raise _no_motion(problem, int(axis))
 
 
 def _excess(problem: Problem, estimate: Estimate, axis: int) -> float:
     """The chi-squared of "each particle stands still", less what the noise accounts for."""
-    y, track = problem.recording.y[axis], problem.recording.tracks.track
-    y, track = y[~np.isnan(y)], np.unique(track[~np.isnan(y)], return_inverse=True)[1]
-    scatter = np.sum((y - (np.bincount(track, y) / np.bincount(track))[track]) ** 2)
-    return float(scatter / max(estimate.Lambda[axis, axis], 1e-300) - (len(y) - track.max() - 1))
+
+    def within_tracks(recording: Recording) -> tuple[float, int]:
+        y, track = recording.y[axis], recording.tracks.track
+        y, (own, track) = y[~np.isnan(y)], np.unique(track[~np.isnan(y)], return_inverse=True)
+        means = np.bincount(track, y) / np.bincount(track)
+        return np.sum((y - means[track]) ** 2), len(y) - len(own)
+
+    scatter, freedom = problem.experiment.parts.total(within_tracks)
+    return float(scatter / max(estimate.Lambda[axis, axis], 1e-300) - freedom)
 
 
 def _diagonal_errors(estimate: Estimate) -> Floats:
@@ -100,11 +125,11 @@ def _fastest_decay(problem: Problem, theta: Floats, sites: Sites) -> float:
 
 def _decay(problem: Problem, A: Floats) -> Floats:
     """The fastest decay of each Jacobian, per time step of the most finely sampled dataset."""
-    return -np.linalg.eigvals(np.nan_to_num(A)).real.min(axis=-1) * problem.recording.usual_dt.min()
+    return -np.linalg.eigvals(np.nan_to_num(A)).real.min(axis=-1) * problem.experiment.usual_dt[0]
 
 
 def _too_fast(problem: Problem) -> NotIdentifiableError:
-    if problem.recording.units.underdamped:
+    if problem.units.underdamped:
         return NotIdentifiableError(
             "The data cannot identify an underdamped model: the velocity is forgotten between "
             "frames, or is lost in the noise. Fit overdamped dynamics, or record faster."
@@ -116,9 +141,9 @@ def _too_fast(problem: Problem) -> NotIdentifiableError:
 
 
 def _no_motion(problem: Problem, axis: int) -> NotIdentifiableError:
-    tracks = problem.recording.tracks
+    tracks = problem.experiment.source.outline
     remedies = ["Check that the particles move", "record faster or for longer"]
-    remedies += ["fit overdamped dynamics"] * problem.recording.units.underdamped
+    remedies += ["fit overdamped dynamics"] * problem.units.underdamped
     remedies += ["leave that coordinate out"] * (tracks.dim > 1)
     return NotIdentifiableError(
         f"The data cannot identify this model: along {tracks.names[axis]!r}, neither a force nor "

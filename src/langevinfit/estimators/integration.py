@@ -23,7 +23,7 @@ class Integration:
 
     def flow(self, theta: Floats | None, diffusion: Diffusion | None, probe: bool = False) -> Flow:
         """With no theta there is no force. A `probe` has a constant push as its parameters."""
-        model, units = self.problem.model, self.problem.recording.units
+        model, units = self.problem.model, self.problem.units
         field, entries = (
             _no_force(units.dim) if theta is None else model.field(theta),
             model.entries,
@@ -50,15 +50,16 @@ class Integration:
     @property
     def longest_step(self) -> float:
         """A model that is driven from outside is looked at in every frame, also within a gap."""
-        problem, recording = self.problem, self.problem.recording
+        problem, outline = self.problem, self.problem.experiment.source.outline
         unknowns = filter(None, (problem.force, problem.diffusion))
-        driven = any(recording.tracks.drives(unknown.family.free.variables) for unknown in unknowns)
-        return 1.3 * float(recording.usual_dt.max()) if driven else np.inf
+        driven = any(outline.drives(unknown.family.free.variables) for unknown in unknowns)
+        return 1.3 * problem.experiment.usual_dt[1] if driven else np.inf
 
     @contextmanager
     def taped(self) -> Iterator[None]:
         """While theta and the base points stay as they are, the force is evaluated only once."""
-        self._tape = Tape(self.problem.memory_bytes / 2)
+        if self.problem.experiment.parts.is_whole:
+            self._tape = Tape(self.problem.memory_bytes / 2)
         try:
             yield
         finally:
@@ -77,7 +78,7 @@ class Integration:
         # At the same times and inputs, so that only the state makes the difference.
         others = Sites(np.roll(self.sites.states, self.sites.size // 3, axis=1), self.sites.when)
         A, depends = self.jacobians(theta), self.problem.force.family.free.variables
-        if self.problem.recording.conditions(depends):
+        if self.problem.experiment.conditions(depends):
             uneven = (A - self.problem.jacobians(theta, others)) / np.sqrt(2)
         else:
             uneven = A - A.mean(axis=-1, keepdims=True)
@@ -113,7 +114,7 @@ class Integration:
 
     def _frequency(self, theta: Floats) -> float:
         """How fast the force swings in time, from its first and second differences."""
-        h = 0.05 * float(self.problem.recording.usual_dt.min())
+        h = 0.05 * self.problem.experiment.usual_dt[0]
         moments = (self.sites._replace(when=self.sites.when.later(k * h)) for k in (1, 2, 3))
         forces = np.array([self.problem.model.values(theta, sites) for sites in moments])
         first, second = (np.quantile(np.abs(np.diff(forces, k, axis=0)), 0.9) for k in (1, 2))

@@ -11,6 +11,7 @@ import numpy as np
 
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.estimators.constraints import Bounds, Constraint, project
+from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.information import capped_inverse
 from langevinfit.estimators.recording import Recording
 from langevinfit.models.combine import conditioned
@@ -18,6 +19,7 @@ from langevinfit.models.family import Family
 from langevinfit.models.guesses import linear_parameters
 from langevinfit.models.jax.model import FLEXIBLE
 from langevinfit.models.protocol import Model, Sites
+from langevinfit.models.units import Units
 
 if TYPE_CHECKING:
     from langevinfit.estimators.filter.state import FilterState
@@ -33,8 +35,8 @@ class Unknown:
     model: Model
 
     @classmethod
-    def of(cls, family: Family, recording: Recording) -> Unknown:
-        return cls(family, family.standardised(recording.units, recording.rough_sites))
+    def of(cls, family: Family, experiment: Experiment) -> Unknown:
+        return cls(family, family.standardised(experiment.units, experiment.over_sites))
 
     @property
     def given(self) -> Floats:
@@ -54,11 +56,11 @@ class Unknown:
         own = np.array_equal(self.model.to_user, np.eye(self.model.n_params))
         return np.where(own, self.family.limits, [[-np.inf], [np.inf]])
 
-    def about(self, start: Floats, recording: Recording) -> tuple[Unknown, Floats]:
+    def about(self, start: Floats, experiment: Experiment) -> tuple[Unknown, Floats]:
         """A nonlinear model with parameters that are well conditioned here, and its start."""
         if self.model.linear or self.flexible:
             return self, start
-        model = conditioned(self.model, start, recording.rough_sites())
+        model = conditioned(self.model, start, experiment.over_sites)
         return Unknown(self.family, model), model.from_user(start)
 
     def weakest(self, sites: Sites) -> Floats:
@@ -116,7 +118,7 @@ class Unknown:
 class Problem:
     """Data, models and checked options, all in standard units."""
 
-    recording: Recording
+    experiment: Experiment
     force: Unknown
     D: Floats | None  # held fixed if given
     Lambda: Floats | None
@@ -125,9 +127,19 @@ class Problem:
     max_steps: int
     lbfgs_iterations: int | None
     memory_bytes: float
+    threads: int
     # Whether to weigh the steps by a varying D of the filter's own, if there is no model of it.
     reweigh: bool
     diffusion: Unknown | None = None  # if D depends on the state
+
+    @property
+    def units(self) -> Units:
+        return self.experiment.units
+
+    @property
+    def recording(self) -> Recording:
+        """All the data at once, in this process."""
+        return self.experiment.joined.parts.whole
 
     @property
     def model(self) -> Model:
@@ -143,7 +155,7 @@ class Problem:
 
     def jacobians(self, theta: Floats, sites: Sites) -> Floats:
         """d(dz/dt)/dz at these sites, (n, n, samples)."""
-        size, dim = len(sites.states), self.recording.units.dim
+        size, dim = len(sites.states), self.units.dim
         A = np.repeat(np.eye(size, k=dim)[..., None], sites.size, axis=-1)
         A[size - dim :] = self.model.at(theta, sites).jacobian
         return A
@@ -151,7 +163,7 @@ class Problem:
     def mean_slopes(self, theta: Floats, sites: Sites) -> Floats:
         """How each parameter moves the average of dF/dstate over these sites, (d * n, params)."""
         parameter, axis, row = self.model.entries.T
-        slopes = np.zeros((self.recording.units.dim, len(sites.states), len(theta)))
+        slopes = np.zeros((self.units.dim, len(sites.states), len(theta)))
         for i, h in enumerate(1e-3 * np.minimum(sites.states.std(axis=1), 1.0)):
             ahead, behind = (self.model.at(theta, sites.shifted(i, s), True) for s in (h, -h))
             slopes[axis, i, parameter] = (ahead.terms - behind.terms).mean(axis=1)[row] / (2 * h)

@@ -1,34 +1,30 @@
 """Tracks in standard units."""
 
-from collections.abc import Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.errors import InputError
-from langevinfit.estimators.usable import check_motion, frozen_rows
+from langevinfit.estimators.source import Piece
 from langevinfit.models.crowd import Crowd, Geometry, Neighbours
-from langevinfit.models.pairs.coupling import TURNING
 from langevinfit.models.protocol import Sites, When
-from langevinfit.models.psf import PSF
-from langevinfit.models.states import state_names
 from langevinfit.models.units import Units
 from langevinfit.tracks.degrade import keep_rows
-from langevinfit.tracks.frames import instants, with_missed_frames
+from langevinfit.tracks.frames import instants
 from langevinfit.tracks.tracks import Tracks
-from langevinfit.tracks.wrapping import unwrapped
 
 # On an irregular clock, a step this many times the upper quartile is a pause in the recording.
 _PAUSE = 20.0
-MAX_DIM = 20
 WILD = 1e3  # standard deviations of the bulk: a sentinel, which would overflow the first fit
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    source: Tracks  # as they were given
+    """One part of an `Experiment`."""
+
     tracks: Tracks  # as the model needs them
     units: Units
     y: Floats  # (d, points)
@@ -36,64 +32,21 @@ class Recording:
     usual_dt: Floats  # (points,), the median step of the row's dataset
     adjacent: Mask  # (points,): this row and the previous one are whole, with no gap between
     frozen: Mask  # (points,): an exact repeat of the position before, too long to be chance
-    geometry: Geometry | None = None  # if particles interact
+    geometry: Geometry | None  # if particles interact
+    first: int  # as for a `Piece`
+    continued: bool
 
     @classmethod
-    def of(cls, tracks: Tracks, underdamped: bool, units: Units | None = None) -> "Recording":
-        linked = ~np.isnan(tracks.interval)
-        if tracks.dim > MAX_DIM:
-            raise InputError(
-                f"The tracks have {tracks.dim} coordinates, and the limit is {MAX_DIM}. If these "
-                "are separate particles, make each a track; else choose fewer coordinates."
-            )
-        if not linked.any():
-            raise InputError(
-                f"There is no usable step: each of the {tracks.n_tracks:,} tracks has a single "
-                "point. Check the track column, or link the detections first."
-            )
-        frozen = frozen_rows(tracks)
-        units = units or _standard_units(tracks, frozen, underdamped)
-        y = np.ascontiguousarray(((tracks.positions - units.origin) / units.length).T)
+    def of(cls, piece: Piece, frozen: Mask, units: Units, geometry: Geometry | None) -> "Recording":
+        tracks, first, continued = piece
+        y = np.subtract(tracks.positions.T, units.origin[:, None], order="C")
+        y /= units.length[:, None]
         dt = tracks.interval / units.time
-
-        usual, long = np.ones_like(dt), np.ones_like(dt)
-        edges = tracks.bounds[np.flatnonzero(np.diff(tracks.dataset, prepend=-1, append=-1))]
-        for rows in map(slice, edges[:-1], edges[1:]):
-            if linked[rows].any():
-                usual[rows], long[rows] = np.nanquantile(dt[rows], [0.5, 0.75])
+        usual, long = (per_dataset(tracks, dt, level) for level in (0.5, 0.75))
         whole = ~np.isnan(y).any(axis=0)
         adjacent = (np.diff(tracks.frame, prepend=0) == 1) & (dt <= _PAUSE * long)
-        return cls(
-            tracks, tracks, units, y, dt, usual, adjacent & whole & np.roll(whole, 1), frozen
-        )
-
-    def suited(self, psf: PSF, units: Units | None = None) -> "Recording":
-        """Unwrapped where the model is periodic, and with every particle in every frame if they
-        interact."""
-        tracks, periods, geometry = self.tracks, self.periods(psf), psf.geometry
-        for axis, side in enumerate(geometry.box if geometry else ()):
-            if side:
-                _check_repeats(psf, tracks, axis, side)
-        if geometry is None and np.isnan(periods).all() and units is None:
-            return self
-        tracks = unwrapped(tracks, periods)
-        tracks = with_missed_frames(tracks) if geometry else tracks
-        return replace(
-            Recording.of(tracks, self.units.underdamped, units),
-            source=self.source,
-            geometry=geometry,
-        )
-
-    @staticmethod
-    def periods(psf: PSF) -> Floats:
-        """Of the force on each particle, of the box and of a heading; NaN where there is none."""
-        periods = psf.periods.copy()
-        for coupling in psf.kernels:
-            if coupling.kind == TURNING:
-                periods[coupling.space] = 2 * np.pi
-        for axis, side in enumerate(psf.geometry.box if psf.geometry else ()):
-            periods[axis] = side or periods[axis]
-        return periods
+        adjacent &= whole & np.roll(whole, 1)
+        return cls(tracks, units, y, dt, usual, adjacent, frozen, geometry, first, continued)
 
     @cached_property
     def instant(self) -> Ints:
@@ -154,30 +107,33 @@ class Recording:
         return Crowd.still(self.neighbours, np.concatenate(parts))
 
     def without(self, rows: Mask) -> "Recording":
+        if not rows.any():
+            return self
         adjacent = self.adjacent & ~rows & ~np.roll(rows, 1)
         return replace(self, y=np.where(rows, np.nan, self.y), adjacent=adjacent)
 
-    def stretches(self, starts: Ints, length: int) -> "Recording":
-        """So many rows from each start, in the same units. The stretches are not linked."""
-        rows = (starts[:, None] + np.arange(length)).ravel()
-        kept, first = np.zeros(len(self.dt), bool), np.arange(len(rows)) % length == 0
-        kept[rows] = True
+    def stretches(self, spans: Ints, first: int) -> "Recording":
+        """The rows from each of `spans[0]` up to `spans[1]`, unlinked, as a part of a sample."""
+        kept = np.zeros(len(self.dt), bool)
+        for start, stop in spans.T:
+            kept[start:stop] = True
+        rows = np.flatnonzero(kept)
+        unlinked, tracks = np.diff(rows, prepend=-2) > 1, keep_rows(self.tracks, kept)
+        datasets = self.tracks.dataset[np.searchsorted(self.tracks.bounds, rows, "right") - 1]
         return replace(
             self,
-            tracks=keep_rows(self.tracks, kept),
-            y=np.ascontiguousarray(self.y[:, rows]),
-            dt=np.where(first, np.nan, self.dt[rows]),
+            tracks=replace(tracks, dataset=datasets[tracks.bounds[:-1]]),
+            y=self.y.take(rows, axis=1),
+            dt=np.where(unlinked, np.nan, self.dt[rows]),
             usual_dt=self.usual_dt[rows],
-            adjacent=self.adjacent[rows] & ~first,
+            adjacent=self.adjacent[rows] & ~unlinked,
             frozen=self.frozen[rows],
+            first=first,
+            continued=self.continued and bool(kept[0]),
         )
 
     def when(self, rows: Ints, offset: Floats | float = 0.0) -> When:
         return When(self._look_up, rows, offset + np.zeros(len(rows)), crowd=self.crowd)
-
-    def conditions(self, variables: Set[str]) -> bool:
-        """Whether any of a model's variables is other than the state."""
-        return not variables.isdisjoint(("t", "dataset", *self.tracks.inputs))
 
     def rough_sites(self) -> Sites:
         """The measured positions, with the velocity since the frame before."""
@@ -200,16 +156,12 @@ class Recording:
         return np.flatnonzero(total[steps:] - total[: len(total[steps:])] == steps)
 
 
-def _check_repeats(psf: PSF, tracks: Tracks, axis: int, side: float) -> None:
-    """Tracks are followed across a periodic boundary, so the force must repeat there too."""
-    name, turns = state_names(tracks.dim)[axis], side / psf.periods[axis]
-    depends = any(name in expr.names for expr in psf.expressions or ())
-    steps = np.abs(own_steps(tracks.positions.T, tracks.interval)[0][axis])
-    if depends and not np.isclose(turns, np.round(turns)) and np.any(steps > side / 2):
-        raise InputError(
-            f"Particles cross the periodic boundary along {name}, but the force on each does not "
-            "repeat with the box. Use fourier terms with the box as their period."
-        )
+def per_dataset(tracks: Tracks, dt: Floats, level: float) -> Floats:
+    """For each row, this quantile of the steps of its dataset; 1 if it has none."""
+    edges = tracks.bounds[np.flatnonzero(np.diff(tracks.dataset, prepend=-1, append=-1))]
+    steps = (dt[start:stop] for start, stop in pairwise(edges))
+    found = [np.nanquantile(own, level) if np.any(own > 0) else 1.0 for own in steps]
+    return np.broadcast_to(found, len(dt)) if len(found) == 1 else np.repeat(found, np.diff(edges))
 
 
 def own_steps(values: Floats, dt: Floats) -> tuple[Floats, Floats]:
@@ -225,30 +177,3 @@ def own_steps(values: Floats, dt: Floats) -> tuple[Floats, Floats]:
     return steps, np.where(
         np.isnan(steps), np.nan, np.where(last == rows - 1, dt, time - time[last])
     )
-
-
-def _standard_units(tracks: Tracks, frozen: Mask, underdamped: bool) -> Units:
-    """From the bulk of the data, so that a wild point cannot push the rest into a corner."""
-    bulk = np.where(frozen, np.nan, tracks.positions.T)
-    check_motion(own_steps(bulk, tracks.interval)[0], tracks)
-    low, middle, high = np.nanquantile(bulk, [0.1, 0.5, 0.9], axis=1, keepdims=True)
-    bulk[(np.abs(bulk - middle) > 20 * (high - low)) & (high > low)] = np.nan
-    steps, spans = own_steps(bulk, tracks.interval)
-    return Units(
-        origin=np.nanmean(bulk, axis=1),
-        length=np.nanstd(bulk, axis=1),
-        time=float(np.nanmedian(tracks.interval)),
-        underdamped=underdamped,
-        mean_velocity=np.nansum(steps, axis=1) / np.nansum(spans, axis=1),
-    )
-
-
-def representative(states: Floats, count: int = 1024) -> Ints:
-    """Indices spread evenly from the centre of the cloud to its edge, whatever the order."""
-    if states.shape[1] <= count:
-        return np.arange(states.shape[1])
-    centred = states - states.mean(axis=1, keepdims=True)
-    centred /= centred.std(axis=1, keepdims=True)
-    radius = np.sum(centred * (np.linalg.pinv(centred @ centred.T) @ centred), axis=0)
-    ranks = ((np.arange(count) + 0.5) * len(radius) / count).astype(int)
-    return np.argsort(radius)[ranks]

@@ -12,9 +12,9 @@ import numpy as np
 from langevinfit.algebra import product
 from langevinfit.arrays import Floats, Mask
 from langevinfit.estimators.problem import Problem
-from langevinfit.estimators.recording import representative
 from langevinfit.estimators.solver import Unconverged
 from langevinfit.models.protocol import Model, Sites
+from langevinfit.parts.statistics import representative_of
 
 _GAUSS_NEWTON_STEPS = 8  # in one round
 _FOLDS, _STRETCH = 5, 16  # one stretch of this many frames in so many is held out
@@ -95,7 +95,7 @@ class Regression:
         """The same by L-BFGS. The effect of each parameter is judged on a sample of the sites."""
         from scipy.optimize import minimize
 
-        sample = representative(self.sites.states)
+        sample = representative_of(self.sites.states)
         Z = self.model.sensitivity(theta, self.sites.at(sample))
         effect = np.mean(np.sum(Z * product(self.W[..., sample], Z), axis=0), axis=1)
         scale, path = 1 / _scales(effect * self.sites.size, scaled), [theta]

@@ -15,9 +15,9 @@ class Scatter:
         self._frame = recording.instant if recording.neighbours else None
         self._by_point = self._by_frame = np.zeros(())
 
-    def add(self, scores: Floats, rows: Ints) -> None:
-        """`scores` is (rows, parameters)."""
-        self._by_point = self._by_point + scores.T @ scores
+    def add(self, scores: Floats, rows: Ints, gram: Floats | None = None) -> None:
+        """`scores` is (rows, parameters). Give their `gram` matrix if it is known."""
+        self._by_point = self._by_point + (scores.T @ scores if gram is None else gram)
         if self._frame is not None:
             if not self._by_frame.ndim:
                 self._by_frame = np.zeros((self._frame.max() + 1, scores.shape[1]))

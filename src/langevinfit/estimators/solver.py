@@ -70,6 +70,10 @@ class _Point(NamedTuple):
     target: Floats  # of the undamped step
     distance: float  # to the target
 
+    def forgetting(self) -> "_Point":
+        """A memory is as large as the data."""
+        return self._replace(memory=None, equations=self.equations._replace(memory=None))
+
 
 class _Records:
     """The least distance and the highest likelihood so far."""
@@ -147,7 +151,8 @@ class Solver:
             if trial and self._improves(now, trial, damping):
                 self.watch(trial.params)
                 settled = memory is None or now.distance < 50 * self.tolerance
-                recent = [*recent[-_HISTORY:], trial] if now.distance < _NEAR else [trial]
+                earlier = [*recent[-_HISTORY:-1], now.forgetting()] if now.distance < _NEAR else []
+                recent = [*earlier, trial]
                 last_step = 0.0 if damping else now.distance
                 now, steps, renewed = trial, steps + 1, False
                 damping = damping / 4 if damping > 0.3 else 0.0

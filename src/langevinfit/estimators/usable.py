@@ -2,59 +2,76 @@
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Mask
-from langevinfit.errors import InputError
+from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.tracks.tracks import Tracks
 
 # Past this share of zero steps, the rounding error of one frame carries over into the next.
 _MOST_STILL = 0.67
 
 
-def frozen_rows(tracks: Tracks) -> Mask:
+def repeats(tracks: Tracks) -> Ints:
+    """How many rows there are, runs of equal positions, and runs of one and of two rows."""
+    same = _repeated(tracks)
+    first, goes_on = ~same, np.append(same[1:], False)
+    twice = first & goes_on & ~np.append(goes_on[1:], False)
+    return np.array([len(same), *map(np.count_nonzero, (first, first & ~goes_on, twice))])
+
+
+def frozen_rows(tracks: Tracks, counts: Ints) -> Mask:
     """Repeats of one exact position: padding, or a tracker that has lost its particle.
 
-    Where rounding makes repeats common, they mean nothing.
+    Where rounding makes them common, they mean nothing. `counts` are the `repeats` of all the data.
     """
-    same = np.all(np.diff(tracks.positions, axis=0, prepend=np.nan) == 0, axis=1)
-    same &= ~np.isnan(tracks.interval)
+    rows, runs, singles, doubles = counts
+    chance = doubles / max(singles, 1)
+    if rows == runs or chance >= 0.05 or singles <= runs / 2:
+        return np.zeros(tracks.n_points, bool)
+    same = _repeated(tracks)
     run = np.cumsum(~same) - 1
     lengths = np.bincount(run)
-    chance = np.sum(lengths == 2) / max(np.sum(lengths == 1), 1)
-    unlikely = (lengths > 2) & (len(run) * chance ** (lengths - 1.0) < 0.01)
-    return same & unlikely[run] & (chance < 0.05) & (np.mean(lengths == 1) > 0.5)
+    unlikely = (lengths > 2) & (rows * chance ** (lengths - 1.0) < 0.01)
+    return same & unlikely[run]
 
 
-def check_motion(steps: Floats, tracks: Tracks) -> None:
+def _repeated(tracks: Tracks) -> Mask:
+    same = ~np.isnan(tracks.interval)
+    for values in tracks.positions.T:
+        same[1:] &= values[1:] == values[:-1]
+    return same
+
+
+def motion_fault(steps: Floats, names: tuple[str, ...]) -> str | None:
     """`steps` is (d, points), NaN where there is none."""
-    for name, along in zip(tracks.names, steps, strict=True):
+    for name, along in zip(names, steps, strict=True):
         along = along[~np.isnan(along)]
         if not along.any():
-            raise InputError(
+            return (
                 f"Coordinate {name!r} is constant or missing in every track, so it has no "
                 "dynamics to fit. Leave it out of the coordinates."
             )
         if len(along) > 2 and _is_clock(along):
-            raise InputError(
+            return (
                 f"Coordinate {name!r} advances by the same amount at every step, like a clock. "
                 "Leave it out of the coordinates, or name it with time=."
             )
         if (still := np.mean(along == 0)) > _MOST_STILL:
-            raise InputError(
+            return (
                 f"Coordinate {name!r} does not change in {still:.0%} of the steps, so it is "
                 "rounded more coarsely than it moves, which would bias the fit. Save it with more "
                 f"digits, or keep one frame in {np.ceil((0.6 / (1 - still)) ** 2):.0f}."
             )
 
-    whole = steps[:, ~np.isnan(steps).any(axis=0)]
-    if tracks.dim > 1 and whole.shape[1] > tracks.dim:
+    whole = steps.compress(~np.isnan(steps).any(axis=0), axis=1)
+    if 1 < len(names) < whole.shape[1]:
         size = np.sqrt(np.nanmean(steps**2, axis=1, keepdims=True))
         values, vectors = np.linalg.eigh(np.cov(whole / size))
         if values[0] < 1e-12:
-            tied = [tracks.names[axis] for axis in np.flatnonzero(np.abs(vectors[:, 0]) > 1e-3)]
-            raise InputError(
+            tied = [names[axis] for axis in np.flatnonzero(np.abs(vectors[:, 0]) > 1e-3)]
+            return (
                 f"{' and '.join(map(repr, tied))} move in fixed proportion. Leave one of them out "
                 "of the coordinates."
             )
+    return None
 
 
 def _is_clock(steps: Floats) -> bool:

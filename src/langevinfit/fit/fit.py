@@ -15,11 +15,11 @@ from scipy.linalg import block_diag
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.checks import choice
-from langevinfit.estimators.filter.equations import filter_equations
 from langevinfit.estimators.filter.replay import replay
 from langevinfit.estimators.filter.smoother import smooth
 from langevinfit.estimators.filter.state import FilterState
 from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.estimators.source import Source
 from langevinfit.fit import fields, tables
 from langevinfit.fit.derived import Derived, covariance_root, derive
 from langevinfit.fit.function import FittedFunction, read_only
@@ -68,11 +68,11 @@ class Fit:
 
     @property
     def tracks(self) -> Tracks:
-        return self._problem.recording.source
+        return self._source.tracks
 
     @property
     def n_points(self) -> int:
-        return self.tracks.n_points
+        return self._source.extent.n_points
 
     @property
     def n_observations(self) -> int:
@@ -81,17 +81,17 @@ class Fit:
 
     @property
     def n_tracks(self) -> int:
-        return self.tracks.n_tracks
+        return self._source.extent.n_tracks
 
     @property
     def coordinates(self) -> tuple[str, ...]:
         """The names that the coordinates had in the source."""
-        return self.tracks.names
+        return self._source.outline.names
 
     @property
     def duration(self) -> float:
         """The time spanned by all the tracks together."""
-        return float(np.nansum(self.tracks.interval))
+        return self._source.extent.duration
 
     @property
     def has_diffusion_model(self) -> bool:
@@ -167,7 +167,7 @@ class Fit:
     @property
     def outliers(self) -> pd.DataFrame:
         """The points left out as mislinked, and those before which a track was cut at a jump."""
-        return tables.outliers(self._problem.recording, self._estimate.outliers)
+        return tables.outliers(self._problem.experiment, self._estimate.outliers)
 
     def smooth(self) -> pd.DataFrame:
         """The true state at each detection given the whole track, with standard deviations."""
@@ -278,7 +278,7 @@ class Fit:
 
         The units are those of the tracks, such as "um" and "s", if they do not know them.
         """
-        units = self.tracks.units_with(length_unit, time_unit)
+        units = self._source.outline.units_with(length_unit, time_unit)
         return self._linear(inputs).trap(temperature, str(units[0]), str(units[1]), level)
 
     def force_error(self) -> ForceError:
@@ -304,7 +304,7 @@ class Fit:
 
         return {
             **_plain(self, names),
-            **_plain(self.tracks, ("length_unit", "time_unit")),
+            **_plain(self._source.outline, ("length_unit", "time_unit")),
             **described(self.force),
             "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
@@ -326,6 +326,10 @@ class Fit:
 
         return summary(self)
 
+    @property
+    def _source(self) -> Source:
+        return self._problem.experiment.source
+
     @cached_property
     def _diagnosis(self) -> Diagnosis:
         from langevinfit.diagnostics.diagnosis import diagnose
@@ -334,7 +338,11 @@ class Fit:
 
     @cached_property
     def _filtered(self) -> FilterState:
-        return self._estimate.filtered or replay(self._problem, self._estimate)
+        """For all the data at once."""
+        state = self._estimate.filtered
+        return (
+            state if state and state.schedules.is_whole else replay(self._problem, self._estimate)
+        )
 
     @cached_property
     def _first_states(self) -> Floats:
@@ -346,12 +354,9 @@ class Fit:
 
     def _smoothed(self) -> tuple[Floats, Floats]:
         state = self._filtered
-        space, params = state.space, state.params
         # The solver's last step was taken untried, so its filtered states lag by that much.
-        beliefs = filter_equations(
-            space, state.integration, params, state.beliefs, False
-        ).memory.beliefs
-        return smooth(space, params, space.flow(state.integration, params), beliefs)
+        passes = state.equations_at(state.params, state.passes, False).memory.passes
+        return smooth(state.lineariser(state.params)(state.schedules.whole, passes.whole))
 
     @cached_property
     def _to_user(self) -> Floats:

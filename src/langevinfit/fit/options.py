@@ -57,15 +57,15 @@ def estimator(
             "huber and refinements."
         )
 
-    blend, recording = 1.0 if automatic else _blend(eiv), problem.recording
+    blend, tracks = 1.0 if automatic else _blend(eiv), problem.experiment.source.outline
     single_euler = (problem.integrator, problem.n_substeps) == ("euler", 1)
-    if blend and single_euler and recording.units.underdamped:
+    if blend and single_euler and problem.units.underdamped:
         _warn(
             "One Euler step does not carry the force into the position, so the underdamped "
             "skip-trick is unavailable; using eiv=False. Use 'rk4' or more substeps."
         )
         blend = 0.0
-    if recording.tracks.errors is not None or np.any(recording.tracks.exposure > 0):
+    if tracks.errors is not None or np.any(tracks.exposure > 0):
         _warn("This estimator uses neither the exposure nor per-point errors; the filter does.")
     threshold = None if huber is None else positive_number(huber, "huber")
     return BandedOptions(blend, refinements, threshold)

@@ -20,11 +20,11 @@ class Recipe:
 
     def with_force(self, fit: Fit, family: Family) -> Fit:
         """Another force, with the same kind of diffusion as in this fit."""
-        force = Unknown.of(family, self.problem.recording)
+        force = Unknown.of(family, self.problem.experiment)
         new = fit_force(replace(self.problem, force=force), self.estimator)
         return self.with_diffusion(new, fit.diffusion.family) if fit.has_diffusion_model else new
 
     def with_diffusion(self, fit: Fit, family: Family) -> Fit:
-        diffusion = Unknown.of(family, self.problem.recording)
+        diffusion = Unknown.of(family, self.problem.experiment)
         problem = replace(self.problem, force=fit._problem.force, diffusion=diffusion, D=None)
         return fit_diffusion(fit, problem, self.diffusion_steps, self.refit)

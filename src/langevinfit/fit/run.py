@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
@@ -26,6 +24,7 @@ from langevinfit.fit.function import FittedFunction, read_only
 from langevinfit.models.family import Family
 from langevinfit.models.libraries import monomials, symmetric_matrix_basis
 from langevinfit.models.protocol import Sites
+from langevinfit.threads import plain_blas
 
 Estimator = FilterOptions | BandedOptions
 
@@ -35,7 +34,7 @@ def fit_force(problem: Problem, estimator: Estimator) -> Fit:
     failures: list[Exception] = []
     with _running(problem):
         for guess in force_starts(asked := problem):
-            force, start = asked.force.about(guess, asked.recording)
+            force, start = asked.force.about(guess, asked.experiment)
             problem = replace(asked, force=force)
             try:
                 if isinstance(estimator, FilterOptions):
@@ -65,8 +64,7 @@ def fit_diffusion(fit: Fit, problem: Problem, most_steps: int, refit: bool) -> F
 
 @contextmanager
 def _running(problem: Problem) -> Iterator[None]:
-    # Most products are too small to gain from BLAS's threads, which stall on a busy machine.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with plain_blas():
         try:
             yield
         except Stalled as failure:
@@ -77,17 +75,12 @@ def _running(problem: Problem) -> Iterator[None]:
             raise _convergence_error(failure, problem) from None
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def _check_linear_fit(problem: Problem) -> None:
     """After a failure, a linear force shows best whether the data can identify anything."""
-    recording, units = problem.recording, problem.recording.units
+    experiment, units = problem.experiment, problem.units
     basis = monomials(1, units.dim, units.underdamped)
-    if not recording.geometry and (problem.n_params > len(basis) or not problem.model.linear):
-        force = Unknown.of(Family(basis.to_psf(), {}, {}, {}), recording)
+    if not experiment.geometry and (problem.n_params > len(basis) or not problem.model.linear):
+        force = Unknown.of(Family(basis.to_psf(), {}, {}, {}), experiment)
         usual = replace(problem, max_steps=MAX_STEPS, lbfgs_iterations=None)
         linear = replace(usual, force=force, reweigh=False)
         with suppress(Stalled):
@@ -113,7 +106,7 @@ def _check_effect(unknown: Unknown, theta: Floats, sites: Sites) -> None:
 
 
 def _convergence_error(failure: Stalled, problem: Problem) -> ConvergenceError:
-    (theta, D, Lambda), units = failure.last, problem.recording.units
+    (theta, D, Lambda), units = failure.last, problem.units
     remedy = "Try fewer terms or the other dynamics, look for stray points, or record faster."
     if problem.nonlinear:
         remedy = (
@@ -131,7 +124,7 @@ def _convergence_error(failure: Stalled, problem: Problem) -> ConvergenceError:
 
 
 def _on_coupling(problem: Problem, estimate: Estimate) -> Iterator[str]:
-    if problem.recording.geometry:
+    if problem.experiment.geometry:
         strength = background.coupling(problem, estimate.theta, estimate.sites)
         if strength > background.STRONG_COUPLING:
             yield (
@@ -143,13 +136,14 @@ def _on_coupling(problem: Problem, estimate: Estimate) -> Iterator[str]:
 
 def build_fit(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
     """Convert an estimate to the user's units."""
-    recording, units = problem.recording, problem.recording.units
+    experiment, units = problem.experiment, problem.units
     findings = (*estimate.notes, *_on_coupling(problem, estimate))
-    estimate = replace(
-        estimate, sites=Sites(estimate.sites.states, recording.when(estimate.sites.when.rows))
-    )
+    if experiment.parts.is_whole:  # as they would be loaded: on time, and among a still crowd
+        when = problem.recording.when(estimate.sites.when.rows)
+        estimate = replace(estimate, sites=estimate.sites._replace(when=when))
+    outline = experiment.source.outline
     p, q = len(estimate.theta), symmetric.count(units.dim)
-    rows, accepted = np.eye(len(estimate.covariance)), {"t", "dataset", *recording.tracks.inputs}
+    rows, accepted = np.eye(len(estimate.covariance)), {"t", "dataset", *outline.inputs}
 
     def fitted(unknown: Unknown, weights: Floats, pick: Floats) -> FittedFunction:
         spread = pick @ estimate.covariance @ pick.T, pick @ estimate.blind
@@ -160,7 +154,7 @@ def build_fit(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
             weights,
             *spread,
             frozenset(accepted),
-            recording.tracks.n_datasets,
+            outline.n_datasets,
             estimate.sites,
         )
 
@@ -168,7 +162,7 @@ def build_fit(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
         diffusion = fitted(problem.diffusion, estimate.theta_D, rows[p + 2 * q :])
     else:
         constant = Unknown.of(
-            Family(symmetric_matrix_basis(units.dim).to_psf(), {}, {}, {}), recording
+            Family(symmetric_matrix_basis(units.dim).to_psf(), {}, {}, {}), experiment
         )
         weights = np.linalg.solve(constant.model.to_user, np.diag(units.outputs(2)))
         diffusion = fitted(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints
+from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.recording import Recording
 from langevinfit.models.states import component_names, state_names
 
@@ -25,13 +26,21 @@ def states(recording: Recording, mean: Floats, deviation: Floats) -> pd.DataFram
     return table
 
 
-def outliers(recording: Recording, by_kind: dict[str, Ints]) -> pd.DataFrame:
-    rows = np.concatenate([np.zeros(0, np.int64), *by_kind.values()])
-    table = _detections(recording, rows)
+def outliers(experiment: Experiment, by_kind: dict[str, Ints]) -> pd.DataFrame:
+    import pandas as pd
+
+    kinds = pd.Series({row: kind for kind, rows in by_kind.items() for row in rows}, dtype=str)
+    rows = np.sort(kinds.index.to_numpy(np.int64))
+    own = np.split(rows, np.searchsorted(rows, np.cumsum(experiment.sizes)[:-1]))
+    tables = experiment.parts.ask(_positions, own)
+    return pd.concat([table for table in tables if len(table)] or tables[:1]).assign(kind=kinds)
+
+
+def _positions(recording: Recording, rows: Ints) -> pd.DataFrame:
+    table = _detections(recording, own := rows - recording.first).set_axis(rows)
     for axis, name in enumerate(state_names(recording.units.dim)[: recording.units.dim]):
-        table[name] = recording.tracks.positions[rows, axis]
-    table["kind"] = [kind for kind, found in by_kind.items() for _ in found]
-    return table.sort_index()
+        table[name] = recording.tracks.positions[own, axis]
+    return table
 
 
 def _detections(recording: Recording, rows: Ints) -> pd.DataFrame:
@@ -39,7 +48,7 @@ def _detections(recording: Recording, rows: Ints) -> pd.DataFrame:
     import pandas as pd
 
     tracks = recording.tracks
-    track = tracks.track[rows]
+    track = np.searchsorted(tracks.bounds, rows, "right") - 1
     columns = {
         "dataset": tracks.dataset[track],
         "track": pd.Index(tracks.labels)[track].to_numpy(),

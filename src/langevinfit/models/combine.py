@@ -1,6 +1,7 @@
 """Models made of other models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
@@ -71,25 +72,41 @@ class Mixed(Model):
         return evaluate
 
 
-def conditioned(model: Model, theta: Floats, sites: Sites) -> Model:
+# Calls a function on the sites of each part of the data, and gives its answers.
+OverSites = Callable[[Callable[[Sites], Any]], list[Any]]
+
+
+def conditioned(model: Model, theta: Floats, over_sites: OverSites) -> Model:
     """Orthonormalise dF/dtheta over the data, if its columns are nearly collinear there."""
     p, (parameter, output, _) = model.n_params, model.entries.T
     touches = np.zeros((p, model.outputs), bool)
     touches[parameter, output] = True
     groups, mix = coupled(touches), np.eye(p)
-    triangles = [np.zeros((len(group),) * 2) for group in groups]
-    for block in sites.blocks(p * model.outputs):
-        terms = np.nan_to_num(model.sensitivity(theta, sites.at(block)), posinf=0, neginf=0)
-        for group, triangle in zip(groups, triangles, strict=True):
-            rows = terms[np.ix_(touches[group].any(axis=0), group)].transpose(0, 2, 1)
-            triangle[:] = qr(np.vstack([triangle, *rows]), mode="r")[0][: len(group)]
+
+    def roots(sites: Sites) -> tuple[int, list[Floats]]:
+        found = [np.zeros((len(group),) * 2) for group in groups]
+        for block in sites.blocks(p * model.outputs):
+            terms = np.nan_to_num(model.sensitivity(theta, sites.at(block)), posinf=0, neginf=0)
+            for group, triangle in zip(groups, found, strict=True):
+                rows = terms[np.ix_(touches[group].any(axis=0), group)].transpose(0, 2, 1)
+                triangle[:] = _triangle(np.vstack([triangle, *rows]))
+        return sites.size, found
+
+    sizes, by_part = zip(*over_sites(roots), strict=True)
+    triangles = [_triangle(np.vstack(of_group)) for of_group in zip(*by_part, strict=True)]
     for group, triangle in zip(groups, triangles, strict=True):
         own = novelty(triangle)
         if np.any((own > _DEPENDENT) & (own < _WELL_CONDITIONED)):
             sound = own > _DEPENDENT  # the others are left for the fit to name as unidentified
-            root = qr(triangle[:, sound], mode="r")[0][: sound.sum()] / np.sqrt(sites.size)
+            root = _triangle(triangle[:, sound]) / np.sqrt(sum(sizes))
             mix[np.ix_(group[sound], group[sound])] = solve_triangular(root, np.eye(len(root)))
     return model if np.array_equal(mix, np.eye(p)) else Mixed(model, mix)
+
+
+def _triangle(rows: Floats) -> Floats:
+    """R of their QR decomposition, with no negative number on its diagonal."""
+    R = qr(rows, mode="r")[0][: rows.shape[1]]
+    return R * np.where(np.diag(R) < 0, -1.0, 1.0)[:, None]
 
 
 def coupled(touches: Mask) -> list[Ints]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -14,10 +14,10 @@ from langevinfit.arrays import Floats
 from langevinfit.checks import as_numbers, finite_number
 from langevinfit.errors import InputError
 from langevinfit.models.basis import Basis
-from langevinfit.models.combine import conditioned
+from langevinfit.models.combine import OverSites, conditioned
 from langevinfit.models.formula import formula
 from langevinfit.models.polynomial import Polynomial
-from langevinfit.models.protocol import Model, Sites
+from langevinfit.models.protocol import Model
 from langevinfit.models.psf import PSF
 from langevinfit.models.states import RANKS, state_names, uses_velocity
 from langevinfit.models.units import Units
@@ -89,12 +89,12 @@ class Family:
         values = {} if start is None else dict(zip(names, start, strict=True))
         return replace(self, psf=Basis(*self.psf.shape, terms, whole.known).to_psf(), start=values)
 
-    def standardised(self, units: Units, sites: Callable[[], Sites]) -> Model:
-        """`sites` gives the data, on which terms other than polynomials are made orthonormal."""
+    def standardised(self, units: Units, over_sites: OverSites) -> Model:
+        """Terms other than polynomials are made orthonormal over the data."""
         model = self.free.standardised(units)
         if isinstance(model, Polynomial) or not model.linear or not model.n_params:
             return model
-        return conditioned(model, np.zeros(model.n_params), sites())
+        return conditioned(model, np.zeros(model.n_params), over_sites)
 
 
 def as_psf(given: Any) -> PSF:

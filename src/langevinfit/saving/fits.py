@@ -12,9 +12,10 @@ import numpy as np
 import langevinfit
 from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
+from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.problem import Estimate, Problem, Unknown
-from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.solver import MAX_STEPS
+from langevinfit.estimators.source import Source
 from langevinfit.fit.derived import covariance_root
 from langevinfit.fit.fit import Fit
 from langevinfit.fit.function import FittedFunction, read_only
@@ -28,6 +29,7 @@ from langevinfit.models.psf import PSF
 from langevinfit.output import replacing
 from langevinfit.saving.values import decoded, encoded
 from langevinfit.symmetric import pack
+from langevinfit.threads import available_threads
 
 FORMAT, VERSION = "langevinfit fit", 1
 _PLAIN = (
@@ -134,12 +136,12 @@ def _rebuilt(data: dict[str, Any]) -> Fit:
         Family(part["model"].suited(tracks, rank), {}, part["fixed"], part["bounds"])
         for rank, part in enumerate(saved, 1)
     ]
-    recording = Recording.of(tracks, data["underdamped"]).suited(families[0].psf)
-    units, unknowns = recording.units, [Unknown.of(family, recording) for family in families]
+    experiment = Experiment.of(Source.whole(tracks), data["underdamped"]).suited(families[0].psf)
+    units, unknowns = experiment.units, [Unknown.of(family, experiment) for family in families]
     free = [np.isin(f.psf.param_names, f.free.param_names) for f in families]
-    unknowns[0] = unknowns[0].about(saved[0]["theta"][free[0]], recording)[0]
+    unknowns[0] = unknowns[0].about(saved[0]["theta"][free[0]], experiment)[0]
     problem = Problem(
-        recording=recording,
+        experiment=experiment,
         force=unknowns[0],
         D=None,
         Lambda=None,
@@ -148,6 +150,7 @@ def _rebuilt(data: dict[str, Any]) -> Fit:
         max_steps=MAX_STEPS,
         lbfgs_iterations=None,
         memory_bytes=2e9,
+        threads=available_threads(),
         reweigh=False,
         diffusion=unknowns[1] if saved[1:] else None,
     )
@@ -163,7 +166,7 @@ def _rebuilt(data: dict[str, Any]) -> Fit:
         blind=np.zeros((total, 0)),
         log_likelihood=0.0,
         observations=data["observations"],
-        sites=Sites(np.ascontiguousarray(states), recording.when(data["sample_rows"])),
+        sites=Sites(np.ascontiguousarray(states), problem.recording.when(data["sample_rows"])),
         steps=data["iterations"],
         substeps=data["substeps"],
         resume=None,

@@ -10,6 +10,7 @@ import numpy as np
 from langevinfit.arrays import Mask
 from langevinfit.checks import as_numbers, finite_number, generator, whole_number
 from langevinfit.errors import InputError
+from langevinfit.tracks.detections import runs
 
 if TYPE_CHECKING:
     from langevinfit.tracks.tracks import Tracks
@@ -42,18 +43,22 @@ def keep_rows(tracks: Tracks, kept: Mask) -> Tracks:
     if not kept.any():
         raise InputError("No point is left. Keep more of them.")
     rows = np.flatnonzero(kept)
-    present, starts = np.unique(tracks.track[rows], return_index=True)
+    present, starts = runs(np.searchsorted(tracks.bounds, rows, "right") - 1)
     # Added up step by step, since the times themselves may be large and rounded.
     interval = np.add.reduceat(tracks.interval[: rows[-1] + 1], np.append(0, rows[:-1] + 1))
     interval[starts] = np.nan
     return replace(
-        tracks.take(present),
+        tracks,
         positions=tracks.positions[rows],
         errors=None if tracks.errors is None else tracks.errors[rows],
         time=tracks.time[rows],
         frame=tracks.frame[rows],
         interval=interval,
         bounds=np.append(starts, len(rows)),
+        labels=tuple(tracks.labels[i] for i in present.tolist()),
+        dataset=np.unique(tracks.dataset[present], return_inverse=True)[1],
+        exposure=tracks.exposure[present],
+        inputs={name: series.take(present) for name, series in tracks.inputs.items()},
     )
 
 

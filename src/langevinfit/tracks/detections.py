@@ -37,17 +37,17 @@ class Detections:
         kept = np.flatnonzero(~np.isnan(self.positions).all(axis=1))
         if not kept.size:
             raise InputError("There are no positions: every point is missing. Check the columns.")
-        present, starts = np.unique(self.track[kept], return_index=True)
+        present, starts = runs(self.track[kept])
         interval = np.diff(self.clock.ticks[kept], prepend=0.0) * self.clock.tick
         interval[starts] = np.nan
         return {
-            "positions": self.positions[kept],
+            "positions": self.positions.take(kept, axis=0),
             "errors": None if self.errors is None else self.errors[kept],
             "time": self.clock.time[kept],
             "frame": self.clock.frame[kept],
             "interval": interval,
             "bounds": np.append(starts, kept.size),
-            "labels": tuple(self.labels[i] for i in present),
+            "labels": tuple(self.labels[i] for i in present.tolist()),
             "dataset": np.zeros(present.size, np.int64),
             "exposure": np.full(present.size, _checked_exposure(exposure, interval)),
             "names": self.names,
@@ -68,12 +68,18 @@ class Detections:
         return Series.of(self.clock.time, np.where(usable, values, np.nan), self.track)
 
     def _check_finite(self, values: Floats, what: str) -> None:
-        rows, axes = np.nonzero(np.isinf(values))
-        if rows.size:
+        if (infinite := np.isinf(values)).any():
+            rows, axes = np.nonzero(infinite)
             raise InputError(
                 f"The {what} of {self.names[axes[0]]!r} is infinite at {self.place(rows[0])}. "
                 "Mark a missing value with NaN or leave it empty."
             )
+
+
+def runs(track: Ints) -> tuple[Ints, Ints]:
+    """The tracks among these sorted rows, and the row at which each starts."""
+    starts = np.flatnonzero(np.append(True, track[1:] != track[:-1]))
+    return track[starts], starts
 
 
 def in_seconds(values: Any) -> Any:

@@ -53,6 +53,12 @@ class Series:
         knots, bounds = ragged_take(self.bounds, tracks)
         return Series(self.time[knots], self.value[knots], bounds, self.held)
 
+    def between(self, first: int, last: int) -> Series:
+        """Of the tracks `first:last`, with no copy."""
+        knots = slice(self.bounds[first], self.bounds[last])
+        bounds = self.bounds[first : last + 1] - knots.start
+        return Series(self.time[knots], self.value[knots], bounds, self.held)
+
     @property
     def varies(self) -> bool:
         """Whether it changes along any track."""

@@ -23,7 +23,7 @@ _SETTLED = 0.05  # standard errors
 
 def estimate_banded(problem: Problem, options: BandedOptions, start: Floats) -> Estimate:
     _check_data(problem, options)
-    check_memory(problem, problem.recording.y)
+    check_memory(problem)
     state = BandedState(problem, options, start)
     with _stalling(state):
         if problem.lbfgs_iterations and not problem.force.flexible:
@@ -51,11 +51,8 @@ def _resume(
     before: BandedState, covariance: Floats, problem: Problem, most: int, refit: bool
 ) -> Estimate:
     """Fit the diffusion with the force and Lambda held, and then perhaps everything."""
-    state, p, q = (
-        before.with_diffusion(problem),
-        len(before.theta),
-        symmetric.count(problem.recording.units.dim),
-    )
+    state = before.with_diffusion(problem)
+    p, q = len(before.theta), symmetric.count(problem.units.dim)
     free = np.arange(len(state.noise)) < len(state.noise) - q
     with _stalling(state):
         # The tape holds the force as it was averaged over the old clouds. It is made anew.

@@ -30,12 +30,12 @@ from langevinfit.estimators.identifiability import check_speed
 from langevinfit.estimators.integration import Integration
 from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Problem
-from langevinfit.estimators.recording import representative
 from langevinfit.estimators.regression import Regression, descend
 from langevinfit.estimators.scatter import Scatter
 from langevinfit.estimators.solver import Equations, Solution, Solver, Unconverged
 from langevinfit.flow.step import Want
 from langevinfit.models.protocol import Sites
+from langevinfit.parts.statistics import representative_of
 
 _ROUGH = 3.0  # standard errors
 
@@ -56,12 +56,12 @@ class BandedState:
 
     def __init__(self, problem: Problem, options: BandedOptions, theta: Floats) -> None:
         self.problem, self.options, self.theta = problem, options, theta
-        recording, units = problem.recording, problem.recording.units
+        recording, units = problem.recording, problem.units
         self._first = recording.windows(units.order)
         self._huber = None if options.huber is None else Huber(options.huber, units.dim)
         sites = self._sites()
         self.integration = Integration(
-            problem, sites.at(representative(sites.states)), options.refinements
+            problem, sites.at(representative_of(sites.states)), options.refinements
         )
         self.count, self.steps, self._q = len(self._first), 0, symmetric.count(units.dim)
         self.varying: VaryingD | None = None
@@ -71,7 +71,7 @@ class BandedState:
         if Lambda is None and not options.blend and not units.underdamped:
             Lambda = np.zeros((units.dim, units.dim))
         fixed = problem.D, Lambda
-        start = zip(fixed, starting_noise(recording), strict=True)
+        start = zip(fixed, starting_noise(problem.experiment.parts), strict=True)
         self.noise = np.concatenate([symmetric.pack(b if a is None else a) for a, b in start])
         self.free_noise = np.repeat([matrix is None for matrix in fixed], self._q)
 
@@ -79,7 +79,7 @@ class BandedState:
         twin = copy(self)
         twin.problem, twin.integration = problem, copy(self.integration)
         twin.integration.problem, sites = problem, self._sites()
-        sites = sites if problem.recording.units.underdamped else problem.recording.rough_sites()
+        sites = sites if problem.units.underdamped else problem.recording.rough_sites()
         twin.varying = VaryingD.of(problem, self.theta, *self.matrices(), sites)
         twin.noise = np.append(twin.varying.start, self.noise[-self._q :])
         twin.free_noise = np.append(np.ones(len(twin.D_params), bool), self.free_noise[-self._q :])
@@ -161,7 +161,7 @@ class BandedState:
 
     def _noise_stream(self) -> Callable[[Floats], Iterable[NoisePiece]]:
         """For a constant D, the tensors are cached if they fit in memory, and else made anew."""
-        units, start = self.problem.recording.units, self.noise
+        units, start = self.problem.units, self.noise
         numbers = units.dim * (1 + (units.order + 1) * units.dim * len(start))
 
         def compute(noise: Floats) -> Iterator[NoisePiece]:
@@ -182,7 +182,7 @@ class BandedState:
     def _pieces(
         self, theta: Floats, noise: Floats, want: Want, probe: bool = False
     ) -> Iterator[Piece]:
-        problem, options, units = self.problem, self.options, self.problem.recording.units
+        problem, options, units = self.problem, self.options, self.problem.units
         own, Lambda = noise[: -self._q], symmetric.unpack(noise[-self._q :])
         flow = self.integration.flow(theta, self.varying.at(own) if self.varying else None, probe)
         D = self.varying.typical if self.varying else symmetric.unpack(own)

@@ -3,71 +3,72 @@
 import numpy as np
 
 from langevinfit import symmetric
-from langevinfit.arrays import Floats, Mask
+from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
-from langevinfit.estimators.filter.statespace import Params, StateSpace
-from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.experiment import Experiment
+from langevinfit.estimators.filter.schedule import Tally
+from langevinfit.estimators.filter.statespace import Params
+from langevinfit.estimators.recording import Recording, per_dataset
 
 _INSTANT = 1e-9  # stands for no exposure, beside datasets that have one
 
 
-def given_exposure(recording: Recording) -> Floats | None:
-    return _per_row(recording, np.nan_to_num(recording.tracks.exposure) / recording.units.time)
+def given_exposure(recording: Recording) -> Floats:
+    return _per_row(recording, 0.0)
 
 
-def full_exposure(recording: Recording) -> Floats | None:
+def full_exposure(recording: Recording) -> Floats:
     """Where the exposure is unknown, the shutter is taken to be open for a short step."""
-    import pandas as pd
-
-    tracks = recording.tracks
-    short = pd.Series(recording.dt).groupby(tracks.dataset[tracks.track]).quantile(0.05)
-    given = tracks.exposure / recording.units.time
-    assumed = np.nan_to_num(short.to_numpy()[tracks.dataset])
-    return _per_row(recording, np.where(np.isnan(given), assumed, given))
+    return _per_row(recording, per_dataset(recording.tracks, recording.dt, 0.05))
 
 
-def _per_row(recording: Recording, exposure: Floats) -> Floats | None:
+def _per_row(recording: Recording, unknown: Floats | float) -> Floats:
     """Timestamps jitter, so an exposure is cut short where it would outlast its step."""
-    if not exposure.any():
-        return None
-    return np.fmin(np.maximum(exposure, _INSTANT)[recording.tracks.track], recording.dt)
+    given = np.repeat(recording.tracks.exposure / recording.units.time, recording.tracks.lengths)
+    return np.fmin(np.maximum(np.where(np.isnan(given), unknown, given), _INSTANT), recording.dt)
 
 
-def unusable_errors(recording: Recording) -> Mask:
-    """Trackers write zero, a negative number or nothing where they could not estimate an error."""
-    errors = recording.tracks.errors
-    return np.zeros(0, bool) if errors is None else ~(errors.T > 0) & ~np.isnan(recording.y)
+def typical_variances(experiment: Experiment, error_scale: float | None) -> Floats | None:
+    """The mean square of each coordinate's usable errors, if there are errors.
 
-
-def error_variances(recording: Recording, error_scale: float | None) -> Floats | None:
-    """(d, points). An unusable error becomes the root mean square of that coordinate's others."""
-    errors = recording.tracks.errors
-    if errors is None:
+    Trackers write zero, a negative number or nothing where they could not estimate one.
+    """
+    outline = experiment.source.outline
+    if outline.errors is None:
         if error_scale is not None:
             raise InputError("error_scale multiplies per-point errors, and these tracks have none.")
         return None
-    variances, usable = (errors / recording.units.length).T ** 2, errors.T > 0
-    for name, of_axis in zip(recording.tracks.names, usable, strict=True):
-        if not of_axis.any():
-            raise InputError(
-                f"No error of {name!r} is a positive number. Check the column, or leave out errors "
-                "to have the noise fitted."
-            )
-    typical = np.mean(variances, axis=1, where=usable, keepdims=True)
-    return np.ascontiguousarray(np.where(usable, variances, typical))
+
+    def sums(recording: Recording) -> Floats:
+        errors = np.asarray(recording.tracks.errors) / recording.units.length
+        return np.array([np.sum(errors**2, axis=0, where=errors > 0), np.sum(errors > 0, axis=0)])
+
+    total, counts = experiment.parts.total(sums)
+    for axis in np.flatnonzero(counts == 0):
+        raise InputError(
+            f"No error of {outline.names[axis]!r} is a positive number. Check the column, or leave "
+            "out errors to have the noise fitted."
+        )
+    return total / counts
 
 
-def errors_vary(space: StateSpace) -> bool:
+def error_variances(recording: Recording, typical: Floats | None) -> Floats | None:
+    """(d, points). An unusable error becomes the typical one."""
+    if typical is None:
+        return None
+    errors = np.asarray(recording.tracks.errors) / recording.units.length
+    return np.ascontiguousarray(np.where(errors > 0, errors**2, typical).T)
+
+
+def unusable_errors(recording: Recording) -> int:
+    return int(np.sum(~(np.asarray(recording.tracks.errors).T > 0) & ~np.isnan(recording.y)))
+
+
+def errors_vary(tally: Tally) -> bool:
     """Only then can their factor be told from a constant noise."""
-    errors = space.errors
-    return errors is not None and bool(np.any(errors.std(axis=1) > 0.05 * errors.mean(axis=1)))
+    mean, square = tally.errors / np.maximum(tally.seen, 1)
+    return bool(np.any(square - mean**2 > (0.05 * mean) ** 2))
 
 
-def mean_errors(space: StateSpace) -> Floats:
-    """The mean of the given variances, as a diagonal matrix."""
-    seen = ~np.isnan(space.schedule.y)
-    return np.diag(np.mean(space.error_variances(slice(None)), axis=1, where=seen))
-
-
-def mean_noise(space: StateSpace, params: Params) -> Floats:
-    return symmetric.unpack(params["Lambda"]) + params["error_factor"] * mean_errors(space)
+def mean_noise(tally: Tally, params: Params) -> Floats:
+    return symmetric.unpack(params["Lambda"]) + params["error_factor"] * np.diag(tally.mean_errors)

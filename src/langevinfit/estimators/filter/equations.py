@@ -1,117 +1,66 @@
-"""One pass of the filter: the scores of all parameters, and their information."""
+"""One pass of the filter over all parts: the scores of all parameters, and their information."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit import symmetric
-from langevinfit.algebra import product
 from langevinfit.arrays import Floats
-from langevinfit.estimators.filter.kalman import Kalman, Steps
-from langevinfit.estimators.filter.neighbours import with_crowd
-from langevinfit.estimators.filter.skew import Skew
-from langevinfit.estimators.filter.statespace import (
-    NUISANCE_PRIORS,
-    Beliefs,
-    Correction,
-    Params,
-    StateSpace,
-)
+from langevinfit.estimators.filter.beliefs import Pass
+from langevinfit.estimators.filter.linearised import Linearised
+from langevinfit.estimators.filter.schedule import Schedule
+from langevinfit.estimators.filter.statespace import NUISANCE_PRIORS, Params, StateSpace
+from langevinfit.estimators.filter.sweep import Sums, Sweep
 from langevinfit.estimators.integration import Integration
-from langevinfit.estimators.scatter import Scatter
 from langevinfit.estimators.solver import Diverged, Equations
-from langevinfit.flow.step import Want
-from langevinfit.progress import blocks
-from langevinfit.threads import one_ahead
+from langevinfit.parts.parts import Parts, added
 
 _MOST_LOST = 0.005  # of the rows
 
 
-class Pass(NamedTuple):
-    """What a pass leaves behind. Its beliefs are the base points of the next."""
-
-    beliefs: Beliefs
-    e: Floats  # (d, points), whitened innovations; zero where not counted
-    log_density: Floats  # (points,), each row's share of the log-likelihood
-    log_likelihood: float
-    # With a profile: the packed mean of D, then its derivatives by D and the profile's weights.
-    profile_mean: Floats
+class Memory(NamedTuple):
+    passes: Parts[Pass]
+    log_likelihood: float  # without the priors
+    # With a profile: the sum of the packed D, then its derivatives by D and the profile's weights.
+    profile_sum: Floats
 
 
 def filter_equations(
-    space: StateSpace, integration: Integration, params: Params, beliefs: Beliefs, fit_force: bool
+    space: StateSpace,
+    integration: Integration,
+    params: Params,
+    schedules: Parts[Schedule],
+    passes: Parts[Pass],
+    fit_force: bool,
 ) -> Equations:
-    schedule, total = space.schedule, len(space.schedule.start)
-    flow = space.flow(integration, params)
-    want = Want.THETA | Want.JACOBIAN if fit_force else Want.NOTHING
-    skew = Skew(len(beliefs.mean)) if space.varying and space.varying.varies else None
-    want |= Want.SKEW if skew else Want.NOTHING
+    """The base points are those that the `passes` left."""
+    flow, most_lost = (
+        space.flow(integration, params),
+        3 + _MOST_LOST * space.problem.experiment.n_rows,
+    )
+    threads = 1 if integration.is_taped else space.problem.threads
+
+    def sweep(schedule: Schedule, last: Pass) -> tuple[Pass | None, tuple[Sums | None, int]]:
+        model = Linearised(space, params, flow, schedule, last.beliefs)
+        kept, sums = Sweep(model, fit_force).run(threads, most_lost)
+        return kept, (sums, flow.most_substeps)
+
+    kept, answers = schedules.change(sweep, passes)
+    each, substeps = zip(*answers, strict=True)
+    if None in each or (sums := added(each)).lost > most_lost:
+        raise Diverged
+    flow.most_substeps = max(substeps)
+
     lanes = _lanes(space, integration, params, fit_force)
-    prior = space.starts.mean, space.starts.cov
-    kalman = Kalman(prior, symmetric.unpack(params["Lambda"]), float(params["error_factor"][0]))
-
-    filtered = Beliefs(np.empty_like(beliefs.mean), np.empty_like(beliefs.cov))
-    if skew:
-        shift, stretch = np.empty_like(beliefs.mean), np.empty_like(beliefs.cov)
-        filtered = filtered._replace(correction=Correction(shift, stretch))
-    e, lost = np.empty_like(schedule.y), 0
-    f, G, scatter = np.zeros(len(lanes)), np.zeros((len(lanes),) * 2), Scatter(schedule.recording)
-    interacting = schedule.recording.geometry and not space.forceless
-    ahead = np.empty((len(beliefs.mean) + len(e), total)) if interacting else None
-    log_density, sum_D = -0.5 * np.log(2 * np.pi) * schedule.counted.sum(axis=0), np.zeros(())
-
-    def advance(block: slice) -> tuple[Steps, Floats | None]:
-        return space.steps(params, flow, beliefs, np.arange(block.start, block.stop), want)
-
-    task = "Fitting the force" if fit_force else "Fitting the noise"
-    for block, (steps, local_D) in one_ahead(advance, blocks(total, space.block_size(want), task)):
-        rows = np.arange(block.start, block.stop)
-        lost += int(steps.lost.sum())
-        if lost > 3 + _MOST_LOST * total:
-            raise Diverged
-        counted = schedule.counted[:, block]
-        out = kalman(
-            steps,
-            schedule.y[:, block],
-            space.error_variances(block),
-            schedule.start[block],
-            counted,
-        )
-        filtered.mean[:, block], filtered.cov[..., block], e[:, block] = out.mean, out.cov, out.e.T
-        if skew:
-            prediction = space.predict(params, steps, space.before(filtered, rows), rows)
-            source = steps.skew[np.ix_(*[space.joint(steps)] * 3)] * ~schedule.opening[rows]
-            found = skew(prediction, source, schedule.y[:, block], out.cov)
-            shift[:, block], stretch[..., block] = found
-
-        if ahead is not None:
-            moved = steps.offset + product(steps.J, space.before(filtered, rows).mean)
-            ahead[:, block] = moved[space.joint(steps)]
-
-        varied = out.d_log.shape[2]
-        scores = np.einsum("kal,ka->kl", out.d_mean, out.e)
-        scores[:, :varied] += np.einsum("kal,ka->kl", out.d_log, (out.e**2 - 1) / 2)
-        d_mean, d_log = out.d_mean.reshape(-1, len(lanes)), out.d_log.reshape(-1, varied)
-        f += np.ones(len(scores)) @ scores
-        G += d_mean.T @ d_mean
-        G[:varied, :varied] += d_log.T @ d_log / 2
-        scatter.add(scores, rows)
-        log_density[block] -= 0.5 * np.sum(out.e**2 + np.log(out.variance), axis=1)
-        if local_D is not None:
-            sum_D = sum_D + local_D @ counted.any(axis=0)
-
-    if ahead is not None:
-        filtered = with_crowd(space, params, filtered, ahead)
-    precision = np.zeros(lanes.shape[1])
+    own, precision = slice(1, 1 + len(lanes)), np.zeros(lanes.shape[1])
     for name, width in NUISANCE_PRIORS.items():
         precision[space.index[name]] = width**-2
-    vector, log_likelihood = space.pack(params), float(log_density.sum())
+    vector = space.pack(params)
     return Equations(
-        f=lanes.T @ f - precision * vector,
-        G=lanes.T @ G @ lanes + np.diag(precision),
-        log_likelihood=log_likelihood - float(precision @ vector**2) / 2,
-        scatter=lanes.T @ scatter.total(len(params["theta"]) + 2) @ lanes + np.diag(precision),
-        memory=Pass(filtered, e, log_density, log_likelihood, sum_D / schedule.counted_rows.sum()),
+        f=lanes.T @ sums.f[own] - precision * vector,
+        G=lanes.T @ sums.G[own, own] @ lanes + np.diag(precision),
+        log_likelihood=sums.log_likelihood - float(precision @ vector**2) / 2,
+        scatter=lanes.T @ sums.scatter[own, own] @ lanes + np.diag(precision),
+        memory=Memory(kept, sums.log_likelihood, sums.D),  # type: ignore[arg-type]
     )
 
 

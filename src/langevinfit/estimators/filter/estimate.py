@@ -11,7 +11,6 @@ from langevinfit.arrays import Floats
 from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.estimators.diffusion import held_covariance
 from langevinfit.estimators.filter import camera
-from langevinfit.estimators.filter.equations import filter_equations
 from langevinfit.estimators.filter.pilot import pilot_problem
 from langevinfit.estimators.filter.result import mean_D, summarise
 from langevinfit.estimators.filter.review import Review, assume_blur, negative_noise
@@ -64,7 +63,7 @@ def _pilot(problem: Problem, options: FilterOptions, theta: Floats) -> _Pilot | 
         state.solve(LOOSE, settled)
     except (Unconverged, InputError):
         return None
-    clean = not np.any(state.space.schedule.left_out | state.space.schedule.cut)
+    clean = not state.tally.strays
     return _Pilot(forceless, {key: state.params[key] for key in ("theta", *_NOISE)}, clean)
 
 
@@ -73,13 +72,13 @@ def _begin(state: FilterState, theta: Floats, pilot: _Pilot | None) -> tuple[Par
 
     Returns its noise, and whether the base points have since been moved on under the force.
     """
-    review, rough = Review(state), 0.05 * np.sqrt(state.space.schedule.counted.sum()) + LOOSE
+    review, rough = Review(state), 0.05 * np.sqrt(state.tally.counted.sum()) + LOOSE
     # Strays that are too rare for the sample can wait for its force, which makes them stand out.
     rare = pilot is not None and pilot.clean
     state.solve_for(state.free(), np.inf if rare else rough, settled=True)
     while not rare and review.screen(rough=True):
         state.solve_for(state.free(), rough, settled=True)
-    check_memory(state.problem, state.space.schedule.y)
+    check_memory(state.problem, state.schedules.map(lambda schedule: schedule.left_out))
     state.renew_sites()
     state.renew_starts()
     forceless = {key: state.params[key] for key in _NOISE}
@@ -110,11 +109,9 @@ def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
     free, equations, too_smooth = state.free(), state.equations, negative_noise(state)
     if state.problem.force.flexible:  # its one Gram matrix, for the error bars
         free[state.space.index["theta"]] = True
-        equations = filter_equations(
-            state.space, state.integration, state.params, state.beliefs, True
-        )
+        equations = state.equations_at(state.params, state.passes, True)
     covariance = np.zeros((len(free),) * 2)
-    points = int(state.space.schedule.counted_rows.sum())
+    points = state.tally.counted_rows
     covariance[np.ix_(free, free)] = equations.covariance(free, points)
     return summarise(
         state, equations, free, covariance, too_smooth, partial(_resume, state, covariance)
@@ -123,7 +120,7 @@ def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
 
 def _rough(state: FilterState) -> float:
     """A tolerance, in standard errors, that leaves a misfit of 1% of the innovations' variance."""
-    return LOOSE + 0.1 * float(np.sqrt(state.space.schedule.counted.sum()))
+    return LOOSE + 0.1 * float(np.sqrt(state.tally.counted.sum()))
 
 
 def _with_hidden_blur(state: FilterState) -> FilterState | None:
@@ -149,7 +146,7 @@ def _resume(
 ) -> Estimate:
     """Fit the diffusion with the force and the noise held, and then perhaps everything."""
     state, kept = before.copy(), ("theta", "Lambda", "error_factor")
-    state.start_diffusion(problem, mean_D(before.space, before.params, before.equations)[0])
+    state.start_diffusion(problem, mean_D(before, before.params, before.equations)[0])
     free = state.free(*kept)
     # A constant model would only take away the weights that keep the force unbiased.
     refit &= not before.space.profile or bool(state.space.varying and state.space.varying.varies)
@@ -158,7 +155,7 @@ def _resume(
         for taping in range(_MAX_TAPINGS):
             steps = state.steps
             with state.integration.taped():
-                state.solve_for(free, LOOSE if refit else TOLERANCE, settled=True, most=most)
+                state.solve_for(free, LOOSE if refit else TOLERANCE, True, most, held_still=True)
             if not taping:
                 state.relax_diffusion()
             if refit:
@@ -169,7 +166,7 @@ def _resume(
             raise Unconverged("D and the filtered states still shift each other", state.evaluated)
 
     earlier, held = (np.concatenate([s.space.index[key] for key in kept]) for s in (before, state))
-    own = state.equations.covariance(free, int(state.space.schedule.counted_rows.sum()))
+    own = state.equations.covariance(free, state.tally.counted_rows)
     order, joint = np.append(held, np.flatnonzero(free)), np.zeros((len(free),) * 2)
     joint[np.ix_(order, order)] = held_covariance(
         state.equations.G, own, covariance[np.ix_(earlier, earlier)], np.flatnonzero(free), held
@@ -185,5 +182,5 @@ def _stalling(state: FilterState) -> Iterator[None]:
         whole = len(failure.params) == len(state.space.pack(state.params))
         params = state.space.unpack(failure.params) if whole else state.params
         theta = np.zeros(state.problem.n_params) if state.space.forceless else params["theta"]
-        noise = mean_D(state.space, params, None)[0], camera.mean_noise(state.space, params)
+        noise = mean_D(state, params, None)[0], camera.mean_noise(state.tally, params)
         raise Stalled(str(failure), theta, *noise, state.integration.sites) from None

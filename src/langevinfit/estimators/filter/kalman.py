@@ -3,16 +3,27 @@
 The joint vector is the state z (n components), then the measurement y (d components). Lane 0 of
 `mean` (n + d, lanes) and of `cov` (n + d, n + d, lanes) holds the value, and each other lane a
 derivative. `cov` has fewer lanes: the remaining parameters move the mean alone. Only the lower
-triangle of `cov` is kept.
+triangle of `cov` is kept. Both are padded to whole packs of lanes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.algebra import contiguous
-from langevinfit.arrays import Floats, Mask, bare_kernel
+from langevinfit.arrays import Floats, Ints, Mask, bare_kernel
+from langevinfit.packs import WIDTH, filled, pack, padded
+
+_TILE = 8  # points whose steps are turned together, to have their lanes last
+
+
+class FirstStates(NamedTuple):
+    """How the parameters of `Starts` move the states from which some steps leave."""
+
+    steps: Ints  # in order
+    by_mean: Floats  # (n, lanes, steps)
+    by_cov: Floats  # (n, n, lanes, steps)
 
 
 class Steps(NamedTuple):
@@ -26,208 +37,275 @@ class Steps(NamedTuple):
     spreading: Floats  # (N, n, points), in place of J for the covariance
     Q: Floats  # (N, N, points)
     dQ: Floats  # (N, N, process lanes, points)
-    B: Floats  # (N, mean-only lanes, points)
+    B: Floats  # (N, force lanes, points)
     R: Floats  # (N, d, points), the response to a constant force
     skew: Floats  # (N, N, N, points), the third cumulant of the noise, if wanted
     lost: Mask  # (points,), where the flow failed and the prior stands in
+    first: FirstStates
+
+
+class Observed(NamedTuple):
+    y: Floats  # (d, rows)
+    errors: Floats  # (d, rows) variances, or with no rows
+    start: Mask  # (rows,)
+    counted: Mask  # (d, rows)
 
 
 class Filtered(NamedTuple):
-    """Rows of `e`, `d_mean` and `d_log` are scalar observations; those not counted are zero."""
+    mean: Floats  # (n, rows)
+    cov: Floats  # (n, n, rows)
+    e: Floats  # (d, rows), innovations over their standard deviations; zero where not counted
 
-    mean: Floats  # (n, points)
-    cov: Floats  # (n, n, points)
-    e: Floats  # (points, d), innovations over their standard deviations
-    variance: Floats  # (points, d)
-    d_mean: Floats  # (points, d, lanes), d prediction over the standard deviation
-    d_log: Floats  # (points, d, covariance lanes), d log variance
+
+class Slopes(NamedTuple):
+    """Of one block. Lane 0 and the padding mean nothing."""
+
+    d_mean: Floats  # (counted values, lanes), d prediction over the standard deviation
+    d_log: Floats  # (counted values, covariance lanes), d log variance
+    scores: Floats  # (points, lanes)
+    variance: Floats  # (points,), the product over the counted values
 
 
 class Kalman:
     """Carries the recursion from block to block.
 
-    The derivative lanes are: the process lanes, the coordinates of Lambda, the factor on the
-    per-point variances, and the mean-only lanes.
+    The derivative lanes are: the process lanes, the first state's covariance, the coordinates of
+    Lambda and the factor on the per-point variances; then the force and the first state's mean.
     """
 
     def __init__(self, prior: tuple[Floats, Floats], Lambda: Floats, error_factor: float) -> None:
-        self._prior = tuple(map(contiguous, prior))
-        self._noise = np.concatenate([Lambda[..., None], symmetric.generators(len(Lambda))], axis=2)
-        self._error_factor = error_factor
-        self._carry: tuple[Floats, ...] | None = None
+        self._prior, self._Lambda, self._error_factor = prior, Lambda, error_factor
+        self._work: tuple[Any, ...] = ()
 
-    def __call__(
-        self, steps: Steps, y: Floats, errors: Floats, start: Mask, counted: Mask
-    ) -> Filtered:
-        (d, points), n = y.shape, steps.J.shape[1]
-        varied = steps.dQ.shape[2] + self._noise.shape[2]
-        lanes = varied + steps.B.shape[1]
-        shapes = [(n + d, 1 + lanes), (n + d, n + d, 1 + varied)] * 2
-        self._carry = self._carry or tuple(map(np.zeros, shapes))
-        out = Filtered(
-            np.empty((n, points)),
-            np.empty((n, n, points)),
-            np.zeros((points, d)),
-            np.ones((points, d)),
-            np.zeros((points, d, lanes)),
-            np.zeros((points, d, varied)),
+    def __call__(self, steps: Steps, block: slice, observed: Observed, into: Filtered) -> Slopes:
+        """`observed` and `into` have all the rows, and `steps` those of the block."""
+        self._work = self._work or self._prepare(steps)
+        mean, cov = self._work[0][:2]
+        values, points = np.count_nonzero(observed.counted[:, block]), len(steps.lost)
+        out = Slopes(
+            np.empty((values, mean.shape[1])),
+            np.empty((values, cov.shape[2])),
+            np.empty((points, mean.shape[1])),
+            np.empty(points),
         )
-        data = contiguous(y), contiguous(errors), contiguous(start), contiguous(counted)
-        model = tuple(map(contiguous, steps[:6]))
-        _filter(model, data, self._noise, self._error_factor, self._prior, self._carry, tuple(out))
+        model, first = (tuple(map(contiguous, parts)) for parts in (steps[:6], steps.first))
+        _filter(model, first, block.start, tuple(observed), self._work, tuple(into), tuple(out))
         return out
+
+    def _prepare(self, steps: Steps) -> tuple[Any, ...]:
+        (N, n, _), d = steps.J.shape, len(self._Lambda)
+        first_noise = 1 + steps.dQ.shape[2] + steps.first.by_cov.shape[2]
+        first_force = first_noise + symmetric.count(d) + 1
+        narrow = padded(first_force)
+        wide = padded(first_force + steps.B.shape[1] + steps.first.by_mean.shape[1])
+        noise, by_errors = np.zeros((d, d, narrow)), np.zeros(narrow)
+        noise[..., 0], by_errors[[0, first_force - 1]] = self._Lambda, (self._error_factor, 1.0)
+        noise[..., first_noise : first_force - 1] = symmetric.generators(d)
+        prior = np.zeros((n, wide)), np.zeros((n, n, narrow))
+        prior[0][:, 0], prior[1][..., 0] = self._prior
+        carried = np.zeros((n + d, wide)), np.zeros((n + d, n + d, narrow))
+        room = np.zeros((N, wide)), np.zeros((N, n, narrow))
+        added = np.zeros((_TILE, N, wide)), np.zeros((_TILE, N, N, narrow))
+        return carried, room, added, prior, (noise, by_errors, np.eye(WIDTH)[0]), first_force
 
 
 @bare_kernel
 def _filter(
-    model: tuple[Floats, ...],
-    data: tuple[Floats, Floats, Mask, Mask],
-    noise: Floats,
-    error_factor: float,
-    prior: tuple[Floats, ...],
-    carry: tuple[Floats, ...],
-    out: tuple[Floats, ...],
+    model: Any, first: Any, begin: int, observed: Any, work: Any, into: Any, out: Any
 ) -> None:
     offset, J, spreading, Q, dQ, B = model
-    y, errors, start, counted = data
-    mean, cov, moved, half = carry  # the last two are room to work in
-    out_mean, out_cov, e, variance, d_mean, d_log = out
-    n, d = J.shape[1], len(y)
-    for k in range(y.shape[1]):
-        if start[k]:
+    (mean, cov), (moved, half), (mean_added, cov_added), prior, noise, first_force = work
+    (y, errors, start, counted), (out_mean, out_cov, e), (d_mean, d_log, scores, variance) = (
+        observed,
+        into,
+        out,
+    )
+    (N, n, points), value, place = J.shape, 0, 0
+    for k in range(points):
+        row, t = begin + k, k % _TILE
+        if t == 0:
+            _turn(offset, Q, dQ, B, first_force, k, mean_added, cov_added)
+        if start[row]:
             _restart(mean, cov, prior[0], prior[1])
-        _predict_mean(mean, moved, offset, J, B, k)
-        _predict_cov(cov, half, spreading, Q, dQ, k)
-        if len(J) == n:
+        if place < len(first[0]) and first[0][place] == k:
+            _loosen(mean, cov, first[1], first[2], first_force + B.shape[1], 1 + dQ.shape[2], place)
+            place += 1
+        _predict_mean(mean, moved, J, k, mean_added, t)
+        _predict_cov(cov, half, spreading, k, cov_added, t)
+        if n == N:
             _measure_positions(mean, cov, n)
-        _add_noise(cov, noise, error_factor, errors, k)
-        for a in range(d - 1, -1, -1):
-            if np.isnan(y[a, k]):
+        _add_noise(cov, noise[0], noise[1], errors, row)
+        variance[k] = 1.0
+        for lane in range(0, mean.shape[1], WIDTH):
+            scores[k, pack(lane)] = 0.0
+        for a in range(len(y) - 1, -1, -1):
+            e[a, row] = 0.0
+            if np.isnan(y[a, row]):
                 continue
-            i = n + a
-            miss, s = y[a, k] - mean[i, 0], cov[i, i, 0]
-            if counted[a, k]:
-                scale = 1.0 / np.sqrt(s)
-                e[k, a], variance[k, a] = miss * scale, s
-                for lane in range(d_mean.shape[2]):
-                    d_mean[k, a, lane] = mean[i, lane + 1] * scale
-                for lane in range(d_log.shape[2]):
-                    d_log[k, a, lane] = cov[i, i, lane + 1] * scale * scale
-            _condition(mean, cov, i, miss)
+            miss = y[a, row] - mean[n + a, 0]
+            mean[n + a, pack(0)] -= y[a, row] * noise[2][pack(0)]
+            if counted[a, row]:
+                e[a, row] = _score(mean, cov, n + a, miss, d_mean, d_log, value, scores, k)
+                variance[k] *= cov[n + a, n + a, 0]
+                value += 1
+            _condition(mean, cov, n + a, miss)
         for i in range(n):
-            out_mean[i, k] = mean[i, 0]
+            out_mean[i, row] = mean[i, 0]
             for j in range(i + 1):
-                out_cov[i, j, k] = out_cov[j, i, k] = cov[i, j, 0]
+                out_cov[i, j, row] = out_cov[j, i, row] = cov[i, j, 0]
+
+
+@bare_kernel
+def _turn(
+    offset: Floats,
+    Q: Floats,
+    dQ: Floats,
+    B: Floats,
+    first_force: int,
+    k: int,
+    mean_added: Floats,
+    cov_added: Floats,
+) -> None:
+    """What each step of the tile from k on adds to every lane."""
+    for t in range(min(_TILE, offset.shape[1] - k)):
+        at = np.uint64(k + t)
+        for i in range(len(offset)):
+            mean_added[t, i, 0] = offset[i, at]
+            for lane in range(B.shape[1]):
+                mean_added[t, i, np.uint64(first_force + lane)] = B[i, lane, at]
+            for j in range(i + 1):
+                cov_added[t, i, j, 0] = Q[i, j, at]
+                for lane in range(dQ.shape[2]):
+                    cov_added[t, i, j, lane + 1] = dQ[i, j, lane, at]
 
 
 @bare_kernel
 def _restart(mean: Floats, cov: Floats, prior_mean: Floats, prior_cov: Floats) -> None:
     for i in range(len(prior_mean)):
-        for lane in range(mean.shape[1]):
-            mean[i, lane] = 0.0
-        mean[i, 0] = prior_mean[i]
+        for lane in range(0, mean.shape[1], WIDTH):
+            mean[i, pack(lane)] = prior_mean[i, pack(lane)]
         for j in range(i + 1):
-            for lane in range(cov.shape[2]):
-                cov[i, j, lane] = 0.0
-            cov[i, j, 0] = prior_cov[i, j]
+            for lane in range(0, cov.shape[2], WIDTH):
+                cov[i, j, pack(lane)] = prior_cov[i, j, pack(lane)]
 
 
 @bare_kernel
-def _predict_mean(
-    mean: Floats, moved: Floats, offset: Floats, J: Floats, B: Floats, k: int
+def _loosen(
+    mean: Floats,
+    cov: Floats,
+    by_mean: Floats,
+    by_cov: Floats,
+    mean_lane: int,
+    cov_lane: int,
+    at: int,
 ) -> None:
-    """m <- offset + J m, and M <- J M + B."""
-    lanes = mean.shape[1]
-    first = lanes - B.shape[1]
-    for i in range(len(J)):
-        weight = J[i, 0, k]
-        for lane in range(lanes):
-            moved[i, lane] = weight * mean[0, lane]
-        for j in range(1, J.shape[1]):
-            weight = J[i, j, k]
-            for lane in range(lanes):
-                moved[i, lane] += weight * mean[j, lane]
-    for i in range(len(J)):
-        for lane in range(first):
-            mean[i, lane] = moved[i, lane]
-        for lane in range(B.shape[1]):
-            mean[i, first + lane] = moved[i, first + lane] + B[i, lane, k]
-        mean[i, 0] += offset[i, k]
+    """Give a segment's first known state its derivatives."""
+    for i in range(len(by_mean)):
+        for lane in range(by_mean.shape[1]):
+            mean[i, mean_lane + lane] += by_mean[i, lane, at]
+        for j in range(i + 1):
+            for lane in range(by_cov.shape[2]):
+                cov[i, j, cov_lane + lane] += by_cov[i, j, lane, at]
 
 
 @bare_kernel
-def _predict_cov(cov: Floats, half: Floats, J: Floats, Q: Floats, dQ: Floats, k: int) -> None:
+def _predict_mean(mean: Floats, moved: Floats, J: Floats, k: int, added: Floats, t: int) -> None:
+    """m <- offset + J m, and M <- J M + B."""
+    for i in range(len(J)):
+        for lane in range(0, mean.shape[1], WIDTH):
+            total = added[t, i, pack(lane)]
+            for j in range(J.shape[1]):
+                total += J[i, j, k] * mean[j, pack(lane)]
+            moved[i, pack(lane)] = total
+    for i in range(len(J)):
+        for lane in range(0, mean.shape[1], WIDTH):
+            mean[i, pack(lane)] = moved[i, pack(lane)]
+
+
+@bare_kernel
+def _predict_cov(cov: Floats, half: Floats, J: Floats, k: int, added: Floats, t: int) -> None:
     """P <- J P J^T + Q, and dP <- J dP J^T + dQ."""
-    size, n, lanes = len(J), J.shape[1], cov.shape[2]
-    for i in range(size):
-        for j in range(n):
-            weight = J[i, 0, k]
-            for lane in range(lanes):
-                half[i, j, lane] = weight * cov[j, 0, lane]
-            for m in range(1, n):
-                weight, high, low = J[i, m, k], max(j, m), min(j, m)
-                for lane in range(lanes):
-                    half[i, j, lane] += weight * cov[high, low, lane]
-    for i in range(size):
-        for j in range(i + 1):
-            weight = J[j, 0, k]
-            for lane in range(lanes):
-                cov[i, j, lane] = weight * half[i, 0, lane]
-            for m in range(1, n):
-                weight = J[j, m, k]
-                for lane in range(lanes):
-                    cov[i, j, lane] += weight * half[i, m, lane]
-            cov[i, j, 0] += Q[i, j, k]
-            for lane in range(dQ.shape[2]):
-                cov[i, j, lane + 1] += dQ[i, j, lane, k]
+    N, n, _ = J.shape
+    for lane in range(0, cov.shape[2], WIDTH):
+        lanes = pack(lane)
+        for i in range(N):
+            for j in range(n):
+                total = filled(0.0)
+                for m in range(n):
+                    total += J[i, m, k] * cov[max(j, m), min(j, m), lanes]
+                half[i, j, lanes] = total
+        for i in range(N):
+            for j in range(i + 1):
+                total = added[t, i, j, lanes]
+                for m in range(n):
+                    total += J[j, m, k] * half[i, m, lanes]
+                cov[i, j, lanes] = total
 
 
 @bare_kernel
 def _measure_positions(mean: Floats, cov: Floats, n: int) -> None:
     """Without blur, the measured components are copies of x."""
     for a in range(len(mean) - n):
-        for lane in range(mean.shape[1]):
-            mean[n + a, lane] = mean[a, lane]
+        for lane in range(0, mean.shape[1], WIDTH):
+            mean[n + a, pack(lane)] = mean[a, pack(lane)]
         for j in range(n + a + 1):
             source = j if j < n else j - n
-            high, low = max(a, source), min(a, source)
-            for lane in range(cov.shape[2]):
-                cov[n + a, j, lane] = cov[high, low, lane]
+            for lane in range(0, cov.shape[2], WIDTH):
+                cov[n + a, j, pack(lane)] = cov[max(a, source), min(a, source), pack(lane)]
 
 
 @bare_kernel
-def _add_noise(cov: Floats, noise: Floats, error_factor: float, errors: Floats, k: int) -> None:
-    """Cov(y) gains Lambda + error_factor * diag(errors); the last lanes are their derivatives."""
-    d, last = len(noise), cov.shape[2] - 1
-    n, first = len(cov) - d, last - noise.shape[2]
-    for a in range(d):
+def _add_noise(cov: Floats, noise: Floats, by_errors: Floats, errors: Floats, row: int) -> None:
+    """Cov(y) gains Lambda + error_factor * diag(errors)."""
+    n = len(cov) - len(noise)
+    for a in range(len(noise)):
         for b in range(a + 1):
-            cov[n + a, n + b, 0] += noise[a, b, 0]
-            for m in range(1, noise.shape[2]):
-                cov[n + a, n + b, first + m] += noise[a, b, m]
-        cov[n + a, n + a, 0] += error_factor * errors[a, k]
-        cov[n + a, n + a, last] += errors[a, k]
+            own = errors[a, row] if a == b and errors.size else 0.0
+            for lane in range(0, cov.shape[2], WIDTH):
+                lanes = pack(lane)
+                cov[n + a, n + b, lanes] += noise[a, b, lanes] + own * by_errors[lanes]
+
+
+@bare_kernel
+def _score(
+    mean: Floats,
+    cov: Floats,
+    i: int,
+    miss: float,
+    d_mean: Floats,
+    d_log: Floats,
+    value: int,
+    scores: Floats,
+    k: int,
+) -> float:
+    """The whitened innovation e. The score of its density is d_mean e + d_log (e^2 - 1) / 2."""
+    precision = 1.0 / cov[i, i, 0]
+    scale = np.sqrt(precision)
+    e = miss * scale
+    for lane in range(0, mean.shape[1], WIDTH):
+        d_mean[value, pack(lane)] = slope = mean[i, pack(lane)] * scale
+        scores[k, pack(lane)] += slope * e
+    for lane in range(0, cov.shape[2], WIDTH):
+        d_log[value, pack(lane)] = slope = cov[i, i, pack(lane)] * precision
+        scores[k, pack(lane)] += slope * ((e * e - 1) / 2)
+    return e
 
 
 @bare_kernel
 def _condition(mean: Floats, cov: Floats, i: int, miss: float) -> None:
-    """Observe component i, `miss` away from its mean, and update the components before it.
+    """Observe component i, whose mean now holds -miss, and update the components before it.
 
     The covariance takes Joseph's form, (I - K h) P (I - K h)^T, which stays positive. The gain is
     optimal, so the same form carries the derivatives.
     """
-    lanes, precision = cov.shape[2], 1.0 / cov[i, i, 0]
+    precision = 1.0 / cov[i, i, 0]
     for j in range(i):
         gain = cov[i, j, 0] * precision
-        value = mean[j, 0] + gain * miss
-        for lane in range(mean.shape[1]):
-            mean[j, lane] -= gain * mean[i, lane]
-        for lane in range(lanes):
-            mean[j, lane] += (cov[i, j, lane] - gain * cov[i, i, lane]) * (precision * miss)
-        mean[j, 0] = value
-        for m in range(j + 1):
-            other = cov[i, m, 0] * precision
-            for lane in range(lanes):
-                cov[j, m, lane] -= (
-                    gain * (cov[i, m, lane] - other * cov[i, i, lane]) + other * cov[i, j, lane]
-                )
+        for lane in range(0, mean.shape[1], WIDTH):
+            mean[j, pack(lane)] -= gain * mean[i, pack(lane)]
+        for lane in range(0, cov.shape[2], WIDTH):
+            lanes = pack(lane)
+            rest = cov[i, j, lanes] - gain * cov[i, i, lanes]
+            mean[j, lanes] += rest * (precision * miss)
+            for m in range(j + 1):
+                cov[j, m, lanes] -= gain * cov[i, m, lanes] + (cov[i, m, 0] * precision) * rest

@@ -11,28 +11,30 @@ from scipy.linalg import expm, solve_discrete_are
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.estimators import background
+from langevinfit.estimators.filter.beliefs import Beliefs, Correction
 from langevinfit.estimators.filter.camera import mean_noise
-from langevinfit.estimators.filter.statespace import Beliefs, Correction, Params, StateSpace
+from langevinfit.estimators.filter.linearised import Linearised
 from langevinfit.models.crowd import Crowd
 
 _NUDGE = 0.01  # of each innovation
 
 
-def with_crowd(space: StateSpace, params: Params, beliefs: Beliefs, ahead: Floats) -> Beliefs:
+def with_crowd(model: Linearised, beliefs: Beliefs, ahead: Floats) -> Beliefs:
     """The beliefs after that update, with the crowd that moves on from them.
 
     `ahead` holds the predicted state and then the predicted measurement of each row.
     """
-    problem, theta, (d, rows) = space.problem, params["theta"], space.schedule.y.shape
-    miss = np.where(space.schedule.counted, space.schedule.y - ahead[-d:], 0.0)
+    space, params, schedule = model.space, model.params, model.schedule
+    problem, theta, (d, rows) = space.problem, params["theta"], schedule.seen.shape
+    miss = np.where(schedule.counted, schedule.y - ahead[-d:], 0.0)
     # A_ij must not know of the innovation that it multiplies, or their product has a mean.
-    expected = np.where(space.schedule.opening, beliefs.mean, ahead[:-d])
+    expected = np.where(schedule.opening, beliefs.mean, ahead[:-d])
     neighbours = problem.recording.neighbours
     assert neighbours is not None
     D = space.varying.typical if space.varying else symmetric.unpack(params["D"])
-    exposure = np.zeros(rows) if space.schedule.exposure is None else space.schedule.exposure
-    smoothing = 0.0 if problem.recording.units.underdamped else D * exposure.mean() / 3
-    noise = np.maximum(np.diag(mean_noise(space, params) - smoothing), 0)
+    exposure = np.zeros(rows) if schedule.exposure is None else schedule.exposure
+    smoothing = 0.0 if problem.units.underdamped else D * exposure.mean() / 3
+    noise = np.maximum(np.diag(mean_noise(schedule.tally, params) - smoothing), 0)
 
     cloud = background.halfway(problem.recording, beliefs.cov, D)
 
@@ -44,11 +46,11 @@ def with_crowd(space: StateSpace, params: Params, beliefs: Beliefs, ahead: Float
 
     order, base = len(beliefs.mean) // d, slope(expected)
     gains = np.array([_gain_slopes(order, *axis) for axis in zip(np.diag(D), noise, strict=True)])
-    seen, shift = ~np.isnan(space.schedule.y), np.zeros((order, d, rows))
+    seen, shift = schedule.seen, np.zeros((order, d, rows))
     for level, unit in enumerate(np.eye(order)):
         pushed = (slope(expected + _NUDGE * np.kron(unit[:, None], miss)) - base)[-d:] / _NUDGE
         if_missed, if_seen = gains[:, :, level].transpose(1, 2, 0)[..., None]
-        shift += np.where(seen, if_seen, if_missed) * pushed * ~space.schedule.opening
+        shift += np.where(seen, if_seen, if_missed) * pushed * ~schedule.opening
 
     before = beliefs.correction or Correction(np.zeros_like(beliefs.mean), None)
     correction = before._replace(shift=before.shift + shift.reshape(-1, rows))

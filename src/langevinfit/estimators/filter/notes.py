@@ -7,22 +7,24 @@ import numpy as np
 from langevinfit.arrays import Floats, Ints
 from langevinfit.checks import counted
 from langevinfit.estimators.filter.camera import unusable_errors
-from langevinfit.estimators.filter.statespace import StateSpace
+from langevinfit.estimators.filter.schedule import Schedule
+from langevinfit.estimators.filter.state import FilterState
+from langevinfit.models.units import Units
 
-# The Jacobian's spread times the time step, past which the Gaussian closure showed a bias.
+# The Jacobian's spread times the median time step, past which the Gaussian closure showed a bias.
 _COARSE = 0.5
 
 
-def on_noise(space: StateSpace, D: Floats, Lambda: Floats) -> Iterator[str]:
-    per_step = (2 / 3 if space.problem.recording.units.underdamped else 2) * np.diag(D)
+def on_noise(units: Units, D: Floats, Lambda: Floats) -> Iterator[str]:
+    per_step = (2 / 3 if units.underdamped else 2) * np.diag(D)
     ratio = np.sqrt(np.max(np.diag(Lambda) / per_step))
     if 0.3 < ratio < 1e4:
         size = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}"
         yield f"The measurement noise is {size} times the random step between frames."
 
 
-def on_errors(space: StateSpace, factor: float, variance: float) -> Iterator[str]:
-    if space.errors is None:
+def on_errors(state: FilterState, factor: float, variance: float) -> Iterator[str]:
+    if not state.has_errors:
         return
     if variance:
         low, high = np.sqrt(np.maximum(factor + np.sqrt(variance) * np.array([-1.96, 1.96]), 0))
@@ -30,15 +32,14 @@ def on_errors(space: StateSpace, factor: float, variance: float) -> Iterator[str
             f"The given errors fit best when multiplied by {factor**0.5:.3g} "
             f"(95% interval {low:.3g} to {high:.3g}), and are used so."
         )
-    if unusable := int(unusable_errors(space.problem.recording).sum()):
+    if unusable := state.problem.experiment.parts.total(unusable_errors):
         yield (
             f"For {counted(unusable, 'value')} the error is zero, negative or missing; the root "
             "mean square of the other errors stands in."
         )
 
 
-def on_blur(space: StateSpace, found: bool, too_smooth: bool) -> Iterator[str]:
-    units, exposure = space.problem.recording.units, space.schedule.exposure
+def on_blur(units: Units, exposure: float | None, found: bool, too_smooth: bool) -> Iterator[str]:
     if found:
         yield (
             "The steps show motion blur, so the shutter is taken to be open for the whole frame. "
@@ -46,7 +47,7 @@ def on_blur(space: StateSpace, found: bool, too_smooth: bool) -> Iterator[str]:
             "give the exposure to settle it."
         )
     elif exposure is not None:
-        yield f"Motion blur is allowed for, with an exposure of {exposure.max() * units.time:.6g}."
+        yield f"Motion blur is allowed for, with an exposure of {exposure * units.time:.6g}."
     if too_smooth:
         cause = "or a longer exposure" if units.underdamped else "or the motion may have inertia"
         yield (
@@ -55,34 +56,38 @@ def on_blur(space: StateSpace, found: bool, too_smooth: bool) -> Iterator[str]:
         )
 
 
-def on_tracks(space: StateSpace, outliers: dict[str, Ints]) -> Iterator[str]:
-    schedule = space.schedule
+def on_tracks(state: FilterState, outliers: dict[str, Ints]) -> Iterator[str]:
     if mislinks := len(outliers["mislink"]):
         yield f"Left out as mislinked: {counted(mislinks, 'point')}, listed in the fit's outliers."
     if frozen := len(outliers["frozen"]):
         yield f"Left out as frozen: {counted(frozen, 'point')} that only repeat the one before."
     if jumps := len(outliers["jump"]):
         yield f"Tracks are cut at {counted(jumps, 'jump')}, listed in the fit's outliers."
-    tracks = schedule.recording.tracks
-    linked, broken = ~np.isnan(tracks.interval), schedule.start & ~schedule.cut
-    bridged = int(np.sum(~broken & (np.diff(tracks.frame, prepend=0) > 1)))
+    bridged, long = state.schedules.total(_gaps)
     if bridged:
         yield f"Bridged: {counted(bridged, 'gap')}."
-    if long := int(np.sum(broken & linked)):
+    if long:
         yield f"Tracks start afresh after {counted(long, 'gap')} too long to bridge."
-    if space.starts.shape:
-        starts = counted(int(schedule.anchor.sum()), "start")
+    if state.space.starts.shape:
+        starts = counted(state.tally.segments, "start")
         yield f"The fit allows for how the {starts} of the tracks are distributed."
 
 
-def on_dynamics(space: StateSpace, uneven: bool, nonlinearity: float) -> Iterator[str]:
-    if uneven:
-        weighted = "Steps are weighted accordingly, and " if space.profile else ""
+def _gaps(schedule: Schedule) -> tuple[int, int]:
+    """How many are bridged, and how many not."""
+    tracks, broken = schedule.recording.tracks, schedule.start & ~schedule.cut
+    bridged = ~broken & (np.diff(tracks.frame, prepend=0) > 1)
+    return int(np.sum(bridged)), int(np.sum(broken & ~np.isnan(tracks.interval)))
+
+
+def on_dynamics(state: FilterState) -> Iterator[str]:
+    if state.uneven:
+        weighted = "Steps are weighted accordingly, and " if state.space.profile else ""
         yield (
             f"The size of the random steps varies with the state. {weighted}D is the average over "
             "the data. Fit its shape with infer_diffusion."
         )
-    if nonlinearity * np.median(space.problem.recording.usual_dt) > _COARSE:
+    if state.integration.nonlinearity(state.params["theta"]) > _COARSE:
         yield (
             "The slope of the force changes much within one time step. Unless the random steps are "
             "small, the fit may be biased by more than its error bars; record faster to check."

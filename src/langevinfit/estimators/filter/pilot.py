@@ -12,9 +12,9 @@ _FEWEST_POINTS, _POINTS_PER_PARAMETER = 1500, 40
 
 def pilot_problem(problem: Problem) -> Problem | None:
     """None if the recording is short, or if a sample might lead to another solution."""
-    recording, total = problem.recording, len(problem.recording.dt)
+    experiment, total = problem.experiment, problem.experiment.n_rows
     wanted = max(total // _SHARE, _FEWEST_POINTS, _POINTS_PER_PARAMETER * problem.n_params)
-    if total < 5 * wanted or problem.nonlinear or problem.lbfgs_iterations or recording.geometry:
+    if total < 5 * wanted or problem.nonlinear or problem.lbfgs_iterations or experiment.geometry:
         return None
     starts = np.arange(_STRETCHES) * (total // _STRETCHES)
-    return replace(problem, recording=recording.stretches(starts, wanted // _STRETCHES))
+    return replace(problem, experiment=experiment.stretches(starts, wanted // _STRETCHES))

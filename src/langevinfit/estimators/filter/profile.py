@@ -14,11 +14,15 @@ from scipy.special import chdtrc
 from langevinfit import symmetric
 from langevinfit.algebra import identity, per_point, product, sandwich, transpose
 from langevinfit.arrays import Floats
+from langevinfit.estimators.filter.beliefs import Pass
 from langevinfit.estimators.filter.features import Hermite
+from langevinfit.parts.parts import Parts
+from langevinfit.parts.statistics import Spread
 
 _SIGNIFICANCE = 1e-3
 _MAX_QUADRATIC, _MAX_QUARTIC = 200, 50  # parameters
 _POINTS_PER_PARAMETER = 100
+_BLOCK = 8200
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +33,25 @@ class DiffusionProfile:
     root: Floats  # R, a fixed square root of a typical D
 
     @classmethod
-    def if_needed(cls, states: Floats, e: Floats, D: Floats) -> "DiffusionProfile | None":
-        """Test whether the products of whitened innovations `e` depend on the `states` before."""
-        (n, count), q = states.shape, symmetric.count(len(D))
+    def if_needed(cls, passes: Parts[Pass], D: Floats) -> "DiffusionProfile | None":
+        """Test whether the products of whitened innovations depend on the states before."""
+        states = Spread.joined(passes.ask(lambda last: Spread.of(_whole_steps(last)[0])))
+        (count, mean, _), cov, q = states, states.cov, symmetric.count(len(D))
+        n, (_, a, b) = len(mean), symmetric.pairs(len(D)).T
         if q * (comb(n + 2, 2) - 1) > min(_MAX_QUADRATIC, (count - 100) / 20):
             return None
-        mean, cov = states.mean(axis=1), np.atleast_2d(np.cov(states))
-        features = Hermite(mean, cov, 2)(states)
-        _, a, b = symmetric.pairs(len(D)).T
-        products = e[a] * e[b]
-        features -= features.mean(axis=1, keepdims=True)
-        products -= products.mean(axis=1, keepdims=True)
-        cross = features @ products.T
-        explained = np.linalg.pinv(features @ features.T) @ cross
-        statistic = count * np.sum(explained * (cross @ np.linalg.pinv(products @ products.T)))
+        features = Hermite(mean, cov, 2)
+
+        def sums(last: Pass) -> Spread:
+            before, e = _whole_steps(last)
+            spans = (slice(k, k + _BLOCK) for k in range(0, e.shape[1] + 1, _BLOCK))
+            blocks = (np.vstack([e[a, k] * e[b, k], features(before[:, k])]) for k in spans)
+            return Spread.joined([Spread.of(block) for block in blocks])
+
+        scatter = Spread.joined(passes.ask(sums)).scatter
+        cross = scatter[q:, :q]
+        explained = np.linalg.pinv(scatter[q:, q:]) @ cross
+        statistic = count * np.sum(explained * (cross @ np.linalg.pinv(scatter[:q, :q])))
         if chdtrc(cross.size, statistic) > _SIGNIFICANCE:
             return None
         affordable = min(_MAX_QUARTIC, count / _POINTS_PER_PARAMETER)
@@ -70,6 +79,12 @@ class DiffusionProfile:
         by_weights = (by_X[:, None] * features[:, None]).reshape(len(by_X), -1, points)
         by_D = symmetric.pack(sandwich(T, unit))
         return product(TD, transpose(T)), np.concatenate([by_D, by_weights], axis=1)
+
+
+def _whole_steps(last: Pass) -> tuple[Floats, Floats]:
+    """The state before each row at which every coordinate counts, and the innovations there."""
+    whole = last.e[:, 1:].all(axis=0)
+    return last.beliefs.mean[:, :-1].compress(whole, axis=1), last.e[:, 1:].compress(whole, axis=1)
 
 
 def _exponential(X: Floats, dX: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from langevinfit import symmetric
 from langevinfit.algebra import per_point
 from langevinfit.arrays import Floats, Ints
 from langevinfit.estimators.diffusion import VaryingD
-from langevinfit.estimators.filter import camera, gaps
+from langevinfit.estimators.filter import gaps
 from langevinfit.estimators.filter.review import Review, assume_blur
 from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterState
 from langevinfit.estimators.problem import Estimate, Problem
@@ -28,10 +28,10 @@ class Innovations(NamedTuple):
 
     @classmethod
     def of(cls, state: FilterState) -> "Innovations":
-        space, params = state.space, state.params
-        rows = np.flatnonzero(space.schedule.counted.all(axis=0))
-        when = space.departure(rows, state.beliefs).later(space.schedule.duration[rows] / 2)
-        sites = Sites(np.ascontiguousarray(state.beliefs.mean[:, rows - 1]), when)
+        model, space, params = state.whole(state.params), state.space, state.params
+        rows = np.flatnonzero(model.schedule.counted.all(axis=0))
+        when = model.departure(rows).later(model.schedule.duration(rows) / 2)
+        sites = Sites(model.beliefs.mean.take(rows - 1, axis=1), when)
         if space.varying:
             packed = np.nan_to_num(space.varying.unknown.model.values(params["D"], sites))
             D = symmetric.unpack(space.varying.at(params["D"]).positive(packed))
@@ -42,18 +42,19 @@ class Innovations(NamedTuple):
                 D[..., block] = space.profile(
                     sites.states[:, block], D[..., block.start].copy(), params["profile"]
                 )[0]
-        return cls(rows, state.equations.memory.e[:, rows], sites, D)
+        return cls(rows, state.passes.whole.e[:, rows], sites, D)
 
 
 def replay(problem: Problem, estimate: Estimate) -> FilterState:
     """Only the filter's own nuisance terms are fitted, and its verdicts on mislinks made anew."""
-    state = FilterState(replace(problem, D=estimate.D), FilterOptions())
+    problem = replace(problem, experiment=problem.experiment.joined, D=estimate.D)
+    state = FilterState(problem, FilterOptions())
     if estimate.exposure is None:
-        state.reschedule(replace(state.space.schedule, exposure=None))
+        state.reschedule(state.schedules.map(lambda own: replace(own, exposure=None)))
     else:
         assume_blur(state)
-    factor = (estimate.error_scale or 0.0) ** 2 * (state.space.errors is not None)
-    constant = symmetric.clip(estimate.Lambda - factor * camera.mean_errors(state.space))
+    factor = (estimate.error_scale or 0.0) ** 2 * state.has_errors
+    constant = symmetric.clip(estimate.Lambda - factor * np.diag(state.tally.mean_errors))
     state.params |= {"Lambda": symmetric.pack(constant), "error_factor": np.array([factor])}
 
     def run() -> None:
@@ -69,7 +70,7 @@ def replay(problem: Problem, estimate: Estimate) -> FilterState:
             problem.diffusion, estimate.D, sites, sites, estimate.theta_D, np.zeros(())
         )
         state.space, state.params["D"] = replace(state.space, varying=varying), estimate.theta_D
-    state.reschedule(gaps.bridged(state.space.schedule, state.integration, estimate.theta))
+    state.reschedule(gaps.bridged(state.schedules, state.integration, estimate.theta))
     review = Review(state)
     for _ in range(_PASSES):
         run()

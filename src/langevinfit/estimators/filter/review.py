@@ -53,13 +53,11 @@ class Review:
         self._screenings += 1
         if not state.options.outliers or self._screenings > _MAX_SCREENINGS:
             return False
-        space, params = state.space, state.space.unpack(state.evaluated)
-        flow = space.flow(state.integration, params)
-        return state.reschedule(self._screen(space, params, flow, state.equations.memory, rough))
+        return state.reschedule(self._screen(rough))
 
     def _reopen_verdicts(self) -> None:
         """Under a new model, any point may be tried again."""
-        self._screen, self._screenings = Screen(len(self._state.problem.recording.dt)), 0
+        self._screen, self._screenings = Screen(self._state), 0
 
     def _check_rates(self) -> None:
         """Give up early on a rate that the frames do not resolve: its valley is long and curved."""
@@ -71,19 +69,15 @@ class Review:
         state = self._state
         if self._bridgings == _MAX_BRIDGINGS:
             return False
-        schedule = gaps.bridged(state.space.schedule, state.integration, state.params["theta"])
-        self._bridgings += schedule is not state.space.schedule
-        return state.reschedule(schedule)
+        schedules = gaps.bridged(state.schedules, state.integration, state.params["theta"])
+        self._bridgings += schedules is not state.schedules
+        return state.reschedule(schedules)
 
     def _find_profile(self) -> bool:
         state = self._state
         if state.space.profile or state.space.varying or state.problem.D is not None:
             return False
-        e, D = state.equations.memory.e, symmetric.unpack(state.params["D"])
-        rows = np.flatnonzero(e.all(axis=0))
-        profile = DiffusionProfile.if_needed(
-            state.beliefs.mean.take(rows - 1, axis=1), e.take(rows, axis=1), D
-        )
+        profile = DiffusionProfile.if_needed(state.passes, symmetric.unpack(state.params["D"]))
         state.uneven = profile is not None
         state.space = replace(state.space, profile=profile if state.problem.reweigh else None)
         return state.space.profile is not None
@@ -91,13 +85,12 @@ class Review:
 
 def assume_blur(state: FilterState) -> bool:
     """Take a full exposure wherever it is unknown. Returns whether that is news."""
-    recording = state.problem.recording
-    if state.blur_found or not np.isnan(recording.tracks.exposure).any():
+    if state.blur_found or not np.isnan(state.problem.experiment.source.outline.exposure).any():
         return False
-    exposure = camera.full_exposure(recording)
-    if exposure is not None:
-        state.blur_found = state.reschedule(replace(state.space.schedule, exposure=exposure))
-    return state.blur_found
+    state.blur_found = state.reschedule(
+        state.schedules.map(lambda own: replace(own, exposure=camera.full_exposure(own.recording)))
+    )
+    return True
 
 
 def negative_noise(state: FilterState) -> bool:

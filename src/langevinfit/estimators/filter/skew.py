@@ -12,7 +12,8 @@ import numpy as np
 
 from langevinfit.algebra import contiguous, cubed, identity, inverse, product, sandwich
 from langevinfit.arrays import Floats, kernel
-from langevinfit.estimators.filter.statespace import Correction, Prediction, observed
+from langevinfit.estimators.filter.beliefs import Correction
+from langevinfit.estimators.filter.linearised import Prediction
 
 _WIDEST = 6.0  # standard deviations, past which an innovation is not taken at its word
 _MOST = 0.8  # the largest correction, relative to the filtered covariance
@@ -24,13 +25,14 @@ class Skew:
     def __init__(self, n: int) -> None:
         self._carry = np.zeros((n, n, n))
 
-    def __call__(self, prediction: Prediction, source: Floats, y: Floats, P: Floats) -> Correction:
+    def __call__(
+        self, prediction: Prediction, source: Floats, missed: tuple[Floats, Floats], P: Floats
+    ) -> Correction:
         """The corrections to the filtered states, whose covariance is P.
 
         `source` is the cumulant that each step adds, and `prediction.J` is zero at each start.
         """
-        n, points = len(P), y.shape[1]
-        miss, precision = observed(y - prediction.mean[n:], prediction.cov[n:, n:])
+        (n, _, points), (miss, precision) = P.shape, missed
         u = product(precision, miss)
         u /= (1 + (np.sum(u * miss, axis=0) / _WIDEST**2) ** 2) ** 0.25
         left = np.hstack([identity(n, points), -product(prediction.cov[:n, n:], precision)])
@@ -44,9 +46,8 @@ class Skew:
         # The expansion holds while the correction is small, and must never outgrow P.
         precision = inverse(P + 1e-9 * identity(n, points) * prediction.cov[:n, :n])
         relative = product(cov, precision)
-        size = np.einsum("ijk,jik->k", relative, relative) + np.sum(
-            mean * product(precision, mean), 0
-        )
+        size = np.einsum("ijk,jik->k", relative, relative)
+        size += np.sum(mean * product(precision, mean), axis=0)
         trust = np.nan_to_num((1 + (size / _MOST**2) ** 2) ** -0.25)
         relative = np.nan_to_num(trust * relative)
         stretch = identity(n, points) + relative / 2 - product(relative, relative) / 8

@@ -7,18 +7,11 @@ import numpy as np
 
 from langevinfit.algebra import contiguous, product, sandwich, transpose
 from langevinfit.arrays import Floats, Ints, kernel
+from langevinfit.estimators.filter.beliefs import Beliefs
 from langevinfit.estimators.filter.kalman import Steps
-from langevinfit.estimators.filter.statespace import (
-    Beliefs,
-    Params,
-    Prediction,
-    StateSpace,
-    observed,
-)
-from langevinfit.flow.integrate import Flow
-from langevinfit.flow.step import Want
+from langevinfit.estimators.filter.linearised import Linearised, Prediction
 from langevinfit.progress import blocks
-from langevinfit.threads import one_ahead
+from langevinfit.threads import in_order
 
 
 class Hindsight(NamedTuple):
@@ -32,37 +25,32 @@ class Hindsight(NamedTuple):
     N: Floats  # (n, n, points)
 
 
-def hindsight(
-    space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs
-) -> Iterator[Hindsight]:
+def hindsight(model: Linearised) -> Iterator[Hindsight]:
     """Block by block from the end. The filtered states are checkpoints: nothing else is stored."""
-    schedule, n = space.schedule, len(beliefs.mean)
-    last_r, last_N = np.zeros(n), np.zeros((n, n))
-    spans = blocks(len(schedule.start), space.block_size(), "Smoothing", backwards=True)
-    for rows, steps in one_ahead(
-        lambda rows: space.steps(params, flow, beliefs, rows, Want.NOTHING)[0],
-        (np.arange(block.start, block.stop) for block in spans),
-    ):
-        prediction = space.predict(params, steps, space.before(beliefs, rows), rows)
-        miss, precision = observed(
-            schedule.y[:, rows] - prediction.mean[n:], prediction.cov[n:, n:]
-        )
-        J = prediction.J
+    space, n = model.space, len(model.beliefs.mean)
+
+    def prepared(block: slice) -> tuple[Hindsight, tuple[Floats, ...]]:
+        rows = np.arange(block.start, block.stop)
+        steps = model.steps(rows)[0]
+        prediction = model.predict(steps, model.before(model.beliefs, rows), rows)
+        (miss, precision), J = model.missed(prediction, rows), prediction.J
         carry = J[:n] - product(product(prediction.cov[:n, n:], precision), J[n:])
         pull = product(transpose(J[n:]), precision)
         r, N = np.empty((n, len(rows))), np.empty((n, n, len(rows)))
-        _backwards(
-            contiguous(carry), product(pull, miss), product(pull, J[n:]), last_r, last_N, r, N
-        )
-        yield Hindsight(rows, steps, prediction, space.corrected(params, beliefs, rows), r, N)
+        found = Hindsight(rows, steps, prediction, model.corrected(rows)[1], r, N)
+        return found, (contiguous(carry), product(pull, miss), product(pull, J[n:]))
+
+    last_r, last_N = np.zeros(n), np.zeros((n, n))
+    spans = blocks(len(model.schedule.start), space.block_size(), "Smoothing", backwards=True)
+    for found, (carry, pull, weight) in in_order(prepared, spans, space.problem.threads):
+        _backwards(carry, pull, weight, last_r, last_N, found.r, found.N)
+        yield found
 
 
-def smooth(
-    space: StateSpace, params: Params, flow: Flow, beliefs: Beliefs
-) -> tuple[Floats, Floats]:
+def smooth(model: Linearised) -> tuple[Floats, Floats]:
     """The mean and the standard deviation of the state at each row, given all rows."""
-    mean, deviation = np.empty_like(beliefs.mean), np.empty_like(beliefs.mean)
-    for rows, _, _, (m, P, *_), r, N in hindsight(space, params, flow, beliefs):
+    mean, deviation = np.empty_like(model.beliefs.mean), np.empty_like(model.beliefs.mean)
+    for rows, _, _, (m, P, *_), r, N in hindsight(model):
         mean[:, rows] = m + product(P, r)
         deviation[:, rows] = np.sqrt(np.maximum(np.diagonal(P - sandwich(P, N)).T, 0.0))
     return mean, deviation

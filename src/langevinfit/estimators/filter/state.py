@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,20 +13,25 @@ from langevinfit import symmetric
 from langevinfit.arrays import Floats, Mask
 from langevinfit.estimators.constraints import Cone, Constraint
 from langevinfit.estimators.diffusion import VaryingD
+from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.filter import camera, gaps
-from langevinfit.estimators.filter.equations import Pass, filter_equations
+from langevinfit.estimators.filter.beliefs import Pass
+from langevinfit.estimators.filter.equations import Memory, filter_equations
+from langevinfit.estimators.filter.linearised import Linearised
 from langevinfit.estimators.filter.pulls import frozen_filter
-from langevinfit.estimators.filter.schedule import Schedule
+from langevinfit.estimators.filter.schedule import Schedule, Tally
 from langevinfit.estimators.filter.starts import Starts, first_motion, seen_motion
-from langevinfit.estimators.filter.statespace import Beliefs, Params, StateSpace
+from langevinfit.estimators.filter.statespace import Params, StateSpace
 from langevinfit.estimators.identifiability import check_speed
 from langevinfit.estimators.integration import Integration
 from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Problem
-from langevinfit.estimators.recording import WILD, representative
+from langevinfit.estimators.recording import WILD, Recording
 from langevinfit.estimators.regression import Regression, descend
 from langevinfit.estimators.solver import Equations, Solver
-from langevinfit.models.protocol import Sites
+from langevinfit.models.protocol import Sites, When
+from langevinfit.parts.keepers import Allowance
+from langevinfit.parts.parts import Parts, added
 
 LOOSE = 3.0  # standard errors: close enough to judge the assumptions
 
@@ -40,6 +46,7 @@ class FilterOptions:
 class FilterState:
     """There is no force until `start_force`, and D is constant until `start_diffusion`."""
 
+    schedules: Parts[Schedule]
     equations: Equations
     evaluated: Floats  # the vector at which they hold, one short step from `params`
     last_step: float  # its length in standard errors
@@ -48,30 +55,25 @@ class FilterState:
         self, problem: Problem, options: FilterOptions, noise: Params | None = None
     ) -> None:
         """`noise` has starting values, if better ones are known than the moments give."""
-        self.options, recording = options, problem.recording
-        none, exposure = np.zeros(len(recording.dt), bool), camera.given_exposure(recording)
-        absurd = (recording.frozen | np.any(np.abs(recording.y) > WILD, axis=0)) & options.outliers
-        schedule = Schedule(recording, gaps.first_limit(recording), exposure, absurd, none)
-        gaps.check_enough_steps(problem, schedule)
-        errors = camera.error_variances(recording, options.error_scale)
-
-        sane = recording.without(absurd)
-        D, Lambda = (
-            (symmetric.unpack(noise[key]) for key in ("D", "Lambda"))
-            if noise
-            else starting_noise(sane)
-        )
-        Lambda = Lambda if errors is None else 0 * Lambda
+        self.options, experiment = options, problem.experiment
+        self.allowance = Allowance(problem.memory_bytes / 4)
+        self.reschedule(_first_schedules(experiment, options))
+        gaps.check_enough_steps(problem, self.schedules, self.tally)
+        sane = self.schedules.map(lambda own: own.recording.without(own.left_out))
+        if noise:
+            D, Lambda = symmetric.unpack(noise["D"]), symmetric.unpack(noise["Lambda"])
+        else:
+            D, Lambda = starting_noise(sane)
+        Lambda = 0 * Lambda if self.has_errors else Lambda
         self.params = {
             "D": symmetric.pack(D if problem.D is None else problem.D),
             "Lambda": symmetric.pack(Lambda if problem.Lambda is None else problem.Lambda),
             "error_factor": np.array([options.error_scale or 1.0]) ** 2,
         } | (noise or {})
         mean, cov = first_motion(sane)
-        starts = Starts(mean, 4 * cov, Lambda, None)
-        self.space = StateSpace(problem, schedule, errors, starts, forceless=True)
-        self.beliefs = Beliefs(np.zeros((len(mean), len(none))), np.zeros((*cov.shape, len(none))))
-        self.integration = Integration(problem, self.sites(none))
+        self.space = StateSpace(problem, Starts(mean, 4 * cov, Lambda, None), forceless=True)
+        self.passes = self.schedules.map(lambda _: Pass.none(len(mean)))
+        self.integration = Integration(problem, Sites(np.zeros((len(mean), 0)), When.given({}, 0)))
         self.blur_found = self.uneven = False  # whether the steps showed blur, or a varying D
         self.steps = 0
         self._sound_theta = np.zeros(problem.n_params)  # at which the flow is known to hold
@@ -80,16 +82,29 @@ class FilterState:
     def problem(self) -> Problem:
         return self.space.problem
 
+    @property
+    def has_errors(self) -> bool:
+        return bool(self.tally.errors.any())
+
     def copy(self) -> FilterState:
         twin = copy(self)
         twin.params, twin.integration = dict(self.params), copy(self.integration)
         return twin
 
-    def sites(self, rows: Mask) -> Sites:
-        when = self.problem.recording.when(np.flatnonzero(rows))
-        if crowd := self.beliefs.crowd:
-            when = when._replace(offset=crowd.epoch[rows], crowd=crowd)
-        return Sites(self.beliefs.mean.compress(rows, axis=1), when)
+    def mean_noise(self) -> Floats:
+        return camera.mean_noise(self.tally, self.params)
+
+    def lineariser(self, params: Params) -> Callable[[Schedule, Pass], Linearised]:
+        """For any part, about the base points that a pass left."""
+        space, flow = self.space, self.space.flow(self.integration, params)
+        return lambda schedule, last: Linearised(space, params, flow, schedule, last.beliefs)
+
+    def whole(self, params: Params) -> Linearised:
+        return self.lineariser(params)(self.schedules.whole, self.passes.whole)
+
+    def equations_at(self, params: Params, passes: Parts[Pass], fit_force: bool) -> Equations:
+        schedules = self.schedules.within(self.allowance)
+        return filter_equations(self.space, self.integration, params, schedules, passes, fit_force)
 
     def start_force(self, theta: Floats) -> None:
         self.space = replace(self.space, forceless=False)
@@ -102,24 +117,34 @@ class FilterState:
 
     def start_diffusion(self, problem: Problem, typical: Floats) -> None:
         """D is to be positive at each measured position, with the velocity that the filter gave."""
-        schedule, y = self.space.schedule, problem.recording.y
-        located = np.where(np.isnan(y), self.beliefs.mean[: len(y)], y)
-        # A point that was left out counts too, unless it lies beyond all the others.
-        radius = np.linalg.norm(located, axis=0)
-        used = radius <= 1.05 * radius[~schedule.left_out].max()
-        sites = self.sites(used := used & ~(schedule.opening & problem.recording.units.underdamped))
-        sites.states[: len(y)] = located[:, used]
-        noise = camera.mean_noise(self.space, self.params)
-        varying = VaryingD.of(problem, self.params["theta"], typical, noise, sites)
+        schedules, passes = self.schedules, self.passes
+
+        def located(schedule: Schedule, last: Pass) -> tuple[Floats, Floats]:
+            y = schedule.recording.y
+            y = np.where(np.isnan(y), last.beliefs.mean[: len(y)], y)
+            return y, np.linalg.norm(y, axis=0)
+
+        def guarded(recording: Recording, schedule: Schedule, last: Pass) -> Sites:
+            """A point that was left out counts too, unless it lies beyond all the others."""
+            y, radius = located(schedule, last)
+            used = (radius <= 1.05 * edge) & ~(schedule.opening & recording.units.underdamped)
+            sites = _sites(recording, last, used)
+            sites.states[: len(y)] = y[:, used]
+            return sites
+
+        def farthest(schedule: Schedule, last: Pass) -> float:
+            return float(located(schedule, last)[1].max(where=~schedule.left_out, initial=0.0))
+
+        edge = max(schedules.ask(farthest, passes))
+        sites = problem.experiment.gather(guarded, schedules, passes)
+        varying = VaryingD.of(problem, self.params["theta"], typical, self.mean_noise(), sites)
         self.space = replace(self.space, problem=problem, profile=None, varying=varying)
         self.params["D"], self.integration.problem, self.uneven = varying.start, problem, False
 
     def relax_diffusion(self) -> None:
         assert self.space.varying is not None
-        noise = camera.mean_noise(self.space, self.params)
-        self.space = replace(
-            self.space, varying=self.space.varying.relaxed(self.params["D"], noise)
-        )
+        relaxed = self.space.varying.relaxed(self.params["D"], self.mean_noise())
+        self.space = replace(self.space, varying=relaxed)
 
     def solve(self, tolerance: float, settled: bool = False, last_step: float = 0.0) -> None:
         """For every free parameter. Unless the base points are `settled`, take at least a step."""
@@ -128,16 +153,21 @@ class FilterState:
         self.solve_for(self.free(), tolerance, settled, last_step=last_step)
 
     def solve_for(
-        self, free: Mask, tolerance: float, settled: bool, most: int = 0, last_step: float = 0.0
+        self,
+        free: Mask,
+        tolerance: float,
+        settled: bool,
+        most: int = 0,
+        last_step: float = 0.0,
+        held_still: bool = False,
     ) -> None:
+        """The base points follow each pass, unless they are `held_still`."""
         space = self.space
         fit_force = bool(free[space.index["theta"]].any())
 
-        def evaluate(vector: Floats, last: Pass | None) -> Equations:
-            beliefs = self.beliefs if last is None or self.integration.is_taped else last.beliefs
-            return filter_equations(
-                space, self.integration, space.unpack(vector), beliefs, fit_force
-            )
+        def evaluate(vector: Floats, last: Memory | None) -> Equations:
+            passes = self.passes if last is None or held_still else last.passes
+            return self.equations_at(space.unpack(vector), passes, fit_force)
 
         def watch(vector: Floats) -> None:
             if fit_force:
@@ -153,7 +183,7 @@ class FilterState:
         solution = solver.solve(evaluate, space.pack(self.params), settled, fallback, last_step)
         self.params, self.equations = space.unpack(solution.params), solution.equations
         self.evaluated, self.steps = solution.evaluated, self.steps + solution.steps
-        self.beliefs, self.last_step = self.equations.memory.beliefs, solution.last_step
+        self.passes, self.last_step = self.equations.memory.passes, solution.last_step
         if not space.forceless:
             self._sound_theta = space.unpack(self.evaluated)["theta"]
 
@@ -163,18 +193,17 @@ class FilterState:
         def regression(theta: Floats) -> Regression:
             self.params["theta"] = theta
             self.solve_for(self.free("theta"), 10 * LOOSE, settled=True)
-            params = self.space.unpack(self.evaluated)
-            return frozen_filter(self.space, self.integration, params, self.beliefs)
+            return frozen_filter(self.whole(self.space.unpack(self.evaluated)))
 
         theta, rounds = descend(self.problem, self.params["theta"], regression, tolerance)
         self.params["theta"], self.steps = self.problem.force.allowed(theta), self.steps + rounds
 
     def free(self, *also_held: str) -> Mask:
-        problem, has_errors = self.problem, self.space.errors is not None
+        problem, has_errors = self.problem, self.has_errors
         scale_fixed = self.options.error_scale is not None
         # Under an assumed full exposure, a constant noise stands in for a shorter one.
         stands_in = self.blur_found and (
-            not has_errors or scale_fixed or camera.errors_vary(self.space)
+            not has_errors or scale_fixed or camera.errors_vary(self.tally)
         )
         held = {
             "theta": problem.force.flexible,
@@ -199,17 +228,44 @@ class FilterState:
             limits += [Cone(index["start_cov"], floor=narrowest)]
         return Solver(free, limits, problem.max_steps, nonlinear=problem.nonlinear)
 
-    def reschedule(self, schedule: Schedule) -> bool:
-        if schedule is self.space.schedule:
+    def reschedule(self, schedules: Parts[Schedule]) -> bool:
+        """Returns whether they are new."""
+        if schedules is getattr(self, "schedules", None):
             return False
-        self.space = replace(self.space, schedule=schedule)
+        self.schedules, tallies = schedules.change(lambda own: (own, own.tally))
+        self.tally: Tally = added(tallies)
         return True
 
     def renew_sites(self) -> None:
-        counted = self.sites(self.space.schedule.counted_rows)
-        self.integration.sites = counted.at(representative(counted.states))
+        self.integration.sites = self.problem.experiment.sample(
+            lambda recording, schedule, last: _sites(recording, last, schedule.counted_rows),
+            self.schedules,
+            self.passes,
+        )
 
     def renew_starts(self) -> None:
-        schedule, noise = self.space.schedule, camera.mean_noise(self.space, self.params)
-        starts = Starts.of(schedule, seen_motion(schedule, *self.beliefs[:2]), noise)
+        motion = seen_motion(self.schedules, self.passes, self.tally.segments)
+        starts = Starts.of(self.schedules, motion, self.mean_noise())
         self.space = replace(self.space, starts=starts)
+
+
+def _first_schedules(experiment: Experiment, options: FilterOptions) -> Parts[Schedule]:
+    limit, outliers = gaps.first_limit(experiment), options.outliers
+    typical = camera.typical_variances(experiment, options.error_scale)
+    blurred = np.any(experiment.source.outline.exposure > 0)
+
+    def schedule(recording: Recording) -> Schedule:
+        absurd = (recording.frozen | np.any(np.abs(recording.y) > WILD, axis=0)) & outliers
+        errors = camera.error_variances(recording, typical)
+        exposure = camera.given_exposure(recording) if blurred else None
+        return Schedule(recording, errors, limit, exposure, absurd, np.zeros_like(absurd))
+
+    return experiment.parts.map(schedule)
+
+
+def _sites(recording: Recording, last: Pass, rows: Mask) -> Sites:
+    """The filtered states at these rows."""
+    when = recording.when(np.flatnonzero(rows))
+    if crowd := last.beliefs.crowd:
+        when = when._replace(offset=crowd.epoch[rows], crowd=crowd)
+    return Sites(last.beliefs.mean.compress(rows, axis=1), when)

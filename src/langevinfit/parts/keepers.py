@@ -1,0 +1,161 @@
+"""Where the parts are kept, and who runs a function on them."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Protocol
+
+import numpy as np
+
+from langevinfit.errors import InputError
+from langevinfit.threads import plain_blas
+
+Step = Callable[..., tuple[Any, Any]]  # gives a value to keep or None, and an answer to send back
+Rows = Sequence[Sequence[Any]]  # the handles of the arguments, for each part
+
+
+class Keeper(Protocol):
+    def run(self, step: Step, rows: Rows) -> tuple[list[Any], list[Any]]:
+        """The handles of what is kept, and the answers."""
+        ...
+
+
+def keeper_for(executor: Any) -> Keeper:
+    if hasattr(executor, "scheduler_info"):
+        return OnCluster(executor)
+    if not isinstance(executor, Executor):
+        raise InputError("executor must be one of concurrent.futures, or a Dask client.")
+    return OnExecutor(executor)
+
+
+class InMemory:
+    def __init__(self, value: Any, answer: Any = None) -> None:
+        self.value, self.answer = value, answer
+
+    def __sizeof__(self) -> int:
+        """Dask reads this, and so knows better than to move it."""
+        return _size(self.value)
+
+
+class OnDisk:
+    """A private temporary file, which goes with the object that made it."""
+
+    def __init__(self) -> None:
+        descriptor, self._path = tempfile.mkstemp(prefix="langevinfit-")
+        os.close(descriptor)
+        weakref.finalize(self, os.unlink, self._path)
+
+    @property
+    def value(self) -> Any:
+        with open(self._path, "rb") as file:
+            stream, sizes = pickle.load(file)
+            return pickle.loads(stream, buffers=[np.fromfile(file, np.uint8, n) for n in sizes])
+
+    def write(self, value: Any) -> None:
+        stream, buffers = _taken_apart(value)
+        with open(self._path, "wb") as file:
+            pickle.dump((stream, [buffer.nbytes for buffer in buffers]), file)
+            file.writelines(buffers)
+
+
+class Allowance:
+    """Memory for bulky values in this process. What would take more goes to disk."""
+
+    def __init__(self, memory_bytes: float) -> None:
+        self._room = memory_bytes
+        self._sizes = weakref.WeakKeyDictionary[InMemory, int]()
+
+    def keep(self, value: Any) -> InMemory | OnDisk:
+        if (size := _size(value)) + sum(self._sizes.values()) <= self._room:
+            self._sizes[kept := InMemory(value)] = size
+            return kept
+        (file := OnDisk()).write(value)
+        return file
+
+
+@dataclass(frozen=True)
+class Here:
+    """This process, one part at a time."""
+
+    keep: Callable[[Any], InMemory | OnDisk] = InMemory
+
+    def run(self, step: Step, rows: Rows) -> tuple[list[Any], list[Any]]:
+        def one(row: Sequence[Any]) -> tuple[Any, Any]:
+            value, answer = step(*(handle.value for handle in row))
+            return self.keep(value), answer
+
+        handles, answers = zip(*map(one, rows), strict=True)
+        return list(handles), list(answers)
+
+
+class OnExecutor:
+    """Any process of a pool may get any task, so they keep the parts in files that they share."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def run(self, step: Step, rows: Rows) -> tuple[list[Any], list[Any]]:
+        import cloudpickle
+
+        if isinstance(self._executor, ThreadPoolExecutor):
+            with _cancelling([self._executor.submit(_work, step, *row) for row in rows]) as tasks:
+                kept = [task.result() for task in tasks]
+            return kept, [handle.answer for handle in kept]
+        files, sent = [OnDisk() for _ in rows], cloudpickle.dumps(step)
+        pairs = zip(files, rows, strict=True)
+        submitted = [self._executor.submit(_work_to_file, sent, file, *row) for file, row in pairs]
+        with _cancelling(submitted) as tasks:
+            return files, [task.result() for task in tasks]
+
+
+class OnCluster:
+    """Dask leaves each result with its worker, and repeats the steps to any that it loses."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def run(self, step: Step, rows: Rows) -> tuple[list[Any], list[Any]]:
+        kept = [self._client.submit(_work, step, *row, pure=False) for row in rows]
+        return kept, self._client.gather(self._client.map(attrgetter("answer"), kept, pure=False))
+
+
+def _work(step: Step, *handles: Any) -> InMemory:
+    with plain_blas():
+        return InMemory(*step(*(handle.value for handle in handles)))
+
+
+def _work_to_file(step: bytes, file: OnDisk, *handles: Any) -> Any:
+    done = _work(pickle.loads(step), *handles)
+    file.write(done.value)
+    return done.answer
+
+
+@contextmanager
+def _cancelling(tasks: list[Any]) -> Iterator[list[Any]]:
+    try:
+        yield tasks
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _taken_apart(value: Any) -> tuple[bytes, list[memoryview]]:
+    """Its pickle, and the memory of its arrays, which is not copied."""
+    import cloudpickle
+
+    buffers: list[pickle.PickleBuffer] = []
+    stream = cloudpickle.dumps(value, 5, buffer_callback=buffers.append)
+    return stream, [buffer.raw() for buffer in buffers]
+
+
+def _size(value: Any) -> int:
+    stream, buffers = _taken_apart(value)
+    return len(stream) + sum(buffer.nbytes for buffer in buffers)

@@ -1,0 +1,84 @@
+"""One value for each part of the data. Functions go to the values, and only answers come back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from langevinfit.parts.keepers import Allowance, Here, InMemory, Keeper
+
+T = TypeVar("T")
+New = TypeVar("New")
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Parts(Generic[T]):
+    """Each function takes a part's value, and then that of each of the `others`.
+
+    Those are parts of the same data, or plain lists. A function must not change its arguments, and
+    must give the same result if it is run again. It may be sent to another process, with all that
+    it refers to.
+    """
+
+    keeper: Keeper
+    handles: Sequence[Any]
+
+    @classmethod
+    def of(cls, values: Iterable[T], keeper: Keeper | None = None) -> Parts[T]:
+        return cls(keeper or Here(), [InMemory(value) for value in values])
+
+    def __len__(self) -> int:
+        return len(self.handles)
+
+    @property
+    def is_here(self) -> bool:
+        return isinstance(self.keeper, Here)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether there is just one, in this process."""
+        return self.is_here and len(self) == 1
+
+    @property
+    def whole(self) -> T:
+        assert self.is_whole
+        return self.handles[0].value
+
+    def change(
+        self, step: Callable[..., tuple[New, Answer]], *others: Parts[Any] | list[Any]
+    ) -> tuple[Parts[New], list[Answer]]:
+        """The first result stays with the part, and the second comes back."""
+        columns = [other if isinstance(other, Parts) else Parts.of(other) for other in others]
+        rows = list(zip(self.handles, *(column.handles for column in columns), strict=True))
+        handles, answers = self.keeper.run(step, rows)
+        return Parts(Here() if self.is_here else self.keeper, handles), answers
+
+    def map(self, function: Callable[..., New], *others: Parts[Any] | list[Any]) -> Parts[New]:
+        return self.change(lambda *values: (function(*values), None), *others)[0]
+
+    def ask(self, question: Callable[..., Answer], *others: Parts[Any] | list[Any]) -> list[Answer]:
+        return self.change(lambda *values: (None, question(*values)), *others)[1]
+
+    def total(self, question: Callable[..., Answer], *others: Parts[Any] | list[Any]) -> Answer:
+        return added(self.ask(question, *others))
+
+    def take(self, indices: Iterable[int]) -> Parts[T]:
+        return replace(self, handles=[self.handles[index] for index in indices])
+
+    def within(self, allowance: Allowance) -> Parts[T]:
+        """For a step with bulky results. One part alone is in memory anyway, while it is used."""
+        several = self.is_here and len(self) > 1
+        return replace(self, keeper=Here(allowance.keep)) if several else self
+
+    def __reduce__(self) -> Any:
+        raise TypeError("Parts stay where they are. A function for them must not refer to any.")
+
+
+def added(terms: Sequence[Any]) -> Any:
+    """The sum of numbers or arrays, or of tuples of them field by field."""
+    if not isinstance(first := terms[0], tuple):
+        return sum(terms[1:], first)
+    fields = [added(field) for field in zip(*terms, strict=True)]
+    return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)
