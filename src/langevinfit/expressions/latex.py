@@ -28,12 +28,10 @@ def as_latex(expr: Expr) -> str:
 
     if expr.op == "name":
         return latex_name(expr.text)
+    if expr is PI:
+        return r"\pi"
     if expr.op == "number":
-        return (
-            r"\pi"
-            if expr is PI
-            else re.sub(r"e\+?(-?)0*([0-9]+)", r" \\times 10^{\1\2}", as_text(expr))
-        )
+        return re.sub(r"e\+?(-?)0*([0-9]+)", r" \\times 10^{\1\2}", as_text(expr))
     a, b = expr.args[0], expr.args[-1]
     if expr.op == "+":
         rest = (f" - {factor(-t)}" if is_negative(t) else f" + {factor(t)}" for t in expr.args[1:])
@@ -48,6 +46,5 @@ def as_latex(expr: Expr) -> str:
         return f"{{{base}}}^{{{as_latex(b)}}}"
     inside = ", ".join(map(as_latex, expr.args))
     special = {"sqrt": rf"\sqrt{{{inside}}}", "abs": rf"\left|{inside}\right|"}
-    return special.get(
-        expr.op, rf"\operatorname{{{expr.op.replace('_', '')}}}\left({inside}\right)"
-    )
+    operator = expr.op.replace("_", "")
+    return special.get(expr.op, rf"\operatorname{{{operator}}}\left({inside}\right)")

@@ -32,10 +32,8 @@ class Expr:
 
     def __neg__(self) -> Expr:
         if self.op == "number":
-            shown = (
-                self.text[1:] if self.text.startswith("-") else "-" * bool(self.text) + self.text
-            )
-            return number(-self.value, shown)
+            negated = self.text[1:] if self.text.startswith("-") else f"-{self.text}"
+            return number(-self.value, negated if self.text else "")
         return self.args[1] if self.is_negation else node("*", MINUS_ONE, self)
 
     def __mul__(self, other: Expr | float) -> Expr:
@@ -79,10 +77,14 @@ class Expr:
         return _interned, (self.op, self.args, self.value, self.text)
 
 
+def names_in(exprs: Iterable[Expr]) -> frozenset[str]:
+    return frozenset[str]().union(*(expr.names for expr in exprs))
+
+
 def _interned(op: str, args: tuple[Expr, ...], value: float, text: str) -> Expr:
     key = op, args, value, text
     if (found := _known.get(key)) is None:
-        names = frozenset([text] if op == "name" else ()).union(*(arg.names for arg in args))
+        names = frozenset([text]) if op == "name" else names_in(args)
         depth = 1 + max((arg.depth for arg in args), default=0)
         found = _known.setdefault(key, Expr(*key, names, depth))
     return found
@@ -132,7 +134,7 @@ def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
 def substitute(expr: Expr, replacements: Mapping[str, Expr] | Mapping[Expr, Expr]) -> Expr:
     """Replace names, or whole parts."""
     parts = {name(key) if isinstance(key, str) else key: new for key, new in replacements.items()}
-    names = frozenset[str]().union(*(part.names for part in parts))
+    names = names_in(parts)
     builders: dict[str, Callable[..., Expr]] = {
         "+": lambda *terms: total(terms),
         "*": Expr.__mul__,

@@ -16,7 +16,7 @@ from langevinfit.errors import InputError
 from langevinfit.expressions.functions import derivative
 from langevinfit.expressions.printing import as_text
 from langevinfit.expressions.program import Program
-from langevinfit.expressions.tree import ONE, ZERO, Expr, name, node, number, total
+from langevinfit.expressions.tree import ONE, ZERO, Expr, name, names_in, node, number, total
 from langevinfit.models.combine import Sum
 from langevinfit.models.expansion import expander
 from langevinfit.models.pairs.coupling import Coupling, Pair
@@ -44,9 +44,8 @@ class Term(NamedTuple):
             if scalar.pair or scalar.parts[0].names:
                 raise InputError("Pair terms can be added to other terms, but not multiplied.")
             assert self.pair is not None
-            return Term(
-                self.parts, pair=self.pair._replace(kernel=self.pair.kernel * scalar.parts[0])
-            )
+            kernel = self.pair.kernel * scalar.parts[0]
+            return Term(self.parts, pair=self.pair._replace(kernel=kernel))
         grouped = (self.group, scalar.group) != (None, None)
         group = (self.group or self.parts, scalar.group or scalar.parts) if grouped else None
         return Term(tuple(part * scalar.parts[0] for part in self.parts), group=group)
@@ -82,7 +81,7 @@ class Basis:
         parts = (part for term in (*self.terms, *self.known) for part in term.parts)
         pairs = (term.pair for term in (*self.terms, *self.known) if term.pair)
         compared = (pair.coupling.variables(self.dim) for pair in pairs)
-        return frozenset[str]().union(*(part.names for part in parts), *compared)
+        return names_in(parts).union(*compared)
 
     @property
     def groups(self) -> list[list[int]]:
@@ -94,10 +93,8 @@ class Basis:
 
     def __call__(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """Every term at every point: (points, d, terms), with one d for each rank."""
-        units = Units.plain(self.dim, underdamped=True)
-        states, when = sites = given_sites(
-            x, v, inputs, self.variables, units, self.to_psf().geometry
-        )
+        units, geometry = Units.plain(self.dim, underdamped=True), self.to_psf().geometry
+        states, when = sites = given_sites(x, v, inputs, self.variables, units, geometry)
         values = dict(zip(state_names(self.dim), states, strict=True))
         values |= {key: when.value(key) for key in self.variables.difference(values)}
         out = Program([part for term in self.terms for part in term.parts])(values, sites.size)

@@ -19,6 +19,11 @@ MAX_PAIRS = 200_000_000
 _ROWS_PER_TREE = 20_000
 
 
+def in_box(positions: Floats, sides: Floats) -> Floats:
+    """Wrapped along each axis whose side is not 0."""
+    return np.where(sides, positions % np.where(sides, sides, 1.0), positions)
+
+
 class Geometry(NamedTuple):
     """Distances are taken over the first `len(box)` coordinates."""
 
@@ -76,13 +81,12 @@ class Neighbours:
         starts = np.unique(np.searchsorted(frame[rows], frame[rows][::_ROWS_PER_TREE]))
         found, nearest = [np.zeros((0, 2), np.int32)], reach
         for part in np.split(rows, starts[1:]) if rows.size else ():
-            inside = np.where(sides, positions[part] % np.where(sides, sides, 1.0), positions[part])
+            inside = in_box(positions[part], sides)
             inside[(inside == sides) & (sides > 0)] = 0.0
             points = np.column_stack([inside, 2 * reach * (frame[part] - frame[part[0]])])
             tree = cKDTree(points, boxsize=np.append(sides, 0.0), balanced_tree=False)
-            sample = tree.query_ball_point(
-                points[:: len(part) // 50 + 1], reach, return_length=True
-            )
+            probes = points[:: len(part) // 50 + 1]
+            sample = tree.query_ball_point(probes, reach, return_length=True)
             if (np.mean(sample) - 1) * len(rows) > MAX_PAIRS:
                 raise InputError(
                     f"There would be over {MAX_PAIRS:,} pairs. Give a cutoff, or a shorter one."

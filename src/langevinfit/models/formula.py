@@ -12,7 +12,7 @@ import numpy as np
 
 from langevinfit.errors import InputError
 from langevinfit.expressions.functions import derivative
-from langevinfit.expressions.tree import ZERO, Expr, name, number, substitute, total, walk
+from langevinfit.expressions.tree import ZERO, Expr, name, names_in, number, substitute, total, walk
 from langevinfit.models.basis import Basis, Term, check_size, in_dataset, isotropic
 from langevinfit.models.protocol import Model
 from langevinfit.models.psf import PSF
@@ -71,8 +71,7 @@ class Formula(PSF):
     held: tuple[tuple[str, float], ...] = ()
 
     def __post_init__(self) -> None:
-        used = frozenset[str]().union(*(expr.names for expr in self._read))
-        if absent := {*self.inputs, *self.per_dataset} - used:
+        if absent := {*self.inputs, *self.per_dataset} - names_in(self._read):
             raise InputError(f"{min(absent)!r} is not in the formula. Check its spelling.")
         if wrong := set(self.per_dataset).difference(self._typed):
             raise InputError(f"{min(wrong)!r} is not a parameter, so it cannot differ by dataset.")
@@ -94,7 +93,7 @@ class Formula(PSF):
 
     @cached_property
     def variables(self) -> frozenset[str]:
-        return frozenset[str]().union(*(e.names for e in self.expressions)) - {*self.param_names}
+        return names_in(self.expressions) - {*self.param_names}
 
     @cached_property
     def expressions(self) -> tuple[Expr, ...]:
@@ -176,9 +175,9 @@ class Formula(PSF):
         return [p.text for p in walk(self._read) if p.op == "name" and p.text not in variables]
 
     def _copies(self, word: str) -> list[str]:
-        return (
-            [f"{word}[{k}]" for k in range(self.datasets)] if word in self.per_dataset else [word]
-        )
+        if word not in self.per_dataset:
+            return [word]
+        return [f"{word}[{k}]" for k in range(self.datasets)]
 
 
 def _scalar_dim(text: str) -> int:

@@ -69,9 +69,8 @@ class Guesser:
     def _frequencies(self) -> dict[str, Expr]:
         waves = (part for part in walk(self._outputs) if part.op in ("sin", "cos"))
         slopes = (derivative(wave.args[0], "t") for wave in waves)
-        return {
-            min(s.names): s for s in slopes if len(s.names) == 1 and min(s.names) in self._names
-        }
+        simple = {min(slope.names): slope for slope in slopes if len(slope.names) == 1}
+        return {word: slope for word, slope in simple.items() if word in self._names}
 
     def _constant(self, size: float) -> Floats:
         return np.append(np.zeros(len(self._names)), np.log(size) if 0 < size < np.inf else 0.0)

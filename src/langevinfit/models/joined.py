@@ -51,9 +51,9 @@ class Joined(PSF):
     @cached_property
     def expressions(self) -> tuple[Expr, ...] | None:
         known = [part.expressions for part in self.parts if part.expressions is not None]
-        return (
-            tuple(map(total, zip(*known, strict=True))) if len(known) == len(self.parts) else None
-        )
+        if len(known) < len(self.parts):
+            return None
+        return tuple(map(total, zip(*known, strict=True)))
 
     @property
     def kernels(self) -> dict[Coupling, Expr]:
@@ -80,9 +80,7 @@ class Joined(PSF):
     @property
     def initial(self) -> dict[str, float]:
         """Beside a function whose start is given, linear parts start from zero."""
-        linear = (
-            part for part in self.parts if self.expressions is None and part.basis is not None
-        )
+        linear = (p for p in self.parts if self.expressions is None and p.basis is not None)
         zeros = {name: 0.0 for part in linear for name in part.param_names}
         return zeros | {key: value for part in self.parts for key, value in part.initial.items()}
 

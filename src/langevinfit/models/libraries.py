@@ -36,9 +36,8 @@ def monomials(order: int, dim: int = 1, velocity: bool = False, *, rank: str = "
     """
     order, dim = whole_number(order, "order", 0), whole_number(dim, "dim")
     check_size(max(order, dim))
-    variables = [
-        name(word) for word in state_names(dim)[: dim * (1 + switch(velocity, "velocity"))]
-    ]
+    words = state_names(dim)[: 2 * dim if switch(velocity, "velocity") else dim]
+    variables = [name(word) for word in words]
     check_size(comb(order + len(variables), order))
     scalars = (
         reduce(mul, (z**k for z, k in zip(variables, powers, strict=True)))

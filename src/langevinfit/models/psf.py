@@ -120,10 +120,8 @@ class PSF(ABC):
             raise InputError(f"The model does not depend on {min(unknown)!r}. Leave it out.")
         units = Units.plain(dim, underdamped=True)
         model = self.holding(values).standardised(units)
-        out = model.values(
-            np.zeros(0), given_sites(x, v, inputs, self.variables, units, self.geometry)
-        )
-        return user_values(out, units, rank)
+        sites = given_sites(x, v, inputs, self.variables, units, self.geometry)
+        return user_values(model.values(np.zeros(0), sites), units, rank)
 
 
 def user_values(outputs: Floats, units: Units, rank: int) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from langevinfit.arrays import Floats
 from langevinfit.expressions.functions import derivative
 from langevinfit.expressions.program import Program
-from langevinfit.expressions.tree import ONE, ZERO, Expr, name, node, substitute, walk
+from langevinfit.expressions.tree import ONE, ZERO, Expr, name, names_in, node, substitute, walk
 from langevinfit.models.cloud import averaged
 from langevinfit.models.protocol import Field, Local, Model, When
 from langevinfit.models.states import state_names
@@ -22,12 +22,9 @@ class Symbolic(Model):
     ) -> None:
         self._parameters, self._units = parameters, units
         self._state = state_names(units.dim)[: len(units.state)]
-        names = frozenset[str]().union(*(expr.names for expr in outputs))
-        self._inputs = names.difference(parameters, self._state)
+        self._inputs = names_in(outputs).difference(parameters, self._state)
         self.linear = is_linear(outputs, parameters)
-        bent = {
-            word for expr in outputs for by in self._state for word in derivative(expr, by).names
-        }
+        bent = names_in(derivative(expr, by) for expr in outputs for by in self._state)
         self._curved = [i for i, word in enumerate(self._state) if word in bent]
         outputs, edges = _softened(outputs, self._state)
         self._edges = Program([derivative(edge, by) for edge in edges for by in self._state])
@@ -60,9 +57,8 @@ class Symbolic(Model):
                 return program(known | user, points.shape[1])
 
             with np.errstate(all="ignore"):
-                slopes = (
-                    at(state, self._edges).reshape(-1, *state.shape) * self._units.state[:, None]
-                )
+                slopes = at(state, self._edges).reshape(-1, *state.shape)
+                slopes *= self._units.state[:, None]
                 for k, variance in enumerate(np.einsum("eik,ijk,ejk->ek", slopes, spread, slopes)):
                     known[f"#width{k}"] = np.sqrt(np.fmax(2 * variance, 1e-280))
                 scale = self._scale[: m + m * n + terms * len(self.entries), None]

@@ -11,7 +11,7 @@ from langevinfit.arrays import Floats
 from langevinfit.expressions.functions import derivative
 from langevinfit.expressions.parser import column_of, parse, pointing
 from langevinfit.expressions.program import value_of
-from langevinfit.expressions.tree import Expr, name, substitute
+from langevinfit.expressions.tree import Expr, name, names_in, substitute
 from langevinfit.models.states import state_names
 
 _LETTERED = re.compile(r"v|v?[xyz]")
@@ -31,14 +31,13 @@ def _coordinates(names: Set[str], numbered: bool = False) -> dict[str, int]:
 
 
 def least_dim(texts: Sequence[str]) -> int:
-    names = frozenset[str]().union(*(parse(text).names for text in texts))
-    return 1 + max(_coordinates(names).values(), default=0)
+    return 1 + max(_coordinates(names_in(map(parse, texts))).values(), default=0)
 
 
 def read(texts: Sequence[str], dim: int) -> list[Expr]:
     """Parse formulas that belong together, and spell their coordinates as `state_names` does."""
     exprs, state = [parse(text) for text in texts], state_names(dim)
-    found = _coordinates(frozenset[str]().union(*(expr.names for expr in exprs)), dim > 3)
+    found = _coordinates(names_in(exprs), dim > 3)
     for word, axis in sorted(found.items()):
         if axis >= dim or (word == "v" and dim > 1) or (dim > 3 and not _NUMBERED.fullmatch(word)):
             text = next(text for text, e in zip(texts, exprs, strict=True) if word in e.names)

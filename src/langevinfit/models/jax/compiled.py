@@ -114,9 +114,8 @@ class Compiled:
 
         def slopes(theta: Any, row: Any) -> Any:
             """(outputs, the value and then its slopes)"""
-            by_state = jax.jacfwd(lambda z: value(theta, row.at[0, :moving].set(z)))(
-                row[0, :moving]
-            )
+            state = row[0, :moving]
+            by_state = jax.jacfwd(lambda z: value(theta, row.at[0, :moving].set(z)))(state)
             return jnp.hstack([value(theta, row)[:, None], by_state])
 
         values = jax.vmap(value, (None, 0))

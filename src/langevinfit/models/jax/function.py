@@ -50,9 +50,8 @@ def from_jax(
         import jax  # noqa: F401
     except ImportError as error:
         raise InputError("from_jax needs JAX. Install langevinfit[jax].") from error
-    compiled = Compiled(
-        function, params, whole_number(dim, "dim"), switch(particles_input, "particles_input")
-    )
+    dim, many = whole_number(dim, "dim"), switch(particles_input, "particles_input")
+    compiled = Compiled(function, params, dim, many)
     lengths = as_numbers(np.nan if period is None else period, "period")
     if lengths.shape not in ((), (dim,)) or np.any(lengths <= 0):
         raise InputError("period must be a positive number, or one for each axis.")

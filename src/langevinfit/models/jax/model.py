@@ -53,18 +53,15 @@ class JaxModel(Model):
                 centre, variances = at("slopes", state), np.diagonal(when.crowd.cloud).T
                 for i in range(moving):
                     for sign in (s for s in (1, -1) if np.any(s * variances[i] > 0)):
-                        both = at("slopes", state, (i, sign, 1)) + at(
-                            "slopes", state, (i, sign, -1)
-                        )
-                        out = out + sign * (both - 2 * centre) / 6
+                        ahead, behind = (at("slopes", state, (i, sign, side)) for side in (1, -1))
+                        out = out + sign * (ahead + behind - 2 * centre) / 6
             jacobian = np.zeros((self.outputs, *state.shape))
             jacobian[:, :moving] = out[:, 1:] * self._units.state[:moving, None]
             by_theta = out[:, :0]
             if terms:  # they only weigh the residuals, so a network's need not be averaged
                 cloud = spread * (self.n_params <= FLEXIBLE)
-                by_theta = averaged(partial(at, "terms"), state, cloud, range(moving))[
-                    :, self._free
-                ]
+                by_all = averaged(partial(at, "terms"), state, cloud, range(moving))
+                by_theta = by_all[:, self._free]
             rows = np.ascontiguousarray(by_theta).reshape(-1, state.shape[1])
             return Local(out[:, 0].copy(), jacobian, rows)
 
@@ -99,11 +96,8 @@ class JaxModel(Model):
         compiled, units, (states, when) = self._compiled, self._units, sites
         own = np.ones((sites.size, 1, 2 * compiled.dim + len(compiled.inputs)))
         own[:, 0, : len(states)] = units.user_states(states).T
-        named = [
-            (c, n)
-            for c, n in enumerate(compiled.inputs, 2 * compiled.dim)
-            if n != "mask" or not compiled.masked
-        ]
+        columns = enumerate(compiled.inputs, 2 * compiled.dim)
+        named = [(c, name) for c, name in columns if name != "mask" or not compiled.masked]
         for column, name in named:
             own[:, 0, column] = when.value(name)
         if not (self._geometry and (crowd := when.crowd)):

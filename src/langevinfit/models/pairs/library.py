@@ -97,11 +97,12 @@ def _terms(kernels: Kernels, dim: int, coupling: Coupling) -> Basis | PairFormul
     if coupling.space > whole_number(dim, "dim"):
         raise InputError(f"space cannot exceed dim, which is {dim}.")
     if isinstance(kernels, str):
-        if wrong := parse(kernels).names.intersection([*state_names(dim), "v", "t"]):
+        kernel = parse(kernels)
+        if wrong := kernel.names.intersection([*state_names(dim), "v", "t"]):
             word = min(wrong)
             raise pointing(kernels, column_of(kernels, word), "A kernel's only variable is r.")
-        if parse(kernels).names - {"r"}:
-            return PairFormula(Pair(coupling, parse(kernels)), dim)
+        if kernel.names - {"r"}:
+            return PairFormula(Pair(coupling, kernel), dim)
         kernels = [kernels]
     scalars = kernels if isinstance(kernels, Basis) else formula_basis(kernels)
     if scalars.dim > 1 or scalars.variables - {"r"}:

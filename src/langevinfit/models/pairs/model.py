@@ -33,16 +33,14 @@ class PairModel(Model):
         self.linear = is_linear([kernel], names)
         axes = range(units.dim)[coupling.axes]
         pairs = [(j, axis) for j in range(len(names)) for axis in axes]
-        self.entries = np.array([(*pair, row) for row, pair in enumerate(pairs)], int).reshape(
-            -1, 3
-        )
+        rows = [(*pair, row) for row, pair in enumerate(pairs)]
+        self.entries = np.array(rows, int).reshape(-1, 3)
         self._table, self._tables = lru_cache(1)(self._tabulated), lru_cache(2)(self._weighed)
 
     def field(self, theta: Floats) -> Field:
         coupling, units, d = self._coupling, self._units, self.outputs
         space, axes, carried = coupling.space, coupling.axes, coupling.carried(d)
         box, moved = (*coupling.geometry.box, 0.0, 0.0)[:3], len(range(d)[axes])
-
         weights = tuple(theta)
 
         def evaluate(state: Floats, spread: Floats, when: When, terms: bool) -> Local:
@@ -68,9 +66,8 @@ class PairModel(Model):
                     np.empty(ROOM),
                     (sums, by_theta),
                 )
-            sums, by_theta = (
-                part[:, :moved] / units.force[axes, None] for part in (sums, by_theta)
-            )
+            unit = units.force[axes, None]
+            sums, by_theta = sums[:, :moved] / unit, by_theta[:, :moved] / unit
             value, jacobian = np.zeros((d, points)), np.zeros((d, n, points))
             value[axes], jacobian[axes, :space] = sums[0], sums[1 : 1 + space].swapaxes(0, 1)
             if coupling.kind != RADIAL:
@@ -90,10 +87,8 @@ class PairModel(Model):
         return np.column_stack([value.ravel(), slope.ravel()]), np.ascontiguousarray(terms)
 
     def _tabulated(self, theta: tuple[float, ...], span: float, nearest: float) -> Floats:
-        values, cut = (
-            dict(zip(self._names, theta, strict=True)),
-            span == self._coupling.geometry.cutoff,
-        )
+        values = dict(zip(self._names, theta, strict=True))
+        cut = span == self._coupling.geometry.cutoff
         table = tabulated(self._kernels, values, span, nearest, cut, self._coupling.kind == RADIAL)
         if self.linear and not np.isfinite(table).all():
             raise InputError("A pair kernel is not finite at some distances. Check its formula.")
