@@ -68,9 +68,8 @@ def propagate(
 
     def gradient(u: Floats) -> Floats:
         shifts = _SHIFT * np.eye(len(u))
-        return np.array([at(u + h) - at(u - h) for h in shifts]).reshape(len(u), value.size).T / (
-            2 * _SHIFT
-        )
+        changes = np.array([at(u + h) - at(u - h) for h in shifts])
+        return changes.reshape(len(u), value.size).T / (2 * _SHIFT)
 
     def along(i: int, sign: int, u: Floats, part: float) -> float:
         return float(sign * at(part * u)[i])
@@ -124,18 +123,16 @@ def derive(text: str, names: dict[str, int], mean: Floats, root: Floats, level: 
     def function(values: Floats) -> Floats:
         return program(dict(zip(used, values, strict=True)), 1)[0, 0]
 
-    return propagate(
-        function, mean[rows], np.transpose(np.linalg.qr(root[rows].T, mode="r")), level
-    )
+    narrow = np.transpose(np.linalg.qr(root[rows].T, mode="r"))  # no more columns than rows
+    return propagate(function, mean[rows], narrow, level)
 
 
 def covariance_root(covariance: Floats) -> Floats:
     """R with R R^T the covariance. It has no columns for what is held fixed."""
     scale = np.sqrt(np.maximum(np.diag(covariance), 0.0))
     free = np.flatnonzero(scale)
-    values, vectors = np.linalg.eigh(
-        covariance[np.ix_(free, free)] / np.outer(scale[free], scale[free])
-    )
+    correlation = covariance[np.ix_(free, free)] / np.outer(scale[free], scale[free])
+    values, vectors = np.linalg.eigh(correlation)
     root = np.zeros((len(scale), len(free)))
     root[free] = scale[free, None] * vectors * np.sqrt(np.maximum(values, 0.0))
     return root

@@ -47,31 +47,24 @@ class Equation(NamedTuple):
 
 
 def text_lines(function: FittedFunction) -> list[str]:
-    lines, summed = list[str](), False
-    for name, rows, inset in _Writer(function, TEXT).equations():
+    """A blank line comes before each remark, and after each sum."""
+    lines, after_sum = list[str](), False
+    for name, (first, *rest), inset in _Writer(function, TEXT).equations():
+        if lines and (after_sum or not name):
+            lines.append("")
         start = "    " * inset + f"{name} = " * bool(name)
-        spaced, summed = (
-            summed or not name,
-            (bool(name) and rows[0][0] in "+0") or len(rows) > 1 or rows[0][:2] == "- ",
-        )
-        lines += [""] * (spaced and bool(lines)) + [
-            start + rows[0],
-            *(" " * len(start) + row for row in rows[1:]),
-        ]
+        lines += [start + first, *(" " * len(start) + row for row in rest)]
+        after_sum = (bool(name) and first[0] in "+0") or bool(rest) or first.startswith("- ")
     return lines
 
 
 def latex_lines(function: FittedFunction) -> list[str]:
-    """For an `aligned` environment."""
+    """For an `aligned` environment, with three terms on a line."""
     lines = []
     for name, rows, _ in _Writer(function, LATEX).equations():
-        parts = [
-            " ".join(rows[k : k + 3]).removeprefix("+ " * (k == 0)) for k in range(0, len(rows), 3)
-        ]
-        lines += [
-            f"{name} &{'= ' * bool(name)}{parts[0]}",
-            *(rf"&\quad {part}" for part in parts[1:]),
-        ]
+        first, *rest = (" ".join(rows[k : k + 3]) for k in range(0, len(rows), 3))
+        lines.append(f"{name} &{'= ' * bool(name)}{first.removeprefix('+ ')}")
+        lines += [rf"&\quad {part}" for part in rest]
     return lines
 
 

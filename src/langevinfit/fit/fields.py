@@ -43,9 +43,8 @@ def potential(
         return -np.einsum("ak,apk->pk", way[:, block], columns)
 
     for block in ends.blocks(100 * len(weights)):
-        total = quad_vec(partial(work, block=block), 0, 1, epsrel=1e-6, limit=300, points=_BREAKS)[
-            0
-        ]
+        integrand = partial(work, block=block)
+        total = quad_vec(integrand, 0, 1, epsrel=1e-6, limit=300, points=_BREAKS)[0]
         found[:, block] = total[0], np.linalg.norm(total[1:], axis=0)
     shape = np.shape(x)[:-1] if units.dim > 1 else np.shape(x)
     return found[0].reshape(shape), found[1].reshape(shape)

@@ -54,9 +54,8 @@ class FittedFunction:
     def to_user(self) -> Floats:
         """The derivatives of `theta` by the weights. The rows of fixed parameters are zero."""
         rows = np.zeros((len(self.model.param_names), len(self.weights)))
-        rows[[key not in self.family.fixed for key in self.model.param_names]] = (
-            self.standard.to_user
-        )
+        free = [key not in self.family.fixed for key in self.model.param_names]
+        rows[free] = self.standard.to_user
         return rows
 
     @cached_property
@@ -64,10 +63,7 @@ class FittedFunction:
         if self.given_theta is not None:
             return read_only(self.given_theta)
         values = np.clip(self.standard.to_user @ self.weights, *self.family.limits)
-        known = {
-            **dict(zip(self.family.free.param_names, values, strict=True)),
-            **self.family.fixed,
-        }
+        known = dict(zip(self.family.free.param_names, values, strict=True), **self.family.fixed)
         return read_only(np.array([known[key] for key in self.model.param_names], np.float64))
 
     @cached_property
@@ -121,11 +117,11 @@ class FittedFunction:
     def error(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """The standard error of each component at these points."""
         sites = self.sites(x, v, inputs)
-        variance = np.empty((self.standard.outputs, sites.size))
-        for block in sites.blocks(len(variance) * len(self.weights)):
-            slope = self.standard.sensitivity(self.weights, sites.at(block))
-            variance[:, block] = np.sum(slope * (self.weight_covariance @ slope), axis=1)
-        return self.shaped(np.sqrt(np.maximum(variance, 0.0)), x)
+        errors = np.empty((self.standard.outputs, sites.size))
+        for block in sites.blocks(len(errors) * len(self.weights)):
+            slopes = self.standard.sensitivity(self.weights, sites.at(block))
+            errors[:, block] = self._error_from(slopes)
+        return self.shaped(errors, x)
 
     def interval(
         self, x: Any, v: Any = None, level: float = 0.95, **inputs: Any
@@ -142,22 +138,17 @@ class FittedFunction:
         labels = list(dict.fromkeys(coupling.label for coupling in self.model.kernels))
         if not labels:
             raise InputError("This force has no pair terms, and so no kernel.")
-        label = (
-            labels[0]
-            if which is None and len(labels) == 1
-            else choice(which, "which", tuple(labels))
-        )
+        unambiguous = which is None and len(labels) == 1
+        label = labels[0] if unambiguous else choice(which, "which", tuple(labels))
         r, symbols = as_numbers(r, "r"), self.model.symbols
         values, rows = {**dict(zip(symbols, self.theta, strict=True)), "r": r.ravel()}, np.zeros(())
         for coupling, kernel in self.model.kernels.items():
             if coupling.label == label:
                 program = Program([kernel, *(derivative(kernel, symbol) for symbol in symbols)])
-                rows = rows + np.where(
-                    r.ravel() < coupling.geometry.cutoff, program(values, r.size), 0.0
-                )
-        slopes = self.to_user.T @ rows[1:]
-        variance = np.maximum(np.sum(slopes * (self.weight_covariance @ slopes), axis=0), 0.0)
-        return rows[0].reshape(r.shape), np.sqrt(variance).reshape(r.shape)
+                within = r.ravel() < coupling.geometry.cutoff
+                rows = rows + np.where(within, program(values, r.size), 0.0)
+        errors = self._error_from(self.to_user.T @ rows[1:])
+        return rows[0].reshape(r.shape), errors.reshape(r.shape)
 
     def alone(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """The force on a particle that has no neighbours."""
@@ -178,9 +169,8 @@ class FittedFunction:
 
     def sites(self, x: Any, v: Any, inputs: Mapping[str, Any]) -> Sites:
         self.check_inputs(inputs)
-        return given_sites(
-            x, v, inputs, self.family.free.variables, self.units, self.model.geometry
-        )
+        variables = self.family.free.variables
+        return given_sites(x, v, inputs, variables, self.units, self.model.geometry)
 
     def check_inputs(self, inputs: Mapping[str, Any]) -> None:
         if unknown := set(inputs) - self.accepted:
@@ -206,6 +196,11 @@ class FittedFunction:
         from langevinfit.fit.equations import text_lines
 
         return "\n".join(text_lines(self))
+
+    def _error_from(self, slopes: Floats) -> Floats:
+        """Of quantities with these derivatives by the weights, (..., weights, points)."""
+        variance = np.sum(slopes * (self.weight_covariance @ slopes), axis=-2)
+        return np.sqrt(np.maximum(variance, 0.0))
 
 
 def read_only(array: Floats) -> Floats:

@@ -81,9 +81,8 @@ class LinearSystem:
         def covariance(A: Floats, D: Floats) -> Floats:
             noise = np.pad(2 * D, (len(A) - len(D), 0))
             scale = np.outer(units.state, units.state)
-            return scale * solve_continuous_lyapunov(
-                A * units.state / units.state[:, None], -noise / scale
-            )
+            balanced = A * units.state / units.state[:, None]
+            return scale * solve_continuous_lyapunov(balanced, -noise / scale)
 
         if not np.isfinite(self.relaxation_times(level).value).all():
             raise InputError("The fitted force does not confine, so there is no stationary state.")
@@ -93,10 +92,8 @@ class LinearSystem:
         """Einstein's relation: the drag is kT / D, and with inertia the mass is kT friction / D."""
         metre = METRES[choice(_ascii(length_unit), "length_unit", tuple(METRES))]
         second = SECONDS[choice(_ascii(time_unit), "time_unit", tuple(SECONDS))]
-        energy, d = (
-            Boltzmann * positive_number(temperature, "temperature") / metre**2,
-            self.force.units.dim,
-        )
+        energy = Boltzmann * positive_number(temperature, "temperature") / metre**2
+        d = self.force.units.dim
 
         def matrices(A: Floats, D: Floats) -> Floats:
             ratio = energy * np.linalg.inv(D)
@@ -106,10 +103,8 @@ class LinearSystem:
             return np.array([-mass @ A[d:, :d], -mass @ A[d:, d:] * second, mass * second**2])
 
         curl = self._derived(lambda A, D: (K := matrices(A, D)[0]) - K.T, level)
-        if np.any(
-            np.abs(curl.value)
-            > 4 * curl.stderr + 1e-9 * np.abs(matrices(*self._at(self.mean))[0]).max()
-        ):
+        rounding = 1e-9 * np.abs(matrices(*self._at(self.mean))[0]).max()
+        if np.any(np.abs(curl.value) > 4 * curl.stderr + rounding):
             raise InputError(
                 "The force drives a circulation, so the motion is not in equilibrium and "
                 "Einstein's relation does not hold. Multiply the slopes by a known drag."

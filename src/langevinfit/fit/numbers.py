@@ -29,6 +29,5 @@ def rounded(value: float, error: float, step: float) -> float:
 
 
 def latex_number(text: str) -> str:
-    return re.sub(
-        r"e([+-][0-9]+)", lambda e: rf" \times 10^{{{int(e[1])}}}", text.replace("±", r"\pm")
-    )
+    text = text.replace("±", r"\pm")
+    return re.sub(r"e([+-][0-9]+)", lambda e: rf" \times 10^{{{int(e[1])}}}", text)

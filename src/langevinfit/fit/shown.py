@@ -14,6 +14,7 @@ from langevinfit.expressions.tree import Expr, name, number, substitute
 from langevinfit.fit.function import FittedFunction
 from langevinfit.models.basis import LinearPSF, Term
 from langevinfit.models.expansion import expander
+from langevinfit.models.protocol import Model
 from langevinfit.models.psf import PSF
 from langevinfit.models.states import state_names
 
@@ -40,9 +41,7 @@ def shown(function: FittedFunction) -> Shown:
     errors = np.sqrt(np.abs(np.sum(to_shown * (to_shown @ function.weight_covariance), axis=1)))
     steps, free = np.full(len(values), np.inf), to_shown.any(axis=1)
     if 0 < free.sum() == len(function.weights) and function.model.expressions is not None:
-        slopes = np.nan_to_num(
-            np.hstack(list(function.standard.sensitivity(function.weights, function.sample)))
-        )
+        slopes = np.nan_to_num(_on_sample(function.standard, function.weights, function))
         doubt = np.sqrt(np.abs(np.sum(slopes * (function.weight_covariance @ slopes))))
         effects = np.linalg.norm(np.linalg.solve(to_shown[free].T, slopes), axis=1)
         steps[free] = 2 * _ROUNDING * doubt / np.maximum(effects, 1e-300)
@@ -65,20 +64,22 @@ def expanded(function: FittedFunction, centre: dict[str, float]) -> tuple[PSF, F
         potential = term.potential and moved(term.potential)
         return term._replace(parts=tuple(map(moved, term.parts)), label=label, potential=potential)
 
-    other = LinearPSF(
-        replace(psf.basis, terms=tuple(map(shifted, psf.basis.terms, psf.param_names)))
-    )
+    terms = tuple(map(shifted, psf.basis.terms, psf.param_names))
+    other = LinearPSF(replace(psf.basis, terms=terms))
     if other.expressions == psf.expressions:
         return unchanged
     model, zero = other.standardised(function.units), 0 * function.weights
-    ours, theirs = (
-        np.hstack(list(m.sensitivity(zero, function.sample))).T for m in (function.standard, model)
-    )
+    ours, theirs = (_on_sample(each, zero, function).T for each in (function.standard, model))
     scale = np.maximum(np.linalg.norm(theirs, axis=0), 1e-300)
     mix, _, rank, _ = np.linalg.lstsq(theirs / scale, ours)
     if rank < len(zero) or np.abs(theirs / scale @ mix - ours).max() > 1e-7 * np.abs(ours).max():
         return unchanged
     return other, model.to_user @ (mix / scale[:, None])
+
+
+def _on_sample(model: Model, weights: Floats, function: FittedFunction) -> Floats:
+    """The derivatives by the weights, with one column for each output at each sampled point."""
+    return np.hstack(list(model.sensitivity(weights, function.sample)))
 
 
 def _round_centre(function: FittedFunction) -> dict[str, float]:

@@ -20,8 +20,12 @@ if TYPE_CHECKING:
 
 
 def describe(fit: Fit) -> str:
-    filled = [textwrap.fill(n, 88, initial_indent="- ", subsequent_indent="  ") for n in notes(fit)]
-    return "\n".join([*results(fit), *[""] * bool(filled), *filled])
+    bullets = [bullet(note) for note in notes(fit)]
+    return "\n".join([*results(fit), *[""] * bool(bullets), *bullets])
+
+
+def bullet(text: str) -> str:
+    return textwrap.fill(text, 88, initial_indent="- ", subsequent_indent="  ")
 
 
 def notes(fit: Fit) -> list[str]:
@@ -47,9 +51,8 @@ def results(fit: Fit) -> list[str]:
         lines += ["", *text_lines(fit.diffusion)]
     lines += ["", *_noise(fit, axes)]
     if fit.force.weights.size:
-        lines.append(
-            f"Expected error of the force: {np.sqrt(fit.force_error().nmse):.1%} of its size"
-        )
+        error = np.sqrt(fit.force_error().nmse)
+        lines.append(f"Expected error of the force: {error:.1%} of its size")
     return lines
 
 
