@@ -32,9 +32,7 @@ class Roles:
         times, tracks = self._take(reading.time, "time"), self._take(reading.track, "track")
         times = times or self._guess_time(reading)
         if not times and reading.dt is None and all(name.isdecimal() for name in self._names):
-            times = [
-                column for column in rising_column(table, reading) if column not in self._taken
-            ]
+            times = [i for i in rising_column(table, reading) if i not in self._taken]
         self.time = self._only(times, "time")
         tracks = tracks or self._guess(names.TRACK) or self._guess(names.INDIVIDUAL)
         self.track = self._only(tracks or self._guess(("id",)), "track")
@@ -58,7 +56,7 @@ class Roles:
                 )
         if len({*map(self.unit, self.coords)} - {None}) > 1:
             reading.notes.append("The coordinates have different units, and each keeps its own.")
-        self._warn_of_unused(table, reading)
+        self._warn_of_unused(reading)
 
     def unit(self, column: int) -> str | None:
         below = self._table.attrs.get("units", {}).get(column, "")
@@ -84,7 +82,7 @@ class Roles:
                     reading.notes.append(f"Column {depth.name!r} is constant, and is left out.")
                     return found[:2]
                 return found
-        found = self._remaining(self._table)
+        found = self._remaining()
         if not found:
             raise InputError(f"No column is left for the positions among {self._names}.")
         if len(found) > _MOST_UNNAMED:
@@ -111,16 +109,16 @@ class Roles:
             raise InputError(f"Columns {columns} could each be the {role}. Name one with {role}=.")
         return columns[0] if columns else None
 
-    def _warn_of_unused(self, table: pd.DataFrame, reading: Reading) -> None:
+    def _warn_of_unused(self, reading: Reading) -> None:
         """Without a track or a time, rows are joined as they come. That must not go unnoticed."""
         used = {*self.coords, *self.errors, *self.inputs.values(), self.time, self.track}
-        spare = [repr(self._names[i]) for i in self._remaining(table) if i not in used]
+        spare = [repr(self._names[i]) for i in self._remaining() if i not in used]
         if 0 < len(spare) <= _MOST_LISTED and reading.coords is None:
             reading.notes.append(f"Not used: {', '.join(spare)}.")
         for i in sorted(set(range(len(self._names))) - used):
             if self.track is not None and self.time is not None:
                 return
-            column = table.iloc[:, i].dropna()
+            column = self._table.iloc[:, i].dropna()
             kinds, values = column.nunique(), column.to_numpy()
             changes = np.sum(values[1:] != values[:-1])
             rising = self._plain[i] and column.is_monotonic_increasing and kinds > len(column) / 2
@@ -149,14 +147,14 @@ class Roles:
         free = [(i, name) for i, name in enumerate(self._plain) if i not in self._taken]
         return [i for wanted in usual for i, name in free if name == wanted]
 
-    def _remaining(self, table: pd.DataFrame) -> list[int]:
+    def _remaining(self) -> list[int]:
         clerical = (*names.TIME, *names.FRAME, "dataset", "exposure", "unnamed:0", "")
         return [
             i
             for i, name in enumerate(self._plain)
             if i not in (*self._taken, self.time, self.track)
             and name not in clerical
-            and table.iloc[:, i].notna().any()
+            and self._table.iloc[:, i].notna().any()
         ]
 
 
@@ -164,9 +162,9 @@ def find(columns: Sequence[Any], key: Any, role: str) -> int:
     if isinstance(key, int | np.integer):
         matches = [int(key)] if 0 <= key < len(columns) else []
     else:
-        matches = [i for i, name in enumerate(columns) if str(name) == key] or [
-            i for i, name in enumerate(columns) if names.plain(name) == names.plain(key)
-        ]
+        exact = [i for i, name in enumerate(columns) if str(name) == key]
+        alike = [i for i, name in enumerate(columns) if names.plain(name) == names.plain(key)]
+        matches = exact or alike
     if len(matches) != 1:
         shown = [str(name) for name in columns[:40]]
         raise InputError(

@@ -15,7 +15,7 @@ from langevinfit.tracks.reading.names import AXES, TIME, plain
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.text import read_text
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 
 
 def list_files(source: Any) -> list[Path]:
@@ -30,10 +30,10 @@ def list_files(source: Any) -> list[Path]:
     files = []
     for path in given:
         inside = sorted(path.iterdir(), key=_natural) if path.is_dir() else []
-        known = [p for p in inside if p.suffix.lower() in (*TEXT_SUFFIXES, *_READERS)]
+        known = [p for p in inside if p.suffix.lower() in (*_TEXT_SUFFIXES, *_READERS)]
         files += [p for p in known if p.name[0] not in ".~"] if path.is_dir() else [path]
     if not files:
-        kinds = ", ".join((*TEXT_SUFFIXES, *_READERS))
+        kinds = ", ".join((*_TEXT_SUFFIXES, *_READERS))
         raise InputError(f"There is no file to read in {source}. The formats are {kinds}.")
     return files
 
@@ -86,9 +86,8 @@ def _excel(path: Path, reading: Reading) -> pd.DataFrame:
 def _numpy(path: Path, reading: Reading) -> pd.DataFrame:
     with open(path, "rb") as file:
         loaded = np.load(file, allow_pickle=False)
-        return _arrays(
-            {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded), path, reading
-        )
+        found = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    return _arrays(found, path, reading)
 
 
 def _matlab(path: Path, reading: Reading) -> pd.DataFrame:
@@ -119,9 +118,8 @@ def _hdf5(path: Path, reading: Reading) -> pd.DataFrame:
         if block := re.fullmatch(r"(.*)/block[0-9]+_items", name):
             values = found[name.removesuffix("items") + "values"]
             if values.dtype.kind != "O":
-                frames.setdefault(block[1], {}).update(
-                    zip(items.astype(str), values.T, strict=True)
-                )
+                columns = zip(items.astype(str), values.T, strict=True)
+                frames.setdefault(block[1], {}).update(columns)
         elif "values_block_0" in (items.dtype.names or ()) or name.endswith("axis0_level0"):
             raise InputError(f"{path} keeps its column names in a pickle. Export it as CSV.")
     return _arrays(frames or found, path, reading)
@@ -132,17 +130,11 @@ def _arrays(found: dict[str, Any], path: Path, reading: Reading) -> pd.DataFrame
     sizes = {name: np.size(np.asarray(value, object)) for name, value in found.items()}
     steps = [np.ravel(found[name])[0] for name in found if plain(name) == "dt" and sizes[name] == 1]
     found = {k: v for k, v in found.items() if isinstance(v, dict) or sizes[k] > 1}
-    shapes = {
-        k: v.shape if getattr(v, "dtype", object) != np.dtype(object) else ()
-        for k, v in found.items()
-    }
+    shapes = {name: value.shape if _is_array(value) else () for name, value in found.items()}
     clock = next((k for k in found if plain(k) in TIME and len(shapes[k]) == 1), None)
     axes = [name for name in sorted(found) if plain(name) in AXES[0] and len(shapes[name]) == 2]
-    if (
-        reading.key is None
-        and len(found) > 1
-        and len({*shapes.values()}) == len(max(shapes.values())) == 1
-    ):
+    columns = len(found) > 1 and len({*shapes.values()}) == len(max(shapes.values())) == 1
+    if reading.key is None and columns:  # vectors of one length
         table = pd.DataFrame({name.split("/")[-1]: value for name, value in found.items()})
     else:
         if reading.key is None and len(axes) > 1:  # each is (frames, tracks)
@@ -165,10 +157,15 @@ def _entry(value: Any, times: Any) -> pd.DataFrame:
 
     if getattr(value, "ndim", 1) == 3:
         value = list(value.swapaxes(0, 1))
-    elif getattr(value, "dtype", object) != np.dtype(object):
+    elif _is_array(value):
         return points(value)
     parts = (points(part).assign(track=i) for i, part in enumerate(value))
     return pd.concat(parts, ignore_index=True)
+
+
+def _is_array(value: Any) -> bool:
+    """Rather than a list, a cell array or a structure."""
+    return getattr(value, "dtype", object) != np.dtype(object)
 
 
 _READERS: dict[str, Callable[[Path, Reading], pd.DataFrame]] = {

@@ -13,7 +13,9 @@ from langevinfit.tracks.reading.columns import find
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.values import as_floats, chosen_rows
 
-LIKELIHOOD = 0.6  # DeepLabCut's own default
+_LIKELIHOOD = 0.6  # DeepLabCut's own default
+_DEGREES = names.LONGITUDE, names.LATITUDE
+_QUANTITY = re.compile(r"([0-9.,]+(?:e[+-]?[0-9]+)?)\s*(\w*)", re.IGNORECASE)
 Recognised = tuple[pd.DataFrame, Reading]
 
 
@@ -29,9 +31,7 @@ def recognised(table: pd.DataFrame, reading: Reading) -> Recognised:
     if {"positionx", "positiont", "trackid"} <= set(plain):
         reading.notes.append("It is a TrackMate table of spots.")
         return _linked_only(table, reading, plain.index("trackid")), reading
-    if reading.coords is None and all(
-        set(plain) & set(n) for n in (names.LONGITUDE, names.LATITUDE)
-    ):
+    if reading.coords is None and all(set(plain) & set(kind) for kind in _DEGREES):
         return _geographic(table, reading, plain)
     return table, reading
 
@@ -43,9 +43,7 @@ def with_comments(table: pd.DataFrame, reading: Reading) -> Reading:
     # An indented line belongs to some other key, and gives way.
     said = {line[1].lower(): line[2] for line in sorted(lines, key=lambda line: -line.start(1))}
     for key in ("dt", "exposure"):
-        number = re.fullmatch(
-            r"([0-9.,]+(?:e[+-]?[0-9]+)?)\s*(\w*)", said.get(key, ""), re.IGNORECASE
-        )
+        number = _QUANTITY.fullmatch(said.get(key, ""))
         if number and getattr(reading, key) is None:
             value = finite_number(number[1].replace(",", "."), f"The file's {key}")
             unit = names.spelled(number[2]) or reading.time_unit
@@ -56,10 +54,10 @@ def with_comments(table: pd.DataFrame, reading: Reading) -> Reading:
                 )
             reading = replace(reading, time_unit=unit, **{key: value})  # type: ignore[arg-type]
             reading.notes.append(f"The file gives {key} = {value:g}.")
+    length_unit = said.get("length_unit") if reading.scale == 1 else None
     return replace(
         reading,
-        length_unit=reading.length_unit
-        or (said.get("length_unit") if reading.scale == 1 else None),
+        length_unit=reading.length_unit or length_unit,
         time_unit=reading.time_unit or said.get("time_unit"),
         inputs=reading.inputs or said.get("inputs", "").split() or None,
     )
@@ -94,23 +92,16 @@ def _deeplabcut(table: pd.DataFrame, reading: Reading) -> Recognised:
     """One track for each individual, of one body part."""
     levels, kinds = table.attrs["levels"], [names.plain(name) for name in table.columns]
     parts = list(dict.fromkeys(part for part in levels["bodyparts"][1:] if part))
-    wanted = [
-        p
-        for p in parts
-        if reading.bodypart is None or names.plain(p) == names.plain(reading.bodypart)
-    ]
+    given = reading.bodypart
+    wanted = [part for part in parts if given is None or names.plain(part) == names.plain(given)]
     if len(wanted) != 1:
         raise InputError(f"This DeepLabCut table has {parts}. Choose one with bodypart=.")
-    least = (
-        LIKELIHOOD
-        if reading.likelihood is None
-        else finite_number(reading.likelihood, "likelihood")
-    )
+    least = _LIKELIHOOD if reading.likelihood is None else reading.likelihood
+    least = finite_number(least, "likelihood")
     owners, pieces = levels.get("individuals", ["0"] * len(kinds)), []
-    for owner in dict.fromkeys(
-        o for o, p in zip(owners, levels["bodyparts"], strict=True) if p == wanted[0]
-    ):
-        own = [i for i, o in enumerate(owners) if (o, levels["bodyparts"][i]) == (owner, wanted[0])]
+    columns = [i for i, part in enumerate(levels["bodyparts"]) if part == wanted[0]]
+    for owner in dict.fromkeys(owners[i] for i in columns):
+        own = [i for i in columns if owners[i] == owner]
         piece = pd.DataFrame({kinds[i]: as_floats(table.iloc[:, i]) for i in own}, table.index)
         pieces.append(piece.assign(frame=table.iloc[:, 0], track=owner))
     long = pd.concat(pieces)
@@ -135,9 +126,8 @@ def _geographic(table: pd.DataFrame, reading: Reading, plain: list[str]) -> Reco
             words = table.iloc[:, i].astype(str).str.strip().str.lower()
             flagged |= words.isin(("false", "0") if name == "visible" else ("true", "1", "1.0"))
     if flagged.any():
-        reading.notes.append(
-            f"Left out: {counted(int(flagged.sum()), 'point')} flagged as outliers."
-        )
+        points = counted(int(flagged.sum()), "point")
+        reading.notes.append(f"Left out: {points} flagged as outliers.")
     animal = next((plain.index(name) for name in names.INDIVIDUAL if name in plain), None)
     reading = replace(reading, track=animal) if reading.track is None else reading
     table = table[~flagged]
@@ -145,10 +135,7 @@ def _geographic(table: pd.DataFrame, reading: Reading, plain: list[str]) -> Reco
         labels = table.iloc[:, find(list(table.columns), reading.track, "track")]
         table = table[chosen_rows(labels, reading.only)]
 
-    columns = [
-        next(i for i, n in enumerate(plain) if n in kind)
-        for kind in (names.LONGITUDE, names.LATITUDE)
-    ]
+    columns = [next(i for i, name in enumerate(plain) if name in kind) for kind in _DEGREES]
     east, north = (as_floats(table.iloc[:, i]) for i in columns)
     if not np.isfinite(east + north).any() or np.nanmax(np.abs(north)) > 90:
         raise InputError("The latitudes must be degrees. If they are not, name them with coords=.")

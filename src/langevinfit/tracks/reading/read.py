@@ -94,14 +94,10 @@ def from_table(table: pd.DataFrame, reading: Reading) -> Tracks:
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
     """Named levels of the index become columns, and those of the columns become `attrs`."""
     if table.columns.nlevels > 1:
-        levels = {
-            name: ["", *table.columns.get_level_values(str(name))] for name in table.columns.names
-        }
-        table = (
-            table.set_axis(table.columns.get_level_values(-1), axis=1)
-            .rename_axis("frame")
-            .reset_index()
-        )
+        header = table.columns
+        levels = {name: ["", *header.get_level_values(str(name))] for name in header.names}
+        table = table.set_axis(header.get_level_values(-1), axis=1)
+        table = table.rename_axis("frame").reset_index()
         table.attrs["levels"] = levels
     if table.index.dtype.kind in "mM" and table.index.name is None:
         table = table.rename_axis("time")

@@ -39,7 +39,7 @@ def _read(opened: Callable[[], TextIO], path: str, reading: Reading) -> pd.DataF
     with opened() as file:
         comments, sample = [], dict[int, str]()
         for number, line in enumerate(_records(file), start=1):
-            if _comment(line):
+            if _is_comment(line):
                 comments += [] if sample else [line.strip().strip('"')]
             elif line.strip(" \t,;\r\n"):
                 sample[number] = line.rstrip("\r\n")
@@ -59,7 +59,8 @@ def _read(opened: Callable[[], TextIO], path: str, reading: Reading) -> pd.DataF
     if reading.layout == "rows":  # they may differ in length
         start = min(number for number, row in rows.items() if any(map(_NUMBER.fullmatch, row)))
         names = [str(column) for column in range(max(map(len, rows.values())))]
-        names[: len(rows[min(rows)]) * (start > min(rows))] = rows[min(rows)] * (start > min(rows))
+        if start > min(rows):
+            names[: len(rows[min(rows)])] = rows[min(rows)]
     else:
         start, names, above = _find_header(rows, _split(middle, separator), path)
         if not above:
@@ -90,11 +91,14 @@ def _read(opened: Callable[[], TextIO], path: str, reading: Reading) -> pd.DataF
     table = table.set_axis(names, axis="columns")
     table.attrs = {"comments": comments, "levels": {row[0]: row for row in above}, "units": {}}
     for row in above[above.index(names) + 1 :] if names in above else ():
-        if all(len(cell) < 14 for cell in row) and any(
-            not cell or cell[0] in "([" or cell in ("s", "ms", "um", "nm") for cell in row
-        ):
+        if _holds_units(row):
             table.attrs["units"] = dict(enumerate(row))
     return table
+
+
+def _holds_units(row: list[str]) -> bool:
+    telling = (not cell or cell[0] in "([" or cell in ("s", "ms", "um", "nm") for cell in row)
+    return all(len(cell) < 14 for cell in row) and any(telling)
 
 
 def _records(file: TextIO) -> Iterator[str]:
@@ -105,7 +109,7 @@ def _records(file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _comment(line: str) -> bool:
+def _is_comment(line: str) -> bool:
     return line.lstrip(' \t"').startswith("#")
 
 
@@ -120,9 +124,8 @@ def _unmarked_header(rows: dict[int, list[str]], comment: list[str]) -> tuple[in
     """When the first row is all numbers: NumPy puts names in a comment, and pandas writes 0, 1."""
     (start, first), *rest = rows.items()
     indices = [str(column) for column in range(statistics.mode(map(len, rows.values())))]
-    if len(comment) == len(indices) and all(
-        name[:1].isalpha() and ":" not in name for name in comment
-    ):
+    wordy = all(name[:1].isalpha() and ":" not in name for name in comment)
+    if len(comment) == len(indices) and wordy:
         return start, comment
     named = [name for name in first if name]
     counts = len(first) > 1 and named == indices[: len(named)]

@@ -50,9 +50,8 @@ def as_times(column: "pd.Series[Any]", track: Ints, reading: Reading) -> tuple[F
     if reading.timezone is not None:
         raise InputError(f"timezone is for dates, and column {column.name!r} has none.")
     if column.dtype.kind == "m" or re.match(r"\d+:\d\d:\d\d", first):
-        return _complete(
-            column, pd.to_timedelta(column, errors="coerce").dt.total_seconds(), "a duration"
-        ), True
+        seconds = pd.to_timedelta(column, errors="coerce").dt.total_seconds()
+        return _complete(column, seconds, "a duration"), True
     return _complete(column, pd.to_numeric(column, errors="coerce"), "a number or a date"), None
 
 
@@ -63,18 +62,13 @@ def _dates(column: "pd.Series[Any]", first: str, reading: Reading) -> "pd.Series
     forms = [reading.date_format or "ISO8601"]
     if not reading.date_format and not re.match(r"\d{4}-", first):
         with warnings.catch_warnings(action="ignore"):
-            guesses = (
-                pd.tseries.api.guess_datetime_format(first, day)
-                for day in (False, not re.match(r"\d{4}", first))
-            )
+            day_first = False, not re.match(r"\d{4}", first)
+            guesses = (pd.tseries.api.guess_datetime_format(first, day) for day in day_first)
             forms = list(dict.fromkeys(filter(None, guesses))) or ["mixed"]
     text = column.astype("string").str.strip()
     found = [pd.to_datetime(text, errors="coerce", utc=zoned, format=form) for form in forms]
-    if (
-        len(found) > 1
-        and found[0].count() == found[1].count()
-        and not found[0].diff().equals(found[1].diff())
-    ):
+    tied = len(found) > 1 and found[0].count() == found[1].count()
+    if tied and not found[0].diff().equals(found[1].diff()):
         raise InputError(
             f"The dates in column {column.name!r}, such as {first!r}, could have the day or the "
             f"month first. Say which with date_format=, as {forms[0]!r} or {forms[1]!r}."
@@ -104,15 +98,11 @@ def _check_clock_change(dates: "pd.Series[Any]", track: Ints) -> None:
     if not np.any(steps > 0) or np.mean(steps > 0) < 0.5:
         return
     usual, when = np.median(steps[steps > 0]), dates.dt
-    night = (
-        (when.day_of_week == 6) & when.month.isin((3, 4, 9, 10, 11)) & when.hour.isin((1, 2, 3, 4))
-    ).to_numpy()
-    off = night & (np.abs(np.abs(steps - usual) - _HOUR) <= min(usual / 2, 60))
-    if (
-        usual <= _HOUR
-        and off.any()
-        and (np.any(steps[off] <= 0) or np.mean(np.abs(steps - usual) > _HOUR / 2) < 0.01)
-    ):
+    sunday = (when.day_of_week == 6) & when.month.isin((3, 4, 9, 10, 11))
+    night, miss = (sunday & when.hour.isin((1, 2, 3, 4))).to_numpy(), np.abs(steps - usual)
+    off = night & (np.abs(miss - _HOUR) <= min(usual / 2, 60))
+    otherwise_regular = np.mean(miss > _HOUR / 2) < 0.01
+    if usual <= _HOUR and off.any() and (np.any(steps[off] <= 0) or otherwise_regular):
         raise InputError(
             f"The clock seems to change by an hour at {place(dates, int(np.argmax(off)))}. Name "
             "its zone with timezone=, such as 'Europe/Paris', or 'UTC' if it did not change."
@@ -128,12 +118,9 @@ def in_range(stamps: Floats, origin: Any, tick: float, reading: Reading) -> Mask
         except (TypeError, ValueError):
             pass
         date = pd.to_datetime(limit, errors="coerce", format="ISO8601")
-        if not isinstance(origin, pd.Timestamp) or pd.isna(date):
-            kinds = (
-                "a number, or a date such as 2024-05-31"
-                if isinstance(origin, pd.Timestamp)
-                else "a number"
-            )
+        dated = isinstance(origin, pd.Timestamp)
+        if not dated or pd.isna(date):
+            kinds = "a number, or a date such as 2024-05-31" if dated else "a number"
             raise InputError(f"{name} must be {kinds}, not {limit!r}.")
         return float(((date if date.tz else date.tz_localize(origin.tz)) - origin).total_seconds())
 

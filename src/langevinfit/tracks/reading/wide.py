@@ -13,7 +13,7 @@ from langevinfit.tracks.reading.columns import find, rising_column
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.values import as_floats
 
-LAYOUTS = ("points", "columns", "rows")
+_LAYOUTS = ("points", "columns", "rows")
 _NUMBERED = re.compile(r"([xyz])([0-9]+)")
 
 
@@ -21,7 +21,7 @@ def lengthened(table: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, Rea
     """Columns such as x1, y1, x2, y2 show by themselves that each track has its own."""
     numbered = [_NUMBERED.fullmatch(names.plain(name)) for name in table.columns]
     paired = {"x", "y"} <= {match[1] for match in numbered if match} and reading.coords is None
-    layout = choice(reading.layout or LAYOUTS[paired], "layout", LAYOUTS)
+    layout = choice(reading.layout or _LAYOUTS[paired], "layout", _LAYOUTS)
     if layout == "points":
         return table, reading
     if reading.coords is not None or reading.errors or reading.inputs:
@@ -68,14 +68,8 @@ def _from_columns(
     if not tracks:
         raise InputError("No column is left for the positions. Check the layout.")
     clock = {str(table.columns[i]): table.iloc[:, i] for i in clocks[:1]}
-    long = pd.concat(
-        pd.DataFrame(clock | axes).assign(track=label) for label, axes in tracks.items()
-    )
-    unit = (
-        names.unit_in(table.columns[-1])
-        if reading.scale == 1 and len(plain) - 1 not in clocks
-        else None
-    )
-    return long, replace(
-        reading, time=0 if clock else None, length_unit=reading.length_unit or unit
-    )
+    pieces = (pd.DataFrame(clock | axes).assign(track=label) for label, axes in tracks.items())
+    unit = reading.length_unit
+    if not unit and reading.scale == 1 and len(plain) - 1 not in clocks:
+        unit = names.unit_in(table.columns[-1])
+    return pd.concat(pieces), replace(reading, time=0 if clock else None, length_unit=unit)
