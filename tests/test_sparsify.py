@@ -8,6 +8,9 @@ from matplotlib.figure import Figure
 from systems import chi2, linear, noisy, nonlinear, van_der_pol, well
 
 import langevinfit as lf
+from langevinfit.selection.choose import Request
+from langevinfit.selection.criteria import Criterion
+from langevinfit.selection.sparsify import sparsify
 
 
 def fitted(X, dt, order, inertia=False, **keywords):
@@ -124,6 +127,24 @@ def test_refits_restore_a_term_that_the_quadratic_score_understates():
         )
     assert all(fit.support == [1] and fit.selection.drop_costs["x"] > 0 for fit in fits)
     assert any(fit.selection.restored == (1,) for fit in fits)
+
+
+def test_terms_are_restored_until_the_fit_is_identified(wells):
+    engine = fitted(wells, 0.05, 3)
+    whole, fewest = engine.fit, 3
+    request = Request(Criterion.of("PASTIS", None, None), "exact", (), None, None, None, 1.0)
+
+    def refit(family):
+        if len(family.psf.param_names) < fewest:
+            raise lf.NotIdentifiableError("The motion passes for noise.")
+        return engine.infer_force(family.psf)
+
+    made = sparsify(whole, "force", request, refit).selection
+    assert len(made.restored) == 1
+    assert set(made.support) == {1, 3, *made.restored}
+    fewest = 5
+    with pytest.raises(lf.NotIdentifiableError):
+        sparsify(whole, "force", request, refit)
 
 
 def test_a_repeated_term_is_kept_once(wells):

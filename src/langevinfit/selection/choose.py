@@ -40,9 +40,7 @@ class Selection:
     runner_up: tuple[int, ...] | None
     margin: float  # over the runner-up
     drop_costs: dict[str, float]  # by term, with its group; infinite for one that had to stay
-    restored: tuple[
-        int, ...
-    ]  # terms that the information understated, kept on refitted likelihoods
+    restored: tuple[int, ...]  # terms that the information understated, and refits kept
 
     def notes(self) -> Iterator[str]:
         labels, level = self.library.labels, f" (p = {self.p:g})" * (self.criterion == "PASTIS")
@@ -108,11 +106,8 @@ def choose(
     whole: FittedFunction, request: Request, restored: dict[int, float] | None = None
 ) -> Selection:
     """`restored` terms stay, and come with what dropping them costs."""
-    library, restored, (root, target) = (
-        whole.family.free.basis,
-        restored or {},
-        whole.least_squares(),
-    )
+    library, restored = whole.family.free.basis, restored or {}
+    root, target = whole.least_squares()
     if library is None:
         raise InputError(
             "Terms can be chosen only in a model that is linear in its parameters. Fix the others "

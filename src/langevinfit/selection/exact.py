@@ -21,15 +21,12 @@ def branch_and_bound(front: Front, budget: float, penalties: Floats | None = Non
     scorer = front.scorer
     node = np.ascontiguousarray(np.vstack([scorer.X.T, scorer.b]))
     costs = np.zeros(0) if penalties is None else penalties
-    ways = np.eye(scorer.p + 1, dtype=np.int64)[
-        len(scorer.kept)
-    ]  # to reach each size: 0, 1 or more
+    ways = np.zeros(scorer.p + 1, np.int64)  # to reach each size: 0, 1 or more
+    ways[len(scorer.kept)] = 1
     for width in scorer.widths:
         ways[width:] = np.minimum(ways[width:] + ways[:-width], 2)
-    start = scorer.base_info, len(scorer.kept)
-    return _search(
-        node, scorer.widths, start, front.info, front.members, costs, ways, float(budget)
-    )
+    start, budget = (scorer.base_info, len(scorer.kept)), float(budget)
+    return _search(node, scorer.widths, start, front.info, front.members, costs, ways, budget)
 
 
 @kernel
@@ -51,19 +48,8 @@ def _search(
     # Each entry is a child yet to be built: its parent's matrix and open units, the included
     # units, the first row and first unit that stay open, the first column left after the included
     # ones, the included size and information, and the bound on the child.
-    stack = [
-        (
-            root,
-            np.arange(len(widths)),
-            np.zeros(len(widths), np.bool_),
-            0,
-            0,
-            0,
-            start[1],
-            start[0],
-            total,
-        )
-    ]
+    units, included = np.arange(len(widths)), np.zeros(len(widths), np.bool_)
+    stack = [(root, units, included, 0, 0, 0, start[1], start[0], total)]
     while stack:
         parent, units, included, row, first, column, size, base, bound = stack.pop()
         open_terms = len(parent) - 1 - row
@@ -87,10 +73,8 @@ def _search(
         column = 0
         for j in range(len(ordered)):
             after = column + widths[ordered[j]]
-            bound = whole - losses[order[j]]
-            if after < open_terms and bound + slack > _least(
-                bar, size + 1, size + open_terms - after
-            ):
+            bound, left = whole - losses[order[j]], open_terms - after
+            if left > 0 and bound + slack > _least(bar, size + 1, size + left):
                 stack.append((node, ordered, included, after, j + 1, column, size, base, bound))
             included = included.copy()
             included[ordered[j]] = True

@@ -4,7 +4,7 @@ import numpy as np
 
 from langevinfit.arrays import Floats, Ints
 from langevinfit.selection.result import SparsityResult
-from langevinfit.selection.scorer import Scorer, Support
+from langevinfit.selection.scorer import Scorer, Support, as_support
 
 
 class Front:
@@ -18,15 +18,14 @@ class Front:
         self.offer(scorer.everything, scorer.total_info)
 
     def support(self, k: int, rank: int = 0) -> Support:
-        return frozenset(np.flatnonzero(self.members[k, rank]).tolist())
+        return as_support(self.members[k, rank])
 
     def offer(self, support: Support, info: float) -> None:
         k = self.scorer.size(support)
         if info <= self.info[k, 1]:
             return
-        if any(
-            self.info[k, rank] > -np.inf and support == self.support(k, rank) for rank in (0, 1)
-        ):
+        met = (self.support(k, rank) for rank in (0, 1) if self.info[k, rank] > -np.inf)
+        if support in met:
             return
         self.info[k, 1], self.members[k, 1] = info, False
         self.members[k, 1, list(support)] = True

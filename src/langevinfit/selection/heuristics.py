@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Mask
+from langevinfit.arrays import Floats
 from langevinfit.selection.front import Front
-from langevinfit.selection.scorer import Support
+from langevinfit.selection.scorer import Support, as_support
 
 _THRESHOLDS = 100
 
@@ -67,9 +67,8 @@ def stlsq(front: Front) -> None:
         if support not in known:
             columns, values = scorer.columns(support), np.zeros(len(lengths))
             values[columns] = np.linalg.lstsq(scorer.X[:, columns] / lengths[columns], scorer.b)[0]
-            known[support] = np.sqrt(
-                np.add.reduceat(values**2, scorer.first_column) / scorer.widths
-            )
+            squares = np.add.reduceat(values**2, scorer.first_column)
+            known[support] = np.sqrt(squares / scorer.widths)
             front.offer(support, scorer.info(support))
         return known[support]
 
@@ -77,7 +76,7 @@ def stlsq(front: Front) -> None:
     top = max(start.max(), 1.0)
     for threshold in (*np.sort(start), *np.geomspace(0.1, top, _THRESHOLDS)):
         support = scorer.everything
-        while support != (strong := _support(strengths(support) > threshold)) and strong:
+        while support != (strong := as_support(strengths(support) > threshold)) and strong:
             support = strong
 
 
@@ -91,13 +90,7 @@ def lasso(front: Front) -> None:
     with warnings.catch_warnings():
         # It passes over a term that repeats those already in, which is what we want.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        steps = 10 * len(X)
-        path = lars_path_gram(X.T @ scorer.b, X.T @ X, n_samples=1, method="lasso", max_iter=steps)[
-            2
-        ]
-    for active in np.add.reduceat(path != 0, scorer.first_column).T:
-        front.offer(_support(active), scorer.info(_support(active)))
-
-
-def _support(chosen: Mask) -> Support:
-    return frozenset(np.flatnonzero(chosen).tolist())
+        M, G = X.T @ scorer.b, X.T @ X
+        *_, path = lars_path_gram(M, G, n_samples=1, method="lasso", max_iter=10 * len(X))
+    for support in map(as_support, np.add.reduceat(path != 0, scorer.first_column).T):
+        front.offer(support, scorer.info(support))

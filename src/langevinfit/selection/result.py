@@ -84,14 +84,13 @@ class SparsityResult:
             except NoPenaltyError as reason:
                 warnings.warn(f"{name} is left out. {reason}", stacklevel=2)
                 continue
-            row: dict[str, Any] = dict(
-                zip(("k", "support", "score", "coeffs"), chosen, strict=True)
-            )
+            k, support, score, coeffs = chosen
+            row: dict[str, Any] = {"k": k, "support": support, "score": score, "coeffs": coeffs}
             if true_support is not None:
-                row |= overlap_metrics(true_support, row["support"])
+                row |= overlap_metrics(true_support, support)
                 if Phi_test is not None:
                     truth = Phi_test, true_support, true_coeffs
-                    row["predictive_NMSE"] = predictive_nmse(*truth, row["support"], row["coeffs"])
+                    row["predictive_NMSE"] = predictive_nmse(*truth, support, coeffs)
             choices[name] = row
         if verbose:
             _log.info("Choices among %d terms (%s):\n%s", self.p, self.method, _table(choices))

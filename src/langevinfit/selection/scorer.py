@@ -7,12 +7,16 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 from scipy.sparse.csgraph import connected_components
 
-from langevinfit.arrays import Floats, Ints
+from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.checks import as_numbers
 from langevinfit.errors import InputError
 
 # A support is a set of units. A unit is one term, or a group of terms that enter together.
 Support = frozenset[int]
+
+
+def as_support(chosen: Mask) -> Support:
+    return frozenset(np.flatnonzero(chosen).tolist())
 
 
 class Scorer:
@@ -34,9 +38,8 @@ class Scorer:
         self.p = X.shape[1]
         lengths = np.linalg.norm(X, axis=0)
         self._scale = np.where(lengths > 0, lengths, 1.0)
-        self.kept, self.units = _units(
-            self.p, np.ravel(keep).tolist(), [np.ravel(group).tolist() for group in groups]
-        )
+        listed = [np.ravel(group).tolist() for group in groups]
+        self.kept, self.units = _units(self.p, np.ravel(keep).tolist(), listed)
         self._order = np.concatenate([self.kept, *self.units])
         padded = np.block([[X / self._scale, b[:, None]], [ridge * np.eye(self.p, self.p + 1)]])
         ordered = np.asarray(padded[:, np.append(self._order, self.p)], np.float64)
@@ -103,14 +106,12 @@ class Scorer:
         inside, seen = np.array(sorted(support), np.int64), self.b @ basis
         # Row j of the inverse is the direction that only column j can reach.
         own = solve_triangular(triangle, np.eye(len(triangle))).T
-        return inside, self.base_info + seen @ seen / 2 - _projections(
-            own, seen, self.widths[inside]
-        )
+        losses = _projections(own, seen, self.widths[inside])
+        return inside, self.base_info + seen @ seen / 2 - losses
 
     def columns(self, support: Support) -> Ints:
-        return np.flatnonzero(
-            np.repeat(np.isin(np.arange(len(self.units)), list(support)), self.widths)
-        )
+        chosen = np.isin(np.arange(len(self.units)), list(support))
+        return np.flatnonzero(np.repeat(chosen, self.widths))
 
     def _factor(self, support: Support) -> tuple[Floats, Floats]:
         basis, triangle = qr(self.X[:, self.columns(support)], mode="economic", check_finite=False)

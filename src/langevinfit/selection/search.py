@@ -36,9 +36,8 @@ def search(
     if not scorer.units:
         return front, method
     if method == "exact":
-        return front, _exact(
-            front, costs, width, positive_number(_BUDGET if budget is None else budget, "budget")
-        )
+        budget = positive_number(_BUDGET if budget is None else budget, "budget")
+        return front, _exact(front, costs, width, budget)
     if method in ("forward", "greedy", "hillclimb"):
         heuristics.forward(front)
     if method in ("backward", "greedy"):

@@ -19,59 +19,79 @@ _SIZES_TRIED = 3
 def sparsify(whole: Fit, part: str, request: Request, refit: Refit) -> Fit:
     """Choose the terms of one `part` of a fit, "force" or "diffusion".
 
-    The information is a quadratic approximation about the whole library's fit.
-
-    On scant, coarse and noisy data it can understate a term badly, because without that term the
-    fit moves far and trades D for measurement noise. Then refits decide whether it stays.
+    The information is a quadratic approximation about the whole library's fit. On scant, coarse and
+    noisy data it can understate a term badly, because without that term the fit moves far and
+    trades D for measurement noise. Then refits decide whether it stays.
     """
+    choice = _Choice(whole, part, request, refit)
+    fit = choice.identified_fit()
+    while _D_shifted(fit, whole) and choice.restore_understated(fit):
+        fit = choice.refitted(choice.size)
+    return with_selection(fit, part, choice.made)
 
-    function = getattr(whole, part)
 
-    def refitted(made: Selection, k: int) -> Fit:
-        start = made.search.best_coeffs_by_k[k] if part == "force" else None
-        return refit(function.family.with_terms(made.search.best_support_by_k[k], start))
+class _Choice:
+    """A selection, made anew each time that terms are restored."""
 
-    made, restored = choose(function, request), dict[int, float]()
-    while True:
-        try:
-            fit = refitted(made, size := len(made.support))
-            break
-        except NotIdentifiableError:  # without the next term, the motion passes for noise
-            information = made.search.best_info_by_k
-            if size == len(made.library) or not np.isfinite(information[size + 1]):
-                raise
-            needed = set(made.search.best_support_by_k[size + 1]) - set(made.support)
-            restored |= dict.fromkeys(needed, float(information[size + 1] - information[size]))
-            if len((made := choose(function, request, restored)).support) <= size:
-                raise
-    while np.abs(np.log(np.diag(fit.D) / np.diag(whole.D))).max() > _SHIFT:
-        costs, size = (
-            request.penalties(len(made.library), made.search.total_info),
-            len(made.support),
-        )
-        larger = np.flatnonzero(
-            np.isfinite(made.search.best_info_by_k) & (costs < costs[size] + _gain(whole, fit))
-        )
-        for k in larger[larger > size][:_SIZES_TRIED]:
+    def __init__(self, whole: Fit, part: str, request: Request, refit: Refit) -> None:
+        self._whole, self._part, self._request, self._refit = whole, part, request, refit
+        self._function, self._restored = getattr(whole, part), dict[int, float]()
+        self.made = choose(self._function, request)
+
+    @property
+    def size(self) -> int:
+        return len(self.made.support)
+
+    def refitted(self, size: int) -> Fit:
+        """The best support of this size."""
+        search = self.made.search
+        start = search.best_coeffs_by_k[size] if self._part == "force" else None
+        return self._refit(self._function.family.with_terms(search.best_support_by_k[size], start))
+
+    def identified_fit(self) -> Fit:
+        """Of the choice, with the next terms restored while the motion passes for noise."""
+        while True:
+            size, info = self.size, self.made.search.best_info_by_k
             try:
-                lead = _gain(refitted(made, k), fit) - float(costs[k] - costs[size])
+                return self.refitted(size)
+            except NotIdentifiableError:
+                if size == len(self.made.library) or not np.isfinite(info[size + 1]):
+                    raise
+                self._restore(size + 1, float(info[size + 1] - info[size]))
+                if self.size <= size:
+                    raise
+
+    def restore_understated(self, fit: Fit) -> bool:
+        """Whether a larger support pays its penalty over this fit in actual log-likelihood."""
+        made, size = self.made, self.size
+        costs = self._request.penalties(len(made.library), made.search.total_info)
+        affordable = costs < costs[size] + _gain(self._whole, fit)
+        sizes = np.flatnonzero(np.isfinite(made.search.best_info_by_k) & affordable)
+        for larger in sizes[sizes > size][:_SIZES_TRIED]:
+            try:
+                lead = _gain(self.refitted(larger), fit) - float(costs[larger] - costs[size])
             except (ConvergenceError, InputError):
                 continue
             if lead > 0:
-                restored |= dict.fromkeys(
-                    set(made.search.best_support_by_k[k]) - set(made.support), lead
-                )
-                break
-        else:
-            break
-        rival, made = made.support, choose(function, request, restored)
-        made = replace(made, runner_up=rival, margin=lead) if lead < made.margin else made
-        fit = refitted(made, len(made.support))
-    return with_selection(fit, part, made)
+                self._restore(larger, lead)
+                if lead < self.made.margin:
+                    self.made = replace(self.made, runner_up=made.support, margin=lead)
+                return True
+        return False
+
+    def _restore(self, size: int, worth: float) -> None:
+        """Hold in the terms that the best support of this size adds, and choose again."""
+        added = set(self.made.search.best_support_by_k[size]) - set(self.made.support)
+        self._restored |= dict.fromkeys(added, worth)
+        self.made = choose(self._function, self._request, self._restored)
 
 
 def with_selection(fit: Fit, part: str, made: Selection | None) -> Fit:
     return replace(fit, **{part: replace(getattr(fit, part), selection=made)})
+
+
+def _D_shifted(fit: Fit, whole: Fit) -> bool:
+    return bool(np.abs(np.log(np.diag(fit.D) / np.diag(whole.D))).max() > _SHIFT)
 
 
 def _gain(fit: Fit, other: Fit) -> float:
