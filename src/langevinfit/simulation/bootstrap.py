@@ -116,7 +116,6 @@ def _resampled(fit: Fit, rng: np.random.Generator) -> Tracks:
         unit = "datasets, since the particles interact" if together else "tracks in a dataset"
         raise InputError(f"Resampling needs at least {_FEWEST} {unit}. Use kind='parametric'.")
     if together:
-        return Tracks.concat(
-            tracks.take(members[k]) for k in rng.integers(0, len(members), len(members))
-        )
+        drawn = rng.integers(0, len(members), len(members))
+        return Tracks.concat(tracks.take(members[k]) for k in drawn)
     return tracks.take(np.concatenate([rng.choice(own, len(own)) for own in members]))

@@ -35,10 +35,8 @@ class Plan:
         self.begins = fresh[self.row] & (done == 0)
         each, lit = (dark / np.maximum(pieces, 1))[self.row], done == pieces[self.row]
         start = (tracks.time - self.exposure / 2 - dark)[self.row] + done * each
-        self.legs = Legs(
-            tracks.track[self.row], start, np.where(lit, self.exposure[self.row], each)
-        )
-        self.tracks = tracks
+        span = np.where(lit, self.exposure[self.row], each)
+        self.tracks, self.legs = tracks, Legs(tracks.track[self.row], start, span)
 
     def waves(self, interacting: bool) -> list[Ints]:
         """Legs that can be taken side by side: those of one frame, or the n-th of each track."""
@@ -81,12 +79,10 @@ def true_positions(
                 count = int(min(np.ceil(needed), 4 * count, _MOST_SUBSTEPS))
         if not sound.all():
             k = int(np.argmin(sound))
-            raise _diverged(
-                plan.tracks, legs.at(slice(k, k + 1)), z[k - 1] if follows[k] else before[k]
-            )
-        count = substeps or int(
-            np.ceil(min(max(needed, 0.95 * count - 1), 4 * count, _MOST_SUBSTEPS))
-        )
+            last = z[k - 1] if follows[k] else before[k]
+            raise _diverged(plan.tracks, legs.at(slice(k, k + 1)), last)
+        if not substeps:
+            count = int(np.ceil(min(max(needed, 0.95 * count - 1), 4 * count, _MOST_SUBSTEPS)))
         states[legs.track] = z
         ends, lit = plan.left[batch] == 0, plan.exposure[rows, None]
         blurred = np.divide(integral, lit, out=z[:, : integral.shape[1]].copy(), where=lit > 0)

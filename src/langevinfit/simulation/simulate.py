@@ -12,6 +12,7 @@ from langevinfit.checks import as_numbers, choice, count, covariance, generator,
 from langevinfit.errors import InputError
 from langevinfit.estimators.filter.camera import error_variances
 from langevinfit.fit.fit import Fit
+from langevinfit.models.crowd import in_box
 from langevinfit.models.family import as_psf, is_model, settled
 from langevinfit.models.libraries import symmetric_matrix_basis
 from langevinfit.models.states import uses_velocity
@@ -52,9 +53,9 @@ def simulate(
     """
     psf, rng = as_psf(force), generator(seed)
     dim, geometry = psf.shape[0], psf.geometry
-    x = _per_track(x0, "x0", dim)
-    tracks = count(n_tracks, "n_tracks") or max(len(x), len(_per_track(v0, "v0", dim)))
-    blank = np.zeros((whole_number(n_frames, "n_frames"), tracks, dim))
+    x, v = _per_track(x0, "x0", dim), _per_track(v0, "v0", dim)
+    n_tracks = count(n_tracks, "n_tracks") or max(len(x), len(v))
+    blank = np.zeros((whole_number(n_frames, "n_frames"), n_tracks, dim))
     template = Tracks.from_arrays(blank, dt=dt, exposure=exposure, inputs=inputs)
 
     if is_model(D):
@@ -66,33 +67,29 @@ def simulate(
         theta_D = covariance(D, "D", np.ones((dim, dim)), definite=False)[np.triu_indices(dim)]
     moves = uses_velocity(psf.variables | diffusion.variables, dim) or v0 is not None
     usual = "underdamped" if moves else "overdamped"
-    underdamped = (
-        choice(dynamics or usual, "dynamics", ("overdamped", "underdamped")) != "overdamped"
-    )
+    dynamics = choice(dynamics or usual, "dynamics", ("overdamped", "underdamped"))
+    underdamped = dynamics == "underdamped"
     if v0 is not None and not underdamped:
         raise InputError("Overdamped dynamics have no velocity. Leave out v0.")
 
-    parts = [x, _per_track(v0, "v0", dim)][: 1 + underdamped]
-    if any(len(part) not in (1, tracks) for part in parts):
-        raise InputError(f"x0 and v0 need one row for all tracks, or one for each of {tracks}.")
-    states = np.hstack([np.broadcast_to(part, (tracks, dim)) for part in parts])
+    parts = [x, v] if underdamped else [x]
+    if any(len(part) not in (1, n_tracks) for part in parts):
+        raise InputError(f"x0 and v0 need one row for all tracks, or one for each of {n_tracks}.")
+    states = np.hstack([np.broadcast_to(part, (n_tracks, dim)) for part in parts])
     sides = np.pad(geometry.box, (0, dim - len(geometry.box))) if geometry else np.zeros(dim)
     if geometry and x0 is None:
         if not all(geometry.box):
             raise InputError("Without a periodic box, interacting particles need their x0.")
-        states[:, :dim] = rng.random((tracks, dim)) * np.where(sides, sides, 2 * np.pi)
+        states[:, :dim] = rng.random((n_tracks, dim)) * np.where(sides, sides, 2 * np.pi)
 
     psf = settled(psf, 1, theta, "theta", template, underdamped)
     diffusion = settled(diffusion, 2, theta_D, "theta_D", template, underdamped)
     system = System(psf, diffusion, template, underdamped)
     lit = np.nan_to_num(template.exposure)[template.track]
     plan = Plan(template, lit, whole_number(burn_in, "burn_in", 0) * float(dt))
-    positions = true_positions(
-        system, plan, states[template.track], count(n_substeps, "n_substeps"), rng
-    )
-    return replace(
-        template, positions=np.where(sides, positions % np.where(sides, sides, 1.0), positions)
-    )
+    substeps = count(n_substeps, "n_substeps")
+    positions = true_positions(system, plan, states[template.track], substeps, rng)
+    return replace(template, positions=in_box(positions, sides))
 
 
 class Replica:
@@ -116,18 +113,16 @@ class Replica:
         tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, len(units.state)))
         starts[np.isnan(whole.interval)] = fit._first_states
         given = tracks.exposure * bool(fit.exposure)
-        plan = Plan(
-            tracks, np.where(np.isnan(given), fit.exposure or 0.0, given)[tracks.track], 0.0
-        )
+        exposure = np.where(np.isnan(given), fit.exposure or 0.0, given)
+        plan = Plan(tracks, exposure[tracks.track], 0.0)
         positions = true_positions(self._system(tracks), plan, starts[kept], None, rng)
 
         noise, seen = fit.Lambda / units.area, ~np.isnan(whole.positions)
         variances = None if fit.error_scale is None else error_variances(self._recording, None)
         if fit.error_scale and variances is not None:
             variances = fit.error_scale**2 * variances.T
-            positions += (
-                np.sqrt(variances[kept]) * units.length * rng.standard_normal(positions.shape)
-            )
+            errors = np.sqrt(variances[kept]) * units.length
+            positions += errors * rng.standard_normal(positions.shape)
             noise = noise - np.diag(np.mean(variances, axis=0, where=seen))
         root = cholesky(symmetric.clip(noise)[..., None])[0][..., 0]
         positions += rng.standard_normal(positions.shape) @ root.T * units.length

@@ -20,7 +20,8 @@ from langevinfit.tracks.tracks import Tracks
 # Limits on rate * h for most states and for the stiffest. Heun's error is about (rate * h)^2 / 4.
 _USUAL, _STIFFEST = 0.06, 0.5
 _VARYING = 4.0  # where D varies the error is of first order, so the steps are this much shorter
-_NONE = np.zeros(0)
+_SKIN = 0.3  # of the range of the pair forces
+_NO_THETA = np.zeros(0)
 
 
 class Legs(NamedTuple):
@@ -75,19 +76,17 @@ class System:
             return integral, work[:, :n]
         for s in range(substeps):
             sites = self._sites(z, legs.track, inputs[:, s])
-            values = (
-                self._force.values(_NONE, sites),
-                self._diffusion.values(_NONE, sites) * self._entries,
-            )
-            heun.predict_all(z, np.concatenate(values).T.copy(), normals[:, s].copy(), h, work)
-            force = self._force.values(_NONE, self._sites(work[:, :n], legs.track, inputs[:, s]))
-            heun.correct_all(z, force.T.copy(), h, work, integral)
+            force = self._force.values(_NO_THETA, sites)
+            D = self._diffusion.values(_NO_THETA, sites) * self._entries
+            heun.predict_all(z, np.concatenate([force, D]).T.copy(), normals[:, s].copy(), h, work)
+            guess = self._sites(work[:, :n], legs.track, inputs[:, s])
+            heun.correct_all(z, self._force.values(_NO_THETA, guess).T.copy(), h, work, integral)
         return integral, work[:, :n]
 
     def substeps_needed(self, z: Floats, legs: Legs) -> float:
         sites, d = self._sites(z, legs.track, self._input_values(legs, np.ones(1))[:, 0]), self._d
         A = np.repeat(np.eye(z.shape[1], k=d)[..., None], len(z), axis=-1)
-        A[-d:] = self._force.at(_NONE, sites).jacobian
+        A[-d:] = self._force.at(_NO_THETA, sites).jacobian
         rates = np.nan_to_num(rate(A) * legs.span)
         # Weighted, or a dilute system would be judged by its free flights. Only where the force
         # pulls together can a long step be unstable.
@@ -95,7 +94,7 @@ class System:
         pulls = np.minimum(np.trace(A[-d:, :d]), np.trace(A[-d:, -d:])) < 0
         needed = max(typical / _USUAL, np.quantile(rates * pulls, 0.998) / _STIFFEST)
         if self._varying:
-            local, axes = self._diffusion.at(_NONE, sites), np.arange(d)
+            local, axes = self._diffusion.at(_NO_THETA, sites), np.arange(d)
             slopes = symmetric.unpack(local.jacobian)[axes, axes, axes - d]
             own = np.nan_to_num(slopes**2 / symmetric.unpack(local.value)[axes, axes], posinf=0.0)
             needed = _VARYING * max(needed, np.quantile(own.max(axis=0) * legs.span, 0.75) / _USUAL)
@@ -111,14 +110,11 @@ class System:
         return out
 
     def _sites(self, z: Floats, track: Ints, inputs: Floats) -> Sites:
-        states, when = (
-            z.T.copy(),
-            When.given(dict(zip(self._inputs, inputs.T, strict=True)), len(z)),
-        )
+        states = z.T.copy()
+        when = When.given(dict(zip(self._inputs, inputs.T, strict=True)), len(z))
         if self.geometry:
-            listed = replace(
-                self._neighbours(z[:, : len(self.geometry.box)], track, when), everyone=when
-            )
+            places = z[:, : len(self.geometry.box)]
+            listed = replace(self._neighbours(places, track, when), everyone=when)
             when = when._replace(crowd=Crowd.still(listed, states))
         return Sites(states, when)
 
@@ -127,15 +123,14 @@ class System:
         assert self.geometry is not None
         if self._listed and np.array_equal(self._listed[2], track):
             found, then, _ = self._listed
-            skin = 0.3 * min(self.geometry.cutoff, found.farthest)
+            skin = _SKIN * min(self.geometry.cutoff, found.farthest)
             if np.max(np.sum((places - then) ** 2, axis=1)) < (skin / 2) ** 2:
                 return found
-        dataset, skin = self._template.dataset[track], 0.3 * self.geometry.cutoff
+        dataset, skin = self._template.dataset[track], _SKIN * self.geometry.cutoff
         found = Neighbours.find(places, dataset, self.geometry, skin, when)
         # In few sizes, so that the kernels need not be tabulated anew.
         farthest = 2.0 ** np.ceil(np.log2(found.farthest))
-        found = replace(
-            found, farthest=farthest, nearest=1e-3 * min(farthest, self.geometry.cutoff)
-        )
+        nearest = 1e-3 * min(farthest, self.geometry.cutoff)
+        found = replace(found, farthest=farthest, nearest=nearest)
         self._listed = found, places.copy(), track
         return found
