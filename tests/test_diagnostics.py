@@ -5,7 +5,8 @@ import pytest
 from systems import linear, multiplicative, noisy, nonlinear, well
 
 import langevinfit as lf
-from langevinfit.diagnostics.statistics import between, correlations
+from langevinfit.diagnostics.curves import Curves
+from langevinfit.diagnostics.statistics import Check, between, correlations
 
 DT, STEPS = 0.05, [0.05] * 500
 INERTIA = [[0, 1], [-5, -5]]
@@ -45,6 +46,13 @@ def test_every_estimator_passes_when_right_and_fails_when_wrong(rng, eiv):
 
 def test_a_wrong_fixed_diffusion_shows_in_the_scale(rng):
     assert "scale" in fit(linear(-1, 0.5, STEPS, 10, rng), D=0.8, Lambda=0).diagnose().causes
+
+
+@pytest.mark.parametrize("names", [("distribution", "msd"), ("msd", "distribution")])
+def test_a_mismatch_names_the_first_check_that_failed(rng, monkeypatch, names):
+    monkeypatch.setattr(Curves, "checks", lambda _: dict.fromkeys(names, Check(0.0, "it is off")))
+    (finding,) = fit(trap(rng)).diagnose().findings
+    assert finding.evidence == f"simulations of the fit differ in the {names[0]}: it is off"
 
 
 def test_the_checks_do_not_depend_on_units_or_origin(rng):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from langevinfit.diagnostics.comparison import Curves
-from langevinfit.diagnostics.innovations import Check, InnovationChecks
+from langevinfit.diagnostics.curves import Curves
+from langevinfit.diagnostics.innovations import InnovationChecks
+from langevinfit.diagnostics.statistics import Check
 from langevinfit.estimators.filter.review import negative_noise
 from langevinfit.fit.fit import Fit
+from langevinfit.fit.text import bullet
 
 ALARM = 0.002  # for each of about ten checks
 _FEWEST_POINTS = 30
@@ -50,10 +51,7 @@ class Diagnosis:
         if not self.findings:
             unchecked = "" if self.curves else ", but it runs away when it is simulated"
             return f"Diagnostics: the fit passes all {len(self.checks)} checks{unchecked}."
-        lines = (
-            textwrap.fill(str(f), 88, initial_indent="- ", subsequent_indent="  ")
-            for f in self.findings
-        )
+        lines = (bullet(str(finding)) for finding in self.findings)
         return "\n".join(["Diagnostics: the model does not fully describe the data.", *lines])
 
 
@@ -72,57 +70,39 @@ def diagnose(fit: Fit) -> Diagnosis:
 
 def _smoothness(fit: Fit, tests: InnovationChecks, failed: dict[str, str]) -> Iterator[Finding]:
     """The other checks take the innovations to be white, so beside this they say little."""
-    state = fit._filtered
-    if not (
-        ("autocorrelation" in failed and tests.persistent)
-        or (fit.estimator == "filter" and negative_noise(state))
-    ):
+    persistent = "autocorrelation" in failed and tests.persistent
+    if not (persistent or (fit.estimator == "filter" and negative_noise(fit._filtered))):
         return
-    evidence = f"the steps are smoother than the model allows; {tests.memory().detail}".replace(
-        "their", "the innovations'"
-    )
+    evidence = f"the steps are smoother than the model allows; {_in_full(tests.memory().detail)}"
     if fit.dynamics == "overdamped":
         step = "Fit underdamped dynamics. If the tracks were smoothed, use the raw ones."
         if fit.exposure is None and fit.estimator != "filter":
             step += " Motion blur does this too, and only the filter allows for it."
         yield Finding("inertia", evidence, step)
     else:
-        step = (
-            "If the tracks were smoothed or interpolated, use the raw ones; else keep fewer frames."
-        )
-        yield Finding("smoothing", evidence, step)
+        step = "If the tracks were smoothed or interpolated, use the raw ones; "
+        yield Finding("smoothing", evidence, step + "else keep fewer frames.")
 
 
 def _structure(fit: Fit, failed: dict[str, str]) -> Iterator[Finding]:
-    def said(name: str) -> str:
-        return (
-            failed[name]
-            .replace("their ", "the innovations' ", 1)
-            .replace("they ", "the innovations ", 1)
-        )
-
     if "time" in failed:
         step = "Subtract the stage's drift, add a term in t, or fit a shorter range of time."
         if "size" in failed["time"]:
             step = "Give the diffusion a term in t, or fit a shorter range of time."
-        yield Finding("drift", said("time"), step)
+        yield Finding("drift", _in_full(failed["time"]), step)
     if "tracks" in failed:
         step = "Fit the groups apart, or give what sets them apart, such as a size, as an input."
         yield Finding("populations", failed["tracks"], step)
     if "force" in failed:
         step = "Raise the order, or add such a term to the force."
-        yield Finding("missing term", said("force"), step)
+        yield Finding("missing term", _in_full(failed["force"]), step)
     weighted = fit._estimate.uneven and "tracks" not in failed
     if "diffusion" in failed or weighted:
         step = "Let D vary, with infer_diffusion or --diffusion 2."
         step = "Add such a term to the diffusion." if fit.has_diffusion_model else step
         if "force" in failed:
             step = f"{step} But mend the force first: a missing term can also do this."
-        evidence = (
-            said("diffusion")
-            if "diffusion" in failed
-            else "the size of the steps depends on the state"
-        )
+        evidence = _in_full(failed.get("diffusion", "the size of the steps depends on the state"))
         yield Finding("varying D", evidence, step)
 
 
@@ -130,26 +110,25 @@ def _symptoms(fit: Fit, failed: dict[str, str], checks: dict[str, Check]) -> Ite
     """What is left when no cause stands out."""
     if "autocorrelation" in failed:
         step = "A hidden coordinate, a viscoelastic medium or correlated noise would do this. "
-        yield Finding(
-            "memory",
-            f"the innovations are not white: {failed['autocorrelation']}",
-            step + "Add that coordinate, or keep fewer frames.",
-        )
+        step += "Add that coordinate, or keep fewer frames."
+        yield Finding("memory", f"the innovations are not white: {failed['autocorrelation']}", step)
     if "scale" in failed:
         step = "Check any fixed D, Lambda or error scale, or leave them to be fitted."
         yield Finding("scale", f"the innovations have the wrong size: {failed['scale']}", step)
-    strays = fit._filtered.space.schedule
-    share = (strays.left_out & ~strays.recording.frozen | strays.cut).mean()
+    schedule = fit._filtered.space.schedule
+    share = (schedule.left_out & ~schedule.recording.frozen | schedule.cut).mean()
     if "tails" in failed or share > _MOST_STRAYS:
-        step = (
-            "Check the linking, or look for switching between states. The error bars allow for it."
-        )
+        step = "Check the linking, or look for switching between states. "
+        step += "The error bars allow for it."
         others = checks["tails"].detail.removeprefix("their ")
         evidence = f"{share:.1%} of the points are strays, and the other innovations' {others}"
         yield Finding("heavy tails", evidence, step)
-    for name in failed.keys() - {"autocorrelation", "scale", "tails"}:
+    if differing := [name for name in failed if name not in ("autocorrelation", "scale", "tails")]:
         step = "Slow processes that single steps do not show may matter. Fit thinned tracks too."
-        yield Finding(
-            "mismatch", f"simulations of the fit differ in the {name}: {failed[name]}", step
-        )
-        break
+        evidence = f"simulations of the fit differ in the {differing[0]}: {failed[differing[0]]}"
+        yield Finding("mismatch", evidence, step)
+
+
+def _in_full(detail: str) -> str:
+    """A check's detail calls the innovations "they"."""
+    return detail.replace("their ", "the innovations' ", 1).replace("they ", "the innovations ", 1)

@@ -1,12 +1,11 @@
 """Under the right model the innovations are white, of unit size, and know nothing of the past."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from langevinfit.arrays import Floats
-from langevinfit.diagnostics.statistics import between, beyond, correlations, strongest
+from langevinfit.diagnostics.statistics import Check, between, beyond, correlations, strongest
 from langevinfit.estimators.filter.replay import Innovations
 from langevinfit.expressions.printing import as_text
 from langevinfit.expressions.program import Program
@@ -20,11 +19,6 @@ _MOST_POINTS, _MOST_CONTROLS = 300_000, 80
 _LEAST_MISSCALE, _LEAST_KURTOSIS = 0.03, 1.0  # less comes from the filter's own approximations
 
 
-class Check(NamedTuple):
-    chance: float  # of so large a departure under the model
-    detail: str
-
-
 class InnovationChecks:
     def __init__(self, fit: Fit) -> None:
         self._fit, self._state = fit, fit._filtered
@@ -33,21 +27,15 @@ class InnovationChecks:
         kept = np.arange(len(whole.rows)) // 2000 % (1 + len(whole.rows) // _MOST_POINTS) == 0
         self.rows, self.e, self.sites = whole.rows[kept], whole.e[:, kept], whole.sites.at(kept)
         self._sizes = np.abs(self.e) - np.abs(self.e).mean(axis=1, keepdims=True)
-        self._track, self._one = (
-            self._recording.tracks.track[self.rows],
-            np.ones((1, len(self.rows))),
-        )
+        self._track = self._recording.tracks.track[self.rows]
+        self._one = np.ones((1, len(self.rows)))
 
     def scale(self) -> Check:
-        mean, error = (
-            np.mean(self.e**2, axis=1),
-            np.std(self.e**2, axis=1) / np.sqrt(len(self.rows)),
-        )
+        squares = self.e**2
+        mean, error = squares.mean(axis=1), squares.std(axis=1) / np.sqrt(len(self.rows))
         found = strongest(np.maximum(np.abs(mean - 1) - _LEAST_MISSCALE, 0) / error)
-        return Check(
-            found.chance,
-            f"their variance is {mean[np.argmax(np.abs(mean - 1))]:.2f} of that predicted",
-        )
+        worst = mean[np.argmax(np.abs(mean - 1))]
+        return Check(found.chance, f"their variance is {worst:.2f} of that predicted")
 
     def tails(self) -> Check:
         fourth = (self.e / np.sqrt(np.mean(self.e**2, axis=1, keepdims=True))) ** 4
@@ -61,9 +49,8 @@ class InnovationChecks:
         segment, (d, count) = self._state.space.schedule.segment[self.rows], self.e.shape
         sums = np.zeros((3, d, LAGS))
         for lag in range(1, min(LAGS + 1, count)):
-            paired = (segment[lag:] == segment[:-lag]) & (
-                self.rows[lag:] - self.rows[:-lag] <= 2 * lag
-            )
+            near = self.rows[lag:] - self.rows[:-lag] <= 2 * lag
+            paired = near & (segment[lag:] == segment[:-lag])
             products = (self.e[:, lag:] * self.e[:, :-lag])[:, paired]
             sums[..., lag - 1] = (
                 products.sum(axis=1),
@@ -78,10 +65,9 @@ class InnovationChecks:
         ends = np.array([3, 10, LAGS]) - 1
         pooled = np.cumsum(r, axis=1)[:, ends] / np.sqrt(np.cumsum(error**2, axis=1)[:, ends])
         found = strongest(np.hstack([(r / error)[:, :6], pooled]))
-        lag = strongest(r / error).where
-        return Check(
-            found.chance, f"their correlation is {np.nan_to_num(r[lag]):+.2f} at lag {lag[1] + 1}"
-        )
+        axis, lag = strongest(r / error).where
+        worst = np.nan_to_num(r[axis, lag])
+        return Check(found.chance, f"their correlation is {worst:+.2f} at lag {lag + 1}")
 
     @property
     def persistent(self) -> bool:
@@ -121,9 +107,8 @@ class InnovationChecks:
             "their mean force": min(between(self._track, e) for e in self.e) * len(self.e),
         }
         if np.bincount(self._track).max() > 50 and self._confined:
-            chances["their stiffness or friction"] = 10 * between(
-                self._track, np.sum(own * self.e, axis=0)
-            )
+            restoring = np.sum(own * self.e, axis=0)
+            chances["their stiffness or friction"] = 10 * between(self._track, restoring)
         what = min(chances, key=chances.__getitem__)
         return Check(min(1.0, len(chances) * chances[what]), f"tracks differ most in {what}")
 
@@ -137,18 +122,15 @@ class InnovationChecks:
                 features += [*(np.polynomial.legendre.legvander(part * own, 4).T[1:] * own)]
         if not features:
             return Check(1.0, "there are too few frames to tell")
-        state = np.tanh(self._candidates(2)[1] / 3)
-        controls = [np.vstack([self._one, self._fitted(axis)]) for axis in range(len(self.e))]
+        trends, state = np.array(features), np.tanh(self._candidates(2)[1] / 3)
         means = [
-            correlations(np.array(features), *pair) for pair in zip(self.e, controls, strict=True)
+            correlations(trends, e, np.vstack([self._one, self._fitted(axis)]))
+            for axis, e in enumerate(self.e)
         ]
-        found = strongest(
-            np.array([*means, correlations(np.array(features), self._sizes.sum(axis=0), state)])
-        )
-        return Check(
-            found.chance,
-            f"their {'mean' if found.where[0] < len(means) else 'size'} changes with time",
-        )
+        sizes = correlations(trends, self._sizes.sum(axis=0), state)
+        found = strongest(np.array([*means, sizes]))
+        what = "mean" if found.where[0] < len(means) else "size"
+        return Check(found.chance, f"their {what} changes with time")
 
     @cached_property
     def _standard(self) -> Floats:
@@ -166,31 +148,24 @@ class InnovationChecks:
         force = self._fit.force
         if len(force.weights) > _MOST_CONTROLS:
             return self._one[:0]
-        blocks = self.sites.blocks(len(force.weights) * len(self.e))
-        slopes = np.hstack(
-            [force.standard.sensitivity(force.weights, self.sites.at(b))[axis] for b in blocks]
-        )
+        blocks = map(self.sites.at, self.sites.blocks(len(force.weights) * len(self.e)))
+        slopes = np.hstack([force.standard.sensitivity(force.weights, b)[axis] for b in blocks])
         return np.nan_to_num(slopes[slopes.any(axis=1)])
 
     def _candidates(self, highest: int) -> tuple[list[Expr], Floats]:
         """Monomials of the state, harmonics along a periodic axis, and the inputs."""
         units, (n, count) = self._recording.units, self.sites.states.shape
-        degree = min(
-            highest, 5 if n == 1 else 4 if n == 2 else 3 if n <= 6 else 2 if n <= 12 else 1
-        )
+        affordable = 5 if n == 1 else 4 if n == 2 else 3 if n <= 6 else 2 if n <= 12 else 1
         words, periods = state_names(units.dim)[:n], self._recording.periods(self._fit.model)
         values = dict(zip(words, self._standard, strict=True))
-        terms = [
-            t.parts[0] for t in monomials(degree, units.dim, units.underdamped, rank="scalar").terms
-        ]
+        powers = monomials(min(highest, affordable), units.dim, units.underdamped, rank="scalar")
+        terms = [term.parts[0] for term in powers.terms]
         for axis in np.flatnonzero(~np.isnan(periods)):
-            harmonics = fourier(
-                2 * highest, units.dim, periods[axis], variables=words[axis], rank="scalar"
-            )
-            terms = [t for t in terms if words[axis] not in t.names] + [
-                t.parts[0] for t in harmonics.terms[1:]
-            ]
-            values[words[axis]] = units.user_states(self.sites.states)[axis]
+            angle, period = words[axis], periods[axis]
+            waves = fourier(2 * highest, units.dim, period, variables=angle, rank="scalar")
+            terms = [term for term in terms if angle not in term.names]
+            terms += [wave.parts[0] for wave in waves.terms[1:]]
+            values[angle] = units.user_states(self.sites.states)[axis]
         for word in self._recording.tracks.inputs:
             if np.ptp(own := self.sites.when.value(word)):
                 terms, values[word] = [*terms, name(word)], (own - own.mean()) / own.std()

@@ -35,15 +35,12 @@ class Comparison(NamedTuple):
 def score(fit: Fit, tracks: Tracks | None) -> Score:
     if tracks is None:
         early = _first_half(fit)
-        halves = keep_rows(fit.tracks, early), keep_rows(fit.tracks, ~early)
-        densities = np.concatenate(
-            [_densities(repeat(fit, a), b) for a, b in (halves, halves[::-1])]
-        )
+        a, b = keep_rows(fit.tracks, early), keep_rows(fit.tracks, ~early)
+        densities = np.append(_densities(repeat(fit, a), b), _densities(repeat(fit, b), a))
     else:
         densities = _densities(fit, tracks)
-    return Score(
-        float(densities.mean()), float(densities.std() / np.sqrt(len(densities))), len(densities)
-    )
+    stderr = densities.std() / np.sqrt(len(densities))
+    return Score(float(densities.mean()), float(stderr), len(densities))
 
 
 def _first_half(fit: Fit) -> Mask:
@@ -62,9 +59,8 @@ def _densities(fit: Fit, tracks: Tracks) -> Floats:
     fit.tracks.units_with(tracks.length_unit, tracks.time_unit)
     units = fit.force.units
     for rank, part in enumerate((fit.force, fit.diffusion), 1):
-        part.check_inputs(
-            {"dataset": tracks.n_datasets - 1} if "dataset" in part.model.variables else {}
-        )
+        if "dataset" in part.model.variables:
+            part.check_inputs({"dataset": tracks.n_datasets - 1})
         Family.of(part.model.holding(part.params), rank, tracks, units.underdamped)
     recording = Recording.of(tracks, units.underdamped, units).suited(fit.model, units)
     state = replay(replace(fit._problem, recording=recording), fit._estimate)
@@ -82,7 +78,7 @@ def compare(fit: Fit, force: Any, theta: Any, D: Any, theta_D: Any) -> Compariso
             raise InputError("The known model has pair terms, so the fit needs some too.")
         return psf.standardised(units).values(np.zeros(0), sites)
 
-    if callable(force) and not hasattr(force, "suited") and not hasattr(force, "to_psf"):
+    if callable(force) and not is_model(force):
         state = np.split(units.user_states(sites.states).T, units.order, axis=1)
         exact = (as_numbers(force(*state), "The force").reshape(-1, units.dim) / units.force).T
     else:
@@ -95,11 +91,9 @@ def compare(fit: Fit, force: Any, theta: Any, D: Any, theta_D: Any) -> Compariso
         if is_model(D):
             known = symmetric.unpack(true(D, 2, theta_D, "theta_D")).T
         else:
-            known = np.broadcast_to(
-                covariance(D, "D", units.diffusion, definite=True), fitted.shape
-            )
+            constant = covariance(D, "D", units.diffusion, definite=True)
+            known = np.broadcast_to(constant, fitted.shape)
         error, whole = (np.sum((whiten @ part @ whiten.T) ** 2) for part in (fitted - known, known))
         D_error = float(np.sqrt(error / whole))
-    return Comparison(
-        float(np.sum(miss**2) / size) if size else np.nan, fit.force_error().nmse, D_error
-    )
+    nmse = float(np.sum(miss**2) / size) if size else np.nan
+    return Comparison(nmse, fit.force_error().nmse, D_error)

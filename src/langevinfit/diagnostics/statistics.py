@@ -8,19 +8,23 @@ from scipy.special import chdtrc, ndtr
 from langevinfit.arrays import Floats, Ints
 
 
+class Check(NamedTuple):
+    chance: float  # of so large a departure under the model
+    detail: str
+
+
 class Strongest(NamedTuple):
     chance: float
     where: tuple[int, ...]  # the index of the largest score
-    score: float  # in standard deviations, with its sign
 
 
 def strongest(scores: Floats) -> Strongest:
     """The largest of several standard normal scores, by Bonferroni's bound. NaN is no score."""
     if np.isnan(scores).all():
-        return Strongest(1.0, (0,) * scores.ndim, 0.0)
+        return Strongest(1.0, (0,) * scores.ndim)
     index = tuple(int(i) for i in np.unravel_index(np.nanargmax(np.abs(scores)), scores.shape))
     chance = 2 * ndtr(-abs(scores[index])) * np.sum(~np.isnan(scores))
-    return Strongest(float(min(chance, 1.0)), index, float(scores[index]))
+    return Strongest(float(min(chance, 1.0)), index)
 
 
 def beyond(rows: Floats, controls: Floats) -> Floats:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
 from langevinfit.fit.fit import Fit
 from langevinfit.models.states import state_names
@@ -29,6 +32,12 @@ def variable(fit: Fit, which: str | int, positions_only: bool = False) -> tuple[
         raise InputError(f"{which!r} is none of {', '.join(names)}. Choose one of them.")
     index = names.index(which) if isinstance(which, str) else which
     return index, names[index]
+
+
+def wrapped(fit: Fit, axis: int, positions: Floats) -> Floats:
+    """Into one period, if the model repeats along this axis."""
+    period = fit._problem.recording.periods(fit.model)[axis]
+    return positions if np.isnan(period) else positions % period
 
 
 def labelled(fit: Fit, name: str, lengths: int, times: int) -> str:

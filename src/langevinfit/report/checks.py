@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from langevinfit.arrays import Floats
-from langevinfit.diagnostics.comparison import Curves
+from langevinfit.diagnostics.curves import Curves
 from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.errors import InputError
 from langevinfit.fit.fit import Fit
 from langevinfit.models.states import state_names
-from langevinfit.report.axes import axes, finish, labelled, variable
+from langevinfit.report.axes import axes, finish, labelled, variable, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,23 +22,22 @@ _MOST_TRACKS, _MOST_POINTS = 40, 20_000
 
 def plot_tracks(fit: Fit, ax: Axes | None = None) -> Axes:
     """The longest tracks, in the plane or against time, with the points that the fit left out."""
-    ax, tracks, names = axes(ax), fit._problem.recording.tracks, state_names(len(fit.D))
-    across, up = (
-        (tracks.time, tracks.positions[:, 0]) if tracks.dim == 1 else tracks.positions.T[:2]
-    )
+    ax, tracks = axes(ax), fit._problem.recording.tracks
+    labels = [labelled(fit, name, 1, 0) for name in state_names(tracks.dim)]
+    if tracks.dim == 1:
+        across, up = tracks.time, tracks.positions[:, 0]
+        labels.insert(0, labelled(fit, "t", 0, -1))
+    else:
+        across, up = tracks.positions.T[:2]
     drawn, longest = np.zeros(tracks.n_points, bool), np.argsort(-tracks.lengths, kind="stable")
     for track in longest[: _MOST_TRACKS if tracks.dim > 1 else 5]:
-        rows = slice(
-            tracks.bounds[track], min(tracks.bounds[track + 1], tracks.bounds[track] + _MOST_POINTS)
-        )
+        first, end = tracks.bounds[track : track + 2]
+        rows = slice(first, min(end, first + _MOST_POINTS))
         if drawn.sum() < _MOST_POINTS:
             drawn[rows] = True
             ax.plot(across[rows], up[rows], lw=0.5, alpha=0.8, rasterized=True)
     if (strays := fit.outliers.index[drawn[fit.outliers.index]]).size:
         ax.plot(across[strays], up[strays], "kx", ms=4, label="left out, or a jump")
-    labels = [labelled(fit, "t", 0, -1)] * (tracks.dim == 1) + [
-        labelled(fit, n, 1, 0) for n in names
-    ]
     return finish(ax, labels[0], labels[1])
 
 
@@ -46,15 +45,8 @@ def plot_innovations(fit: Fit, ax: Axes | None = None) -> Axes:
     """Their distribution on a logarithmic scale, against the Gaussian that the model predicts."""
     ax, e = axes(ax), _innovations(fit).e.ravel()
     reach = float(np.clip(np.abs(e).max(), 4, 8))
-    ax.hist(
-        np.clip(e, -reach, reach),
-        49,
-        range=(-reach, reach),
-        density=True,
-        log=True,
-        color="0.75",
-        label="data",
-    )
+    clipped, span = np.clip(e, -reach, reach), (-reach, reach)
+    ax.hist(clipped, 49, range=span, density=True, log=True, color="0.75", label="data")
     grid = np.linspace(-reach, reach, 101)
     ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), label="model")
     ax.set_ylim(min(2 / len(e), 1e-3), 1)
@@ -74,15 +66,11 @@ def plot_memory(fit: Fit, ax: Axes | None = None) -> Axes:
 def plot_distribution(fit: Fit, ax: Axes | None = None, axis: str | int = 0) -> Axes:
     """The positions along one axis, against those in simulations of the fit."""
     a, name = variable(fit, axis, positions_only=True)
-    values, period = _curves(fit).positions[..., a], fit._problem.recording.periods(fit.model)[a]
-    values = values if np.isnan(period) else values % period
+    values = wrapped(fit, a, _curves(fit).positions[..., a])
     edges = np.linspace(np.quantile(values, 0.0005), np.quantile(values, 0.9995), 41)
-    density = (
-        np.array([np.histogram(run, edges)[0] for run in values]) / values.shape[1] / np.diff(edges)
-    )
-    return finish(
-        _beside(ax, (edges[1:] + edges[:-1]) / 2, density), labelled(fit, name, 1, 0), "Density"
-    )
+    counts = np.array([np.histogram(run, edges)[0] for run in values])
+    ax = _beside(ax, (edges[1:] + edges[:-1]) / 2, counts / values.shape[1] / np.diff(edges))
+    return finish(ax, labelled(fit, name, 1, 0), "Density")
 
 
 def plot_autocorrelation(fit: Fit, ax: Axes | None = None) -> Axes:

@@ -16,6 +16,8 @@ from langevinfit.selection.result import SparsityResult
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LOOKS = ("oC0", "sC1", "DC2", "^C3", "vC4")
+
 
 def plot_front(source: Fit | SparsityResult, ax: Axes | None = None, **criteria: Any) -> Axes:
     """The information that the best model of each size still lacks, and where criteria stop.
@@ -42,9 +44,7 @@ def plot_front(source: Fit | SparsityResult, ax: Axes | None = None, **criteria:
     choosers = defaultdict(list)
     for name, choice in source.all_ic(verbose=False, **criteria).items():
         choosers[choice["k"]].append(name)
-    for (k, names), look in zip(
-        sorted(choosers.items()), cycle(("oC0", "sC1", "DC2", "^C3", "vC4"))
-    ):
+    for (k, names), look in zip(sorted(choosers.items()), cycle(_LOOKS)):
         label = f"{', '.join(names)}: {k}"
         ax.plot(k, best[k], look, markersize=11, fillstyle="none", markeredgewidth=2, label=label)
 

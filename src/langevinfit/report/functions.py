@@ -14,7 +14,7 @@ from langevinfit.estimators.filter.replay import Innovations
 from langevinfit.fit.fit import Fit
 from langevinfit.fit.function import FittedFunction
 from langevinfit.models.states import component_names, state_names
-from langevinfit.report.axes import axes, finish, labelled, variable
+from langevinfit.report.axes import axes, finish, labelled, variable, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,39 +26,43 @@ class _Cut:
     """A line through the data along one variable, with the others at their medians."""
 
     def __init__(self, fit: Fit, against: str | int) -> None:
-        self.fit, units, (self.index, name) = fit, fit.force.units, variable(fit, against)
-        self.label = labelled(fit, name, 1, int(self.index >= units.dim))
-        self._period = np.append(fit._problem.recording.periods(fit.model), [np.nan] * units.dim)[
-            self.index
-        ]
+        self.fit, units = fit, fit.force.units
+        self.index, name = variable(fit, against)
+        is_velocity = self.index >= units.dim
+        self.label = labelled(fit, name, 1, int(is_velocity))
         self.steps = Innovations.of(fit._filtered)
-        self.along = self.wrapped(units.user_states(self.steps.sites.states)[self.index])
+        self.along = units.user_states(self.steps.sites.states)[self.index]
+        self.along = self.along if is_velocity else wrapped(fit, self.index, self.along)
         self.grid = np.linspace(np.quantile(self.along, 0.002), np.quantile(self.along, 0.998), 121)
-
-    def wrapped(self, values: Floats) -> Floats:
-        return values if np.isnan(self._period) else values % self._period
 
     def band(self, function: FittedFunction, at: Floats, output: int) -> tuple[Floats, Floats]:
         """One output on the line, and its standard error."""
-        x, v, inputs = self.points(at)
-        sites = function.sites(x, v, inputs)
+        sites = function.sites(*self.split(self.states(at)), _typical_inputs(self.fit))
         sites = sites._replace(when=sites.when._replace(crowd=None))
         model, unit = function.standard, function.units.outputs(function.model.shape[1])[output]
-        slopes = model.sensitivity(function.weights, sites)[output]
-        variance = np.sum(slopes * (function.weight_covariance @ slopes), axis=0)
-        return unit * model.values(function.weights, sites)[output], unit * np.sqrt(
-            np.abs(variance)
-        )
+        value = model.values(function.weights, sites)[output]
+        error = function._error_from(model.sensitivity(function.weights, sites)[output])
+        return unit * value, unit * error
 
-    def points(self, at: Floats) -> tuple[Floats, Floats | None, dict[str, Any]]:
+    def states(self, at: Floats) -> Floats:
+        """(points, n), on the line."""
         units, sample = self.fit.force.units, self.fit.force.sample
         states = np.tile(np.median(units.user_states(sample.states), axis=1), (len(at), 1))
         states[:, self.index] = at
-        return (
-            states[:, : units.dim],
-            states[:, units.dim :] if units.underdamped else None,
-            typical(self.fit),
-        )
+        return states
+
+    def split(self, states: Floats) -> tuple[Floats, Floats | None]:
+        """Into x and v."""
+        units = self.fit.force.units
+        return states[:, : units.dim], states[:, units.dim :] if units.underdamped else None
+
+    def kicks(self, axis: int) -> Floats:
+        """The innovations along one axis, unwhitened so that their covariance is D.
+
+        The filter whitens from the last axis to the first.
+        """
+        root = cholesky(self.steps.D[::-1, ::-1])[0]
+        return product(root, self.steps.e[::-1])[::-1][axis]
 
     def binned(self, values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """The middle of each bin, the weighted mean there, and its standard error."""
@@ -77,12 +81,16 @@ class _Cut:
         return ax
 
 
-def typical(fit: Fit) -> dict[str, Any]:
+def _typical_inputs(fit: Fit) -> dict[str, Any]:
     """The median of t, the dataset and each input on which the fit depends."""
     names = (fit.force.model.variables | fit.diffusion.model.variables) - {*state_names(len(fit.D))}
     return {
         name: np.quantile(fit.force.sample.when.value(name), 0.5, method="lower") for name in names
     }
+
+
+def _draw_data(ax: Axes, at: Floats, values: Floats, errors: Floats) -> None:
+    ax.errorbar(at, values, errors, fmt="o", color="k", ms=3, lw=0.8, label="data")
 
 
 def plot_force(
@@ -101,21 +109,9 @@ def plot_force(
     cut = _Cut(fit, a if against is None else against)
     ax, steps = cut.draw(ax, cut.band(fit.force, cut.grid, a), level), cut.steps
     duration = fit._filtered.space.schedule.duration[steps.rows]
-    # The filter whitens from the last axis to the first.
-    kicks = product(cholesky(2 * steps.D[::-1, ::-1])[0], steps.e[::-1])[::-1][a] / np.sqrt(
-        duration
-    )
-    middle, mean, error = cut.binned(kicks * units.force[a], duration / steps.D[a, a])
-    ax.errorbar(
-        middle,
-        cut.band(fit.force, middle, a)[0] + mean,
-        error,
-        fmt="o",
-        color="k",
-        ms=3,
-        lw=0.8,
-        label="data",
-    )
+    misfit = cut.kicks(a) * np.sqrt(2 / duration) * units.force[a]
+    middle, mean, error = cut.binned(misfit, duration / steps.D[a, a])
+    _draw_data(ax, middle, cut.band(fit.force, middle, a)[0] + mean, error)
     return finish(ax, cut.label, labelled(fit, component_names(units.dim, 1)[a], 1, units.order))
 
 
@@ -128,14 +124,14 @@ def plot_diffusion(
 ) -> Axes:
     """A diagonal entry against one variable. The points scale it by the size of the steps there."""
     units, a = fit.force.units, variable(fit, axis, positions_only=True)[0]
-    cut, output = _Cut(fit, a if against is None else against), a * units.dim - a * (a - 1) // 2
-    ax, steps = cut.draw(ax, cut.band(fit.diffusion, cut.grid, output), level), cut.steps
-    model = fit.diffusion.standard.values(fit.diffusion.weights, steps.sites)[output] * 2
-    kicks = product(cholesky(steps.D[::-1, ::-1])[0], steps.e[::-1])[::-1][a]
-    model = np.maximum(np.nan_to_num(model), 0.02 * fit._estimate.D[a, a])
-    middle, mean, error = cut.binned(kicks**2 / model, np.ones(len(model)))
+    cut = _Cut(fit, a if against is None else against)
+    output = a * units.dim - a * (a - 1) // 2  # the entry's place in the upper triangle
+    ax = cut.draw(ax, cut.band(fit.diffusion, cut.grid, output), level)
+    fitted = 2 * fit.diffusion.standard.values(fit.diffusion.weights, cut.steps.sites)[output]
+    fitted = np.maximum(np.nan_to_num(fitted), 0.02 * fit._estimate.D[a, a])
+    middle, mean, error = cut.binned(cut.kicks(a) ** 2 / fitted, np.ones(len(fitted)))
     scale = np.maximum(cut.band(fit.diffusion, middle, output)[0], 0.0)
-    ax.errorbar(middle, scale * mean, scale * error, fmt="o", color="k", ms=3, lw=0.8, label="data")
+    _draw_data(ax, middle, scale * mean, scale * error)
     ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
     name = component_names(units.dim, 2)[output]
     return finish(ax, cut.label, labelled(fit, name, 2, 2 * units.order - 1))
@@ -146,7 +142,7 @@ def plot_potential(
 ) -> Axes:
     """U along one coordinate, from its least value there. F = -grad U."""
     cut = _Cut(fit, variable(fit, against, positions_only=True)[0])
-    x, _, inputs = cut.points(cut.grid)
+    x, inputs = cut.split(cut.states(cut.grid))[0], _typical_inputs(fit)
     lowest = x[np.argmin(fit.potential(x, x[0], **inputs))]
     value, error = fit.potential(x, lowest, **inputs), fit.potential_error(x, lowest, **inputs)
     ax = cut.draw(ax, (value.ravel(), error.ravel()), level)
@@ -167,11 +163,10 @@ def plot_force_field(
 
     coarse = [cut.grid[::8] for cut in cuts]
     a, b = np.nonzero(np.histogram2d(cuts[0].along, cuts[1].along, coarse)[0] >= 2)
-    x, v, inputs = cuts[0].points((coarse[0][a] + coarse[0][a + 1]) / 2)
-    states = np.hstack([x, v]) if v is not None else x
+    states = cuts[0].states((coarse[0][a] + coarse[0][a + 1]) / 2)
     states[:, j] = (coarse[1][b] + coarse[1][b + 1]) / 2
-    x, v = states[:, : units.dim], states[:, units.dim :] if units.underdamped else None
-    flow = np.hstack([states[:, units.dim :], fit.force.alone(x, v, **inputs)])
+    force = fit.force.alone(*cuts[0].split(states), **_typical_inputs(fit))
+    flow = np.hstack([states[:, units.dim :], force])
     if flow[:, [i, j]].any():
         ax.quiver(*states[:, [i, j]].T, *flow[:, [i, j]].T, angles="xy", width=0.004)
     return finish(ax, cuts[0].label, cuts[1].label)

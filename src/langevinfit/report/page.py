@@ -5,10 +5,10 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from html import escape
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import langevinfit
 from langevinfit.diagnostics.diagnosis import ALARM
 from langevinfit.errors import InputError
 from langevinfit.fit.fit import Fit
@@ -16,9 +16,9 @@ from langevinfit.fit.text import notes, results
 from langevinfit.models.states import component_names, state_names
 from langevinfit.output import check_output, replacing
 from langevinfit.report import checks, functions
+from langevinfit.report.calls import calls
 from langevinfit.report.front import plot_front
 from langevinfit.report.kernel import plot_kernel
-from langevinfit.report.settings import calls
 
 Plot = tuple[str, Callable[..., Any]]  # a caption, and what draws on the axes
 
@@ -66,7 +66,7 @@ def write_report(fit: Fit, path: Path, command: str = "", remarks: Sequence[str]
         *_section("Selection", fit, _selection_plots(fit)),
         *_section("Diagnostics", fit, _check_plots(fit)),
         _check_table(fit),
-        f"<h2>To reproduce</h2><p>langevinfit {escape(langevinfit.__version__)}</p>",
+        f"<h2>To reproduce</h2><p>langevinfit {escape(version('langevinfit'))}</p>",
         _pre([command] if command else calls(fit), "copy"),
         "</html>\n",
     ]
@@ -127,18 +127,16 @@ def _cuts(fit: Fit, rank: int) -> Iterator[tuple[str, int, int]]:
     units, names = fit.force.units, state_names(len(fit.D))
     others = ", with the other variables at their medians" * (len(units.state) > 1)
     for a in range(min(units.dim, _MOST_AXES)):
-        name = (
-            component_names(units.dim, 1)[a] if rank == 1 else "D" + 2 * names[a] * (units.dim > 1)
-        )
+        diagonal = "D" + 2 * names[a] * (units.dim > 1)
+        name = component_names(units.dim, 1)[a] if rank == 1 else diagonal
         for against in range(a, len(units.state), units.dim):
             yield f"{name} against {names[against]}{others}.", a, against
 
 
 def _force_plots(fit: Fit) -> Iterator[Plot]:
     yield "The pair kernels.", plot_kernel
-    yield from (
-        (text, partial(functions.plot_force, axis=a, against=b)) for text, a, b in _cuts(fit, 1)
-    )
+    for caption, axis, against in _cuts(fit, 1):
+        yield caption, partial(functions.plot_force, axis=axis, against=against)
     for a, name in enumerate(state_names(len(fit.D))[: min(len(fit.D), _MOST_AXES)]):
         yield f"The potential along {name}.", partial(functions.plot_potential, against=a)
     up = len(fit.D) if fit.force.units.underdamped else 1
@@ -146,9 +144,8 @@ def _force_plots(fit: Fit) -> Iterator[Plot]:
 
 
 def _diffusion_plots(fit: Fit) -> Iterator[Plot]:
-    yield from (
-        (text, partial(functions.plot_diffusion, axis=a, against=b)) for text, a, b in _cuts(fit, 2)
-    )
+    for caption, axis, against in _cuts(fit, 2):
+        yield caption, partial(functions.plot_diffusion, axis=axis, against=against)
 
 
 def _selection_plots(fit: Fit) -> Iterator[Plot]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from langevinfit.arrays import Floats, Ints
-from langevinfit.diagnostics.innovations import Check
+from langevinfit.diagnostics.statistics import Check
 from langevinfit.errors import DivergenceError, InputError
 from langevinfit.fit.fit import Fit
 from langevinfit.simulation.simulate import Replica
@@ -47,16 +47,14 @@ class Curves(NamedTuple):
         # Not across a jump; and a gap does not count as one frame.
         piece = np.cumsum(schedule.cut | np.isnan(tracks.interval))[rows]
         clock = piece * 4 * int(np.ptp(tracks.frame) + 1) + tracks.frame[rows]
-        return cls(
-            positions, *_lagged(positions, clock, tracks.time[rows], np.bincount(piece).max())
-        )
+        longest = np.bincount(piece).max()
+        return cls(positions, *_lagged(positions, clock, tracks.time[rows], longest))
 
     def checks(self) -> dict[str, Check]:
         centred = self.positions - self.positions.mean(axis=1, keepdims=True)
         variance = np.mean(centred**2, axis=1)
-        shape = np.log([np.sqrt(variance), np.mean(centred**4, axis=1) / variance**2]).swapaxes(
-            0, 1
-        )
+        kurtosis = np.mean(centred**4, axis=1) / variance**2
+        shape = np.log([np.sqrt(variance), kurtosis]).swapaxes(0, 1)
         checks = {"distribution": _differs(shape, "its width or its shape")}
         if len(self.lags):
             checks["autocorrelation of positions"] = _differs(self.autocorrelation, "it")
@@ -66,20 +64,14 @@ class Curves(NamedTuple):
 
 def _lagged(positions: Floats, clock: Ints, time: Floats, longest: int) -> tuple[Floats, ...]:
     centred, found = positions - positions.mean(axis=1, keepdims=True), []
-    for lag in np.unique(
-        np.geomspace(1, max(min(longest / 2, max(longest / 8, 20)), 1), 24).astype(int)
-    ):
+    reach = max(min(longest / 2, max(longest / 8, 20)), 1)
+    for lag in np.unique(np.geomspace(1, reach, 24).astype(int)):
         later = np.minimum(np.searchsorted(clock, clock + lag), len(clock) - 1)
         if len(early := np.flatnonzero(clock[later] == clock + lag)) >= 20:
             a, b = centred[:, early], centred[:, later[early]]
             correlation = np.mean(a * b, axis=1) / np.mean((a * a + b * b) / 2, axis=1)
-            found.append(
-                (
-                    np.mean(time[later[early]] - time[early]),
-                    np.mean((a - b) ** 2, axis=1),
-                    correlation,
-                )
-            )
+            elapsed = np.mean(time[later[early]] - time[early])
+            found.append((elapsed, np.mean((a - b) ** 2, axis=1), correlation))
     shape = len(found), len(positions), positions.shape[2]
     lags, msd, correlation = (np.array([row[i] for row in found]) for i in range(3))
     return lags, msd.reshape(shape).swapaxes(0, 1), correlation.reshape(shape).swapaxes(0, 1)
@@ -87,10 +79,8 @@ def _lagged(positions: Floats, clock: Ints, time: Floats, longest: int) -> tuple
 
 def _differs(values: Floats, subject: str) -> Check:
     data, runs = values[0], values[1:]
-    miss, spread = (
-        np.abs(data - runs.mean(axis=0)),
-        runs.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(runs)),
-    )
+    miss = np.abs(data - runs.mean(axis=0))
+    spread = runs.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(runs))
     scores = np.maximum(miss - _LEAST, 0) / np.maximum(spread, 1e-12)
     chance = 2 * scores.size * stdtr(len(runs) - 1, -scores.max())
     return Check(float(min(chance, 1.0)), f"{subject} is off by up to {miss.max():.0%}")

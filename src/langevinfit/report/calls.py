@@ -10,17 +10,14 @@ from langevinfit.fit.fit import Fit
 from langevinfit.models.basis import Basis, LinearPSF
 from langevinfit.models.formula import Formula
 from langevinfit.models.libraries import monomials
-from langevinfit.models.states import RANKS, component_names
+from langevinfit.models.states import RANKS, component_names, uses_velocity
 
 
 def calls(fit: Fit) -> list[str]:
     lines = [f"engine = lf.{fit.dynamics.capitalize()}LangevinInference(tracks)"]
     for method, keywords in fit._calls:
-        arguments = (
-            f"{key}={_code(value)}"
-            for key, value in keywords.items()
-            if _code(value) not in ("None", "{}")
-        )
+        typed = {key: _code(value) for key, value in keywords.items()}
+        arguments = (f"{key}={code}" for key, code in typed.items() if code not in ("None", "{}"))
         lines.append(f"fit = engine.{method}({', '.join(arguments)})")
     return lines
 
@@ -29,7 +26,7 @@ def _code(value: Any) -> str:
     """As it could be typed. A basis that is not a whole polynomial is shown by its labels."""
     value = value.basis if isinstance(value, LinearPSF) else value
     if isinstance(value, Basis):
-        velocity, rank = any(name[0] == "v" for name in value.variables), RANKS[value.rank]
+        velocity, rank = uses_velocity(value.variables, value.dim), RANKS[value.rank]
         variables, outputs = value.dim * (1 + velocity), len(component_names(value.dim, value.rank))
         order = next(k for k in count() if outputs * comb(k + variables, k) >= len(value))
         whole = outputs * comb(order + variables, order) == len(value)
