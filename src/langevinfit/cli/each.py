@@ -21,11 +21,8 @@ if TYPE_CHECKING:
 
 
 def fit_each(job: "Job", files: list[Path], path: Path, workers: int) -> None:
-    pool = (
-        ProcessPoolExecutor(workers, get_context("spawn")) if workers > 1 else ThreadPoolExecutor(1)
-    )
-    rows = []
-    with pool:
+    spawn, rows = get_context("spawn"), []
+    with ProcessPoolExecutor(workers, spawn) if workers > 1 else ThreadPoolExecutor(1) as pool:
         for row in pool.map(partial(_row, job), files):
             rows.append(row)
             click.echo(f"{row['file']}: {row['error'] or row['findings'] or 'fitted'}", err=True)

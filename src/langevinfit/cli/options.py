@@ -156,7 +156,6 @@ def fit(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> Non
     from langevinfit.cli.run import Job
 
     reading = {key: given.pop(key) for key in READING}
+    given["select"] = select and select.upper()
     with plain_messages():
-        Job(reading, **given | {"select": select and select.upper()}).run(
-            files, context.meta["typed"]
-        )
+        Job(reading, **given).run(files, context.meta["typed"])

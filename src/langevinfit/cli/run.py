@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from langevinfit.report.page import check_report, draw, write_report
 from langevinfit.tracks.reading.files import list_files
 from langevinfit.tracks.wrapping import unwrapped
 
+Values = dict[str, float]  # of parameters, by name
+
 
 @dataclass(frozen=True)
 class Job:
@@ -38,8 +40,8 @@ class Job:
     cutoff: float | None
     box: tuple[float, ...]
     diffusion: tuple[str, ...]
-    start: dict[str, float]
-    fix: dict[str, float]
+    start: Values
+    fix: Values
     no_noise: bool
     no_outliers: bool
     error_scale: float | None
@@ -59,9 +61,9 @@ class Job:
         if self.each:
             fit_each(self, listed, self.each, self.jobs or 1)
         else:
-            self._pool(files, typed)
+            self._fit_together(files, typed)
 
-    def _pool(self, files: Sequence[Path], typed: list[str]) -> None:
+    def _fit_together(self, files: Sequence[Path], typed: list[str]) -> None:
         tracks, remarks = self.read(files), list[str]()
         click.echo(f"Read {', '.join(file.name for file in files)}: {tracks.summary()}", err=True)
         for note in tracks.notes:
@@ -100,29 +102,21 @@ class Job:
     def fit(self, tracks: lf.Tracks, remark: Callable[[str], None]) -> lf.Fit:
         underdamped = self._underdamped(tracks, remark)
         F, D = self._force(tracks, underdamped), self._diffusion(tracks, underdamped)
-        used = F.suited(tracks, 1).variables | (D.suited(tracks, 2).variables if D else set())
-        if unused := set(self.reading["inputs"] or ()) - used:
+        if unused := set(self.reading["inputs"] or ()) - _variables(F, D, tracks):
             raise InputError(f"No formula uses the input {min(unused)}. Check its name.")
-        own = set(D.param_names if D else ()).difference(F.param_names)
-
-        def share(values: dict[str, float], of_D: bool) -> dict[str, float]:
-            mine = (key for key in values if (key in own or bool(D and key[:2] == "D.")) == of_D)
-            return {key.removeprefix("D." * of_D): values[key] for key in mine}
-
+        (start, start_D), (fix, fix_D) = _shared_out(self.start, F, D), _shared_out(self.fix, F, D)
         kind = lf.UnderdampedLangevinInference if underdamped else lf.OverdampedLangevinInference
         engine = kind(tracks)
         fit = engine.infer_force(
             F,
-            share(self.start, False),
-            fixed=share(self.fix, False),
+            start,
+            fixed=fix,
             Lambda=0.0 if self.no_noise else None,
             outliers=not self.no_outliers,
             error_scale=self.error_scale,
         )
         if D:
-            fit = engine.infer_diffusion(
-                D, theta_D0=share(self.start, True), fixed=share(self.fix, True)
-            )
+            fit = engine.infer_diffusion(D, theta_D0=start_D, fixed=fix_D)
         if self.select and (fit.force.family.free.basis or not D):
             fit = engine.sparsify_force(self.select, self.p)
         if self.select and D and (fit.diffusion.family.free.basis or not fit.selection):
@@ -133,7 +127,7 @@ class Job:
         if self.dynamics != "auto":
             return self.dynamics == "underdamped"
         F, D = self._force(tracks, False).suited(tracks, 1), self._diffusion(tracks, False)
-        if uses_velocity(F.variables | (D.suited(tracks, 2).variables if D else set()), tracks.dim):
+        if uses_velocity(_variables(F, D, tracks), tracks.dim):
             return True
         if F.shape[0] != tracks.dim:
             return False  # the engine says what is wrong
@@ -146,7 +140,7 @@ class Job:
         if self.force:
             own.append(lf.formula(self.force))
         elif self.harmonics is not None:
-            own.append(lf.fourier(self.harmonics, dim, self.period or 2 * np.pi))
+            own.append(lf.fourier(self.harmonics, dim, self._period))
         elif self.order is not None or not self.pairs:
             own.append(lf.monomials(1 if self.order is None else self.order, dim, underdamped))
         if underdamped and not self.force and self.order is None and (self.pairs or self.harmonics):
@@ -162,9 +156,8 @@ class Job:
         if self.pairs[0].isdecimal() and len(self.pairs) == 1 and int(kernels) > 1:
             if self.cutoff is None or int(kernels) < 4:
                 raise InputError("A number of splines needs --cutoff, and must be at least 4.")
-            kernels = lf.bsplines(
-                np.linspace(0, self.cutoff, min(int(kernels), 3000) - 2), variables="r"
-            )
+            knots = np.linspace(0, self.cutoff, min(int(kernels), 3000) - 2)
+            kernels = lf.bsplines(knots, variables="r")
         box = [side or None for side in self.box]
         return lf.radial_pairs(kernels, dim, self.cutoff, box[0] if len(box) == 1 else box or None)
 
@@ -172,40 +165,54 @@ class Job:
         if len(self.diffusion) == 1 and self.diffusion[0].strip().lstrip("-").isdecimal():
             order = int(self.diffusion[0])
             if self.harmonics is not None:
-                return lf.fourier(
-                    order, tracks.dim, self.period or 2 * np.pi, rank="matrix"
-                ).to_psf()
+                return lf.fourier(order, tracks.dim, self._period, rank="matrix").to_psf()
             return lf.symmetric_matrix_basis(tracks.dim, order, underdamped).to_psf()
         return lf.formula(self.diffusion) if self.diffusion else None
 
+    @property
+    def _period(self) -> float:
+        return self.period or 2 * np.pi
+
     def _check(self, files: list[Path]) -> None:
         """Before the work, so that none is lost."""
-        outputs = [
-            path
-            for path in (self.report, self.json_path, self.save, self.front, self.kernel, self.each)
-            if path
-        ]
+        paths = self.report, self.json_path, self.save, self.front, self.kernel, self.each
+        outputs = [path for path in paths if path]
         for path in outputs:
             (check_report if path is self.report else check_output)(path, files)
-        figures = [path.suffix.lower() for path in (self.front, self.kernel) if path]
-        forces = bool(self.force) + (self.order is not None) + (self.harmonics is not None)
-        faults = {
-            "--each writes one table, in a .csv file. Leave out the other outputs.": self.each
-            and (len(outputs) > 1 or self.each.suffix.lower() != ".csv"),
-            "--jobs belongs to --each. Add that.": self.jobs and not self.each,
-            "Each output needs a file of its own.": len({p.resolve() for p in outputs})
-            < len(outputs),
-            "A figure needs a file ending in .png, .pdf or .svg.": {*figures}
-            - {".png", ".pdf", ".svg"},
-            "--p and --front belong to a selection. Add --select.": not self.select
-            and (self.front or self.p is not None),
-            f"--p belongs to PASTIS, and {self.select} has none. Leave it out.": self.p is not None
-            and self.select != "PASTIS",
-            "--order, --harmonics and --force each give the force. Keep one.": forces > 1,
-            "--period belongs to --harmonics. Add that.": self.period is not None
-            and self.harmonics is None,
-            "--cutoff, --box and --kernel belong to --pairs. Add that.": not self.pairs
-            and (self.cutoff is not None or self.box or self.kernel),
-        }
-        for message in (message for message, fault in faults.items() if fault):
-            raise InputError(message)
+        if fault := next(self._faults(outputs), None):
+            raise InputError(fault)
+
+    def _faults(self, outputs: list[Path]) -> Iterator[str]:
+        if self.each and (len(outputs) > 1 or self.each.suffix.lower() != ".csv"):
+            yield "--each writes one table, in a .csv file. Leave out the other outputs."
+        if self.jobs and not self.each:
+            yield "--jobs belongs to --each. Add that."
+        if len({path.resolve() for path in outputs}) < len(outputs):
+            yield "Each output needs a file of its own."
+        suffixes = {path.suffix.lower() for path in (self.front, self.kernel) if path}
+        if suffixes - {".png", ".pdf", ".svg"}:
+            yield "A figure needs a file ending in .png, .pdf or .svg."
+        if not self.select and (self.front or self.p is not None):
+            yield "--p and --front belong to a selection. Add --select."
+        if self.p is not None and self.select != "PASTIS":
+            yield f"--p belongs to PASTIS, and {self.select} has none. Leave it out."
+        if bool(self.force) + (self.order is not None) + (self.harmonics is not None) > 1:
+            yield "--order, --harmonics and --force each give the force. Keep one."
+        if self.period is not None and self.harmonics is None:
+            yield "--period belongs to --harmonics. Add that."
+        if not self.pairs and (self.cutoff is not None or self.box or self.kernel):
+            yield "--cutoff, --box and --kernel belong to --pairs. Add that."
+
+
+def _variables(F: PSF, D: PSF | None, tracks: lf.Tracks) -> frozenset[str]:
+    return F.suited(tracks, 1).variables | (D.suited(tracks, 2).variables if D else set())
+
+
+def _shared_out(values: Values, F: PSF, D: PSF | None) -> tuple[Values, Values]:
+    """The force's and the diffusion's. Where both have an `a`, the diffusion's is `D.a`."""
+    if D is None:
+        return values, {}
+    own = set(D.param_names).difference(F.param_names)
+    theirs = [key for key in values if key in own or key.startswith("D.")]
+    of_force = {key: value for key, value in values.items() if key not in theirs}
+    return of_force, {key.removeprefix("D."): values[key] for key in theirs}
