@@ -7,11 +7,21 @@ SOURCE = Path(__file__).parents[1] / "src" / "langevinfit"
 # Each imports only from those before it. "__init__" is `import langevinfit`, with every name.
 ORDER = [
     *("errors", "arrays", "checks", "output", "progress", "threads", "symmetric", "algebra"),
-    *("expressions", "tracks", "models", "flow", "estimators", "fit", "selection", "engines"),
+    *(
+        "packs",
+        "parts",
+        "expressions",
+        "tracks",
+        "models",
+        "flow",
+        "estimators",
+        "fit",
+        "selection",
+        "engines",
+    ),
     *("saving", "simulation", "diagnostics", "report", "__init__", "cli"),
 ]
 RESULTS = {"Fit"}
-EXCEPTIONS = {"langevinfit/saving/fits.py imports __init__"}  # for the version alone
 
 
 def imports(node, folder, scope=()):
@@ -50,4 +60,4 @@ def test_only_the_methods_of_results_import_backwards():
     def in_method(scope):
         return len(scope) > 1 and scope[0].name in RESULTS
 
-    assert {text for text, scope in backward_imports() if not in_method(scope)} <= EXCEPTIONS
+    assert [text for text, scope in backward_imports() if not in_method(scope)] == []

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import langevinfit as lf
-from langevinfit.estimators.moments import moment_noise, starting_noise
-from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.experiment import Experiment
+from langevinfit.estimators.moments import moment_sums, starting_noise
+from langevinfit.estimators.source import Source
 
 D = np.array([[0.5, 0.2], [0.2, 1.0]])
 
@@ -23,8 +24,9 @@ def free_particles(steps, inertia, Lambda, rng, tracks=4000):
 def test_moments_are_unbiased_on_an_alternating_grid(rng, inertia, noise):
     steps, Lambda = np.tile([0.1, 0.3], 50), noise * np.array([[1.0, -0.3], [-0.3, 2.0]])
     tracks = lf.Tracks.from_arrays(free_particles(steps, inertia, Lambda, rng), dt=steps)
-    recording = Recording.of(tracks, inertia)
-    found_D, found_Lambda = moment_noise(recording)
+    recording = Experiment.of(Source.whole(tracks), inertia).parts.whole
+    *sums, count = moment_sums(recording)
+    found_D, found_Lambda = np.array(sums) / count
     assert np.allclose(found_D * recording.units.diffusion, D, atol=0.015)
     assert np.allclose(found_Lambda * recording.units.area, Lambda, atol=0.04 * noise)
 
@@ -34,8 +36,9 @@ def test_the_floor_knows_no_units(rng, inertia):
     zigzag = (-1.0) ** np.arange(200)[:, None] + 0.1 * rng.normal(size=(200, 2))
     found = []
     for unit in (1.0, 1e-9):
-        recording = Recording.of(lf.Tracks.from_arrays(zigzag * unit, dt=0.1), inertia)
-        assert np.linalg.eigvalsh(moment_noise(recording)[0])[0] < 0
-        found.append(starting_noise(recording)[0] * recording.units.diffusion / unit**2)
+        source = Source.whole(lf.Tracks.from_arrays(zigzag * unit, dt=0.1))
+        parts = Experiment.of(source, inertia).parts
+        assert np.linalg.eigvalsh(moment_sums(parts.whole)[0])[0] < 0
+        found.append(starting_noise(parts)[0] * parts.whole.units.diffusion / unit**2)
     assert np.linalg.eigvalsh(found[0])[0] > 0
     assert np.allclose(*found)

@@ -12,8 +12,7 @@ from systems import linear, noisy, nonlinear, well
 
 import langevinfit as lf
 from langevinfit.cli import main
-from langevinfit.estimators.filter import equations, estimate
-from langevinfit.threads import one_ahead
+from langevinfit.estimators.filter import estimate
 
 
 def fit(X, order=3):
@@ -36,17 +35,6 @@ def test_a_start_from_a_sample_ends_at_the_same_fit(long, rng, monkeypatch, stra
     assert np.abs((quick.theta - plain.theta) / plain.stderr).max() < 0.05
     assert quick.stderr == pytest.approx(plain.stderr, rel=0.01)
     pd.testing.assert_frame_equal(quick.outliers, plain.outliers)
-
-
-def test_the_second_thread_changes_nothing(long, monkeypatch):
-    both = fit(long)
-    monkeypatch.setattr(equations, "one_ahead", lambda f, items: ((i, f(i)) for i in items))
-    np.testing.assert_array_equal(fit(long).theta, both.theta)
-
-
-def test_an_error_on_the_second_thread_reaches_the_caller():
-    with pytest.raises(ZeroDivisionError):
-        list(one_ahead(lambda k: 1 / k, [2, 1, 0, 3]))
 
 
 @pytest.mark.parametrize("kind", ["processes", "dask"])

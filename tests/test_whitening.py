@@ -9,7 +9,8 @@ from langevinfit import symmetric
 from langevinfit.estimators.banded.equations import NoisePiece, noise_equations, pieces
 from langevinfit.estimators.banded.residuals import Windows
 from langevinfit.estimators.banded.whitening import Whitening
-from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.experiment import Experiment
+from langevinfit.estimators.source import Source
 from langevinfit.flow.drift import Drift
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Want
@@ -75,6 +76,10 @@ def dense_likelihood(A, D, Lambda, t, y):
 COUPLED_SPRINGS = np.block([[np.zeros((2, 2)), np.eye(2)], [ROTATING_TRAP, ROTATING_TRAP.T / 3]])
 
 
+def recorded(tracks, inertia):
+    return Experiment.of(Source.whole(tracks), inertia).parts.whole
+
+
 @pytest.mark.parametrize("A", [ROTATING_TRAP, COUPLED_SPRINGS], ids=["overdamped", "underdamped"])
 def test_the_banded_likelihood_is_the_dense_one_and_restarts_at_a_gap(rng, A):
     D, Lambda = np.array([[0.5, 0.2], [0.2, 1.0]]), np.array([[0.02, -0.01], [-0.01, 0.03]])
@@ -82,7 +87,7 @@ def test_the_banded_likelihood_is_the_dense_one_and_restarts_at_a_gap(rng, A):
     y = noisy(linear(A, D, np.diff(t), 1, rng)[:, 0], 0.15, rng)
     y[10] = np.nan
     inertia = len(A) == 4
-    recording = Recording.of(lf.Tracks.from_arrays(y, t=t), inertia)
+    recording = recorded(lf.Tracks.from_arrays(y, t=t), inertia)
     units, first = recording.units, recording.windows(1 + inertia)
     assert len(first) == 23 - 2 * units.order  # each stretch loses `bandwidth` residuals
 
@@ -106,9 +111,7 @@ def test_the_banded_likelihood_is_the_dense_one_and_restarts_at_a_gap(rng, A):
 
 @pytest.mark.parametrize("refinements", [True, False])
 def test_the_bands_of_a_free_particle_with_inertia(rng, refinements):
-    recording = Recording.of(
-        lf.Tracks.from_arrays(linear(SPRING, 1, [0.1] * 9, 1, rng), dt=1), True
-    )
+    recording = recorded(lf.Tracks.from_arrays(linear(SPRING, 1, [0.1] * 9, 1, rng), dt=1), True)
     model = lf.monomials(0).to_psf().standardised(recording.units)
     flow = Flow(Drift(model.field(np.zeros(1)), model.entries, 1, 1, True))
     windows = Windows(recording, flow, np.eye(1), np.eye(1), Want.NOTHING, refinements)

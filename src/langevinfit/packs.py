@@ -6,7 +6,7 @@ vectorisation. No bounds are checked, and the last axis must be contiguous.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +25,7 @@ from numba.extending import (
 from langevinfit.arrays import Floats, bare_kernel
 
 WIDTH = 8
+_INLINED = {"_nrt": False, "forceinline": True}
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
@@ -47,7 +48,7 @@ def padded(count: int) -> int:
 
 
 def over_points(
-    kernel: Callable[..., None], fixed: Any, given: Any, shapes: list[tuple[int, ...]]
+    kernel: Callable[..., None], fixed: Any, given: Any, shapes: Sequence[tuple[int, ...]]
 ) -> tuple[Floats, ...]:
     """Call `kernel(fixed, given, out)`, and return its outputs, which have these shapes per point.
 
@@ -121,12 +122,12 @@ def _is_packed(array: Any, index: Any) -> bool:
     return parts[-1:] == [_place] and (array.ndim, array.layout) == (len(parts), "C")
 
 
-@overload(operator.getitem, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[untyped-decorator]
+@overload(operator.getitem, jit_options=_INLINED)
 def _getitem(array, index):  # type: ignore[no-untyped-def]
     return (lambda array, index: _load(array, index)) if _is_packed(array, index) else None
 
 
-@overload(operator.setitem, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[untyped-decorator]
+@overload(operator.setitem, jit_options=_INLINED)
 def _setitem(array, index, value):  # type: ignore[no-untyped-def]
     if not _is_packed(array, index):
         return None
@@ -146,6 +147,6 @@ def _define(operation: Any, instruction: str) -> None:
         lower_builtin(operation, *pair)(build)
 
 
-for _name, _instruction in dict(add="fadd", sub="fsub", mul="fmul", truediv="fdiv").items():
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _name), _instruction)
     _define(getattr(operator, f"i{_name}"), _instruction)

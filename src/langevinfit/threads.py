@@ -25,7 +25,7 @@ def available_threads() -> int:
 
 
 def plain_blas() -> AbstractContextManager[Any]:
-    """Most products are too small to gain from BLAS's own threads, which stall on a busy machine."""
+    """Most products are too small to gain from BLAS's threads, which stall on a busy machine."""
     return _thread_pools().limit(limits=1, user_api="blas")
 
 

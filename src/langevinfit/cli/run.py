@@ -14,7 +14,7 @@ import langevinfit as lf
 from langevinfit.cli.each import fit_each
 from langevinfit.cli.terminal import progress
 from langevinfit.errors import InputError
-from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.experiment import periods
 from langevinfit.models.psf import PSF
 from langevinfit.models.states import uses_velocity
 from langevinfit.output import check_output, replacing
@@ -131,7 +131,7 @@ class Job:
             return True
         if F.shape[0] != tracks.dim:
             return False  # the engine says what is wrong
-        choice = lf.choose_dynamics(unwrapped(tracks, Recording.periods(F)))
+        choice = lf.choose_dynamics(unwrapped(tracks, periods(F)))
         remark(str(choice))
         return choice.name == "underdamped"
 

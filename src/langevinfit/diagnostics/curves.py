@@ -27,7 +27,7 @@ class Curves(NamedTuple):
     @classmethod
     def of(cls, fit: Fit) -> "Curves | None":
         """None if the fit cannot be simulated, as a polynomial may run away outside the data."""
-        schedule, tracks = fit._filtered.space.schedule, fit._problem.recording.tracks
+        schedule, tracks = fit._filtered.schedules.whole, fit._problem.recording.tracks
         replica, runs = Replica(fit), _RUNS
         rank = np.arange(tracks.n_points) - tracks.bounds[tracks.track]
         kept = np.arange(tracks.n_points) < _POINTS

@@ -56,7 +56,7 @@ class Diagnosis:
 
 
 def diagnose(fit: Fit) -> Diagnosis:
-    if fit._filtered.space.schedule.counted.all(axis=0).sum() < _FEWEST_POINTS:
+    if fit._filtered.schedules.whole.counted.all(axis=0).sum() < _FEWEST_POINTS:
         return Diagnosis((), {}, None, None)
     tests, curves = InnovationChecks(fit), Curves.of(fit)
     checks = {"scale": tests.scale(), "tails": tests.tails(), "autocorrelation": tests.memory()}
@@ -115,7 +115,7 @@ def _symptoms(fit: Fit, failed: dict[str, str], checks: dict[str, Check]) -> Ite
     if "scale" in failed:
         step = "Check any fixed D, Lambda or error scale, or leave them to be fitted."
         yield Finding("scale", f"the innovations have the wrong size: {failed['scale']}", step)
-    schedule = fit._filtered.space.schedule
+    schedule = fit._filtered.schedules.whole
     share = (schedule.left_out & ~schedule.recording.frozen | schedule.cut).mean()
     if "tails" in failed or share > _MOST_STRAYS:
         step = "Check the linking, or look for switching between states. "

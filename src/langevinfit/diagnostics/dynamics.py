@@ -88,7 +88,7 @@ def _with_inertia(tracks: Tracks) -> Fit | None:
 def _gain(fit: Fit, other: Fit) -> tuple[float, float]:
     """Over the points that both count, less a nat for each further parameter; and its error."""
     states = fit._filtered, other._filtered
-    both = np.all([state.space.schedule.counted.all(axis=0) for state in states], axis=0)
-    gains = np.subtract(*(state.equations.memory.log_density[both] for state in states))
+    both = np.all([state.schedules.whole.counted.all(axis=0) for state in states], axis=0)
+    gains = np.subtract(*(state.passes.whole.log_density[both] for state in states))
     spare = len(fit.theta) - len(other.theta)
     return float(gains.sum() - spare), float(max(gains.std() * np.sqrt(len(gains)), 1.0))

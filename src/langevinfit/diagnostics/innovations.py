@@ -6,6 +6,7 @@ import numpy as np
 
 from langevinfit.arrays import Floats
 from langevinfit.diagnostics.statistics import Check, between, beyond, correlations, strongest
+from langevinfit.estimators import experiment
 from langevinfit.estimators.filter.replay import Innovations
 from langevinfit.expressions.printing import as_text
 from langevinfit.expressions.program import Program
@@ -46,7 +47,7 @@ class InnovationChecks:
     @cached_property
     def autocorrelation(self) -> tuple[Floats, Floats]:
         """At lags 1 to `LAGS`, and its standard error: (d, lags) each."""
-        segment, (d, count) = self._state.space.schedule.segment[self.rows], self.e.shape
+        segment, (d, count) = self._state.schedules.whole.segment[self.rows], self.e.shape
         sums = np.zeros((3, d, LAGS))
         for lag in range(1, min(LAGS + 1, count)):
             near = self.rows[lag:] - self.rows[:-lag] <= 2 * lag
@@ -156,7 +157,7 @@ class InnovationChecks:
         """Monomials of the state, harmonics along a periodic axis, and the inputs."""
         units, (n, count) = self._recording.units, self.sites.states.shape
         affordable = 5 if n == 1 else 4 if n == 2 else 3 if n <= 6 else 2 if n <= 12 else 1
-        words, periods = state_names(units.dim)[:n], self._recording.periods(self._fit.model)
+        words, periods = state_names(units.dim)[:n], experiment.periods(self._fit.model)
         values = dict(zip(words, self._standard, strict=True))
         powers = monomials(min(highest, affordable), units.dim, units.underdamped, rank="scalar")
         terms = [term.parts[0] for term in powers.terms]

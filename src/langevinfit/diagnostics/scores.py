@@ -10,8 +10,9 @@ from langevinfit.arrays import Floats, Mask
 from langevinfit.checks import as_numbers, covariance
 from langevinfit.engines import repeat
 from langevinfit.errors import InputError
+from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.filter.replay import replay
-from langevinfit.estimators.recording import Recording
+from langevinfit.estimators.source import Source
 from langevinfit.fit.fit import Fit
 from langevinfit.models.family import Family, as_psf, is_model, settled
 from langevinfit.tracks.degrade import keep_rows
@@ -56,16 +57,16 @@ def _first_half(fit: Fit) -> Mask:
 def _densities(fit: Fit, tracks: Tracks) -> Floats:
     if not isinstance(tracks, Tracks):
         raise InputError(f"score takes Tracks, not {type(tracks).__name__}.")
-    fit.tracks.units_with(tracks.length_unit, tracks.time_unit)
+    fit._source.outline.units_with(tracks.length_unit, tracks.time_unit)
     units = fit.force.units
     for rank, part in enumerate((fit.force, fit.diffusion), 1):
         if "dataset" in part.model.variables:
             part.check_inputs({"dataset": tracks.n_datasets - 1})
         Family.of(part.model.holding(part.params), rank, tracks, units.underdamped)
-    recording = Recording.of(tracks, units.underdamped, units).suited(fit.model, units)
-    state = replay(replace(fit._problem, recording=recording), fit._estimate)
-    whole = state.space.schedule.counted.all(axis=0)
-    return state.equations.memory.log_density[whole] - np.log(units.length).sum()
+    experiment = Experiment.of(Source.whole(tracks), units.underdamped, units, fit.model)
+    state = replay(replace(fit._problem, experiment=experiment), fit._estimate)
+    whole = state.schedules.whole.counted.all(axis=0)
+    return state.passes.whole.log_density[whole] - np.log(units.length).sum()
 
 
 def compare(fit: Fit, force: Any, theta: Any, D: Any, theta_D: Any) -> Comparison:

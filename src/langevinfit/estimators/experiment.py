@@ -123,7 +123,7 @@ class Experiment:
         return sites.at(np.argsort(np.concatenate(places)))
 
     def gather(self, pick: Callable[..., Sites], *others: Parts[Any] | list[Any]) -> Sites:
-        """From several parts, each comes with the values of its inputs, and its row in the whole."""
+        """From several parts, each comes with its inputs and with its row in the whole."""
         if self.parts.is_whole:
             return self.parts.ask(pick, *others)[0]
         names, unit = ("t", "dataset", *self.source.outline.inputs), self.units.time

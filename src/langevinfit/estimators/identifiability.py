@@ -41,7 +41,7 @@ def check_memory(problem: Problem, left_out: Parts[Mask] | None = None) -> None:
 
 @bare_kernel
 def _haar_details(values: Floats, bounds: Ints, out: Floats) -> None:
-    """For each scale: how many details, the sum of their squares, and a value that awaits its pair."""
+    """By scale: how many details, the sum of their squares, and a value that awaits its pair."""
     for track in range(len(bounds) - 1):
         seen = 0
         for row in range(bounds[track], bounds[track + 1]):

@@ -43,7 +43,8 @@ def results(fit: Fit) -> list[str]:
     if fit.coordinates != axes:
         pairs = zip(axes, fit.coordinates, strict=True)
         lines.append(", ".join(f"{axis} is column {name!r}" for axis, name in pairs))
-    units = ("lengths", fit.tracks.length_unit), ("times", fit.tracks.time_unit)
+    outline = fit._source.outline
+    units = ("lengths", outline.length_unit), ("times", outline.time_unit)
     if said := [f"{what} are in {unit}" for what, unit in units if unit]:
         lines.append("All " + ", and ".join(said))
     lines += ["", *text_lines(fit.force)]

@@ -14,7 +14,7 @@ from langevinfit.packs import WIDTH, filled, pack, pack_within
 STAGES = 4  # a scheme with fewer gives the others no weight
 GAUSS_NODES = 0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0])  # the part of the step that is left
 _u = GAUSS_NODES[:, None]
-# A cubic at those nodes, from its value and slope at 0 and at 1; times the root of twice the weight.
+# A cubic at those nodes, from its value and slope at 0 and at 1; times sqrt(2 * weight).
 _CUBIC = np.sqrt(np.array([[5.0], [8.0], [5.0]]) / 9) * np.hstack(
     [(1 + 2 * _u) * (1 - _u) ** 2, _u * (1 - _u) ** 2, _u**2 * (3 - 2 * _u), _u**2 * (_u - 1)]
 )

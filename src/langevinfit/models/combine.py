@@ -106,7 +106,7 @@ def conditioned(model: Model, theta: Floats, over_sites: OverSites) -> Model:
 def _triangle(rows: Floats) -> Floats:
     """R of their QR decomposition, with no negative number on its diagonal."""
     R = qr(rows, mode="r")[0][: rows.shape[1]]
-    return R * np.where(np.diag(R) < 0, -1.0, 1.0)[:, None]
+    return np.where(np.diag(R)[:, None] < 0, -R, R)
 
 
 def coupled(touches: Mask) -> list[Ints]:

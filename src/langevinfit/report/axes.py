@@ -8,6 +8,7 @@ import numpy as np
 
 from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
+from langevinfit.estimators.experiment import periods
 from langevinfit.fit.fit import Fit
 from langevinfit.models.states import state_names
 
@@ -36,13 +37,13 @@ def variable(fit: Fit, which: str | int, positions_only: bool = False) -> tuple[
 
 def wrapped(fit: Fit, axis: int, positions: Floats) -> Floats:
     """Into one period, if the model repeats along this axis."""
-    period = fit._problem.recording.periods(fit.model)[axis]
+    period = periods(fit.model)[axis]
     return positions if np.isnan(period) else positions % period
 
 
 def labelled(fit: Fit, name: str, lengths: int, times: int) -> str:
     """With its unit, length^lengths / time^times, if the tracks know theirs."""
-    length, time = fit.tracks.length_unit, fit.tracks.time_unit
+    length, time = fit._source.outline.length_unit, fit._source.outline.time_unit
     if (lengths and not length) or (times and not time):
         return name
 

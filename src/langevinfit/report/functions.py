@@ -108,7 +108,7 @@ def plot_force(
     units, a = fit.force.units, variable(fit, axis, positions_only=True)[0]
     cut = _Cut(fit, a if against is None else against)
     ax, steps = cut.draw(ax, cut.band(fit.force, cut.grid, a), level), cut.steps
-    duration = fit._filtered.space.schedule.duration[steps.rows]
+    duration = fit._filtered.schedules.whole.duration(steps.rows)
     misfit = cut.kicks(a) * np.sqrt(2 / duration) * units.force[a]
     middle, mean, error = cut.binned(misfit, duration / steps.D[a, a])
     _draw_data(ax, middle, cut.band(fit.force, middle, a)[0] + mean, error)

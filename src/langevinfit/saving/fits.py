@@ -3,13 +3,13 @@
 import json
 import zlib
 from dataclasses import replace
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import langevinfit
 from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
 from langevinfit.estimators.experiment import Experiment
@@ -72,7 +72,7 @@ def as_text(fit: Fit) -> str:
         "n_substeps": problem.n_substeps,
         "calls": fit._calls,
     }
-    head = {"format": FORMAT, "version": VERSION, "written_by": langevinfit.__version__}
+    head = {"format": FORMAT, "version": VERSION, "written_by": version("langevinfit")}
     return json.dumps(head | encoded(content)["dict"], allow_nan=False)
 
 

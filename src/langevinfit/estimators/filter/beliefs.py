@@ -25,7 +25,7 @@ class Beliefs(NamedTuple):
 
     def at(self, rows: Ints) -> "Beliefs":
         """A row out of range gets the nearest."""
-        return Beliefs(*(part.take(rows, axis=-1, mode="clip") for part in self[:2]))
+        return Beliefs(self.mean.take(rows, -1, mode="clip"), self.cov.take(rows, -1, mode="clip"))
 
 
 class Pass(NamedTuple):

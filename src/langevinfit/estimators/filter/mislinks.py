@@ -70,7 +70,7 @@ class Screen:
         """
         state, d = self._state, self._state.problem.units.dim
         schedules, passes = state.schedules, state.passes
-        threshold, scale = chdtri(d, _FALSE_ALARMS / state.problem.experiment.n_rows), 1.0
+        threshold, scale = float(chdtri(d, _FALSE_ALARMS / state.problem.experiment.n_rows)), 1.0
         if rough:
             (size,) = quantiles(schedules, _counted_sizes, [0.75], passes)
             scale = np.clip(size / chdtri(d, 0.25), 0.1, 1)

@@ -37,11 +37,10 @@ class Innovations(NamedTuple):
             D = symmetric.unpack(space.varying.at(params["D"]).positive(packed))
         else:
             D = per_point(symmetric.unpack(params["D"]), len(rows))
-            for block in sites.blocks(100) if space.profile else ():
-                assert space.profile is not None
-                D[..., block] = space.profile(
-                    sites.states[:, block], D[..., block.start].copy(), params["profile"]
-                )[0]
+        if space.profile:
+            for block in sites.blocks(100):
+                typical = symmetric.unpack(params["D"])
+                D[..., block] = space.profile(sites.states[:, block], typical, params["profile"])[0]
         return cls(rows, state.passes.whole.e[:, rows], sites, D)
 
 

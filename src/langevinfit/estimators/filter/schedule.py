@@ -88,7 +88,7 @@ class Schedule:
 
     @cached_property
     def counted_rows(self) -> Mask:
-        return self.counted.any(axis=0)
+        return np.logical_or.reduce(self.counted)
 
     @cached_property
     def anchor(self) -> Mask:
