@@ -24,7 +24,7 @@ from langevinfit.models.psf import PSF
 from langevinfit.selection.choose import Request
 from langevinfit.selection.criteria import Criterion
 from langevinfit.selection.sparsify import sparsify, with_selection
-from langevinfit.threads import available_threads
+from langevinfit.threads import available_threads, plain_blas
 from langevinfit.tracks.files import Files
 from langevinfit.tracks.tracks import Tracks
 
@@ -40,7 +40,9 @@ def _recorded(method: Method) -> Method:
         _, *given = signature(method).bind(engine, *args, **keywords).arguments.items()
         named = {key: list(value) if isinstance(value, Iterator) else value for key, value in given}
         earlier = engine.fit._calls if engine.fit and method.__name__ != "infer_force" else ()
-        engine.fit = replace(method(engine, **named), _calls=(*earlier, (method.__name__, named)))
+        with plain_blas():
+            fit = method(engine, **named)
+        engine.fit = replace(fit, _calls=(*earlier, (method.__name__, named)))
         return engine.fit
 
     return cast(Method, call)
@@ -68,7 +70,9 @@ class _Engine:
         self._recipe: Recipe
         self._wholes: dict[str, Fit] = {}  # the fits of whole libraries, by "force" or "diffusion"
         source = _source(tracks, self.underdamped, executor)
-        self._experiment, self._outline = Experiment.of(source, self.underdamped), source.outline
+        with plain_blas():
+            self._experiment = Experiment.of(source, self.underdamped)
+        self._outline = source.outline
 
     @property
     def tracks(self) -> Tracks:

@@ -55,18 +55,19 @@ def over_points(
     `given` holds arrays with the point last, or tuples of them. Too few points are repeated.
     """
     points = given[0].shape[-1]
+    if 0 < points < WIDTH:
+        repeated = _each(
+            lambda part: part[..., np.arange(WIDTH) % points] if part.size else part, given
+        )
+        out = over_points(kernel, fixed, repeated, shapes)
+        return tuple(part[..., :points].copy() for part in out)
+    out = tuple([np.empty((*shape, points)) for shape in shapes])
+    kernel(fixed, _each(np.ascontiguousarray, given), out)
+    return out
 
-    def whole(part: Any) -> Any:
-        if isinstance(part, tuple):
-            return tuple(map(whole, part))
-        if points < WIDTH and part.size:
-            return np.ascontiguousarray(part[..., np.arange(WIDTH) % points])
-        return np.ascontiguousarray(part)
 
-    out = tuple(np.empty((*shape, max(points, WIDTH))) for shape in shapes)
-    if points:
-        kernel(fixed, whole(given), out)
-    return out if points >= WIDTH else tuple(part[..., :points].copy() for part in out)
+def _each(function: Callable[[Floats], Floats], arrays: Any) -> Any:
+    return tuple([_each(function, a) if type(a) is tuple else function(a) for a in arrays])
 
 
 def _spread(builder: Any, value: Any) -> Any:

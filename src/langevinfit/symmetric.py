@@ -4,6 +4,7 @@ So a diagonal entry of M is twice its coordinate. Every coordinate then enters i
 """
 
 from functools import cache
+from math import isqrt
 
 import numpy as np
 
@@ -37,7 +38,8 @@ def pack(matrix: Floats) -> Floats:
 
 
 def unpack(vector: Floats) -> Floats:
-    return np.tensordot(generators(int(np.sqrt(2 * len(vector)))), vector, axes=1)
+    unit = generators(isqrt(2 * len(vector)))
+    return (unit @ vector.reshape(len(vector), -1)).reshape(*unit.shape[:2], *vector.shape[1:])
 
 
 def clip(matrix: Floats, floor: float = 0.0) -> Floats:

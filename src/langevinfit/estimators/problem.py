@@ -45,10 +45,10 @@ class Unknown:
             [self.family.start.get(key, np.nan) for key in self.family.free.param_names]
         )
 
-    @property
+    @cached_property
     def flexible(self) -> bool:
         """Like a neural network: with so many nonlinear parameters, no one optimum stands out."""
-        return self.family.free.expressions is None and self.model.n_params > FLEXIBLE
+        return self.model.n_params > FLEXIBLE and self.family.free.expressions is None
 
     @property
     def box(self) -> Floats:

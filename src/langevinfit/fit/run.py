@@ -24,7 +24,6 @@ from langevinfit.fit.function import FittedFunction, read_only
 from langevinfit.models.family import Family
 from langevinfit.models.libraries import monomials, symmetric_matrix_basis
 from langevinfit.models.protocol import Sites
-from langevinfit.threads import plain_blas
 
 Estimator = FilterOptions | BandedOptions
 
@@ -64,15 +63,14 @@ def fit_diffusion(fit: Fit, problem: Problem, most_steps: int, refit: bool) -> F
 
 @contextmanager
 def _running(problem: Problem) -> Iterator[None]:
-    with plain_blas():
-        try:
-            yield
-        except Stalled as failure:
-            if problem.diffusion is None:
-                _check_linear_fit(problem)
-                if problem.model.linear:
-                    check_stalled(problem, *failure.last, failure.sites)
-            raise _convergence_error(failure, problem) from None
+    try:
+        yield
+    except Stalled as failure:
+        if problem.diffusion is None:
+            _check_linear_fit(problem)
+            if problem.model.linear:
+                check_stalled(problem, *failure.last, failure.sites)
+        raise _convergence_error(failure, problem) from None
 
 
 def _check_linear_fit(problem: Problem) -> None:
