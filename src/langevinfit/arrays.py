@@ -23,4 +23,9 @@ def kernel(function: Function, **options: Any) -> Function:
 
 def bare_kernel(function: Function) -> Function:
     """One that allocates nothing, so that it can pass arrays on without counting references."""
+    return kernel(function, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """A bare kernel that is a step of others."""
     return kernel(function, _nrt=False, forceinline=True)

@@ -22,7 +22,7 @@ from numba.extending import (
     type_callable,
 )
 
-from langevinfit.arrays import Floats, bare_kernel
+from langevinfit.arrays import Floats, inlined
 
 WIDTH = 8
 _INLINED = {"_nrt": False, "forceinline": True}
@@ -77,17 +77,20 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), WIDTH)([0] * WIDTH))
 
 
-pack = cast(
-    Callable[[int], slice],
-    intrinsic(lambda _, start: (_place(types.int64), lambda c, b, s, args: args[0])),
-)
+def _index(context: Any, builder: Any, call: Any, values: Any) -> Any:
+    """A kernel that uses packs is kept small: unrolling its short loops would only slow them."""
+    builder.function.attributes.add("optsize")
+    return values[0]
+
+
+pack = cast(Callable[[int], slice], intrinsic(lambda _, start: (_place(types.int64), _index)))
 filled = cast(
     Callable[[float], Floats],
     intrinsic(lambda _, value: (_numbers(types.float64), lambda c, b, s, a: _spread(b, a[0]))),
 )
 
 
-@bare_kernel
+@inlined
 def pack_within(start: int, points: int) -> slice:
     """The last pack overlaps the one before, so a kernel must not add to what it finds."""
     return pack(min(start, points - WIDTH))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.arrays import Floats, bare_kernel
+from langevinfit.arrays import Floats, inlined
 from langevinfit.expressions.tree import ONE, ZERO, Expr, node, number, total
 
 
@@ -31,13 +31,13 @@ def _bspline_slope(order: float, x: Any, *knots: float) -> Floats:
     return out.reshape(points.shape)
 
 
-@bare_kernel
+@inlined
 def _splines(knots: Floats, order: int, x: Floats, room: Floats, out: Floats) -> None:
     for k in range(len(x)):
         out[k] = bspline_at(knots, order, x[k], room)
 
 
-@bare_kernel
+@inlined
 def bspline_at(knots: Floats, order: int, x: float, part: Floats) -> float:
     """Cox and de Boor's recursion, with `part` as room to work in."""
     degree = len(knots) - 2

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, bare_kernel
+from langevinfit.arrays import Floats, Ints, inlined
 from langevinfit.expressions.functions import bspline_at
 from langevinfit.expressions.program import value_of
 from langevinfit.expressions.tree import ONE, ZERO, Expr
@@ -74,7 +74,7 @@ class Machine(NamedTuple):
         return cls(np.array(code, np.int64).reshape(-1, 5), np.array(registers), results)
 
 
-@bare_kernel
+@inlined
 def execute(code: Ints, registers: Floats) -> None:
     for i in range(len(code)):
         op, a, b = code[i, 0], registers[code[i, 2]], registers[code[i, 3]]
@@ -90,7 +90,7 @@ def execute(code: Ints, registers: Floats) -> None:
         registers[code[i, 1]] = value
 
 
-@bare_kernel
+@inlined
 def _binary(op: int, a: float, b: float) -> float:
     if op == 1:
         return a / b
@@ -101,7 +101,7 @@ def _binary(op: int, a: float, b: float) -> float:
     return min(a, b) if op == 4 else max(a, b) if op == 5 else 1.0 * (a == b)
 
 
-@bare_kernel
+@inlined
 def _unary(op: int, a: float) -> float:
     if op < 3:
         return math.sin(a) if op == 0 else math.cos(a) if op == 1 else math.tan(a)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, bare_kernel
+from langevinfit.arrays import Floats, Ints, bare_kernel, inlined
 from langevinfit.packs import WIDTH, filled, pack, pack_within
 
 STAGES = 4  # a scheme with fewer gives the others no weight
@@ -37,14 +37,14 @@ def next_stage(node: float, given: Any, out: Any) -> None:
                 out[1][i, j, k] = out[1][j, i, k] = P0[i, j, k] + time * growth
 
 
-@bare_kernel
+@inlined
 def _slope(z: Floats, force: Floats, gate: Floats, n: int, i: int, k: slice) -> Floats:
     if i >= n:
         return gate[k] * z[i - n, k]
     return z[len(force) + i, k] if i < n - len(force) else force[i - n + len(force), k]
 
 
-@bare_kernel
+@inlined
 def _turned(P: Floats, jacobian: Floats, gate: Floats, i: int, j: int, k: slice) -> Floats:
     """(A P)_ij"""
     d, n, _ = jacobian.shape
@@ -97,7 +97,7 @@ def finish(fixed: Any, given: Any, out: Any) -> None:
         _keep(kick, kicks, k)
 
 
-@bare_kernel
+@inlined
 def _respond(
     nodes: Floats,
     weights: Floats,
@@ -132,7 +132,7 @@ def _respond(
                 pulled[s, i, j, here] = 0.0
 
 
-@bare_kernel
+@inlined
 def _entry(jacobian: Floats, gate: Floats, i: int, j: int, k: slice) -> Floats:
     """A_ij, for j < n."""
     d, n, _ = jacobian.shape
@@ -141,7 +141,7 @@ def _entry(jacobian: Floats, gate: Floats, i: int, j: int, k: slice) -> Floats:
     return filled(1.0 * (j == d + i)) if i < n - d else jacobian[i - n + d, j, k]
 
 
-@bare_kernel
+@inlined
 def _kick(
     h: Floats,
     root_h: Floats,
@@ -173,7 +173,7 @@ def _kick(
                 kick[g, i, a, pack(0)] = root_h[k] * (values + h[k] * slopes)
 
 
-@bare_kernel
+@inlined
 def _force_slopes(push: Floats, terms: Any, entries: Ints, R: Floats, B: Floats, k: slice) -> None:
     """R is the sum of the pushes. B[:, j] is that of push[:, axis] * terms[row], over `entries`."""
     here = pack(0)
@@ -193,7 +193,7 @@ def _force_slopes(push: Floats, terms: Any, entries: Ints, R: Floats, B: Floats,
             B[i, j, k] = total
 
 
-@bare_kernel
+@inlined
 def _noise(kick: Floats, D: Floats, Q: Floats, dQ: Floats, constant: bool, k: slice) -> None:
     """dQ by each packed coordinate of a constant D. Q is left at zero for any other."""
     here = pack(0)
@@ -211,7 +211,7 @@ def _noise(kick: Floats, D: Floats, Q: Floats, dQ: Floats, constant: bool, k: sl
             Q[i, j, k] = Q[j, i, k] = total
 
 
-@bare_kernel
+@inlined
 def _sandwich(J: Floats, P: Floats, Q: Floats, work: Floats, out: Floats, k: slice) -> None:
     """J P J^T + Q"""
     for i in range(len(J)):
@@ -227,7 +227,7 @@ def _sandwich(J: Floats, P: Floats, Q: Floats, work: Floats, out: Floats, k: sli
             out[i, j, k] = out[j, i, k] = total
 
 
-@bare_kernel
+@inlined
 def _jacobian_slopes(
     stages: int,
     response: Floats,
@@ -264,7 +264,7 @@ def _jacobian_slopes(
                     lane += 1
 
 
-@bare_kernel
+@inlined
 def _keep(work: Floats, out: Floats, k: slice) -> None:
     for s in range(len(out)):
         for i in range(out.shape[1]):

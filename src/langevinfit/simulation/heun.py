@@ -6,11 +6,11 @@ exact at any step: with inertia its position is, and without inertia its blur.
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, Mask, bare_kernel
+from langevinfit.arrays import Floats, Ints, Mask, inlined
 from langevinfit.expressions.machine import execute
 
 
-@bare_kernel
+@inlined
 def predict(z: Floats, values: Floats, normals: Floats, h: float, work: Floats) -> None:
     """`values` are F and the upper triangle of D at z. `work` gets the guessed end state, and
     then, d at a time, that force, the kick, the noise's integral, and the rows of a root of 2 D."""
@@ -35,7 +35,7 @@ def predict(z: Floats, values: Floats, normals: Floats, h: float, work: Floats) 
         work[n - d + a] = z[n - d + a] + h * values[a] + work[n + d + a]
 
 
-@bare_kernel
+@inlined
 def correct(z: Floats, values: Floats, h: float, work: Floats, integral: Floats) -> None:
     """`values` start with F at the guess. The integral of x over the step is added up."""
     n, d = len(z), len(integral)
@@ -47,19 +47,19 @@ def correct(z: Floats, values: Floats, h: float, work: Floats, integral: Floats)
         integral[a] += h / 2 * (before + z[a]) + (0.0 if n > d else bridge)
 
 
-@bare_kernel
+@inlined
 def predict_all(z: Floats, values: Floats, normals: Floats, h: Floats, work: Floats) -> None:
     for k in range(len(z)):
         predict(z[k], values[k], normals[k], h[k], work[k])
 
 
-@bare_kernel
+@inlined
 def correct_all(z: Floats, values: Floats, h: Floats, work: Floats, integral: Floats) -> None:
     for k in range(len(z)):
         correct(z[k], values[k], h[k], work[k], integral[k])
 
 
-@bare_kernel
+@inlined
 def run_legs(
     machine: tuple[Ints, Floats, Ints],
     z: Floats,
@@ -88,7 +88,7 @@ def run_legs(
             correct(z[k], values, h[k], work[k], integral[k])
 
 
-@bare_kernel
+@inlined
 def _evaluate(machine: tuple[Ints, Floats, Ints], state: Floats, n: int, values: Floats) -> None:
     code, registers, outputs = machine
     for i in range(n):

@@ -12,7 +12,7 @@ import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.algebra import contiguous
-from langevinfit.arrays import Floats, Ints, Mask, bare_kernel
+from langevinfit.arrays import Floats, Ints, Mask, bare_kernel, inlined
 from langevinfit.packs import WIDTH, filled, pack, padded
 
 _TILE = 8  # points whose steps are turned together, to have their lanes last
@@ -63,7 +63,8 @@ class Slopes(NamedTuple):
     d_mean: Floats  # (counted values, lanes), d prediction over the standard deviation
     d_log: Floats  # (counted values, covariance lanes), d log variance
     scores: Floats  # (points, lanes)
-    variance: Floats  # (points,), the product over the counted values
+    variance: Floats  # (points,), times 2 pi: the product over the counted values
+    square: Floats  # (points,), the sum of e^2
 
 
 class Kalman:
@@ -86,6 +87,7 @@ class Kalman:
             np.empty((values, mean.shape[1])),
             np.empty((values, cov.shape[2])),
             np.empty((points, mean.shape[1])),
+            np.empty(points),
             np.empty(points),
         )
         model, first = (tuple(map(contiguous, parts)) for parts in (steps[:6], steps.first))
@@ -115,11 +117,8 @@ def _filter(
 ) -> None:
     offset, J, spreading, Q, dQ, B = model
     (mean, cov), (moved, half), (mean_added, cov_added), prior, noise, first_force = work
-    (y, errors, start, counted), (out_mean, out_cov, e), (d_mean, d_log, scores, variance) = (
-        observed,
-        into,
-        out,
-    )
+    (y, errors, start, counted), (out_mean, out_cov, e) = observed, into
+    d_mean, d_log, scores, variance, square = out
     (N, n, points), value, place = J.shape, 0, 0
     for k in range(points):
         row, t = begin + k, k % _TILE
@@ -135,7 +134,7 @@ def _filter(
         if n == N:
             _measure_positions(mean, cov, n)
         _add_noise(cov, noise[0], noise[1], errors, row)
-        variance[k] = 1.0
+        variance[k], square[k] = 1.0, 0.0
         for lane in range(0, mean.shape[1], WIDTH):
             scores[k, pack(lane)] = 0.0
         for a in range(len(y) - 1, -1, -1):
@@ -146,7 +145,8 @@ def _filter(
             mean[n + a, pack(0)] -= y[a, row] * noise[2][pack(0)]
             if counted[a, row]:
                 e[a, row] = _score(mean, cov, n + a, miss, d_mean, d_log, value, scores, k)
-                variance[k] *= cov[n + a, n + a, 0]
+                variance[k] *= 2 * np.pi * cov[n + a, n + a, 0]
+                square[k] += e[a, row] ** 2
                 value += 1
             _condition(mean, cov, n + a, miss)
         for i in range(n):
@@ -155,7 +155,7 @@ def _filter(
                 out_cov[i, j, row] = out_cov[j, i, row] = cov[i, j, 0]
 
 
-@bare_kernel
+@inlined
 def _turn(
     offset: Floats,
     Q: Floats,
@@ -179,7 +179,7 @@ def _turn(
                     cov_added[t, i, j, lane + 1] = dQ[i, j, lane, at]
 
 
-@bare_kernel
+@inlined
 def _restart(mean: Floats, cov: Floats, prior_mean: Floats, prior_cov: Floats) -> None:
     for i in range(len(prior_mean)):
         for lane in range(0, mean.shape[1], WIDTH):
@@ -189,7 +189,7 @@ def _restart(mean: Floats, cov: Floats, prior_mean: Floats, prior_cov: Floats) -
                 cov[i, j, pack(lane)] = prior_cov[i, j, pack(lane)]
 
 
-@bare_kernel
+@inlined
 def _loosen(
     mean: Floats,
     cov: Floats,
@@ -208,7 +208,7 @@ def _loosen(
                 cov[i, j, cov_lane + lane] += by_cov[i, j, lane, at]
 
 
-@bare_kernel
+@inlined
 def _predict_mean(mean: Floats, moved: Floats, J: Floats, k: int, added: Floats, t: int) -> None:
     """m <- offset + J m, and M <- J M + B."""
     for i in range(len(J)):
@@ -222,7 +222,7 @@ def _predict_mean(mean: Floats, moved: Floats, J: Floats, k: int, added: Floats,
             mean[i, pack(lane)] = moved[i, pack(lane)]
 
 
-@bare_kernel
+@inlined
 def _predict_cov(cov: Floats, half: Floats, J: Floats, k: int, added: Floats, t: int) -> None:
     """P <- J P J^T + Q, and dP <- J dP J^T + dQ."""
     N, n, _ = J.shape
@@ -242,7 +242,7 @@ def _predict_cov(cov: Floats, half: Floats, J: Floats, k: int, added: Floats, t:
                 cov[i, j, lanes] = total
 
 
-@bare_kernel
+@inlined
 def _measure_positions(mean: Floats, cov: Floats, n: int) -> None:
     """Without blur, the measured components are copies of x."""
     for a in range(len(mean) - n):
@@ -254,7 +254,7 @@ def _measure_positions(mean: Floats, cov: Floats, n: int) -> None:
                 cov[n + a, j, pack(lane)] = cov[max(a, source), min(a, source), pack(lane)]
 
 
-@bare_kernel
+@inlined
 def _add_noise(cov: Floats, noise: Floats, by_errors: Floats, errors: Floats, row: int) -> None:
     """Cov(y) gains Lambda + error_factor * diag(errors)."""
     n = len(cov) - len(noise)
@@ -266,7 +266,7 @@ def _add_noise(cov: Floats, noise: Floats, by_errors: Floats, errors: Floats, ro
                 cov[n + a, n + b, lanes] += noise[a, b, lanes] + own * by_errors[lanes]
 
 
-@bare_kernel
+@inlined
 def _score(
     mean: Floats,
     cov: Floats,
@@ -291,7 +291,7 @@ def _score(
     return e
 
 
-@bare_kernel
+@inlined
 def _condition(mean: Floats, cov: Floats, i: int, miss: float) -> None:
     """Observe component i, whose mean now holds -miss, and update the components before it.
 

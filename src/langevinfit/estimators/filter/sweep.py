@@ -96,16 +96,14 @@ class Sweep:
             steps, local_D = self._model.steps(rows, self._want)
             if turn.after:
                 turn.after.wait()
-            d_mean, d_log, scores, variance = self._recur(turn, steps, rows)
+            d_mean, d_log, scores, variance, square = self._recur(turn, steps, rows)
         finally:
             turn.done.set()
 
         G, narrow = d_mean.T @ d_mean, d_log.shape[1]
         G[:narrow, :narrow] += d_log.T @ d_log / 2
-        e, counted = self._e[:, block], self._observed.counted[:, block]
-        density = np.einsum("ak,ak->k", e, e) + np.log(variance)
-        density = self._log_density[block] = -0.5 * (density + np.log(2 * np.pi) * counted.sum(0))
-        D = 0.0 if local_D is None else local_D @ counted.any(axis=0)
+        density = self._log_density[block] = -0.5 * (square + np.log(variance))
+        D = 0.0 if local_D is None else local_D @ self._model.schedule.counted_rows[block]
         f, lost = np.ones(len(rows)) @ scores, int(np.count_nonzero(steps.lost))
         return rows, scores, Sums(f, G, scores.T @ scores, float(density.sum()), D, lost)
 

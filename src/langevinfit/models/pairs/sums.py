@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, bare_kernel
+from langevinfit.arrays import Floats, Ints, inlined
 from langevinfit.models.pairs.tables import CELLS, LEVELS, OVERHANG, WIDEST
 
 Vector = tuple[float, float, float]
@@ -25,7 +25,7 @@ _DAMPING, _OWNER, _R, _ALONG, _ACROSS = range(15 * _BATCH, 20 * _BATCH, _BATCH)
 _SOFT, _CELL, _LEVEL, _VALUE, _SLOPE, ROOM = range(20 * _BATCH, 26 * _BATCH, _BATCH)
 
 
-@bare_kernel
+@inlined
 def pair_sums(
     kind: int,
     own: tuple[Floats, Floats],
@@ -71,7 +71,7 @@ def pair_sums(
     _finish(kind, room, m, span, tables, out)
 
 
-@bare_kernel
+@inlined
 def _finish(
     kind: int,
     room: Floats,
@@ -93,7 +93,7 @@ def _finish(
     return 0
 
 
-@bare_kernel
+@inlined
 def _measure(room: Floats, count: int, scale: float) -> None:
     """The distance r and the direction n; C n, and the variances along and across n; and the cell
     and the level in the table, each with the part of the way to the next."""
@@ -115,7 +115,7 @@ def _measure(room: Floats, count: int, scale: float) -> None:
         _put(room, _SOFT + m, (1 / (r * r + abs(across) / 2), cell if cell > 0 else 0.0, level))
 
 
-@bare_kernel
+@inlined
 def _look_up(room: Floats, count: int, table: Floats) -> None:
     """A negative variance is a reflection: twice the sharp kernel less the smooth one."""
     for m in range(count):
@@ -129,7 +129,7 @@ def _look_up(room: Floats, count: int, table: Floats) -> None:
         room[np.uintp(_VALUE + m)], room[np.uintp(_SLOPE + m)] = value, slope
 
 
-@bare_kernel
+@inlined
 def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: int) -> None:
     """Smoothing across n adds (across / 2) k'/r to a scalar kernel, and more to a radial force."""
     force = by_x = by_y = by_z = _NOTHING
@@ -160,7 +160,7 @@ def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: i
     _add(out, 4, k, (drag, drag, drag))
 
 
-@bare_kernel
+@inlined
 def _term(room: Floats, start: int, end: int, table: Floats, column: int, kind: int) -> Vector:
     """These only weigh the residuals, so the nearest entry of the table will do."""
     total, direction = _NOTHING, _N if kind == _RADIAL else _G
@@ -173,29 +173,29 @@ def _term(room: Floats, start: int, end: int, table: Floats, column: int, kind: 
     return total
 
 
-@bare_kernel
+@inlined
 def _between(table: Floats, row: int, u: float) -> tuple[float, float]:
     i, j = np.uintp(row), np.uintp(row + 1)
     value = table[i, 0] + u * (table[j, 0] - table[i, 0])
     return value, table[i, 1] + u * (table[j, 1] - table[i, 1])
 
 
-@bare_kernel
+@inlined
 def _one(room: Floats, at: int) -> float:
     return room[np.uintp(at)]
 
 
-@bare_kernel
+@inlined
 def _get(room: Floats, at: int) -> Vector:
     return _one(room, at), _one(room, at + _BATCH), _one(room, at + 2 * _BATCH)
 
 
-@bare_kernel
+@inlined
 def _put(room: Floats, at: int, vector: Vector) -> None:
     room[np.uintp(at)], room[np.uintp(at + _BATCH)], room[np.uintp(at + 2 * _BATCH)] = vector
 
 
-@bare_kernel
+@inlined
 def _shortest(apart: Vector, box: Vector, inverse: Vector) -> Vector:
     return (
         apart[0] - box[0] * np.rint(apart[0] * inverse[0]),
@@ -204,45 +204,45 @@ def _shortest(apart: Vector, box: Vector, inverse: Vector) -> Vector:
     )
 
 
-@bare_kernel
+@inlined
 def _inverse(side: float) -> float:
     return 1 / side if side else 0.0
 
 
-@bare_kernel
+@inlined
 def _at(path: Floats, i: Any, s: float) -> Vector:
     return _plus(_three(path, i, 0), s, _plus(_three(path, i, 3), s, _three(path, i, 6)))
 
 
-@bare_kernel
+@inlined
 def _shared_along(carried: Floats, i: Any, n: Vector) -> Vector:
     """The covariance of a velocity, or an angle, with the position along n."""
     x, y, z = _three(carried, i, 9), _three(carried, i, 12), _three(carried, i, 15)
     return _dot(x, n), _dot(y, n), _dot(z, n)
 
 
-@bare_kernel
+@inlined
 def _three(array: Floats, i: Any, column: int) -> Vector:
     return array[i, column], array[i, column + 1], array[i, column + 2]
 
 
-@bare_kernel
+@inlined
 def _add(out: Floats, row: int, k: int, vector: Vector) -> None:
     out[row, 0, k] += vector[0]
     out[row, 1, k] += vector[1]
     out[row, 2, k] += vector[2]
 
 
-@bare_kernel
+@inlined
 def _plus(a: Vector, factor: float, b: Vector) -> Vector:
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
 
 
-@bare_kernel
+@inlined
 def _times(a: Vector, factor: float) -> Vector:
     return a[0] * factor, a[1] * factor, a[2] * factor
 
 
-@bare_kernel
+@inlined
 def _dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
