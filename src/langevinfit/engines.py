@@ -6,9 +6,12 @@ from functools import wraps
 from inspect import signature
 from typing import Any, ClassVar, TypeVar, cast
 
+import numpy as np
+
 from langevinfit.checks import choice, count, covariance, positive_number, switch, whole_number
 from langevinfit.errors import InputError
 from langevinfit.estimators.experiment import Experiment
+from langevinfit.estimators.filter.kalman import has_just_compiled
 from langevinfit.estimators.filter.state import FilterOptions
 from langevinfit.estimators.problem import Problem, Unknown
 from langevinfit.estimators.solver import MAX_STEPS
@@ -19,7 +22,7 @@ from langevinfit.fit.recipe import Recipe
 from langevinfit.flow.step import SCHEMES
 from langevinfit.models.basis import Basis
 from langevinfit.models.family import Family, as_psf
-from langevinfit.models.libraries import symmetric_matrix_basis
+from langevinfit.models.libraries import bsplines, formula_basis, symmetric_matrix_basis
 from langevinfit.models.psf import PSF
 from langevinfit.selection.choose import Request
 from langevinfit.selection.criteria import Criterion
@@ -147,6 +150,7 @@ class _Engine:
         recipe = Recipe(problem, estimator)
         self.fit = recipe.fit()
         self._recipe, self._wholes = recipe, {"force": self.fit}
+        _compile_the_rest()
         return self.fit
 
     @_recorded
@@ -302,6 +306,22 @@ def _source(given: Any, underdamped: bool, executor: Any) -> Source:
     if not isinstance(given, Files):
         raise InputError("An executor's workers read the files themselves. Give Files(paths).")
     return Source.on_workers(given, underdamped, executor)
+
+
+def _compile_the_rest() -> None:
+    """After the first fit of an installation, a small one that needs the filter's other kernels.
+
+    A later model then waits for none.
+    """
+    if not has_just_compiled():
+        return
+    rng = np.random.default_rng(0)
+    X = np.cumsum(rng.standard_normal((50, 10, 1)), axis=0)
+    X[25, 0] += 40
+    tracks = Tracks.from_arrays(X, dt=1, inputs={"u": rng.standard_normal(50)})
+    engine = OverdampedLangevinInference(tracks)
+    engine.infer_force(bsplines([-50.0, 50.0]) + formula_basis(["u"]))
+    engine.infer_diffusion(symmetric_matrix_basis(1, 1), refit_force=False)
 
 
 def repeat(fit: Fit, tracks: Tracks) -> Fit:

@@ -24,7 +24,7 @@ from langevinfit.models.units import Units
 if TYPE_CHECKING:
     from langevinfit.estimators.filter.state import FilterState
 
-_CACHE_BYTES = 32e6  # blocks of about this size ran fastest
+_CACHE_BYTES = 40e6  # blocks of about this size ran fastest
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +172,8 @@ class Problem:
     def block_size(self, numbers_per_point: int) -> int:
         """Points per block. A multiple of 512 would map strided reads to one cache set."""
         each = 8 * numbers_per_point
-        size = int(min(np.clip(_CACHE_BYTES / each, 520, 8200), self.memory_bytes / 2 / each))
+        room = self.memory_bytes / 2 / (2 * self.threads + 1)  # so many blocks are under way
+        size = int(min(np.clip(_CACHE_BYTES / each, 520, 8200), room / each))
         return max(size - 8 * (size % 512 == 0), 8)
 
 

@@ -10,7 +10,7 @@ from langevinfit.algebra import cholesky
 from langevinfit.arrays import Floats, Mask
 from langevinfit.checks import as_numbers, choice, count, covariance, generator, whole_number
 from langevinfit.errors import InputError
-from langevinfit.estimators.filter.camera import error_variances
+from langevinfit.estimators.filter.camera import error_variances, typical_variances
 from langevinfit.fit.fit import Fit
 from langevinfit.models.crowd import in_box
 from langevinfit.models.family import as_psf, is_model, settled
@@ -97,6 +97,7 @@ class Replica:
 
     def __init__(self, fit: Fit) -> None:
         self._fit, self._recording = fit, fit._problem.recording
+        self._typical_variances = typical_variances(fit._problem.experiment.joined, None)
         self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
 
     @property
@@ -118,7 +119,7 @@ class Replica:
         positions = true_positions(self._system(tracks), plan, starts[kept], None, rng)
 
         noise, seen = fit.Lambda / units.area, ~np.isnan(whole.positions)
-        variances = None if fit.error_scale is None else error_variances(self._recording, None)
+        variances = error_variances(self._recording, self._typical_variances)
         if fit.error_scale and variances is not None:
             variances = fit.error_scale**2 * variances.T
             errors = np.sqrt(variances[kept]) * units.length

@@ -6,7 +6,7 @@ derivative. `cov` has fewer lanes: the remaining parameters move the mean alone.
 triangle of `cov` is kept. Both are padded to whole packs of lanes.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -109,6 +109,14 @@ class Kalman:
         room = np.zeros((N, wide)), np.zeros((N, n, narrow))
         added = np.zeros((_TILE, N, wide)), np.zeros((_TILE, N, N, narrow))
         return carried, room, added, prior, (noise, by_errors, np.eye(WIDTH)[0]), first_force
+
+
+def has_just_compiled() -> bool:
+    """Whether the recursion was not in the cache on disk. Says so only once."""
+    misses = cast(Any, _filter).stats.cache_misses
+    found = bool(misses)
+    misses.clear()
+    return found
 
 
 @bare_kernel
