@@ -95,9 +95,7 @@ def interrupt(folder):
             child.send_signal(signal.SIGINT)
             assert b"KeyboardInterrupt" in child.communicate()[1]
             waits.append(time.perf_counter() - start)
-    print(
-        f"From Ctrl-C to the end of the process, at {len(waits)} moments: {max(waits):.2f} s at most"
-    )
+    print(f"From Ctrl-C to exit, at {len(waits)} moments: {max(waits):.2f} s at most")
 
 
 if __name__ == "__main__":

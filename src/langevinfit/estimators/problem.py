@@ -24,7 +24,7 @@ from langevinfit.models.units import Units
 if TYPE_CHECKING:
     from langevinfit.estimators.filter.state import FilterState
 
-_CACHE_BYTES = 40e6  # blocks of about this size ran fastest
+_CACHE_BYTES = 64e6  # blocks of about this size ran fastest
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,6 +61,7 @@ class Solution(NamedTuple):
     steps: int
     moved: float  # the distance from the start, in standard errors
     last_step: float
+    step_before: float  # 0 unless it was undamped
 
 
 class _Point(NamedTuple):
@@ -136,7 +137,7 @@ class Solver:
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
         recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records()
-        while not (settled and self._arrives(now.distance, last_step)):
+        while not (settled and arrives(now.distance, last_step, self.tolerance)):
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
                 raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
@@ -162,12 +163,9 @@ class Solver:
                 now, renewed = self._visit(evaluate, now.params, memory) or now, True
             recent, damping = [now], max(4 * damping, 1.0)
         moved = self.distance(now.target - start, now.equations)
-        return Solution(now.target, now.params, now.equations, steps, moved, now.distance)
-
-    def _arrives(self, step: float, last_step: float) -> bool:
-        """Where the steps shrink fast, the one after this can be foreseen, with a margin of two."""
-        foreseen = step < _JITTER and 2 * step**2 < self.tolerance * last_step
-        return step < self.tolerance or foreseen
+        return Solution(
+            now.target, now.params, now.equations, steps, moved, now.distance, last_step
+        )
 
     def aim(self, params: Floats, at: Equations, damping: float = 0.0) -> Floats:
         """Where the step from `params` leads."""
@@ -227,6 +225,11 @@ class Solver:
         if now.distance < _NEAR:
             return trial.distance < max(1.2 * now.distance, self.tolerance)
         return trial.distance < now.distance * (1 if before is None else 1 - 0.4 / (1 + damping))
+
+
+def arrives(step: float, before: float, tolerance: float) -> bool:
+    """Where the steps shrink fast, the one after this can be foreseen, with a margin of two."""
+    return step < tolerance or (step < _JITTER and 2 * step**2 < tolerance * before)
 
 
 def _attempt(evaluate: Evaluate, params: Floats, memory: Any) -> Equations | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from langevinfit.arrays import Floats, bare_kernel
 from langevinfit.flow.drift import Drift
-from langevinfit.flow.step import Transition
+from langevinfit.flow.transition import Transition
 from langevinfit.models.protocol import When
 from langevinfit.packs import WIDTH, filled, over_points, pack, pack_within
 

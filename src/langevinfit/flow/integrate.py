@@ -8,7 +8,8 @@ from langevinfit.algebra import contiguous, per_point
 from langevinfit.arrays import Floats, bare_kernel
 from langevinfit.flow.drift import Drift
 from langevinfit.flow.rate import rate
-from langevinfit.flow.step import SCHEMES, Transition, Want, step
+from langevinfit.flow.step import SCHEMES, Want, step
+from langevinfit.flow.transition import Transition
 from langevinfit.models.protocol import When
 
 # Automatic substeps keep rate * h below these. Euler's first-order error needs far shorter ones.
@@ -92,8 +93,7 @@ class Flow:
             part = total.at(rest)
             midway = part.end, part.spread, when.at(rest)
             later = self._advance(*midway, left[rest], gate[rest], D[..., rest], want, taken)
-            for whole, update in zip(total, part.then(later), strict=True):
-                whole[..., rest] = update
+            total.put(rest, part.then(later))
         return total
 
     def _substep(self, jacobian: Floats, left: Floats, limit: float, taken: int) -> Floats:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit import symmetric
-from langevinfit.algebra import add_symmetric_outer, cubed, product, sandwich, transpose
-from langevinfit.arrays import Floats, Ints
+from langevinfit.algebra import add_symmetric_outer, contiguous, product, sandwich, transpose
+from langevinfit.arrays import Floats
 from langevinfit.flow.drift import Drift, Stage
 from langevinfit.flow.stages import GAUSS_NODES, STAGES, finish, next_stage, room
+from langevinfit.flow.transition import Transition
 from langevinfit.models.protocol import When
 from langevinfit.packs import over_points
 
@@ -40,34 +41,6 @@ class Want(Flag):
     THETA = auto()  # B
     JACOBIAN = auto()  # dQ by each entry of dF/dstate, after dQ by each parameter of D
     SKEW = auto()
-
-
-class Transition(NamedTuple):
-    """Where a Gaussian cloud of states goes. N is the size of the state; the point is last."""
-
-    end: Floats  # (N,), the mean
-    spread: Floats  # (N, N), its covariance J P J^T + Q
-    J: Floats  # (N, N), d end / d start
-    Q: Floats  # (N, N), the process covariance
-    R: Floats  # (N, d), d end / d (a constant force)
-    B: Floats  # (N, parameters), d end / d theta; no columns unless wanted
-    dQ: Floats  # (N, N, directions), the derivatives of `spread`; Q is linear in D
-    skew: Floats  # (N, N, N), the third cumulant that a varying D builds up; empty unless wanted
-
-    def then(self, later: "Transition") -> "Transition":
-        return Transition(
-            later.end,
-            later.spread,
-            product(later.J, self.J),
-            sandwich(later.J, self.Q) + later.Q,
-            product(later.J, self.R) + later.R,
-            product(later.J, self.B) + later.B,
-            sandwich(later.J, self.dQ) + later.dQ,
-            cubed(later.J, self.skew) + later.skew if len(self.skew) else self.skew,
-        )
-
-    def at(self, points: Ints) -> "Transition":
-        return Transition(*(part.take(points, axis=-1) for part in self))
 
 
 def step(
@@ -129,7 +102,7 @@ def _varying_noise(
         add_symmetric_outer(response, kick, kick, symmetric.pairs(drift.dim))
         part, slopes = drift.diffusion.weigh(response, *local)
         Q, dQ = Q + part, dQ + slopes
-    return Q, dQ
+    return contiguous(Q), dQ
 
 
 def _skewing(drift: Drift, stage: Stage, response: Floats) -> Floats:

@@ -18,7 +18,8 @@ from langevinfit.algebra import (
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.estimators.recording import Recording
 from langevinfit.flow.integrate import Flow
-from langevinfit.flow.step import Transition, Want
+from langevinfit.flow.step import Want
+from langevinfit.flow.transition import Transition
 from langevinfit.models.crowd import Crowd
 
 

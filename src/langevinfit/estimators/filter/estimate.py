@@ -18,7 +18,7 @@ from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterStat
 from langevinfit.estimators.filter.statespace import Params
 from langevinfit.estimators.identifiability import check_memory
 from langevinfit.estimators.problem import Estimate, Problem, Stalled
-from langevinfit.estimators.solver import TOLERANCE, Unconverged
+from langevinfit.estimators.solver import TOLERANCE, Unconverged, arrives
 
 _MAX_TAPINGS = 12
 _NOISE = ("D", "Lambda", "error_factor")
@@ -33,23 +33,24 @@ def estimate_filter(problem: Problem, options: FilterOptions, start: Floats) -> 
     return _estimate(problem, options, start, None)
 
 
-def _estimate(
-    problem: Problem, options: FilterOptions, start: Floats, pilot: "_Pilot | None"
-) -> Estimate:
-    state = FilterState(problem, options, pilot.forceless if pilot else None)
-    with _stalling(state):
-        settled = _begin(state, start, pilot)[1]
-        if problem.lbfgs_iterations and not problem.force.flexible:
-            state.descend(LOOSE)
-        return _fit_everything(state, settled)
-
-
 class _Pilot(NamedTuple):
     """The fit to a sample."""
 
     forceless: Params  # the noise before there was a force
     params: Params
     clean: bool  # whether it found no stray point
+
+
+def _estimate(
+    problem: Problem, options: FilterOptions, start: Floats, pilot: _Pilot | None
+) -> Estimate:
+    state = FilterState(problem, options, pilot.forceless if pilot else None)
+    with _stalling(state):
+        _fit_noise(state, pilot)
+        settled = _start_force(state, start, pilot)
+        if problem.lbfgs_iterations and not problem.force.flexible:
+            state.descend(LOOSE)
+        return _fit_everything(state, settled)
 
 
 def _pilot(problem: Problem, options: FilterOptions, theta: Floats) -> _Pilot | None:
@@ -59,37 +60,45 @@ def _pilot(problem: Problem, options: FilterOptions, theta: Floats) -> _Pilot | 
     earlier = _pilot(sample, options, theta)
     try:
         state = FilterState(sample, options, earlier.forceless if earlier else None)
-        forceless, settled = _begin(state, theta, earlier)
-        state.solve(LOOSE, settled)
+        _fit_noise(state, earlier)
+        forceless = {key: state.params[key] for key in _NOISE}
+        state.solve(LOOSE, _start_force(state, theta, earlier))
     except (Unconverged, InputError):
         return None
-    clean = not state.tally.strays
-    return _Pilot(forceless, {key: state.params[key] for key in ("theta", *_NOISE)}, clean)
+    params = {key: state.params[key] for key in ("theta", *_NOISE)}
+    return _Pilot(forceless, params, clean=not state.tally.strays)
 
 
-def _begin(state: FilterState, theta: Floats, pilot: _Pilot | None) -> tuple[Params, bool]:
+def _fit_noise(state: FilterState, pilot: _Pilot | None) -> None:
     """A rough fit with no force gives base points, and finds mislinks before they bite.
 
-    Returns its noise, and whether the base points have since been moved on under the force.
+    Strays that are too rare for a sample can wait for its force, which makes them stand out.
     """
-    review, rough = Review(state), 0.05 * np.sqrt(state.tally.counted.sum()) + LOOSE
-    # Strays that are too rare for the sample can wait for its force, which makes them stand out.
-    rare = pilot is not None and pilot.clean
-    state.solve_for(state.free(), np.inf if rare else rough, settled=True)
-    while not rare and review.screen(rough=True):
+    if pilot and pilot.clean:
+        state.solve_for(state.free(), np.inf, settled=True)
+    else:
+        review, rough = Review(state), 0.05 * np.sqrt(state.tally.counted.sum()) + LOOSE
         state.solve_for(state.free(), rough, settled=True)
+        while review.screen(rough=True):
+            state.solve_for(state.free(), rough, settled=True)
     check_memory(state.problem, state.schedules.map(lambda schedule: schedule.left_out))
     state.renew_sites()
     state.renew_starts()
-    forceless = {key: state.params[key] for key in _NOISE}
+
+
+def _start_force(state: FilterState, theta: Floats, pilot: _Pilot | None) -> bool:
+    """Returns whether the base points have already been moved on under the force."""
     state.start_force(theta)
-    while pilot:
+    if not (pilot and pilot.clean):
+        state.params |= pilot.params if pilot else {}
+        return False
+    review = Review(state)
+    while True:
         state.params |= pilot.params
-        if rare:
-            state.solve_for(state.free(), np.inf, settled=True)
-        if not (rare and review.screen(rough=True)):
-            break
-    return forceless, rare
+        state.solve(np.inf, settled=True)
+        if not review.screen(rough=True):
+            state.refine()
+            return True
 
 
 def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
@@ -102,9 +111,13 @@ def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
         if not any(review() and state.space.profile for _ in range(3)):
             raise
         state.solve(LOOSE)
+    steps = state.steps
     while review():
         state.solve(LOOSE)
-    state.solve(TOLERANCE, settled=True, last_step=state.last_step)
+    # From a sample's fit, one step may do. But many starts feel the review's new prior.
+    done = settled and state.steps == steps and not (review.refined or state.space.starts.shape)
+    if not (done and arrives(*state.last_steps, TOLERANCE)):
+        state.solve(TOLERANCE, settled=True)
     state = _with_hidden_blur(state) or state
     free, equations, too_smooth = state.free(), state.equations, negative_noise(state)
     if state.problem.force.flexible:  # its one Gram matrix, for the error bars

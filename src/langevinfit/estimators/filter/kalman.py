@@ -16,6 +16,7 @@ from langevinfit.arrays import Floats, Ints, Mask, bare_kernel, inlined
 from langevinfit.packs import WIDTH, filled, pack, padded
 
 _TILE = 8  # points whose steps are turned together, to have their lanes last
+_FLOOR = 1e-100
 
 
 class FirstStates(NamedTuple):
@@ -108,6 +109,10 @@ class Kalman:
         carried = np.zeros((n + d, wide)), np.zeros((n + d, n + d, narrow))
         room = np.zeros((N, wide)), np.zeros((N, n, narrow))
         added = np.zeros((_TILE, N, wide)), np.zeros((_TILE, N, N, narrow))
+        # The lanes of a first state die away. They must not sink to the slow subnormal numbers.
+        last = first_force + steps.B.shape[1]
+        added[0][..., last : last + steps.first.by_mean.shape[1]] = _FLOOR
+        added[1][..., 1 + steps.dQ.shape[2] : first_noise] = _FLOOR
         return carried, room, added, prior, (noise, by_errors, np.eye(WIDTH)[0]), first_force
 
 

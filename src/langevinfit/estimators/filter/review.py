@@ -26,6 +26,7 @@ class Review:
 
     def __init__(self, state: FilterState) -> None:
         self._state, self._reviews, self._bridgings = state, 0, 0
+        self.refined = False  # whether it has shortened the substeps
         self._reopen_verdicts()
 
     def __call__(self) -> bool:
@@ -34,8 +35,7 @@ class Review:
         state.renew_sites()
         if not state.problem.force.flexible:
             self._check_rates()
-            at = state.space.index["theta"]
-            state.integration.refine(state.params["theta"], state.equations.G[np.ix_(at, at)])
+            self.refined |= state.refine()
         # Mislinks would pass for noise or for a varying D, and blur for a varying D too.
         screened = self.screen(rough=False)
         found = (not screened or self._reviews > 2) and (

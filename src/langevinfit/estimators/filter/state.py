@@ -49,7 +49,7 @@ class FilterState:
     schedules: Parts[Schedule]
     equations: Equations
     evaluated: Floats  # the vector at which they hold, one short step from `params`
-    last_step: float  # its length in standard errors
+    last_steps: tuple[float, float]  # its length in standard errors, and that of the one before
 
     def __init__(
         self, problem: Problem, options: FilterOptions, noise: Params | None = None
@@ -146,10 +146,12 @@ class FilterState:
         relaxed = self.space.varying.relaxed(self.params["D"], self.mean_noise())
         self.space = replace(self.space, varying=relaxed)
 
-    def solve(self, tolerance: float, settled: bool = False, last_step: float = 0.0) -> None:
-        """For every free parameter. Unless the base points are `settled`, take at least a step."""
+    def solve(self, tolerance: float, settled: bool = False) -> None:
+        """For every free parameter. Unless it is `settled`, and goes on from the last solve towards
+        the same root, take at least a step."""
         if self.problem.force.flexible and not settled:
             self.descend(tolerance)
+        last_step = self.last_steps[0] if settled else 0.0
         self.solve_for(self.free(), tolerance, settled, last_step=last_step)
 
     def solve_for(
@@ -183,7 +185,8 @@ class FilterState:
         solution = solver.solve(evaluate, space.pack(self.params), settled, fallback, last_step)
         self.params, self.equations = space.unpack(solution.params), solution.equations
         self.evaluated, self.steps = solution.evaluated, self.steps + solution.steps
-        self.passes, self.last_step = self.equations.memory.passes, solution.last_step
+        self.passes = self.equations.memory.passes
+        self.last_steps = solution.last_step, solution.step_before
         if not space.forceless:
             self._sound_theta = space.unpack(self.evaluated)["theta"]
 
@@ -235,6 +238,11 @@ class FilterState:
         self.schedules, tallies = schedules.change(lambda own: (own, own.tally))
         self.tally: Tally = added(tallies)
         return True
+
+    def refine(self) -> bool:
+        """Returns whether the substeps had to be shortened."""
+        at = self.space.index["theta"]
+        return self.integration.refine(self.params["theta"], self.equations.G[np.ix_(at, at)])
 
     def renew_sites(self) -> None:
         self.integration.sites = self.problem.experiment.sample(

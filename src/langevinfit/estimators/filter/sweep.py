@@ -122,11 +122,11 @@ class Sweep:
 
 
 def _blocks(start: Mask, size: int) -> list[slice]:
-    """At most so long. Each ends with a segment, if one ends in its last quarter."""
+    """At most so long. Each ends with a segment, if one ends in its second half."""
     blocks, begin = [], 0
     while begin < len(start):
         end = min(begin + size, len(start))
-        if end < len(start) and (near := np.flatnonzero(start[end : end - size // 4 : -1])).size:
+        if end < len(start) and (near := np.flatnonzero(start[end : end - size // 2 : -1])).size:
             end -= int(near[0])
         blocks.append(slice(begin, end))
         begin = end
