@@ -121,6 +121,20 @@ def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, index, value), build
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for the pack after next. The processor itself can follow only a few rows at once."""
+
+    def build(context: Any, builder: Any, call: Any, values: Any) -> None:
+        word, byte = ir.IntType(32), ir.IntType(8).as_pointer()
+        ahead = builder.gep(_address(context, builder, call.args, values), [word(2)])
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.bitcast(ahead, byte), word(0), word(2), word(1)])
+
+    return types.void(array, index), build
+
+
 def _is_packed(array: Any, index: Any) -> bool:
     parts = list(index) if isinstance(index, types.BaseTuple) else [index]
     return parts[-1:] == [_place] and (array.ndim, array.layout) == (len(parts), "C")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints, bare_kernel, inlined
-from langevinfit.packs import WIDTH, filled, pack, pack_within
+from langevinfit.packs import WIDTH, filled, pack, pack_within, prefetch
 
 STAGES = 4  # a scheme with fewer gives the others no weight
 GAUSS_NODES = 0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0])  # the part of the step that is left
@@ -93,6 +93,7 @@ def finish(fixed: Any, given: Any, out: Any) -> None:
         _sandwich(J, P[0], Q, work, spread, k)
         if dQ.shape[2] > d * (d + 1) // 2:
             _jacobian_slopes(len(nodes), response, P, push, work, n, dQ, k)
+        _prefetch_all(dQ, k)
         _keep(response, responses, k)
         _keep(kick, kicks, k)
 
@@ -185,6 +186,7 @@ def _force_slopes(push: Floats, terms: Any, entries: Ints, R: Floats, B: Floats,
             R[i, a, k] = total
         for j in range(B.shape[1]):
             B[i, j, k] = 0.0
+            prefetch(B, (i, j, k))
         for entry in range(len(entries)):
             j, axis, row = entries[entry, 0], entries[entry, 1], entries[entry, 2]
             total = B[i, j, k]
@@ -262,6 +264,14 @@ def _jacobian_slopes(
                         other += push[s, j, a, here] * shared[s, i, b, here]
                     dQ[i, j, lane, k] = dQ[j, i, lane, k] = one + other
                     lane += 1
+
+
+@inlined
+def _prefetch_all(array: Floats, k: slice) -> None:
+    for i in range(len(array)):
+        for j in range(array.shape[1]):
+            for m in range(array.shape[2]):
+                prefetch(array, (i, j, m, k))
 
 
 @inlined

@@ -40,43 +40,43 @@ class Transition(NamedTuple):
 @bare_kernel
 def _compose(room: Floats, given: Any, out: Any) -> None:
     J, Q, R, B, dQ, later_J, later_Q, later_R, later_B, later_dQ = given
-    for start in range(0, J.shape[2], WIDTH):
-        k = pack_within(start, J.shape[2])
-        _carry(later_J, J, J, 0.0, out[0], k)
-        _carry(later_J, R, later_R, 1.0, out[2], k)
-        _carry(later_J, B, later_B, 1.0, out[3], k)
-        _carry_both_sides(later_J, Q, later_Q, room, out[1], k)
-        _carry_both_sides(later_J, dQ, later_dQ, room, out[4], k)
+    _carry(later_J, J, J, 0.0, out[0])
+    _carry(later_J, R, later_R, 1.0, out[2])
+    _carry(later_J, B, later_B, 1.0, out[3])
+    _carry_both_sides(later_J, Q, later_Q, room, out[1])
+    _carry_both_sides(later_J, dQ, later_dQ, room, out[4])
 
 
-@inlined
-def _carry(J: Floats, X: Floats, added: Floats, weight: float, out: Floats, k: slice) -> None:
+@bare_kernel
+def _carry(J: Floats, X: Floats, added: Floats, weight: float, out: Floats) -> None:
     """J X + weight * added"""
     for column in range(X.shape[1]):
-        for i in range(len(J)):
-            total = weight * added[i, column, k]
-            for m in range(len(J)):
-                total += J[i, m, k] * X[m, column, k]
-            out[i, column, k] = total
+        for start in range(0, J.shape[2], WIDTH):
+            k = pack_within(start, J.shape[2])
+            for i in range(len(J)):
+                total = weight * added[i, column, k]
+                for m in range(len(J)):
+                    total += J[i, m, k] * X[m, column, k]
+                out[i, column, k] = total
 
 
-@inlined
-def _carry_both_sides(
-    J: Floats, X: Floats, added: Floats, row: Floats, out: Floats, k: slice
-) -> None:
+@bare_kernel
+def _carry_both_sides(J: Floats, X: Floats, added: Floats, row: Floats, out: Floats) -> None:
     """J X J^T + added, for each of the symmetric matrices X[:, :, lane]."""
     for lane in range(X.shape[2]):
-        for i in range(len(J)):
-            for j in range(len(J)):
-                total = filled(0.0)
-                for m in range(len(J)):
-                    total += J[i, m, k] * X[max(j, m), min(j, m), lane, k]
-                row[j, pack(0)] = total
-            for j in range(i + 1):
-                total = added[i, j, lane, k]
-                for m in range(len(J)):
-                    total += row[m, pack(0)] * J[j, m, k]
-                out[i, j, lane, k] = out[j, i, lane, k] = total
+        for start in range(0, J.shape[2], WIDTH):
+            k = pack_within(start, J.shape[2])
+            for i in range(len(J)):
+                for j in range(len(J)):
+                    total = filled(0.0)
+                    for m in range(len(J)):
+                        total += J[i, m, k] * X[max(j, m), min(j, m), lane, k]
+                    row[j, pack(0)] = total
+                for j in range(i + 1):
+                    total = added[i, j, lane, k]
+                    for m in range(len(J)):
+                        total += row[m, pack(0)] * J[j, m, k]
+                    out[i, j, lane, k] = out[j, i, lane, k] = total
 
 
 @bare_kernel

@@ -13,7 +13,7 @@ import numpy as np
 from langevinfit import symmetric
 from langevinfit.algebra import contiguous
 from langevinfit.arrays import Floats, Ints, Mask, bare_kernel, inlined
-from langevinfit.packs import WIDTH, filled, pack, padded
+from langevinfit.packs import WIDTH, filled, pack, padded, prefetch
 
 _TILE = 8  # points whose steps are turned together, to have their lanes last
 _FLOOR = 1e-100
@@ -180,16 +180,21 @@ def _turn(
     cov_added: Floats,
 ) -> None:
     """What each step of the tile from k on adds to every lane."""
-    for t in range(min(_TILE, offset.shape[1] - k)):
-        at = np.uint64(k + t)
-        for i in range(len(offset)):
-            mean_added[t, i, 0] = offset[i, at]
-            for lane in range(B.shape[1]):
-                mean_added[t, i, np.uint64(first_force + lane)] = B[i, lane, at]
-            for j in range(i + 1):
-                cov_added[t, i, j, 0] = Q[i, j, at]
-                for lane in range(dQ.shape[2]):
-                    cov_added[t, i, j, lane + 1] = dQ[i, j, lane, at]
+    count, at = min(_TILE, offset.shape[1] - k), np.uint64(k)
+    for i in range(len(offset)):
+        for t in range(count):
+            mean_added[t, i, 0] = offset[i, k + t]
+        for lane in range(B.shape[1]):
+            prefetch(B, (i, lane, pack(k)))
+            for t in range(count):
+                mean_added[t, i, np.uint64(first_force + lane)] = B[i, lane, at + np.uint64(t)]
+        for j in range(i + 1):
+            for t in range(count):
+                cov_added[t, i, j, 0] = Q[i, j, k + t]
+            for lane in range(dQ.shape[2]):
+                prefetch(dQ, (i, j, lane, pack(k)))
+                for t in range(count):
+                    cov_added[t, i, j, lane + 1] = dQ[i, j, lane, at + np.uint64(t)]
 
 
 @inlined
