@@ -2,16 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
+from langevinfit.algebra import inverse, product
 from langevinfit.arrays import Floats
 from langevinfit.estimators.information import capped_inverse
 from langevinfit.estimators.problem import Problem
+from langevinfit.estimators.recording import Recording
 from langevinfit.flow.drift import Diffusion, Drift
 from langevinfit.flow.integrate import STEP_LIMITS, Flow
 from langevinfit.flow.rate import rate
+from langevinfit.flow.step import Want
 from langevinfit.models.protocol import Field, Local, Sites, When
+from langevinfit.parts.statistics import quantiles
+
+_HARMLESS = 0.2  # standard errors
+_SPANS = 64  # that stand for the time steps of the data
 
 
 class Integration:
@@ -89,20 +97,45 @@ class Integration:
         """Shorten the substeps if the force is so well known that their error would show.
 
         RK4 errs in a rate by (rate * h)^4 / 120, which is kept under a fifth of a standard error.
-        Returns whether anything changed.
+        That is a worst case, so the error is measured before it is paid for. Returns whether
+        anything changed.
         """
-        if self.problem.n_substeps is not None or self.problem.integrator != "rk4":
+        problem, model, doubling = self.problem, self.problem.model, theta
+        if problem.n_substeps is not None or problem.integrator != "rk4":
             return False
-        if not self.problem.model.linear:  # the change of theta that would double the force
-            slopes = np.hstack(list(self.problem.model.sensitivity(theta, self.sites)))
-            force = self.problem.model.values(theta, self.sites).ravel()
-            theta = capped_inverse(slopes @ slopes.T) @ (slopes @ force)
-        signal = float(np.sqrt(np.abs(theta @ information @ theta)))
-        wanted = max((24 / max(signal, 1.0)) ** 0.25 / STEP_LIMITS["rk4"], 1 / 16)
+        if not model.linear:  # the change of theta that would double the force
+            slopes = np.hstack(list(model.sensitivity(theta, self.sites)))
+            force = model.values(theta, self.sites).ravel()
+            doubling = capped_inverse(slopes @ slopes.T) @ (slopes @ force)
+        signal = float(np.sqrt(np.abs(doubling @ information @ doubling)))
+        wanted = max((120 * _HARMLESS / max(signal, 1.0)) ** 0.25 / STEP_LIMITS["rk4"], 1 / 16)
         if wanted > self._refinement / 1.1:
+            return False
+        if (bias := self._bias(theta)) @ information @ bias < _HARMLESS**2:
             return False
         self._refinement = wanted / 1.1
         return True
+
+    def _bias(self, theta: Floats) -> Floats:
+        """The change of theta that makes up for the error of the substeps, at the sites."""
+        (states, when), latest = self.sites, self.latest
+        levels = (np.arange(_SPANS) + 0.5) / _SPANS
+        spans = quantiles(self.problem.experiment.parts, _linked_steps, levels.tolist())
+        flow, self.latest = self.flow(theta, None), latest
+        sharp = np.zeros((len(states), *states.shape))
+        given = (
+            states,
+            sharp,
+            when,
+            np.resize(spans, self.sites.size),
+            1e-9 * np.eye(flow.drift.dim),
+        )
+        coarse = flow(*given, Want.THETA)
+        fine = replace(flow, n_substeps=4 * flow.most_substeps)(*given)
+        weighted = product(inverse(coarse.Q), coarse.B)
+        normal = np.einsum("ipk,iqk->pq", weighted, coarse.B, optimize=True)
+        pull = np.einsum("ipk,ik->p", weighted, fine.end - coarse.end)
+        return capped_inverse(normal) @ pull if np.isfinite(pull).all() else pull
 
     def _renew_rate(self, theta: Floats) -> None:
         """Only after a real change, so that the counts of substeps cannot flicker."""
@@ -147,6 +180,10 @@ class Tape:
             return local
 
         return played
+
+
+def _linked_steps(recording: Recording) -> Floats:
+    return recording.dt[recording.dt < 10 * recording.usual_dt]
 
 
 def _no_force(dim: int) -> Field:

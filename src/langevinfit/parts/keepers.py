@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from mmap import ACCESS_COPY, mmap
 from operator import attrgetter
 from typing import Any, Protocol
 
-import numpy as np
-
 from langevinfit.errors import InputError
 from langevinfit.threads import plain_blas
+
+_ALIGNMENT = 64  # bytes
 
 Step = Callable[..., tuple[Any, Any]]  # gives a value to keep or None, and an answer to send back
 Rows = Sequence[Sequence[Any]]  # the handles of the arguments, for each part
@@ -55,15 +56,22 @@ class OnDisk:
 
     @property
     def value(self) -> Any:
+        """Its arrays are mapped, so that only what is used gets read."""
         with open(self._path, "rb") as file:
             stream, sizes = pickle.load(file)
-            return pickle.loads(stream, buffers=[np.fromfile(file, np.uint8, n) for n in sizes])
+            end, mapped = file.tell(), memoryview(mmap(file.fileno(), 0, access=ACCESS_COPY))
+        buffers = []
+        for size in sizes:
+            end += -end % _ALIGNMENT + size
+            buffers.append(mapped[end - size : end])
+        return pickle.loads(stream, buffers=buffers)
 
     def write(self, value: Any) -> None:
         stream, buffers = _taken_apart(value)
         with open(self._path, "wb") as file:
             pickle.dump((stream, [buffer.nbytes for buffer in buffers]), file)
-            file.writelines(buffers)
+            for buffer in buffers:
+                file.writelines([bytes(-file.tell() % _ALIGNMENT), buffer])
 
 
 class Allowance:

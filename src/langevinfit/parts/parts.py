@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any, Generic, TypeVar
 
 from langevinfit.parts.keepers import Allowance, Here, InMemory, Keeper
@@ -79,6 +81,6 @@ class Parts(Generic[T]):
 def added(terms: Sequence[Any]) -> Any:
     """The sum of numbers or arrays, or of tuples of them field by field."""
     if not isinstance(first := terms[0], tuple):
-        return sum(terms[1:], first)
+        return reduce(add, terms)
     fields = [added(field) for field in zip(*terms, strict=True)]
     return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)
