@@ -5,6 +5,7 @@ from systems import ROTATING_TRAP, SPRING, exact_step
 
 import langevinfit as lf
 from langevinfit import algebra, symmetric
+from langevinfit.flow.bending import with_bending
 from langevinfit.flow.drift import Drift
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.rate import rate
@@ -173,3 +174,32 @@ def test_the_rate_knows_no_units(rng):
     both = rate(np.stack([A, change @ A @ np.linalg.inv(change)], axis=-1))
     assert both[0] == pytest.approx(both[1])
     assert 0.7 < both[0] / np.abs(np.linalg.eigvals(A)).max() < 1.4
+
+
+@pytest.mark.parametrize("points", [1, 7, 8, 13, 24])
+def test_a_point_does_not_feel_its_place_in_a_pack(rng, points):
+    theta, z = 0.3 * rng.normal(size=len(lf.monomials(2, 2, True))), rng.normal(size=(4, points))
+    dt, want = rng.uniform(0.05, 0.6, points), Want.THETA | Want.JACOBIAN
+
+    def go(at):
+        flow = make_flow(2, theta, 2, True)
+        return run(
+            flow, z[:, at], dt[at], np.eye(2), 0.1 * np.eye(4), want=want, exposure=dt[at] / 2
+        )
+
+    together, alone = go(np.arange(points)), [go([k]) for k in range(points)]
+    for whole, *parts in zip(together, *alone, strict=True):
+        np.testing.assert_allclose(whole, np.concatenate(parts, axis=-1), atol=1e-13)
+
+
+def test_the_bending_of_a_quadratic_force(rng):
+    """Its Hessians are known."""
+    theta, P = rng.normal(size=(2, 6)), np.array([[0.3, 0.1], [0.1, 0.2]])
+    assert lf.monomials(2, 2).labels[3:6] == ("Fx: x^2", "Fx: x*y", "Fx: y^2")
+    flow, z = make_flow(2, theta.ravel(), 2), rng.normal(size=(2, 1))
+    moved = run(flow, z, 0.05, np.eye(2), P)
+    found = with_bending(flow.drift, z, P[..., None], moved, When.given({}, 1))
+    cloud, R = (P + moved.spread[..., 0]) / 2, moved.R[..., 0]
+    bent = [cloud @ np.array([[2 * a, b], [b, 2 * c]]) for a, b, c in theta[:, 3:]]
+    W = np.array([[np.trace(one @ other) for one in bent] for other in bent])
+    np.testing.assert_allclose((found - moved.Q)[..., 0], R @ W @ R.T, rtol=1e-8)

@@ -3,6 +3,7 @@ import pytest
 
 import langevinfit as lf
 from langevinfit.estimators.experiment import Experiment
+from langevinfit.estimators.identifiability import _haar_details
 from langevinfit.estimators.moments import moment_sums, starting_noise
 from langevinfit.estimators.source import Source
 
@@ -42,3 +43,15 @@ def test_the_floor_knows_no_units(rng, inertia):
         found.append(starting_noise(parts)[0] * parts.whole.units.diffusion / unit**2)
     assert np.linalg.eigvalsh(found[0])[0] > 0
     assert np.allclose(*found)
+
+
+def test_haar_details_are_the_differences_of_successive_means(rng):
+    values, found = rng.normal(size=50), np.zeros((3, 64))
+    values[[0, 7, 30]] = np.nan
+    _haar_details(values, np.array([0, 21, 22, 50]), found)
+    tracks = [part[~np.isnan(part)] for part in np.split(values, [21, 22])]
+    for scale in range(6):
+        size = 2**scale
+        halves = [x[: len(x) // (2 * size) * 2 * size].reshape(-1, 2, size) for x in tracks]
+        details = np.diff(np.concatenate(halves).sum(axis=2)) / np.sqrt(size)
+        assert found[:2, scale] == pytest.approx([len(details), np.sum(details**2)])

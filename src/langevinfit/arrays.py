@@ -1,6 +1,7 @@
 """Array types, and the decorator that compiles a kernel over them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -18,7 +19,10 @@ def kernel(function: Function, **options: Any) -> Function:
     import numba
 
     options |= {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
-    return cast(Function, numba.njit(function, cache=True, nogil=True, **options))
+    compiled = numba.njit(function, nogil=True, **options)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's can be written to
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def bare_kernel(function: Function) -> Function:

@@ -24,7 +24,7 @@ from langevinfit.models.units import Units
 if TYPE_CHECKING:
     from langevinfit.estimators.filter.state import FilterState
 
-_CACHE_BYTES = 64e6  # blocks of about this size ran fastest
+_BLOCK_BYTES = 100e6  # at most; in smaller blocks, threads spend long waiting for the interpreter
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +173,7 @@ class Problem:
         """Points per block. A multiple of 512 would map strided reads to one cache set."""
         each = 8 * numbers_per_point
         room = self.memory_bytes / 2 / (2 * self.threads + 1)  # so many blocks are under way
-        size = int(min(np.clip(_CACHE_BYTES / each, 520, 8200), room / each))
+        size = int(min(np.clip(_BLOCK_BYTES / each, 520, 8200), room / each))
         return max(size - 8 * (size % 512 == 0), 8)
 
 

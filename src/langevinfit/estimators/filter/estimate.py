@@ -21,7 +21,8 @@ from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.estimators.solver import TOLERANCE, Unconverged, arrives
 
 _MAX_TAPINGS = 12
-_NOISE = ("D", "Lambda", "error_factor")
+_MEASUREMENT = ("Lambda", "error_factor")
+_NOISE = ("D", *_MEASUREMENT)
 _BLUR_LEAD = 2.0  # nats; sharp data reach it in at most 2.3% of fits
 
 
@@ -75,7 +76,8 @@ def _fit_noise(state: FilterState, pilot: _Pilot | None) -> None:
     Strays that are too rare for a sample can wait for its force, which makes them stand out.
     """
     if pilot and pilot.clean:
-        state.solve_for(state.free(), np.inf, settled=True)
+        state.params |= {key: pilot.params[key] for key in _MEASUREMENT}
+        state.solve_for(state.free(*_MEASUREMENT), np.inf, settled=True)
     else:
         review, rough = Review(state), 0.05 * np.sqrt(state.tally.counted.sum()) + LOOSE
         state.solve_for(state.free(), rough, settled=True)
@@ -98,11 +100,12 @@ def _start_force(state: FilterState, theta: Floats, pilot: _Pilot | None) -> boo
         state.solve(np.inf, settled=True)
         if not review.screen(rough=True):
             state.refine()
+            state.renew_starts()
             return True
 
 
 def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
-    review = Review(state)
+    review = Review(state, starts_are_new=settled)
     try:
         state.solve(LOOSE, settled)
     except Unconverged:
@@ -114,9 +117,8 @@ def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
     steps = state.steps
     while review():
         state.solve(LOOSE)
-    # From a sample's fit, one step may do. But many starts feel the review's new prior.
-    done = settled and state.steps == steps and not (review.refined or state.space.starts.shape)
-    if not (done and arrives(*state.last_steps, TOLERANCE)):
+    unchanged = settled and state.steps == steps and not review.refined
+    if not (unchanged and arrives(*state.last_steps, TOLERANCE)):
         state.solve(TOLERANCE, settled=True)
     state = _with_hidden_blur(state) or state
     free, equations, too_smooth = state.free(), state.equations, negative_noise(state)
@@ -158,7 +160,7 @@ def _resume(
     before: FilterState, covariance: Floats, problem: Problem, most: int, refit: bool
 ) -> Estimate:
     """Fit the diffusion with the force and the noise held, and then perhaps everything."""
-    state, kept = before.copy(), ("theta", "Lambda", "error_factor")
+    state, kept = before.copy(), ("theta", *_MEASUREMENT)
     state.start_diffusion(problem, mean_D(before, before.params, before.equations)[0])
     free = state.free(*kept)
     # A constant model would only take away the weights that keep the force unbiased.

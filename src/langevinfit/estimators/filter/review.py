@@ -24,7 +24,8 @@ _BLUR_SIGNIFICANCE = 1e-3
 class Review:
     """Each call returns whether an assumption changed, so that the fit must be solved again."""
 
-    def __init__(self, state: FilterState) -> None:
+    def __init__(self, state: FilterState, starts_are_new: bool = False) -> None:
+        self._starts_are_new = starts_are_new
         self._state, self._reviews, self._bridgings = state, 0, 0
         self.refined = False  # whether it has shortened the substeps
         self._reopen_verdicts()
@@ -44,8 +45,9 @@ class Review:
         if found:
             self._reopen_verdicts()
         bridged = self._bridge()
-        if bridged or self._reviews == 1:
+        if bridged or not self._starts_are_new:
             state.renew_starts()
+        self._starts_are_new = True
         return screened or found or bridged
 
     def screen(self, rough: bool) -> bool:

@@ -1,0 +1,79 @@
+"""Where a fit of 30 terms to 100,000 noisy points of a simulated Lorenz system spends its time.
+
+python benchmarks/stages.py
+"""
+
+import time
+from collections import Counter
+
+import numpy as np
+from scale import DT, LORENZ, NOISE, in_turn, timed
+from threadpoolctl import threadpool_limits
+
+import langevinfit as lf
+from langevinfit.estimators.filter.kalman import Kalman
+from langevinfit.estimators.filter.linearised import Linearised
+from langevinfit.estimators.filter.sweep import Sweep
+from langevinfit.flow.integrate import Flow
+from langevinfit.models.polynomial import Moments
+
+POINTS, TERMS, ROUNDS = 100_000, 30, 9
+STAGES = {
+    "The force and its slopes at each stage": (Moments, "combined"),
+    "Runge-Kutta steps, with their derivatives and Q": (Flow, "__call__"),
+    "Base points, offsets and the bending": (Linearised, "steps"),
+    "The Kalman recursion with its derivatives": (Kalman, "__call__"),
+    "Gram products and other sums": (Sweep, "run"),
+}
+
+
+def own_times(X):
+    """Of each stage on one thread, without the stages that it calls."""
+    spent, callers = Counter(), ["Set-up, solver and reviews"]
+
+    def watched(name, function):
+        def call(*arguments):
+            start = time.perf_counter()
+            callers.append(name)
+            result = function(*arguments)
+            seconds = time.perf_counter() - start
+            spent[callers.pop()] += seconds
+            spent[callers[-1]] -= seconds
+            return result
+
+        return call
+
+    plain = {name: getattr(*place) for name, place in STAGES.items()}
+    for name, place in STAGES.items():
+        setattr(*place, watched(name, plain[name]))
+    whole = timed(X, threads=1)
+    for name, place in STAGES.items():
+        setattr(*place, plain[name])
+    spent[callers[0]] += whole
+    return {name: spent[name] for name in (*STAGES, *callers)} | {"All, on one thread": whole}
+
+
+def gram(design):
+    with threadpool_limits(1):
+        start = time.perf_counter()
+        design.T @ design
+        return time.perf_counter() - start
+
+
+def main():
+    tracks = lf.simulate(LORENZ, dt=DT, n_frames=POINTS, burn_in=500, seed=0)
+    X, design = tracks.degrade(NOISE, seed=0).positions, np.ones((3 * POINTS, TERMS))
+    timed(X)
+    runs = [own_times(X) for _ in range(ROUNDS)]
+    print("| Stage | Time per point |\n|---|---|")
+    for name in runs[0]:
+        print(f"| {name} | {np.median([run[name] for run in runs]) / POINTS * 1e6:.2f} us |")
+    one, two, floor = in_turn(
+        ROUNDS, lambda: timed(X, 1), lambda: timed(X, 2), lambda: gram(design)
+    )
+    print(f"One Gram product of {len(design):,} x {TERMS}: {floor / POINTS * 1e6:.3f} us per point")
+    print(f"The fit takes {one / floor:.0f} times that on one thread, and {two / floor:.0f} on two")
+
+
+if __name__ == "__main__":
+    main()
