@@ -174,3 +174,11 @@ def test_only_linear_models_are_sparsified(positions):
         made.sparsify_force()
     made.infer_force(SATURATING + " + c", fixed={"w": 0.4})
     assert list(made.sparsify_force().params) == ["k", "a"]
+
+
+def test_mislinks_do_not_mislead_the_guess_of_a_start(rng):
+    X = noisy(nonlinear(well, 0.5, 0.05, 1500, 6, rng), 0.08, rng)
+    X[[5, 400, 900], [0, 1, 2]] += 6
+    engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.05))
+    fit = engine.infer_force("a*x - b*abs(x)^n*x")
+    assert np.abs((fit.theta - [1, 1, 2]) / fit.stderr).max() < 3

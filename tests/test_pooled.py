@@ -114,19 +114,18 @@ def test_a_bootstrap_on_dask_is_the_local_one(client, folder):
     pd.testing.assert_frame_equal(shared.samples, fit.bootstrap(4, seed=0).samples, rtol=1e-7)
 
 
-@pytest.mark.parametrize(
-    ("model", "tolerance"),
-    [
-        (lf.monomials(3) + lf.formula_basis(["u", "cos(t)"]), 1e-7),
-        (lf.bsplines(np.linspace(-2, 2, 4)), 1e-7),
-        ("a*x - b*abs(x)^n*x", 0.02),  # its starting values are guessed from another sample
-    ],
-    ids=["inputs", "splines", "formula"],
-)
-def test_other_models(folder, model, tolerance):
+MODELS = {
+    "inputs": lf.monomials(3) + lf.formula_basis(["u", "cos(t)"]),
+    "splines": lf.bsplines(np.linspace(-2, 2, 4)),
+    "formula": "a*x - b*abs(x)^n*x",
+}
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+def test_other_models(folder, model):
     with ThreadPoolExecutor(1) as pool:
         found = fitted(lf.Files(folder), model, executor=pool).fit
-        assert_same(found, fitted(lf.Files(folder), model).fit, tolerance)
+        assert_same(found, fitted(lf.Files(folder), model).fit, 1e-6)
 
 
 def test_a_diffusion_that_varies(client, folder):
@@ -152,7 +151,8 @@ def test_the_tracks_are_read_here_for_what_needs_them_all(folder, local, tmp_pat
     fit.save(tmp_path / "fit.json")
     assert str(lf.load(tmp_path / "fit.json")) == str(local)
     assert fit.diagnose().causes == local.diagnose().causes
-    np.testing.assert_allclose(fit.smooth()["x"], local.smooth()["x"], atol=0.01)
+    found, expected = fit.smooth(), local.smooth()
+    assert np.abs((found["x"] - expected["x"]) / expected["x_std"]).quantile(0.99) < 0.05
 
 
 def test_a_file_that_has_changed_since_is_noticed(rng, tmp_path):

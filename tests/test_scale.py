@@ -101,7 +101,7 @@ def test_a_track_in_pieces_loses_one_step_at_each_cut(rng, small_pieces):
 
 
 def test_substeps_are_shortened_where_their_error_would_show():
-    spring = lf.simulate("-x - 0.01*v", D=1e-6, dt=0.35, n_frames=5000, x0=1.0, seed=0)
+    spring = lf.simulate("-x - 0.01*v", D=1e-6, dt=0.35, n_frames=5000, x0=30.0, seed=0)
     engine = lf.UnderdampedLangevinInference(spring)
     found, exact = (engine.infer_force("-k*x - g*v", n_substeps=n) for n in (None, 24))
     crude = engine.infer_force("-k*x - g*v", n_substeps=1)

@@ -5,85 +5,25 @@ only has to find the right valley.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.algebra import per_point
-from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.arrays import Floats, Mask
 from langevinfit.errors import InputError
+from langevinfit.estimators.differences import Differences
 from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.information import capped_inverse
-from langevinfit.estimators.moments import starting_noise
 from langevinfit.estimators.problem import Problem, Unknown
-from langevinfit.estimators.recording import Recording
 from langevinfit.estimators.regression import Regression
 from langevinfit.models.guesses import Guesser, linear_parameters
 from langevinfit.models.protocol import Sites
 from langevinfit.models.states import state_names
+from langevinfit.parts.statistics import representative_of
 
-_POINTS, _GUESSES, _POLISHED, _TRIED = 10_000, 160, 8, 3
+_GUESSES, _POLISHED, _TRIED = 160, 8, 3
 _SAME_VALLEY = 1.0  # nats
-
-
-class Differences(NamedTuple):
-    """Velocities, or with inertia accelerations, and the states from just before them."""
-
-    sites: Sites
-    rates: Floats  # (d, points)
-    span: Floats  # (points,): the noise of a rate has the covariance 2 D / span
-    D: Floats
-
-    @classmethod
-    def of(cls, experiment: Experiment, may_stride: bool) -> "Differences":
-        """Each part gives its share of so many points."""
-        D, Lambda = starting_noise(experiment.parts)
-        shares = (-(-_POINTS * experiment.sizes // experiment.n_rows)).tolist()
-        own = experiment.parts.map(
-            lambda recording, share: cls._of_part(recording, D, Lambda, share, may_stride), shares
-        )
-        rates, span = zip(*own.ask(lambda part: (part.rates, part.span)), strict=True)
-        if not any(map(len, span)):
-            raise InputError("The tracks are too short to guess starting values. Give them all.")
-        sites = experiment.gather(lambda _, part: part.sites, own)
-        return cls(sites, np.hstack(rates), np.hstack(span), D)
-
-    @classmethod
-    def _of_part(
-        cls, recording: Recording, D: Floats, Lambda: Floats, points: int, may_stride: bool
-    ) -> "Differences":
-        order = recording.units.order
-        stride = _stride(recording, D, Lambda, points) if may_stride else 1
-        # Noise in a state would pass for a force on the difference that starts from it.
-        skip = int(np.any(np.diag(Lambda) > 0.1 * np.diag(D) * stride ** (2 * order - 1)))
-        seen = np.flatnonzero(~np.isnan(recording.y).any(axis=0) & ~recording.frozen)
-        segment = np.cumsum(np.isnan(recording.dt))[seen]
-        reach = (2 * order - 1) * stride + skip
-        first = np.flatnonzero(segment[reach:] == segment[: len(segment[reach:])])
-        if len(first) < 3 and may_stride:
-            return cls._of_part(recording, D, Lambda, points, False)
-        if len(first) < 3:
-            return cls(recording.rough_sites().at(slice(0)), recording.y[:, :0], np.zeros(0), D)
-        first = first[:: max(stride, -(-len(first) // points))]
-        y, time = recording.y[:, seen], np.cumsum(np.nan_to_num(recording.dt))[seen]
-
-        def slope(start: Ints) -> Floats:
-            return (y[:, start + stride] - y[:, start]) / (time[start + stride] - time[start])
-
-        here = first + (order - 1) * stride
-        ahead, span = here + skip, time[here + skip + stride] - time[here + skip]
-        states, rates, middle = y[:, here], slope(ahead), time[ahead] + span / 2
-        if order == 2:
-            states, middle = np.concatenate([states, slope(first)]), time[ahead + stride]
-            span = (time[ahead + 2 * stride] - time[ahead]) / 2
-            rates = (slope(ahead + stride) - rates) / span
-        # Neither stray points nor long pauses may decide.
-        usual = np.all(np.abs(states[: len(y)]) < 30, axis=0) & (span <= 4 * np.median(span))
-        bulk = np.quantile(np.abs(rates) * np.sqrt(span), 0.9, axis=1, keepdims=True)
-        usual &= np.all(np.abs(rates) * np.sqrt(span) <= 6 * bulk, axis=0)
-        sites = Sites(states, recording.when(seen[here], middle - time[here]))
-        return cls(sites.at(usual), rates[:, usual], span[usual], D)
 
 
 def force_starts(problem: Problem) -> Iterator[Floats]:
@@ -126,7 +66,7 @@ def diffusion_start(problem: Problem, theta: Floats, typical: Floats, wanted: Ma
 def unsettled(unknown: Unknown, sites: Sites) -> Mask:
     """A formula's parameters that have no start, or one at which they have no effect."""
     given, model = unknown.given, unknown.model
-    sample = sites.at(slice(None, None, sites.size // 2000 + 1))
+    sample = sites.at(representative_of(sites.states))
     if unknown.family.free.expressions is None:
         if np.isnan(given).any():
             raise InputError("Beside a JAX function, give theta0 for a formula's parameters.")
@@ -197,24 +137,6 @@ def search(
         if valley:
             yield min(valley, key=lambda theta: np.sum(theta[~linear] < 0))
         best = best[len(valley) :]
-
-
-def _stride(recording: Recording, D: Floats, Lambda: Floats, points: int) -> int:
-    """Enough frames to rise above the noise and to use all the data, if the state stays put."""
-    steps = np.diff(recording.y, axis=1)[:, recording.adjacent[1:]]
-    if not steps.size:
-        return 1
-    power = 2 * recording.units.order - 1
-    wanted = max(np.max(np.diag(Lambda) / np.diag(D)) ** (1 / power), steps.shape[1] / points)
-    strides = 2 ** np.arange(1, 1 + int(np.log2(max(wanted, 1))))
-    for stride in strides[::-1]:
-        first = recording.windows(8 * stride)
-        if len(first) > steps.shape[1] / 2:
-            moves = recording.y[:, first + stride] - recording.y[:, first]
-            longer = recording.y[:, first + 8 * stride] - recording.y[:, first]
-            if np.all(longer.var(axis=1) > (3 if power == 1 else 16) * moves.var(axis=1)):
-                return int(stride)
-    return 1
 
 
 def _frequencies(time: Floats, signal: Floats) -> list[float]:
