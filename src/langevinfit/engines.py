@@ -316,11 +316,13 @@ def _compile_the_rest() -> None:
     if not has_just_compiled():
         return
     rng = np.random.default_rng(0)
-    X = np.cumsum(rng.standard_normal((50, 10, 1)), axis=0)
-    X[25, 0] += 40
-    tracks = Tracks.from_arrays(X, dt=1, inputs={"u": rng.standard_normal(50)})
+    X = rng.standard_normal((50, 10, 1))
+    for frame in range(1, len(X)):
+        X[frame] += 0.8 * X[frame - 1]
+    X[25, 0], X[10::10] = 40, np.nan  # a mislink, and gaps that take more substeps
+    tracks = Tracks.from_arrays(X, dt=1, inputs={"u": rng.standard_normal(len(X))})
     engine = OverdampedLangevinInference(tracks)
-    engine.infer_force(bsplines([-50.0, 50.0]) + formula_basis(["u"]))
+    engine.infer_force(bsplines([-9.0, 9.0], degree=2) + formula_basis(["u"]))
     engine.infer_diffusion(symmetric_matrix_basis(1, 1), refit_force=False)
 
 
