@@ -152,7 +152,7 @@ def test_the_tracks_are_read_here_for_what_needs_them_all(folder, local, tmp_pat
     assert str(lf.load(tmp_path / "fit.json")) == str(local)
     assert fit.diagnose().causes == local.diagnose().causes
     found, expected = fit.smooth(), local.smooth()
-    assert np.abs((found["x"] - expected["x"]) / expected["x_std"]).quantile(0.99) < 0.05
+    assert np.abs((found["x"] - expected["x"]) / expected["x_std"]).max() < 0.01
 
 
 def test_a_file_that_has_changed_since_is_noticed(rng, tmp_path):

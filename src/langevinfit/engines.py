@@ -128,13 +128,15 @@ class _Engine:
         experiment = self._experiment.suited(family.psf)
         units, force = experiment.units, Unknown.of(family, experiment)
         lbfgs = options.lbfgs_iterations(inner, inner_maxiter, self.underdamped, force.flexible)
+        if D is not None:
+            D = covariance(D, "D", units.diffusion, definite=True)
+        if Lambda is not None:
+            Lambda = covariance(Lambda, "Lambda", units.area, definite=False)
         problem = Problem(
             experiment=experiment,
             force=force,
-            D=None if D is None else covariance(D, "D", units.diffusion, definite=True),
-            Lambda=None
-            if Lambda is None
-            else covariance(Lambda, "Lambda", units.area, definite=False),
+            D=D,
+            Lambda=Lambda,
             integrator=choice(integrator, "integrator", tuple(SCHEMES)),
             n_substeps=count(n_substeps, "n_substeps"),
             max_steps=count(max_outer, "max_outer") or MAX_STEPS,
@@ -181,11 +183,11 @@ class _Engine:
         family = Family.of(model, 2, self._outline, self.underdamped, theta_D0, fixed, bounds)
         if integrator is not None:
             problem = replace(problem, integrator=choice(integrator, "integrator", tuple(SCHEMES)))
+        if n_substeps is not None:
+            problem = replace(problem, n_substeps=count(n_substeps, "n_substeps"))
         recipe = replace(
             self._recipe,
-            problem=replace(
-                problem, n_substeps=count(n_substeps, "n_substeps") or problem.n_substeps
-            ),
+            problem=problem,
             diffusion_steps=whole_number(maxiter, "maxiter"),
             refit=switch(refit_force, "refit_force"),
         )
@@ -222,8 +224,9 @@ class _Engine:
         beam_width: how many supports of each size a beam search follows (up to 20).
         budget: the operations that an exact search may take (1e10) before it gives up its proof.
         """
+        level, span = Criterion.of(criterion, p, gamma), self._latest().duration
         return self._sparsify(
-            "force", criterion, p, gamma, method, keep, groups, beam_width, budget
+            "force", Request(level, method, keep, groups, beam_width, budget, span)
         )
 
     @_recorded
@@ -240,8 +243,9 @@ class _Engine:
         budget: float | None = None,
     ) -> Fit:
         """As `sparsify_force`, among the terms that `infer_diffusion` last fitted."""
-        search = method, keep, groups, beam_width, budget
-        return self._sparsify("diffusion", criterion, p, gamma, *search)
+        level, span = Criterion.of(criterion, p, gamma), self._latest().duration
+        request = Request(level, method, keep, groups, beam_width, budget, span)
+        return self._sparsify("diffusion", request)
 
     def _refuse_on_workers(self, what: str) -> None:
         if not self._experiment.parts.is_here:
@@ -252,14 +256,11 @@ class _Engine:
             raise InputError("There is no fit yet. Call infer_force first.")
         return self.fit
 
-    def _sparsify(self, part: str, criterion: Any, p: Any, gamma: Any, *search: Any) -> Fit:
+    def _sparsify(self, part: str, request: Request) -> Fit:
         """The other part stays as it is in the latest fit."""
         latest, other = self._latest(), "diffusion" if part == "force" else "force"
         if part not in self._wholes:
             raise InputError("There is no model of the diffusion yet. Call infer_diffusion first.")
-        method, keep, groups, width, budget = search
-        level = Criterion.of(criterion, p, gamma)
-        request = Request(level, method, keep, groups, width, budget, latest.duration)
 
         def refit(family: Family) -> Fit:
             if part == "diffusion":
@@ -275,11 +276,8 @@ class _Engine:
         ):
             whole = refit(getattr(whole, part).family)
         fit = sparsify(whole, part, request, refit)
-        self.fit, self._wholes[part] = (
-            with_selection(fit, other, getattr(latest, other).selection),
-            whole,
-        )
-        return self.fit
+        self._wholes[part] = whole
+        return with_selection(fit, other, getattr(latest, other).selection)
 
 
 class OverdampedLangevinInference(_Engine):
@@ -292,6 +290,11 @@ class UnderdampedLangevinInference(_Engine):
     """Fits dx = v dt, dv = F(x, v) dt + sqrt(2 D) dW, from positions alone."""
 
     underdamped = True
+
+
+ENGINES = {
+    kind.underdamped: kind for kind in (OverdampedLangevinInference, UnderdampedLangevinInference)
+}
 
 
 def _source(given: Any, underdamped: bool, executor: Any) -> Source:
@@ -326,12 +329,10 @@ def _compile_the_rest() -> None:
     engine.infer_diffusion(symmetric_matrix_basis(1, 1), refit_force=False)
 
 
-def repeat(fit: Fit, tracks: Tracks) -> Fit:
+def repeat(fit: Fit, tracks: Tracks, threads: int | None = None) -> Fit:
     """The calls that made a fit, on other tracks. A nonlinear force starts where it ended."""
-    kind = (
-        UnderdampedLangevinInference if fit.force.units.underdamped else OverdampedLangevinInference
-    )
-    engine = kind(tracks, fit._problem.memory_bytes / 1e9, threads=fit._problem.threads)
+    kind = ENGINES[fit.force.units.underdamped]
+    engine = kind(tracks, fit._problem.memory_bytes / 1e9, threads=threads or fit._problem.threads)
     for name, keywords in fit._calls:
         if name == "infer_force" and not (fit.force.standard.linear or fit._problem.force.flexible):
             keywords = keywords | {"theta0": fit.params}

@@ -13,6 +13,7 @@ import numpy as np
 import langevinfit as lf
 from langevinfit.cli.each import fit_each
 from langevinfit.cli.terminal import progress
+from langevinfit.engines import ENGINES
 from langevinfit.errors import InputError
 from langevinfit.estimators.experiment import periods
 from langevinfit.models.psf import PSF
@@ -105,8 +106,7 @@ class Job:
         if unused := set(self.reading["inputs"] or ()) - _variables(F, D, tracks):
             raise InputError(f"No formula uses the input {min(unused)}. Check its name.")
         (start, start_D), (fix, fix_D) = _shared_out(self.start, F, D), _shared_out(self.fix, F, D)
-        kind = lf.UnderdampedLangevinInference if underdamped else lf.OverdampedLangevinInference
-        engine = kind(tracks)
+        engine = ENGINES[underdamped](tracks, threads=1 if (self.jobs or 1) > 1 else None)
         fit = engine.infer_force(
             F,
             start,

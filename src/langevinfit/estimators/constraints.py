@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.optimize import nnls
 
 from langevinfit import symmetric
 from langevinfit.algebra import cholesky
@@ -152,5 +151,7 @@ def _least_distance(normals: Floats, gaps: Floats) -> Floats:
     size = np.max(gaps / lengths)
     system = np.vstack([normals.T, gaps / size]) / lengths
     goal = np.eye(len(system))[-1]
+    from scipy.optimize import nnls  # slow to import, and only an active limit needs it
+
     miss = system @ nnls(system, goal, maxiter=100 * len(gaps))[0] - goal
     return -miss[:-1] / miss[-1] * size if miss[-1] < -1e-14 else 0 * miss[:-1]

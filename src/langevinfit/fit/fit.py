@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.checks import choice
-from langevinfit.estimators.filter.replay import replay
+from langevinfit.estimators.filter.replay import rejoined, replay
 from langevinfit.estimators.filter.smoother import smooth
 from langevinfit.estimators.filter.state import FilterState
 from langevinfit.estimators.problem import Estimate, Problem
@@ -339,10 +339,9 @@ class Fit:
     @cached_property
     def _filtered(self) -> FilterState:
         """For all the data at once."""
-        state = self._estimate.filtered
-        return (
-            state if state and state.schedules.is_whole else replay(self._problem, self._estimate)
-        )
+        if (state := self._estimate.filtered) is None:
+            return replay(self._problem, self._estimate)
+        return state if state.schedules.is_whole else rejoined(state, self._estimate)
 
     @cached_property
     def _first_states(self) -> Floats:

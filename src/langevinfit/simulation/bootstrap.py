@@ -93,13 +93,13 @@ def _repeats(
 
 
 def _several(fit: Fit, kind: str, streams: list[np.random.Generator]) -> list[Result]:
-    return [_one(fit, kind, rng) for rng in streams]
+    return [_one(fit, kind, rng, threads=1) for rng in streams]
 
 
-def _one(fit: Fit, kind: str, rng: np.random.Generator) -> Result:
+def _one(fit: Fit, kind: str, rng: np.random.Generator, threads: int | None = None) -> Result:
     try:
         tracks = fit.simulate(rng) if kind == "parametric" else _resampled(fit, rng)
-        return _parameters(repeat(fit, tracks))
+        return _parameters(repeat(fit, tracks, threads))
     except (ConvergenceError, DivergenceError, InputError) as error:
         return str(error)
 

@@ -14,6 +14,7 @@ from langevinfit.estimators.filter.review import Review, assume_blur
 from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterState
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.models.protocol import Sites
+from langevinfit.parts.parts import Parts
 
 _PASSES = 3  # for the base points to settle
 
@@ -46,20 +47,8 @@ class Innovations(NamedTuple):
 
 def replay(problem: Problem, estimate: Estimate) -> FilterState:
     """Only the filter's own nuisance terms are fitted, and its verdicts on mislinks made anew."""
-    problem = replace(problem, experiment=problem.experiment.joined, D=estimate.D)
-    state = FilterState(problem, FilterOptions())
-    if estimate.exposure is None:
-        state.reschedule(state.schedules.map(lambda own: replace(own, exposure=None)))
-    else:
-        assume_blur(state)
-    factor = (estimate.error_scale or 0.0) ** 2 * state.has_errors
-    constant = symmetric.clip(estimate.Lambda - factor * np.diag(state.tally.mean_errors))
-    state.params |= {"Lambda": symmetric.pack(constant), "error_factor": np.array([factor])}
-
-    def run() -> None:
-        state.solve_for(state.free("theta", "D", "Lambda", "error_factor"), LOOSE, settled=True)
-
-    run()
+    state = _forceless(problem, estimate, FilterOptions())
+    _run(state)
     state.renew_sites()
     state.renew_starts()
     state.start_force(estimate.theta)
@@ -72,7 +61,42 @@ def replay(problem: Problem, estimate: Estimate) -> FilterState:
     state.reschedule(gaps.bridged(state.schedules, state.integration, estimate.theta))
     review = Review(state)
     for _ in range(_PASSES):
-        run()
+        _run(state)
     while review.screen(rough=False):
-        run()
+        _run(state)
     return state
+
+
+def rejoined(parted: FilterState, estimate: Estimate) -> FilterState:
+    """A filter that ran in parts, over all the data at once, with its own terms and verdicts."""
+    state, verdicts = _forceless(parted.problem, estimate, parted.options), estimate.outliers
+    left_out, cut = np.zeros((2, state.problem.experiment.n_rows), bool)
+    left_out[verdicts["mislink"]] = left_out[verdicts["frozen"]] = cut[verdicts["jump"]] = True
+    schedule = replace(state.schedules.whole, bridged=parted.bridged, left_out=left_out, cut=cut)
+    state.reschedule(Parts.of([schedule]))
+    _run(state)
+    state.space = replace(parted.space, problem=state.problem)
+    state.params, state.integration = parted.params, parted.integration
+    state.blur_found, state.uneven = parted.blur_found, parted.uneven
+    for _ in range(_PASSES):
+        state.passes = state.equations_at(state.params, state.passes, False).memory.passes
+    return state
+
+
+def _forceless(problem: Problem, estimate: Estimate, options: FilterOptions) -> FilterState:
+    """With the estimate's noise and exposure, for all the data at once."""
+    state = FilterState(
+        replace(problem, experiment=problem.experiment.joined, D=estimate.D), options
+    )
+    if estimate.exposure is None:
+        state.reschedule(state.schedules.map(lambda own: replace(own, exposure=None)))
+    elif not estimate.filtered or estimate.filtered.blur_found:
+        assume_blur(state)
+    factor = (estimate.error_scale or 0.0) ** 2 * state.has_errors
+    constant = symmetric.clip(estimate.Lambda - factor * np.diag(state.tally.mean_errors))
+    state.params |= {"Lambda": symmetric.pack(constant), "error_factor": np.array([factor])}
+    return state
+
+
+def _run(state: FilterState) -> None:
+    state.solve_for(state.free("theta", "D", "Lambda", "error_factor"), LOOSE, settled=True)

@@ -47,6 +47,8 @@ class FilterState:
     """There is no force until `start_force`, and D is constant until `start_diffusion`."""
 
     schedules: Parts[Schedule]
+    tally: Tally  # of the schedules
+    bridged: tuple[float, float]  # as in each of them
     equations: Equations
     evaluated: Floats  # the vector at which they hold, one short step from `params`
     last_steps: tuple[float, float]  # its length in standard errors, and that of the one before
@@ -235,8 +237,8 @@ class FilterState:
         """Returns whether they are new."""
         if schedules is getattr(self, "schedules", None):
             return False
-        self.schedules, tallies = schedules.change(lambda own: (own, own.tally))
-        self.tally: Tally = added(tallies)
+        self.schedules, found = schedules.change(lambda own: (own, (own.tally, own.bridged)))
+        self.tally, self.bridged = added([tally for tally, _ in found]), found[0][1]
         return True
 
     def refine(self) -> bool:
