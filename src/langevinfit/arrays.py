@@ -14,6 +14,11 @@ Mask = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def read_only(array: Floats) -> Floats:
+    array.flags.writeable = False
+    return array
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use and cache on disk. The fast-math flags keep NaN and infinity."""
     import numba

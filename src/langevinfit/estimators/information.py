@@ -31,3 +31,14 @@ def blind_directions(matrix: Floats) -> Floats:
     """Columns: the directions held only by the cap, each one capped standard error long."""
     scale, values, vectors = _spectrum(matrix)
     return vectors[:, values < 1.0] / scale[:, None]
+
+
+def covariance_root(covariance: Floats) -> Floats:
+    """R with R R^T the covariance. It has no columns for what is held fixed."""
+    scale = np.sqrt(np.maximum(np.diag(covariance), 0.0))
+    free = np.flatnonzero(scale)
+    correlation = covariance[np.ix_(free, free)] / np.outer(scale[free], scale[free])
+    values, vectors = np.linalg.eigh(correlation)
+    root = np.zeros((len(scale), len(free)))
+    root[free] = scale[free, None] * vectors * np.sqrt(np.maximum(values, 0.0))
+    return root

@@ -125,14 +125,3 @@ def derive(text: str, names: dict[str, int], mean: Floats, root: Floats, level: 
 
     narrow = np.transpose(np.linalg.qr(root[rows].T, mode="r"))  # no more columns than rows
     return propagate(function, mean[rows], narrow, level)
-
-
-def covariance_root(covariance: Floats) -> Floats:
-    """R with R R^T the covariance. It has no columns for what is held fixed."""
-    scale = np.sqrt(np.maximum(np.diag(covariance), 0.0))
-    free = np.flatnonzero(scale)
-    correlation = covariance[np.ix_(free, free)] / np.outer(scale[free], scale[free])
-    values, vectors = np.linalg.eigh(correlation)
-    root = np.zeros((len(scale), len(free)))
-    root[free] = scale[free, None] * vectors * np.sqrt(np.maximum(values, 0.0))
-    return root

@@ -9,7 +9,7 @@ import numpy as np
 from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
-from langevinfit.fit.derived import covariance_root
+from langevinfit.estimators.information import covariance_root
 from langevinfit.fit.function import FittedFunction
 from langevinfit.models.protocol import Sites
 

@@ -13,16 +13,17 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from langevinfit import symmetric
-from langevinfit.arrays import Floats
+from langevinfit.arrays import Floats, read_only
 from langevinfit.checks import choice
 from langevinfit.estimators.filter.replay import rejoined, replay
 from langevinfit.estimators.filter.smoother import smooth
 from langevinfit.estimators.filter.state import FilterState
+from langevinfit.estimators.information import covariance_root
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.estimators.source import Source
 from langevinfit.fit import fields, tables
-from langevinfit.fit.derived import Derived, covariance_root, derive
-from langevinfit.fit.function import FittedFunction, read_only
+from langevinfit.fit.derived import Derived, derive
+from langevinfit.fit.function import FittedFunction
 from langevinfit.fit.linear import LinearSystem, Trap
 from langevinfit.fit.text import as_latex, describe
 from langevinfit.models.basis import Basis

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from langevinfit import symmetric
-from langevinfit.arrays import Floats
+from langevinfit.arrays import Floats, read_only
 from langevinfit.checks import as_numbers, choice, normal_quantile
 from langevinfit.errors import InputError
 from langevinfit.expressions.functions import derivative
@@ -201,8 +201,3 @@ class FittedFunction:
         """Of quantities with these derivatives by the weights, (..., weights, points)."""
         variance = np.sum(slopes * (self.weight_covariance @ slopes), axis=-2)
         return np.sqrt(np.maximum(variance, 0.0))
-
-
-def read_only(array: Floats) -> Floats:
-    array.flags.writeable = False
-    return array

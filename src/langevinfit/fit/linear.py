@@ -13,7 +13,8 @@ from langevinfit import symmetric
 from langevinfit.arrays import Floats
 from langevinfit.checks import choice, positive_number
 from langevinfit.errors import InputError
-from langevinfit.fit.derived import Derived, covariance_root, propagate
+from langevinfit.estimators.information import covariance_root
+from langevinfit.fit.derived import Derived, propagate
 from langevinfit.fit.function import FittedFunction
 from langevinfit.models.protocol import Sites, When
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from langevinfit import symmetric
-from langevinfit.arrays import Floats
+from langevinfit.arrays import Floats, read_only
 from langevinfit.errors import ConvergenceError, InputError, NotIdentifiableError
 from langevinfit.estimators import background
 from langevinfit.estimators.banded.estimate import estimate_banded
@@ -20,7 +20,7 @@ from langevinfit.estimators.identifiability import check_estimate, check_stalled
 from langevinfit.estimators.problem import Estimate, Problem, Stalled, Unknown
 from langevinfit.estimators.solver import MAX_STEPS
 from langevinfit.fit.fit import Fit
-from langevinfit.fit.function import FittedFunction, read_only
+from langevinfit.fit.function import FittedFunction
 from langevinfit.models.family import Family
 from langevinfit.models.libraries import monomials, symmetric_matrix_basis
 from langevinfit.models.protocol import Sites

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats
+from langevinfit.arrays import Floats, read_only
 from langevinfit.errors import InputError
 from langevinfit.estimators.experiment import Experiment
+from langevinfit.estimators.information import covariance_root
 from langevinfit.estimators.problem import Estimate, Problem, Unknown
 from langevinfit.estimators.solver import MAX_STEPS
 from langevinfit.estimators.source import Source
-from langevinfit.fit.derived import covariance_root
 from langevinfit.fit.fit import Fit
-from langevinfit.fit.function import FittedFunction, read_only
+from langevinfit.fit.function import FittedFunction
 from langevinfit.fit.run import build_fit
 from langevinfit.fit.shown import expanded, shown
 from langevinfit.models.family import Family

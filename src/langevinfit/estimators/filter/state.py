@@ -59,7 +59,7 @@ class FilterState:
         """`noise` has starting values, if better ones are known than the moments give."""
         self.options, experiment = options, problem.experiment
         self.allowance = Allowance(problem.memory_bytes / 4)
-        self.reschedule(_first_schedules(experiment, options))
+        self._adopt(_first_schedules(experiment, options))
         gaps.check_enough_steps(problem, self.schedules, self.tally)
         sane = self.schedules.map(lambda own: own.recording.without(own.left_out))
         if noise:
@@ -111,11 +111,8 @@ class FilterState:
     def start_force(self, theta: Floats) -> None:
         self.space = replace(self.space, forceless=False)
         self.params["theta"] = theta
-        self._sound_theta = (
-            self.problem.force.weakest(self.integration.sites)
-            if self.problem.model.linear
-            else theta
-        )
+        force = self.problem.force
+        self._sound_theta = force.weakest(self.integration.sites) if force.model.linear else theta
 
     def start_diffusion(self, problem: Problem, typical: Floats) -> None:
         """D is to be positive at each measured position, with the velocity that the filter gave."""
@@ -224,9 +221,8 @@ class FilterState:
         least_noise = 0.0 if problem.Lambda is None else symmetric.pack(problem.Lambda)
         limits: list[Constraint] = [Cone(index["error_factor"])]
         limits += [Cone(index["Lambda"], floor=least_noise)]
-        limits += (
-            space.varying.constraints(index["D"]) if space.varying else [Cone(index["D"], 0.1)]
-        )
+        varying = space.varying
+        limits += varying.constraints(index["D"]) if varying else [Cone(index["D"], 0.1)]
         limits += [] if space.forceless else problem.force.bounds(index["theta"])
         if space.starts.shape:
             narrowest = symmetric.pack(-0.9 * np.eye(len(space.starts.mean)))
@@ -235,11 +231,13 @@ class FilterState:
 
     def reschedule(self, schedules: Parts[Schedule]) -> bool:
         """Returns whether they are new."""
-        if schedules is getattr(self, "schedules", None):
-            return False
+        if new := schedules is not self.schedules:
+            self._adopt(schedules)
+        return new
+
+    def _adopt(self, schedules: Parts[Schedule]) -> None:
         self.schedules, found = schedules.change(lambda own: (own, (own.tally, own.bridged)))
         self.tally, self.bridged = added([tally for tally, _ in found]), found[0][1]
-        return True
 
     def refine(self) -> bool:
         """Returns whether the substeps had to be shortened."""
