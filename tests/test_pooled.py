@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from systems import noisy, nonlinear, well
+from systems import linear, noisy, nonlinear, well
 
 import langevinfit as lf
 from langevinfit.parts.keepers import OnCluster
@@ -145,10 +145,54 @@ def test_inertia_blur_and_errors_that_one_file_lacks(tmp_path, rng):
         assert_same(*(engine.infer_force(lf.monomials(3, velocity=True)) for engine in engines))
 
 
+def on_threads(folder, model):
+    with ThreadPoolExecutor(2) as pool:
+        return fitted(lf.Files(folder), model, executor=pool).fit
+
+
+def test_degrees_are_projected_about_one_centre(tmp_path, rng):
+    for index in range(2):
+        east, north = 0.01 * linear(-np.eye(2), np.eye(2), [0.1] * 400, 1, rng)[:, 0].T
+        table = {"t": np.arange(401), "longitude": 10 + 0.1 * index + east, "latitude": 50 + north}
+        pd.DataFrame(table).to_csv(tmp_path / f"{index}.csv", index=False)
+    tracks, model = lf.read_tracks(tmp_path), lf.monomials(1, 2)
+    found = on_threads(tmp_path, model)
+    assert_same(found, fitted(tracks, model).fit)
+    np.testing.assert_array_equal(found.tracks.positions, tracks.positions)
+    apart = [lf.read_tracks(path) for path in sorted(tmp_path.iterdir())]
+    for mistake in (lambda: lf.Tracks.concat(apart), lambda: found.score(apart[1])):
+        with pytest.raises(lf.InputError, match=r"Read them all with map_centre=\(9\.99"):
+            mistake()
+    with pytest.raises(lf.InputError, match="Leave out map_centre"):
+        lf.read_tracks(tmp_path, coords=["longitude"], map_centre=(10, 50))
+
+
+def test_angles_are_unwrapped_at_the_pace_of_each_file(tmp_path, rng):
+    plain = []
+    for dt in (0.05, 0.5):
+        X = nonlinear(lambda x: 1 - np.sin(x), 0.3, dt, int(1500 - 1000 * dt), 2, rng)
+        lf.Tracks.from_arrays(X % (2 * np.pi), dt=dt).save(tmp_path / f"{dt}.csv")
+        plain.append(lf.Tracks.from_arrays(X, dt=dt))
+    local = fitted(lf.Files(tmp_path), lf.fourier(1)).fit
+    assert_same(on_threads(tmp_path, lf.fourier(1)), local)
+    assert local.n_observations == fitted(lf.Tracks.concat(plain), lf.fourier(1)).fit.n_observations
+
+
+def test_a_coordinate_that_one_file_lacks(tmp_path, rng):
+    X = linear(-np.eye(2), np.eye(2), [0.1] * 300, 3, rng)
+    X[:, 1:, 1] = np.nan
+    for index, tracks in enumerate((X[:, :1], X[:, 1:])):
+        np.save(tmp_path / f"{index}.npy", tracks)
+    files = lf.Files(tmp_path, lambda path: lf.Tracks.from_arrays(np.load(path), dt=0.1))
+    with ThreadPoolExecutor(1) as pool:
+        assert_same(*(fitted(files, lf.monomials(1, 2), executor=e).fit for e in (pool, None)))
+
+
 def test_the_tracks_are_read_here_for_what_needs_them_all(folder, local, tmp_path):
     with ThreadPoolExecutor(1) as pool:
         fit = fitted(lf.Files(folder), executor=pool).fit
     fit.save(tmp_path / "fit.json")
+    pd.testing.assert_frame_equal(fit.outliers, local.outliers)
     assert str(lf.load(tmp_path / "fit.json")) == str(local)
     assert fit.diagnose().causes == local.diagnose().causes
     found, expected = fit.smooth(), local.smooth()
@@ -180,3 +224,5 @@ def test_mistakes(folder, local, tmp_path):
         }.items():
             with pytest.raises(lf.InputError, match=message):
                 mistake()
+    with pytest.raises(lf.InputError, match="has shut down"):
+        engine.infer_force("-k*x")

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from systems import linear, noisy, nonlinear, well
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import langevinfit as lf
 from langevinfit.cli import main
@@ -16,7 +17,7 @@ from langevinfit.estimators import source
 from langevinfit.estimators.filter import estimate
 from langevinfit.parts.keepers import OnDisk
 from langevinfit.progress import listening
-from langevinfit.threads import in_order
+from langevinfit.threads import in_order, plain_blas
 
 
 def fit(X, order=3, **keywords):
@@ -63,6 +64,18 @@ def test_an_interrupt_stops_the_pass_and_leaves_no_thread(long):
     with pytest.raises(KeyboardInterrupt), listening(interrupt):
         fit(long, threads=2, max_memory_gb=0.01)
     assert set(threading.enumerate()) <= before
+
+
+def test_blas_gets_its_threads_back_from_the_last_to_leave():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        plain_blas.__enter__()
+        with plain_blas:
+            plain_blas.__exit__()
+            assert counts() == {1}
+        assert counts() == {2}
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def _recorded(method: Method) -> Method:
         _, *given = signature(method).bind(engine, *args, **keywords).arguments.items()
         named = {key: list(value) if isinstance(value, Iterator) else value for key, value in given}
         earlier = engine.fit._calls if engine.fit and method.__name__ != "infer_force" else ()
-        with plain_blas():
+        with plain_blas:
             fit = method(engine, **named)
         engine.fit = replace(fit, _calls=(*earlier, (method.__name__, named)))
         return engine.fit
@@ -73,7 +73,7 @@ class _Engine:
         self._recipe: Recipe
         self._wholes: dict[str, Fit] = {}  # the fits of whole libraries, by "force" or "diffusion"
         source = _source(tracks, self.underdamped, executor)
-        with plain_blas():
+        with plain_blas:
             self._experiment = Experiment.of(source, self.underdamped)
         self._outline = source.outline
 

@@ -4,11 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from threading import Lock
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -24,9 +24,29 @@ def available_threads() -> int:
     return min(cores or 1, _MOST_THREADS)
 
 
-def plain_blas() -> AbstractContextManager[Any]:
-    """Most products are too small to gain from BLAS's threads, which stall on a busy machine."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+class _PlainBlas:
+    """Most products are too small to gain from BLAS's threads, which stall on a busy machine.
+
+    The limit is the whole process's, so the first thread to come sets it and the last lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+plain_blas = _PlainBlas()
 
 
 def in_order(
@@ -48,8 +68,8 @@ def in_order(
         while tasks:
             yield tasks.popleft().result()
     finally:
-        for task in reversed(tasks):
-            task.cancel()
+        while tasks and tasks.pop().cancel():  # one that has begun may wait for any before it
+            pass
         pool.shutdown()
 
 

@@ -29,6 +29,8 @@ class Dynamics(NamedTuple):
 
 def choose_dynamics(tracks: Tracks) -> Dynamics:
     """Blur and inertia both smooth the steps. Blur links only neighbouring ones."""
+    if not isinstance(tracks, Tracks):
+        raise InputError(f"choose_dynamics takes Tracks, not {type(tracks).__name__}.")
     sample = keep_rows(tracks, np.cumsum(~np.isnan(tracks.interval)) <= _POINTS)
     try:
         light = OverdampedLangevinInference(sample).infer_force(monomials(1, tracks.dim))

@@ -58,6 +58,7 @@ def _densities(fit: Fit, tracks: Tracks) -> Floats:
     if not isinstance(tracks, Tracks):
         raise InputError(f"score takes Tracks, not {type(tracks).__name__}.")
     fit._source.outline.units_with(tracks.length_unit, tracks.time_unit)
+    fit._source.outline.check_map(tracks)
     units = fit.force.units
     for rank, part in enumerate((fit.force, fit.diffusion), 1):
         if "dataset" in part.model.variables:

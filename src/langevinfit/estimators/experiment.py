@@ -13,7 +13,7 @@ from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.errors import InputError
 from langevinfit.estimators.recording import Recording, own_steps
 from langevinfit.estimators.source import Piece, Source
-from langevinfit.estimators.usable import frozen_rows, motion_fault, repeats
+from langevinfit.estimators.usable import Motion, frozen_rows, repeats
 from langevinfit.models.crowd import Geometry, Neighbours
 from langevinfit.models.pairs.coupling import TURNING
 from langevinfit.models.protocol import Sites, When
@@ -57,6 +57,8 @@ class Experiment:
             )
         common = pieces.total(lambda piece: repeats(piece.tracks))
         frozen = pieces.map(lambda piece: frozen_rows(piece.tracks, common))
+        if units is None:
+            pieces.total(_motion, frozen).check(source.outline.names)
         standard = units or _standard_units(pieces, frozen, source.outline.dim, underdamped)
         parts, found = pieces.change(
             lambda piece, own: _measured(Recording.of(piece, own, standard, geometry)), frozen
@@ -190,7 +192,6 @@ def _standard_units(
     pieces: Parts[Piece], frozen: Parts[Mask], dim: int, underdamped: bool
 ) -> Units:
     """From the bulk of the data, so that a wild point cannot push the rest into a corner."""
-    _check_motion(pieces, frozen)
     low, middle, high = np.transpose(
         [quantiles(pieces, _along(axis), [0.1, 0.5, 0.9], frozen) for axis in range(dim)]
     )
@@ -214,18 +215,8 @@ def _standard_units(
     )
 
 
-def _check_motion(pieces: Parts[Piece], frozen: Parts[Mask]) -> None:
-    """A fault counts if most of the steps have it."""
-
-    def judge(piece: Piece, own: Mask) -> tuple[str | None, int]:
-        tracks = piece.tracks
-        steps = own_steps(_moving(piece, own), tracks.interval)[0]
-        return motion_fault(steps, tracks.names), tracks.n_points - tracks.n_tracks
-
-    verdicts = pieces.ask(judge, frozen)
-    faults = [(steps, fault) for fault, steps in verdicts if fault]
-    if 2 * sum(steps for steps, _ in faults) > sum(steps for _, steps in verdicts):
-        raise InputError(max(faults)[1])
+def _motion(piece: Piece, frozen: Mask) -> Motion:
+    return Motion.of(own_steps(_moving(piece, frozen), piece.tracks.interval)[0])
 
 
 def _moving(piece: Piece, frozen: Mask) -> Floats:

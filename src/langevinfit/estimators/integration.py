@@ -166,6 +166,7 @@ class Tape:
 
         def played(state: Floats, spread: Floats, when: When, terms: bool) -> Local:
             nonlocal recorded
+            assert not terms  # they are not kept
             if call := next(recorded, None):
                 then, local = call
                 if np.array_equal(then.rows, when.rows) and np.array_equal(

@@ -158,7 +158,7 @@ class Recording:
 
 def per_dataset(tracks: Tracks, dt: Floats, level: float) -> Floats:
     """For each row, this quantile of the steps of its dataset; 1 if it has none."""
-    edges = tracks.bounds[np.flatnonzero(np.diff(tracks.dataset, prepend=-1, append=-1))]
+    edges = tracks.dataset_bounds
     steps = (dt[start:stop] for start, stop in pairwise(edges))
     found = [np.nanquantile(own, level) if np.any(own > 0) else 1.0 for own in steps]
     return np.broadcast_to(found, len(dt)) if len(found) == 1 else np.repeat(found, np.diff(edges))

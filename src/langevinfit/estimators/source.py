@@ -67,6 +67,8 @@ class Source:
 
         loaded, found = Parts.of(files.paths, keeper_for(executor)).change(load)
         outlines, extents, edges = zip(*found, strict=True)
+        if (aligned := files.following(outlines[0])) is not files:
+            return cls.on_workers(aligned, underdamped, executor)
         outline, (points, tracks, longest, durations) = (
             Tracks.concat(outlines),
             zip(*extents, strict=True),
@@ -100,8 +102,7 @@ def _edges(tracks: Tracks, underdamped: bool) -> Ints:
     """The rows at which pieces meet. Short datasets go together, and others are parted alone."""
     size = tracks.dim * (1 + underdamped)
     most, edges = max(PIECE_NUMBERS // (size + size**2), FEWEST_ROWS), [0]
-    datasets = tracks.bounds[np.flatnonzero(np.diff(tracks.dataset, prepend=-1, append=-1))]
-    for start, stop in pairwise(datasets.tolist()):
+    for start, stop in pairwise(tracks.dataset_bounds.tolist()):
         if stop - edges[-1] > most and start > edges[-1]:
             edges.append(start)
         if stop - start > most:

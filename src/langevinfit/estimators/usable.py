@@ -1,8 +1,12 @@
 """Coordinates that no Langevin equation could have produced: constants, clocks and staircases."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.errors import InputError
+from langevinfit.parts.statistics import Spread
 from langevinfit.tracks.tracks import Tracks
 
 # Past this share of zero steps, the rounding error of one frame carries over into the next.
@@ -40,43 +44,63 @@ def _repeated(tracks: Tracks) -> Mask:
     return same
 
 
-def motion_fault(steps: Floats, names: tuple[str, ...]) -> str | None:
-    """`steps` is (d, points), NaN where there is none."""
-    for name, along in zip(names, steps, strict=True):
-        along = along[~np.isnan(along)]
-        if not along.any():
-            return (
-                f"Coordinate {name!r} is constant or missing in every track, so it has no "
-                "dynamics to fit. Leave it out of the coordinates."
-            )
-        if len(along) > 2 and _is_clock(along):
-            return (
-                f"Coordinate {name!r} advances by the same amount at every step, like a clock. "
-                "Leave it out of the coordinates, or name it with time=."
-            )
-        if (still := np.mean(along == 0)) > _MOST_STILL:
-            return (
-                f"Coordinate {name!r} does not change in {still:.0%} of the steps, so it is "
-                "rounded more coarsely than it moves, which would bias the fit. Save it with more "
-                f"digits, or keep one frame in {np.ceil((0.6 / (1 - still)) ** 2):.0f}."
-            )
+class Motion(NamedTuple):
+    """Of the steps along each axis. Those of several parts add up."""
 
-    whole = steps.compress(~np.isnan(steps).any(axis=0), axis=1)
-    if 1 < len(names) < whole.shape[1]:
-        size = np.sqrt(np.nanmean(steps**2, axis=1, keepdims=True))
-        values, vectors = np.linalg.eigh(np.cov(whole / size))
-        if values[0] < 1e-12:
-            tied = [names[axis] for axis in np.flatnonzero(np.abs(vectors[:, 0]) > 1e-3)]
-            return (
-                f"{' and '.join(map(repr, tied))} move in fixed proportion. Leave one of them out "
-                "of the coordinates."
-            )
-    return None
+    steps: Ints
+    still: Ints  # steps of zero
+    squares: Floats
+    clocked: Ints  # steps in the parts in which it advances like a clock
+    judged: Ints  # steps in the parts that have enough to tell
+    whole: list[Spread]  # of the steps that have every coordinate
+
+    @classmethod
+    def of(cls, steps: Floats) -> "Motion":
+        """`steps` is (d, points), NaN where there is none."""
+        axes = [along[~np.isnan(along)] for along in steps]
+        counts = np.array([len(along) for along in axes])
+        return cls(
+            steps=counts,
+            still=np.array([np.count_nonzero(along == 0) for along in axes]),
+            squares=np.array([along @ along for along in axes]),
+            clocked=counts * [len(along) > 2 and _is_clock(along) for along in axes],
+            judged=counts * (counts > 2),
+            whole=[Spread.of(steps.compress(~np.isnan(steps).any(axis=0), axis=1))],
+        )
+
+    def check(self, names: tuple[str, ...]) -> None:
+        for name, steps, still, _, clocked, judged in zip(names, *self[:5], strict=True):
+            if still == steps:
+                raise InputError(
+                    f"Coordinate {name!r} is constant or missing in every track, so it has no "
+                    "dynamics to fit. Leave it out of the coordinates."
+                )
+            if clocked == judged > 0:
+                raise InputError(
+                    f"Coordinate {name!r} advances by the same amount at every step, like a clock. "
+                    "Leave it out of the coordinates, or name it with time=."
+                )
+            if (share := still / steps) > _MOST_STILL:
+                raise InputError(
+                    f"Coordinate {name!r} does not change in {share:.0%} of the steps, so it is "
+                    "rounded more coarsely than it moves, which would bias the fit. Save it with "
+                    f"more digits, or keep one frame in {np.ceil((0.6 / (1 - share)) ** 2):.0f}."
+                )
+
+        if 1 < len(names) < (whole := Spread.joined(self.whole)).size:
+            size = np.sqrt(self.squares / self.steps)
+            values, vectors = np.linalg.eigh(whole.cov / np.outer(size, size))
+            if values[0] < 1e-12:
+                tied = [names[axis] for axis in np.flatnonzero(np.abs(vectors[:, 0]) > 1e-3)]
+                raise InputError(
+                    f"{' and '.join(map(repr, tied))} move in fixed proportion. Leave one of them "
+                    "out of the coordinates."
+                )
 
 
 def _is_clock(steps: Floats) -> bool:
     """Equal steps, or the few sizes that rounding makes of them."""
-    if steps.min() < 0:
+    if steps.min() < 0 or not steps.any():
         return False
     relative = steps / steps.mean()
     if np.ptp(relative) < 1e-6:

@@ -64,6 +64,7 @@ class Fit:
     error_scale: float | None  # the factor on the tracks' per-point errors
     _problem: Problem = field(repr=False)
     _estimate: Estimate = field(repr=False)
+    _outliers: pd.DataFrame | None = None  # fetched at once from workers, which may not last
     # The engine's methods that led to it, each with its arguments.
     _calls: tuple[tuple[str, dict[str, Any]], ...] = ()
 
@@ -168,6 +169,8 @@ class Fit:
     @property
     def outliers(self) -> pd.DataFrame:
         """The points left out as mislinked, and those before which a track was cut at a jump."""
+        if self._outliers is not None:
+            return self._outliers.copy()
         return tables.outliers(self._problem.experiment, self._estimate.outliers)
 
     def smooth(self) -> pd.DataFrame:

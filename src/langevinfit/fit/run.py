@@ -21,6 +21,7 @@ from langevinfit.estimators.problem import Estimate, Problem, Stalled, Unknown
 from langevinfit.estimators.solver import MAX_STEPS
 from langevinfit.fit.fit import Fit
 from langevinfit.fit.function import FittedFunction
+from langevinfit.fit.tables import outliers
 from langevinfit.models.family import Family
 from langevinfit.models.libraries import monomials, symmetric_matrix_basis
 from langevinfit.models.protocol import Sites
@@ -183,4 +184,5 @@ def build_fit(estimator: str, problem: Problem, estimate: Estimate) -> Fit:
         error_scale=estimate.error_scale,
         _problem=problem,
         _estimate=estimate,
+        _outliers=None if experiment.parts.is_here else outliers(experiment, estimate.outliers),
     )

@@ -7,7 +7,7 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from mmap import ACCESS_COPY, mmap
@@ -18,6 +18,7 @@ from langevinfit.errors import InputError
 from langevinfit.threads import plain_blas
 
 _ALIGNMENT = 64  # bytes
+_CLOSED = "The executor has shut down. Keep it open while the engine fits, or make a new engine."
 
 Step = Callable[..., tuple[Any, Any]]  # gives a value to keep or None, and an answer to send back
 Rows = Sequence[Sequence[Any]]  # the handles of the arguments, for each part
@@ -30,7 +31,7 @@ class Keeper(Protocol):
 
 
 def keeper_for(executor: Any) -> Keeper:
-    if hasattr(executor, "scheduler_info"):
+    if hasattr(executor, "submit") and hasattr(executor, "gather"):
         return OnCluster(executor)
     if not isinstance(executor, Executor):
         raise InputError("executor must be one of concurrent.futures, or a Dask client.")
@@ -114,14 +115,20 @@ class OnExecutor:
         import cloudpickle
 
         if isinstance(self._executor, ThreadPoolExecutor):
-            with _cancelling([self._executor.submit(_work, step, *row) for row in rows]) as tasks:
+            with _cancelling([self._submit(_work, step, *row) for row in rows]) as tasks:
                 kept = [task.result() for task in tasks]
             return kept, [handle.answer for handle in kept]
         files, sent = [OnDisk() for _ in rows], cloudpickle.dumps(step)
         pairs = zip(files, rows, strict=True)
-        submitted = [self._executor.submit(_work_to_file, sent, file, *row) for file, row in pairs]
+        submitted = [self._submit(_work_to_file, sent, file, *row) for file, row in pairs]
         with _cancelling(submitted) as tasks:
             return files, [task.result() for task in tasks]
+
+    def _submit(self, *call: Any) -> Future[Any]:
+        try:
+            return self._executor.submit(*call)
+        except RuntimeError as error:
+            raise InputError(_CLOSED) from error
 
 
 class OnCluster:
@@ -131,12 +138,14 @@ class OnCluster:
         self._client = client
 
     def run(self, step: Step, rows: Rows) -> tuple[list[Any], list[Any]]:
+        if self._client.status != "running":
+            raise InputError(_CLOSED)
         kept = [self._client.submit(_work, step, *row, pure=False) for row in rows]
         return kept, self._client.gather(self._client.map(attrgetter("answer"), kept, pure=False))
 
 
 def _work(step: Step, *handles: Any) -> InMemory:
-    with plain_blas():
+    with plain_blas:
         return InMemory(*step(*(handle.value for handle in handles)))
 
 

@@ -22,6 +22,7 @@ class Files:
         from langevinfit.tracks.reading.read import read_tracks
 
         self.paths = tuple(path.absolute() for path in list_files(paths))
+        self._own_reader = reader is not None
         self._reader, self._keywords = reader or read_tracks, keywords
         try:
             signature(self._reader).bind(self.paths[0], **keywords)
@@ -30,7 +31,14 @@ class Files:
 
     def read(self) -> Tracks:
         """All of them, in this process."""
-        return Tracks.concat(self.read_one(path) for path in self.paths)
+        files = self.following(first := self.read_one(self.paths[0]))
+        return Tracks.concat([first, *map(files.read_one, self.paths[1:])])
+
+    def following(self, first: Tracks) -> "Files":
+        """With degrees projected as in the first file, if `read_tracks` would do so."""
+        if self._own_reader or self._keywords.get("map_centre") is not None or not first.map_centre:
+            return self
+        return Files(self.paths, None, **self._keywords | {"map_centre": first.map_centre})
 
     def read_one(self, path: Path) -> Tracks:
         try:

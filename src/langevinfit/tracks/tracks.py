@@ -45,6 +45,7 @@ class Tracks:
     time_unit: str | None = None
     notes: tuple[str, ...] = ()  # on how they were read
     paths: tuple[Path, ...] = ()  # of the files, which no output may overwrite
+    map_centre: tuple[float, float] | None = None  # if degrees were projected, in degrees
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -103,6 +104,9 @@ class Tracks:
         if mixed := next((found - {None} for found in units if len(found - {None}) > 1), None):
             raise InputError(f"The datasets are in {sorted(mixed)}. Bring them to the same unit.")
 
+        for part in parts:
+            parts[0].check_map(part)
+
         def joined(field: str) -> Any:
             return np.concatenate([getattr(part, field) for part in parts])
 
@@ -127,6 +131,7 @@ class Tracks:
             time_unit=units[1].pop() if len(units[1]) == 1 else None,
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
             paths=tuple(path for part in parts for path in part.paths),
+            map_centre=parts[0].map_centre,
         )
 
     def with_inputs(self, **inputs: Any) -> Tracks:
@@ -230,6 +235,14 @@ class Tracks:
                 raise InputError(f"The tracks are in {own}, and not in {other}. Use one unit.")
         return length or self.length_unit, time or self.time_unit
 
+    def check_map(self, other: Tracks) -> None:
+        """Positions in metres compare only if they were projected about the same centre."""
+        if self.map_centre and other.map_centre and self.map_centre != other.map_centre:
+            raise InputError(
+                f"The tracks were projected about {self.map_centre} and about {other.map_centre}. "
+                f"Read them all with map_centre={self.map_centre}."
+            )
+
     def drives(self, names: Iterable[str]) -> bool:
         """Whether any of these changes along a track."""
         return any(
@@ -256,6 +269,11 @@ class Tracks:
     def lengths(self) -> Ints:
         """The number of detections in each track."""
         return np.diff(self.bounds)
+
+    @property
+    def dataset_bounds(self) -> Ints:
+        """As `bounds`, for the datasets."""
+        return self.bounds[np.flatnonzero(np.diff(self.dataset, prepend=-1, append=-1))]
 
     @cached_property
     def track(self) -> Ints:

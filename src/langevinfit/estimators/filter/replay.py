@@ -75,12 +75,12 @@ def rejoined(parted: FilterState, estimate: Estimate) -> FilterState:
     schedule = replace(state.schedules.whole, bridged=parted.bridged, left_out=left_out, cut=cut)
     state.reschedule(Parts.of([schedule]))
     _run(state)
-    state.space = replace(parted.space, problem=state.problem)
-    state.params, state.integration = parted.params, parted.integration
-    state.blur_found, state.uneven = parted.blur_found, parted.uneven
+    joined = parted.copy()
+    joined.space = replace(parted.space, problem=replace(state.problem, D=parted.problem.D))
+    joined.schedules, joined.passes = state.schedules, state.passes
     for _ in range(_PASSES):
-        state.passes = state.equations_at(state.params, state.passes, False).memory.passes
-    return state
+        joined.passes = joined.equations_at(joined.params, joined.passes, False).memory.passes
+    return joined
 
 
 def _forceless(problem: Problem, estimate: Estimate, options: FilterOptions) -> FilterState:

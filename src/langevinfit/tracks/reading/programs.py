@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from langevinfit.checks import counted, finite_number
+from langevinfit.checks import as_numbers, counted, finite_number
 from langevinfit.errors import InputError
 from langevinfit.tracks.reading import names
 from langevinfit.tracks.reading.columns import find
@@ -139,12 +139,14 @@ def _geographic(table: pd.DataFrame, reading: Reading, plain: list[str]) -> Reco
     east, north = (as_floats(table.iloc[:, i]) for i in columns)
     if not np.isfinite(east + north).any() or np.nanmax(np.abs(north)) > 90:
         raise InputError("The latitudes must be degrees. If they are not, name them with coords=.")
-    if not reading.map_centre:
-        around = np.degrees(np.angle(np.nanmean(np.exp(1j * np.radians(east)))))
-        reading.map_centre += [round(float(around), 2), round(float(np.nanmean(north)), 2)]
-    lon, lat = reading.map_centre
+    around = np.degrees(np.angle(np.nanmean(np.exp(1j * np.radians(east)))))
+    middle = round(float(around), 2), round(float(np.nanmean(north)), 2)
+    centre = as_numbers(middle if reading.map_centre is None else reading.map_centre, "map_centre")
+    if centre.shape != (2,) or not np.all(np.abs(centre) <= (360, 90)):
+        raise InputError("map_centre must be a longitude and a latitude, in degrees.")
+    lon, lat = centre.tolist()
     reading.notes.append(f"Degrees are projected to metres about longitude {lon}, latitude {lat}.")
     metres = np.array(Proj(proj="aeqd", lon_0=lon, lat_0=lat, ellps="WGS84")(east, north))
     metres[:, np.isnan(east + north)] = np.nan
     table = table.assign(**{"east (m)": metres[0], "north (m)": metres[1]})
-    return table, replace(reading, coords=["east (m)", "north (m)"])
+    return table, replace(reading, coords=["east (m)", "north (m)"], projected=(lon, lat))

@@ -39,6 +39,7 @@ def read_tracks(
     timezone: str | None = None,
     length_unit: str | None = None,
     time_unit: str | None = None,
+    map_centre: tuple[float, float] | None = None,
 ) -> Tracks:
     """Read a file; or a folder or a list of files, each as a dataset. Columns go by name or index.
 
@@ -57,6 +58,7 @@ def read_tracks(
     key: the sheet or the array, if the file holds several.
     date_format, timezone: as for pandas, where dates are ambiguous.
     length_unit, time_unit: the names of the units, if the file has none. Nothing is converted.
+    map_centre: the longitude and latitude about which degrees are projected to metres.
     """
     reading = Reading(**{name: value for name, value in locals().items() if name != "path"})
     files, parts = list_files(path), []
@@ -68,15 +70,18 @@ def read_tracks(
                 raise
             raise InputError(f"In {file}: {error}") from error
         parts.append(replace(tracks, paths=(file.resolve(),)))
+        reading = replace(reading, map_centre=tracks.map_centre)  # the others follow the first
     return Tracks.concat(parts)
 
 
 def from_table(table: pd.DataFrame, reading: Reading) -> Tracks:
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"This takes a DataFrame, not {type(table).__name__}. See from_arrays.")
-    said = table.attrs.get("comments", ())
+    said, asked = table.attrs.get("comments", ()), reading.map_centre
     held = [name for line in said if line.startswith("# held:") for name in line.split()[2:]]
     table, reading = lengthened(*recognised(_flat(table), with_comments(table, reading)))
+    if asked is not None and reading.projected is None:
+        raise InputError("There are no longitudes and latitudes to project. Leave out map_centre.")
     plain, parts = [names.plain(name) for name in table.columns], []
     groups: Any = [(0, table)]
     if "dataset" in plain and names.plain(reading.track) != "dataset":
@@ -86,7 +91,13 @@ def from_table(table: pd.DataFrame, reading: Reading) -> Tracks:
         if exposure is None and "# exposure: by dataset" in said:
             exposure = None if pd.isna(own := as_floats(part["exposure"])[0]) else own
         detections = detections_from_table(part, reading)
-        parts.append(Tracks(**detections.columns(exposure), notes=tuple(reading.notes)))
+        parts.append(
+            Tracks(
+                **detections.columns(exposure),
+                notes=tuple(reading.notes),
+                map_centre=reading.projected,
+            )
+        )
     tracks = Tracks.concat(parts)
     return tracks.hold(*(name for name in held if name in tracks.inputs))
 

@@ -10,7 +10,7 @@ Columns = Column | Sequence[Column]
 
 @dataclass
 class Reading:
-    """The keywords of `read_tracks`. One of these serves all the files of one call."""
+    """The keywords of `read_tracks`."""
 
     dt: float | None = None
     time: Column | None = None
@@ -31,6 +31,7 @@ class Reading:
     timezone: str | None = None
     length_unit: str | None = None
     time_unit: str | None = None
-    notes: list[str] = field(default_factory=list)  # what was found out along the way
-    # The longitude and latitude about which the first file was projected. The others follow it.
-    map_centre: list[float] = field(default_factory=list)
+    map_centre: tuple[float, float] | None = None
+    # What was found out along the way.
+    notes: list[str] = field(default_factory=list)
+    projected: tuple[float, float] | None = None  # the centre that was used
