@@ -1,6 +1,7 @@
 """The two front classes. An engine holds the tracks and the latest fit, and nothing else."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import wraps
 from inspect import signature
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, TypeVar, cast
 import numpy as np
 
 from langevinfit.checks import choice, count, covariance, positive_number, switch, whole_number
-from langevinfit.errors import InputError
+from langevinfit.errors import ConvergenceError, InputError
 from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.filter.kalman import has_just_compiled
 from langevinfit.estimators.filter.state import FilterOptions
@@ -325,8 +326,9 @@ def _compile_the_rest() -> None:
     X[25, 0], X[10::10] = 40, np.nan  # a mislink, and gaps that take more substeps
     tracks = Tracks.from_arrays(X, dt=1, inputs={"u": rng.standard_normal(len(X))})
     engine = OverdampedLangevinInference(tracks)
-    engine.infer_force(bsplines([-9.0, 9.0], degree=2) + formula_basis(["u"]))
-    engine.infer_diffusion(symmetric_matrix_basis(1, 1), refit_force=False)
+    with suppress(ConvergenceError, InputError):  # it must not cost the user their own fit
+        engine.infer_force(bsplines([-9.0, 9.0], degree=2) + formula_basis(["u"]))
+        engine.infer_diffusion(symmetric_matrix_basis(1, 1), refit_force=False)
 
 
 def repeat(fit: Fit, tracks: Tracks, threads: int | None = None) -> Fit:

@@ -56,9 +56,8 @@ def over_points(
     """
     points = given[0].shape[-1]
     if 0 < points < WIDTH:
-        repeated = _each(
-            lambda part: part[..., np.arange(WIDTH) % points] if part.size else part, given
-        )
+        again = np.arange(WIDTH) % points
+        repeated = _each(lambda part: part[..., again] if part.size else part, given)
         out = over_points(kernel, fixed, repeated, shapes)
         return tuple(part[..., :points].copy() for part in out)
     out = tuple([np.empty((*shape, points)) for shape in shapes])

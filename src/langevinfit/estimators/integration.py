@@ -32,21 +32,18 @@ class Integration:
     def flow(self, theta: Floats | None, diffusion: Diffusion | None, probe: bool = False) -> Flow:
         """With no theta there is no force. A `probe` has a constant push as its parameters."""
         model, units = self.problem.model, self.problem.units
-        field, entries = (
-            _no_force(units.dim) if theta is None else model.field(theta),
-            model.entries,
-        )
+        field = _no_force(units.dim) if theta is None else model.field(theta)
+        entries, n_params = model.entries, model.n_params
         if self._tape:
             field = self._tape.replay(field)
         elif theta is not None:
             self._renew_rate(theta)
         if probe:
-            field, entries = _pushed(field), np.arange(units.dim)[:, None] * np.array([1, 1, 0])
-        n_params = units.dim if probe else model.n_params
+            field, n_params = _pushed(field), units.dim
+            entries = np.arange(units.dim)[:, None] * np.array([1, 1, 0])
+        shape = n_params, units.dim, units.underdamped
         self.latest = Flow(
-            Drift(
-                field, entries, n_params, units.dim, units.underdamped, self._curvature, diffusion
-            ),
+            Drift(field, entries, *shape, self._curvature, diffusion),
             self.problem.integrator,
             self.problem.n_substeps,
             self._refinement,
@@ -122,14 +119,8 @@ class Integration:
         levels = (np.arange(_SPANS) + 0.5) / _SPANS
         spans = quantiles(self.problem.experiment.parts, _linked_steps, levels.tolist())
         flow, self.latest = self.flow(theta, None), latest
-        sharp = np.zeros((len(states), *states.shape))
-        given = (
-            states,
-            sharp,
-            when,
-            np.resize(spans, self.sites.size),
-            1e-9 * np.eye(flow.drift.dim),
-        )
+        sharp, faint = np.zeros((len(states), *states.shape)), 1e-9 * np.eye(flow.drift.dim)
+        given = states, sharp, when, np.resize(spans, self.sites.size), faint
         coarse = flow(*given, Want.THETA)
         fine = replace(flow, n_substeps=4 * flow.most_substeps)(*given)
         weighted = product(inverse(coarse.Q), coarse.B)
@@ -169,9 +160,8 @@ class Tape:
             assert not terms  # they are not kept
             if call := next(recorded, None):
                 then, local = call
-                if np.array_equal(then.rows, when.rows) and np.array_equal(
-                    then.offset, when.offset
-                ):
+                same_rows = np.array_equal(then.rows, when.rows)
+                if same_rows and np.array_equal(then.offset, when.offset):
                     return local
                 recorded = iter(())
             local = field(state, spread, when, terms)

@@ -69,10 +69,8 @@ class Source:
         outlines, extents, edges = zip(*found, strict=True)
         if (aligned := files.following(outlines[0])) is not files:
             return cls.on_workers(aligned, underdamped, executor)
-        outline, (points, tracks, longest, durations) = (
-            Tracks.concat(outlines),
-            zip(*extents, strict=True),
-        )
+        outline = Tracks.concat(outlines)
+        points, tracks, longest, durations = zip(*extents, strict=True)
         extent = Extent(sum(points), sum(tracks), max(longest), sum(durations))
         rows, datasets = np.cumsum([0, *points]), np.cumsum([0, *(o.n_datasets for o in outlines)])
         plan = [(file, *span) for file, own in enumerate(edges) for span in pairwise(own)]
@@ -120,15 +118,14 @@ def _piece(tracks: Tracks, start: int, stop: int, before: int) -> Piece:
     first = int(np.searchsorted(tracks.bounds, start, "right")) - 1
     last = int(np.searchsorted(tracks.bounds, stop))
     rows, continued = slice(start, stop), bool(tracks.bounds[first] < start)
+    interval = tracks.interval[rows]
     own = replace(
         tracks,
         positions=tracks.positions[rows],
         errors=None if tracks.errors is None else tracks.errors[rows],
         time=tracks.time[rows],
         frame=tracks.frame[rows],
-        interval=np.append(np.nan, tracks.interval[rows][1:])
-        if continued
-        else tracks.interval[rows],
+        interval=np.append(np.nan, interval[1:]) if continued else interval,
         bounds=np.clip(tracks.bounds[first : last + 1], start, stop) - start,
         labels=tracks.labels[first:last],
         dataset=tracks.dataset[first:last],

@@ -33,10 +33,8 @@ def filter_equations(
     fit_force: bool,
 ) -> Equations:
     """The base points are those that the `passes` left."""
-    flow, most_lost = (
-        space.flow(integration, params),
-        3 + _MOST_LOST * space.problem.experiment.n_rows,
-    )
+    flow = space.flow(integration, params)
+    most_lost = 3 + _MOST_LOST * space.problem.experiment.n_rows
     threads = 1 if integration.is_taped else space.problem.threads
 
     def sweep(schedule: Schedule, last: Pass) -> tuple[Pass | None, tuple[Sums | None, int]]:

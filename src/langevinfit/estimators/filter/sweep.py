@@ -63,8 +63,8 @@ class Sweep:
     @np.errstate(all="ignore")
     def run(self, threads: int, most_lost: float) -> tuple[Pass | None, Sums | None]:
         """Gives up, with neither, once the flow has failed at too many rows."""
-        model, sums = self._model, None
-        scatter, _ = Scatter(model.schedule.recording), model.openings
+        model, sums, scatter = self._model, None, Scatter(self._model.schedule.recording)
+        _ = model.openings  # once, before the threads each ask for them
         for rows, scores, own in in_order(self._block, self._turns(), threads):
             scatter.add(scores, rows, own.scatter)
             sums = added([sums, own]) if sums else own
