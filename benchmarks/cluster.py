@@ -49,11 +49,12 @@ def main():
         print(f"Here, on two threads: {seconds:.1f} s")
 
         fit, seconds = timed(folder, client)
-        moved = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
+        moved = client.run(lambda dask_worker: [*dask_worker.transfer_incoming_log])
+        between = sum(transfer["total"] for log in moved.values() for transfer in log)
         print(
             f"On two workers: {seconds:.1f} s, {difference(fit, local):.0e} standard errors apart"
         )
-        print(f"Sent by the workers in two fits: {sum(moved.values()) / 1e6:.1f} MB")
+        print(f"Moved between the workers in two fits: {between / 1e6:.1f} MB")
 
         before = list(client.run(os.getpid).values())
         threading.Timer(seconds / 2, os.kill, (before[0], signal.SIGKILL)).start()

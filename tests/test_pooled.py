@@ -74,15 +74,22 @@ def test_dask_workers_give_the_local_fit_and_read_each_file_once(client, folder,
 
 
 def test_what_comes_back_does_not_grow_with_the_data(client, rng, tmp_path, monkeypatch):
-    def run(keeper, step, rows, run=OnCluster.run):
-        kept, answers = run(keeper, step, rows)
-        sizes.extend(len(cloudpickle.dumps(sent)) for sent in (step, *answers))
-        return kept, answers
+    def watch(name):
+        plain = getattr(OnCluster, name)
+
+        def method(keeper, function, rows):
+            found = plain(keeper, function, rows)
+            answers = found[1] if name == "run" else found
+            sizes.extend(len(cloudpickle.dumps(sent)) for sent in (function, *answers))
+            return found
+
+        monkeypatch.setattr(OnCluster, name, method)
 
     sizes, X = [], noisy(nonlinear(well, 0.5, 0.05, 2000, 60, rng), 0.1, rng)
     for index in range(2):
         np.save(tmp_path / f"{index}.npy", X[:, index::2])
-    monkeypatch.setattr(OnCluster, "run", run)
+    watch("run")
+    watch("ask")
     files = lf.Files(tmp_path, lambda path: lf.Tracks.from_arrays(np.load(path), dt=0.05))
     fitted(files, executor=client)
     assert max(sizes) < 60_000 < X.nbytes / 2 / 7
@@ -91,7 +98,7 @@ def test_what_comes_back_does_not_grow_with_the_data(client, rng, tmp_path, monk
 def test_a_killed_worker_changes_nothing(client, folder, local):
     def kill_midway(keeper, step, rows, run=OnCluster.run):
         kept, answers = run(keeper, step, rows)
-        if next(calls) == 150:
+        if next(calls) == 40:
             os.kill(client.run(os.getpid)[client.who_has(kept)[kept[0].key][0]], signal.SIGKILL)
         return kept, answers
 

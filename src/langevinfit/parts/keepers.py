@@ -6,13 +6,15 @@ import os
 import pickle
 import tempfile
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle, repeat
 from mmap import ACCESS_COPY, mmap
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any
 
 from langevinfit.errors import InputError
 from langevinfit.threads import plain_blas
@@ -24,10 +26,13 @@ Step = Callable[..., tuple[Any, Any]]  # gives a value to keep or None, and an a
 Rows = Sequence[Sequence[Any]]  # the handles of the arguments, for each part
 
 
-class Keeper(Protocol):
+class Keeper(ABC):
+    @abstractmethod
     def run(self, step: Step, rows: Rows) -> tuple[list[Any], list[Any]]:
         """The handles of what is kept, and the answers."""
-        ...
+
+    def ask(self, question: Callable[..., Any], rows: Rows) -> list[Any]:
+        return self.run(lambda *values: (None, question(*values)), rows)[1]
 
 
 def keeper_for(executor: Any) -> Keeper:
@@ -91,7 +96,7 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Here:
+class Here(Keeper):
     """This process, one part at a time."""
 
     keep: Callable[[Any], InMemory | OnDisk] = InMemory
@@ -105,7 +110,7 @@ class Here:
         return list(handles), list(answers)
 
 
-class OnExecutor:
+class OnExecutor(Keeper):
     """Any process of a pool may get any task, so they keep the parts in files that they share."""
 
     def __init__(self, executor: Executor) -> None:
@@ -131,22 +136,38 @@ class OnExecutor:
             raise InputError(_CLOSED) from error
 
 
-class OnCluster:
+class OnCluster(Keeper):
     """Dask leaves each result with its worker, and repeats the steps to any that it loses."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
 
     def run(self, step: Step, rows: Rows) -> tuple[list[Any], list[Any]]:
-        if self._client.status != "running":
-            raise InputError(_CLOSED)
-        kept = [self._client.submit(_work, step, *row, pure=False) for row in rows]
+        kept = self._submit(_work, step, rows)
         return kept, self._client.gather(self._client.map(attrgetter("answer"), kept, pure=False))
+
+    def ask(self, question: Callable[..., Any], rows: Rows) -> list[Any]:
+        """In one task for each part, and not two."""
+        return self._client.gather(self._submit(_call, question, rows))
+
+    def _submit(self, task: Callable[..., Any], function: Any, rows: Rows) -> list[Any]:
+        client = self._client
+        places: Iterator[dict[str, Any]] = repeat({})
+        if client.status != "running":
+            raise InputError(_CLOSED)
+        if isinstance(rows[0][0], InMemory) and (workers := client.nthreads()):
+            # Left to itself, whichever worker is ready first would read, and keep, most files.
+            places = ({"workers": [name], "allow_other_workers": True} for name in cycle(workers))
+        return [client.submit(task, function, *row, pure=False, **next(places)) for row in rows]
+
+
+def _call(function: Callable[..., Any], *handles: Any) -> Any:
+    with plain_blas:
+        return function(*(handle.value for handle in handles))
 
 
 def _work(step: Step, *handles: Any) -> InMemory:
-    with plain_blas:
-        return InMemory(*step(*(handle.value for handle in handles)))
+    return InMemory(*_call(step, *handles))
 
 
 def _work_to_file(step: bytes, file: OnDisk, *handles: Any) -> Any:

@@ -8,7 +8,7 @@ from functools import reduce
 from operator import add
 from typing import Any, Generic, TypeVar
 
-from langevinfit.parts.keepers import Allowance, Here, InMemory, Keeper
+from langevinfit.parts.keepers import Allowance, Here, InMemory, Keeper, Rows
 
 T = TypeVar("T")
 New = TypeVar("New")
@@ -52,16 +52,14 @@ class Parts(Generic[T]):
         self, step: Callable[..., tuple[New, Answer]], *others: Parts[Any] | list[Any]
     ) -> tuple[Parts[New], list[Answer]]:
         """The first result stays with the part, and the second comes back."""
-        columns = [other if isinstance(other, Parts) else Parts.of(other) for other in others]
-        rows = list(zip(self.handles, *(column.handles for column in columns), strict=True))
-        handles, answers = self.keeper.run(step, rows)
+        handles, answers = self.keeper.run(step, self._rows(others))
         return Parts(Here() if self.is_here else self.keeper, handles), answers
 
     def map(self, function: Callable[..., New], *others: Parts[Any] | list[Any]) -> Parts[New]:
         return self.change(lambda *values: (function(*values), None), *others)[0]
 
     def ask(self, question: Callable[..., Answer], *others: Parts[Any] | list[Any]) -> list[Answer]:
-        return self.change(lambda *values: (None, question(*values)), *others)[1]
+        return self.keeper.ask(question, self._rows(others))
 
     def total(self, question: Callable[..., Answer], *others: Parts[Any] | list[Any]) -> Answer:
         return added(self.ask(question, *others))
@@ -73,6 +71,10 @@ class Parts(Generic[T]):
         """For a step with bulky results. One part alone is in memory anyway, while it is used."""
         several = self.is_here and len(self) > 1
         return replace(self, keeper=Here(allowance.keep)) if several else self
+
+    def _rows(self, others: Iterable[Parts[Any] | list[Any]]) -> Rows:
+        columns = [other if isinstance(other, Parts) else Parts.of(other) for other in others]
+        return list(zip(self.handles, *(column.handles for column in columns), strict=True))
 
     def __reduce__(self) -> Any:
         raise TypeError("Parts stay where they are. A function for them must not refer to any.")

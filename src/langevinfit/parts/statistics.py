@@ -9,6 +9,7 @@ from langevinfit.arrays import Floats, Ints
 from langevinfit.parts.parts import Parts
 
 SAMPLE = 1024  # points, that represent all
+_PIVOTS = 9  # at most, for each rank in each round
 
 
 class Spread(NamedTuple):
@@ -102,7 +103,8 @@ def _at_ranks(ordered: Parts[Floats], ranks: Ints) -> Floats:
         share = (rank - before + 0.5) / (until - before)
         offers = np.sort(ordered.ask(_offer, [(low, high, share)] * len(ordered)), axis=0)
         last = np.sum(~np.isnan(offers), axis=0) - 1
-        pivots = np.unique(np.take_along_axis(offers, np.array([0 * last, last // 2, last]), 0))
+        picks = np.arange(_PIVOTS)[:, None] * last // (_PIVOTS - 1)
+        pivots = np.unique(np.take_along_axis(offers, picks, axis=0))
         pivots = np.concatenate([[-np.inf], pivots[np.isfinite(pivots)], [np.inf]])
         below, up_to = ordered.total(_count, [pivots] * len(ordered))
         above = np.searchsorted(up_to, rank, "right")  # the first pivot that is not too small
