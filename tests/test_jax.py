@@ -71,7 +71,8 @@ def test_a_network_is_not_misled_by_noise(wells, rng, keywords):
 def test_memory_does_not_grow_as_points_times_parameters(wells, rng):
     model, peaks = lf.from_jax(network, weights(rng, 150)), []
     for X in (wells[:, :8], wells):
-        made = lf.OverdampedLangevinInference(engine(X).tracks, threads=1)
+        # Blocks so small that both recordings have many.
+        made = lf.OverdampedLangevinInference(engine(X).tracks, max_memory_gb=0.1, threads=1)
         tracemalloc.start()
         made.infer_force(model, inner="lbfgs", inner_maxiter=10)
         peaks.append(tracemalloc.get_traced_memory()[1])
