@@ -75,6 +75,11 @@ class VaryingD:
         model = self.unknown.model
         return Diffusion(model.field(theta_D), model.entries, model.n_params, self.typical)
 
+    def values(self, theta_D: Floats, sites: Sites) -> Floats:
+        """(d, d, sites), made positive as in the flow."""
+        packed = np.nan_to_num(self.unknown.model.values(theta_D, sites))
+        return symmetric.unpack(self.at(theta_D).positive(packed))
+
     def constraints(self, at: Ints) -> list[Constraint]:
         positive = Positivity(at, self.unknown.model, self.guarded, self.floor, keep=0.1)
         return [*self.unknown.bounds(at), positive]
@@ -105,8 +110,7 @@ class VaryingD:
         model, count = self.unknown.model, self.sites.size
         each = (per_point(row, count) / count for row in np.eye(model.outputs))
         slopes = np.array([model.pullback(theta_D, self.sites, weights) for weights in each])
-        values = np.nan_to_num(model.values(theta_D, self.sites))
-        return self.at(theta_D).positive(values).mean(axis=1), slopes
+        return symmetric.pack(self.values(theta_D, self.sites).mean(axis=-1)), slopes
 
     def __getstate__(self) -> dict[str, object]:
         """A worker needs the model, and not the places at which it is guarded."""

@@ -93,6 +93,11 @@ class Experiment:
         return self.parts.whole.neighbours if self.geometry else None
 
     @property
+    def exposure_unknown(self) -> bool:
+        """In any dataset."""
+        return bool(np.isnan(self.source.outline.exposure).any())
+
+    @property
     def n_rows(self) -> int:
         return int(self.sizes.sum())
 

@@ -196,7 +196,8 @@ class Estimate:
     resume: Callable[[Problem, int, bool], Estimate] | None
     notes: list[str] = field(default_factory=list)
     # The rest is the filter's alone.
-    exposure: float | None = None  # the longest, given or assumed
+    exposure: float | None = None  # the longest, given or found
+    open_share: float = 0.0  # where it was not given: the exposure over `Recording.untold`
     error_scale: float | None = None
     outliers: dict[str, Ints] = field(default_factory=dict)  # rows, by kind
     uneven: bool = False  # whether the steps showed a varying D that has no model

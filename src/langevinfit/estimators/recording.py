@@ -49,6 +49,12 @@ class Recording:
         return cls(tracks, units, y, dt, usual, adjacent, frozen, geometry, first, continued)
 
     @cached_property
+    def untold(self) -> Floats:
+        """(points,), the longest exposure that the steps allow; zero where it was given."""
+        unknown, short = np.isnan(self.tracks.exposure), per_dataset(self.tracks, self.dt, 0.05)
+        return short if unknown.all() else short * np.repeat(unknown, self.tracks.lengths)
+
+    @cached_property
     def instant(self) -> Ints:
         return instants(self.tracks)
 

@@ -60,7 +60,7 @@ class Fit:
     findings: tuple[str, ...]  # what the estimator found and did, in words
     iterations: int
     substeps: int  # the most that any interval took
-    exposure: float | None  # given, or assumed because blur was found
+    exposure: float | None  # given, or found from the blur
     error_scale: float | None  # the factor on the tracks' per-point errors
     _problem: Problem = field(repr=False)
     _estimate: Estimate = field(repr=False)

@@ -113,9 +113,9 @@ class Replica:
         fit, whole, units = self._fit, self._recording.tracks, self._recording.units
         tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, len(units.state)))
         starts[np.isnan(whole.interval)] = fit._first_states
-        given = tracks.exposure * bool(fit.exposure)
-        exposure = np.where(np.isnan(given), fit.exposure or 0.0, given)
-        plan = Plan(tracks, exposure[tracks.track], 0.0)
+        given = np.nan_to_num(tracks.exposure)[tracks.track] * bool(fit.exposure)
+        found = fit._estimate.open_share * self._recording.untold[kept] * units.time
+        plan = Plan(tracks, given + found, 0.0)
         positions = true_positions(self._system(tracks), plan, starts[kept], None, rng)
 
         noise, seen = fit.Lambda / units.area, ~np.isnan(whole.positions)

@@ -8,9 +8,9 @@ from langevinfit.errors import InputError
 from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.filter.schedule import Tally
 from langevinfit.estimators.filter.statespace import Params
-from langevinfit.estimators.recording import Recording, per_dataset
+from langevinfit.estimators.recording import Recording
 
-_INSTANT = 1e-9  # stands for no exposure, beside datasets that have one
+INSTANT = 1e-9  # stands for no exposure, beside datasets that have one
 
 
 def given_exposure(recording: Recording) -> Floats:
@@ -19,13 +19,13 @@ def given_exposure(recording: Recording) -> Floats:
 
 def full_exposure(recording: Recording) -> Floats:
     """Where the exposure is unknown, the shutter is taken to be open for a short step."""
-    return _per_row(recording, per_dataset(recording.tracks, recording.dt, 0.05))
+    return _per_row(recording, recording.untold)
 
 
 def _per_row(recording: Recording, unknown: Floats | float) -> Floats:
     """Timestamps jitter, so an exposure is cut short where it would outlast its step."""
     given = np.repeat(recording.tracks.exposure / recording.units.time, recording.tracks.lengths)
-    return np.fmin(np.maximum(np.where(np.isnan(given), unknown, given), _INSTANT), recording.dt)
+    return np.fmin(np.maximum(np.where(np.isnan(given), unknown, given), INSTANT), recording.dt)
 
 
 def typical_variances(experiment: Experiment, error_scale: float | None) -> Floats | None:

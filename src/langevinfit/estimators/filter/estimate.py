@@ -13,7 +13,7 @@ from langevinfit.estimators.diffusion import held_covariance
 from langevinfit.estimators.filter import camera
 from langevinfit.estimators.filter.pilot import pilot_problem
 from langevinfit.estimators.filter.result import mean_D, summarise
-from langevinfit.estimators.filter.review import Review, assume_blur, negative_noise
+from langevinfit.estimators.filter.review import BLUR_LEAD, Review, assume_blur, negative_noise
 from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterState
 from langevinfit.estimators.filter.statespace import Params
 from langevinfit.estimators.identifiability import check_memory
@@ -21,9 +21,8 @@ from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.estimators.solver import TOLERANCE, Unconverged, arrives
 
 _MAX_TAPINGS = 12
-_MEASUREMENT = ("Lambda", "error_factor")
+_MEASUREMENT = ("Lambda", "error_factor", "shutter")
 _NOISE = ("D", *_MEASUREMENT)
-_BLUR_LEAD = 2.0  # nats; sharp data reach it in at most 2.3% of fits
 
 
 def estimate_filter(problem: Problem, options: FilterOptions, start: Floats) -> Estimate:
@@ -125,9 +124,8 @@ def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
     if state.problem.force.flexible:  # its one Gram matrix, for the error bars
         free[state.space.index["theta"]] = True
         equations = state.equations_at(state.params, state.passes, True)
-    covariance = np.zeros((len(free),) * 2)
-    points = state.tally.counted_rows
-    covariance[np.ix_(free, free)] = equations.covariance(free, points)
+    covariance, points = state.unseen_blur().covariance(), state.tally.counted_rows
+    covariance[np.ix_(free, free)] += equations.covariance(free, points)
     return summarise(
         state, equations, free, covariance, too_smooth, partial(_resume, state, covariance)
     )
@@ -139,16 +137,18 @@ def _rough(state: FilterState) -> float:
 
 
 def _with_hidden_blur(state: FilterState) -> FilterState | None:
-    """Noise can hide blur. But blur scales with D, so where D varies the two differ."""
+    """Without inertia, noise can hide blur. But blur scales with D, so where D varies the two
+    differ."""
     rival, space = state.copy(), state.space
     varies = space.profile or (space.varying and space.varying.varies)
-    if not (varies and state.free()[space.index["Lambda"]].all() and assume_blur(rival)):
+    hidden = state.free()[space.index["Lambda"]].all() and not state.problem.units.underdamped
+    if not (varies and hidden and assume_blur(rival)):
         return None
     try:
         for tolerance in (_rough(state), LOOSE):
             rival.solve(tolerance)
             behind = state.equations.memory.log_likelihood - rival.equations.memory.log_likelihood
-            if behind + _BLUR_LEAD > 2 * (tolerance**2 - LOOSE**2):  # 4 times what is left to gain
+            if behind + BLUR_LEAD > 2 * (tolerance**2 - LOOSE**2):  # 4 times what is left to gain
                 return None
         rival.solve(TOLERANCE, settled=True)
     except Unconverged:

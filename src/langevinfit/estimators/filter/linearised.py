@@ -9,6 +9,7 @@ import numpy as np
 from langevinfit import symmetric
 from langevinfit.algebra import identity, inverse, product, sandwich
 from langevinfit.arrays import Floats, Ints
+from langevinfit.estimators.filter import shutter
 from langevinfit.estimators.filter.beliefs import Beliefs
 from langevinfit.estimators.filter.kalman import FirstStates, Steps
 from langevinfit.estimators.filter.schedule import Schedule
@@ -16,7 +17,7 @@ from langevinfit.estimators.filter.statespace import Params, StateSpace
 from langevinfit.flow.bending import with_bending
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Want
-from langevinfit.models.protocol import When
+from langevinfit.models.protocol import Sites, When
 
 
 class Prediction(NamedTuple):
@@ -39,11 +40,14 @@ class Linearised:
         rows = np.flatnonzero(self.schedule.opening)
         return rows, Beliefs(*self.space.starts.base_points(self.schedule, rows))
 
+    def exposure(self, rows: Ints) -> Floats | None:
+        return shutter.exposure(self.schedule, rows, self.params["shutter"])
+
     def departure(self, rows: Ints) -> When:
         """When the steps into these rows begin. A frame's time is the middle of its exposure."""
-        schedule, start = self.schedule, self.schedule.start[rows]
-        half = 0.0 if schedule.exposure is None else schedule.exposure[rows] * (0.5 - start)
-        when = schedule.recording.when(rows - ~start, half)
+        exposure, start = self.exposure(rows), self.schedule.start[rows]
+        half = 0.0 if exposure is None else exposure * (0.5 - start)
+        when = self.schedule.recording.when(rows - ~start, half)
         return when._replace(crowd=self.beliefs.crowd or when.crowd)
 
     def joint(self, steps: Steps) -> Ints:
@@ -79,7 +83,7 @@ class Linearised:
     def steps(self, rows: Ints, want: Want = Want.NOTHING) -> tuple[Steps, Floats | None]:
         """The steps into these rows; and, if D varies, its packed value and derivatives there.
 
-        The process lanes are D, the profile and dF/dstate.
+        The process lanes are D, the profile, dF/dstate and the shutter.
         """
         space, params, schedule = self.space, self.params, self.schedule
         base, (z, cloud, *_), first = self.corrected(rows - 1)
@@ -90,9 +94,8 @@ class Linearised:
 
         D = space.varying.typical if space.varying else symmetric.unpack(params["D"])
         D, by_params = space.profile(z, D, params["profile"]) if space.profile else (D, None)
-        exposure = None if schedule.exposure is None else schedule.exposure[rows]
         when, duration = self.departure(rows), schedule.duration(rows)
-        moved = self.flow(z, cloud, when, duration, D, want, exposure)
+        moved = self.flow(z, cloud, when, duration, D, want, self.exposure(rows))
         J, Q, dQ = moved.J[:, : len(z)], moved.Q, moved.dQ
         if space.problem.model.curved and not space.forceless:
             alone = when.later(duration / 2)._replace(crowd=None)
@@ -106,6 +109,9 @@ class Linearised:
             by_D = product(dQ[:, :, :q].reshape(-1, q, len(rows)), by_params)
             dQ = np.concatenate([by_D.reshape(len(J), len(J), -1, len(rows)), dQ[:, :, q:]], axis=2)
             by_params = np.concatenate([symmetric.pack(D)[:, None], by_params], axis=1)
+        for s in params["shutter"]:
+            local = space.varying.values(params["D"], Sites(z, when)) if space.varying else D
+            dQ = shutter.with_slope(dQ, schedule, rows, s, local)
         if first.steps.size:
             widened = params["start_cov"] @ first.by_cov
             Q[..., first.steps] += sandwich(spreading.take(first.steps, axis=-1), widened)

@@ -32,7 +32,8 @@ def with_crowd(model: Linearised, beliefs: Beliefs, ahead: Floats) -> Beliefs:
     neighbours = problem.recording.neighbours
     assert neighbours is not None
     D = space.varying.typical if space.varying else symmetric.unpack(params["D"])
-    exposure = np.zeros(rows) if schedule.exposure is None else schedule.exposure
+    if (exposure := model.exposure(np.arange(rows))) is None:
+        exposure = np.zeros(rows)
     smoothing = 0.0 if problem.units.underdamped else D * exposure.mean() / 3
     noise = np.maximum(np.diag(mean_noise(schedule.tally, params) - smoothing), 0)
 

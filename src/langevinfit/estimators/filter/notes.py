@@ -39,8 +39,20 @@ def on_errors(state: FilterState, factor: float, variance: float) -> Iterator[st
         )
 
 
-def on_blur(units: Units, exposure: float | None, found: bool, too_smooth: bool) -> Iterator[str]:
-    if found:
+def on_blur(
+    state: FilterState, exposure: float | None, variance: Floats, too_smooth: bool
+) -> Iterator[str]:
+    """`variance` is that of the shutter's parameter, if there is one."""
+    units = state.problem.units
+    if state.blur_found and variance.size:
+        ends = state.params["shutter"] + np.sqrt(variance) * np.array([-1.96, 1.96])
+        low, high = np.sqrt(np.clip(ends, 0, 1))
+        yield (
+            "The steps show motion blur. They fit best with the shutter open for "
+            f"{state.open_share:.0%} of a frame (95% interval {low:.0%} to {high:.0%}). The error "
+            "bars allow for that range: give the exposure to narrow them."
+        )
+    elif state.blur_found:
         yield (
             "The steps show motion blur, so the shutter is taken to be open for the whole frame. "
             "F and D are identified, but the split between blur and localisation error is not: "

@@ -34,8 +34,7 @@ class Innovations(NamedTuple):
         when = model.departure(rows).later(model.schedule.duration(rows) / 2)
         sites = Sites(model.beliefs.mean.take(rows - 1, axis=1), when)
         if space.varying:
-            packed = np.nan_to_num(space.varying.unknown.model.values(params["D"], sites))
-            D = symmetric.unpack(space.varying.at(params["D"]).positive(packed))
+            D = space.varying.values(params["D"], sites)
         else:
             D = per_point(symmetric.unpack(params["D"]), len(rows))
         if space.profile:
@@ -90,8 +89,8 @@ def _forceless(problem: Problem, estimate: Estimate, options: FilterOptions) -> 
     )
     if estimate.exposure is None:
         state.reschedule(state.schedules.map(lambda own: replace(own, exposure=None)))
-    elif not estimate.filtered or estimate.filtered.blur_found:
-        assume_blur(state)
+    elif estimate.open_share:
+        assume_blur(state, estimate.open_share)
     factor = (estimate.error_scale or 0.0) ** 2 * state.has_errors
     constant = symmetric.clip(estimate.Lambda - factor * np.diag(state.tally.mean_errors))
     state.params |= {"Lambda": symmetric.pack(constant), "error_factor": np.array([factor])}
@@ -99,4 +98,5 @@ def _forceless(problem: Problem, estimate: Estimate, options: FilterOptions) -> 
 
 
 def _run(state: FilterState) -> None:
-    state.solve_for(state.free("theta", "D", "Lambda", "error_factor"), LOOSE, settled=True)
+    held = "theta", "D", "Lambda", "error_factor", "shutter"
+    state.solve_for(state.free(*held), LOOSE, settled=True)

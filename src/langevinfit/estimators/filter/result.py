@@ -1,12 +1,13 @@
 """The filter's solution as an estimate."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.arrays import Floats, Ints, Mask
-from langevinfit.estimators.filter import notes
+from langevinfit.estimators.filter import notes, shutter
 from langevinfit.estimators.filter.schedule import Schedule
 from langevinfit.estimators.filter.state import FilterState
 from langevinfit.estimators.filter.statespace import Params
@@ -31,12 +32,12 @@ def summarise(
         Lambda += space.problem.Lambda - symmetric.unpack(params["Lambda"])
     verdicts = zip(*state.schedules.ask(_verdicts), strict=True)
     outliers = dict(zip(("mislink", "frozen", "jump"), map(np.concatenate, verdicts), strict=True))
-    exposure = max(state.schedules.ask(_longest_exposure)) or None
+    exposure = max(state.schedules.ask(partial(_longest_exposure, params["shutter"]))) or None
     flow, report = integration.latest, _reported(state, D_slope)
     findings = [
         *notes.on_noise(units, D, Lambda),
         *notes.on_errors(state, float(params["error_factor"][0]), covariance[factor, factor]),
-        *notes.on_blur(units, exposure, state.blur_found, too_smooth),
+        *notes.on_blur(state, exposure, np.diag(covariance)[space.index["shutter"]], too_smooth),
         *notes.on_tracks(state, outliers),
         *notes.on_dynamics(state),
     ]
@@ -55,6 +56,7 @@ def summarise(
         resume=resume,
         notes=findings,
         exposure=exposure,
+        open_share=state.open_share,
         error_scale=float(params["error_factor"][0]) ** 0.5 if state.has_errors else None,
         outliers=outliers,
         uneven=state.uneven,
@@ -69,9 +71,9 @@ def _verdicts(schedule: Schedule) -> list[Ints]:
     return [schedule.recording.first + np.flatnonzero(rows) for rows in kinds]
 
 
-def _longest_exposure(schedule: Schedule) -> float:
-    exposure = schedule.exposure
-    return 0.0 if exposure is None else float(exposure.max(where=~schedule.start, initial=0.0))
+def _longest_exposure(s: Floats, schedule: Schedule) -> float:
+    exposure = shutter.exposure(schedule, np.flatnonzero(~schedule.start), s)
+    return 0.0 if exposure is None else float(exposure.max(initial=0.0))
 
 
 def mean_D(state: FilterState, params: Params, at: Equations | None) -> tuple[Floats, Floats]:

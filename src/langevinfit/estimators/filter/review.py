@@ -19,6 +19,7 @@ from langevinfit.estimators.solver import Solver
 _MAX_SCREENINGS = 8
 _MAX_BRIDGINGS = 3
 _BLUR_SIGNIFICANCE = 1e-3
+BLUR_LEAD = 2.0  # nats; sharp data reach it in at most 2.3% of fits
 
 
 class Review:
@@ -39,9 +40,7 @@ class Review:
             self.refined |= state.refine()
         # Mislinks would pass for noise or for a varying D, and blur for a varying D too.
         screened = self.screen(rough=False)
-        found = (not screened or self._reviews > 2) and (
-            (negative_noise(state) and assume_blur(state)) or self._find_profile()
-        )
+        found = (not screened or self._reviews > 2) and (self._find_blur() or self._find_profile())
         if found:
             self._reopen_verdicts()
         bridged = self._bridge()
@@ -75,6 +74,11 @@ class Review:
         self._bridgings += schedules is not state.schedules
         return state.reschedule(schedules)
 
+    def _find_blur(self) -> bool:
+        state = self._state
+        likelier = state.unseen_blur().gains.max() > BLUR_LEAD
+        return (likelier or negative_noise(state)) and assume_blur(state)
+
     def _find_profile(self) -> bool:
         state = self._state
         if state.space.profile or state.space.varying or state.problem.D is not None:
@@ -85,10 +89,11 @@ class Review:
         return state.space.profile is not None
 
 
-def assume_blur(state: FilterState) -> bool:
-    """Take a full exposure wherever it is unknown. Returns whether that is news."""
-    if state.blur_found or not np.isnan(state.problem.experiment.source.outline.exposure).any():
+def assume_blur(state: FilterState, open_share: float = 1.0) -> bool:
+    """Wherever the exposure is unknown. Returns whether that is news."""
+    if state.blur_found or not state.problem.experiment.exposure_unknown:
         return False
+    state.params["shutter"] = np.full(len(state.space.index["shutter"]), open_share**2)
     state.blur_found = state.reschedule(
         state.schedules.map(lambda own: replace(own, exposure=camera.full_exposure(own.recording)))
     )

@@ -33,7 +33,7 @@ class Schedule:
     errors: Floats | None  # (d, points), the variances that the user gave
     # The longest interval that is bridged: this many usual steps, or this time if that is longer.
     bridged: tuple[float, float]
-    exposure: Floats | None  # (points,); None without blur
+    exposure: Floats | None  # (points,), or the most that a fitted one can be; None without blur
     left_out: Mask  # (points,): mislinks
     cut: Mask  # (points,): jumps, before which the link is broken
 

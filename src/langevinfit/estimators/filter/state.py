@@ -11,7 +11,7 @@ import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.arrays import Floats, Mask
-from langevinfit.estimators.constraints import Cone, Constraint
+from langevinfit.estimators.constraints import Bounds, Cone, Constraint
 from langevinfit.estimators.diffusion import VaryingD
 from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.filter import camera, gaps
@@ -20,6 +20,7 @@ from langevinfit.estimators.filter.equations import Memory, filter_equations
 from langevinfit.estimators.filter.linearised import Linearised
 from langevinfit.estimators.filter.pulls import frozen_filter
 from langevinfit.estimators.filter.schedule import Schedule, Tally
+from langevinfit.estimators.filter.shutter import UnseenBlur
 from langevinfit.estimators.filter.starts import Starts, first_motion, seen_motion
 from langevinfit.estimators.filter.statespace import Params, StateSpace
 from langevinfit.estimators.identifiability import check_speed
@@ -87,6 +88,12 @@ class FilterState:
     @property
     def has_errors(self) -> bool:
         return bool(self.tally.errors.any())
+
+    @property
+    def open_share(self) -> float:
+        """Of the longest exposure that the steps allow, where none was given."""
+        s = self.params["shutter"]
+        return float(np.sqrt(abs(s[0]))) if s.size else float(self.blur_found)
 
     def copy(self) -> FilterState:
         twin = copy(self)
@@ -203,15 +210,15 @@ class FilterState:
     def free(self, *also_held: str) -> Mask:
         problem, has_errors = self.problem, self.has_errors
         scale_fixed = self.options.error_scale is not None
-        # Under an assumed full exposure, a constant noise stands in for a shorter one.
-        stands_in = self.blur_found and (
-            not has_errors or scale_fixed or camera.errors_vary(self.tally)
-        )
+        # Without inertia a full exposure is assumed, and a constant noise stands in for less.
+        stands_in = self.blur_found and not problem.units.underdamped
+        stands_in &= not has_errors or scale_fixed or camera.errors_vary(self.tally)
         held = {
             "theta": problem.force.flexible,
             "D": problem.D is not None,
             "Lambda": (has_errors or problem.Lambda is not None) and not stands_in,
             "error_factor": scale_fixed or not has_errors,
+            "shutter": not self.blur_found,
         } | dict.fromkeys(also_held, True)
         groups = self.space.index.items()
         return np.concatenate([np.full(len(at), not held.get(name)) for name, at in groups])
@@ -221,6 +228,8 @@ class FilterState:
         least_noise = 0.0 if problem.Lambda is None else symmetric.pack(problem.Lambda)
         limits: list[Constraint] = [Cone(index["error_factor"])]
         limits += [Cone(index["Lambda"], floor=least_noise)]
+        if index["shutter"].size:
+            limits += [Bounds(index["shutter"], np.eye(1), np.zeros(1), np.ones(1))]
         varying = space.varying
         limits += varying.constraints(index["D"]) if varying else [Cone(index["D"], 0.1)]
         limits += [] if space.forceless else problem.force.bounds(index["theta"])
@@ -228,6 +237,10 @@ class FilterState:
             narrowest = symmetric.pack(-0.9 * np.eye(len(space.starts.mean)))
             limits += [Cone(index["start_cov"], floor=narrowest)]
         return Solver(free, limits, problem.max_steps, nonlinear=problem.nonlinear)
+
+    def unseen_blur(self) -> UnseenBlur:
+        at = self.space.index["shutter"]
+        return UnseenBlur.of(self.equations, self.free(), at[:0] if self.blur_found else at)
 
     def reschedule(self, schedules: Parts[Schedule]) -> bool:
         """Returns whether they are new."""

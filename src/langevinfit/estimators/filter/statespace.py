@@ -32,12 +32,14 @@ class StateSpace:
     @cached_property
     def index(self) -> dict[str, Ints]:
         """Where each group of parameters lies in the solver's vector."""
-        q, shape = symmetric.count(self.problem.units.dim), self.starts.shape
+        units, shape = self.problem.units, self.starts.shape
+        q = symmetric.count(units.dim)
         sizes = {
             "theta": 0 if self.forceless else self.problem.n_params,
             "D": len(self.varying.start) if self.varying else q,
             "Lambda": q,
             "error_factor": 1,
+            "shutter": int(units.underdamped and self.problem.experiment.exposure_unknown),
             "profile": self.profile.n_params if self.profile else 0,
             "start_mean": len(shape) if shape else 0,
             "start_cov": symmetric.count(len(self.starts.mean)) if shape else 0,
@@ -65,7 +67,7 @@ class StateSpace:
     def block_size(self, want: Want = Want.NOTHING) -> int:
         units = self.problem.units
         size = (units.order + 1) * units.dim
-        varied = sum(len(self.index[name]) for name in ("D", "profile", "start_cov"))
+        varied = sum(len(self.index[name]) for name in ("D", "profile", "shutter", "start_cov"))
         varied += units.order * units.dim**2
         lanes = sum(
             len(at) for key, at in self.index.items() if key != "theta" or Want.THETA in want

@@ -1,0 +1,70 @@
+"""With inertia, blur is no mere noise: left out, it would take up to 8% off D and the friction."""
+
+import numpy as np
+import pytest
+from systems import noisy, nonlinear
+
+import langevinfit as lf
+
+DT, D = 0.1, 0.5
+STEP = np.sqrt(2 / 3 * D * DT**3)  # the random part of one
+
+
+def springs(open_part, noise, rng, frames=1000, tracks=40):
+    def force(x, v):
+        return -x - 0.5 * v
+
+    X = nonlinear(force, D, DT, frames, tracks, rng, inertia=True, open_part=open_part, fine=20)
+    return noisy(X, noise * STEP, rng)
+
+
+def fit(tracks):
+    return lf.UnderdampedLangevinInference(tracks).infer_force(lf.monomials(1, velocity=True))
+
+
+def miss(found):
+    return (found.D[0, 0] - D) / found.D_stderr[0, 0]
+
+
+@pytest.mark.parametrize(("open_part", "noise"), [(0.5, 0.0), (0.75, 0.1), (1.0, 0.3)])
+def test_the_exposure_is_fitted(rng, open_part, noise):
+    X = springs(open_part, noise, rng)
+    found = fit(lf.Tracks.from_arrays(X, dt=DT))
+    assert found.exposure == pytest.approx(open_part * DT, abs=0.2 * DT)
+    assert abs(miss(found)) < 2.5
+    assert f"open for {found.exposure / DT:.0%} of a frame" in str(found)
+
+    told = fit(lf.Tracks.from_arrays(X, dt=DT, exposure=found.exposure))
+    assert found.log_likelihood == pytest.approx(told.log_likelihood, abs=0.1)
+    assert np.all(np.abs(found.theta - told.theta) < 0.05 * told.stderr)
+    assert found.D_stderr > 1.3 * told.D_stderr
+
+
+def test_the_errors_allow_for_blur_that_is_too_weak_to_show(rng):
+    recordings = np.split(springs(1.0, 0.3, rng, frames=600, tracks=200), 40, axis=1)
+    fits = [fit(lf.Tracks.from_arrays(X, dt=DT)) for X in recordings]
+    misses = [miss(found) for found in fits if found.exposure is None]
+    assert len(misses) > 15
+    assert np.mean(np.square(misses)) < 3
+
+
+def test_sharp_tracks_are_seldom_taken_for_blurred(rng):
+    recordings = np.split(springs(0.0, 0.3, rng, tracks=200), 20, axis=1)
+    assert sum(bool(fit(lf.Tracks.from_arrays(X, dt=DT)).exposure) for X in recordings) <= 2
+
+
+@pytest.mark.parametrize("open_part", [0.0, 0.6])
+def test_a_given_exposure_is_not_lent_to_other_datasets(tmp_path, rng, open_part):
+    known = lf.Tracks.from_arrays(springs(1.0, 0.0, rng, tracks=10), dt=DT, exposure=DT)
+    unknown = lf.Tracks.from_arrays(springs(open_part, 0.0, rng, tracks=10), dt=DT)
+    found = fit(lf.Tracks.concat([known, unknown]))
+    found.save(tmp_path / "fit.json")
+    loaded = lf.load(tmp_path / "fit.json")
+    assert np.allclose(loaded.smooth().v_std, found.smooth().v_std, rtol=0.02)
+
+    def smoothness(tracks):
+        """The correlation of successive accelerations: 0.25 if sharp, and 0.39 under full blur."""
+        kicks = np.diff(tracks.to_array()[:, 10:], 2, axis=0)
+        return np.mean(kicks[1:] * kicks[:-1]) / np.mean(kicks**2)
+
+    assert smoothness(loaded.simulate(seed=1)) == pytest.approx(smoothness(found.tracks), abs=0.03)
