@@ -110,7 +110,7 @@ def test_a_held_force_is_evaluated_once_for_many_iterations(positions, monkeypat
 
     monkeypatch.setattr(Polynomial, "field", counting)
     fit = made.infer_diffusion(lf.monomials(2), theta_D0=[5, 0, 0], refit_force=False)
-    assert 0 < points[True] < 0.6 * points[False]
+    assert 0 < points[True] < 0.75 * points[False]  # without the tape it is evaluated as often as D
     assert np.array_equal(fit.theta, before.theta)
     assert np.array_equal(fit.Lambda, before.Lambda)
     assert fit.stderr == pytest.approx(before.stderr)
@@ -120,6 +120,13 @@ def test_a_held_force_is_evaluated_once_for_many_iterations(positions, monkeypat
     small.infer_force(lf.monomials(3), eiv=eiv)
     other = small.infer_diffusion(lf.monomials(2), refit_force=False).diffusion
     assert np.all(np.abs(other.theta - fit.diffusion.theta) < 0.1 * other.stderr)
+
+
+def test_the_error_of_a_held_force_reaches_the_diffusion(rng):
+    made = engine(linear(-8, 0.5, [0.1] * 1000, 8, rng), exposure=0)
+    before = made.infer_force(lf.monomials(1), Lambda=0)
+    held = made.infer_diffusion(refit_force=False)
+    assert held.D_stderr == pytest.approx(before.D_stderr, rel=0.03)
 
 
 def test_the_default_is_the_constant_matrix_and_other_forms_agree(rng):

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from systems import ROTATING_TRAP, SPRING, chi2, linear, noisy, nonlinear, van_der_pol, well
+from systems import (
+    ROTATING_TRAP,
+    SPRING,
+    chi2,
+    linear,
+    multiplicative,
+    noisy,
+    nonlinear,
+    van_der_pol,
+    well,
+)
 
 import langevinfit as lf
 
@@ -371,6 +381,14 @@ def test_a_coordinate_that_is_regularly_missing(rng, inertia):
     X = linear(A, 0.5 * np.eye(2), [0.1] * 1000, 4, rng)
     X[::2, :, 1] = np.nan
     check(fit(X, 0.1, inertia=inertia), np.c_[np.zeros(2), A[-2:]].ravel(), 0.5 * np.eye(2))
+
+
+def test_a_first_point_that_is_left_out_and_then_taken_back():
+    """Its state is vague in the one pass and sharp in the next. Heavy tails bring that about."""
+    rng = np.random.default_rng(2)
+    laws = lambda x, v: -x - v, lambda x, v: 0.3 + 0.3 * v * v
+    X = noisy(multiplicative(*laws, 0.1, 400, 20, rng, inertia=True, fine=20), 0.005, rng)
+    assert chi2(fit(X, 0.1, inertia=True, exposure=0), [0, -1, -1]) < 3.5
 
 
 def test_data_that_cannot_be_fitted_are_named(wells, rng):

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from dense import DenseTrack, joint_law
+from scipy.linalg import solve_continuous_lyapunov as lyapunov
 from systems import ROTATING_TRAP, SPRING
 
 import langevinfit as lf
+from langevinfit.estimators.filter.review import assume_blur
 
 COUPLED = np.block([[np.zeros((2, 2)), np.eye(2)], [2 * ROTATING_TRAP, ROTATING_TRAP.T / 2]])
 CASES = {
@@ -19,7 +21,7 @@ CASES = {
 class Solved:
     """One track with irregular steps, gaps and missing coordinates, fitted."""
 
-    def __init__(self, A, exposure, has_errors):
+    def __init__(self, A, exposure, has_errors, told=True):
         rng, n = np.random.default_rng(6), len(A)
         self.inertia = A is not ROTATING_TRAP
         d, frames = n // (1 + self.inertia), 220
@@ -33,7 +35,8 @@ class Solved:
         self.y[50:56] = np.nan
         self.errors = sigma if has_errors else None
 
-        tracks = lf.Tracks.from_arrays(self.y, t=self.t, errors=self.errors, exposure=exposure)
+        given = exposure if told else None
+        tracks = lf.Tracks.from_arrays(self.y, t=self.t, errors=self.errors, exposure=given)
         kind = lf.UnderdampedLangevinInference if self.inertia else lf.OverdampedLangevinInference
         basis = lf.monomials(1, d, self.inertia)
         self.fit = kind(tracks).infer_force(basis, n_substeps=16)
@@ -95,3 +98,28 @@ def test_the_smoother_is_the_dense_one(solved):
     assert len(names) == mean.shape[1]
     assert np.abs((table[names].to_numpy() - mean) / deviation).max() < 0.02
     assert np.allclose(table[[f"{name}_std" for name in names]], deviation, rtol=0.01)
+
+
+@pytest.mark.parametrize("exposure", [0.0, 0.1, 0.19])
+def test_the_score_of_an_untold_exposure_is_the_dense_one(exposure):
+    solved = Solved(COUPLED, 0.0, False, told=False)
+    state, longest = solved.fit._filtered.copy(), 0.2
+    assert not state.blur_found
+    if exposure:
+        assume_blur(state, exposure / longest)
+    for _ in range(3):  # for the base points to settle
+        equations = state.equations_at(state.params, state.passes, False)
+        state.passes = equations.memory.passes
+
+    # Under a stationary prior it does not matter when the first exposure begins.
+    force = solved.fit.theta.reshape(2, -1)
+    A, source = np.vstack([np.eye(2, 4, 2), force[:, 1:]]), np.pad(2 * solved.fit.D, (2, 0))
+    solved.prior = np.linalg.solve(A, np.pad(-force[:, 0], (2, 0))), lyapunov(A, -source)
+
+    def dense(s):
+        solved.exposure = longest * np.sqrt(s)
+        return solved.dense(solved.estimate).log_likelihood()
+
+    s, (at,) = (exposure / longest) ** 2, state.space.index["shutter"]
+    expected = (dense(s + 1e-3) - dense(s)) / 1e-3
+    assert equations.f[at] == pytest.approx(expected, abs=0.03 * equations.G[at, at] ** 0.5)

@@ -1,8 +1,8 @@
-"""With inertia, blur is no mere noise: left out, it would take up to 8% off D and the friction."""
+"""With inertia, blur is no mere noise: left out, it would take 8% off D and the friction."""
 
 import numpy as np
 import pytest
-from systems import noisy, nonlinear
+from systems import chi2, noisy, nonlinear, van_der_pol
 
 import langevinfit as lf
 
@@ -18,8 +18,9 @@ def springs(open_part, noise, rng, frames=1000, tracks=40):
     return noisy(X, noise * STEP, rng)
 
 
-def fit(tracks):
-    return lf.UnderdampedLangevinInference(tracks).infer_force(lf.monomials(1, velocity=True))
+def fit(tracks, **keywords):
+    engine = lf.UnderdampedLangevinInference(tracks)
+    return engine.infer_force(lf.monomials(1, velocity=True), **keywords)
 
 
 def miss(found):
@@ -51,6 +52,19 @@ def test_the_errors_allow_for_blur_that_is_too_weak_to_show(rng):
 def test_sharp_tracks_are_seldom_taken_for_blurred(rng):
     recordings = np.split(springs(0.0, 0.3, rng, tracks=200), 20, axis=1)
     assert sum(bool(fit(lf.Tracks.from_arrays(X, dt=DT)).exposure) for X in recordings) <= 2
+
+
+@pytest.mark.parametrize("fixed", [{"D": 1.1 * D}, {"Lambda": (0.33 * STEP) ** 2}])
+def test_a_value_fixed_too_high_is_not_taken_for_blur(rng, fixed):
+    assert fit(lf.Tracks.from_arrays(springs(0.0, 0.3, rng), dt=DT), **fixed).exposure is None
+
+
+def test_a_coarse_oscillator(rng):
+    X = nonlinear(van_der_pol, D, 0.3, 500, 20, rng, inertia=True, open_part=1.0, fine=40)
+    engine = lf.UnderdampedLangevinInference(lf.Tracks.from_arrays(noisy(X, 0.03, rng), dt=0.3))
+    found = engine.infer_force("a*v + b*x^2*v + c*x")
+    assert found.exposure == pytest.approx(0.3, rel=0.1)
+    assert chi2(found, [2, -2, -1]) < 3.5
 
 
 @pytest.mark.parametrize("open_part", [0.0, 0.6])

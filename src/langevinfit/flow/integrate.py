@@ -1,6 +1,7 @@
 """The flow over whole intervals, in as many substeps as each one needs."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -48,19 +49,33 @@ class Flow:
         With an `exposure`, d states are appended: the mean of x over that last part of the time.
         A point that runs away, or stiffens without limit, ends at NaN.
         """
+        return reduce(Transition.then, self.phases(z, spread, when, duration, D, want, exposure))
+
+    @np.errstate(all="ignore")
+    def phases(
+        self,
+        z: Floats,
+        spread: Floats,
+        when: When,
+        duration: Floats,
+        D: Floats,
+        want: Want,
+        exposure: Floats | None,
+    ) -> list[Transition]:
+        """The same, apart: the time before the exposure, if there is any, and the exposure."""
         d, points = self.drift.dim, len(duration)
         D = per_point(D, points) if D.ndim == 2 else D
         z, spread, duration = contiguous(z), contiguous(spread), contiguous(duration)
         if exposure is None:
-            return self._advance(z, spread, when, duration, np.zeros(points), D, want)
+            return [self._advance(z, spread, when, duration, np.zeros(points), D, want)]
 
         z, spread = np.pad(z, ((0, d), (0, 0))), np.pad(spread, ((0, d), (0, d), (0, 0)))
         dark = duration - exposure
         if dark.max() <= 1e-12 * exposure.min():
-            return self._advance(z, spread, when, exposure, 1 / exposure, D, want)
+            return [self._advance(z, spread, when, exposure, 1 / exposure, D, want)]
         before = self._advance(z, spread, when, np.maximum(dark, 0), np.zeros(points), D, want)
         lit = before.end, before.spread, when.later(dark)
-        return before.then(self._advance(*lit, exposure, 1 / exposure, D, want))
+        return [before, self._advance(*lit, exposure, 1 / exposure, D, want)]
 
     def _advance(
         self,

@@ -41,6 +41,7 @@ class Want(Flag):
     THETA = auto()  # B
     JACOBIAN = auto()  # dQ by each entry of dF/dstate, after dQ by each parameter of D
     SKEW = auto()
+    EXPOSURE = auto()  # the filter's slope by it
 
 
 def step(

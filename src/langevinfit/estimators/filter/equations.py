@@ -75,6 +75,7 @@ def _lanes(space: StateSpace, integration: Integration, params: Params, fit_forc
         rows["slope"] = slopes @ rows["theta"]
     else:
         rows["slope"] = rows["theta"] = rows["theta"][:0]
-    order = ["D", "profile", "slope", "shutter", "start_cov"]
-    order += ["Lambda", "error_factor", "theta", "start_mean"]
+    rows["shutter"] = rows["shutter"][: space.has_shutter]
+    order = ["D", "profile", "slope", "start_cov", "Lambda", "error_factor", "shutter"]
+    order += ["theta", "start_mean"]
     return np.concatenate([rows[name] for name in order])

@@ -11,9 +11,11 @@ from langevinfit.arrays import Floats
 from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.estimators.diffusion import held_covariance
 from langevinfit.estimators.filter import camera
+from langevinfit.estimators.filter.hidden_blur import with_hidden_blur
+from langevinfit.estimators.filter.notes import Blur
 from langevinfit.estimators.filter.pilot import pilot_problem
 from langevinfit.estimators.filter.result import mean_D, summarise
-from langevinfit.estimators.filter.review import BLUR_LEAD, Review, assume_blur, negative_noise
+from langevinfit.estimators.filter.review import Review, negative_noise
 from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterState
 from langevinfit.estimators.filter.statespace import Params
 from langevinfit.estimators.identifiability import check_memory
@@ -109,7 +111,7 @@ def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
         state.solve(LOOSE, settled)
     except Unconverged:
         # Where D varies greatly, a constant one may have no solution. Look on the way there.
-        state.solve(_rough(state))
+        state.solve(state.rough)
         if not any(review() and state.space.profile for _ in range(3)):
             raise
         state.solve(LOOSE)
@@ -119,45 +121,21 @@ def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
     unchanged = settled and state.steps == steps and not review.refined
     if not (unchanged and arrives(*state.last_steps, TOLERANCE)):
         state.solve(TOLERANCE, settled=True)
-    state = _with_hidden_blur(state) or state
-    free, equations, too_smooth = state.free(), state.equations, negative_noise(state)
+    state = with_hidden_blur(state) or state
+    free, equations, too_smooth = state.free("shutter"), state.equations, negative_noise(state)
     if state.problem.force.flexible:  # its one Gram matrix, for the error bars
         free[state.space.index["theta"]] = True
         equations = state.equations_at(state.params, state.passes, True)
-    covariance, points = state.unseen_blur().covariance(), state.tally.counted_rows
-    covariance[np.ix_(free, free)] += equations.covariance(free, points)
-    return summarise(
-        state, equations, free, covariance, too_smooth, partial(_resume, state, covariance)
-    )
-
-
-def _rough(state: FilterState) -> float:
-    """A tolerance, in standard errors, that leaves a misfit of 1% of the innovations' variance."""
-    return LOOSE + 0.1 * float(np.sqrt(state.tally.counted.sum()))
-
-
-def _with_hidden_blur(state: FilterState) -> FilterState | None:
-    """Without inertia, noise can hide blur. But blur scales with D, so where D varies the two
-    differ."""
-    rival, space = state.copy(), state.space
-    varies = space.profile or (space.varying and space.varying.varies)
-    hidden = state.free()[space.index["Lambda"]].all() and not state.problem.units.underdamped
-    if not (varies and hidden and assume_blur(rival)):
-        return None
-    try:
-        for tolerance in (_rough(state), LOOSE):
-            rival.solve(tolerance)
-            behind = state.equations.memory.log_likelihood - rival.equations.memory.log_likelihood
-            if behind + BLUR_LEAD > 2 * (tolerance**2 - LOOSE**2):  # 4 times what is left to gain
-                return None
-        rival.solve(TOLERANCE, settled=True)
-    except Unconverged:
-        return None
-    return rival
+    doubt = state.doubt(equations, free) if state.space.has_shutter else None
+    covariance = doubt.covariance() if doubt else np.zeros((len(free),) * 2)
+    covariance[np.ix_(free, free)] += equations.covariance(free, state.tally.counted_rows)
+    blur = Blur(too_smooth, doubt.interval() if doubt else None)
+    resume = partial(_resume, state, covariance, blur)
+    return summarise(state, equations, free, covariance, blur, resume)
 
 
 def _resume(
-    before: FilterState, covariance: Floats, problem: Problem, most: int, refit: bool
+    before: FilterState, covariance: Floats, blur: Blur, problem: Problem, most: int, refit: bool
 ) -> Estimate:
     """Fit the diffusion with the force and the noise held, and then perhaps everything."""
     state, kept = before.copy(), ("theta", *_MEASUREMENT)
@@ -183,10 +161,13 @@ def _resume(
     earlier, held = (np.concatenate([s.space.index[key] for key in kept]) for s in (before, state))
     own = state.equations.covariance(free, state.tally.counted_rows)
     order, joint = np.append(held, np.flatnonzero(free)), np.zeros((len(free),) * 2)
+    G = state.equations_at(state.params, state.passes, True).G  # with the force's columns too
     joint[np.ix_(order, order)] = held_covariance(
-        state.equations.G, own, covariance[np.ix_(earlier, earlier)], np.flatnonzero(free), held
+        G, own, covariance[np.ix_(earlier, earlier)], np.flatnonzero(free), held
     )
-    return summarise(state, state.equations, free, joint, False, partial(_resume, state, joint))
+    blur = blur._replace(too_smooth=False)
+    resume = partial(_resume, state, joint, blur)
+    return summarise(state, state.equations, free, joint, blur, resume)
 
 
 @contextmanager

@@ -39,6 +39,8 @@ class Steps(NamedTuple):
     Q: Floats  # (N, N, points)
     dQ: Floats  # (N, N, process lanes, points)
     B: Floats  # (N, force lanes, points)
+    # (d, 1 + n + d, points) if wanted: the mean of dy/d(shutter), and its covariance with z and y
+    by_shutter: Floats
     R: Floats  # (N, d, points), the response to a constant force
     skew: Floats  # (N, N, N, points), the third cumulant of the noise, if wanted
     lost: Mask  # (points,), where the flow failed and the prior stands in
@@ -72,7 +74,8 @@ class Kalman:
     """Carries the recursion from block to block.
 
     The derivative lanes are: the process lanes, the first state's covariance, the coordinates of
-    Lambda and the factor on the per-point variances; then the force and the first state's mean.
+    Lambda, the factor on the per-point variances and perhaps the shutter; then the force and the
+    first state's mean.
     """
 
     def __init__(self, prior: tuple[Floats, Floats], Lambda: Floats, error_factor: float) -> None:
@@ -91,19 +94,20 @@ class Kalman:
             np.empty(points),
             np.empty(points),
         )
-        model, first = (tuple(map(contiguous, parts)) for parts in (steps[:6], steps.first))
+        model, first = (tuple(map(contiguous, parts)) for parts in (steps[:7], steps.first))
         _filter(model, first, block.start, tuple(observed), self._work, tuple(into), tuple(out))
         return out
 
     def _prepare(self, steps: Steps) -> tuple[Any, ...]:
         (N, n, _), d = steps.J.shape, len(self._Lambda)
         first_noise = 1 + steps.dQ.shape[2] + steps.first.by_cov.shape[2]
-        first_force = first_noise + symmetric.count(d) + 1
+        factor = first_noise + symmetric.count(d)
+        first_force = factor + 1 + bool(steps.by_shutter.size)
         narrow = padded(first_force)
         wide = padded(first_force + steps.B.shape[1] + steps.first.by_mean.shape[1])
         noise, by_errors = np.zeros((d, d, narrow)), np.zeros(narrow)
-        noise[..., 0], by_errors[[0, first_force - 1]] = self._Lambda, (self._error_factor, 1.0)
-        noise[..., first_noise : first_force - 1] = symmetric.generators(d)
+        noise[..., 0], by_errors[[0, factor]] = self._Lambda, (self._error_factor, 1.0)
+        noise[..., first_noise:factor] = symmetric.generators(d)
         prior = np.zeros((n, wide)), np.zeros((n, n, narrow))
         prior[0][:, 0], prior[1][..., 0] = self._prior
         carried = np.zeros((n + d, wide)), np.zeros((n + d, n + d, narrow))
@@ -128,7 +132,7 @@ def has_just_compiled() -> bool:
 def _filter(
     model: Any, first: Any, begin: int, observed: Any, work: Any, into: Any, out: Any
 ) -> None:
-    offset, J, spreading, Q, dQ, B = model
+    offset, J, spreading, Q, dQ, B, by_shutter = model
     (mean, cov), (moved, half), (mean_added, cov_added), prior, noise, first_force = work
     (y, errors, start, counted), (out_mean, out_cov, e) = observed, into
     d_mean, d_log, scores, variance, square = out
@@ -147,6 +151,7 @@ def _filter(
         if n == N:
             _measure_positions(mean, cov, n)
         _add_noise(cov, noise[0], noise[1], errors, row)
+        _widen_exposure(mean, cov, by_shutter, first_force - 1, k)
         variance[k], square[k] = 1.0, 0.0
         for lane in range(0, mean.shape[1], WIDTH):
             scores[k, pack(lane)] = 0.0
@@ -282,6 +287,17 @@ def _add_noise(cov: Floats, noise: Floats, by_errors: Floats, errors: Floats, ro
             for lane in range(0, cov.shape[2], WIDTH):
                 lanes = pack(lane)
                 cov[n + a, n + b, lanes] += noise[a, b, lanes] + own * by_errors[lanes]
+
+
+@inlined
+def _widen_exposure(mean: Floats, cov: Floats, slope: Floats, lane: int, k: int) -> None:
+    n = len(mean) - len(slope)
+    for a in range(len(slope)):
+        mean[n + a, lane] += slope[a, 0, k]
+        for j in range(n + a + 1):
+            cov[n + a, j, lane] += slope[a, 1 + j, k]
+        for b in range(a + 1):
+            cov[n + a, n + b, lane] += slope[b, 1 + n + a, k]
 
 
 @inlined

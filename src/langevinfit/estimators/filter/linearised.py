@@ -1,7 +1,7 @@
 """The linear step about each base point, for one part of the data."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from langevinfit.estimators.filter.statespace import Params, StateSpace
 from langevinfit.flow.bending import with_bending
 from langevinfit.flow.integrate import Flow
 from langevinfit.flow.step import Want
-from langevinfit.models.protocol import Sites, When
+from langevinfit.flow.transition import Transition
+from langevinfit.models.protocol import When
 
 
 class Prediction(NamedTuple):
@@ -83,7 +84,7 @@ class Linearised:
     def steps(self, rows: Ints, want: Want = Want.NOTHING) -> tuple[Steps, Floats | None]:
         """The steps into these rows; and, if D varies, its packed value and derivatives there.
 
-        The process lanes are D, the profile, dF/dstate and the shutter.
+        The process lanes are D, the profile and dF/dstate.
         """
         space, params, schedule = self.space, self.params, self.schedule
         base, (z, cloud, *_), first = self.corrected(rows - 1)
@@ -95,7 +96,12 @@ class Linearised:
         D = space.varying.typical if space.varying else symmetric.unpack(params["D"])
         D, by_params = space.profile(z, D, params["profile"]) if space.profile else (D, None)
         when, duration = self.departure(rows), schedule.duration(rows)
-        moved = self.flow(z, cloud, when, duration, D, want, self.exposure(rows))
+        phases = self.flow.phases(z, cloud, when, duration, D, want, self.exposure(rows))
+        moved, by_shutter = reduce(Transition.then, phases), np.zeros((0, 0, 0))
+        if Want.EXPOSURE in want:
+            by_shutter = self._by_shutter(
+                rows, Beliefs(z, cloud), phases, when.later(duration, True), D
+            )
         J, Q, dQ = moved.J[:, : len(z)], moved.Q, moved.dQ
         if space.problem.model.curved and not space.forceless:
             alone = when.later(duration / 2)._replace(crowd=None)
@@ -109,18 +115,31 @@ class Linearised:
             by_D = product(dQ[:, :, :q].reshape(-1, q, len(rows)), by_params)
             dQ = np.concatenate([by_D.reshape(len(J), len(J), -1, len(rows)), dQ[:, :, q:]], axis=2)
             by_params = np.concatenate([symmetric.pack(D)[:, None], by_params], axis=1)
-        for s in params["shutter"]:
-            local = space.varying.values(params["D"], Sites(z, when)) if space.varying else D
-            dQ = shutter.with_slope(dQ, schedule, rows, s, local)
         if first.steps.size:
             widened = params["start_cov"] @ first.by_cov
             Q[..., first.steps] += sandwich(spreading.take(first.steps, axis=-1), widened)
 
         offset, lost = moved.end - product(J, base.mean), np.isnan(moved.end[0])
-        steps = Steps(offset, J, spreading, Q, dQ, moved.B, moved.R, moved.skew, lost, first)
+        slopes = dQ, moved.B, by_shutter
+        steps = Steps(offset, J, spreading, Q, *slopes, moved.R, moved.skew, lost, first)
         if lost.any():
             self._forget(steps)
         return steps, by_params
+
+    def _by_shutter(
+        self, rows: Ints, base: Beliefs, phases: list[Transition], arrival: When, D: Floats
+    ) -> Floats:
+        (*dark, last), (n, d) = phases, (len(base.mean), len(D))
+        if self.params["shutter"].any() and (exposure := self.exposure(rows)) is not None:
+            z, P = (dark[0].end[:n], dark[0].spread[:n, :n]) if dark else base[:2]
+            mean, cov = shutter.slope_when_open(z, P, last, exposure)
+        else:
+            end = self.flow.drift.stage(last.end, last.spread, arrival, False)
+            mean, cov = shutter.slope_when_sharp(end, D)
+        slope = np.hstack([mean[:, None], cov[:, np.arange(n + d) % len(last.J)]])
+        slope *= self.schedule.recording.untold[rows] ** 2
+        slope[~np.isfinite(slope)] = 0.0
+        return slope
 
     def _forget(self, steps: Steps) -> None:
         """Where the flow ran away, as a polynomial can outside the data, predict with the prior."""

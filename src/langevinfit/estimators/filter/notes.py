@@ -1,6 +1,7 @@
 """What the filter found and did, in words."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,11 @@ from langevinfit.models.units import Units
 
 # The Jacobian's spread times the median time step, past which the Gaussian closure showed a bias.
 _COARSE = 0.5
+
+
+class Blur(NamedTuple):
+    too_smooth: bool  # whether the steps are smoother than even the blur allows
+    interval: Floats | None  # of `FilterState.open_share`, where that is a parameter
 
 
 def on_noise(units: Units, D: Floats, Lambda: Floats) -> Iterator[str]:
@@ -39,18 +45,14 @@ def on_errors(state: FilterState, factor: float, variance: float) -> Iterator[st
         )
 
 
-def on_blur(
-    state: FilterState, exposure: float | None, variance: Floats, too_smooth: bool
-) -> Iterator[str]:
-    """`variance` is that of the shutter's parameter, if there is one."""
+def on_blur(state: FilterState, exposure: float | None, blur: Blur) -> Iterator[str]:
     units = state.problem.units
-    if state.blur_found and variance.size:
-        ends = state.params["shutter"] + np.sqrt(variance) * np.array([-1.96, 1.96])
-        low, high = np.sqrt(np.clip(ends, 0, 1))
+    if state.blur_found and blur.interval is not None:
+        low, high = blur.interval
         yield (
-            "The steps show motion blur. They fit best with the shutter open for "
-            f"{state.open_share:.0%} of a frame (95% interval {low:.0%} to {high:.0%}). The error "
-            "bars allow for that range: give the exposure to narrow them."
+            "The steps show motion blur, unless the force lacks a term. They fit best with the "
+            f"shutter open for {state.open_share:.0%} of a frame (95% interval {low:.0%} to "
+            f"{high:.0%}). The error bars allow for that: give the exposure to narrow them."
         )
     elif state.blur_found:
         yield (
@@ -60,7 +62,7 @@ def on_blur(
         )
     elif exposure is not None:
         yield f"Motion blur is allowed for, with an exposure of {exposure * units.time:.6g}."
-    if too_smooth:
+    if blur.too_smooth:
         cause = "or a longer exposure" if units.underdamped else "or the motion may have inertia"
         yield (
             "The tracks are smoother than this model allows, so do not trust it as it stands. "

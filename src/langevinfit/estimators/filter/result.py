@@ -21,7 +21,7 @@ def summarise(
     equations: Equations,
     free: Mask,
     covariance: Floats,
-    too_smooth: bool,
+    blur: notes.Blur,
     resume: Callable[[Problem, int, bool], Estimate],
 ) -> Estimate:
     """`covariance` is that of the solver's whole vector."""
@@ -37,7 +37,7 @@ def summarise(
     findings = [
         *notes.on_noise(units, D, Lambda),
         *notes.on_errors(state, float(params["error_factor"][0]), covariance[factor, factor]),
-        *notes.on_blur(state, exposure, np.diag(covariance)[space.index["shutter"]], too_smooth),
+        *notes.on_blur(state, exposure, blur),
         *notes.on_tracks(state, outliers),
         *notes.on_dynamics(state),
     ]

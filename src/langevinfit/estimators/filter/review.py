@@ -19,7 +19,6 @@ from langevinfit.estimators.solver import Solver
 _MAX_SCREENINGS = 8
 _MAX_BRIDGINGS = 3
 _BLUR_SIGNIFICANCE = 1e-3
-BLUR_LEAD = 2.0  # nats; sharp data reach it in at most 2.3% of fits
 
 
 class Review:
@@ -40,7 +39,9 @@ class Review:
             self.refined |= state.refine()
         # Mislinks would pass for noise or for a varying D, and blur for a varying D too.
         screened = self.screen(rough=False)
-        found = (not screened or self._reviews > 2) and (self._find_blur() or self._find_profile())
+        found = (not screened or self._reviews > 2) and (
+            (negative_noise(state) and assume_blur(state)) or self._find_profile()
+        )
         if found:
             self._reopen_verdicts()
         bridged = self._bridge()
@@ -73,11 +74,6 @@ class Review:
         schedules = gaps.bridged(state.schedules, state.integration, state.params["theta"])
         self._bridgings += schedules is not state.schedules
         return state.reschedule(schedules)
-
-    def _find_blur(self) -> bool:
-        state = self._state
-        likelier = state.unseen_blur().gains.max() > BLUR_LEAD
-        return (likelier or negative_noise(state)) and assume_blur(state)
 
     def _find_profile(self) -> bool:
         state = self._state

@@ -14,13 +14,12 @@ from langevinfit.arrays import Floats, Mask
 from langevinfit.estimators.constraints import Bounds, Cone, Constraint
 from langevinfit.estimators.diffusion import VaryingD
 from langevinfit.estimators.experiment import Experiment
-from langevinfit.estimators.filter import camera, gaps
+from langevinfit.estimators.filter import camera, gaps, shutter
 from langevinfit.estimators.filter.beliefs import Pass
 from langevinfit.estimators.filter.equations import Memory, filter_equations
 from langevinfit.estimators.filter.linearised import Linearised
 from langevinfit.estimators.filter.pulls import frozen_filter
 from langevinfit.estimators.filter.schedule import Schedule, Tally
-from langevinfit.estimators.filter.shutter import UnseenBlur
 from langevinfit.estimators.filter.starts import Starts, first_motion, seen_motion
 from langevinfit.estimators.filter.statespace import Params, StateSpace
 from langevinfit.estimators.identifiability import check_speed
@@ -90,10 +89,15 @@ class FilterState:
         return bool(self.tally.errors.any())
 
     @property
+    def rough(self) -> float:
+        """A tolerance, in standard errors, that leaves 1% of the innovations' variance unfitted."""
+        return LOOSE + 0.1 * float(np.sqrt(self.tally.counted.sum()))
+
+    @property
     def open_share(self) -> float:
         """Of the longest exposure that the steps allow, where none was given."""
         s = self.params["shutter"]
-        return float(np.sqrt(abs(s[0]))) if s.size else float(self.blur_found)
+        return float(np.sqrt(s[0])) if s.size else float(self.blur_found)
 
     def copy(self) -> FilterState:
         twin = copy(self)
@@ -187,7 +191,9 @@ class FilterState:
             straighten = partial(self.problem.force.straightened, self.integration.sites)
             solver = replace(solver, straighten=straighten)
         # A solve ends on a step that it has not tried, and a user's theta0 is untried too.
-        fallback = space.pack(self.params | {"theta": self._sound_theta}) if fit_force else None
+        sound = {"theta": self._sound_theta} if fit_force else {}
+        # Where a start has just changed, its correction rests on a stale base point.
+        fallback = space.pack(self.params | sound | {"start_cov": np.zeros(0)})
         solution = solver.solve(evaluate, space.pack(self.params), settled, fallback, last_step)
         self.params, self.equations = space.unpack(solution.params), solution.equations
         self.evaluated, self.steps = solution.evaluated, self.steps + solution.steps
@@ -229,7 +235,7 @@ class FilterState:
         limits: list[Constraint] = [Cone(index["error_factor"])]
         limits += [Cone(index["Lambda"], floor=least_noise)]
         if index["shutter"].size:
-            limits += [Bounds(index["shutter"], np.eye(1), np.zeros(1), np.ones(1))]
+            limits += [Bounds(index["shutter"], np.eye(1), np.full(1, shutter.LEAST), np.ones(1))]
         varying = space.varying
         limits += varying.constraints(index["D"]) if varying else [Cone(index["D"], 0.1)]
         limits += [] if space.forceless else problem.force.bounds(index["theta"])
@@ -238,9 +244,12 @@ class FilterState:
             limits += [Cone(index["start_cov"], floor=narrowest)]
         return Solver(free, limits, problem.max_steps, nonlinear=problem.nonlinear)
 
-    def unseen_blur(self) -> UnseenBlur:
-        at = self.space.index["shutter"]
-        return UnseenBlur.of(self.equations, self.free(), at[:0] if self.blur_found else at)
+    def doubt(self, equations: Equations, free: Mask) -> shutter.Doubt:
+        """Of the exposure, with these other parameters following it."""
+        index, (_, a, b) = self.space.index, symmetric.pairs(self.problem.units.dim).T
+        noise = np.append(index["Lambda"][a == b], index["error_factor"])
+        at = int(index["shutter"][0])
+        return shutter.Doubt.of(equations, self.evaluated, free, at, noise[free[noise]])
 
     def reschedule(self, schedules: Parts[Schedule]) -> bool:
         """Returns whether they are new."""

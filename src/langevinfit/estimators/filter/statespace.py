@@ -47,6 +47,11 @@ class StateSpace:
         ends = np.cumsum(list(sizes.values()))
         return dict(zip(sizes, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
 
+    @property
+    def has_shutter(self) -> bool:
+        """Whether a pass finds the score of an exposure that was not given."""
+        return bool(self.index["shutter"].size) and not self.forceless
+
     def pack(self, params: Params) -> Floats:
         """A group that has just come into the model starts from zero."""
         groups = [(params.get(name, ()), len(at)) for name, at in self.index.items()]
@@ -67,7 +72,7 @@ class StateSpace:
     def block_size(self, want: Want = Want.NOTHING) -> int:
         units = self.problem.units
         size = (units.order + 1) * units.dim
-        varied = sum(len(self.index[name]) for name in ("D", "profile", "shutter", "start_cov"))
+        varied = sum(len(self.index[name]) for name in ("D", "profile", "start_cov"))
         varied += units.order * units.dim**2
         lanes = sum(
             len(at) for key, at in self.index.items() if key != "theta" or Want.THETA in want

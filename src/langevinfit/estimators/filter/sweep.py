@@ -49,6 +49,8 @@ class Sweep:
         self._model, space, schedule = model, model.space, model.schedule
         (d, total), n = schedule.counted.shape, len(space.starts.mean)
         self._want = Want.THETA | Want.JACOBIAN if fit_force else Want.NOTHING
+        if space.has_shutter:
+            self._want |= Want.EXPOSURE
         errors = np.zeros((d, 0)) if schedule.errors is None else schedule.errors
         self._observed = Observed(schedule.y, errors, schedule.start, schedule.counted)
         self._beliefs = Beliefs(np.empty((n, total)), np.empty((n, n, total)))
