@@ -67,6 +67,14 @@ def test_a_coarse_oscillator(rng):
     assert chi2(found, [2, -2, -1]) < 3.5
 
 
+def test_a_false_root_at_a_long_exposure_is_turned_down():
+    """These sharp tracks happen to have a score of three standard errors for blur."""
+    rng = np.random.default_rng(8)
+    X = noisy(nonlinear(van_der_pol, D, 0.3, 600, 50, rng, inertia=True, fine=30), 0.01, rng)
+    engine = lf.UnderdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.3))
+    assert engine.infer_force(lf.monomials(3, velocity=True)).exposure is None
+
+
 @pytest.mark.parametrize("open_part", [0.0, 0.6])
 def test_a_given_exposure_is_not_lent_to_other_datasets(tmp_path, rng, open_part):
     known = lf.Tracks.from_arrays(springs(1.0, 0.0, rng, tracks=10), dt=DT, exposure=DT)

@@ -8,6 +8,7 @@ from langevinfit.estimators.filter.state import LOOSE, FilterState
 from langevinfit.estimators.solver import TOLERANCE, Unconverged
 
 _LEAD = 2.0  # nats; sharp data reach it in at most 2.3% of fits
+_ASTRAY = 4.5  # nats, or three standard errors
 
 
 def with_hidden_blur(state: FilterState) -> FilterState | None:
@@ -15,12 +16,9 @@ def with_hidden_blur(state: FilterState) -> FilterState | None:
     if state.blur_found or not state.problem.experiment.exposure_unknown:
         return None
     try:
-        rival = _with_inertia(state) if state.space.has_shutter else _with_varying_D(state)
-        if rival:
-            rival.solve(TOLERANCE, settled=True)
+        return _with_inertia(state) if state.space.has_shutter else _with_varying_D(state)
     except Unconverged:
         return None
-    return rival
 
 
 def _with_inertia(state: FilterState) -> FilterState | None:
@@ -33,7 +31,10 @@ def _with_inertia(state: FilterState) -> FilterState | None:
         return None
     assume_blur(rival, np.sqrt(max(doubt.shifts[doubt.gains.argmax()], shutter.LEAST)))
     rival.solve(LOOSE)
-    return rival
+    rival.solve(TOLERANCE, settled=True)
+    # Under a force that bends much within a step, a long exposure can be a false root.
+    foretold = np.interp(rival.open_share**2, doubt.shifts, doubt.gains)
+    return rival if foretold > doubt.gains.max() - _ASTRAY else None
 
 
 def _with_varying_D(state: FilterState) -> FilterState | None:
@@ -48,4 +49,5 @@ def _with_varying_D(state: FilterState) -> FilterState | None:
         behind = state.equations.memory.log_likelihood - rival.equations.memory.log_likelihood
         if behind + _LEAD > 2 * (tolerance**2 - LOOSE**2):  # 4 times what is left to gain
             return None
+    rival.solve(TOLERANCE, settled=True)
     return rival
