@@ -17,7 +17,7 @@ from langevinfit.errors import InputError
 from langevinfit.tracks.degrade import degrade
 from langevinfit.tracks.from_arrays import detections_from_arrays
 from langevinfit.tracks.inputs import Series, checked_name, ragged_take
-from langevinfit.tracks.reading.names import spelled
+from langevinfit.tracks.units import spelled
 
 if TYPE_CHECKING:
     import pandas as pd

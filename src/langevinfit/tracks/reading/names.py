@@ -2,6 +2,8 @@
 
 import re
 
+from langevinfit.tracks.units import spelled as spelled
+
 TIME = ("t", "time", "timestamp", "positiont", "datetime")
 FRAME = ("frame", "slice", "timestep", "framenumber", "timeindex")
 TRACK = ("track", "trackid", "particle", "particleid", "trajectory", "trajectoryid", "trackn°")
@@ -11,11 +13,6 @@ LONGITUDE, LATITUDE = ("locationlong", "longitude", "lon"), ("locationlat", "lat
 
 _MICRO = "[u\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]"
 _UNIT = re.compile(rf"[(\[]\s*(.*?)\s*[)\]].*|[ _](s|sec|ms|min|h|px|m|mm|{_MICRO}m|nm)$", re.I)
-_SPELLINGS = {
-    "um": rf"{_MICRO}m|microns?|micromet(er|re)s?",
-    "px": r"pixels?",
-    "s": r"sec|seconds?",
-}
 
 
 def plain(name: object) -> str:
@@ -26,13 +23,6 @@ def plain(name: object) -> str:
 def unit_in(name: object) -> str | None:
     found = _UNIT.search(str(name).strip())
     return spelled(found[1] or found[2] or "") if found else None
-
-
-def spelled(unit: str) -> str | None:
-    """One spelling for each unit."""
-    unit = unit.strip("()[] ")
-    usual = (key for key, forms in _SPELLINGS.items() if re.fullmatch(forms, unit, re.IGNORECASE))
-    return next(usual, unit) or None
 
 
 def error_names(axis: str) -> tuple[str, ...]:
