@@ -20,7 +20,7 @@ from langevinfit.models.psf import PSF
 from langevinfit.models.states import uses_velocity
 from langevinfit.output import check_output, replacing
 from langevinfit.report.page import check_report, draw, write_report
-from langevinfit.tracks.reading.files import list_files
+from langevinfit.tracks.reading.folders import list_files
 from langevinfit.tracks.wrapping import unwrapped
 
 Values = dict[str, float]  # of parameters, by name

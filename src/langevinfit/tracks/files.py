@@ -18,7 +18,7 @@ class Files:
     def __init__(
         self, paths: Any, reader: Callable[..., Tracks] | None = None, **keywords: Any
     ) -> None:
-        from langevinfit.tracks.reading.files import list_files
+        from langevinfit.tracks.reading.folders import list_files
         from langevinfit.tracks.reading.read import read_tracks
 
         self.paths = tuple(path.absolute() for path in list_files(paths))

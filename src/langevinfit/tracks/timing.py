@@ -33,9 +33,17 @@ class Clock:
 
 
 def read_clock(
-    time: Floats, track: Ints, positions: Floats, place: Callable[[int], str], dt: float | None
+    time: Floats,
+    track: Ints,
+    positions: Floats,
+    place: Callable[[int], str],
+    dt: float | None,
+    frames: Floats | None = None,
 ) -> Clock:
-    """The clock behind printed times, sorted by track and then by time. `dt` is a hint."""
+    """The clock behind printed times, sorted by track and then by time.
+
+    `dt` and the rows' `frames` are hints, which settle times that are coarsely rounded.
+    """
     linked = np.append(False, track[1:] == track[:-1])
     first = np.maximum.accumulate(np.where(linked, 0, np.arange(len(time))))
     steps = np.diff(time, prepend=time[:1]) * linked
@@ -48,6 +56,18 @@ def read_clock(
         told = None if dt is None else _fit_grid(elapsed, rank, track, resolution)
         if dt and told and abs(told[0] - dt) < 0.01 * dt and resolution.max() > dt / 3:
             return Clock(time[first] + dt * rank, rank, rank.astype(np.float64), dt)
+        if (
+            frames is not None
+            and np.all(np.diff(frames)[linked[1:]] > 0)
+            and not np.any(frames % 1)
+        ):
+            frame = (frames - frames[first]).astype(np.int64)
+            frame //= np.gcd.reduce(frame)
+            grid = _fit_grid(elapsed, frame, track, resolution)
+            # Times that are whole multiples of the step have lost nothing to rounding.
+            if grid and np.abs(elapsed - grid[0] * frame).max() > 0.01 * grid[0]:
+                on_grid = time[first] + grid[1] + grid[0] * frame
+                return Clock(on_grid, frame, frame.astype(np.float64), grid[0])
         for frame in _candidate_frames(time, steps, linked, first, resolution):
             if grid := _fit_grid(elapsed, frame, track, resolution):
                 tick, offset = grid

@@ -77,10 +77,10 @@ class Tracks:
         cls, table: pd.DataFrame, dt: float | None = None, **keywords: Any
     ) -> Tracks:
         """Tracks from a table. The keywords are those of `read_tracks`."""
-        from langevinfit.tracks.reading.read import from_table
+        from langevinfit.tracks.reading.read import from_dataframe
         from langevinfit.tracks.reading.request import Reading
 
-        return from_table(table, Reading(dt, **keywords))
+        return from_dataframe(table, Reading(dt, **keywords))
 
     @classmethod
     def concat(cls, datasets: Iterable[Tracks]) -> Tracks:

@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from langevinfit.checks import counted
+
 Column = str | int
 Columns = Column | Sequence[Column]
 
 
 @dataclass
 class Reading:
-    """The keywords of `read_tracks`."""
+    """The keywords of `read_tracks`, and the notes on how the file was read."""
 
     dt: float | None = None
-    time: Column | None = None
-    track: Column | None = None
+    time: Columns | None = None
+    track: Columns | None = None
     coords: Columns | None = None
     errors: Columns | None = None
     exposure: float | None = None
@@ -32,6 +34,8 @@ class Reading:
     length_unit: str | None = None
     time_unit: str | None = None
     map_centre: tuple[float, float] | None = None
-    # What was found out along the way.
     notes: list[str] = field(default_factory=list)
-    projected: tuple[float, float] | None = None  # the centre that was used
+
+    def note_left_out(self, number: Any, noun: str, reason: str) -> None:
+        if number:
+            self.notes.append(f"Left out: {counted(int(number), noun)} {reason}.")

@@ -1,75 +1,132 @@
-"""Tables with a track in each row or column, brought to one row per point."""
+"""Tables with a track in each row, column or group of columns, brought to one row per point."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from langevinfit.checks import choice
+from langevinfit.checks import choice, counted
 from langevinfit.errors import InputError
-from langevinfit.tracks.reading import names
-from langevinfit.tracks.reading.columns import find, rising_column
+from langevinfit.tracks.reading import clocks, names
+from langevinfit.tracks.reading.labels import joint_labels
+from langevinfit.tracks.reading.positions import axis_groups, in_a_plane
 from langevinfit.tracks.reading.request import Reading
-from langevinfit.tracks.reading.values import as_floats
+from langevinfit.tracks.reading.table import Table
 
 _LAYOUTS = ("points", "columns", "rows")
-_NUMBERED = re.compile(r"([xyz])([0-9]+)")
+Groups = Mapping[str, Mapping[str, int]]  # the column of each quantity, by the track's label
 
 
-def lengthened(table: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, Reading]:
+def lengthened(table: Table, reading: Reading) -> tuple[Table, Reading]:
     """Columns such as x1, y1, x2, y2 show by themselves that each track has its own."""
-    numbered = [_NUMBERED.fullmatch(names.plain(name)) for name in table.columns]
-    paired = {"x", "y"} <= {match[1] for match in numbered if match} and reading.coords is None
-    layout = choice(reading.layout or _LAYOUTS[paired], "layout", _LAYOUTS)
-    if layout == "points":
+    layout = reading.layout
+    if layout is None and reading.coords is None and reading.track is None:
+        layout = "columns" if _has_numbered_pairs(table) else None
+    if choice(layout or "points", "layout", _LAYOUTS) == "points":
         return table, reading
     if reading.coords is not None or reading.errors or reading.inputs:
         raise InputError(f"layout={layout!r} takes no coords, errors or inputs. Choose with only=.")
-    return _from_rows(table, reading) if layout == "rows" else _from_columns(table, reading, paired)
+    return _from_rows(table, reading) if layout == "rows" else _from_columns(table, reading)
 
 
-def _from_rows(table: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, Reading]:
+def stacked(table: Table, groups: Groups, shared: list[int]) -> Table:
+    """The shared columns, then the quantities of each group in turn, then its label as "track"."""
+    rows, data = len(table), dict[str, object]()
+    for quantity in dict.fromkeys(name for group in groups.values() for name in group):
+        values = np.full((len(groups), rows), np.nan)
+        present = [i for i, group in enumerate(groups.values()) if quantity in group]
+        values[present] = table.numbers([g[quantity] for g in groups.values() if quantity in g]).T
+        data[quantity] = values.ravel()
+    data["track"] = pd.Categorical.from_codes(
+        np.repeat(range(len(groups)), rows), pd.Index([*groups])
+    )
+    repeated = table.data.iloc[:, shared].iloc[np.tile(np.arange(rows), len(groups))]
+    units = {i: table.units[column] for i, column in enumerate(shared) if column in table.units}
+    kept = {key: value for key, value in table.implied.items() if key.endswith(("_unit", "zone"))}
+    return Table(repeated, table.comments, units=units, implied=kept).adding(data)
+
+
+def _has_numbered_pairs(table: Table) -> bool:
+    """Whether several pairs of axes differ only by a number, and no column names the tracks."""
+    if "coords" in table.implied or table.first(*names.TRACK, *names.PERHAPS_TRACK) is not None:
+        return False
+    stems = in_a_plane(axis_groups(table, _unspent(table)))
+    forms = {tuple("0" if word.isdecimal() else word for word in stem) for stem in stems}
+    return len(stems) > 1 and len(forms) == 1
+
+
+def _unspent(table: Table) -> list[int]:
+    return [column for column in range(len(table.names)) if column not in table.spent]
+
+
+def _from_rows(table: Table, reading: Reading) -> tuple[Table, Reading]:
     if reading.time is not None:
         raise InputError("With a track in each row, no column can hold the times. Give dt.")
-    table = table.dropna(how="all")
-    named = [] if reading.track is None else [find(list(table.columns), reading.track, "track")]
-    labels = table.iloc[:, named[0]].to_numpy() if named else np.arange(len(table))
-    frames = [i for i, name in enumerate(table.columns) if i not in named and str(name)]
-    x = np.column_stack([as_floats(table.iloc[:, i]) for i in frames])
+    table = table.where(table.data.notna().any(axis=1).to_numpy())
+    named = table.find_all(reading.track, "track")
+    labels = joint_labels(table, named).to_numpy() if named else np.arange(len(table))
+    frames = [column for column, name in enumerate(table.names) if column not in named and name]
     long = {
         "track": np.repeat(labels, len(frames)),
-        "frame": np.tile(np.arange(len(frames)), len(x)),
+        "frame": np.tile(np.arange(len(frames)), len(table)),
+        "x": table.numbers(frames).ravel(),
     }
-    index = table.index.repeat(len(frames))
-    return pd.DataFrame(long | {"x": x.ravel()}, index), replace(reading, track=None)
+    data = pd.DataFrame(long, table.data.index.repeat(len(frames)))
+    return Table(data), replace(reading, track=None)
 
 
-def _from_columns(
-    table: pd.DataFrame, reading: Reading, paired: bool
-) -> tuple[pd.DataFrame, Reading]:
+def _from_columns(table: Table, reading: Reading) -> tuple[Table, Reading]:
     if reading.track is not None:
         raise InputError("With a track in each column, no column can name them. Leave out track.")
-    plain = [names.plain(name) for name in table.columns]
-    clocks = [i for i, name in enumerate(plain) if name in (*names.TIME, *names.FRAME)]
-    if reading.time is not None:
-        clocks.insert(0, find(list(table.columns), reading.time, "time"))
-    elif not clocks and reading.dt is None:
-        clocks = rising_column(table, reading)
+    clock = table.find_all(
+        table.implied.get("time") if reading.time is None else reading.time, "time"
+    )
+    free = [c for c in _unspent(table) if c not in clock and table[c].notna().any()]
+    groups = _paired(table, free)
+    in_groups = {column for group in groups.values() for column in group.values()}
+    free = [column for column in free if column not in in_groups]
+    if reading.time is None and not clock:
+        found = clocks.named_clock(table, free, reading)
+        if found is None:
+            named = [column for column in free if table.plain[column]]
+            found = clocks.rising_clock(
+                table, named, np.zeros(len(table), int), reading, not groups
+            )
+        clock = [] if found is None else [found]
+    if groups:
+        reading.notes.append(f"Each of {counted(len(groups), 'set')} of x and y is a track.")
+    else:
+        clerical = {*clock, *table.matching("|".join((*names.TIME, *names.FRAME, "")))}
+        groups = _single(table, [column for column in free if column not in clerical])
+    units = {table.unit(column) for group in groups.values() for column in group.values()}
+    if len(units - {None}) > 1:
+        raise InputError(f"The tracks are in {sorted(map(str, units))}. Bring them to one unit.")
+    frames = [c for c in table.matching(names.FRAME[0])[:1] if clock and c not in clock]
+    long = stacked(table, groups, clock + frames).implying(
+        length_unit=units.pop() if len(units) == 1 else None
+    )
+    return long, replace(reading, time=[0][: len(clock)])
 
-    tracks: dict[str, dict[str, pd.Series[float]]] = {}
-    for i, name in enumerate(plain):
-        match = _NUMBERED.fullmatch(name) if paired else None
-        if i not in clocks and name and (match or not paired) and table.iloc[:, i].notna().any():
-            label, axis = (match[2], match[1]) if match else (str(table.columns[i]), "x")
-            if axis in tracks.setdefault(label, {}):
-                raise InputError(f"Two columns are called {table.columns[i]!r}. Rename one.")
-            tracks[label][axis] = pd.Series(as_floats(table.iloc[:, i]), table.index)
-    if not tracks:
+
+def _paired(table: Table, free: list[int]) -> Groups:
+    """Each set of axes as a track, labelled by what sets its names apart from the others."""
+    groups = axis_groups(table, free)
+    if not (planes := in_a_plane(groups)):
+        return {}
+    common = {word for word in next(iter(planes)) if not word.isdecimal()}.intersection(*planes)
+    labels = ["_".join(word for word in stem if word not in common) for stem in planes]
+    if len({*labels}) < len(labels):
+        labels = ["_".join(stem) for stem in planes]
+    return {label or "first": group for label, group in zip(labels, planes.values(), strict=True)}
+
+
+def _single(table: Table, columns: list[int]) -> Groups:
+    groups = dict[str, dict[str, int]]()
+    for column in columns:
+        if table.names[column] in groups:
+            raise InputError(f"Two columns are called {table.names[column]!r}. Rename one.")
+        groups[table.names[column]] = {"x": column}
+    if not groups:
         raise InputError("No column is left for the positions. Check the layout.")
-    clock = {str(table.columns[i]): table.iloc[:, i] for i in clocks[:1]}
-    pieces = (pd.DataFrame(clock | axes).assign(track=label) for label, axes in tracks.items())
-    unit = reading.length_unit
-    if not unit and reading.scale == 1 and len(plain) - 1 not in clocks:
-        unit = names.unit_in(table.columns[-1])
-    return pd.concat(pieces), replace(reading, time=0 if clock else None, length_unit=unit)
+    return groups

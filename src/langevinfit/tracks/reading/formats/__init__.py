@@ -1,0 +1,1 @@
+"""Containers that any program may write: text, workbooks, arrays and HDF5."""
