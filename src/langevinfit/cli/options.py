@@ -1,5 +1,6 @@
 """The options of the command. Nothing heavy is imported here, so that `--help` answers at once."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,13 @@ def _columns(context: Any, option: Any, texts: tuple[str, ...]) -> list[Any] | N
     return [_column(context, option, name) for name in _items(texts)] or None
 
 
+def _role(context: Any, option: Any, text: str | None) -> list[Any] | None:
+    """A comma parts two columns, unless a space follows, as in the name "Time, s"."""
+    if text is None:
+        return None
+    return [_column(context, option, name) for name in re.split(r",(?! )", text) if text != "none"]
+
+
 def _named_columns(context: Any, option: Any, texts: tuple[str, ...]) -> dict[str, Any] | None:
     pairs = (item.partition("=") for item in _items(texts))
     return {name: _column(context, option, column or name) for name, _, column in pairs} or None
@@ -50,8 +58,10 @@ def _list(names: str, text: str, callback: Any = None, **settings: Any) -> Decor
 
 READING = {
     "dt": _option("--dt", "Time between frames, unless a column holds times.", type=float),
-    "time": _option("--time", "Column of times, or of frames with --dt.", callback=_column),
-    "track": _option("--track", "Column that tells the particles apart.", callback=_column),
+    "time": _option(
+        "--time", "Column of times, or of frames with --dt; date,time; or none.", callback=_role
+    ),
+    "track": _option("--track", "Columns that tell the particles apart, or none.", callback=_role),
     "coords": _list("--coords", "Columns of positions: x,y.", _columns),
     "errors": _list("--errors", "Columns of localisation errors, or none.", _columns),
     "exposure": _option("--exposure", "How long the shutter is open in each frame.", type=float),
@@ -65,8 +75,8 @@ READING = {
     "only": _list("--only", "The tracks or animals to keep.", lambda _, __, t: _items(t) or None),
     "since": _option("--since", "The first time to keep: a number, or a date."),
     "until": _option("--until", "The last time to keep."),
-    "bodypart": _option("--bodypart", "Which part of a DeepLabCut table."),
-    "likelihood": _option("--likelihood", "The least that DeepLabCut may give (0.6).", type=float),
+    "bodypart": _option("--bodypart", "Which part of an estimated pose."),
+    "likelihood": _option("--likelihood", "The least to keep (DeepLabCut: 0.6).", type=float),
     "key": _option("--key", "The sheet or the array, if there are several.", callback=_column),
     "date_format": _option("--date-format", "Such as '%d/%m/%Y %H:%M', if dates are ambiguous."),
     "timezone": _option("--timezone", "Such as Europe/Paris, for dates in local time."),

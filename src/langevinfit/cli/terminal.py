@@ -11,13 +11,15 @@ import click
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
 
 _KEYWORDS = (
-    "time|track|coords|errors|inputs|only|layout|bodypart|key|timezone|date_format|length_unit"
+    "time|track|coords|errors|scale|inputs|only|layout|bodypart|key|timezone|date_format|"
+    "length_unit"
 )
 
 
 def reworded(message: Any) -> str:
     """With keywords spelled as options. Lines after the first show the user's own formula."""
     text, *formula = str(message).split("\n")
+    text = re.sub(rf"(?<![\w'])({_KEYWORDS})=\[\]", r"--\1 none", text)
     text = re.sub(rf"(?<![\w'])({_KEYWORDS})=(?=[.,]| |$)", r"--\1", text)
     text = re.sub(rf"(?<![\w'])({_KEYWORDS})=", r"--\1 ", text)
     text = re.sub(r"\bfixed=|^fixed\b", "--fix", re.sub(r"theta(_D)?0", "--start", text))

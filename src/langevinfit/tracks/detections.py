@@ -13,6 +13,9 @@ from langevinfit.errors import InputError
 from langevinfit.tracks.inputs import Series, checked_name
 from langevinfit.tracks.timing import Clock
 
+# A fit reports squares of high powers of lengths and times, which must stay within 1e+-308.
+_WIDEST_SCALE = 1e24
+
 
 @dataclass(frozen=True)
 class Detections:
@@ -40,6 +43,11 @@ class Detections:
         present, starts = runs(self.track[kept])
         interval = np.diff(self.clock.ticks[kept], prepend=0.0) * self.clock.tick
         interval[starts] = np.nan
+        sizes = np.fmax.reduce(np.abs(self.positions), axis=0)
+        for name, size in zip(self.names, sizes, strict=True):
+            _check_scale(size, f"Coordinate {name!r} reaches", "scale=")
+        for step in (np.fmin.reduce(interval), np.fmax.reduce(interval)):
+            _check_scale(step, "A time step is", "dt or the times")
         return {
             "positions": self.positions.take(kept, axis=0),
             "errors": None if self.errors is None else self.errors[kept],
@@ -74,6 +82,14 @@ class Detections:
                 f"The {what} of {self.names[axes[0]]!r} is infinite at {self.place(rows[0])}. "
                 "Mark a missing value with NaN or leave it empty."
             )
+
+
+def _check_scale(size: float, what: str, remedy: str) -> None:
+    if size > _WIDEST_SCALE or 0 < size < 1 / _WIDEST_SCALE:
+        raise InputError(
+            f"{what} {size:.3g}, and sizes must lie between {1 / _WIDEST_SCALE:g} and "
+            f"{_WIDEST_SCALE:g}. Check for a wrong value, or change the unit through {remedy}."
+        )
 
 
 def runs(track: Ints) -> tuple[Ints, Ints]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from inspect import signature
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,10 @@ class Files:
             signature(self._reader).bind(self.paths[0], **keywords)
         except TypeError as error:
             raise InputError(f"The files cannot be read like this: {error}.") from error
+        # Read together, one recording in two formats is refused. Workers would read them apart.
+        twins = (pair for pair in pairwise(self.paths) if pair[0].stem == pair[1].stem)
+        if not reader and (pair := next((p for p in twins if p[0].suffix != p[1].suffix), None)):
+            read_tracks(pair, **keywords)
 
     def read(self) -> Tracks:
         """All of them, in this process."""

@@ -17,13 +17,13 @@ from langevinfit.tracks.reading.table import Table, as_floats
 _FEWEST_STEPS = 20
 
 
-def named_clock(table: Table, free: Sequence[int], reading: Reading) -> int | None:
+def named_clock(table: Table, free: Sequence[int], groups: Ints, reading: Reading) -> int | None:
     """Times go before frames, unless there is a step and they are coarser than the frames."""
     time, frame = (_named(table, free, patterns) for patterns in (names.TIME, names.FRAME))
     if time is not None and frame is not None and reading.dt is not None:
         return frame if table[time].nunique() < table[frame].nunique() else time
     if time is None and (frame is None or reading.dt is None):
-        time = _worded(table, free, reading)
+        time = _worded(table, free, groups, reading)
     return frame if time is None else time
 
 
@@ -41,17 +41,20 @@ def _named(table: Table, free: Sequence[int], patterns: tuple[str, ...]) -> int 
     return None
 
 
-def _worded(table: Table, free: Sequence[int], reading: Reading) -> int | None:
+def _worded(table: Table, free: Sequence[int], groups: Ints, reading: Reading) -> int | None:
     """A changing column of dates or clock times, or a rising one such as "Video time"."""
 
     def is_time(column: int) -> bool:
         values = table[column]
         if times.holds_dates(values) or times.holds_clock_times(values):
-            return values.nunique() > (1 if reading.dt is None else len(values) / 2)
+            counts = values.groupby(groups).nunique()
+            repeats = reading.dt is not None and 2 * int(counts.sum()) <= len(values)
+            return int(counts.max()) > 1 and not repeats
         if values.dtype.kind not in "fiu" or "time" not in names.words(values.name):
             return False
-        steps = np.diff(as_floats(values.dropna()))
-        return bool(np.sum(steps > 0) > 4 * np.sum(steps < 0) + 1)
+        before, after = successive(groups)
+        steps = (numbers := as_floats(values))[after] - numbers[before]
+        return bool(np.sum(steps > 0) > max(4 * np.sum(steps < 0), len(steps) / 10, 1))
 
     if len(found := [column for column in free if is_time(column)]) > 1:
         raise InputError(f"Any of {table.listed(found)} could be the time. Name one with time=.")

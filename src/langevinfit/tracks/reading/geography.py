@@ -54,7 +54,7 @@ def projected(degrees: Floats, track: Ints, reading: Reading) -> tuple[Floats, C
     metres = _about(centre, degrees)
     reach = np.hypot(*metres.T)
     nearest = pd.Series(reach).groupby(track).min()
-    far, rows_of = nearest.index[nearest > _FAR], pd.Series(track).groupby(track).indices
+    far, rows_of = nearest.index[nearest.to_numpy() > _FAR], pd.Series(track).groupby(track).indices
     middles = sorted((_middle(degrees[rows_of[code]]), code) for code in far)
     while middles:
         own = middles[0][0]

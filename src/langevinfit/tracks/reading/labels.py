@@ -41,7 +41,7 @@ def joint_labels(table: Table, columns: Sequence[int]) -> Values:
     """The labels in one column, or those of several joined by underscores."""
     first, *others = (as_labels(table[column]) for column in columns)
     for labels in others:
-        first = first.astype("string") + "_" + labels.astype("string").array
+        first = first.astype("string").str.cat(labels.astype("string"), "_")
     return first
 
 

@@ -1,7 +1,6 @@
 """Tracks that divide or merge, cut into branches that each follow one particle."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,7 +39,7 @@ def with_branches(
     if not divided.any():
         return table
     trees = as_labels(table[column]).astype("string")
-    labels = trees.where(~divided, trees + "_" + pd.array(number.astype(str), "string"))
+    labels = trees.where(~divided, trees.str.cat(list(map(str, number)), "_"))
     reading.notes.append(
         f"Cut where they divide or merge: {counted(len(np.unique(tree[divided])), 'track')}. "
         "Each branch is a track."
@@ -60,14 +59,13 @@ def nearest_links(table: Table, column: int, frames: Floats) -> Links:
     """Links within each track that has several points in one frame, where a table gives none."""
     tree = group_codes(table, [*table.matching("dataset"), column])
     positions = table.numbers(_position_columns(table))
-    usable = np.isfinite(frames) & np.isfinite(positions).all(axis=1) & table[column].notna()
-    points = pd.DataFrame(np.column_stack([tree, frames, positions]))[usable.to_numpy()]
+    points = pd.DataFrame(np.column_stack([tree, frames, positions]))
+    points = points.replace([np.inf, -np.inf], np.nan).dropna()
     # A row that is there twice is a fault of the table, and is refused later.
-    dividing = points[0][
-        points.drop_duplicates().duplicated([0, 1]).reindex(points.index, fill_value=False)
-    ]
-    found: list[tuple[Any, Any]] = []
-    for _, own in points[points[0].isin(dividing)].sort_values(list(points)).groupby(0):
+    distinct = points.drop_duplicates()
+    dividing = points[points[0].isin(distinct[0][distinct.duplicated([0, 1])])]
+    found = []
+    for _, own in dividing.sort_values(points.columns.tolist()).groupby(0):
         rows = own.index.to_numpy()
         found += _linked(np.split(rows, np.flatnonzero(np.diff(frames[rows])) + 1), positions)
     earlier, later = np.array(found, np.int64).reshape(-1, 2).T
@@ -87,7 +85,7 @@ def _linked(frames: list[Ints], positions: Floats) -> list[tuple[int, int]]:
 
     nearest = [squares(after, before).min(axis=1) for before, after in pairwise(frames)]
     step = np.median(np.concatenate(nearest)) if nearest else 0.0
-    links, ends, missed = [], frames[0], np.zeros(len(frames[0]))
+    links, ends, missed = list[tuple[int, int]](), frames[0], np.zeros(len(frames[0]))
     for rows in frames[1:]:
         cost = squares(rows, ends) + step * missed
         # An end is worth taking up to twice as far as the nearest one, or three steps away.

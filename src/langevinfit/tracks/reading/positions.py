@@ -14,7 +14,7 @@ from langevinfit.tracks.reading.formats.header import NUMBER
 from langevinfit.tracks.reading.geography import degree_columns
 from langevinfit.tracks.reading.labels import successive
 from langevinfit.tracks.reading.request import Reading
-from langevinfit.tracks.reading.table import Table, as_floats
+from langevinfit.tracks.reading.table import Table, as_floats, varies
 
 Stem = tuple[str, ...]  # the words of a name, less its axis
 _MOST_UNNAMED = 12  # coordinates that are taken without being named
@@ -80,7 +80,7 @@ def named_positions(table: Table, free: Sequence[int], reading: Reading) -> list
 
 
 def without_flat_depth(table: Table, columns: list[int], reading: Reading) -> list[int]:
-    if len(columns) == 3 and table[columns[2]].nunique() <= 1:
+    if len(columns) == 3 and not varies(table[columns[2]]):
         reading.notes.append(f"Column {table.listed(columns[2:])} is constant, and is left out.")
         return columns[:2]
     return columns

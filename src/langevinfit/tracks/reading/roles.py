@@ -1,6 +1,7 @@
 """Which column of a table plays which role."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from langevinfit.errors import InputError
 from langevinfit.tracks.reading import clocks, names, positions
 from langevinfit.tracks.reading.labels import group_codes
 from langevinfit.tracks.reading.request import Reading
-from langevinfit.tracks.reading.table import Table
+from langevinfit.tracks.reading.table import Table, varies
 
 _MOST_LISTED = 4  # spare columns; among many, none is likely to be a coordinate
 _CLERICAL = (*names.TIME, *names.FRAME, *names.TRACK, names.DATE, "id|dataset|exposure|unnamed:0|")
@@ -54,7 +55,7 @@ class Roles:
             found = positions.remaining_positions(table, self._spare(), self._groups)
             self.coords = self._take(found, "coords")
         self._pair_errors()
-        spare = [column for column in self._spare() if table[column].notna().any()]
+        spare = [*islice((c for c in self._spare() if varies(table[c])), _MOST_LISTED + 1)]
         if 0 < len(spare) <= _MOST_LISTED and reading.coords is None:
             reading.notes.append(f"Not used: {table.listed(spare)}.")
 
@@ -104,7 +105,8 @@ class Roles:
 
     def _usual_time(self) -> int | None:
         table, free, reading = self._table, self.free, self._reading
-        time = clocks.named_clock(table, free, reading)
+        time = clocks.named_clock(table, free, self._groups, reading)
+        free = [column for column in free if not {*"xyz"} & {*names.words(table.names[column])}]
         if time is None and (self.coords or len(self._spare()) > 1):
             return clocks.rising_clock(table, free, self._groups, reading, may_be_positions=False)
         return time

@@ -31,17 +31,22 @@ class Table:
 
     @classmethod
     def of(cls, data: pd.DataFrame) -> "Table":
-        """The named levels of the index become columns, and those of the columns rows above."""
+        """The levels of the index become columns, and those of the columns rows above."""
         above = []
         if (header := data.columns).nlevels > 1:
-            levels = enumerate(header.names)
-            above = [[str(name), *map(str, header.get_level_values(i))] for i, name in levels]
+            for i, name in enumerate(header.names):
+                above.append([str(name), *map(str, header.get_level_values(i))])
             data = data.set_axis(header.get_level_values(-1), axis=1)
             data = data.rename_axis("frame").reset_index()
         if data.index.dtype.kind in "mM" and data.index.name is None:
             data = data.rename_axis("time")
-        named = [n for n in data.index.names if isinstance(n, str) and n not in (*data, "line")]
-        return cls(data, above=above).adding({n: data.index.get_level_values(n) for n in named})
+        levels, index = {}, data.index
+        for i, name in enumerate(index.names):
+            if name is None and not index.equals(pd.RangeIndex(len(index))):
+                levels[f"(index {i})"] = index.get_level_values(i)  # its plain name is empty
+            elif isinstance(name, str) and name not in (*data, "line"):
+                levels[name] = index.get_level_values(i)
+        return cls(data, above=above).adding(levels)
 
     @cached_property
     def names(self) -> list[str]:
@@ -96,10 +101,11 @@ class Table:
         return exact, alike
 
     def listed(self, columns: Sequence[int]) -> str:
-        return names.listed([self.names[column] for column in columns])
+        return names.listed([self.names[c].strip() or f"(column {c})" for c in columns])
 
     def unit(self, column: int) -> str | None:
-        return names.unit_in(self.names[column]) or spelled(self.units.get(column, ""))
+        in_name = names.unit_in(self.names[column]) if self.plain[column] else None
+        return in_name or spelled(self.units.get(column, ""))
 
     def numbers(self, columns: Sequence[int]) -> Floats:
         """(rows, columns), with NaN where a cell is empty."""
@@ -142,6 +148,11 @@ class Table:
 def place(column: Values, row: int) -> str:
     """Where a row came from: its line in a file, or else its label in the index."""
     return f"{'line' if column.index.name == 'line' else 'row'} {column.index[row]}"
+
+
+def varies(column: Values) -> bool:
+    cells = column.dropna()
+    return not cells.iloc[1:].reset_index(drop=True).equals(cells.iloc[:-1].reset_index(drop=True))
 
 
 def as_floats(column: Values, kind: str = "a number") -> Floats:

@@ -91,28 +91,31 @@ def clock_seconds(column: Values, form: str | None = None) -> Floats:
 
 def _past_midnight(seconds: Floats, track: Ints, turn: float) -> Floats:
     """Times on a clock that starts over after each `turn`, counted on through it."""
-    known = np.flatnonzero(~np.isnan(seconds))
-    ticks = np.unique(seconds[known])
+    ticks = np.unique(seconds[~np.isnan(seconds)])
     if len(ticks) < 2 or ticks[-1] >= turn:
         return seconds
-    # In order, forwards or backwards, no step is as long as half a turn except to start over.
+    # A recording of less than half a turn leaves one wide gap on the dial. It begins after that.
+    gaps, across = np.diff(ticks), ticks[0] + turn - ticks[-1]
+    last_tick = ticks[np.argmax(gaps)] if gaps.max() > turn / 2 else -np.inf
+    if (turns := _turns_in_order(seconds, track, turn)).any():
+        starts = pd.Series(seconds + turn * turns).groupby(track).transform("min").to_numpy()
+        return seconds + turn * (turns + (starts <= last_tick))
+    # The order of the rows does not show it, but the step over midnight is like any other.
+    goes_on = len(gaps) > 1 and across <= 10 * np.median(np.sort(gaps)[:-1])
+    return seconds + turn * (goes_on & (seconds <= last_tick))
+
+
+def _turns_in_order(seconds: Floats, track: Ints, turn: float) -> Floats:
+    """How often the clock has started over in each track, if its rows run forwards or backwards."""
+    known, turns = np.flatnonzero(~np.isnan(seconds)), np.zeros(len(seconds))
     before, after = (known[rows] for rows in successive(track[known]))
     steps = seconds[after] - seconds[before]
-    turns = -np.round(steps / turn)
     direction = np.sign(np.sum(np.sign(steps)))
-    if np.any(turns == direction) and np.all(direction * steps + turn * (turns == direction) >= 0):
-        count = np.zeros(len(seconds))
-        count[after] = pd.Series(turns * (turns == direction)).groupby(track[after]).cumsum()
-        count -= pd.Series(count).groupby(track).transform("min").to_numpy()
-        if count.max() > 1 or np.diff(ticks).max() <= turn / 2:
-            return seconds + turn * count
-    # In any order, a recording of less than half a turn leaves one wide gap on the dial.
-    widest = int(np.argmax(gaps := np.diff(ticks)))
-    across = ticks[0] + turn - ticks[-1]
-    wrapped = np.any(turns == direction) or across <= 10 * np.median(
-        np.delete(gaps, widest) if len(gaps) > 1 else 0
-    )
-    return seconds + turn * (seconds <= ticks[widest]) * (gaps[widest] > turn / 2 and wrapped)
+    against = direction * steps < 0
+    if np.any(np.abs(steps[against]) <= turn / 2):
+        return turns
+    turns[after] = pd.Series(direction * against).groupby(track[after]).cumsum()
+    return turns - pd.Series(turns).groupby(track).transform("min").to_numpy()
 
 
 def _dates(column: Values, reading: Reading) -> Values:

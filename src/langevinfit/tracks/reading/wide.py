@@ -66,7 +66,7 @@ def _from_rows(table: Table, reading: Reading) -> tuple[Table, Reading]:
     table = table.where(table.data.notna().any(axis=1).to_numpy())
     named = table.find_all(reading.track, "track")
     labels = joint_labels(table, named).to_numpy() if named else np.arange(len(table))
-    frames = [column for column, name in enumerate(table.names) if column not in named and name]
+    frames = [column for column, name in enumerate(table.plain) if column not in named and name]
     long = {
         "track": np.repeat(labels, len(frames)),
         "frame": np.tile(np.arange(len(frames)), len(table)),
@@ -87,12 +87,11 @@ def _from_columns(table: Table, reading: Reading) -> tuple[Table, Reading]:
     in_groups = {column for group in groups.values() for column in group.values()}
     free = [column for column in free if column not in in_groups]
     if reading.time is None and not clock:
-        found = clocks.named_clock(table, free, reading)
+        one_track = np.zeros(len(table), np.int64)
+        found = clocks.named_clock(table, free, one_track, reading)
         if found is None:
             named = [column for column in free if table.plain[column]]
-            found = clocks.rising_clock(
-                table, named, np.zeros(len(table), int), reading, not groups
-            )
+            found = clocks.rising_clock(table, named, one_track, reading, not groups)
         clock = [] if found is None else [found]
     if groups:
         reading.notes.append(f"Each of {counted(len(groups), 'set')} of x and y is a track.")

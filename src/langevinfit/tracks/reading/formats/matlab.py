@@ -4,12 +4,12 @@ A vector loses its second axis. Text becomes a string, and objects such as table
 """
 
 from importlib import import_module
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 
-def variables(stream: IO[bytes]) -> dict[str, Any]:
+def variables(stream: Any) -> dict[str, Any]:
     from scipy.io.matlab import loadmat, matfile_version
 
     if matfile_version(stream)[0] == 2:

@@ -105,7 +105,8 @@ def _records(text: Text) -> Iterator[str]:
     """Lines, except that a quoted cell may run over several."""
     lines = text.lines()
     for line in lines:
-        parts, is_open = [line], line.count('"') % 2 and re.search(r'(^|[,;\t])"', line)
+        parts = [line]
+        is_open = bool(line.count('"') % 2 and re.search(r'(^|[,;\t])"', line))
         while is_open and (more := next(lines, "")):
             parts.append(more)
             is_open = more.count('"') % 2 == 0

@@ -47,7 +47,8 @@ def _parents(table: Table, label: int) -> lineages.Links | None:
         return None
     columns = (table.matching(name)[0] for name in ("imagenumber", "objectnumber", *patterns))
     own, parent = (
-        pd.MultiIndex.from_arrays(pair) for pair in table.numbers([*columns]).T.reshape(2, 2, -1)
+        pd.MultiIndex.from_arrays(list(pair))
+        for pair in table.numbers([*columns]).T.reshape(2, 2, -1)
     )
     if not own.is_unique:  # rows of several tables
         return None

@@ -38,7 +38,9 @@ class EthoVision(Program):
             t.data.loc[:, ~t.data.columns.duplicated()].assign(track=n) for n, t in tables.items()
         )
         data, units = pd.concat(parts), dict(zip(first.names, first.units.values(), strict=False))
-        return Table(data, units={column: units.get(name, "") for column, name in enumerate(data)})
+        return Table(
+            data, units={column: units.get(name, "") for column, name in enumerate(data.columns)}
+        )
 
     def recognises(self, table: Table) -> bool:
         return table.has("(trial|recording)time", "xcent(er|re)", "ycent(er|re)")

@@ -55,7 +55,7 @@ def _from_blocks(text: Text) -> pd.DataFrame:
             }
     data = pd.DataFrame.from_dict(rows, "index").rename_axis("line")
     virtual = data.pop("virtual") if "virtual" in data else pd.Series("", data.index)
-    numbers = {name: as_floats(data[name]) for name in data}
+    numbers = {name: as_floats(data[name]) for name in data.columns}
     return data.assign(**numbers, virtual=virtual.str.lower().isin(("1", "1.0", "true")))
 
 

@@ -72,7 +72,7 @@ def _continued(data: pd.DataFrame, reading: Reading) -> pd.DataFrame:
         restarts, np.flatnonzero((np.diff(time) == 0) & (np.diff(data.index) > 1)) + 1
     )
     track, kept = np.zeros(len(time), int), np.ones(len(time), bool)
-    for row in restarts:
+    for row in restarts.tolist():
         if time[row] <= time[start]:
             track[row:], start = track[row] + 1, row
         else:

@@ -64,7 +64,7 @@ def _one_node(table: Table, reading: Reading) -> tuple[Table, str]:
         return long, part
     tracks = pd.concat(table[table.names.index(f"{slot}track")] for slot in slots)
     long = long.replacing({len(long.names) - 1: tracks})
-    return long.where(~np.isnan(long.numbers(long.matching("[xy]"))).all(axis=1)), part
+    return long.where(long[long.matching("x")[0]].notna().to_numpy()), part
 
 
 def _analysis(root: Any, reading: Reading) -> Table:

@@ -74,7 +74,7 @@ def _session(root: Element, reading: Reading) -> Table:
         for track in tracks
         for edge in track.iter("Edge")
     )
-    owners = edges.melt(0).drop_duplicates("value")
+    owners = edges.melt([0]).drop_duplicates("value")
     data = spots.loc[owners["value"]].assign(TRACK_ID=owners[0].to_numpy())
     reading.note_left_out(len(spots) - len(data), "spot", "in no track")
     frames = data["FRAME"].to_numpy()
