@@ -1,6 +1,8 @@
 """The options of the command. Nothing heavy is imported here, so that `--help` answers at once."""
 
-from collections.abc import Callable
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import click
 from langevinfit.cli.terminal import plain_messages
 
 CRITERIA = ("PASTIS", "AIC", "BIC", "EBIC", "SIC")
-_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
 Decorator = Callable[[Any], Any]
 
 
@@ -33,11 +35,17 @@ def _named_columns(context: Any, option: Any, texts: tuple[str, ...]) -> dict[st
 
 
 def _values(_context: Any, _option: Any, texts: tuple[str, ...]) -> dict[str, float]:
-    pairs = (item.partition("=") for item in _items(texts))
+    pairs = [item.partition("=") for item in _items(texts)]
+    if twice := _repeated(name.strip() for name, _, _ in pairs):
+        raise click.BadParameter(f"{twice[0]!r} is given twice. Keep one value.")
     try:
         return {name.strip(): float(value) for name, _, value in pairs}
     except ValueError as error:
         raise click.BadParameter("Give name=number, and separate several by commas.") from error
+
+
+def _repeated(items: Iterable[Any]) -> list[Any]:
+    return [item for item, count in Counter(items).items() if count > 1]
 
 
 def _option(names: str, text: str, **settings: Any) -> Decorator:
@@ -125,10 +133,14 @@ def _with(options: list[Decorator]) -> Decorator:
 
 
 class _Remembering(click.Command):
-    """Keeps the arguments as they were typed, for the report."""
+    """Keeps the arguments as typed, for the report, and lets no value override another."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["typed"] = list(args)
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in _repeated(given):
+            if not (option.multiple or option.is_flag or ctx.resilient_parsing):
+                raise click.UsageError(f"{option.opts[0]} takes one value. Give it once.", ctx)
         return super().parse_args(ctx, args)
 
 
@@ -147,12 +159,16 @@ def fit(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> Non
 
     Columns go by name, or by index counting from 0. Results are in the units of the file.
     """
-    if (select := given["select"]) and select.upper() not in CRITERIA:
-        if not Path(select).exists():
+    if (select := given["select"]) is not None and select.upper() not in CRITERIA:
+        if not os.path.exists(select):
             raise click.BadParameter(f"Choose from {', '.join(CRITERIA)}.", param_hint="--select")
         files, select = (Path(select), *files), CRITERIA[0]  # a file that came after --select
     if not files:
-        raise click.UsageError("Name a file of tracks.")
+        outputs = [str(value) for value in given.values() if isinstance(value, Path)]
+        taken = (
+            f" {outputs[0]} is taken as an output, even if a glob put it there." if outputs else ""
+        )
+        raise click.UsageError(f"Name a file of tracks.{taken}")
     from langevinfit.cli.run import Job
 
     reading = {key: given.pop(key) for key in READING}

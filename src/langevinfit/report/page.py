@@ -14,7 +14,7 @@ from langevinfit.errors import InputError
 from langevinfit.fit.fit import Fit
 from langevinfit.fit.text import notes, results
 from langevinfit.models.states import component_names, state_names
-from langevinfit.output import check_output, replacing
+from langevinfit.output import check_output, figure_metadata, replacing
 from langevinfit.report import checks, functions
 from langevinfit.report.calls import calls
 from langevinfit.report.front import plot_front
@@ -43,18 +43,13 @@ def summary(fit: Fit) -> str:
     return f"<strong>{escape(head)}</strong>{_pre(rest)}{_list(notes(fit))}"
 
 
-def check_report(path: Path, inputs: Sequence[Path]) -> None:
-    check_output(path, inputs)
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"A report is a web page. End its name in .html, unlike {path.name}.")
-
-
 def write_report(fit: Fit, path: Path, command: str = "", remarks: Sequence[str] = ()) -> None:
     """`command` is the one that made the fit, and `remarks` are added to how the data were read."""
-    check_report(path, fit.tracks.paths)
+    check_output(path, "report", fit.tracks.paths)
     title = escape(", ".join(source.name for source in fit.tracks.paths[:3]) or "Langevin fit")
     parts = [
         f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
+        '<meta name="generator" content="langevinfit">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<style>{_STYLE}</style><h1>{title}</h1>",
         _list([fit.tracks.summary(), *fit.tracks.notes, *remarks]),
@@ -70,8 +65,15 @@ def write_report(fit: Fit, path: Path, command: str = "", remarks: Sequence[str]
         _pre([command] if command else calls(fit), "copy"),
         "</html>\n",
     ]
-    with replacing(path, fit.tracks.paths) as scratch:
+    with replacing(path, "report", fit.tracks.paths) as scratch:
         scratch.write_text("\n".join(parts), "utf-8")
+
+
+def write_figure(fit: Fit, path: Path, kind: str) -> None:
+    """Write the "front" or the "kernel" figure, in the format that the path's suffix names."""
+    plot = _plot_chosen_front if kind == "front" else plot_kernel
+    with replacing(path, kind, fit.tracks.paths) as scratch:
+        draw(plot, fit, scratch, metadata=figure_metadata(kind))
 
 
 def draw(plot: Callable[..., Any], fit: Fit, target: Any, **keywords: Any) -> None:
@@ -81,6 +83,14 @@ def draw(plot: Callable[..., Any], fit: Fit, target: Any, **keywords: Any) -> No
     figure = Figure(figsize=(4.6, 3.4), layout="constrained")
     plot(fit, figure.subplots())
     figure.savefig(target, dpi=150, **keywords)
+
+
+def _plot_chosen_front(fit: Fit, ax: Any) -> None:
+    """Plot the force's front, or the diffusion's if only its terms were chosen."""
+    if made := fit.selection or fit.diffusion.selection:
+        plot_front(made.search, ax, p_param=made.p, tau=made.tau, gamma=made.gamma)
+    else:
+        plot_front(fit, ax)
 
 
 def _pre(lines: Sequence[str], kind: str = "") -> str:

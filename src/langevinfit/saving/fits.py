@@ -39,7 +39,7 @@ _PLAIN = (
 
 
 def save(fit: Fit, path: Path) -> None:
-    with replacing(path, fit.tracks.paths) as scratch:
+    with replacing(path, "fit", fit.tracks.paths) as scratch:
         scratch.write_text(as_text(fit), "utf-8")
 
 

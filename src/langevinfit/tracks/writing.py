@@ -34,7 +34,10 @@ def save(tracks: Tracks, path: Path) -> None:
     said |= {"inputs": " ".join(tracks.inputs), "held": " ".join(held)}
     if not np.isnan(tracks.exposure).all():
         said["exposure"], table["exposure"] = "by dataset", tracks.exposure[tracks.track]
-    with replacing(path, tracks.paths) as scratch, open(scratch, "w", encoding="utf-8") as file:
+    with (
+        replacing(path, "tracks", tracks.paths) as scratch,
+        open(scratch, "w", encoding="utf-8") as file,
+    ):
         file.writelines(
             f"# {key}: {' '.join(value.split())}\n" for key, value in said.items() if value
         )

@@ -1,0 +1,163 @@
+"""The checks that come before the fit, so that no mistake in the options costs any work."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, product
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from langevinfit.cli.outputs import OPTIONS
+from langevinfit.errors import InputError
+from langevinfit.estimators.source import Extent
+from langevinfit.expressions.parser import column_of, parse, pointing
+from langevinfit.models.family import Family
+from langevinfit.models.psf import PSF
+from langevinfit.models.states import component_names
+from langevinfit.output import check_output, same_file
+from langevinfit.selection.criteria import Criterion, penalties
+from langevinfit.tracks.tracks import Tracks
+
+if TYPE_CHECKING:
+    from langevinfit.cli.run import Job
+
+_NAMES_SHOWN = 40
+_LEAST_SPLINES = 4  # cubic ones, over a single interval
+
+
+def check_options(job: "Job", files: Sequence[Path]) -> None:
+    """Check all that needs no data. The paths come first, since a glob causes other faults too."""
+    for kind, path in job.outputs.items():
+        check_output(path, kind, files)
+    for faults in (_output_faults(job), _number_faults(job), _model_faults(job)):
+        if fault := next(faults, None):
+            raise InputError(fault)
+    for text in job.derive:
+        parse(text)
+    if job.each:
+        _check_for_any_file(job)
+
+
+def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | None) -> None:
+    """Check the options against the tracks that were read and the models that suit them."""
+    used = force.psf.variables | (diffusion.psf.variables if diffusion else set())
+    if unused := {*(job.reading["inputs"] or ()), *job.hold} - used:
+        raise InputError(f"No formula uses the input {min(unused)}. Check its name.")
+    if job.no_noise and tracks.errors is not None:
+        raise InputError(
+            "--no-noise takes the positions to be exact, but the tracks have localisation errors. "
+            "Add --errors none, or leave out --no-noise."
+        )
+    for family in filter(None, (force, diffusion)):
+        if both := family.start.keys() & family.fixed.keys():
+            raise InputError(f"--start and --fix both name {min(both)}. Leave it out of one.")
+    _check_names(job.derive, derivable(tracks.dim, force.psf, diffusion.psf if diffusion else None))
+    if job.select:
+        if not (force.free.basis or (diffusion and diffusion.free.basis)):
+            raise InputError(
+                "--select needs free terms that are linear in their parameters, and this model has "
+                "none, or is not linear. Hold the others with --fix, or leave out --select."
+            )
+        name, p, gamma = Criterion.of(job.select, job.p, None)
+        penalties(name, 1, np.e, p, Extent.of(tracks).duration, gamma)
+
+
+def derivable(dim: int, F: PSF, D: PSF | None) -> list[str]:
+    """The names that `Fit.derive` will know, unless a selection drops some."""
+    matrix, own = component_names(dim, 2), D.param_names if D else ()
+    names = [*F.param_names, *matrix, *(f"Lambda{name[1:]}" for name in matrix), *own]
+    return [*names, *(f"mean {name}" for name in matrix), *(f"D.{name}" for name in own)]
+
+
+def integer(text: str) -> int | None:
+    """The integer that the text spells, or None if it is a formula."""
+    return int(text) if re.fullmatch(r"\s*[-+]?\d{1,100}\s*", text) else None
+
+
+def spline_count(pairs: Sequence[str]) -> int | None:
+    """The number of splines that `--pairs` asks for, if any. A 1 is the constant kernel."""
+    return next((n for n in map(integer, pairs) if n not in (None, 1)), None)
+
+
+def _check_names(formulas: Iterable[str], known: list[str], more_axes: bool = False) -> None:
+    """With `more_axes`, a name may also belong to tracks whose coordinates are x0, x1 and so on."""
+    names = list(dict.fromkeys(known))
+    for text in formulas:
+        for word in sorted(parse(text).names.difference(names)):
+            if not (more_axes and re.search(r"x\d", word)):
+                listed = (key if key.isidentifier() else f"`{key}`" for key in names[:_NAMES_SHOWN])
+                problem = f"--derive uses {word}, which is not one of {', '.join(listed)}."
+                raise pointing(text, column_of(text, word), problem)
+
+
+def _check_for_any_file(job: "Job") -> None:
+    """Refuse a model or a name that is wrong whatever dimension and dynamics a file may have."""
+    given = len(job.force) or len(job.reading["coords"] or ())
+    inertia = {"auto": (False, True), "overdamped": (False,), "underdamped": (True,)}[job.dynamics]
+    known, errors = list[str](), []
+    for dim, underdamped in product([given] if given else [1, 2, 3], inertia):
+        try:
+            F, D = job.force_model(dim, underdamped), job.diffusion_model(dim, underdamped)
+        except InputError as error:
+            errors.append(error)
+            continue
+        known += derivable(dim, F, D)
+        if not job.derive:
+            return
+    if not known:
+        raise errors[0]
+    _check_names(job.derive, known, more_axes=not given)
+
+
+def _output_faults(job: "Job") -> Iterator[str]:
+    if job.each and len(job.outputs) > 1:
+        yield "--each writes one table. Leave out the other outputs."
+    if job.jobs is not None and not job.each:
+        yield "--jobs belongs to --each. Add that."
+    for (kind, path), (other_kind, other) in combinations(job.outputs.items(), 2):
+        if same_file(path, other):
+            both = f"{OPTIONS[kind]} and {OPTIONS[other_kind]}"
+            yield f"{both} both lead to {path}. Give each output a file of its own."
+
+
+def _number_faults(job: "Job") -> Iterator[str]:
+    """Each comparison is one that NaN fails."""
+    sizes = {"--period": job.period, "--cutoff": job.cutoff, "--error-scale": job.error_scale}
+    for option, size in sizes.items():
+        if size is not None and not 0 < size < inf:
+            yield f"{option} must be a positive number, not {size:g}."
+    for side in job.box:
+        if not 0 <= side < inf:
+            yield f"--box must be a positive number, or 0 for an open axis, not {side:g}."
+    degrees = {"--order": job.order, "--harmonics": job.harmonics, "--diffusion": job.degree_of_D}
+    for option, degree in degrees.items():
+        if degree is not None and degree < 0:
+            yield f"{option} must be a whole number of at least 0, not {degree}."
+    if job.p is not None and not 0 < job.p < 1:
+        yield f"--p must lie between 0 and 1, such as 0.001, not {job.p:g}."
+    for option, values in (("--start", job.start), ("--fix", job.fix)):
+        for name, value in values.items():
+            if not -inf < value < inf:
+                yield f"{option} must give {name} a finite number, not {value:g}."
+
+
+def _model_faults(job: "Job") -> Iterator[str]:
+    if not job.select and (job.front or job.p is not None):
+        yield "--p and --front belong to a selection. Add --select."
+    if job.p is not None and job.select != "PASTIS":
+        yield f"--p belongs to PASTIS, and {job.select} has none. Leave it out."
+    if bool(job.force) + (job.order is not None) + (job.harmonics is not None) > 1:
+        yield "--order, --harmonics and --force each give the force. Keep one."
+    if job.period is not None and job.harmonics is None:
+        yield "--period belongs to --harmonics. Add that."
+    if job.period is not None and job.harmonics == 0 and job.degree_of_D in (None, 0):
+        yield "--harmonics 0 is a constant force, which has no period. Leave out --period."
+    if not job.pairs and (job.cutoff is not None or job.box or job.kernel):
+        yield "--cutoff, --box and --kernel belong to --pairs. Add that."
+    if (splines := spline_count(job.pairs)) is not None:
+        if splines < _LEAST_SPLINES or job.cutoff is None:
+            yield f"A number of splines needs --cutoff, and must be at least {_LEAST_SPLINES}."
+        if len(job.pairs) > 1:
+            yield "A number of splines cannot go with other kernels. Give --pairs once."

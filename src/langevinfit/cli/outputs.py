@@ -1,0 +1,94 @@
+"""The outputs of one fit. Each is tried whatever became of the others."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from langevinfit.cli.terminal import progress, reworded
+from langevinfit.diagnostics.diagnosis import Diagnosis
+from langevinfit.errors import ConvergenceError, DivergenceError, InputError
+from langevinfit.fit.fit import Fit
+from langevinfit.output import replacing, standard_stream
+from langevinfit.report.page import write_figure, write_report
+
+# The option that asks for each kind of output.
+OPTIONS = {
+    "fit": "--save",
+    "json": "--json",
+    "front": "--front",
+    "kernel": "--kernel",
+    "report": "--report",
+    "table": "--each",
+}
+
+
+def explained(error: Exception) -> str:
+    """The message for the user, with the type of any exception that is not one of our own."""
+    if isinstance(error, InputError | ConvergenceError | DivergenceError):
+        return reworded(error)
+    return f"Unexpected {error!r}. Please report it as a bug."
+
+
+class Failures:
+    """The messages of steps that failed, kept so that the later steps can still run."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    @contextmanager
+    def of(self, step: str) -> Iterator[None]:
+        """Note any exception under the name of this step, and carry on."""
+        try:
+            yield
+        except Exception as error:
+            self.messages.append(f"{step} failed: {explained(error)}")
+
+
+def deliver(
+    fit: Fit, formulas: Sequence[str], paths: Mapping[str, Path], command: str, remarks: list[str]
+) -> None:
+    """Print the fit and the derived numbers, write the files, and then raise any failures.
+
+    paths: by the kind of output.
+    command, remarks: what was typed, and what was said while fitting, for the report.
+    """
+    failures, diagnosis, derived, lines = Failures(), None, {}, [str(fit)]
+    with failures.of("The diagnostics"), progress():
+        diagnosis = fit.diagnose()
+        lines += ["", str(diagnosis)]
+    for text in formulas:
+        with failures.of(f"--derive {text!r}"):
+            derived[text] = fit.derive(text)
+    said = [f"{text} = {number}" for text, number in derived.items()]
+    with failures.of("Printing"):
+        taken = any(standard_stream(path) == 1 for path in paths.values())
+        click.echo("\n".join([*lines, *said]), err=taken)
+
+    numbers = {text: number.to_dict() for text, number in derived.items()}
+    writers: dict[str, Callable[[Path], None]] = {
+        "fit": fit.save,
+        "json": partial(_write_json, fit, numbers, diagnosis),
+        "front": partial(write_figure, fit, kind="front"),
+        "kernel": partial(write_figure, fit, kind="kernel"),
+        "report": partial(write_report, fit, command=command, remarks=[*remarks, *said]),
+    }
+    written = []
+    for kind, path in paths.items():
+        with failures.of(OPTIONS[kind]):
+            writers[kind](path)
+            written.append(str(path))
+    if failures.messages:
+        kept = [f"Written all the same: {', '.join(written)}."] if written else []
+        raise click.ClickException("\n".join([*failures.messages, *kept]))
+
+
+def _write_json(fit: Fit, derived: dict[str, Any], diagnosis: Diagnosis | None, path: Path) -> None:
+    checks = None if diagnosis is None else diagnosis.to_dict()
+    numbers = fit.to_dict() | {"derived": derived, "diagnostics": checks}
+    with replacing(path, "json", fit.tracks.paths) as scratch:
+        scratch.write_text(json.dumps(numbers, indent=2) + "\n", "utf-8")
