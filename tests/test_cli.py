@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +13,7 @@ from systems import SPRING, driven, linear
 
 import langevinfit as lf
 from langevinfit.cli import main
+from langevinfit.cli.faults import derivable
 from langevinfit.progress import listening
 
 SAMPLE = Path(__file__).parents[1] / "examples" / "double_well.csv"
@@ -90,6 +93,109 @@ def test_mistakes_end_in_one_message(arguments, message):
     result = run(*arguments)
     assert result.exit_code != 0
     assert message in result.stderr
+
+
+@pytest.fixture
+def _no_fitting(monkeypatch):
+    def refuse(*_, **__):
+        pytest.fail("The fit began.")
+
+    monkeypatch.setattr("langevinfit.engines._Engine.infer_force", refuse)
+    monkeypatch.setattr("langevinfit.cli.run.fit_each", refuse)
+
+
+WITHOUT_DATA = [
+    *(
+        (f"--harmonics 1 --period {x}", "--period must be a positive")
+        for x in (0, -1, "nan", "inf")
+    ),
+    *((f"--pairs 5 --cutoff {x}", "--cutoff must be a positive") for x in (0, -1, "nan")),
+    *((f"--pairs r --box {x}", "--box must be a positive") for x in (-1, "nan")),
+    *((f"--error-scale {x}", "--error-scale must be a positive") for x in (0, -1, "nan")),
+    *((f"--select --p {x}", "--p must lie between") for x in (0, 1, -1, "nan")),
+    *((f"--pairs {n} --cutoff 1", "must be at least 4") for n in (0, 3, -5)),
+    ("--pairs 9000 --cutoff 1", "more than 2000 terms"),
+    ("--pairs 5 --pairs r --cutoff 1", "Give --pairs once"),
+    ("--harmonics 0 --period 3", "has no period"),
+    ("--harmonics -1", "--harmonics must be"),
+    ("--diffusion -1", "--diffusion must be"),
+    ("--order 2 --order 3", "--order takes one value"),
+    ("--force -k*x --fix k=1,k=2", "'k' is given twice"),
+    ("--force -k*x --start k=nan", "--start must give k a finite"),
+    ("--force -k*(x", "^"),
+    ("--select ''", "Choose from PASTIS"),
+    ("--select AIC --p 0.1", "--p belongs to PASTIS"),
+    ("--derive 1/(x", "^"),
+    ("--derive 1/k", "--derive uses k, which is not one of `1`, x"),
+    ("--force -k*x --derive k/Dxx", "--derive uses Dxx"),
+    ("--dynamics overdamped --derive v", "--derive uses v"),
+]
+WITH_DATA = [
+    ("--force -k*x --start k=1 --fix k=2", "both name k"),
+    ("--diffusion a+b*x^2 --fix a=1,D.a=2", "the same parameter"),
+    ("--diffusion a+b*x^2 --fix D.c=2", "--fix names 'c'"),
+    ("--force -k*tanh(x/w) --select", "--select needs free terms"),
+    ("--force -k*x --fix k=1 --select", "--select needs free terms"),
+    ("--select BIC --time 1 --coords 2 --until 0.15", "BIC rewards every term"),
+    ("--json a --json b", "--json takes one value"),
+    ("--json a --save ./a", "--save and --json both lead to a"),
+    ("--report a.txt", "ending in .html"),
+    ("--select --front no/a.png", "a folder that exists"),
+    ("--each a.txt", "ending in .csv"),
+    ("--each a.csv --save b", "Leave out the other outputs"),
+    ("--jobs 1", "--jobs belongs to --each"),
+]
+
+
+@pytest.mark.usefixtures("_no_fitting")
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [*WITHOUT_DATA, *WITH_DATA, *((f"{o} --each all.csv", text) for o, text in WITHOUT_DATA)],
+)
+def test_mistakes_are_found_before_the_fit(tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    result = run(SAMPLE, *shlex.split(options))
+    assert result.exit_code != 0
+    assert message in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.usefixtures("_no_fitting")
+def test_options_that_these_tracks_would_make_void_are_refused(tmp_path, rng):
+    X, path = rng.normal(size=(50, 1, 1)), tmp_path / "a.csv"
+    lf.Tracks.from_arrays(X, dt=1, errors=0.1, inputs={"u": rng.normal(size=50)}).save(path)
+    assert "Add --errors none" in run(path, "--no-noise").stderr
+    assert "No formula uses the input u" in run(path, "--hold", "u").stderr
+
+
+def test_no_harmonics_still_leave_the_friction(tmp_path, rng):
+    np.savetxt(tmp_path / "x.txt", linear(SPRING, 0.5, [0.2] * 1000, 1, rng)[:, 0])
+    options = "--dt 0.2 --dynamics underdamped --harmonics 0 --json"
+    run(tmp_path / "x.txt", *options.split(), tmp_path / "fit.json")
+    assert list(json.loads((tmp_path / "fit.json").read_text())["params"]) == ["1", "v"]
+
+
+def test_a_name_that_only_inertia_brings_can_be_derived(tmp_path, rng):
+    np.savetxt(tmp_path / "x.txt", linear(SPRING, 0.5, [0.2] * 1000, 1, rng)[:, 0])
+    assert "-1/v = (" in run(tmp_path / "x.txt", "--dt", 0.2, "--derive=-1/v").stdout
+
+
+def test_the_names_allowed_before_the_fit_are_those_known_after_it():
+    engine = lf.OverdampedLangevinInference(lf.read_tracks(SAMPLE))
+    engine.infer_force("a*x - b*x^3", fixed={"b": 1})
+    fit = engine.infer_diffusion("a + c*x^2")
+    with pytest.raises(lf.InputError, match="is not one of") as caught:
+        fit.derive("unknown")
+    known = re.search(r"one of (.*)\.\n", str(caught.value))[1].replace("`", "").split(", ")
+    assert set(derivable(1, fit.model, fit.diffusion.model)) == set(known)
+
+
+def test_a_selection_says_what_it_leaves_alone_and_plots_the_rest(tmp_path):
+    models = "--force", "b*x*(w^2 - x^2)", "--diffusion", 2
+    result = run(SAMPLE, *models, "--select", "--front", tmp_path / "front.svg")
+    assert result.exit_code == 0
+    assert "--select keeps the whole force" in result.stderr
+    assert "Number of terms" in (tmp_path / "front.svg").read_text("utf-8")
 
 
 def test_kernels_compile_once_and_say_so(tmp_path):

@@ -11,7 +11,7 @@ import click
 import pandas as pd
 
 from langevinfit.checks import counted
-from langevinfit.cli.outputs import Failures, explained
+from langevinfit.cli.outputs import Failures, derive_all, explained
 from langevinfit.cli.terminal import reworded
 from langevinfit.cli.workers import Death, Workers, stop_requests
 from langevinfit.errors import InputError
@@ -114,16 +114,13 @@ def _results(job: "Job", file: Path) -> Row:
     row: Row = dict.fromkeys(_COLUMNS[1:], "")
     with warnings.catch_warnings(record=True, action="default", category=UserWarning) as said:
         fit = job.fit(tracks := job.read([file]), remarks.append)
-        numbers = parameters(fit)
-        for text in job.derive:
-            with failures.of(f"--derive {text!r}"):
-                derived = fit.derive(text)
-                numbers[text] = float(derived.value), float(derived.stderr)
-        with failures.of("The diagnostics"):
+        derived = derive_all(fit, job.derive, failures)
+        with failures.of("The diagnostics failed"):
             row["findings"] = ", ".join(fit.diagnose().causes)
     row |= {"error": " ".join(failures.messages), "dynamics": fit.dynamics}
     row |= {"points": fit.n_points, "tracks": fit.n_tracks}
     row |= {"length unit": tracks.length_unit, "time unit": tracks.time_unit}
+    numbers = parameters(fit) | {text: (d.value, d.stderr) for text, d in derived.items()}
     for name, pair in numbers.items():
         name = f"{name} (fitted)" if name in ("file", *row, "notes") else name
         row[name], row[f"{name} stderr"] = pair

@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from langevinfit.cli.terminal import progress, reworded
 from langevinfit.diagnostics.diagnosis import Diagnosis
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
+from langevinfit.expressions.parser import parse
+from langevinfit.fit.derived import Derived
 from langevinfit.fit.fit import Fit
+from langevinfit.fit.tables import parameters
 from langevinfit.output import replacing, standard_stream
 from langevinfit.report.page import write_figure, write_report
 
@@ -41,12 +45,24 @@ class Failures:
         self.messages: list[str] = []
 
     @contextmanager
-    def of(self, step: str) -> Iterator[None]:
-        """Note any exception under the name of this step, and carry on."""
+    def of(self, heading: str) -> Iterator[None]:
+        """Note any exception under this heading, and carry on."""
         try:
             yield
         except Exception as error:
-            self.messages.append(f"{step} failed: {explained(error)}")
+            self.messages.append(f"{heading}: {explained(error)}")
+
+
+def derive_all(fit: Fit, formulas: Sequence[str], failures: Failures) -> dict[str, Derived]:
+    """The number for each formula that has one. The others are noted in `failures`."""
+    derived = {}
+    for text in formulas:
+        with failures.of(f"Cannot derive {text}"):
+            dropped = {name for name, (value, _) in parameters(fit).items() if np.isnan(value)}
+            if gone := dropped & parse(text).names:
+                raise InputError(f"--select dropped {min(gone)}. Leave out the term, or --select.")
+            derived[text] = fit.derive(text)
+    return derived
 
 
 def deliver(
@@ -57,15 +73,13 @@ def deliver(
     paths: by the kind of output.
     command, remarks: what was typed, and what was said while fitting, for the report.
     """
-    failures, diagnosis, derived, lines = Failures(), None, {}, [str(fit)]
-    with failures.of("The diagnostics"), progress():
+    failures, diagnosis, lines = Failures(), None, [str(fit)]
+    with failures.of("The diagnostics failed"), progress():
         diagnosis = fit.diagnose()
         lines += ["", str(diagnosis)]
-    for text in formulas:
-        with failures.of(f"--derive {text!r}"):
-            derived[text] = fit.derive(text)
+    derived = derive_all(fit, formulas, failures)
     said = [f"{text} = {number}" for text, number in derived.items()]
-    with failures.of("Printing"):
+    with failures.of("Printing failed"):
         taken = any(standard_stream(path) == 1 for path in paths.values())
         click.echo("\n".join([*lines, *said]), err=taken)
 
@@ -79,7 +93,7 @@ def deliver(
     }
     written = []
     for kind, path in paths.items():
-        with failures.of(OPTIONS[kind]):
+        with failures.of(f"{OPTIONS[kind]} failed"):
             writers[kind](path)
             written.append(str(path))
     if failures.messages:

@@ -102,23 +102,20 @@ class Job:
 
     def fit(self, tracks: lf.Tracks, remark: Callable[[str], None]) -> lf.Fit:
         underdamped = self._underdamped(tracks, remark)
-        F = self.force_model(tracks.dim, underdamped)
-        D = self.diffusion_model(tracks.dim, underdamped)
-        (start, start_D), (fix, fix_D) = _shared_out(self.start, F, D), _shared_out(self.fix, F, D)
-        force = Family.of(F, 1, tracks, underdamped, start, fix)
-        diffusion = Family.of(D, 2, tracks, underdamped, start_D, fix_D) if D else None
-        check_model(self, tracks, force, diffusion)
+        force, diffusion = self._checked_models(tracks, underdamped)
         engine = ENGINES[underdamped](tracks, threads=1 if (self.jobs or 1) > 1 else None)
         fit = engine.infer_force(
-            F,
-            start,
-            fixed=fix,
+            force.psf,
+            force.start,
+            fixed=force.fixed,
             Lambda=0.0 if self.no_noise else None,
             outliers=not self.no_outliers,
             error_scale=self.error_scale,
         )
-        if D:
-            fit = engine.infer_diffusion(D, theta_D0=start_D, fixed=fix_D)
+        if diffusion:
+            fit = engine.infer_diffusion(
+                diffusion.psf, theta_D0=diffusion.start, fixed=diffusion.fixed
+            )
         if self.select:
             for part, family, sparsify in (
                 ("force", force, engine.sparsify_force),
@@ -130,6 +127,16 @@ class Job:
                     remark(f"--select keeps the whole {part}: it is not linear in its parameters.")
         return fit
 
+    def _checked_models(self, tracks: lf.Tracks, underdamped: bool) -> tuple[Family, Family | None]:
+        """The force and any diffusion, with their starting and fixed values."""
+        F = self.force_model(tracks.dim, underdamped)
+        D = self.diffusion_model(tracks.dim, underdamped)
+        (start, start_D), (fix, fix_D) = _shared_out(self.start, F, D), _shared_out(self.fix, F, D)
+        force = Family.of(F, 1, tracks, underdamped, start, fix)
+        diffusion = Family.of(D, 2, tracks, underdamped, start_D, fix_D) if D else None
+        check_model(self, tracks, force, diffusion)
+        return force, diffusion
+
     def _underdamped(self, tracks: lf.Tracks, remark: Callable[[str], None]) -> bool:
         if self.dynamics != "auto":
             return self.dynamics == "underdamped"
@@ -137,8 +144,14 @@ class Job:
         D = self.diffusion_model(tracks.dim, False)
         if uses_velocity(_variables(F, D, tracks), tracks.dim):
             return True
-        if F.shape[0] != tracks.dim:
-            return False  # the engine says what is wrong
+        # The choice takes several fits, so first refuse what is wrong under either dynamics.
+        try:
+            self._checked_models(tracks, False)
+        except InputError as fault:
+            try:
+                self._checked_models(tracks, True)
+            except InputError:
+                raise fault from None
         choice = lf.choose_dynamics(unwrapped(tracks, periods(F)))
         remark(str(choice))
         return choice.name == "underdamped"
