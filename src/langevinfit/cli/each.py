@@ -11,12 +11,12 @@ import click
 import pandas as pd
 
 from langevinfit.checks import counted
-from langevinfit.cli.outputs import Failures, derive_all, explained
+from langevinfit.cli.outputs import Failures, derive_all, explained, takes_stdout
 from langevinfit.cli.terminal import reworded
 from langevinfit.cli.workers import Death, Workers, stop_requests
 from langevinfit.errors import InputError
 from langevinfit.fit.tables import parameters
-from langevinfit.output import is_stream, replacing, standard_stream
+from langevinfit.output import is_stream, replacing
 
 if TYPE_CHECKING:
     from langevinfit.cli.run import Job
@@ -91,7 +91,7 @@ def fit_each(job: "Job", files: list[Path], path: Path, count: int) -> None:
         click.echo(f"Stopped after {len(rows)} of {counted(len(files), 'file')}. {kept}", err=True)
         raise click.exceptions.Exit(128 + stops[0])
     fitted = f"{sum('dynamics' in row for row in rows)} of {counted(len(rows), 'file')}"
-    click.echo(f"Fitted {fitted} into {path}.", err=standard_stream(path) == 1)
+    click.echo(f"Fitted {fitted} into {path}.", err=takes_stdout(path))
     if any(row["error"] for row in rows):
         raise click.exceptions.Exit(1)
 

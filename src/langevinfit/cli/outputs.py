@@ -1,8 +1,9 @@
 """The outputs of one fit. Each is tried whatever became of the others."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from langevinfit.expressions.parser import parse
 from langevinfit.fit.derived import Derived
 from langevinfit.fit.fit import Fit
 from langevinfit.fit.tables import parameters
-from langevinfit.output import replacing, standard_stream
+from langevinfit.output import replacing, same_file, standard_stream
 from langevinfit.report.page import write_figure, write_report
 
 # The option that asks for each kind of output.
@@ -35,7 +36,16 @@ def explained(error: Exception) -> str:
     """The message for the user, with the type of any exception that is not one of our own."""
     if isinstance(error, InputError | ConvergenceError | DivergenceError):
         return reworded(error)
+    if isinstance(error, MemoryError):
+        return "The memory ran out. Fit fewer points or terms, or lower --jobs."
+    if isinstance(error, OSError):
+        return f"{error}."
     return f"Unexpected {error!r}. Please report it as a bug."
+
+
+def takes_stdout(path: Path) -> bool:
+    """Whether this output goes to standard output, which printed text must then leave to it."""
+    return standard_stream(path) == 1 and not same_file(path, Path(os.devnull))
 
 
 class Failures:
@@ -79,9 +89,8 @@ def deliver(
         lines += ["", str(diagnosis)]
     derived = derive_all(fit, formulas, failures)
     said = [f"{text} = {number}" for text, number in derived.items()]
-    with failures.of("Printing failed"):
-        taken = any(standard_stream(path) == 1 for path in paths.values())
-        click.echo("\n".join([*lines, *said]), err=taken)
+    with failures.of("Printing failed"), suppress(BrokenPipeError):  # as after `| head`
+        click.echo("\n".join([*lines, *said]), err=any(map(takes_stdout, paths.values())))
 
     numbers = {text: number.to_dict() for text, number in derived.items()}
     writers: dict[str, Callable[[Path], None]] = {
