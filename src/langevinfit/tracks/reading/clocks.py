@@ -47,9 +47,9 @@ def _worded(table: Table, free: Sequence[int], groups: Ints, reading: Reading) -
     def is_time(column: int) -> bool:
         values = table[column]
         if times.holds_dates(values) or times.holds_clock_times(values):
-            counts = values.groupby(groups).nunique()
-            repeats = reading.dt is not None and 2 * int(counts.sum()) <= len(values)
-            return int(counts.max()) > 1 and not repeats
+            counts = np.array(values.groupby(groups).nunique(), np.int64)
+            repeats = reading.dt is not None and 2 * counts.sum() <= len(values)
+            return bool(counts.max() > 1 and not repeats)
         if values.dtype.kind not in "fiu" or "time" not in names.words(values.name):
             return False
         before, after = successive(groups)

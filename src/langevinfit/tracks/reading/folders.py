@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from langevinfit.errors import InputError
+from langevinfit.output import output_kind
 from langevinfit.tracks.reading.file import KINDS, suffix_of
 from langevinfit.tracks.reading.programs import programs
 
 
 def list_files(source: Any) -> list[Path]:
-    """A folder stands for the files of known formats in it, in the order of their names."""
+    """A folder stands for the files of known formats in it, in the order of their names.
+
+    Our own tables of results are passed over.
+    """
     try:
         given = [Path(item) for item in (source if isinstance(source, list | tuple) else [source])]
     except TypeError as error:
@@ -30,7 +34,7 @@ def _inside(folder: Path) -> list[Path]:
         if listed := program.members(folder):
             return listed
     known = [path for path in folder.iterdir() if suffix_of(path) in _suffixes() and path.is_file()]
-    known = [path for path in known if path.name[0] not in ".~"]
+    known = [path for path in known if path.name[0] not in ".~" and output_kind(path) != "table"]
     # Beside tables, XML holds a microscope's settings, or the session that they came from.
     tables = [path for path in known if suffix_of(path) != ".xml"]
     return sorted(tables or known, key=_natural)
