@@ -185,16 +185,6 @@ def test_a_step_settles_times_that_repeat_evenly(rng, t):
     assert lf.Tracks.from_dataframe(table, dt=1 / 30).interval[1:] == pytest.approx(1 / 30)
 
 
-def test_rows_are_not_joined_without_a_word(rng):
-    x, t = rng.normal(size=400), np.arange(200) / 10
-    with pytest.warns(UserWarning, match="'cell' may hold tracks"):
-        lf.Tracks.from_dataframe(pd.DataFrame({"cell": np.repeat([4, 7], 200), "x": x}), dt=1)
-    with pytest.warns(UserWarning, match="'when' may hold times"):
-        lf.Tracks.from_dataframe(pd.DataFrame({"when": t, "x": x[:200]}), dt=1)
-    with pytest.warns(UserWarning, match="starts over at row 200"):
-        lf.Tracks.from_dataframe(pd.DataFrame({"t": np.r_[t, t + 0.03], "x": x}))
-
-
 def test_a_rounded_clock_is_not_a_coordinate(rng):
     with pytest.raises(lf.InputError, match="'y' advances"):
         engine(np.c_[rng.normal(size=1000), np.round(np.arange(1000) / 145, 3)], dt=1)

@@ -129,6 +129,7 @@ def _dates(column: Values, reading: Reading) -> Values:
             day_first = False, not re.match(r"\d{4}", first)
             guesses = (pd.tseries.api.guess_datetime_format(first, day) for day in day_first)
             forms = list(dict.fromkeys(filter(None, guesses))) or ["mixed"]
+        forms += [form.replace("%B", "%b") for form in forms if "%B" in form]  # May is both
     text = as_text(column)
     found = [pd.to_datetime(text, errors="coerce", utc=zoned, format=form) for form in forms]
     tied = len(found) > 1 and found[0].count() == found[1].count()

@@ -63,7 +63,8 @@ def _first_data(rows: Rows, path: str) -> int:
 
     So a title may hold a number, and a first row with a typing error is not taken for a title.
     """
-    typical = list(rows.values())[len(rows) // 2]
+    with_numbers = [row for row in rows.values() if any(map(NUMBER.fullmatch, row))] or [[""]]
+    typical = with_numbers[len(with_numbers) // 2]
     numeric = [column for column, cell in enumerate(typical) if NUMBER.fullmatch(cell)]
     start = None
     for line, row in rows.items():

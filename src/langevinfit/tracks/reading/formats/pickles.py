@@ -13,6 +13,9 @@ class Inert:
     def __init__(self, *_: Any) -> None:
         pass
 
+    def __call__(self, *_: Any) -> "Inert":
+        return self
+
     def __setstate__(self, state: Any) -> None:
         self.state = state
 

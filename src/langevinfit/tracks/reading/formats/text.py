@@ -33,7 +33,9 @@ class Text:
 
     @classmethod
     def decoded(cls, data: bytes, name: str) -> "Text":
-        found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        # Numbers are no language, so every encoding that fits is kept, and UTF-8 goes first.
+        fitting = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf)
+        found = min(fitting, key=lambda match: match.encoding == "cp1252", default=None)
         if found is None:
             raise InputError(
                 f"{name} is not text in UTF-8, UTF-16 or Windows-1252, nor of a format that its "

@@ -58,17 +58,18 @@ class Sfi(Program):
         extras = extras if isinstance(extras, dict) else {}
         table = table.spending(c for c, name in enumerate(table.names) if re.match("T?[GP]_", name))
         frames = as_floats(table[table.matching("timestep")[0]])
+        if isinstance(extras.get("dt"), str):  # any other dt in the header is a remark
+            table = replace(table, comments=[f"# dt: {extras['dt']}"])
+        timed = replace(table, comments=())
         if "TG_t" in table.names:
-            return table.implying(time=table.names.index("TG_t"))
+            return timed.implying(time=table.names.index("TG_t"))
         if isinstance(extras.get("t"), list):
             times = pd.Series(as_floats(pd.Series(extras["t"], name="t"))).reindex(frames)
-            return table.with_role("time", "t", times)
+            return timed.with_role("time", "t", times)
         if "TG_dt" in table.names:
             steps = as_floats(table[table.names.index("TG_dt")])
-            return table.with_role("time", "t", _summed(steps, frames))
-        if not isinstance(extras.get("dt"), str):
-            return table
-        return replace(table, comments=[f"# dt: {extras['dt']}"])  # any other dt is a remark
+            return timed.with_role("time", "t", _summed(steps, frames))
+        return table
 
 
 def _parsed(text: str | bytes) -> dict[str, Any]:

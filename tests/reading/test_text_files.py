@@ -1,18 +1,14 @@
+import cProfile
+import gzip
+import pstats
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import langevinfit as lf
 
 CLEAN = "t,track,x\n0,1,1.5\n0.5,1,-2.25\n1,1,0.125\n0,2,4.5\n0.5,2,5.5\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(text, encoding="utf-8", **keywords):
-        (tmp_path / "tracks.csv").write_bytes(text.encode(encoding))
-        return lf.read_tracks(tmp_path / "tracks.csv", **keywords)
-
-    return write_and_read
 
 
 @pytest.mark.parametrize(
@@ -35,6 +31,14 @@ def read(tmp_path):
         CLEAN.replace("t,track,x", "time_s,Track ID,x_um"),
         CLEAN.replace("t,track,x", "Time (s),id,X (um)").replace(",", " "),
         "# " + CLEAN.replace(",", " "),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", " ").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Frame rate,2,\nCamera,A,\n" + CLEAN,
+        "Run,2\n" + CLEAN.replace("x\n", "x\n(s),,(um)\n"),
+        CLEAN.replace("\n", ",r=255;g=0;b=0\n").replace("x,r=255;g=0;b=0", "x,colour"),
+        CLEAN.replace("-", "\N{MINUS SIGN}"),
+        CLEAN.replace("4.5", "4.5\N{NO-BREAK SPACE}"),
     ],
 )
 def test_files_as_people_save_them(read, text):
@@ -42,6 +46,44 @@ def test_files_as_people_save_them(read, text):
     assert tracks.positions[:, 0].tolist() == [1.5, -2.25, 0.125, 4.5, 5.5]
     assert tracks.bounds.tolist() == [0, 3, 5]
     assert tracks.interval[[1, 2, 4]] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.xls"])
+def test_encodings_and_compression(tmp_path, encoding, name):
+    text = CLEAN.replace("x\n", "x (\N{MICRO SIGN}m)\n").replace(",2,", ",Zo\xeb,")
+    data = text.encode(encoding)
+    (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith("gz") else data)
+    for source in (tmp_path / name, tmp_path):
+        tracks = lf.read_tracks(source)
+        assert (tracks.labels, tracks.length_unit) == (("1", "Zo\xeb"), "um")
+        assert tracks.positions[:, 0].tolist() == [1.5, -2.25, 0.125, 4.5, 5.5]
+
+
+def test_a_spreadsheets_mark_for_no_value_is_no_comment(read):
+    assert read("x\n1.5\n#N/A\n2.5\n", dt=1).frame.tolist() == [0, 2]
+
+
+def test_tracks_may_be_numbered_in_the_header(read):
+    tracks = read("time,1,2\n0,1.5,4.5\n0.5,2.5,3.5\n1,0.5,5.5\n", layout="columns")
+    assert (tracks.labels, tracks.positions[:, 0].tolist()) == (
+        (1, 2),
+        [1.5, 2.5, 0.5, 4.5, 3.5, 5.5],
+    )
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_the_work_grows_in_proportion_to_the_columns(read, rng, paired):
+    def calls(count):
+        names = [f"{'xy'[i % 2]}{i // 2}" if paired else f"bead {i}" for i in range(count)]
+        table = pd.DataFrame(rng.normal(size=(30, count)).round(3), columns=names)
+        with cProfile.Profile() as profile:
+            tracks = read(table, dt=1, layout="columns")
+        assert tracks.n_tracks == count // (1 + paired)
+        return pstats.Stats(profile).total_calls
+
+    calls(4)  # which imports
+    assert calls(800) < 8.5 * calls(100)
 
 
 def test_no_header(read):
@@ -87,8 +129,9 @@ def test_faults_are_named_with_their_line(read, text, message):
 
 
 def test_unreadable_files_are_named(read, tmp_path):
-    with pytest.raises(lf.InputError, match="not UTF-8"):
-        read(CLEAN, encoding="utf-16")
+    (tmp_path / "image.tif").write_bytes(bytes(range(256)) * 9)
+    with pytest.raises(lf.InputError, match="not text in UTF-8"):
+        lf.read_tracks(tmp_path / "image.tif")
     with pytest.raises(lf.InputError, match="No such file"):
         lf.read_tracks(tmp_path / "absent.csv")
 

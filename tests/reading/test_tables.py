@@ -6,36 +6,10 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from samples import TABLE, X, by_frame, check, lines
 from scipy.io import savemat
 
 import langevinfit as lf
-
-X = np.array([[[1.5, 2.0], [7.0, 8.5]], [[1.75, 2.5], [7.5, 8.0]], [[1.25, 3.0], [7.25, 9.0]]])
-POINTS = [(track, frame, *X[frame, track]) for track in range(2) for frame in range(3)]
-TABLE = pd.DataFrame(POINTS, columns=["track", "frame", "x", "y"])
-
-
-def lines(form):
-    return "".join(form.format(n=n, f=f, t=f / 2, x=x, y=y) + "\n" for n, f, x, y in POINTS)
-
-
-def by_frame(form):
-    return "".join(form.format(*row.ravel(), f=f, t=f / 2) + "\n" for f, row in enumerate(X))
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(text, **keywords):
-        (tmp_path / "tracks.csv").write_text(text, "utf-8")
-        return lf.read_tracks(tmp_path / "tracks.csv", **keywords)
-
-    return write_and_read
-
-
-def check(tracks):
-    np.testing.assert_array_equal(tracks.to_array(), X)
-    np.testing.assert_allclose(tracks.interval[1:3], 0.5, rtol=1e-12)
-
 
 TRACKMATE = (
     "LABEL,ID,TRACK_ID,POSITION_X,POSITION_Y,POSITION_Z,POSITION_T,FRAME\n"
