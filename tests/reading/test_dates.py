@@ -30,6 +30,8 @@ def check(tracks, count=None):
         {"Time": "%H:%M", "Date": "%d/%m/%Y"},
         {"GMT Date": "%m/%d/%Y", "GMT Time": "%I:%M:%S %p"},
         {"date": "%Y-%m-%d", "time": "%I:%M:%S\u202f%p"},
+        {"timestamp": "%d/%m/%y %H:%M"},
+        {"timestamp": "%m/%d/%y %I:%M %p"},
         {"Datum": "%d.%m.%Y", "Uhrzeit": "%H:%M:%S"},
         {"date": "%Y-%m-%d 00:00:00", "time": "%H:%M:%S+02:00"},
         {"date": "%Y%m%d", "time": "%H:%M:%S"},
@@ -45,6 +47,14 @@ def test_dates_in_any_order_of_rows(read, forms):
     check(read(table(**forms).sample(frac=1, random_state=0)))
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%m/%d/%y", "%y/%m/%d"])
+def test_an_order_that_the_dates_do_not_show_is_asked_for(read, form):
+    early = table(pd.date_range("2011-05-01", periods=9, freq="8h"), time=f"{form} %H:%M")
+    with pytest.raises(lf.InputError, match=form):
+        read(early)
+    assert read(early, date_format=form).interval[1:] == pytest.approx(8 * 3600)
+
+
 def test_a_spreadsheets_own_dates_and_times(tmp_path):
     pd.DataFrame({"date": WHEN.date, "time": WHEN.time, "x": PLACE}).to_excel(tmp_path / "a.xlsx")
     check(lf.read_tracks(tmp_path / "a.xlsx"))
@@ -54,7 +64,7 @@ def test_the_user_may_name_the_columns_and_their_form(read):
     both = table(a="%y/%d/%m", b="%H:%M:%S", c="00:00:%S")
     for form in ("%y/%d/%m", "%y/%d/%m %H:%M:%S"):
         check(read(both, time=["a", "b"], date_format=form))
-    check(read(table(date="%Y-%m-%d", time="%H:%M:%S"), time="time"))
+    check(read(table(date="%Y-%m-%d", time="%H:%M:%S"), time="time", date_format="ISO8601"))
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y%m%d"])

@@ -170,6 +170,15 @@ def test_labels_that_look_alike_are_one_track(read, twin):
     assert read(text, only=twin).labels == ("cell 1",)
 
 
+def test_names_that_differ_by_a_slip_are_asked_about(read):
+    text = "animal,t,x,y\n" + lines("Ada{n},{t},{x},{y}").replace("Ada0", "Ada").replace(
+        "Ada1", "ada."
+    )
+    with pytest.raises(lf.InputError, match=r"'Ada' and 'ada\.' may be one"):
+        read(text)
+    check(read(text, track="animal"))
+
+
 def test_frames_settle_times_that_are_coarsely_rounded(read, rng):
     frames = np.flatnonzero(rng.random(600) > 0.1)
     table = pd.DataFrame(

@@ -28,11 +28,14 @@ CLEAN = "t,track,x\n0,1,1.5\n0.5,1,-2.25\n1,1,0.125\n0,2,4.5\n0.5,2,5.5\n"
         "Bead 3,,\n" + CLEAN,
         CLEAN.replace("t,track,x", '"Time (s)",TRACK_ID,X [um]'),
         CLEAN.replace("x\n", "x\ns,,um\n"),
+        CLEAN.replace("t,track,x", "TIME\uff08S\uff09,TRACK,X"),
         CLEAN.replace("t,track,x", "time_s,Track ID,x_um"),
         CLEAN.replace("t,track,x", "Time (s),id,X (um)").replace(",", " "),
         "# " + CLEAN.replace(",", " "),
         CLEAN.replace(",", "|"),
         CLEAN.replace(",", " ").replace(".", ","),
+        CLEAN + "\nTotal,,9.375\nMean,,1.875\n",
+        CLEAN.replace("x\n", "x\n-,-,-\n"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Frame rate,2,\nCamera,A,\n" + CLEAN,
         "Run,2\n" + CLEAN.replace("x\n", "x\n(s),,(um)\n"),
@@ -86,6 +89,20 @@ def test_the_work_grows_in_proportion_to_the_columns(read, rng, paired):
     assert calls(800) < 8.5 * calls(100)
 
 
+@pytest.mark.parametrize("title", ["Bead 3", "Bead 3,", "sep=,"])
+def test_a_title_is_no_header(read, title):
+    assert read(f"{title}\n1.5,2.5\n3.5,4.5\n", dt=1).positions.tolist() == [[1.5, 2.5], [3.5, 4.5]]
+
+
+def test_a_sheet_of_remarks_is_passed_over(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Read me": ["Two beads", 2024]}).to_excel(
+            book, sheet_name="About", index=False
+        )
+        pd.DataFrame({"x": [1.5, 2.5, 0.5]}).to_excel(book, sheet_name="Data")
+    assert lf.read_tracks(tmp_path / "a.xlsx", dt=1).positions[:, 0].tolist() == [1.5, 2.5, 0.5]
+
+
 def test_no_header(read):
     tracks = read("\n1.5 0\n2.5 0.1\nNaN 0.2\n3.5 0.3\n", time=1)
     assert tracks.positions[:, 0].tolist() == [1.5, 2.5, 3.5]
@@ -113,6 +130,7 @@ def test_without_times_a_blank_line_is_a_missed_frame(read):
         ("just\nwords\n", "no rows of numbers"),
         (CLEAN.replace("-2.25", "-2.2S"), "'-2.2S' at line 3"),
         (CLEAN.replace("1.5", "oops"), "'oops' at line 2"),
+        ("time,x\n10:00:00,(1.5)\n10:00:01,2.5\n10:00:02,1.5\n", r"'\(1.5\)' at line 2"),
         (CLEAN.replace("0.125", "inf"), "infinite at line 4"),
         (CLEAN.replace("1,1,", "0.5,1,"), "line 3 and line 4"),
         (CLEAN.replace("1,1,", ",1,"), "'t' has no usable value at line 4"),

@@ -1,6 +1,5 @@
 """A time that is spread over several columns, such as a date beside a time of day."""
 
-import re
 from dataclasses import replace
 from itertools import takewhile
 
@@ -10,7 +9,7 @@ import pandas as pd
 from langevinfit.errors import InputError
 from langevinfit.tracks.reading import names, times
 from langevinfit.tracks.reading.request import Reading
-from langevinfit.tracks.reading.table import Table, Values, all_parsed, as_floats, varies
+from langevinfit.tracks.reading.table import Table, Values, as_floats, varies
 
 _CALENDAR = ("year", "month", "day")
 _DIAL = ("hours?|hr", "minutes?|min", "seconds?|sec")
@@ -19,15 +18,14 @@ _DAY_NUMBER = "day|doy|dayofyear|julianday"
 
 def with_one_time(table: Table, reading: Reading) -> tuple[Table, Reading]:
     """With a column that joins the day and the time of day, if the table has them apart."""
-    given, form = table.find_all(reading.time, "time"), reading.date_format or ""
+    given = table.find_all(reading.time, "time")
     if len(given) > 2:
         raise InputError("time takes one column, or a column of dates and one of times of day.")
     days, dial = (given[:1], given[1:]) if len(given) == 2 else _parts(table, given, reading)
     if not days:
         return table, reading
     name = " ".join(table.names[column] for column in days + dial)
-    table = table.spending(days + dial).adding({name: _joined(table, days, dial, form)})
-    reading = replace(reading, date_format=form if re.search("%[HI]", form) else None)
+    table = table.spending(days + dial).adding({name: _joined(table, days, dial)})
     if not (dial or given):  # dates alone may not be the time
         return table, reading
     reading.notes.append(f"The time is in {table.listed(days + dial)}.")
@@ -80,17 +78,13 @@ def _days(table: Table) -> list[int]:
     return found or table.matching(_DAY_NUMBER)[:1]
 
 
-def _joined(table: Table, days: list[int], dial: list[int], form: str) -> Values:
+def _joined(table: Table, days: list[int], dial: list[int]) -> Values:
     """Dates with their times as text, or durations if the days are merely counted."""
     day = table[days[0]]
     if len(days) == 3:
         day = _digits(table, days)
     elif _is_compact_date(day):
         day = _digits(table, days).str.replace(r"^(....)(..)", r"\1-\2-", regex=True)
-    elif form and not re.search("%[HI]", form):
-        dates = pd.to_datetime(times.as_text(day), errors="coerce", format=form)
-        all_parsed(day, dates.dt.year, f"a date like {form}")
-        day = dates.dt.strftime("%Y-%m-%d")
     if not dial:
         return day
     clock = table[dial[0]]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from langevinfit.arrays import Floats, Ints
 from langevinfit.checks import positive_number
@@ -47,9 +48,11 @@ def _worded(table: Table, free: Sequence[int], groups: Ints, reading: Reading) -
     def is_time(column: int) -> bool:
         values = table[column]
         if times.holds_dates(values) or times.holds_clock_times(values):
-            counts = np.array(values.groupby(groups).nunique(), np.int64)
-            repeats = reading.dt is not None and 2 * counts.sum() <= len(values)
-            return bool(counts.max() > 1 and not repeats)
+            distinct = (
+                pd.DataFrame({"group": groups, "value": values.array}).dropna().drop_duplicates()
+            )
+            repeats = reading.dt is not None and 2 * len(distinct) <= values.count()
+            return bool(distinct["group"].duplicated().any()) and not repeats
         if values.dtype.kind not in "fiu" or "time" not in names.words(values.name):
             return False
         before, after = successive(groups)

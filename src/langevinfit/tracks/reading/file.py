@@ -125,7 +125,9 @@ class File:
         if self.kind == "text":
             return read_text(self.sheets[""], reading)
         if self.kind == "workbook":
-            return read_text(self.choose(self.sheets), reading)
+            filled = {name: text for name, text in self.sheets.items() if text.holds_numbers()}
+            sheets = filled if filled and self.key is None else self.sheets
+            return read_text(self.choose(sheets), reading)
         if self.kind == "parquet":
             with self.open() as stream:
                 return Table.of(pd.read_parquet(stream))

@@ -33,8 +33,23 @@ def as_labels(column: Values) -> Values:
 
 def as_seen(text: str) -> str:
     """One spelling for texts that look the same: any kind of space, and no invisible marks."""
-    visible = (mark for mark in text if unicodedata.category(mark) != "Cf")
-    return " ".join(unicodedata.normalize("NFC", "".join(visible)).split())
+    visible = (
+        mark for mark in text if mark.isspace() or unicodedata.category(mark) not in ("Cc", "Cf")
+    )
+    return " ".join(unicodedata.normalize("NFKC", "".join(visible)).split())
+
+
+def check_spellings(labels: Sequence[Any]) -> None:
+    """Ask about names such as "Ada" and "ada.", which may be one animal that was typed twice."""
+    seen = dict[str, str]()
+    for label in labels:
+        # Codes of a few characters may well differ only by case.
+        is_word = isinstance(label, str) and re.search(r"[^\W\d_]{3}", label)
+        if is_word and (twin := seen.setdefault(label.casefold().rstrip(".,;"), label)) != label:
+            raise InputError(
+                f"The tracks {twin!r} and {label!r} may be one. If so, spell them alike. If not, "
+                "name their column with track=."
+            )
 
 
 def joint_labels(table: Table, columns: Sequence[int]) -> Values:

@@ -4,11 +4,11 @@ Each constant is a regular expression for `plain` names. In a tuple, the earlier
 """
 
 import re
-from functools import lru_cache
+import unicodedata
 
 from langevinfit.tracks.units import spelled
 
-_NUMBER = r"(n[\W\xe2\xbaor]{0,3}|num|number|idx|index|id|#)?"  # "n°" survives few encodings
+_NUMBER = r"(n[\W\xe2or]{0,3}|num|number|idx|index|id|#)?"  # "n°" survives few encodings
 
 TIME = (
     "t|time|timestamp|positiont|datetime",
@@ -33,9 +33,13 @@ _UNIT = re.compile(
 )
 
 
-@lru_cache(maxsize=1024)
+def _regular(name: str) -> str:
+    """With ordinary letters, spaces and brackets for their wide or invisible kin."""
+    return unicodedata.normalize("NFKC", name).strip().strip("\ufeff\u200b")
+
+
 def _without_unit(name: str) -> str:
-    return _UNIT.sub("", name.strip().strip("\ufeff\u200b"))
+    return _UNIT.sub("", _regular(name))
 
 
 def plain(name: object) -> str:
@@ -54,7 +58,7 @@ def is_usual(name: object, *patterns: str) -> bool:
 
 
 def unit_in(name: object) -> str | None:
-    found = _UNIT.search(str(name).strip())
+    found = _UNIT.search(_regular(str(name)))
     return spelled(found[1] or found[2] or "") if found else None
 
 

@@ -69,6 +69,8 @@ class Roles:
 
     def _spare(self) -> list[int]:
         clerical = set(self._table.matching("|".join(_CLERICAL)))
+        # Only at the left edge is a column with no name an index.
+        clerical -= {column for column, name in enumerate(self._table.names) if column and not name}
         return [column for column in self.free if column not in clerical]
 
     def _take(self, wanted: Any, role: str) -> list[int]:

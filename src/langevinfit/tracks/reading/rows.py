@@ -12,7 +12,13 @@ from langevinfit.checks import positive_number
 from langevinfit.errors import InputError
 from langevinfit.tracks.detections import Detections, in_seconds
 from langevinfit.tracks.reading import geography, times, unused
-from langevinfit.tracks.reading.labels import as_labels, chosen_rows, group_codes, joint_labels
+from langevinfit.tracks.reading.labels import (
+    as_labels,
+    check_spellings,
+    chosen_rows,
+    group_codes,
+    joint_labels,
+)
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.roles import Roles
 from langevinfit.tracks.reading.table import Table, Values, as_floats, place
@@ -97,6 +103,8 @@ def _detections(table: Table, positions: _Positions, roles: Roles, reading: Read
     if roles.track:
         codes, uniques = pd.factorize(column := joint_labels(table, roles.track), sort=True)
         labels = uniques.tolist()
+        if reading.track is None:
+            check_spellings(labels)
         _refuse_blank(seen & (codes < 0), column.rename(table.names[roles.track[0]]))
     stamps, origin = np.asarray(pd.Series(codes).groupby(codes).cumcount(), np.float64), None
     if roles.time is not None:

@@ -1,7 +1,6 @@
 """A column of numbers, dates, durations or times of day, as times."""
 
 import re
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ _DATE = re.compile(
     rf"\d{{1,4}}[-/.]\d\d?[-/.]\d|\d{{8}}[T ]\d|(.*\W)?(\d\d?\W*{_MONTH}|{_MONTH}\W+\d\d?)\W+\d\d",
     re.IGNORECASE,
 )
+_NUMERIC_DATE = re.compile(r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d),?(.*)")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:[.,]\d*)?)\s*([AP]M)?", re.IGNORECASE)
 
 
@@ -51,7 +51,7 @@ def as_times(column: Values, track: Ints, reading: Reading) -> tuple[Floats, Any
     With them comes that first date; True for durations; or None for plain numbers.
     """
     form = reading.date_format
-    if re.search("%[djFsxc]", form) if form else holds_dates(column):
+    if re.search("%[bBcdFjmsxyY]|^[^%]*$", form) if form else holds_dates(column):
         dates = _dates(column, reading)
         if dates.dt.tz is None:
             dates = _located(dates, track, reading)
@@ -121,24 +121,60 @@ def _turns_in_order(seconds: Floats, track: Ints, turn: float) -> Floats:
 def _dates(column: Values, reading: Reading) -> Values:
     if column.dtype.kind == "M":
         return column
-    first = first_text(column)
+    first, text = first_text(column), as_text(column)
     zoned = bool(re.search(r":\d\d(\.\d*)?\s*(Z|UTC|[+-]\d\d:?(\d\d)?)$", first))
-    forms = [reading.date_format or "ISO8601"]
-    if not reading.date_format and not re.fullmatch(r"\d{4}-[^AP]*", first.upper()):
-        with warnings.catch_warnings(action="ignore"):
-            day_first = False, not re.match(r"\d{4}", first)
-            guesses = (pd.tseries.api.guess_datetime_format(first, day) for day in day_first)
-            forms = list(dict.fromkeys(filter(None, guesses))) or ["mixed"]
-        forms += [form.replace("%B", "%b") for form in forms if "%B" in form]  # May is both
-    text = as_text(column)
-    found = [pd.to_datetime(text, errors="coerce", utc=zoned, format=form) for form in forms]
-    tied = len(found) > 1 and found[0].count() == found[1].count()
-    if tied and not found[0].diff().equals(found[1].diff()):
+    if form := reading.date_format:  # which may leave out the time of day
+        if ":" in first and "%" in form and not re.search("%[HITXc]", form):
+            days = _dates_in_form(text.str.replace(r"[ T,]+\d+:.*", "", regex=True), form)
+            clock = text.str.extract(r"(\d+:.*)", expand=False).fillna("0:00")
+            return _dates(days.str.cat(clock, " "), Reading())
+        return pd.to_datetime(text, errors="coerce", utc=zoned, format=form)
+    # With the year first or the month in words, no cell can be read in two ways.
+    form = "mixed" if re.search(rf"{_MONTH}|[AP]M", first, re.IGNORECASE) else "ISO8601"
+    found = {
+        order: pd.to_datetime(ordered, errors="coerce", utc=zoned, format=form)
+        for order, ordered in _year_first(text, first).items()
+    }
+    most = max(dates.count() for dates in found.values())
+    found = {order: dates for order, dates in found.items() if dates.count() == most}
+    spans = {order: dates.max() - dates.min() for order, dates in found.items()}
+    # A short year seldom comes first, and a wrong order turns days into years.
+    short_year = spans.pop("%y/%m/%d", None)
+    if short_year is not None and any(span <= short_year for span in spans.values()):
+        del found["%y/%m/%d"]
+    dates, *others = found.values()
+    if not all(dates.diff().equals(other.diff()) for other in others):
+        orders = " or ".join(map(repr, found)).replace("/", re.sub(r"\d", "", first)[0])
         raise InputError(
-            f"The dates in column {column.name!r}, such as {first!r}, could have the day or the "
-            f"month first. Say which with date_format=, as {forms[0]!r} or {forms[1]!r}."
+            f"The dates in column {column.name!r}, such as {first!r}, can be read in more than one "
+            f"order. Say which with date_format=, as {orders}."
         )
-    return max(found, key=lambda dates: dates.count())
+    return dates
+
+
+def _dates_in_form(text: Values, form: str) -> Values:
+    """Dates of this form as text in that of ISO 8601."""
+    return as_text(pd.to_datetime(text, errors="coerce", format=form).dt.strftime("%Y-%m-%d"))
+
+
+def _year_first(text: Values, first: str) -> dict[str, Values]:
+    """The dates with their numbers in the order of ISO 8601, for each order that they may have."""
+    if not (start := _NUMERIC_DATE.match(first)):
+        return {"": text}
+    parts = text.str.extract(_NUMERIC_DATE)
+    year = "%Y" if len(start[3]) == 4 else "%y"
+    orders = {f"%d/%m/{year}": [2, 1, 0]}
+    if "." not in first[:3]:  # nobody who writes dots puts the month first
+        orders[f"%m/%d/{year}"] = [2, 0, 1]
+    if year == "%y":
+        orders["%y/%m/%d"] = [0, 1, 2]
+    found = {}
+    for order, (y, m, d) in orders.items():
+        years = parts[y].str.zfill(2).str.replace(r"^([0-6]\d)$", r"20\1", regex=True)
+        years = years.str.replace(r"^(\d\d)$", r"19\1", regex=True)
+        days = years.str.cat(parts[m].str.zfill(2), "-").str.cat(parts[d].str.zfill(2), "-")
+        found[order] = days.str.cat(parts[3])
+    return found
 
 
 def _located(dates: Values, track: Ints, reading: Reading) -> Values:

@@ -9,8 +9,9 @@ import numpy as np
 from langevinfit.errors import InputError
 from langevinfit.tracks.reading import names
 
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+NUMBER = re.compile(r"[+\u2212-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _NO_VALUE = re.compile(r"|-|nan|#?n/?a|null|none|[+-]?inf(inity)?", re.IGNORECASE)
+_DAMAGED = re.compile(r"\W*\d+\W*|.*\d[^\w\s]\d.*")  # a number with something wrong
 Rows = dict[int, list[str]]  # the cells of each line, by its number
 
 
@@ -36,16 +37,23 @@ def find_header(rows: Rows, last_comment: list[str], path: str) -> Header:
     """For a table with the same columns in each row, perhaps under titles and rows of units."""
     start = _first_data(rows, path)
     above = [row for number, row in rows.items() if number < start]
-    if not above:
-        return Header(*_unmarked_header(rows, last_comment), [], {})
     width = statistics.mode(len(row) for number, row in rows.items() if number >= start)
+    decimal_comma = width == 2 and rows[start][-1].isdecimal()
+    is_titled = all(_is_title(row, rows[start]) for row in above)
+    # One name above "1,5" may be that of one column, with decimal commas.
+    if not above or (is_titled and not (decimal_comma and len(above[-1]) == 1)):
+        data = {number: row for number, row in rows.items() if number >= start}
+        return Header(*_unmarked_header(data, last_comment), above, {})
     # A title fills fewer cells than the header, or has fewer usual names; units come after it.
     filled = [sum(map(bool, row)) if len(row) <= width + 1 else 0 for row in above]
-    best = max(range(len(above)), key=lambda i: (filled[i], any(map(_is_usual, above[i]))))
+    usual = [
+        n >= max(filled) - 1 and any(map(_is_usual, row))
+        for n, row in zip(filled, above, strict=True)
+    ]
+    best = max(range(len(above)), key=lambda i: (usual[i] and filled[i] > 1, filled[i]))
     columns = list(above[best])
     firsts = [row[0] for number, row in rows.items() if number >= start]
     numbered = all(map(str.isdecimal, firsts)) and len(set(firsts)) == len(firsts)
-    decimal_comma = width == 2 and rows[start][-1].isdecimal()
     if len(columns) == width - 1 and numbered and rows[start][-1] and not decimal_comma:
         columns.insert(0, "")  # R leaves its row names without a heading
     if filled[best] == 0 or any(rows[start][len(columns) :]):
@@ -66,14 +74,17 @@ def _first_data(rows: Rows, path: str) -> int:
     with_numbers = [row for row in rows.values() if any(map(NUMBER.fullmatch, row))] or [[""]]
     typical = with_numbers[len(with_numbers) // 2]
     numeric = [column for column, cell in enumerate(typical) if NUMBER.fullmatch(cell)]
-    start = None
+    start, is_named = None, False
     for line, row in rows.items():
         numbers = np.array([bool(NUMBER.fullmatch(cell)) for cell in row])
         words = ~numbers & [not _NO_VALUE.fullmatch(cell) for cell in row]
         misplaced = [row[column] for column in numeric if column < len(row) and words[column]]
         is_short = len(row) < len(typical) - 1
-        if is_short or (words.any() and not numbers.any()) or any(map(_is_usual, misplaced)):
-            start = None
+        is_wordy = (words.any() or set(row) - {""} == {"-"}) and not numbers.any()
+        if is_named and not is_short and any(map(_DAMAGED.fullmatch, misplaced)):
+            start = start or line
+        elif is_short or is_wordy or any(map(_is_usual, misplaced)):
+            start, is_named = None, is_named or (all(row[1:]) and len(row) >= len(typical))
         elif not misplaced and not _is_setting(row, typical):
             return start or line
         else:
@@ -81,6 +92,11 @@ def _first_data(rows: Rows, path: str) -> int:
     if start is None:
         raise InputError(f"{path} has no rows of numbers. Give a table with one row per point.")
     return start
+
+
+def _is_title(row: list[str], data: list[str]) -> bool:
+    """Whether it is one phrase, above several columns that have no names."""
+    return not any(row[1:]) and not _is_usual(row[0]) and sum(map(bool, data)) > 1
 
 
 def _is_setting(row: list[str], typical: list[str]) -> bool:

@@ -19,6 +19,7 @@ from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Table
 
 _WHITESPACE = r"\s+"
+_TOTAL, _MOST_TOTALS = r"(grand )?total:?|(sum|mean|average|median|sd|std|min|max|count):?", 10
 _COMMENT = r'[ \t"]*#(?!N/A)'
 # The lines that decide the header and the decimal mark: this many, or fewer if they are long.
 _SAMPLE_LINES, _FEWEST_LINES, _SAMPLE_CHARACTERS = 200, 20, 500_000
@@ -45,6 +46,11 @@ class Text:
 
     def lines(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self.data), "utf-8")
+
+    def holds_numbers(self) -> bool:
+        """Whether several of its first lines do, unlike those of a sheet of remarks."""
+        rows = (line.split("\t") for line in self.head(_SAMPLE_LINES).splitlines())
+        return sum(any(map(NUMBER.fullmatch, row)) for row in rows) > 2
 
     def head(self, count: int = 50) -> str:
         """The first lines, by which a program knows its files."""
@@ -168,4 +174,17 @@ def _parsed(
     data.index = pd.RangeIndex(header.start, header.start + len(data), name="line")
     if not pd.api.types.is_numeric_dtype(data[0]):
         data = data[~data[0].astype(str).str.startswith("#", na=False)]
-    return data.set_axis(header.names, axis="columns")
+    return _without_totals(data, reading).set_axis(header.names, axis="columns")
+
+
+def _without_totals(data: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """Without the rows that a spreadsheet's user has put at the end, such as "Total"."""
+    if pd.api.types.is_numeric_dtype(data[0]):
+        return data
+    words = data[0].dropna().astype(str)
+    is_total = words.tail(_MOST_TOTALS).str.strip().str.fullmatch(_TOTAL, case=False)
+    totals = words.tail(_MOST_TOTALS)[is_total[::-1].cummin()[::-1].astype(bool)]
+    if words.isin(totals).sum() > totals.nunique():  # then it is the label of a track
+        return data
+    reading.note_left_out(len(totals), "row", "of totals")
+    return data.drop(index=totals.index)

@@ -8,7 +8,7 @@ from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Table
 from langevinfit.tracks.reading.wide import stacked
 
-_TARGET = re.compile(r"([XY])_(Arena\d+_.+?)(?:_(Head|Tail|part\d))?")
+_TARGET = re.compile(r"(?i)([XY])[_ ](Arena ?\d+[_ ].+?)(?:[_ ](Head|Tail|part\d))?")
 
 
 class AnimalTA(Program):

@@ -1,5 +1,7 @@
 """DeepLabCut: tables of poses in two or three dimensions, of one animal or several."""
 
+from itertools import zip_longest
+
 from langevinfit.checks import counted
 from langevinfit.errors import InputError
 from langevinfit.tracks.reading import poses
@@ -15,22 +17,33 @@ class DeepLabCut(Program):
     keywords = ("bodypart", "likelihood")
 
     def recognises(self, table: Table) -> bool:
-        return {"bodyparts", "coords"} <= {row[0] for row in table.above}
+        return _frame_column(table) is not None
 
     def tidy(self, table: Table, reading: Reading) -> Table:
         """One track for each individual, of one body part."""
-        levels = {row[0]: row for row in table.above}
-        parts, kinds = levels["bodyparts"], levels["coords"]
-        part = poses.chosen_part(filter(None, parts[1:]), reading, "DeepLabCut")
-        owners, groups = levels.get("individuals", ["0"] * len(parts)), dict[str, dict[str, int]]()
-        for column, (owner, own, kind) in enumerate(zip(owners, parts, kinds, strict=False)):
-            if own == part and column and kind in ("x", "y", "z", "likelihood"):
-                if kind in groups.setdefault(owner, {}):
-                    raise InputError(f"Several scorers placed {part!r}. Keep the columns of one.")
-                groups[owner][kind] = column
+        frame = _frame_column(table) or 0
+        levels = {row[frame].lower(): row for row in table.above if len(row) > frame}
+        levels = {name: [*row, *[""] * len(table.names)] for name, row in levels.items()}
+        parts, kinds = levels["bodyparts"], [kind.lower() for kind in levels["coords"]]
+        owners = levels.get("individuals", ["0"] * len(parts))
+        columns = [c for c, kind in enumerate(kinds) if kind in ("x", "y", "z", "likelihood")]
+        part = poses.chosen_part((parts[column] for column in columns), reading, "DeepLabCut")
+        groups = dict[str, dict[str, int]]()
+        for column in (column for column in columns if parts[column] == part):
+            if groups.setdefault(owners[column], {}).setdefault(kinds[column], column) != column:
+                raise InputError(f"Several scorers placed {part!r}. Keep the columns of one.")
         reading.notes.append(
-            f"It is a DeepLabCut table of {counted(int(table[0].count()), 'frame')}."
+            f"It is a DeepLabCut table of {counted(int(table[frame].count()), 'frame')}."
         )
-        long = stacked(table.renaming({0: "frame"}), groups, [0])
+        long = stacked(table.renaming({frame: "frame"}), groups, [frame])
         long = poses.confident(long, part, _LEAST_LIKELIHOOD, reading)
         return long.implying(length_unit=None if long.has("z") else "px")
+
+
+def _frame_column(table: Table) -> int | None:
+    """The frames stand below the names of the header's rows."""
+    columns = zip_longest(*table.above, fillvalue="")
+    named = (
+        i for i, cells in enumerate(columns) if {"bodyparts", "coords"} <= {*map(str.lower, cells)}
+    )
+    return next(named, None)

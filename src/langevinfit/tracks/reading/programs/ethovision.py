@@ -12,7 +12,7 @@ from langevinfit.tracks.reading.programs import Program
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Table
 
-_NAMES = re.compile(r'^"?(Trial|Recording) time\b.*\bX [Cc]ent', re.MULTILINE)
+_NAMES = re.compile(r"(?im)^(?=.*\b(trial|recording)\W?time\b).*\bx\W?cent")
 _MOST_SETTINGS = 500  # lines above the names; there is one for each of the user's variables
 
 

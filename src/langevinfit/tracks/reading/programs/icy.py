@@ -1,6 +1,7 @@
 """Icy's Track Manager: its XML file, and its sheet with a block of rows for each track."""
 
 import re
+from itertools import pairwise
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -12,7 +13,7 @@ from langevinfit.tracks.reading.programs import Program
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Table, as_floats
 
-_BLOCK = re.compile(r'^"?track #', re.IGNORECASE | re.MULTILINE)
+_NAMES = {"t": "frame", "x": "x", "y": "y", "z": "z", "virtual": "virtual"}
 _VIRTUAL = "2"  # the type of a detection that only fills a gap
 
 
@@ -20,14 +21,17 @@ class Icy(Program):
     def load(self, file: File, reading: Reading) -> Table | None:
         if file.xml.find("trackgroup") is not None:
             return _kept(_from_xml(file.xml), reading)
-        sheets = {n: text for n, text in file.sheets.items() if _BLOCK.search(text.head(10))}
-        if not sheets or not any(
-            re.search(r"(?m)^\W+t\W+x\W+y\b", text.head(10)) for text in sheets.values()
-        ):
+        sheets = {name: text for name, text in file.sheets.items() if _has_blocks(text)}
+        if not sheets:
             return None
-        return _kept(
-            _from_blocks(file.choose(sheets) if file.kind == "workbook" else sheets[""]), reading
-        )
+        text = file.choose(sheets) if file.kind == "workbook" else sheets[""]
+        return _kept(_from_blocks(text), reading)
+
+
+def _has_blocks(text: Text) -> bool:
+    """Whether "track #" stands on a line of its own, above one that names t, x and y."""
+    words = [set(re.findall(r"\w+(?: #)?", line.lower())) for line in text.head(10).splitlines()]
+    return any("track #" in one and {*"txy"} <= two - one for one, two in pairwise(words))
 
 
 def _from_xml(root: Element) -> pd.DataFrame:
@@ -44,15 +48,18 @@ def _from_blocks(text: Text) -> pd.DataFrame:
     """A row "track #" starts each block, and a row that names the columns comes next."""
     label, header, rows = -1, [], dict[int, dict[str, Any]]()
     for line, cells in rows_of(text).items():
-        if _BLOCK.match(cells[0]):
+        words = [cell.lower() for cell in cells]
+        if "track #" in words:
             label += 1
-        elif {"t", "x"} <= set(cells):
-            header = ["frame" if cell == "t" else cell for cell in cells]
-        elif header and not cells[0]:
-            named = zip(header, cells, strict=False)
-            rows[line] = {"track": label} | {
-                name: cell.replace(",", ".") for name, cell in named if name
+        elif {"t", "x"} <= set(words):
+            header = [_NAMES.get(word, "") for word in words]
+        elif header:
+            named = {
+                name: cell.replace(",", ".")
+                for name, cell in zip(header, cells, strict=False)
+                if name
             }
+            rows[line] = {"track": label} | named
     data = pd.DataFrame.from_dict(rows, "index").rename_axis("line")
     virtual = data.pop("virtual") if "virtual" in data else pd.Series("", data.index)
     numbers = {name: as_floats(data[name]) for name in data.columns}

@@ -61,14 +61,13 @@ class Sfi(Program):
         if isinstance(extras.get("dt"), str):  # any other dt in the header is a remark
             table = replace(table, comments=[f"# dt: {extras['dt']}"])
         timed = replace(table, comments=())
-        if "TG_t" in table.names:
-            return timed.implying(time=table.names.index("TG_t"))
+        if (column := table.first("tgt")) is not None:
+            return timed.implying(time=column)
         if isinstance(extras.get("t"), list):
             times = pd.Series(as_floats(pd.Series(extras["t"], name="t"))).reindex(frames)
             return timed.with_role("time", "t", times)
-        if "TG_dt" in table.names:
-            steps = as_floats(table[table.names.index("TG_dt")])
-            return timed.with_role("time", "t", _summed(steps, frames))
+        if (column := table.first("tgdt")) is not None:
+            return timed.with_role("time", "t", _summed(as_floats(table[column]), frames))
         return table
 
 

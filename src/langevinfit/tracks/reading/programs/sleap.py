@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from langevinfit.tracks.reading import poses
+from langevinfit.tracks.reading import names, poses
 from langevinfit.tracks.reading.file import File
 from langevinfit.tracks.reading.labels import linked_only
 from langevinfit.tracks.reading.programs import Program
@@ -28,7 +28,9 @@ class Sleap(Program):
             return _analysis(root, reading) if {"tracks", "node_names"} <= set(root) else None
 
     def recognises(self, table: Table) -> bool:
-        nodes = table.has("node", "x", "y") or any(name.endswith(".x") for name in table.names)
+        nodes = table.has("node", "x", "y") or any(
+            name.lower().endswith(".x") for name in table.names
+        )
         return table.has("frameidx") and nodes
 
     def tidy(self, table: Table, reading: Reading) -> Table:
@@ -50,19 +52,22 @@ class Sleap(Program):
 
 def _one_node(table: Table, reading: Reading) -> tuple[Table, str]:
     """Columns are called "nose.x", or "inst0.nose.x" where each row holds a whole frame."""
-    pattern = re.compile(r"(inst\d+\.)?(.+)\.(x|y|score)")
+    pattern = re.compile(r"(?i)(inst\d+\.)?(.+)\.(x|y|score)")
     found = {c: name for c, text in enumerate(table.names) if (name := pattern.fullmatch(text))}
     part = poses.chosen_part(
-        (name[2] for name in found.values() if name[3] == "x"), reading, "SLEAP"
+        (name[2] for name in found.values() if name[3] in "xX"), reading, "SLEAP"
     )
     slots = dict[str, dict[str, int]]()
     for column, name in found.items():
         if name[2] == part:
-            slots.setdefault(name[1] or "", {})[name[3].replace("score", "likelihood")] = column
+            slots.setdefault(name[1] or "", {})[name[3].lower().replace("score", "likelihood")] = (
+                column
+            )
     long = stacked(table, slots, table.matching("frameidx")[:1])
-    if not all(f"{slot}track" in table.names for slot in slots):
+    owners = [table.first(names.plain(f"{slot}track")) for slot in slots]
+    if None in owners:
         return long, part
-    tracks = pd.concat(table[table.names.index(f"{slot}track")] for slot in slots)
+    tracks = pd.concat(table[column or 0] for column in owners)
     long = long.replacing({len(long.names) - 1: tracks})
     return long.where(long[long.matching("x")[0]].notna().to_numpy()), part
 
