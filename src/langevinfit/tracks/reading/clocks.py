@@ -57,7 +57,8 @@ def _worded(table: Table, free: Sequence[int], groups: Ints, reading: Reading) -
             return False
         before, after = successive(groups)
         steps = (numbers := as_floats(values))[after] - numbers[before]
-        return bool(np.sum(steps > 0) > max(4 * np.sum(steps < 0), len(steps) / 10, 1))
+        rises, falls = int(np.sum(steps > 0)), int(np.sum(steps < 0))
+        return rises > max(4 * falls, len(steps) // 10, 1)
 
     if len(found := [column for column in free if is_time(column)]) > 1:
         raise InputError(f"Any of {table.listed(found)} could be the time. Name one with time=.")
