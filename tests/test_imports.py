@@ -6,6 +6,7 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[1] / "src" / "langevinfit"
 # Each imports only from those before it. "__init__" is `import langevinfit`, with every name.
 ORDER = [
+    "compiling",
     *("errors", "arrays", "checks", "output", "progress", "threads", "symmetric", "algebra"),
     *(
         "packs",

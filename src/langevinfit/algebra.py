@@ -4,7 +4,8 @@ from math import prod
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, Mask, kernel
+from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.compiling import kernel
 
 contiguous = np.ascontiguousarray
 

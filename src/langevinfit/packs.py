@@ -22,7 +22,8 @@ from numba.extending import (
     type_callable,
 )
 
-from langevinfit.arrays import Floats, inlined
+from langevinfit.arrays import Floats
+from langevinfit.compiling import inlined
 
 WIDTH = 8
 _INLINED = {"_nrt": False, "forceinline": True}

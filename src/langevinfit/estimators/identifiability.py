@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import fdtr
 
 from langevinfit import symmetric
-from langevinfit.arrays import Floats, Ints, Mask, bare_kernel
+from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.compiling import bare_kernel
 from langevinfit.errors import NotIdentifiableError
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.estimators.recording import Recording

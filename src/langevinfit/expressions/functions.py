@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.arrays import Floats, inlined
+from langevinfit.arrays import Floats
+from langevinfit.compiling import inlined
 from langevinfit.expressions.tree import ONE, ZERO, Expr, node, number, total
 
 

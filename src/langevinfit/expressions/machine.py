@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, inlined
+from langevinfit.arrays import Floats, Ints
+from langevinfit.compiling import inlined
 from langevinfit.expressions.functions import bspline_at
 from langevinfit.expressions.program import value_of
 from langevinfit.expressions.tree import ONE, ZERO, Expr

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats, bare_kernel
+from langevinfit.arrays import Floats
+from langevinfit.compiling import bare_kernel
 from langevinfit.flow.drift import Drift
 from langevinfit.flow.transition import Transition
 from langevinfit.models.protocol import When

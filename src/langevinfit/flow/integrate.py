@@ -6,7 +6,8 @@ from functools import reduce
 import numpy as np
 
 from langevinfit.algebra import contiguous, per_point
-from langevinfit.arrays import Floats, bare_kernel
+from langevinfit.arrays import Floats
+from langevinfit.compiling import bare_kernel
 from langevinfit.flow.drift import Drift
 from langevinfit.flow.rate import rate
 from langevinfit.flow.step import SCHEMES, Want, step

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, bare_kernel, inlined
+from langevinfit.arrays import Floats, Ints
+from langevinfit.compiling import bare_kernel, inlined
 from langevinfit.packs import WIDTH, filled, pack, pack_within, prefetch
 
 STAGES = 4  # a scheme with fewer gives the others no weight

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from langevinfit.algebra import cubed
-from langevinfit.arrays import Floats, Ints, bare_kernel
+from langevinfit.arrays import Floats, Ints
+from langevinfit.compiling import bare_kernel
 from langevinfit.packs import WIDTH, filled, over_points, pack, pack_within
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from langevinfit.arrays import Floats, Ints, bare_kernel
+from langevinfit.arrays import Floats, Ints
+from langevinfit.compiling import bare_kernel
 from langevinfit.models.combine import coupled, novelty
 from langevinfit.models.protocol import Field, Local, Model, When
 from langevinfit.packs import WIDTH, filled, over_points, pack, pack_within

@@ -9,7 +9,8 @@ the open units by what dropping each would cost gives the largest subtrees the t
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, Mask, kernel
+from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.compiling import kernel
 from langevinfit.selection.front import Front
 
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, kernel
+from langevinfit.arrays import Floats, Ints
+from langevinfit.compiling import kernel
 from langevinfit.errors import InputError
 
 _RESERVED = re.compile(r"t|dataset|pi|v|v?[xyz]")

@@ -6,7 +6,8 @@ Zeros in the band separate independent stretches, so the recursion restarts at e
 
 import numpy as np
 
-from langevinfit.arrays import Floats, kernel
+from langevinfit.arrays import Floats
+from langevinfit.compiling import kernel
 
 
 class Whitening:

@@ -12,7 +12,8 @@ import numpy as np
 
 from langevinfit import symmetric
 from langevinfit.algebra import contiguous
-from langevinfit.arrays import Floats, Ints, Mask, bare_kernel, inlined
+from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.compiling import bare_kernel, inlined
 from langevinfit.packs import WIDTH, filled, pack, padded, prefetch
 
 _TILE = 8  # points whose steps are turned together, to have their lanes last

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, Mask, bare_kernel
+from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.compiling import bare_kernel
 from langevinfit.estimators.recording import Recording
 
 

@@ -11,7 +11,8 @@ and k(r, r, r) goes on to the next frame. Without these, noise would blur the sh
 import numpy as np
 
 from langevinfit.algebra import contiguous, cubed, identity, inverse, product, sandwich
-from langevinfit.arrays import Floats, kernel
+from langevinfit.arrays import Floats
+from langevinfit.compiling import kernel
 from langevinfit.estimators.filter.beliefs import Correction
 from langevinfit.estimators.filter.linearised import Prediction
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.algebra import contiguous, product, sandwich, transpose
-from langevinfit.arrays import Floats, Ints, kernel
+from langevinfit.arrays import Floats, Ints
+from langevinfit.compiling import kernel
 from langevinfit.estimators.filter.beliefs import Beliefs
 from langevinfit.estimators.filter.kalman import Steps
 from langevinfit.estimators.filter.linearised import Linearised, Prediction

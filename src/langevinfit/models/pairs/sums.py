@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, inlined
+from langevinfit.arrays import Floats, Ints
+from langevinfit.compiling import inlined
 from langevinfit.models.pairs.tables import CELLS, LEVELS, OVERHANG, WIDEST
 
 Vector = tuple[float, float, float]
