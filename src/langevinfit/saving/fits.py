@@ -1,9 +1,6 @@
 """A whole fit, with its tracks. Every number is in the user's units, so none depends on our own."""
 
-import json
-import zlib
 from dataclasses import replace
-from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,20 +18,28 @@ from langevinfit.fit.fit import Fit
 from langevinfit.fit.function import FittedFunction
 from langevinfit.fit.run import build_fit
 from langevinfit.fit.shown import expanded, shown
-from langevinfit.models.family import Family
 from langevinfit.models.jax.function import JaxFunction
 from langevinfit.models.joined import Joined
 from langevinfit.models.protocol import Sites
 from langevinfit.models.psf import PSF
 from langevinfit.output import replacing
+from langevinfit.saving import document
+from langevinfit.saving.compression import inflates_too_far
+from langevinfit.saving.consistency import check_against_tracks, check_fit, checked_family
+from langevinfit.saving.rules import DamageError, require
+from langevinfit.saving.schema.fit import FIT, FUNCTION
 from langevinfit.saving.values import decoded, encoded
 from langevinfit.symmetric import pack
 from langevinfit.threads import available_threads
 
-FORMAT, VERSION = "langevinfit fit", 1
 _PLAIN = (
     *("estimator", "findings", "iterations", "substeps", "log_likelihood"),
     *("exposure", "error_scale", "D", "Lambda"),
+)
+# Besides `DamageError`, what the models' own code raises when given parts that no rule foresaw.
+_SIGNS_OF_DAMAGE = (
+    *(ValueError, LookupError, TypeError, AttributeError),
+    *(ArithmeticError, AssertionError, RecursionError),
 )
 
 
@@ -73,38 +78,46 @@ def as_text(fit: Fit) -> str:
         "n_substeps": problem.n_substeps,
         "calls": fit._calls,
     }
-    head = {"format": FORMAT, "version": VERSION, "written_by": version("langevinfit")}
-    return json.dumps(head | encoded(content)["dict"], allow_nan=False)
+    data = encoded(content)["dict"]
+    if inflates_too_far(data):  # as copies of one track may; `load` would refuse them
+        data = encoded(content, level=0)["dict"]
+    return document.written(data)
 
 
 def load(path: str | PathLike[str], *functions: PSF) -> Fit:
-    """A fit that `Fit.save` wrote. If it has JAX functions, give those too."""
+    """The fit that `Fit.save` wrote, with this release or an earlier one.
+
+    path: the saved file. One that was edited or damaged raises `InputError`.
+    functions: the models from `from_jax` that the fit has, which a file cannot hold.
+
+        fit.save("fit.json")
+        again = lf.load("fit.json")
+    """
     try:
-        text = Path(path).read_text("utf-8-sig", errors="replace")
+        text = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     return from_text(text, str(path), list(functions))
 
 
-def from_text(text: str, path: str, functions: list[PSF]) -> Fit:
+def from_text(text: str | bytes, path: str, functions: list[PSF]) -> Fit:
+    """The fit in the text of a file. `path` names that file in messages."""
     try:
-        data = json.loads(text)
-        if not isinstance(data, dict) or data.get("format") != FORMAT:
-            raise InputError(f"{path} is not a saved fit. Write one with fit.save or --save.")
-        if data["version"] > VERSION:
-            raise InputError(f"{path} is from a newer langevinfit. Upgrade to read it.")
-        return _rebuilt(decoded({"dict": data}, functions))
-    except InputError:
-        raise
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        zlib.error,
-    ) as error:
-        raise InputError(f"{path} is damaged ({error}). Save the fit again.") from error
+        content = document.read(text, path)
+        require(not inflates_too_far(content), "its arrays claim more bytes than it could hold")
+        with np.errstate(all="ignore"):  # what overflows is refused by the check that follows
+            return _rebuilt(decoded({"dict": content}, functions))
+    except document.UnreadableError as error:
+        raise InputError(str(error)) from None
+    except _SIGNS_OF_DAMAGE as error:
+        cause = str(error).split(". ")[0].split("\n")[0].removesuffix(".")[:300]
+        if not isinstance(error, DamageError):
+            cause = f"its parts do not make a fit ({cause})"
+        other = " Or it was fitted with another function than the one given." * bool(functions)
+        raise InputError(
+            f"{path} is damaged or was edited: {cause}.{other} Restore it from a copy, or fit and "
+            "save again."
+        ) from error
 
 
 def _function(part: FittedFunction) -> dict[str, Any]:
@@ -131,13 +144,14 @@ def _to_saved(fit: Fit, own: list[Floats]) -> Floats:
 
 def _rebuilt(data: dict[str, Any]) -> Fit:
     """First with no parameters, to learn the maps from our own to the saved ones."""
+    FIT.check("fit", data)
     tracks = replace(data["tracks"], paths=tuple(map(Path, data["sources"])))
-    saved = data["functions"]
-    families = [
-        Family(part["model"].suited(tracks, rank), {}, part["fixed"], part["bounds"])
-        for rank, part in enumerate(saved, 1)
-    ]
+    saved, families = data["functions"], []
+    for rank, part in enumerate(saved, 1):
+        FUNCTION.check(("force", "diffusion")[rank - 1], part)
+        families.append(checked_family(part, rank, tracks, data["underdamped"]))
     experiment = Experiment.of(Source.whole(tracks), data["underdamped"]).suited(families[0].psf)
+    check_against_tracks(data, experiment)
     units, unknowns = experiment.units, [Unknown.of(family, experiment) for family in families]
     free = [np.isin(f.psf.param_names, f.free.param_names) for f in families]
     unknowns[0] = unknowns[0].about(saved[0]["theta"][free[0]], experiment)[0]
@@ -189,6 +203,8 @@ def _rebuilt(data: dict[str, Any]) -> Fit:
     ]
     forward = _to_saved(blank, maps)
     rows = forward.any(axis=1)
+    require(len(rows) == len(data["blind"]), "the covariance must have a row for each parameter")
+    require(data["covariance_root"][~rows] == 0, "a fixed parameter must have no error")
     root, blind = (
         np.linalg.solve(forward[rows], data[key][rows]) for key in ("covariance_root", "blind")
     )
@@ -196,6 +212,7 @@ def _rebuilt(data: dict[str, Any]) -> Fit:
     fit = build_fit(
         data["estimator"], problem, replace(estimate, covariance=root @ root.T, blind=blind)
     )
+    check_fit(fit, data)
     exact = {
         key: replace(getattr(fit, key), selection=part["selection"], given_theta=part["theta"])
         for key, part in zip(("force", "diffusion"), saved, strict=False)

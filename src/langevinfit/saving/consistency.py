@@ -1,0 +1,101 @@
+"""Checks of a saved fit that need its tracks in standard units, or its models built.
+
+In standard units the data have a spread of 1 and a usual step of 1, so a value can be told absurd.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from langevinfit import symmetric
+from langevinfit.arrays import Floats
+from langevinfit.estimators.experiment import Experiment
+from langevinfit.fit.fit import Fit
+from langevinfit.fit.function import FittedFunction
+from langevinfit.models.family import Family, as_psf
+from langevinfit.saving.rules import require
+from langevinfit.tracks.tracks import Tracks
+
+_FAR = 1e4  # in standard units: the flow gives up on a state beyond this
+_TINY, _HUGE = 1e-100, 1e100  # the square of a number beyond these may leave the range of floats
+_ROUNDING = 1e-6  # relative
+
+
+def checked_family(part: Mapping[str, Any], rank: int, tracks: Tracks, underdamped: bool) -> Family:
+    """A saved force or diffusion, checked as the engine checks a model that it is given."""
+    family = Family.of(part["model"], rank, tracks, underdamped, fixed=part["fixed"])
+    names, selection = family.psf.param_names, part["selection"]
+    require(len(names) == len(part["theta"]), "theta must have one value for each parameter")
+    for key, value in zip(names, part["theta"], strict=True):
+        low, high = part["bounds"].get(key, (-np.inf, np.inf))
+        require(low <= value <= high and low < high, f"{key} must lie within its bounds")
+        require(value == family.fixed.get(key, value), f"{key} must have its fixed value")
+    if selection:
+        # Where two supports of one size tie, the one fitted is the one that the search lists.
+        supports = selection.support, selection.search.best_support_by_k[len(selection.support)]
+        chosen = [{selection.library.labels[j] for j in support} for support in supports]
+        agrees = {*family.free.param_names} in chosen and {*names} <= {*selection.names}
+        require(agrees, "the model must have the terms that were selected")
+    return replace(family, start={}, bounds=part["bounds"])
+
+
+def check_against_tracks(data: Mapping[str, Any], experiment: Experiment) -> None:
+    """The rows must exist, and the noise, the states and the exposures must be of likely size."""
+    units, recording, tracks = experiment.units, experiment.parts.whole, data["tracks"]
+    scales = np.concatenate([units.length, units.force, [units.time]])
+    require((scales > _TINY) & (scales < _HUGE), "the tracks are far beyond any scale")
+    for rows in (data["sample_rows"], *data["outliers"].values()):
+        require(rows < experiment.n_rows, "a row of the sample or an outlier is not in the tracks")
+    starts = np.isnan(recording.dt).sum()
+    require(len(data["first_states"]) == starts, "each track must have one first state")
+    for states in (data["sample_states"].T, data["first_states"]):
+        distance = np.abs((states - units.state_origin) / units.state - units.centre)
+        near = np.all(np.median(distance, axis=0) < _FAR) and distance.max() < _HUGE
+        require(near, "the sampled or first states lie far outside the tracks")
+
+    D = np.linalg.eigvalsh(data["D"] / units.diffusion)
+    Lambda = np.linalg.eigvalsh(data["Lambda"] / units.area)
+    require(D[0] > 0, "D must be positive definite")
+    require(Lambda[0] >= -_ROUNDING * max(Lambda[-1], D[-1]), "Lambda must not be negative")
+    require(_TINY < D[0] <= D[-1] < _FAR**2, "D is out of all proportion to the tracks")
+    require(Lambda[-1] < _FAR**2, "Lambda is out of all proportion to the tracks")
+    require((data["error_scale"] or 0) < _HUGE, "the error scale is out of all proportion")
+    # An exposure is at most about a step. Tracks taken from a longer recording get some room.
+    exposure = np.nanmax([data["exposure"] or 0, *tracks.exposure]) / units.time
+    require(exposure <= 10 * np.nanmax(recording.dt), "an exposure is far longer than any step")
+
+
+def check_fit(fit: Fit, data: Mapping[str, Any]) -> None:
+    """What a file holds twice must agree, and its models must be finite where there are data."""
+    require(np.abs(fit._estimate.covariance) < _HUGE, "the covariance is out of all proportion")
+    require(np.abs(fit._estimate.blind) < _HUGE, "the covariance is out of all proportion")
+    for function, part in zip((fit.force, fit.diffusion), data["functions"], strict=False):
+        require(_agrees(function, part), "theta must agree with theta_about_centre")
+    force = np.abs(_on_sample(fit.force))
+    require(np.median(force, axis=1) < _FAR, "the force is out of all proportion to the tracks")
+    typical = np.diag(symmetric.unpack(_on_sample(fit.diffusion).mean(axis=1)))
+    ratio = typical / np.diag(fit._estimate.D)
+    require((ratio > 1 / _FAR) & (ratio < _FAR), "the diffusion must agree with its mean, D")
+
+    asked = data["calls"][0][1]["F"]
+    if not isinstance(asked, list):  # the user may have changed a list since the fit
+        names = as_psf(asked).suited(fit.tracks, 1).param_names
+        require({*fit.params} <= {*names}, "the force must be the one that infer_force was given")
+
+
+def _agrees(function: FittedFunction, part: Mapping[str, Any]) -> Any:
+    """Whether the two forms in which the parameters are saved are the same function."""
+    if not part["centre"]:
+        return part["theta"] == part["theta_about_centre"]
+    size = np.abs(function.to_user) @ np.abs(function.weights)
+    return np.abs(function.theta - part["theta"]) <= _ROUNDING * size + 1e-2 * function.stderr
+
+
+def _on_sample(function: FittedFunction) -> Floats:
+    """Its values in standard units, (outputs, points), at the sampled points where it has any."""
+    values = function.standard.values(function.weights, function.sample)
+    finite = np.isfinite(values).all(axis=0)
+    require(finite.mean() > 0.5, "a model is not finite on the tracks")
+    return values[:, finite]

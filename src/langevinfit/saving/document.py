@@ -1,0 +1,85 @@
+"""The JSON text around a fit: its heading, its checksum, and migrations from older versions."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+from langevinfit.errors import InputError
+from langevinfit.saving.rules import DamageError, require
+
+FORMAT, VERSION = "langevinfit fit", 2
+_DEEPEST = 150  # lists and objects within each other: room for the deepest formula in any model
+_TOO_DEEP = f"it nests more than {_DEEPEST} lists or objects"
+Content = dict[str, Any]
+
+
+class UnreadableError(InputError):
+    """A file cannot be loaded for a cause other than damage. The message has its own remedy."""
+
+
+def written(content: Content) -> str:
+    """The text of a file with this content, in the present version."""
+    head = {"format": FORMAT, "version": VERSION, "written_by": version("langevinfit")}
+    return json.dumps(head | {"checksum": checksum(head | content)} | content, allow_nan=False)
+
+
+def read(text: str | bytes, path: str) -> Content:
+    """The content of a file of any version, as the present version has it."""
+    data = _parsed(text)
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise UnreadableError(f"{path} is not a saved fit. Write one with fit.save or --save.")
+    found: Any = data.get("version")
+    require(type(found) is int and found >= 1, "its version must be a whole number from 1 up")
+    if found > VERSION:
+        raise UnreadableError(f"{path} is from a newer langevinfit. Upgrade to read it.")
+    # Version 1 has no checksum, so one that a file of that version holds is an unknown field.
+    saved = data.pop("checksum", "") if found > 1 else None
+    actual = checksum(data)  # in any version, since it also bounds the nesting
+    require(found == 1 or saved == actual, "its content does not match its checksum")
+    for older in range(found, VERSION):
+        _MIGRATIONS[older](data)
+    return {key: data[key] for key in data if key not in ("format", "version", "written_by")}
+
+
+def checksum(data: Content) -> str:
+    """SHA-256 of parsed JSON. Spacing, the order of keys and writing 1.0 as 1 do not change it."""
+    text = json.dumps(_canonical(data, _DEEPEST), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _canonical(data: Any, room: int) -> Any:
+    if room < 0:
+        raise DamageError(_TOO_DEEP)
+    if isinstance(data, dict):
+        return {key: _canonical(item, room - 1) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_canonical(item, room - 1) for item in data]
+    return int(data) if isinstance(data, float) and data.is_integer() else data
+
+
+def _parsed(text: str | bytes) -> Any:
+    """None for a file that is no JSON and does not begin as a saved fit does."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise DamageError(_TOO_DEEP) from None
+    except ValueError as error:
+        start = text[:200] if isinstance(text, str) else text[:200].decode("latin-1")
+        if FORMAT in start or json.dumps({"format": FORMAT}).startswith(start):
+            raise DamageError(f"it is cut short or is no longer JSON ({error})") from error
+        return None
+
+
+def _from_version_1(data: Content) -> None:
+    """Version 2 added the centre of a map projection, which version 1 has only in a note."""
+    tracks, degrees = data["tracks"]["tracks"], r"(-?[0-9.]+(?:e-[0-9]+)?)"
+    said = rf"Degrees are projected to metres about longitude {degrees}, latitude {degrees}\."
+    found = re.search(said, json.dumps(tracks.get("notes")))
+    tracks["map_centre"] = found and {"tuple": [*map(float, found.groups())]}
+
+
+# Each brings the parsed JSON of its version up to the next, in place.
+_MIGRATIONS: dict[int, Callable[[Content], None]] = {1: _from_version_1}
