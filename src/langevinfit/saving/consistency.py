@@ -10,15 +10,19 @@ from typing import Any
 import numpy as np
 
 from langevinfit import symmetric
-from langevinfit.arrays import Floats
+from langevinfit.arrays import Floats, Ints
 from langevinfit.estimators.experiment import Experiment
+from langevinfit.estimators.recording import WILD, Recording
 from langevinfit.fit.fit import Fit
 from langevinfit.fit.function import FittedFunction
+from langevinfit.flow.integrate import MAX_SPAN
 from langevinfit.models.family import Family, as_psf
+from langevinfit.models.protocol import Sites
 from langevinfit.saving.rules import require
 from langevinfit.tracks.tracks import Tracks
 
 _FAR = 1e4  # in standard units: the flow gives up on a state beyond this
+_STRAY = 30.0  # spreads past the farthest measured point, where no estimated state lies
 _TINY, _HUGE = 1e-100, 1e100  # the square of a number beyond these may leave the range of floats
 _ROUNDING = 1e-6  # relative
 
@@ -33,10 +37,8 @@ def checked_family(part: Mapping[str, Any], rank: int, tracks: Tracks, underdamp
         require(low <= value <= high and low < high, f"{key} must lie within its bounds")
         require(value == family.fixed.get(key, value), f"{key} must have its fixed value")
     if selection:
-        # Where two supports of one size tie, the one fitted is the one that the search lists.
-        supports = selection.support, selection.search.best_support_by_k[len(selection.support)]
-        chosen = [{selection.library.labels[j] for j in support} for support in supports]
-        agrees = {*family.free.param_names} in chosen and {*names} <= {*selection.names}
+        chosen = {selection.library.labels[j] for j in selection.support}
+        agrees = chosen == {*family.free.param_names} and {*names} <= {*selection.names}
         require(agrees, "the model must have the terms that were selected")
     return replace(family, start={}, bounds=part["bounds"])
 
@@ -48,12 +50,12 @@ def check_against_tracks(data: Mapping[str, Any], experiment: Experiment) -> Non
     require((scales > _TINY) & (scales < _HUGE), "the tracks are far beyond any scale")
     for rows in (data["sample_rows"], *data["outliers"].values()):
         require(rows < experiment.n_rows, "a row of the sample or an outlier is not in the tracks")
-    starts = np.isnan(recording.dt).sum()
-    require(len(data["first_states"]) == starts, "each track must have one first state")
-    for states in (data["sample_states"].T, data["first_states"]):
-        distance = np.abs((states - units.state_origin) / units.state - units.centre)
-        near = np.all(np.median(distance, axis=0) < _FAR) and distance.max() < _HUGE
-        require(near, "the sampled or first states lie far outside the tracks")
+    starts = np.flatnonzero(np.isnan(recording.dt))
+    require(len(data["first_states"]) == len(starts), "each track must have one first state")
+    near = _near(data["first_states"].T, starts, recording)
+    require(near, "the first states lie far outside the tracks")
+    near = _near(data["sample_states"], data["sample_rows"], recording)
+    require(near, "the sampled states lie far outside the tracks")
 
     D = np.linalg.eigvalsh(data["D"] / units.diffusion)
     Lambda = np.linalg.eigvalsh(data["Lambda"] / units.area)
@@ -73,9 +75,14 @@ def check_fit(fit: Fit, data: Mapping[str, Any]) -> None:
     require(np.abs(fit._estimate.blind) < _HUGE, "the covariance is out of all proportion")
     for function, part in zip((fit.force, fit.diffusion), data["functions"], strict=False):
         require(_agrees(function, part), "theta must agree with theta_about_centre")
-    force = np.abs(_on_sample(fit.force))
-    require(np.median(force, axis=1) < _FAR, "the force is out of all proportion to the tracks")
-    typical = np.diag(symmetric.unpack(_on_sample(fit.diffusion).mean(axis=1)))
+    recording, sample = fit._problem.recording, fit.force.sample
+    measured, rows = sample.states.copy(), sample.when.rows
+    np.copyto(measured[: len(fit.D)], y := recording.y[:, rows], where=np.abs(y) < WILD)
+    step = fit._problem.experiment.usual_dt[0] ** fit.force.units.order
+    for sites in (sample, sample._replace(states=measured)):
+        moves = np.median(np.abs(_values(fit.force, sites)), axis=1) * step
+        require(moves < MAX_SPAN, "the force is out of all proportion to the tracks")
+    typical = np.diag(symmetric.unpack(_values(fit.diffusion, sample).mean(axis=1)))
     ratio = typical / np.diag(fit._estimate.D)
     require((ratio > 1 / _FAR) & (ratio < _FAR), "the diffusion must agree with its mean, D")
 
@@ -93,9 +100,20 @@ def _agrees(function: FittedFunction, part: Mapping[str, Any]) -> Any:
     return np.abs(function.theta - part["theta"]) <= _ROUNDING * size + 1e-2 * function.stderr
 
 
-def _on_sample(function: FittedFunction) -> Floats:
-    """Its values in standard units, (outputs, points), at the sampled points where it has any."""
-    values = function.standard.values(function.weights, function.sample)
+def _near(states: Floats, rows: Ints, recording: Recording) -> bool:
+    """Whether these states, (n, rows) in the user's units, could be those of these rows."""
+    units, y = recording.units, recording.y
+    standard = (states.T - units.state_origin).T / units.state[:, None]
+    reach = np.max(np.abs(y), where=np.abs(y) < _FAR, initial=0.0) + _STRAY
+    x, v = np.abs(standard[: len(y)]), np.abs(standard[len(y) :])
+    # A wild point that has its track to itself is taken at its word.
+    wild = np.isclose(x, np.abs(y[:, rows]), rtol=0.5)
+    return bool(np.all((x < reach) | wild) and np.all(v < reach * _FAR))
+
+
+def _values(function: FittedFunction, sites: Sites) -> Floats:
+    """Its values in standard units, (outputs, points), at the sites where it has any."""
+    values = function.standard.values(function.weights, sites)
     finite = np.isfinite(values).all(axis=0)
     require(finite.mean() > 0.5, "a model is not finite on the tracks")
     return values[:, finite]

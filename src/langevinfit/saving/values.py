@@ -13,7 +13,7 @@ from langevinfit.expressions.tree import Expr, name, node, number
 from langevinfit.models.psf import PSF
 from langevinfit.saving.compression import deflated, inflated, is_compressed, shape_of
 from langevinfit.saving.document import UnreadableError
-from langevinfit.saving.rules import FINITE, TEXT, DamageError, require, sequence
+from langevinfit.saving.rules import FINITE, TEXT, DamageError, is_number, require, sequence
 from langevinfit.saving.schema import RECORDS
 
 _LONGEST_LIST = 400  # numbers; a larger array is compressed
@@ -105,6 +105,7 @@ def _from_list(content: dict[str, Any]) -> Any:
     require(whole, "the values of an array do not match its shape")
     typed = kind is None or all(type(value) in _JSON_TYPES[kind] for value in values)
     require(typed, "the values of an array do not match its type")
+    require(kind != "<i8" or all(map(is_number, values)), "an integer is too large for its array")
     return np.fromiter(values, kind or object, len(values)).reshape(shape)
 
 

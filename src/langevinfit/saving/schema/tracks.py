@@ -43,6 +43,13 @@ def _exposed(tracks: Any) -> Any:
     return np.repeat(tracks.exposure > 0, np.diff(tracks.bounds))
 
 
+def _seen(tracks: Any) -> Any:
+    """Whether each row has some coordinate, unless a blur may have joined holes in several."""
+    holes = np.isnan(tracks.positions)
+    blank = holes.all(axis=1)
+    return ~blank | (_exposed(tracks) & holes[~blank].any())
+
+
 def _on_time(tracks: Any) -> Any:
     """Whether each interval is the difference of the times, to within their rounding."""
     slack = 1e-3 * tracks.interval + 1e-14 * np.abs(tracks.time)
@@ -97,9 +104,7 @@ RECORDS = {
             "the datasets must be numbered in order from 0": lambda t: (
                 t.dataset[0] == 0 and set(np.diff(t.dataset).tolist()) <= {0, 1}
             ),
-            "each point must have a position": lambda t: (
-                ~np.isnan(t.positions).all(axis=1) | _exposed(t)
-            ),
+            "each point must have a position": _seen,
             "the frames of a track must rise": lambda t: _steps(t, t.frame) > 0,
             "the intervals must be positive, and NaN where a track starts": lambda t: np.where(
                 _linked(t), t.interval > 0, np.isnan(t.interval)
