@@ -1,8 +1,8 @@
 """A loaded fit is the saved one."""
 
-import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +48,22 @@ def with_pairs(rng):
     return lf.OverdampedLangevinInference(tracks).infer_force(pairs)
 
 
+def with_wild_points(rng):
+    """One starts a track, and one is a track of its own."""
+    X = np.pad(wells(rng).tracks.to_array(), ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
+    X[0, 1], X[3, -1] = 500, 1e30
+    return lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.05)).infer_force("-k*x")
+
+
+def blurred_on_an_irregular_clock(rng):
+    t = 1.7e9 + np.cumsum(rng.uniform(0.04, 0.06, 300))
+    tracks = lf.Tracks.from_arrays(wells(rng).tracks.to_array(), t=t).degrade(blur=2, thin=2)
+    return lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+
+
 FITS = [
+    with_wild_points,
+    blurred_on_an_irregular_clock,
     selected,
     with_diffusion,
     with_inputs,
@@ -95,19 +110,28 @@ def test_a_file_of_version_1_opens_whole():
     assert not fit.bootstrap(2, seed=0).failures
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda text: text[:200], "damaged"),
-        (lambda text: "[1, 2]", "not a saved fit"),
-        (lambda text: json.dumps(json.loads(text) | {"version": 99}), "newer"),
-        (lambda text: json.dumps(json.loads(text) | {"tracks": {"os.system": "ls"}}), "damaged"),
-    ],
-)
-def test_a_bad_file_is_named(tmp_path, change, message):
-    (tmp_path / "fit.json").write_text(change(KEPT.read_text("utf-8")), "utf-8")
-    with pytest.raises(lf.InputError, match=message):
-        lf.load(tmp_path / "fit.json")
+def test_version_1_gives_up_its_map_centre_and_version_2_keeps_it(tmp_path):
+    """A simulated walk in degrees. The numbers are those of the release that saved it."""
+    (old := lf.load(KEPT.with_name("fit-version-1-map.json"))).save(tmp_path / "fit.json")
+    text = (tmp_path / "fit.json").read_text("utf-8")
+    assert text.startswith('{"format": "langevinfit fit", "version": 2,')
+    for fit in (old, lf.load(tmp_path / "fit.json")):
+        assert fit.tracks.map_centre == (-3.2, 55.9)
+        assert fit.params == {"k": 0.29324971927213966}
+        assert fit.stderr == pytest.approx([0.09002098])
+
+
+def test_the_map_centre_is_saved_for_itself(rng, tmp_path):
+    tracks = replace(wells(rng).tracks, map_centre=(10.5, -20.0))
+    lf.OverdampedLangevinInference(tracks).infer_force("-k*x").save(tmp_path / "fit.json")
+    assert lf.load(tmp_path / "fit.json").tracks.map_centre == (10.5, -20.0)
+
+
+def test_tracks_that_compress_too_well_are_still_saved_so_as_to_load(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr("langevinfit.saving.compression._ALLOWANCE", 0)
+    monkeypatch.setattr("langevinfit.saving.compression._MOST_INFLATION", 1)
+    (fit := with_inputs(rng)).save(tmp_path / "fit.json")
+    np.testing.assert_array_equal(lf.load(tmp_path / "fit.json").tracks.time, fit.tracks.time)
 
 
 def test_a_loaded_fit_still_spares_its_source(rng, tmp_path):

@@ -14,6 +14,7 @@ from langevinfit.saving.rules import DamageError, require
 # take about 4 bytes for each character of their text, and about 30 if positions are whole pixels.
 _MOST_INFLATION = 64
 _ALLOWANCE = 32 << 20  # bytes that any file may inflate to
+_CHUNK = 1 << 14  # compressed bytes at a time, so that no second copy of an array is held
 
 
 def deflated(array: Any, kind: str, level: int) -> str:
@@ -24,14 +25,19 @@ def deflated(array: Any, kind: str, level: int) -> str:
 
 def inflated(content: dict[str, Any]) -> Any:
     """The inverse of `deflated`. It never inflates more than the declared size and one byte."""
-    size, stream = _declared(content), zlib.decompressobj()
+    out, filled, stream = np.empty(_declared(content), np.uint8), 0, zlib.decompressobj()
     try:
-        raw = stream.decompress(base64.b64decode(content["zlib"], validate=True), size + 1)
+        packed = base64.b64decode(content["zlib"], validate=True)
+        for start in range(0, len(packed), _CHUNK):
+            piece = stream.decompress(packed[start : start + _CHUNK], len(out) - filled + 1)
+            if (filled := filled + len(piece)) > len(out) or stream.unused_data:
+                break
+            out[filled - len(piece) : filled] = np.frombuffer(piece, np.uint8)
     except (ValueError, zlib.error) as error:
         raise DamageError("the compressed bytes of an array are corrupt") from error
-    whole = len(raw) == size and stream.eof and not stream.unused_data
+    whole = filled == len(out) and stream.eof and not stream.unused_data
     require(whole, "the bytes of an array do not match its shape")
-    return np.frombuffer(raw, content["type"]).reshape(content["shape"]).copy()
+    return out.view(content["type"]).reshape(content["shape"])
 
 
 def inflates_too_far(data: Any) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from langevinfit import symmetric
 from langevinfit.arrays import Floats, Ints
 from langevinfit.estimators.experiment import Experiment
-from langevinfit.estimators.recording import WILD, Recording
+from langevinfit.estimators.recording import WILD, Recording, own_steps
 from langevinfit.fit.fit import Fit
 from langevinfit.fit.function import FittedFunction
 from langevinfit.flow.integrate import MAX_SPAN
@@ -23,6 +23,7 @@ from langevinfit.tracks.tracks import Tracks
 
 _FAR = 1e4  # in standard units: the flow gives up on a state beyond this
 _STRAY = 30.0  # spreads past the farthest measured point, where no estimated state lies
+_UNEXPLAINED = 20.0  # the median step over what the fit predicts, which is about 1
 _TINY, _HUGE = 1e-100, 1e100  # the square of a number beyond these may leave the range of floats
 _ROUNDING = 1e-6  # relative
 
@@ -75,14 +76,9 @@ def check_fit(fit: Fit, data: Mapping[str, Any]) -> None:
     require(np.abs(fit._estimate.blind) < _HUGE, "the covariance is out of all proportion")
     for function, part in zip((fit.force, fit.diffusion), data["functions"], strict=False):
         require(_agrees(function, part), "theta must agree with theta_about_centre")
-    recording, sample = fit._problem.recording, fit.force.sample
-    measured, rows = sample.states.copy(), sample.when.rows
-    np.copyto(measured[: len(fit.D)], y := recording.y[:, rows], where=np.abs(y) < WILD)
-    step = fit._problem.experiment.usual_dt[0] ** fit.force.units.order
-    for sites in (sample, sample._replace(states=measured)):
-        moves = np.median(np.abs(_values(fit.force, sites)), axis=1) * step
-        require(moves < MAX_SPAN, "the force is out of all proportion to the tracks")
-    typical = np.diag(symmetric.unpack(_values(fit.diffusion, sample).mean(axis=1)))
+    _check_force(fit)
+    _check_steps(fit)
+    typical = np.diag(symmetric.unpack(_values(fit.diffusion, fit.force.sample).mean(axis=1)))
     ratio = typical / np.diag(fit._estimate.D)
     require((ratio > 1 / _FAR) & (ratio < _FAR), "the diffusion must agree with its mean, D")
 
@@ -90,6 +86,29 @@ def check_fit(fit: Fit, data: Mapping[str, Any]) -> None:
     if not isinstance(asked, list):  # the user may have changed a list since the fit
         names = as_psf(asked).suited(fit.tracks, 1).param_names
         require({*fit.params} <= {*names}, "the force must be the one that infer_force was given")
+
+
+def _check_force(fit: Fit) -> None:
+    """The flow must be able to follow it from nearly every sampled state and measured position."""
+    sample, step = fit.force.sample, fit._problem.experiment.usual_dt[0] ** fit.force.units.order
+    measured, y = sample.states.copy(), fit._problem.recording.y[:, sample.when.rows]
+    np.copyto(measured[: len(y)], y, where=np.abs(y) < WILD)
+    for sites in (sample, sample._replace(states=measured)):
+        moves = np.quantile(np.abs(_values(fit.force, sites)), 0.9, axis=1) * step
+        require(moves < MAX_SPAN, "the force is out of all proportion to the tracks")
+
+
+def _check_steps(fit: Fit) -> None:
+    """Unless D was held, the force and the noise must account for the size of the usual step."""
+    recording, sample, order = fit._problem.recording, fit.force.sample, fit.force.units.order
+    steps, spans = own_steps(recording.y, recording.dt)
+    h, dim = max(fit._problem.experiment.usual_dt[1], np.nanmedian(spans)), len(steps)
+    variance = np.diag(fit._estimate.D * h ** (2 * order - 1) + np.abs(fit._estimate.Lambda))
+    reach = np.sqrt(variance) + np.abs(_values(fit.force, sample)).mean(axis=1) * h**order
+    reach += np.abs(sample.states[dim:]).mean(axis=1) * h if order == 2 else 0.0
+    explained = np.nanmedian(np.abs(steps), axis=1) < _UNEXPLAINED * reach
+    held = np.diag(fit.D_stderr) == 0
+    require(explained | held, "the steps are out of all proportion to the force and the noise")
 
 
 def _agrees(function: FittedFunction, part: Mapping[str, Any]) -> Any:

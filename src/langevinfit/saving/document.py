@@ -75,7 +75,10 @@ def _parsed(text: str | bytes) -> Any:
 
 def _from_version_1(data: Content) -> None:
     """Version 2 added the centre of a map projection, which version 1 has only in a note."""
-    tracks, degrees = data["tracks"]["tracks"], r"(-?[0-9.]+(?:e-[0-9]+)?)"
+    tracks = data.get("tracks")
+    if not isinstance(tracks, dict) or not isinstance(tracks := tracks.get("tracks"), dict):
+        return  # validation names the fault
+    degrees = r"(-?[0-9.]+(?:e-[0-9]+)?)"
     said = rf"Degrees are projected to metres about longitude {degrees}, latitude {degrees}\."
     found = re.search(said, json.dumps(tracks.get("notes")))
     tracks["map_centre"] = found and {"tuple": [*map(float, found.groups())]}

@@ -203,7 +203,7 @@ def _rebuilt(data: dict[str, Any]) -> Fit:
     ]
     forward = _to_saved(blank, maps)
     rows = forward.any(axis=1)
-    require(len(rows) == len(data["blind"]), "the covariance must have a row for each parameter")
+    require(len(forward) == len(data["blind"]), "the covariance must have a row for each parameter")
     require(data["covariance_root"][~rows] == 0, "a fixed parameter must have no error")
     root, blind = (
         np.linalg.solve(forward[rows], data[key][rows]) for key in ("covariance_root", "blind")

@@ -79,11 +79,11 @@ def number(wanted: str, test: Callable[[float], Any]) -> Rule:
     return such(wanted, lambda value: is_number(value) and test(value))
 
 
-def sequence(rule: Rule, axis: str | int | None = None, kind: type = tuple) -> Rule:
+def sequence(rule: Rule, axis: str | int | None = None, kind: type[Any] = tuple) -> Rule:
     """A tuple or a list whose items follow a rule, and whose length may be that of an axis."""
 
     def holds(value: Any, sizes: Sizes) -> bool:
-        if type(value) is not kind or not (axis is None or _spans(len(value), axis, sizes)):
+        if not isinstance(value, kind) or not (axis is None or _spans(len(value), axis, sizes)):
             return False
         return all(rule.holds(item, sizes) for item in value)
 

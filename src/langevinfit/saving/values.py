@@ -1,6 +1,7 @@
 """Arrays, models and tracks as plain data, and back."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -129,6 +130,7 @@ def _from_tree(tree: Any) -> Expr:
     raise DamageError("a formula has a part that is no name, finite number or known operation")
 
 
+@lru_cache(maxsize=1024)  # splines share their knots
 def _shows(text: str, value: float) -> bool:
     """Whether this text is pi, or the value rounded to some number of decimals."""
     if text.removeprefix("-") == "pi":
