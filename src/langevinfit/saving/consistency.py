@@ -135,4 +135,5 @@ def _values(function: FittedFunction, sites: Sites) -> Floats:
     values = function.standard.values(function.weights, sites)
     finite = np.isfinite(values).all(axis=0)
     require(finite.mean() > 0.5, "a model is not finite on the tracks")
+    require(np.abs(values[:, finite]) < _HUGE, "a model is out of all proportion to the tracks")
     return values[:, finite]
