@@ -16,15 +16,20 @@ from langevinfit.estimators.recording import WILD, Recording, own_steps
 from langevinfit.fit.fit import Fit
 from langevinfit.fit.function import FittedFunction
 from langevinfit.flow.integrate import MAX_SPAN
+from langevinfit.models.expansion import expander
 from langevinfit.models.family import Family, as_psf
+from langevinfit.models.joined import Joined
 from langevinfit.models.protocol import Sites
+from langevinfit.models.states import state_names
+from langevinfit.models.units import Units
 from langevinfit.saving.rules import require
 from langevinfit.tracks.tracks import Tracks
 
 _FAR = 1e4  # in standard units: the flow gives up on a state beyond this
 _STRAY = 30.0  # spreads past the farthest measured point, where no estimated state lies
 _UNEXPLAINED = 20.0  # the median step over what the fit predicts, which is about 1
-_TINY, _HUGE = 1e-100, 1e100  # the square of a number beyond these may leave the range of floats
+_TINY, _HUGE = 1e-100, 1e100  # these leave room for a product of three
+_SQUARABLE = 1e150  # the square of a larger number may overflow
 _ROUNDING = 1e-6  # relative
 
 
@@ -68,6 +73,24 @@ def check_against_tracks(data: Mapping[str, Any], experiment: Experiment) -> Non
     # An exposure is at most about a step. Tracks taken from a longer recording get some room.
     exposure = np.nanmax([data["exposure"] or 0, *tracks.exposure]) / units.time
     require(exposure <= 10 * np.nanmax(recording.dt), "an exposure is far longer than any step")
+
+
+def check_polynomials(family: Family, centre: Mapping[str, float], units: Units) -> None:
+    """The norms of polynomial terms must be within the range of floats, or no model is built."""
+    middle = units.user_states(units.centre[:, None])[:, 0]
+    for word, value, spread in zip(state_names(units.dim), middle, units.state, strict=False):
+        near = abs(centre.get(word, value) - value) < _FAR * spread
+        require(near, "the centre of the polynomials lies far outside the tracks")
+    free, expand = family.free, expander(units)
+    bases = (model.basis for model in (free.parts if isinstance(free, Joined) else (free,)))
+    for term in (term for basis in bases if basis is not None for term in basis.terms):
+        for part, unit in zip(term.parts, units.outputs(free.shape[1]), strict=True):
+            sizes = [
+                (sum(powers), abs(c / unit)) for powers, c in (expand(part) or {}).items() if c
+            ]
+            leading = max(sizes, default=(0, 1.0))[1]
+            sound = leading > 1 / _SQUARABLE and all(size < _SQUARABLE for _, size in sizes)
+            require(sound, "a polynomial term is out of all proportion to the tracks")
 
 
 def check_fit(fit: Fit, data: Mapping[str, Any]) -> None:

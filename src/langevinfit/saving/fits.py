@@ -25,7 +25,12 @@ from langevinfit.models.psf import PSF
 from langevinfit.output import replacing
 from langevinfit.saving import document
 from langevinfit.saving.compression import inflates_too_far
-from langevinfit.saving.consistency import check_against_tracks, check_fit, checked_family
+from langevinfit.saving.consistency import (
+    check_against_tracks,
+    check_fit,
+    check_polynomials,
+    checked_family,
+)
 from langevinfit.saving.rules import DamageError, require
 from langevinfit.saving.schema.fit import FIT, FUNCTION
 from langevinfit.saving.values import decoded, encoded
@@ -152,6 +157,8 @@ def _rebuilt(data: dict[str, Any]) -> Fit:
         families.append(checked_family(part, rank, tracks, data["underdamped"]))
     experiment = Experiment.of(Source.whole(tracks), data["underdamped"]).suited(families[0].psf)
     check_against_tracks(data, experiment)
+    for family, part in zip(families, saved, strict=True):
+        check_polynomials(family, part["centre"], experiment.units)
     units, unknowns = experiment.units, [Unknown.of(family, experiment) for family in families]
     free = [np.isin(f.psf.param_names, f.free.param_names) for f in families]
     unknowns[0] = unknowns[0].about(saved[0]["theta"][free[0]], experiment)[0]
