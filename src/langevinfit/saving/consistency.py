@@ -1,0 +1,162 @@
+"""Checks of a saved fit that need its tracks in standard units, or its models built.
+
+In standard units the data have a spread of 1 and a usual step of 1, so a value can be told absurd.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from langevinfit import symmetric
+from langevinfit.arrays import Floats, Ints
+from langevinfit.estimators.experiment import Experiment
+from langevinfit.estimators.recording import WILD, Recording, own_steps
+from langevinfit.fit.fit import Fit
+from langevinfit.fit.function import FittedFunction
+from langevinfit.flow.integrate import MAX_SPAN
+from langevinfit.models.expansion import expander
+from langevinfit.models.family import Family, as_psf
+from langevinfit.models.joined import Joined
+from langevinfit.models.protocol import Sites
+from langevinfit.models.states import state_names
+from langevinfit.models.units import Units
+from langevinfit.saving.rules import require
+from langevinfit.tracks.tracks import Tracks
+
+_FAR = 1e4  # in standard units: the flow gives up on a state beyond this
+_STRAY = 30.0  # spreads past the farthest measured point, where no estimated state lies
+_UNEXPLAINED = 20.0  # the median step over what the fit predicts, which is about 1
+_TINY, _HUGE = 1e-100, 1e100  # these leave room for a product of three
+_SQUARABLE = 1e150  # the square of a larger number may overflow
+_ROUNDING = 1e-6  # relative
+
+
+def checked_family(part: Mapping[str, Any], rank: int, tracks: Tracks, underdamped: bool) -> Family:
+    """A saved force or diffusion, checked as the engine checks a model that it is given."""
+    family = Family.of(part["model"], rank, tracks, underdamped, fixed=part["fixed"])
+    names, selection = family.psf.param_names, part["selection"]
+    require(len(names) == len(part["theta"]), "theta must have one value for each parameter")
+    for key, value in zip(names, part["theta"], strict=True):
+        low, high = part["bounds"].get(key, (-np.inf, np.inf))
+        require(low <= value <= high and low < high, f"{key} must lie within its bounds")
+        require(value == family.fixed.get(key, value), f"{key} must have its fixed value")
+    if selection:
+        chosen = {selection.library.labels[j] for j in selection.support}
+        agrees = chosen == {*family.free.param_names} and {*names} <= {*selection.names}
+        require(agrees, "the model must have the terms that were selected")
+    return replace(family, start={}, bounds=part["bounds"])
+
+
+def check_against_tracks(data: Mapping[str, Any], experiment: Experiment) -> None:
+    """The rows must exist, and the noise, the states and the exposures must be of likely size."""
+    units, recording, tracks = experiment.units, experiment.parts.whole, data["tracks"]
+    scales = np.concatenate([units.length, units.force, [units.time]])
+    require((scales > _TINY) & (scales < _HUGE), "the tracks are far beyond any scale")
+    for rows in (data["sample_rows"], *data["outliers"].values()):
+        require(rows < experiment.n_rows, "a row of the sample or an outlier is not in the tracks")
+    starts = np.flatnonzero(np.isnan(recording.dt))
+    require(len(data["first_states"]) == len(starts), "each track must have one first state")
+    near = _near(data["first_states"].T, starts, recording)
+    require(near, "the first states lie far outside the tracks")
+    near = _near(data["sample_states"], data["sample_rows"], recording)
+    require(near, "the sampled states lie far outside the tracks")
+
+    D = np.linalg.eigvalsh(data["D"] / units.diffusion)
+    Lambda = np.linalg.eigvalsh(data["Lambda"] / units.area)
+    require(D[0] > 0, "D must be positive definite")
+    require(Lambda[0] >= -_ROUNDING * max(Lambda[-1], D[-1]), "Lambda must not be negative")
+    require(_TINY < D[0] <= D[-1] < _FAR**2, "D is out of all proportion to the tracks")
+    require(Lambda[-1] < _FAR**2, "Lambda is out of all proportion to the tracks")
+    require((data["error_scale"] or 0) < _HUGE, "the error scale is out of all proportion")
+    # An exposure is at most about a step. Tracks taken from a longer recording get some room.
+    exposure = np.nanmax([data["exposure"] or 0, *tracks.exposure]) / units.time
+    require(exposure <= 10 * np.nanmax(recording.dt), "an exposure is far longer than any step")
+
+
+def check_polynomials(family: Family, centre: Mapping[str, float], units: Units) -> None:
+    """The norms of polynomial terms must be within the range of floats, or no model is built."""
+    middle = units.user_states(units.centre[:, None])[:, 0]
+    for word, value, spread in zip(state_names(units.dim), middle, units.state, strict=False):
+        near = abs(centre.get(word, value) - value) < _FAR * spread
+        require(near, "the centre of the polynomials lies far outside the tracks")
+    free, expand = family.free, expander(units)
+    bases = (model.basis for model in (free.parts if isinstance(free, Joined) else (free,)))
+    for term in (term for basis in bases if basis is not None for term in basis.terms):
+        for part, unit in zip(term.parts, units.outputs(free.shape[1]), strict=True):
+            sizes = [
+                (sum(powers), abs(c / unit)) for powers, c in (expand(part) or {}).items() if c
+            ]
+            leading = max(sizes, default=(0, 1.0))[1]
+            sound = leading > 1 / _SQUARABLE and all(size < _SQUARABLE for _, size in sizes)
+            require(sound, "a polynomial term is out of all proportion to the tracks")
+
+
+def check_fit(fit: Fit, data: Mapping[str, Any]) -> None:
+    """What a file holds twice must agree, and its models must be finite where there are data."""
+    require(np.abs(fit._estimate.covariance) < _HUGE, "the covariance is out of all proportion")
+    require(np.abs(fit._estimate.blind) < _HUGE, "the covariance is out of all proportion")
+    for function, part in zip((fit.force, fit.diffusion), data["functions"], strict=False):
+        require(_agrees(function, part), "theta must agree with theta_about_centre")
+    _check_force(fit)
+    _check_steps(fit)
+    typical = np.diag(symmetric.unpack(_values(fit.diffusion, fit.force.sample).mean(axis=1)))
+    ratio = typical / np.diag(fit._estimate.D)
+    require((ratio > 1 / _FAR) & (ratio < _FAR), "the diffusion must agree with its mean, D")
+
+    asked = data["calls"][0][1]["F"]
+    if not isinstance(asked, list):  # the user may have changed a list since the fit
+        names = as_psf(asked).suited(fit.tracks, 1).param_names
+        require({*fit.params} <= {*names}, "the force must be the one that infer_force was given")
+
+
+def _check_force(fit: Fit) -> None:
+    """The flow must be able to follow it from nearly every sampled state and measured position."""
+    sample, step = fit.force.sample, fit._problem.experiment.usual_dt[0] ** fit.force.units.order
+    measured, y = sample.states.copy(), fit._problem.recording.y[:, sample.when.rows]
+    np.copyto(measured[: len(y)], y, where=np.abs(y) < WILD)
+    for sites in (sample, sample._replace(states=measured)):
+        moves = np.quantile(np.abs(_values(fit.force, sites)), 0.9, axis=1) * step
+        require(moves < MAX_SPAN, "the force is out of all proportion to the tracks")
+
+
+def _check_steps(fit: Fit) -> None:
+    """Unless D was held, the force and the noise must account for the size of the usual step."""
+    recording, sample, order = fit._problem.recording, fit.force.sample, fit.force.units.order
+    steps, spans = own_steps(recording.y, recording.dt)
+    h, dim = max(fit._problem.experiment.usual_dt[1], np.nanmedian(spans)), len(steps)
+    variance = np.diag(fit._estimate.D * h ** (2 * order - 1) + np.abs(fit._estimate.Lambda))
+    reach = np.sqrt(variance) + np.abs(_values(fit.force, sample)).mean(axis=1) * h**order
+    reach += np.abs(sample.states[dim:]).mean(axis=1) * h if order == 2 else 0.0
+    explained = np.nanmedian(np.abs(steps), axis=1) < _UNEXPLAINED * reach
+    held = np.diag(fit.D_stderr) == 0
+    require(explained | held, "the steps are out of all proportion to the force and the noise")
+
+
+def _agrees(function: FittedFunction, part: Mapping[str, Any]) -> Any:
+    """Whether the two forms in which the parameters are saved are the same function."""
+    if not part["centre"]:
+        return part["theta"] == part["theta_about_centre"]
+    size = np.abs(function.to_user) @ np.abs(function.weights)
+    return np.abs(function.theta - part["theta"]) <= _ROUNDING * size + 1e-2 * function.stderr
+
+
+def _near(states: Floats, rows: Ints, recording: Recording) -> bool:
+    """Whether these states, (n, rows) in the user's units, could be those of these rows."""
+    units, y = recording.units, recording.y
+    standard = (states.T - units.state_origin).T / units.state[:, None]
+    reach = np.max(np.abs(y), where=np.abs(y) < _FAR, initial=0.0) + _STRAY
+    x, v = np.abs(standard[: len(y)]), np.abs(standard[len(y) :])
+    # A wild point that has its track to itself is taken at its word.
+    wild = np.isclose(x, np.abs(y[:, rows]), rtol=0.5)
+    return bool(np.all((x < reach) | wild) and np.all(v < reach * _FAR))
+
+
+def _values(function: FittedFunction, sites: Sites) -> Floats:
+    """Its values in standard units, (outputs, points), at the sites where it has any."""
+    values = function.standard.values(function.weights, sites)
+    finite = np.isfinite(values).all(axis=0)
+    require(finite.mean() > 0.5, "a model is not finite on the tracks")
+    require(np.abs(values[:, finite]) < _HUGE, "a model is out of all proportion to the tracks")
+    return values[:, finite]
