@@ -53,7 +53,7 @@ KINDS = {
             r"dataset,track,frame,time(,([xyz]|x\d+)(_err)?)+\n",
         ),
     ),
-    "fit": Kind("a saved fit", (), (r'\{"format": "langevinfit fit"',)),
+    "fit": Kind("a saved fit", (), (r'\{\s*"format":\s*"langevinfit fit"',)),
     "json": Kind(
         "a JSON file of results",
         (),

@@ -71,6 +71,7 @@ VARIABLES = {
     "structures": {
         "s": [{"x": x, "y": y, "t": FRAMES / 2, "id": 7.0} for x, y in X.transpose(1, 2, 0)]
     },
+    "a cell for each axis": {"X": list(X[..., 0].T), "Y": list(X[..., 1].T), "dt": 0.5},
     "one structure": {"run": {"x": X[..., 0], "y": X[..., 1], "dt": 0.5, "by": "a camera"}},
     "a table's columns": {"run": {name: TABLE[name].to_numpy() for name in TABLE}, "dt": 0.5},
 }
@@ -97,6 +98,15 @@ def test_cells_that_begin_with_their_times(matlab, rng):
         assert tracks.interval[1] == pytest.approx(0.5)
 
 
+def test_tracks_along_the_first_axis_are_asked_about(matlab, rng):
+    walks = walk(rng, 40, 3, 2) + 50 * np.arange(3)[:, None]
+    variables = {"x": walks[..., 0].T, "y": walks[..., 1].T, "dt": 1.0}
+    with pytest.raises(lf.InputError, match="layout='rows'"):
+        matlab(variables)
+    np.testing.assert_array_equal(matlab(variables, layout="rows").to_array(), walks)
+    assert matlab(variables, layout="columns").n_tracks == 40
+
+
 def test_several_variables_need_a_key(matlab):
     variables = {"before": [X[:, 1], X[:, 0]], "after": [X[:, 0], X[:, 1]]}
     with pytest.raises(lf.InputError, match="key="):
@@ -115,6 +125,7 @@ DATED = DATED.drop(columns="frame")
 ZONED = DATED.assign(time=DATED.time.dt.tz_localize("Europe/Paris"))
 FRAMES_OF_PANDAS = {
     "plain": TABLE,
+    "booleans": TABLE.assign(ok=True),
     "index": TABLE.set_index("frame"),
     "two levels": TABLE.set_index(["track", "frame"]),
     "text": TABLE.assign(track=TABLE.track.map({0: "ann", 1: "bj\xf6rn"})),

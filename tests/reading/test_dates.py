@@ -32,6 +32,10 @@ def check(tracks, count=None):
         {"date": "%Y-%m-%d", "time": "%I:%M:%S\u202f%p"},
         {"timestamp": "%d/%m/%y %H:%M"},
         {"timestamp": "%m/%d/%y %I:%M %p"},
+        {"timestamp": "%Y%m%d%H%M%S"},
+        {"t": "%Y-%m-%d %H:%M:%S UTC"},
+        {"t": "%H:%M:%S %d-%b-%Y"},
+        {"t": "%d/%m/%Y %H:%M:%S -05:30"},
         {"Datum": "%d.%m.%Y", "Uhrzeit": "%H:%M:%S"},
         {"date": "%Y-%m-%d 00:00:00", "time": "%H:%M:%S+02:00"},
         {"date": "%Y%m%d", "time": "%H:%M:%S"},
@@ -73,6 +77,7 @@ def test_daily_fixes_keep_their_gaps(read, form):
     herd = pd.concat(table(days, date=form).assign(animal=name) for name in "abc")
     for keywords in ({}, {"time": "date"}, {"dt": 86400}):
         assert read(herd, **keywords).interval[1:11] / 86400 == pytest.approx([1, 1, 2] + [1] * 7)
+    assert read(herd, dt=1).interval[1:11].tolist() == [1, 1, 2] + [1] * 7
 
 
 @pytest.mark.parametrize("form", ["%H:%M:%S", "%I:%M:%S %p"])
@@ -89,6 +94,20 @@ def test_tracks_that_begin_after_midnight_come_later(read):
     clock = table(time="%H:%M:%S")
     tracks = read(pd.concat([clock[:12].assign(track=0), clock[8:15].assign(track=1)]))
     np.testing.assert_allclose(tracks.time - tracks.time[0], np.r_[SECONDS[:12], SECONDS[8:15]])
+
+
+def test_times_of_day_without_colons(read):
+    digits = table(date="%Y-%m-%d", time="%H%M%S")
+    with pytest.raises(lf.InputError, match="skips from 59 to 100"):
+        read(digits)
+    for form in ("%H%M%S", "%Y-%m-%d %H%M%S"):
+        check(read(digits.sample(frac=1, random_state=0), date_format=form))
+    check(read(digits[["time", "x"]], date_format="%H%M%S"))
+
+
+def test_a_year_is_not_taken_for_seconds(read):
+    with pytest.raises(lf.InputError, match="could be a year"):
+        read(table(time="%Y-%m-%d %H:%M"), since=2021)
 
 
 def test_a_morning_and_an_evening_are_one_day(read):

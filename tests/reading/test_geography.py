@@ -99,6 +99,14 @@ def test_rows_of_other_sensors_and_of_no_animal_are_left_out(read, fixes):
     assert tracks.interval[25:27] == pytest.approx([3600, 7200])
 
 
+def test_no_fix_is_missing_and_a_site_is_no_position(read, fixes, rng):
+    table = fixes()
+    table.iloc[9, 1:3] = 0.0
+    check_steps(read(table).positions, table.drop(index=9))
+    site = pd.DataFrame({"lon": 10.1, "lat": 50.2, "x": walk(rng, 9)})
+    assert read(site, dt=1).names == ("x",)
+
+
 def test_the_names_of_the_api(read, fixes):
     table = pd.concat([fixes(name=1), fixes(lon=10.5, name=2)]).assign(tag_id="moved between them")
     table.columns = ["timestamp", "location_long", "location_lat", "individual_id", "tag_id"]

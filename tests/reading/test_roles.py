@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import X, by_frame, check, lines, walk
+from samples import TABLE, X, by_frame, check, lines, walk
+from scipy.signal import lfilter
 
 import langevinfit as lf
 
@@ -209,3 +210,43 @@ def test_sizes_within_that_range_give_the_same_fit(rng, length, dt):
 
     for scaled, plain in zip(fit(length, dt), fit(1, 1), strict=True):
         np.testing.assert_allclose(scaled, plain, rtol=1e-4)
+
+
+def test_with_no_times_signs_of_another_order_are_asked_about(read, rng):
+    walks = [pd.DataFrame(walk(rng, 60, 2) + 50 * n, columns=["x", "y"]) for n in range(3)]
+    shuffled = walks[0].assign(rel_time=np.arange(60) / 10).sample(frac=1, random_state=0)
+    signs = {
+        "starts over": pd.concat(walks).to_csv(),
+        "smoother path in the order of column '.column 0.'": shuffled[["x", "y"]].to_csv(),
+        "smoother path in the order of column 'rel_time'": shuffled.to_csv(index=False),
+        "blank rows": "\n".join(part.to_csv(header=False, index=False) for part in walks),
+    }
+    for sign, text in signs.items():
+        with pytest.raises(lf.InputError, match=sign):
+            read(text, dt=1)
+    halves = pd.concat([walks[0][:30], walks[0][30:].reset_index(drop=True)])
+    assert lf.Tracks.from_dataframe(halves, dt=1).n_points == 60
+
+
+def test_two_animals_that_take_turns_in_one_arena(read, rng):
+    x = lfilter([1], [1, -0.9], rng.normal(size=(2, 200))).T.ravel()
+    table = pd.DataFrame({"t": np.arange(400), "mouse": np.tile(["a", "b"], 200), "x": x})
+    with pytest.raises(lf.InputError, match="column 'mouse' changes"):
+        read(table)
+
+
+def test_a_pivot_and_a_repeated_header_hold_tracks(read):
+    pivot = TABLE.assign(t=TABLE.frame / 2).pivot(index="t", columns="track", values=["x", "y"])
+    check(lf.Tracks.from_dataframe(pivot))
+    check(read("t,x,y,x,y\n" + by_frame("{t},{0},{1},{2},{3}"), layout="columns"))
+
+
+def test_the_corners_of_a_box_are_no_two_animals(read, path):
+    box = pd.DataFrame(np.hstack([path - 5, path + 5]), columns=["x1", "y1", "x2", "y2"])
+    with pytest.raises(lf.InputError, match="coords="):
+        read(box, dt=1)
+
+
+def test_times_that_are_taken_as_frames_lose_their_unit(read):
+    text = "id,t (ms),x,y\n" + lines("{n},{f},{x},{y}")
+    assert [read(text, dt=dt).time_unit for dt in (None, 1, 0.001)] == ["ms", "ms", None]

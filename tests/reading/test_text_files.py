@@ -36,6 +36,8 @@ CLEAN = "t,track,x\n0,1,1.5\n0.5,1,-2.25\n1,1,0.125\n0,2,4.5\n0.5,2,5.5\n"
         CLEAN.replace(",", " ").replace(".", ","),
         CLEAN + "\nTotal,,9.375\nMean,,1.875\n",
         CLEAN.replace("x\n", "x\n-,-,-\n"),
+        CLEAN.replace(",", " ") + "# the end of the run at noon\n",
+        "track,t,x\n#1,0,1.5\n#1,0.5,-2.25\n#1,1,0.125\nb,0,4.5\nb,0.5,5.5\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Frame rate,2,\nCamera,A,\n" + CLEAN,
         "Run,2\n" + CLEAN.replace("x\n", "x\n(s),,(um)\n"),
@@ -101,6 +103,12 @@ def test_a_sheet_of_remarks_is_passed_over(tmp_path):
         )
         pd.DataFrame({"x": [1.5, 2.5, 0.5]}).to_excel(book, sheet_name="Data")
     assert lf.read_tracks(tmp_path / "a.xlsx", dt=1).positions[:, 0].tolist() == [1.5, 2.5, 0.5]
+
+
+def test_sums_at_the_end_are_no_point(read, rng):
+    x = rng.normal(size=(20, 2))
+    text = pd.DataFrame(np.vstack([x, x.sum(axis=0)]), columns=["x", "y"])
+    assert read(text, dt=1).n_points == 20
 
 
 def test_no_header(read):

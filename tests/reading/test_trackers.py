@@ -101,6 +101,23 @@ def test_trackmates_spots_in_no_track(read, mark):
     check(read(SPOTS + loose + lines("s,{n}{f},{n},{x},{y},0,{t},{f}")))
 
 
+def test_two_movies_are_no_division(read):
+    text = SPOTS.replace("\n", ",movie\n") + lines("s,{n}{f},0,{x},{y},0,{t},{f},m{n}")
+    with pytest.raises(lf.InputError, match="track"):
+        read(text)
+    check(read(text, track=["movie", "TRACK_ID"]))
+
+
+def test_named_coordinates_of_sleap_are_used_as_they_are(read):
+    check(
+        read(
+            "track,frame_idx,a.x,a.y,b.x,b.y\n" + lines("{n},{f},0,0,{x},{y}"),
+            dt=0.5,
+            coords=[4, 5],
+        )
+    )
+
+
 def test_a_row_that_is_there_twice_is_no_division(read):
     rows = lines("s,{n}{f},{n},{x},{y},0,{t},{f}")
     with pytest.raises(lf.InputError, match="share the time"):
@@ -138,6 +155,7 @@ def test_cellprofiler_daughters_keep_their_mothers_label(read, family, with_pare
         columns["TrackObjects_ParentImageNumber_50"] = parents.frame + 1
         columns["TrackObjects_ParentObjectNumber_50"] = parents.branch + 1
     check_branches(read(pd.DataFrame(columns), dt=2), family)
+    assert read(pd.DataFrame(columns).drop(index=4), dt=2).n_tracks == 5  # a parent is filtered out
 
 
 ICY_SHEET = "".join(
@@ -235,7 +253,8 @@ def test_deeplabcut_in_hdf5_and_not_counted_twice(tmp_path, form):
     poses = pd.DataFrame(np.dstack([X, np.full((3, 2), 0.9)]).reshape(3, 6), columns=columns)
     poses.to_hdf(tmp_path / "a.h5", key="df_with_missing", format=form)
     check(lf.read_tracks(tmp_path / "a.h5", dt=0.5))
-    poses.to_csv(tmp_path / "a.csv")
+    poses.to_excel(tmp_path / "a.xlsx")  # with merged cells
+    check(lf.read_tracks(tmp_path / "a.xlsx", dt=0.5))
     for reader in (lf.read_tracks, lf.Files):
         with pytest.raises(lf.InputError, match="the same recording"):
             reader(tmp_path, dt=0.5)
@@ -300,5 +319,8 @@ def test_trex_gives_the_centre_of_the_body(read, tmp_path):
 def test_a_folder_passes_over_settings_and_results(tmp_path, rng):
     pd.DataFrame({"x": walk(rng, 9)}).to_csv(tmp_path / "a.csv")
     (tmp_path / "microscope.xml").write_text("<settings/>")
+    (tmp_path / "README.txt").write_text("One bead.")
     (tmp_path / "results.csv").write_text("file,error\na.csv,too short\n")
     assert lf.read_tracks(tmp_path, dt=1).n_points == 9
+    with pytest.raises(lf.InputError, match="the same recording"):
+        lf.read_tracks([tmp_path, tmp_path / "a.csv"], dt=1)

@@ -9,7 +9,7 @@ from langevinfit.arrays import Floats, Ints
 from langevinfit.checks import positive_number
 from langevinfit.errors import InputError
 from langevinfit.tracks.detections import in_seconds
-from langevinfit.tracks.reading import names, times
+from langevinfit.tracks.reading import dates, names
 from langevinfit.tracks.reading.labels import successive
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Table, as_floats
@@ -47,7 +47,8 @@ def _worded(table: Table, free: Sequence[int], groups: Ints, reading: Reading) -
 
     def is_time(column: int) -> bool:
         values = table[column]
-        if times.holds_dates(values) or times.holds_clock_times(values):
+        is_compact = names.is_usual(values.name, names.DATE) and dates.compact_form(values)
+        if is_compact or dates.holds_dates(values) or dates.holds_clock_times(values):
             distinct = (
                 pd.DataFrame({"group": groups, "value": values.array}).dropna().drop_duplicates()
             )

@@ -137,8 +137,8 @@ class File:
                 "tracks as CSV."
             )
         if self.kind != "hdf5":
-            return arrays.as_table(self.variables, self.key, self.choose)
+            return arrays.as_table(self.variables, self.choose, reading)
         with self.hdf5() as root:
             if frames := hdf5.pandas_groups(root):
                 return Table.of(hdf5.pandas_frame(self.choose(frames)))
-            return arrays.as_table(hdf5.datasets(root), self.key, self.choose)
+            return arrays.as_table(hdf5.datasets(root), self.choose, reading)

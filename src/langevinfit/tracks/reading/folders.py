@@ -34,7 +34,11 @@ def _inside(folder: Path) -> list[Path]:
         if listed := program.members(folder):
             return listed
     known = [path for path in folder.iterdir() if suffix_of(path) in _suffixes() and path.is_file()]
-    known = [path for path in known if path.name[0] not in ".~" and output_kind(path) != "table"]
+    known = [
+        path
+        for path in known
+        if not re.match(r"(?i)[.~]|read.?me\b", path.name) and output_kind(path) != "table"
+    ]
     # Beside tables, XML holds a microscope's settings, or the session that they came from.
     tables = [path for path in known if suffix_of(path) != ".xml"]
     return sorted(tables or known, key=_natural)

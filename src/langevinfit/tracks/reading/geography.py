@@ -51,23 +51,25 @@ def projected(degrees: Floats, track: Ints, reading: Reading) -> tuple[Floats, C
         raise InputError("map_centre must be a longitude and a latitude, in degrees.")
     lon, lat = centre = tuple(numbers.tolist())
     reading.notes.append(f"Degrees are projected to metres about longitude {lon}, latitude {lat}.")
-    metres = _about(centre, degrees)
+    metres = _about(numbers, degrees)
     reach = np.hypot(*metres.T)
     nearest = pd.Series(reach).groupby(track).min()
     far, rows_of = nearest.index[nearest.to_numpy() > _FAR], pd.Series(track).groupby(track).indices
-    middles = sorted((_middle(degrees[rows_of[code]]), code) for code in far)
-    while middles:
-        own = middles[0][0]
-        near = np.hypot(*_about(own, np.array([middle for middle, _ in middles])).T) < _FAR / 2
-        rows = np.concatenate(
-            [rows_of[code] for (_, code), n in zip(middles, near, strict=True) if n]
-        )
+    middles = np.array([_middle(degrees[rows_of[code]]) for code in far]).reshape(-1, 2)
+    left = np.lexsort(middles.T)
+    while left.size:
+        own = middles[left[0]]
+        # They are sorted by latitude, and five degrees of that are over half of `_FAR`.
+        near = left[: np.searchsorted(middles[left, 1], own[1] + 5)]
+        near = near[np.hypot(*_about(own, middles[near]).T) < _FAR / 2]
+        rows = np.concatenate([rows_of[code] for code in far[near]])
         local = _about(own, degrees[rows])
-        metres[rows], reach[rows] = local + _about(centre, np.array([own])), np.hypot(*local.T)
-        middles = [item for item, n in zip(middles, near, strict=True) if not n]
+        metres[rows], reach[rows] = local + _about(numbers, own[None]), np.hypot(*local.T)
+        left = left[~np.isin(left, near)]
+    if len(far):
         reading.notes.append(
-            f"{counted(int(near.sum()), 'track')} far from there: projected about longitude "
-            f"{own[0]}, latitude {own[1]}, so that the steps keep their lengths."
+            f"Far from there, and so projected about their own middles to keep the lengths of "
+            f"their steps: {counted(len(far), 'track')}."
         )
     if (stretch := 1 / np.sinc(np.nanmax(reach) / _EARTH_RADIUS / np.pi) - 1) > 0.01:
         reading.notes.append(
@@ -81,9 +83,10 @@ def _middle(degrees: Floats) -> Centre:
     return round(float(around), 2), round(float(np.nanmean(degrees[:, 1])), 2)
 
 
-def _about(centre: Centre, degrees: Floats) -> Floats:
-    from pyproj import Proj
+def _about(centre: Floats, degrees: Floats) -> Floats:
+    """The projection keeps the length and the bearing of each geodesic from its centre."""
+    from pyproj import Geod
 
-    projection = Proj(proj="aeqd", lon_0=centre[0], lat_0=centre[1], ellps="WGS84")
-    metres = np.column_stack(projection(degrees[:, 0].tolist(), degrees[:, 1].tolist()))
-    return np.where(np.isnan(degrees), np.nan, metres)
+    ends = np.hstack([np.broadcast_to(centre, degrees.shape), degrees])
+    bearing, _, length = Geod(ellps="WGS84").inv(*ends.T.tolist())
+    return (length * np.array([np.sin(np.radians(bearing)), np.cos(np.radians(bearing))])).T

@@ -101,3 +101,14 @@ def linked_only(table: Table, column: int, reading: Reading, noun: str = "spot")
         )
     reading.note_left_out(loose.sum(), noun, "in no track")
     return table.where(~loose).implying(track=column)
+
+
+def repeating_labels(column: Values) -> Ints | None:
+    """A number for each value of a column of text or whole numbers, if they repeat as labels do."""
+    if column.dtype.kind == "f" and np.any(column.dropna().iloc[:100] % 1):
+        return None
+    try:
+        codes, kinds = pd.factorize(column, use_na_sentinel=False)
+    except TypeError:  # the cells hold lists
+        return None
+    return codes if 1 < len(kinds) <= len(column) / 3 else None

@@ -7,7 +7,12 @@ import pandas as pd
 
 from langevinfit.arrays import Floats, Ints
 from langevinfit.checks import counted
-from langevinfit.tracks.reading.labels import as_labels, group_codes, wanted_labels
+from langevinfit.tracks.reading.labels import (
+    as_labels,
+    group_codes,
+    repeating_labels,
+    wanted_labels,
+)
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Table
 
@@ -64,12 +69,27 @@ def nearest_links(table: Table, column: int, frames: Floats) -> Links:
     # A row that is there twice is a fault of the table, and is refused later.
     distinct = points.drop_duplicates()
     dividing = points[points[0].isin(distinct[0][distinct.duplicated([0, 1])])]
+    if len(dividing) and _is_several_movies(table, distinct):
+        dividing = dividing[:0]
     found = []
     for _, own in dividing.sort_values(points.columns.tolist()).groupby(0):
         rows = own.index.to_numpy()
         found += _linked(np.split(rows, np.flatnonzero(np.diff(frames[rows])) + 1), positions)
     earlier, later = np.array(found, np.int64).reshape(-1, 2).T
     return earlier, later
+
+
+def _is_several_movies(table: Table, points: pd.DataFrame) -> bool:
+    """Whether a column of names, or of numbers in blocks, tells apart all points of one frame."""
+    for column in set(range(len(table.names))) - table.spent:
+        if (labels := repeating_labels(table[column])) is not None:
+            names_movies = (
+                table[column].dtype.kind == "O" or np.count_nonzero(np.diff(labels)) == labels.max()
+            )
+            keys = points[[0, 1]].assign(label=labels[points.index])
+            if names_movies and not keys.duplicated().any():
+                return True
+    return False
 
 
 def _linked(frames: list[Ints], positions: Floats) -> list[tuple[int, int]]:

@@ -56,7 +56,8 @@ def in_a_plane(groups: dict[Stem, dict[str, int]]) -> dict[Stem, dict[str, int]]
 
 def named_positions(table: Table, free: Sequence[int], reading: Reading) -> list[int]:
     """The columns that their names mark as positions, or none."""
-    if degrees := degree_columns(table, free):
+    degrees = degree_columns(table, free)
+    if any(varies(table[column]) for column in degrees):  # constant ones are those of the site
         return degrees
     groups = axis_groups(table, free)
     planes = in_a_plane(groups)
@@ -74,9 +75,15 @@ def named_positions(table: Table, free: Sequence[int], reading: Reading) -> list
         return without_flat_depth(table, [*next(iter(planes.values())).values()], reading)
     numbered = {int(s[0]): g["x"] for s, g in groups.items() if "".join(s).isdecimal() and "x" in g}
     allowed = set(free)
-    return [numbered[axis] for axis in sorted(numbered)] or [
-        column for column in table.matching(f"({_PLACE})x?|x({_PLACE})")[:1] if column in allowed
-    ]
+    return (
+        [numbered[axis] for axis in sorted(numbered)]
+        or degrees
+        or [
+            column
+            for column in table.matching(f"({_PLACE})x?|x({_PLACE})")[:1]
+            if column in allowed
+        ]
+    )
 
 
 def without_flat_depth(table: Table, columns: list[int], reading: Reading) -> list[int]:

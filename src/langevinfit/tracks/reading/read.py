@@ -132,10 +132,9 @@ def _refuse_copies(files: list[Path], parts: list[Tracks]) -> None:
     for file, part in zip(files, parts, strict=True):
         alike = seen.setdefault((part.n_tracks, *part.positions.shape), [])
         for earlier, other in alike:
-            if earlier.suffix != file.suffix and _same_points(part, other):
-                raise InputError(
-                    f"{earlier} and {file} hold the same recording. Name the files of one format."
-                )
+            is_same_file = other.paths == part.paths
+            if is_same_file or (earlier.suffix != file.suffix and _same_points(part, other)):
+                raise InputError(f"{earlier} and {file} hold the same recording. Name only one.")
         alike.append((file, part))
 
 

@@ -49,6 +49,8 @@ class Roles:
             time = self._take(self._usual_time(), "time")
         self.time = time[0] if time else None
         self.counts_frames = not time or names.is_usual(table.names[time[0]], *names.FRAME)
+        is_named = reading.time is not None or "time" in table.implied
+        self.time_is_unnamed = not is_named and self.time not in table.matching(names.TIME[0])
         numbering = [c for c in table.matching(names.FRAME[0]) if table[c].dtype.kind in "fiu"]
         self.frame = next((c for c in numbering if c not in self._taken), None)  # beside the time
         if not self.coords:

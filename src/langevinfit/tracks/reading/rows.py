@@ -12,6 +12,7 @@ from langevinfit.checks import positive_number
 from langevinfit.errors import InputError
 from langevinfit.tracks.detections import Detections, in_seconds
 from langevinfit.tracks.reading import geography, times, unused
+from langevinfit.tracks.reading.dates import DAY
 from langevinfit.tracks.reading.labels import (
     as_labels,
     check_spellings,
@@ -72,7 +73,11 @@ def _positions(table: Table, roles: Roles, reading: Reading) -> _Positions:
     units = [table.unit(column) for column in roles.coords]
     axes = [roles.coords.index(c) for c in geography.degree_columns(table, roles.coords)]
     if axes and geography.are_degrees(values[:, axes]):
-        track = group_codes(table, roles.dataset + roles.track)
+        no_fix = ~values[:, axes].any(axis=1)
+        reading.note_left_out(
+            no_fix.sum(), "point", "at longitude and latitude 0, which means no fix"
+        )
+        values[no_fix], track = np.nan, group_codes(table, roles.dataset + roles.track)
         values[:, axes], centre = geography.projected(values[:, axes], track, reading)
         for axis, name in zip(axes, ("east (m)", "north (m)"), strict=True):
             names[axis], units[axis] = name, "m"
@@ -112,11 +117,16 @@ def _detections(table: Table, positions: _Positions, roles: Roles, reading: Read
         _refuse_blank(seen & ~np.isfinite(stamps), table[roles.time])
     elif reading.date_format or reading.timezone:
         raise InputError("date_format and timezone are for a column of dates. Name it with time=.")
+
+    # Beside a step, a column that merely holds dates numbers the frames by its days.
+    counts_days = bool(
+        dt and origin is not None and roles.time_is_unnamed and not np.any(stamps % DAY > 0)
+    )
+    tick = dt / DAY if dt and counts_days else dt if dt and roles.counts_frames else 1.0
+    kept = np.isfinite(stamps) & (codes >= 0) & times.in_range(stamps, origin, tick, reading)
+    stamps, origin = (stamps / DAY, None) if counts_days else (stamps, origin)
     if origin is not None and reading.time_unit not in (None, "s"):
         raise InputError("Dates and durations are read as seconds. Leave out time_unit.")
-
-    kept = np.isfinite(stamps) & (codes >= 0)
-    kept &= times.in_range(stamps, origin, dt if dt and roles.counts_frames else 1.0, reading)
     if labels and labels[0] == -1 and pd.Series(stamps[codes == 0]).duplicated().any():
         reading.note_left_out(np.sum(codes == 0), "spot", "in no track")
         kept &= codes > 0
@@ -132,12 +142,20 @@ def _detections(table: Table, positions: _Positions, roles: Roles, reading: Read
     if reading.track is None and order.size:
         spare = replace(table, data=table.data.iloc[order, roles.free])
         unused.check_unused_labels(spare, codes, stamps, values, timed=roles.time is not None)
+        if roles.time is None and reading.time is None:
+            unused.check_row_order(spare, codes, stamps, values)
     unused.check_restart(order, codes, source)
 
     lengths = {unit or table.implied.get("length_unit") for unit in positions.units}
     own_unit = None if roles.time is None or roles.counts_frames else table.unit(roles.time)
-    if dt is not None and own_unit in ("frame", "frames"):
-        own_unit = None
+    clock = _clock(stamps, frames, roles.counts_frames or counts_days, dt, codes, values, source)
+    if (
+        dt is not None
+        and clock.ticks is stamps
+        and clock.tick == dt
+        and (dt != 1 or own_unit in ("frame", "frames"))
+    ):
+        own_unit = None  # its numbers were taken as frames, and the step has its own unit
     return Detections(
         positions=_scaled(values, scale),
         errors=_scaled(table.numbers(roles.errors)[order], scale) if roles.errors else None,
@@ -145,7 +163,7 @@ def _detections(table: Table, positions: _Positions, roles: Roles, reading: Read
         labels=tuple(labels),
         names=positions.names,
         inputs={name: as_floats(table[column])[order] for name, column in roles.inputs.items()},
-        clock=_clock(stamps, frames, roles.counts_frames, dt, codes, values, source),
+        clock=clock,
         place=source,
         length_unit=reading.length_unit or (lengths.pop() if len(lengths) == scale == 1 else None),
         time_unit=reading.time_unit or ("s" if origin is not None else own_unit),

@@ -36,8 +36,8 @@ class Table:
         if (header := data.columns).nlevels > 1:
             for i, name in enumerate(header.names):
                 above.append([str(name), *map(str, header.get_level_values(i))])
-            data = data.set_axis(header.get_level_values(-1), axis=1)
-            data = data.rename_axis("frame").reset_index()
+            data = data.set_axis(["_".join(map(str, levels)) for levels in header], axis=1)
+            data = data.rename_axis(str(data.index.name or "frame")).reset_index()
         if data.index.dtype.kind in "mM" and data.index.name is None:
             data = data.rename_axis("time")
         levels, index = {}, data.index
@@ -174,7 +174,7 @@ def all_parsed(column: Values, numbers: Values, kind: str) -> Floats:
         sound = column.iloc[bad].astype(str).str.fullmatch(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
         row = int(bad[np.argmin(sound.to_numpy())])
         raise InputError(
-            f"Column {column.name!r} holds {column.iloc[row]!r} at {place(column, row)}, which is "
-            f"not {kind}. Correct it, leave it empty, or name other columns."
+            f"Column {column.name!r} holds {str(column.iloc[row])!r} at {place(column, row)}, "
+            f"which is not {kind}. Correct it, leave it empty, or name other columns."
         )
     return np.asarray(numbers.to_numpy(float, na_value=np.nan), np.float64)

@@ -1,6 +1,7 @@
 """A column of numbers, dates, durations or times of day, as times."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,41 +9,19 @@ import pandas as pd
 
 from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.errors import InputError
+from langevinfit.tracks.reading.dates import (
+    DAY,
+    HOUR,
+    as_dates,
+    clock_seconds,
+    compact_form,
+    first_text,
+    holds_clock_times,
+    holds_dates,
+)
 from langevinfit.tracks.reading.labels import successive
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Values, all_parsed, as_floats, place
-
-_HOUR, DAY = 3600.0, 86400.0
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d|\d{{8}}[T ]\d|(.*\W)?(\d\d?\W*{_MONTH}|{_MONTH}\W+\d\d?)\W+\d\d",
-    re.IGNORECASE,
-)
-_NUMERIC_DATE = re.compile(r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d),?(.*)")
-_CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:[.,]\d*)?)\s*([AP]M)?", re.IGNORECASE)
-
-
-def first_text(column: Values) -> str:
-    """The first cell of a column of text, and nothing for any other column."""
-    cells = column.dropna() if column.dtype.kind == "O" else ()
-    return next(filter(None, (" ".join(str(cell).split()) for cell in cells)), "")
-
-
-def as_text(column: Values) -> Values:
-    """With plain spaces, which spreadsheets replace by others before "PM"."""
-    text = column.astype("string").str.replace("[\xa0\u202f]", " ", regex=True).str.strip()
-    return text.where(text.fillna("") != "")
-
-
-def holds_dates(column: Values) -> bool:
-    return column.dtype.kind == "M" or bool(_DATE.match(first_text(column)))
-
-
-def holds_clock_times(column: Values) -> bool:
-    """Whether it holds times of day or durations."""
-    return column.dtype.kind == "m" or bool(
-        re.match(r"(\d+ days?,? )?\d+:\d\d", first_text(column))
-    )
 
 
 def as_times(column: Values, track: Ints, reading: Reading) -> tuple[Floats, Any]:
@@ -50,43 +29,44 @@ def as_times(column: Values, track: Ints, reading: Reading) -> tuple[Floats, Any
 
     With them comes that first date; True for durations; or None for plain numbers.
     """
-    form = reading.date_format
+    form = reading.date_format or compact_form(column)
     if re.search("%[bBcdFjmsxyY]|^[^%]*$", form) if form else holds_dates(column):
-        dates = _dates(column, reading)
+        dates = as_dates(column, form)
         if dates.dt.tz is None:
             dates = _located(dates, track, reading)
-        return all_parsed(column, (dates - dates.min()).dt.total_seconds(), "a date"), dates.min()
+        seconds = (dates - dates.min()).dt.total_seconds()
+        return all_parsed(column, seconds, "a date, or needs date_format="), dates.min()
     if reading.timezone is not None:
         raise InputError(f"timezone is for dates, and column {column.name!r} has none.")
     if column.dtype.kind == "m":
         return clock_seconds(column), True
+    if not form:
+        _check_units_of_clock(column)
     if form or holds_clock_times(column):
-        turn = _HOUR if form and not re.search("%[HIT]", form) else DAY
+        turn = HOUR if form and not re.search("%[HIT]", form) else DAY
         return _past_midnight(clock_seconds(column, form), track, turn), True
     return as_floats(column, "a number or a date"), None
 
 
-def clock_seconds(column: Values, form: str | None = None) -> Floats:
-    """Seconds since midnight, or the length of a duration."""
-    if column.dtype.kind == "m":
-        return all_parsed(column, column.dt.total_seconds(), "a duration")
-    text = as_text(column)
-    if form:
-        times = pd.to_datetime(text, errors="coerce", format=form)
-        return all_parsed(text, (times - times.dt.normalize()).dt.total_seconds(), f"like {form}")
-    if re.fullmatch(r"\d+:\d\d([.,]\d+)?( [AP]M)?", first := first_text(column)):
+def _check_units_of_clock(column: Values) -> None:
+    """Ask about "12:30", and about whole numbers that skip from 59 to 100 as 235959 would."""
+    if re.fullmatch(r"\d+:\d\d([.,]\d+)?", first := first_text(column)):
         raise InputError(
             f"Column {column.name!r} holds {first!r}, which could be hours and minutes, or minutes "
             "and seconds. Say which with date_format=, such as '%H:%M' or '%M:%S.%f'."
         )
-    parts = text.str.extract(f"^{_CLOCK.pattern}$", flags=re.IGNORECASE)
-    days, hours, minutes, seconds = (
-        pd.to_numeric(parts[i].str.replace(",", ".")) for i in range(4)
+    ticks = np.unique(as_floats(column.dropna())) if column.dtype.kind in "fiu" else np.zeros(0)
+    if len(ticks) < 10 or np.any((ticks % 1 > 0) | (ticks % 100 >= 60) | (ticks >= 240_000)):
+        return
+    sexagesimal = ticks // 10_000 * HOUR + ticks // 100 % 100 * 60 + ticks % 100
+    plain, decoded = (
+        np.unique(np.diff(t), return_counts=True)[1].max() for t in (ticks, sexagesimal)
     )
-    afternoon = parts[4].str.upper().eq("PM")
-    hours = hours.where(parts[4].isna(), hours % 12 + 12 * afternoon.astype("Int64"))
-    total = DAY * days.fillna(0) + _HOUR * hours + 60 * minutes + seconds
-    return all_parsed(text, total, "a time such as 23:59:30")
+    if ticks[0] >= 0 and decoded > plain + 1:
+        raise InputError(
+            f"Column {column.name!r} skips from 59 to 100, as times such as 235959 do. Say so with "
+            "date_format='%H%M%S' or '%H%M', or save the times as seconds."
+        )
 
 
 def _past_midnight(seconds: Floats, track: Ints, turn: float) -> Floats:
@@ -118,65 +98,6 @@ def _turns_in_order(seconds: Floats, track: Ints, turn: float) -> Floats:
     return turns - pd.Series(turns).groupby(track).transform("min").to_numpy()
 
 
-def _dates(column: Values, reading: Reading) -> Values:
-    if column.dtype.kind == "M":
-        return column
-    first, text = first_text(column), as_text(column)
-    zoned = bool(re.search(r":\d\d(\.\d*)?\s*(Z|UTC|[+-]\d\d:?(\d\d)?)$", first))
-    if form := reading.date_format:  # which may leave out the time of day
-        if ":" in first and "%" in form and not re.search("%[HITXc]", form):
-            days = _dates_in_form(text.str.replace(r"[ T,]+\d+:.*", "", regex=True), form)
-            clock = text.str.extract(r"(\d+:.*)", expand=False).fillna("0:00")
-            return _dates(days.str.cat(clock, " "), Reading())
-        return pd.to_datetime(text, errors="coerce", utc=zoned, format=form)
-    # With the year first or the month in words, no cell can be read in two ways.
-    form = "mixed" if re.search(rf"{_MONTH}|[AP]M", first, re.IGNORECASE) else "ISO8601"
-    found = {
-        order: pd.to_datetime(ordered, errors="coerce", utc=zoned, format=form)
-        for order, ordered in _year_first(text, first).items()
-    }
-    most = max(dates.count() for dates in found.values())
-    found = {order: dates for order, dates in found.items() if dates.count() == most}
-    spans = {order: dates.max() - dates.min() for order, dates in found.items()}
-    # A short year seldom comes first, and a wrong order turns days into years.
-    short_year = spans.pop("%y/%m/%d", None)
-    if short_year is not None and any(span <= short_year for span in spans.values()):
-        del found["%y/%m/%d"]
-    dates, *others = found.values()
-    if not all(dates.diff().equals(other.diff()) for other in others):
-        orders = " or ".join(map(repr, found)).replace("/", re.sub(r"\d", "", first)[0])
-        raise InputError(
-            f"The dates in column {column.name!r}, such as {first!r}, can be read in more than one "
-            f"order. Say which with date_format=, as {orders}."
-        )
-    return dates
-
-
-def _dates_in_form(text: Values, form: str) -> Values:
-    """Dates of this form as text in that of ISO 8601."""
-    return as_text(pd.to_datetime(text, errors="coerce", format=form).dt.strftime("%Y-%m-%d"))
-
-
-def _year_first(text: Values, first: str) -> dict[str, Values]:
-    """The dates with their numbers in the order of ISO 8601, for each order that they may have."""
-    if not (start := _NUMERIC_DATE.match(first)):
-        return {"": text}
-    parts = text.str.extract(_NUMERIC_DATE)
-    year = "%Y" if len(start[3]) == 4 else "%y"
-    orders = {f"%d/%m/{year}": [2, 1, 0]}
-    if "." not in first[:3]:  # nobody who writes dots puts the month first
-        orders[f"%m/%d/{year}"] = [2, 0, 1]
-    if year == "%y":
-        orders["%y/%m/%d"] = [0, 1, 2]
-    found = {}
-    for order, (y, m, d) in orders.items():
-        years = parts[y].str.zfill(2).str.replace(r"^([0-6]\d)$", r"20\1", regex=True)
-        years = years.str.replace(r"^(\d\d)$", r"19\1", regex=True)
-        days = years.str.cat(parts[m].str.zfill(2), "-").str.cat(parts[d].str.zfill(2), "-")
-        found[order] = days.str.cat(parts[3])
-    return found
-
-
 def _located(dates: Values, track: Ints, reading: Reading) -> Values:
     """Dates without a zone are universal time, unless they show a change of the clocks."""
     if reading.timezone is None:
@@ -201,9 +122,9 @@ def _check_clock_change(dates: Values, track: Ints) -> None:
     usual, when = np.median(steps[steps > 0]), dates.dt
     sunday = (when.day_of_week == 6) & when.month.isin((3, 4, 9, 10, 11))
     night, miss = (sunday & when.hour.isin((1, 2, 3, 4))).to_numpy(), np.abs(steps - usual)
-    off = night & (np.abs(miss - _HOUR) <= min(usual / 2, 60))
-    otherwise_regular = np.mean(miss > _HOUR / 2) < 0.01
-    if usual <= _HOUR and off.any() and (np.any(steps[off] <= 0) or otherwise_regular):
+    off = night & (np.abs(miss - HOUR) <= min(usual / 2, 60))
+    otherwise_regular = np.mean(miss > HOUR / 2) < 0.01
+    if usual <= HOUR and off.any() and (np.any(steps[off] <= 0) or otherwise_regular):
         raise InputError(
             f"The clock seems to change by an hour at {place(dates, int(np.argmax(off)))}. Name "
             "its zone with timezone=, such as 'Europe/Paris', or 'UTC' if it did not change."
@@ -214,12 +135,18 @@ def in_range(stamps: Floats, origin: Any, tick: float, reading: Reading) -> Mask
     """From `since` to `until`: dates, or numbers in the tracks' own time, `tick` * stamps."""
 
     def as_stamp(limit: Any, name: str) -> float:
-        try:
-            return float(limit) / tick
-        except (TypeError, ValueError):
-            pass
-        date = pd.to_datetime(limit, errors="coerce", format="ISO8601")
         dated = isinstance(origin, pd.Timestamp)
+        if (
+            dated
+            and re.fullmatch(r"(19|20)\d\d", str(limit))
+            and abs(int(limit) - origin.year) < 50
+        ):
+            raise InputError(
+                f"{name}={limit} could be a year. Give {limit}-01-01, or {limit}.0 seconds."
+            )
+        with suppress(TypeError, ValueError):
+            return float(limit) / tick
+        date = pd.to_datetime(limit, errors="coerce", format="ISO8601")
         if not dated or pd.isna(date):
             kinds = "a number, or a date such as 2024-05-31" if dated else "a number"
             raise InputError(f"{name} must be {kinds}, not {limit!r}.")

@@ -6,13 +6,15 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from langevinfit.arrays import Floats, Ints
+from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.errors import InputError
-from langevinfit.tracks.reading.labels import successive
-from langevinfit.tracks.reading.table import Table, Values
+from langevinfit.tracks.reading import names
+from langevinfit.tracks.reading.labels import repeating_labels, successive
+from langevinfit.tracks.reading.table import Table, as_floats
 
 # A step of four times the root mean square is a jump: among Gaussian steps, one in 16,000.
 _JUMP = 4.0**2
+_SCRAMBLED = 2.0**2  # steps twice as long as in another order or grouping of the rows
 
 
 def check_unused_labels(
@@ -24,7 +26,7 @@ def check_unused_labels(
     """
     is_one_track = track[0] == track[-1]
     for column in range(len(table.names)):
-        labels = _repeating_labels(table[column])
+        labels = repeating_labels(table[column])
         if labels is None:
             continue
         changes = (labels[1:] != labels[:-1]) & (track[1:] == track[:-1])
@@ -48,17 +50,6 @@ def check_unused_labels(
             )
 
 
-def _repeating_labels(column: Values) -> Ints | None:
-    """A number for each value of a column of text or whole numbers, if they repeat as labels do."""
-    if column.dtype.kind == "f" and np.any(column.dropna().iloc[:100] % 1):
-        return None
-    try:
-        codes, kinds = pd.factorize(column, use_na_sentinel=False)
-    except TypeError:  # the cells hold lists
-        return None
-    return codes if 1 < len(kinds) <= len(column) / 3 else None
-
-
 def _jumps(track: Ints, parts: Ints, stamps: Floats, positions: Floats, in_blocks: bool) -> bool:
     """Whether the steps from one part of a track to another dwarf those within the parts."""
     joined, apart = successive(track), successive(parts)
@@ -71,8 +62,39 @@ def _jumps(track: Ints, parts: Ints, stamps: Floats, positions: Floats, in_block
     frames = np.maximum((stamps[joined[1]] - stamps[joined[0]]) / usual, 1)  # a gap excuses a jump
     at_changes = (across / frames**2)[parts[joined[0]] != parts[joined[1]]]
     # A state that comes and goes, such as running, has long steps too, but within its parts.
-    gains = in_blocks or across.mean() > 2 * within.mean()
-    return bool(gains and np.median(at_changes) > _JUMP * within.mean() > 0)
+    if not in_blocks:
+        return bool(across.mean() > _SCRAMBLED * within.mean() > 0)
+    return bool(np.median(at_changes) > _JUMP * within.mean() > 0)
+
+
+def check_row_order(table: Table, track: Ints, stamps: Floats, positions: Floats) -> None:
+    """With no time column, ask if an index, a spare time or blank rows speak against the order."""
+    seen = np.flatnonzero(~np.isnan(positions).all(axis=1))
+    track, stamps, positions = track[seen], stamps[seen], positions[seen]
+    begins = np.diff(track, prepend=-1) != 0
+
+    def jumps_at(breaks: Mask) -> bool:
+        parts = np.cumsum(begins | breaks)
+        return bool(np.any(breaks & ~begins)) and _jumps(track, parts, stamps, positions, True)
+
+    def squared_steps(*keys: Floats) -> float:
+        before, after = successive(track, *keys)
+        return float(np.sum(np.nan_to_num(positions[after] - positions[before]) ** 2))
+
+    remedy = "If they part tracks, add a column that names them. If not, give track=[]."
+    if jumps_at(np.diff(stamps, prepend=0) > 1):
+        raise InputError(f"The positions jump at the blank rows. {remedy}")
+    for column, name in enumerate(table.names):
+        is_order = not table.plain[column] or "time" in names.words(name)
+        if is_order and table[column].dtype.kind in "fiu":
+            values, shown = as_floats(table[column])[seen], table.listed([column])
+            if squared_steps() > _SCRAMBLED * squared_steps(values):
+                raise InputError(
+                    f"The rows make a smoother path in the order of column {shown}. Sort them by "
+                    "it or name it with time=, or give time=[] to keep their order."
+                )
+            if jumps_at(np.diff(values, prepend=0) < 0):
+                raise InputError(f"The positions jump where column {shown} starts over. {remedy}")
 
 
 def check_restart(order: Ints, track: Ints, place: Callable[[int], str]) -> None:

@@ -53,7 +53,16 @@ def _has_numbered_pairs(table: Table) -> bool:
         return False
     stems = in_a_plane(axis_groups(table, _unspent(table)))
     forms = {tuple("0" if word.isdecimal() else word for word in stem) for stem in stems}
-    return len(stems) > 1 and len(forms) == 1
+    return len(stems) > 1 and len(forms) == 1 and not _is_box(table, [*stems.values()])
+
+
+def _is_box(table: Table, pairs: list[dict[str, int]]) -> bool:
+    """Whether two pairs are opposite corners: always in order, and moving together."""
+    if len(pairs) != 2 or len(table) < 10:
+        return False
+    low, high = (table.numbers([pair["x"], pair["y"]]) for pair in pairs)
+    apart, along = (np.nansum(np.diff(v, axis=0) ** 2) for v in (high - low, high + low))
+    return bool(not np.any(high <= low) and apart < along / 4)
 
 
 def _unspent(table: Table) -> list[int]:
@@ -83,6 +92,7 @@ def _from_columns(table: Table, reading: Reading) -> tuple[Table, Reading]:
         table.implied.get("time") if reading.time is None else reading.time, "time"
     )
     free = [c for c in _unspent(table) if c not in clock and table[c].notna().any()]
+    table = _with_numbered_twins(table)
     groups = _paired(table, free)
     in_groups = {column for group in groups.values() for column in group.values()}
     free = [column for column in free if column not in in_groups]
@@ -106,6 +116,17 @@ def _from_columns(table: Table, reading: Reading) -> tuple[Table, Reading]:
         length_unit=units.pop() if len(units) == 1 else None
     )
     return long, replace(reading, time=[0][: len(clock)])
+
+
+def _with_numbered_twins(table: Table) -> Table:
+    """A header such as x, y, x, y becomes x1, y1, x2, y2."""
+    axes = [table.matching(axis) for axis in "xyz"]
+    numbered = {
+        c: f"{table.plain[c]}{n} ({table.unit(c) or ''})"
+        for own in axes
+        for n, c in enumerate(own, 1)
+    }
+    return table.renaming(numbered) if len(axes[0]) == len(axes[1]) > 1 else table
 
 
 def _paired(table: Table, free: list[int]) -> Groups:

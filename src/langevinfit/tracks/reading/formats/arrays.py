@@ -8,8 +8,10 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from langevinfit.checks import choice
 from langevinfit.errors import InputError
 from langevinfit.tracks.reading import names
+from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Table
 
 Choose = Callable[[dict[str, Any]], Any]
@@ -21,8 +23,9 @@ def numpy_variables(stream: IO[bytes]) -> dict[str, Any]:
     return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
 
 
-def as_table(variables: dict[str, Any], key: Any, choose: Choose) -> Table:
+def as_table(variables: dict[str, Any], choose: Choose, reading: Reading) -> Table:
     """The tracks among these variables. Those called t and dt give the times of the others."""
+    key = reading.key
     steps = [value for name, value in variables.items() if _leaf(name) == "dt"]
     comments = [f"# dt: {np.ravel(step)[0]}" for step in steps if np.size(step) == 1]
     found = {name: value for name, value in variables.items() if _holds_points(value)}
@@ -32,20 +35,48 @@ def as_table(variables: dict[str, Any], key: Any, choose: Choose) -> Table:
     axes = [name for name in sorted(found) if _leaf(name) in [*"xyz"] and len(shapes[name]) == 2]
     times = {name.rpartition("/")[2]: found[name] for name in clocks}
     others = {name: value for name, value in found.items() if name not in clocks}
+    cells = {n: v for n, v in found.items() if isinstance(v, list) and _leaf(n) in [*"xyzt"]}
     folders = {name.rpartition("/")[0] for name in found}
     vectors = len({*shapes.values()}) == len(max(shapes.values(), default=())) == 1
     if key is None and len(found) > 1 and vectors and len(folders) == 1:
         columns = {name.rpartition("/")[2]: value for name, value in found.items()}
         return Table(pd.DataFrame(columns), comments)
     if key is None and len(axes) == len({*map(_leaf, axes)}) > 1:  # each is (frames, tracks)
-        value = np.stack([found[name] for name in axes], axis=-1)
+        value: Any = np.stack([found[name] for name in axes], axis=-1)
+    elif key is None and len(cells) > 1:  # each is a list of tracks
+        value = [
+            dict(zip(cells, track, strict=True)) for track in zip(*cells.values(), strict=True)
+        ]
     else:
         value = choose(others)
     if isinstance(value, dict):  # a structure; its fields are chosen without the key
-        inner = as_table(value, None, _only_field)
+        inner = as_table(value, _only_field, inner_reading := replace(reading, key=None))
+        reading.layout = inner_reading.layout
         return replace(inner, comments=[*comments, *inner.comments])
-    all_axes = list(range(value.shape[2])) if getattr(value, "ndim", 0) == 3 else None
-    return Table(_points(value, times), comments).implying(coords=all_axes)
+    if getattr(value, "ndim", 0) != 3:
+        return Table(_points(value, times), comments)
+    data = _points(_frames_first(value, reading), times)
+    return Table(data, comments).implying(coords=list(range(value.shape[2])))
+
+
+def _frames_first(array: Any, reading: Reading) -> Any:
+    """As (frames, tracks, d). The layout is used up here: "rows" puts the tracks first."""
+    layout, reading.layout = reading.layout, None
+    if choice(layout or "columns", "layout", ("rows", "columns", "points")) == "rows":
+        return array.swapaxes(0, 1)
+    along, across = (np.abs(np.diff(array.astype(float), axis=axis)) for axis in (0, 1))
+    along, across = along[np.isfinite(along)], across[np.isfinite(across)]
+    if (
+        not layout
+        and len(array) < array.shape[1]
+        and along.size
+        and np.median(along) > 3 * np.median(across)
+    ):
+        raise InputError(
+            f"The array of shape {array.shape} changes least along its second axis. If that is "
+            "time, give layout='rows'; if it counts the tracks, layout='columns'."
+        )
+    return array
 
 
 def _only_field(fields: dict[str, Any]) -> Any:

@@ -4,6 +4,7 @@ Those tables are put together here, because pandas' own reader runs whatever is 
 """
 
 import re
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -131,4 +132,13 @@ def _values(item: Any) -> Any:
                 f"{item.name} is compressed with {name.decode(errors='replace')}, which h5py "
                 "cannot read. Save it with complib='zlib', or as CSV."
             )
-    return item[()]
+    if (
+        item.dtype.hasobject
+        or not item.size
+        or item.id.get_type().get_size() != item.dtype.itemsize
+    ):
+        return item[()]
+    # As stored, since HDF5 cannot convert the bit fields in which PyTables keeps booleans.
+    values, everything = np.empty(item.shape, item.dtype), import_module("h5py").h5s.ALL
+    item.id.read(everything, everything, values, item.id.get_type())
+    return values

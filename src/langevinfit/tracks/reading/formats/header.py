@@ -59,7 +59,7 @@ def find_header(rows: Rows, last_comment: list[str], path: str) -> Header:
     if filled[best] == 0 or any(rows[start][len(columns) :]):
         raise InputError(
             f"The header of {path} names {len(columns)} columns, but line {start} has {width}. "
-            "Give each column a name, or start the header with #."
+            "Give each column a name or, if its commas are decimal marks, save it with points."
         )
     units = [row for row in above[best + 1 :] if _holds_units(row)]
     columns += [""] * (width - len(columns))

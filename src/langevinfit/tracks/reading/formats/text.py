@@ -14,7 +14,13 @@ from charset_normalizer import from_bytes
 
 from langevinfit.errors import InputError
 from langevinfit.tracks.reading import names
-from langevinfit.tracks.reading.formats.header import NUMBER, Header, find_header, header_of_rows
+from langevinfit.tracks.reading.formats.header import (
+    NUMBER,
+    Header,
+    Rows,
+    find_header,
+    header_of_rows,
+)
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Table
 
@@ -70,7 +76,8 @@ def read_text(text: Text, reading: Reading, skip: int = 0, missing: Sequence[str
             header = find_header(rows, last_comment, text.name)
         cells = (cell for number, row in rows.items() if number >= header.start for cell in row)
         comma = separator != "," and any("," in cell and NUMBER.fullmatch(cell) for cell in cells)
-        data = _parsed(text, header, separator, "," if comma else ".", missing, reading)
+        skipped = _skipped(text, header, rows, separator)
+        data = _parsed(text, header, skipped, (separator, "," if comma else "."), missing, reading)
     except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
             f"{text.name} is not a regular table: {str(error).strip().rstrip('.')}. "
@@ -142,11 +149,29 @@ def _separator(lines: list[str], name: str) -> str:
     return _WHITESPACE if spaced else best
 
 
+def _skipped(text: Text, header: Header, rows: Rows, separator: str) -> list[int]:
+    """The lines above the data, and the comments among them. A label such as "#2" is no comment."""
+    skipped, first = set(range(1, header.start)), rows[header.start]
+    if b"#" not in text.data:
+        return sorted(skipped)
+    last_title = max((number for number in rows if number < header.start), default=header.start)
+    has_labels = not NUMBER.fullmatch(first[0]) and len(first) > 1
+    for number, line in islice(enumerate(_records(text), start=1), last_title, None):
+        if re.match(_COMMENT, line):
+            is_row = (
+                has_labels
+                and re.match(r'"?#\w', line)
+                and len(_split(line, separator)) == len(first)
+            )
+            (skipped.discard if is_row else skipped.add)(number)
+    return sorted(skipped)
+
+
 def _parsed(
     text: Text,
     header: Header,
-    separator: str,
-    decimal: str,
+    skipped: list[int],
+    marks: tuple[str, str],  # between cells, and before decimals
     missing: Sequence[str],
     reading: Reading,
 ) -> pd.DataFrame:
@@ -159,10 +184,10 @@ def _parsed(
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         data = pd.read_csv(
             text.lines(),
-            sep=separator,
-            decimal=decimal,
+            sep=marks[0],
+            decimal=marks[1],
             header=None,
-            skiprows=header.start - 1,
+            skiprows=[line - 1 for line in skipped],
             names=range(len(header.names)),
             index_col=False,
             dtype=dict.fromkeys(labels, str),  # 1.1 and 1.10 are different labels
@@ -171,16 +196,23 @@ def _parsed(
             skipinitialspace=True,
             low_memory=False,
         )
-    data.index = pd.RangeIndex(header.start, header.start + len(data), name="line")
-    if not pd.api.types.is_numeric_dtype(data[0]):
-        data = data[~data[0].astype(str).str.startswith("#", na=False)]
+    lines = np.delete(np.arange(len(data) + len(skipped) + 1), [0, *skipped])
+    data.index = pd.Index(lines, name="line")
     return _without_totals(data, reading).set_axis(header.names, axis="columns")
 
 
 def _without_totals(data: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Without the rows that a spreadsheet's user has put at the end, such as "Total"."""
     if pd.api.types.is_numeric_dtype(data[0]):
-        return data
+        numbers = data.select_dtypes("number").to_numpy(float)
+        sums, known = np.nansum(numbers[:-1], axis=0), ~np.isnan(numbers[-1])
+        is_sum = (
+            len(data) > 10
+            and np.any(sums[known] % 1)
+            and np.allclose(numbers[-1, known], sums[known], 1e-6, 0)
+        )
+        reading.note_left_out(is_sum, "row", "of totals")
+        return data.iloc[: len(data) - bool(is_sum)]
     words = data[0].dropna().astype(str)
     is_total = words.tail(_MOST_TOTALS).str.strip().str.fullmatch(_TOTAL, case=False)
     totals = words.tail(_MOST_TOTALS)[is_total[::-1].cummin()[::-1].astype(bool)]

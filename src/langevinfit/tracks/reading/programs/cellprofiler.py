@@ -19,6 +19,7 @@ class CellProfiler(Program):
     def tidy(self, table: Table, reading: Reading) -> Table:
         """Daughters keep their mother's label, and each movie counts its labels from 1."""
         reading.notes.append("It is a CellProfiler table of objects.")
+        table = table.spending(table.matching("objectnumber|trackobjectsparent.*"))
         axes = table.matching("locationcenter[xyz]") or table.matching("areashapecenter[xyz]")
         if len({table.plain[axis] for axis in axes}) == len(axes) > 0:
             flat = axes if reading.coords is not None else without_flat_depth(table, axes, reading)
@@ -53,4 +54,6 @@ def _parents(table: Table, label: int) -> lineages.Links | None:
     if not own.is_unique:  # rows of several tables
         return None
     earlier = own.get_indexer(parent)
+    if np.any((earlier < 0) & (parent.get_level_values(1) > 0)):  # some rows were filtered out
+        return None
     return earlier[earlier >= 0], np.flatnonzero(earlier >= 0)

@@ -1,6 +1,6 @@
 """DeepLabCut: tables of poses in two or three dimensions, of one animal or several."""
 
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 from langevinfit.checks import counted
 from langevinfit.errors import InputError
@@ -23,7 +23,9 @@ class DeepLabCut(Program):
         """One track for each individual, of one body part."""
         frame = _frame_column(table) or 0
         levels = {row[frame].lower(): row for row in table.above if len(row) > frame}
-        levels = {name: [*row, *[""] * len(table.names)] for name, row in levels.items()}
+        padded = {name: [*row, *[""] * len(table.names)] for name, row in levels.items()}
+        levels = {name: _filled_forward(row) for name, row in padded.items()}
+        levels["coords"] = padded["coords"]
         parts, kinds = levels["bodyparts"], [kind.lower() for kind in levels["coords"]]
         owners = levels.get("individuals", ["0"] * len(parts))
         columns = [c for c, kind in enumerate(kinds) if kind in ("x", "y", "z", "likelihood")]
@@ -38,6 +40,11 @@ class DeepLabCut(Program):
         long = stacked(table.renaming({frame: "frame"}), groups, [frame])
         long = poses.confident(long, part, _LEAST_LIKELIHOOD, reading)
         return long.implying(length_unit=None if long.has("z") else "px")
+
+
+def _filled_forward(cells: list[str]) -> list[str]:
+    """In a workbook, a name stands only in the first of the cells that it spans."""
+    return list(accumulate(cells, lambda last, cell: cell or last))
 
 
 def _frame_column(table: Table) -> int | None:

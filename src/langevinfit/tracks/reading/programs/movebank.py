@@ -5,11 +5,11 @@ import numpy as np
 from langevinfit.arrays import Mask
 from langevinfit.errors import InputError
 from langevinfit.tracks.reading import names
+from langevinfit.tracks.reading.dates import holds_dates
 from langevinfit.tracks.reading.labels import as_labels, linked_only, wanted_labels
 from langevinfit.tracks.reading.programs import Program
 from langevinfit.tracks.reading.request import Reading
 from langevinfit.tracks.reading.table import Table
-from langevinfit.tracks.reading.times import holds_dates
 
 _FLAGS = "visible|.*markedoutlier"
 

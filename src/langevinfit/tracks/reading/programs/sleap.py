@@ -31,11 +31,13 @@ class Sleap(Program):
         nodes = table.has("node", "x", "y") or any(
             name.lower().endswith(".x") for name in table.names
         )
-        return table.has("frameidx") and nodes
+        return table.has("frameidx", "(inst0)?track") and nodes
 
     def tidy(self, table: Table, reading: Reading) -> Table:
         """Its scores are no probabilities, so none is too low unless the user says so."""
         reading.notes.append("It is a SLEAP table of poses.")
+        if reading.coords is not None and (reading.bodypart, reading.likelihood) == (None, None):
+            return table
         if (node := table.first("node")) is not None:
             nodes = table[node].astype("string").str.strip()
             part = poses.chosen_part(nodes.dropna(), reading, "SLEAP")
