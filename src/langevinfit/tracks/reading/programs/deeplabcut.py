@@ -1,6 +1,8 @@
 """DeepLabCut: tables of poses in two or three dimensions, of one animal or several."""
 
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
+
+import pandas as pd
 
 from langevinfit.checks import counted
 from langevinfit.errors import InputError
@@ -44,7 +46,7 @@ class DeepLabCut(Program):
 
 def _filled_forward(cells: list[str]) -> list[str]:
     """In a workbook, a name stands only in the first of the cells that it spans."""
-    return list(accumulate(cells, lambda last, cell: cell or last))
+    return pd.Series(cells).replace("", None).ffill().fillna("").tolist()
 
 
 def _frame_column(table: Table) -> int | None:
