@@ -90,6 +90,7 @@ def test_a_file_cut_anywhere_is_said_to_be_cut(load, text):
         (("D", "array", "values", 0), -0.6, "D must be positive definite"),
         (("D", "array", "values", 0), NAN, "'D' of the fit must be an array of finite"),
         (("D", "array", "values", 0), 1e200, "D is out of all proportion"),
+        (("D", "array", "values", 0), 641.5, "D is out of all proportion to the steps"),
         (("Lambda", "array", "values", 0), -0.1, "Lambda must not be negative"),
         (("covariance_root",), {"array": packed(np.eye(5))}, "'blind'.*shape"),
         (("underdamped",), True, "dimension"),

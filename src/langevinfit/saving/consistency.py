@@ -27,7 +27,7 @@ from langevinfit.tracks.tracks import Tracks
 
 _FAR = 1e4  # in standard units: the flow gives up on a state beyond this
 _STRAY = 30.0  # spreads past the farthest measured point, where no estimated state lies
-_UNEXPLAINED = 20.0  # the median step over what the fit predicts, which is about 1
+_MISMATCH = 10.0  # between the steps and what a fit predicts of them, which is at most about 1
 _TINY, _HUGE = 1e-100, 1e100  # these leave room for a product of three
 _SQUARABLE = 1e150  # the square of a larger number may overflow
 _ROUNDING = 1e-6  # relative
@@ -122,16 +122,21 @@ def _check_force(fit: Fit) -> None:
 
 
 def _check_steps(fit: Fit) -> None:
-    """Unless D was held, the force and the noise must account for the size of the usual step."""
+    """Unless D was held, it must be neither far too small nor far too large for the steps."""
     recording, sample, order = fit._problem.recording, fit.force.sample, fit.force.units.order
     steps, spans = own_steps(recording.y, recording.dt)
-    h, dim = max(fit._problem.experiment.usual_dt[1], np.nanmedian(spans)), len(steps)
-    variance = np.diag(fit._estimate.D * h ** (2 * order - 1) + np.abs(fit._estimate.Lambda))
-    reach = np.sqrt(variance) + np.abs(_values(fit.force, sample)).mean(axis=1) * h**order
-    reach += np.abs(sample.states[dim:]).mean(axis=1) * h if order == 2 else 0.0
-    explained = np.nanmedian(np.abs(steps), axis=1) < _UNEXPLAINED * reach
+    shortest, longest = fit._problem.experiment.usual_dt
+    D, Lambda = np.diag(fit._estimate.D), np.abs(np.diag(fit._estimate.Lambda))
+    force = np.abs(_values(fit.force, sample)).mean(axis=1)
+    speed = np.abs(sample.states[len(D) :]).mean(axis=1) if order == 2 else 0.0
+    h = max(longest, np.nanmedian(spans))
+    reach = np.sqrt(D * h ** (2 * order - 1) + Lambda) + speed * h + force * h**order
+    enough = np.nanmedian(np.abs(steps), axis=1) < _MISMATCH * reach
+    # A strong force can undo a kick within the step.
+    room = np.sqrt(np.nanmean(steps**2, axis=1)) + force * h**order
+    modest = np.sqrt(D * shortest ** (2 * order - 1)) < _MISMATCH * room
     held = np.diag(fit.D_stderr) == 0
-    require(explained | held, "the steps are out of all proportion to the force and the noise")
+    require((enough & modest) | held, "D is out of all proportion to the steps of the tracks")
 
 
 def _agrees(function: FittedFunction, part: Mapping[str, Any]) -> Any:

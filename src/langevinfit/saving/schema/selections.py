@@ -82,6 +82,9 @@ RECORDS = {
             "restored": sequence(_INDEX),
         },
         {
+            "a runner-up must have a finite margin": lambda s: (
+                s.runner_up is None or np.isfinite(s.margin)
+            ),
             "the search must be of the library": lambda s: s.search.p == len(s.library),
             "the terms must be those of the library": lambda s: (
                 {*s.drop_costs} <= {*s.library.labels} <= {*s.names}
