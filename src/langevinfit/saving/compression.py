@@ -11,7 +11,7 @@ import numpy as np
 from langevinfit.saving.rules import DamageError, require
 
 # Times and frames shrink 200-fold, but measured positions hardly at all. So the arrays of a fit
-# take about 4 bytes for each character of their text, and about 30 if positions are whole pixels.
+# take about 3 bytes for each character of their text, and about 8 if positions are whole pixels.
 _MOST_INFLATION = 64
 _ALLOWANCE = 32 << 20  # bytes that any file may inflate to
 _CHUNK = 1 << 14  # compressed bytes at a time, so that no second copy of an array is held
