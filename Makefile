@@ -10,12 +10,13 @@ demo: $(READY)
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2
 
-# The tests with each dependency at the lowest version that pyproject.toml allows.
+# The tests with each dependency at the lowest version that pyproject.toml allows. Those
+# versions use what their own, newest, dependencies have deprecated.
 test-lowest: $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
 		--editable . --requirements pyproject.toml --extra test
-	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest --numprocesses=2
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest --numprocesses=2 -W ignore::DeprecationWarning
 
 lint: $(READY)
 	$(BIN)/ruff check .

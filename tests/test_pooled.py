@@ -106,7 +106,7 @@ def test_a_killed_worker_changes_nothing(client, folder, local):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(OnCluster, "run", kill_midway)
         assert_same(fitted(lf.Files(folder), executor=client).fit, local)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     assert len(before - set(client.run(os.getpid).values())) == 1
 
 

@@ -197,7 +197,7 @@ def test_sizes_past_the_range_of_a_fit_are_refused(read, keywords):
         read("id,frame,x,y\n" + lines("{n},{f},{x},{y}"), **{"dt": 1} | keywords)
 
 
-@pytest.mark.parametrize(("length", "dt"), [(1e22, 1e-23), (1e-24, 1e23), (1e-24, 1e-23)])
+@pytest.mark.parametrize(("length", "dt"), [(1e22, 1e-23), (1e-23, 1e23), (1e-23, 1e-23)])
 def test_sizes_within_that_range_give_the_same_fit(rng, length, dt):
     x = np.zeros(2000)
     for i, kick in enumerate(rng.normal(size=1999)):

@@ -43,11 +43,9 @@ class Detections:
         present, starts = runs(self.track[kept])
         interval = np.diff(self.clock.ticks[kept], prepend=0.0) * self.clock.tick
         interval[starts] = np.nan
-        sizes = np.fmax.reduce(np.abs(self.positions), axis=0)
-        for name, size in zip(self.names, sizes, strict=True):
-            _check_scale(size, f"Coordinate {name!r} reaches", "scale=")
-        for step in (np.fmin.reduce(interval), np.fmax.reduce(interval)):
-            _check_scale(step, "A time step is", "dt or the times")
+        for name, values in zip(self.names, self.positions.T, strict=True):
+            _check_scale(values, f"The values of {name!r}", "scale=")
+        _check_scale(interval, "The time steps", "dt or the times")
         return {
             "positions": self.positions.take(kept, axis=0),
             "errors": None if self.errors is None else self.errors[kept],
@@ -84,11 +82,14 @@ class Detections:
             )
 
 
-def _check_scale(size: float, what: str, remedy: str) -> None:
-    if size > _WIDEST_SCALE or 0 < size < 1 / _WIDEST_SCALE:
+def _check_scale(values: Floats, what: str, remedy: str) -> None:
+    """Judge by the median of a sample, as a tracker may mark a lost point with a huge number."""
+    sizes = np.abs(values[:: len(values) // 1000 + 1])
+    size = np.median(sizes[sizes > 0]) if np.any(sizes > 0) else 1.0
+    if not 1 / _WIDEST_SCALE <= size <= _WIDEST_SCALE:
         raise InputError(
-            f"{what} {size:.3g}, and sizes must lie between {1 / _WIDEST_SCALE:g} and "
-            f"{_WIDEST_SCALE:g}. Check for a wrong value, or change the unit through {remedy}."
+            f"{what} are about {size:.3g}, and must lie between {1 / _WIDEST_SCALE:g} and "
+            f"{_WIDEST_SCALE:g} in size. Change the unit through {remedy}."
         )
 
 

@@ -8,11 +8,13 @@ import numpy as np
 from langevinfit import symmetric
 from langevinfit.algebra import per_point
 from langevinfit.arrays import Floats, Ints
+from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.diffusion import VaryingD
 from langevinfit.estimators.filter import gaps
 from langevinfit.estimators.filter.review import Review, assume_blur
 from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterState
 from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.estimators.solver import Unconverged
 from langevinfit.models.protocol import Sites
 from langevinfit.parts.parts import Parts
 
@@ -99,4 +101,10 @@ def _forceless(problem: Problem, estimate: Estimate, options: FilterOptions) -> 
 
 def _run(state: FilterState) -> None:
     held = "theta", "D", "Lambda", "error_factor", "shutter"
-    state.solve_for(state.free(*held), LOOSE, settled=True)
+    try:
+        state.solve_for(state.free(*held), LOOSE, settled=True)
+    except Unconverged as failure:
+        raise ConvergenceError(
+            f"The fit cannot follow these tracks: {failure}. Check that they are like the fitted "
+            "ones, and in the same units."
+        ) from None
