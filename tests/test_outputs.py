@@ -26,6 +26,11 @@ from langevinfit.report.page import draw, write_figure
 
 SAMPLE = Path(__file__).parents[1] / "examples" / "double_well.csv"
 COMMAND = [sys.executable, "-c", "from langevinfit.cli import main; main()", "fit"]
+# A background job inherits an ignored SIGINT. A preexec_fn would fork, which JAX forbids.
+AS_ON_A_TERMINAL = [
+    *(sys.executable, "-c"),
+    "import os, signal, sys; signal.signal(2, signal.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])",
+]
 PAIRS = "--pairs", "exp(-r)", "--cutoff", 2, "--box", 5, "--dynamics", "overdamped"
 NEEDS = {"--each": (), "--save": (), "--json": (), "--report": (), "--front": ("--select",)}
 NEEDS["--kernel"] = PAIRS
@@ -292,11 +297,10 @@ def test_a_stopped_run_keeps_its_rows_and_leaves_no_process(jobs, name, whole_gr
     files = ["a.csv", "endless.csv"] if jobs == 1 else ["endless.csv", "a.csv", "endless.csv"]
     number = getattr(signal, name)
     with subprocess.Popen(
-        [*COMMAND, *files, "--each", "all.csv", "--jobs", str(jobs)],
+        [*AS_ON_A_TERMINAL, *COMMAND, *files, "--each", "all.csv", "--jobs", str(jobs)],
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as on a terminal
     ) as process:
         try:
             deadline = time.monotonic() + HANG

@@ -48,7 +48,7 @@ def test_the_printed_equation_is_the_force(rng, origin, unit):
 def test_a_users_text_stays_text_and_the_page_needs_no_network(rng, tmp_path):
     X = linear(ROTATING_TRAP, np.eye(2), [0.1] * 400, 1, rng)[:, 0]
     table = pd.DataFrame(X, columns=["<script>", "$x^$ & </pre> (<b>)"])
-    tracks = lf.Tracks.from_dataframe(table, dt=0.1, time_unit="<i>$")
+    tracks = lf.Tracks.from_dataframe(table, dt=0.1, coords=[0, 1], time_unit="<i>$")
     fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(1, 2))
     fit.report(tmp_path / "page.html")
     for page in map(Tags, (fit._repr_html_(), (tmp_path / "page.html").read_text("utf-8"))):
