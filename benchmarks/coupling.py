@@ -14,7 +14,7 @@ import numpy as np
 from crowds import CUTOFF, KERNELS, D, colloids
 
 import langevinfit as lf
-from langevinfit.estimators.background import coupling
+from langevinfit.inference.background import coupling
 
 STRENGTH, PARTICLES, FRAMES, LOSS = 8.0, 50, 300, 0.1
 CONDITIONS = [(0.02, 0.05), (0.02, 0.15), (0.05, 0.05), (0.1, 0.05)]  # dt, noise

@@ -17,7 +17,7 @@ import pysindy
 from random_systems import System, lorenz
 
 import langevinfit as lf
-from langevinfit.models.polynomial import powers_up_to
+from langevinfit.terms.functions.polynomial import powers_up_to
 
 # Without JAX, PySINDy leaves a placeholder of that name, on which SciPy trips.
 if not hasattr(sys.modules.get("jax"), "Array"):

@@ -11,16 +11,16 @@ from scale import DT, LORENZ, NOISE, in_turn, timed
 from threadpoolctl import threadpool_limits
 
 import langevinfit as lf
-from langevinfit.estimators.filter.kalman import Kalman
-from langevinfit.estimators.filter.linearised import Linearised
-from langevinfit.estimators.filter.sweep import Sweep
-from langevinfit.flow.integrate import Flow
-from langevinfit.models.polynomial import Moments
+from langevinfit.discretise.runge_kutta import RungeKutta
+from langevinfit.inference.kalman import Kalman
+from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.sweep import Sweep
+from langevinfit.terms.functions.polynomial import Moments
 
 POINTS, TERMS, ROUNDS = 100_000, 30, 9
 STAGES = {
     "The force and its slopes at each stage": (Moments, "combined"),
-    "Runge-Kutta steps, with their derivatives and Q": (Flow, "__call__"),
+    "Runge-Kutta steps, with their derivatives and Q": (RungeKutta, "__call__"),
     "Base points, offsets and the bending": (Linearised, "steps"),
     "The Kalman recursion with its derivatives": (Kalman, "__call__"),
     "Gram products and other sums": (Sweep, "run"),

@@ -1,64 +1,50 @@
-"""Imports run one way. Only the convenience methods of a result reach the other way."""
+"""Imports run one way, also inside functions and for type checking."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[1] / "src" / "langevinfit"
 # Each imports only from those before it. "__init__" is `import langevinfit`, with every name.
 ORDER = [
-    "compiling",
-    *("errors", "arrays", "checks", "output", "progress", "threads", "symmetric", "algebra"),
-    *(
-        "packs",
-        "parts",
-        "expressions",
-        "tracks",
-        "models",
-        "flow",
-        "estimators",
-        "fit",
-        "selection",
-        "engines",
-    ),
-    *("saving", "simulation", "diagnostics", "report", "__init__", "cli"),
+    *("errors", "notes", "numerics", "checks", "output", "progress", "expressions", "data"),
+    *("terms", "model", "discretise", "inference", "estimators", "selection", "results"),
+    *("fitting", "saving", "simulation", "diagnostics", "report"),
+    *("fit", "engines", "warmup", "__init__", "cli"),
 ]
-RESULTS = {"Fit"}
 
 
-def imports(node, folder, scope=()):
-    """The top-level name that each import reaches at run time, and the definitions around it."""
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        start = []
-        if isinstance(node, ast.ImportFrom):
-            start = [*folder[: len(folder) + 1 - node.level]] if node.level else []
-            start += node.module.split(".") if node.module else []
-        for alias in node.names:
-            package, name, *_ = *start, *alias.name.split("."), "__init__"
-            if package == SOURCE.name:
-                yield name if name in ORDER else "__init__", scope
-    if isinstance(node, ast.ClassDef | ast.FunctionDef):
-        scope = (*scope, node)
-    only_typing = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
-    for child in node.orelse if only_typing else ast.iter_child_nodes(node):
-        yield from imports(child, folder, scope)
+def imported(path):
+    """The package's files that this one names in any import."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            start = node.module.split(".") if isinstance(node, ast.ImportFrom) else []
+            for package, *names in ([*start, *alias.name.split(".")] for alias in node.names):
+                stems = (SOURCE.joinpath(*names[:end]) for end in range(len(names), -1, -1))
+                files = (f for stem in stems for f in (stem / "__init__.py", Path(f"{stem}.py")))
+                if package == SOURCE.name:
+                    yield next(file for file in files if file.exists())
 
 
-def backward_imports():
-    for path in sorted(SOURCE.rglob("*.py")):
-        relative = path.relative_to(SOURCE.parent)
-        rank = ORDER.index(relative.parts[1].removesuffix(".py"))
-        for name, scope in imports(ast.parse(path.read_text("utf-8")), relative.parent.parts):
-            if ORDER.index(name) > rank:
-                yield f"{relative.as_posix()} imports {name}", scope
+IMPORTS = {path: set(imported(path)) for path in SOURCE.rglob("*.py")}
 
 
-def test_every_package_has_a_place_in_the_order():
-    found = {Path(path.relative_to(SOURCE).parts[0]).stem for path in SOURCE.rglob("*.py")}
-    assert found == set(ORDER)
+def layer(path):
+    return Path(path.relative_to(SOURCE).parts[0]).stem
 
 
-def test_only_the_methods_of_results_import_backwards():
-    def in_method(scope):
-        return len(scope) > 1 and scope[0].name in RESULTS
+def test_each_layer_imports_only_from_those_before_it():
+    assert {layer(path) for path in IMPORTS} == set(ORDER)
+    pairs = ((path, other) for path, others in IMPORTS.items() for other in others)
+    assert [(a, b) for a, b in pairs if ORDER.index(layer(b)) > ORDER.index(layer(a))] == []
 
-    assert [text for text, scope in backward_imports() if not in_method(scope)] == []
+
+def test_no_folders_import_each_other_at_any_depth():
+    def folder(path):
+        return path if path.parent == SOURCE else path.parent
+
+    graph = TopologicalSorter()
+    for path, others in IMPORTS.items():
+        graph.add(folder(path), *{folder(other) for other in others} - {folder(path)})
+    assert len([*graph.static_order()]) > len(ORDER)  # a circle raises, and is named

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
+from langevinfit.numerics.arrays import Floats
 
 
 def as_numbers(values: Any, name: str) -> Floats:

@@ -15,7 +15,6 @@ from langevinfit.cli.outputs import Failures, derive_all, explained, takes_stdou
 from langevinfit.cli.terminal import reworded
 from langevinfit.cli.workers import Death, Workers, stop_requests
 from langevinfit.errors import InputError
-from langevinfit.fit.tables import parameters
 from langevinfit.output import is_stream, replacing
 
 if TYPE_CHECKING:
@@ -120,7 +119,7 @@ def _results(job: "Job", file: Path) -> Row:
     row |= {"error": " ".join(failures.messages), "dynamics": fit.dynamics}
     row |= {"points": fit.n_points, "tracks": fit.n_tracks}
     row |= {"length unit": tracks.length_unit, "time unit": tracks.time_unit}
-    numbers = parameters(fit) | {text: (d.value, d.stderr) for text, d in derived.items()}
+    numbers = fit.estimates() | {text: (d.value, d.stderr) for text, d in derived.items()}
     for name, pair in numbers.items():
         name = f"{name} (fitted)" if name in ("file", *row, "notes") else name
         row[name], row[f"{name} stderr"] = pair

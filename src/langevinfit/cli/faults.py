@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from langevinfit.cli.outputs import OPTIONS
+from langevinfit.data.source import Extent
+from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
-from langevinfit.estimators.source import Extent
 from langevinfit.expressions.parser import column_of, parse, pointing
-from langevinfit.models.family import Family
-from langevinfit.models.psf import PSF
-from langevinfit.models.states import component_names
 from langevinfit.output import check_output, same_file
 from langevinfit.selection.criteria import Criterion, penalties
-from langevinfit.tracks.tracks import Tracks
+from langevinfit.terms.family import Family
+from langevinfit.terms.psf import PSF
+from langevinfit.terms.states import component_names
 
 if TYPE_CHECKING:
     from langevinfit.cli.run import Job
@@ -95,11 +95,11 @@ def _check_names(formulas: Iterable[str], known: list[str], more_axes: bool = Fa
 def _check_for_any_file(job: "Job") -> None:
     """Refuse a model or a name that is wrong whatever dimension and dynamics a file may have."""
     given = len(job.force) or len(job.reading["coords"] or ())
-    inertia = {"auto": (False, True), "overdamped": (False,), "underdamped": (True,)}[job.dynamics]
+    possible = {"auto": (False, True), "overdamped": (False,), "underdamped": (True,)}[job.dynamics]
     known, errors = list[str](), []
-    for dim, underdamped in product([given] if given else [1, 2, 3], inertia):
+    for dim, inertia in product([given] if given else [1, 2, 3], possible):
         try:
-            F, D = job.force_model(dim, underdamped), job.diffusion_model(dim, underdamped)
+            F, D = job.force_model(dim, inertia), job.diffusion_model(dim, inertia)
         except InputError as error:
             errors.append(error)
             continue

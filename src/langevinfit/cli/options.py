@@ -185,3 +185,11 @@ def fit(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> Non
     given["select"] = select and select.upper()
     with plain_messages():
         Job(reading, **given).run(files, context.meta["typed"])
+
+
+@main.command("compile")
+def compile_kernels() -> None:
+    """Compile every kernel now, so that no later fit waits for one."""
+    from langevinfit import warmup
+
+    warmup.compile_kernels()

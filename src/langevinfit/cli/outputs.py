@@ -15,11 +15,10 @@ from langevinfit.cli.terminal import progress, reworded
 from langevinfit.diagnostics.diagnosis import Diagnosis
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
 from langevinfit.expressions.parser import parse
-from langevinfit.fit.derived import Derived
-from langevinfit.fit.fit import Fit
-from langevinfit.fit.tables import parameters
+from langevinfit.fit import Fit
 from langevinfit.output import replacing, same_file, standard_stream
 from langevinfit.report.page import write_figure, write_report
+from langevinfit.results.derived import Derived
 
 # The option that asks for each kind of output.
 OPTIONS = {
@@ -68,7 +67,7 @@ def derive_all(fit: Fit, formulas: Sequence[str], failures: Failures) -> dict[st
     derived = {}
     for text in formulas:
         with failures.of(f"Cannot derive {text}"):
-            dropped = {name for name, (value, _) in parameters(fit).items() if np.isnan(value)}
+            dropped = {name for name, (value, _) in fit.estimates().items() if np.isnan(value)}
             if gone := dropped & parse(text).names:
                 raise InputError(f"--select dropped {min(gone)}. Leave out the term, or --select.")
             derived[text] = fit.derive(text)

@@ -14,16 +14,15 @@ from langevinfit.cli.each import fit_each
 from langevinfit.cli.faults import check_model, check_options, integer, spline_count
 from langevinfit.cli.outputs import deliver
 from langevinfit.cli.terminal import progress
-from langevinfit.engines import ENGINES
+from langevinfit.data.layout import Layout
+from langevinfit.data.reading.folders import list_files
+from langevinfit.data.tracks.wrapping import unwrapped
 from langevinfit.errors import InputError
-from langevinfit.estimators.experiment import periods
-from langevinfit.models.basis import check_size
-from langevinfit.models.family import Family
-from langevinfit.models.psf import PSF
-from langevinfit.models.states import uses_velocity
 from langevinfit.output import output_kind, same_file
-from langevinfit.tracks.reading.folders import list_files
-from langevinfit.tracks.wrapping import unwrapped
+from langevinfit.terms.basis import check_size
+from langevinfit.terms.family import Family
+from langevinfit.terms.psf import PSF
+from langevinfit.terms.states import uses_velocity
 
 Values = dict[str, float]  # of parameters, by name
 
@@ -101,9 +100,10 @@ class Job:
         return lf.read_tracks(list(files), **self.reading).hold(*self.hold)
 
     def fit(self, tracks: lf.Tracks, remark: Callable[[str], None]) -> lf.Fit:
-        underdamped = self._underdamped(tracks, remark)
-        force, diffusion = self._checked_models(tracks, underdamped)
-        engine = ENGINES[underdamped](tracks, threads=1 if (self.jobs or 1) > 1 else None)
+        inertia = self._has_inertia(tracks, remark)
+        force, diffusion = self._checked_models(tracks, inertia)
+        kind = lf.UnderdampedLangevinInference if inertia else lf.OverdampedLangevinInference
+        engine = kind(tracks, threads=1 if (self.jobs or 1) > 1 else None)
         fit = engine.infer_force(
             force.psf,
             force.start,
@@ -127,20 +127,22 @@ class Job:
                     remark(f"--select keeps the whole {part}: it is not linear in its parameters.")
         return fit
 
-    def _checked_models(self, tracks: lf.Tracks, underdamped: bool) -> tuple[Family, Family | None]:
+    def _checked_models(self, tracks: lf.Tracks, inertia: bool) -> tuple[Family, Family | None]:
         """The force and any diffusion, with their starting and fixed values."""
-        F = self.force_model(tracks.dim, underdamped)
-        D = self.diffusion_model(tracks.dim, underdamped)
+        F = self.force_model(tracks.dim, inertia)
+        D = self.diffusion_model(tracks.dim, inertia)
         (start, start_D), (fix, fix_D) = _shared_out(self.start, F, D), _shared_out(self.fix, F, D)
-        force = Family.of(F, 1, tracks, underdamped, start, fix)
-        diffusion = Family.of(D, 2, tracks, underdamped, start_D, fix_D) if D else None
+        force = Family.of(F, 1, tracks, Layout(tracks.dim, inertia), start, fix)
+        diffusion = (
+            Family.of(D, 2, tracks, Layout(tracks.dim, inertia), start_D, fix_D) if D else None
+        )
         check_model(self, tracks, force, diffusion)
         return force, diffusion
 
-    def _underdamped(self, tracks: lf.Tracks, remark: Callable[[str], None]) -> bool:
+    def _has_inertia(self, tracks: lf.Tracks, remark: Callable[[str], None]) -> bool:
         if self.dynamics != "auto":
             return self.dynamics == "underdamped"
-        F = self.force_model(tracks.dim, False).suited(tracks, 1)
+        F = self.force_model(tracks.dim, False).bind(tracks, 1)
         D = self.diffusion_model(tracks.dim, False)
         if uses_velocity(_variables(F, D, tracks), tracks.dim):
             return True
@@ -152,11 +154,11 @@ class Job:
                 self._checked_models(tracks, True)
             except InputError:
                 raise fault from None
-        choice = lf.choose_dynamics(unwrapped(tracks, periods(F)))
+        choice = lf.choose_dynamics(unwrapped(tracks, F.domain.periods))
         remark(str(choice))
         return choice.name == "underdamped"
 
-    def force_model(self, dim: int, underdamped: bool) -> PSF:
+    def force_model(self, dim: int, inertia: bool) -> PSF:
         """The force that the options describe, for tracks with this many coordinates."""
         own = list[Any]()
         if self.force:
@@ -164,9 +166,9 @@ class Job:
         elif self.harmonics is not None:
             own.append(lf.fourier(self.harmonics, dim, self._period))
         elif self.order is not None or not self.pairs:
-            own.append(lf.monomials(1 if self.order is None else self.order, dim, underdamped))
+            own.append(lf.monomials(1 if self.order is None else self.order, dim, inertia))
         periodic = self.harmonics is not None
-        if underdamped and not self.force and self.order is None and (self.pairs or periodic):
+        if inertia and not self.force and self.order is None and (self.pairs or periodic):
             velocities = lf.monomials(1, dim, velocity=True)
             own.append(velocities[[label for label in velocities.labels if "v" in label]])
         if self.pairs:
@@ -183,12 +185,12 @@ class Job:
         box = [None if side == 0 else side for side in self.box]
         return lf.radial_pairs(kernels, dim, self.cutoff, box[0] if len(box) == 1 else box or None)
 
-    def diffusion_model(self, dim: int, underdamped: bool) -> PSF | None:
+    def diffusion_model(self, dim: int, inertia: bool) -> PSF | None:
         """The diffusion that the options describe, or None for a constant."""
         if (order := self.degree_of_D) is not None:
             if self.harmonics is not None:
                 return lf.fourier(order, dim, self._period, rank="matrix").to_psf()
-            return lf.symmetric_matrix_basis(dim, order, underdamped).to_psf()
+            return lf.symmetric_matrix_basis(dim, order, inertia).to_psf()
         return lf.formula(self.diffusion) if self.diffusion else None
 
     @property
@@ -197,7 +199,7 @@ class Job:
 
 
 def _variables(F: PSF, D: PSF | None, tracks: lf.Tracks) -> frozenset[str]:
-    return F.suited(tracks, 1).variables | (D.suited(tracks, 2).variables if D else set())
+    return F.bind(tracks, 1).variables | (D.bind(tracks, 2).variables if D else set())
 
 
 def _shared_out(values: Values, F: PSF, D: PSF | None) -> tuple[Values, Values]:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
-from langevinfit.arrays import Floats, Ints
 from langevinfit.diagnostics.statistics import Check
 from langevinfit.errors import DivergenceError, InputError
-from langevinfit.fit.fit import Fit
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.results.result import Result
 from langevinfit.simulation.simulate import Replica
 
 _RUNS, _POINTS = 12, 60_000
@@ -25,16 +25,16 @@ class Curves(NamedTuple):
     autocorrelation: Floats  # (runs, lags, d)
 
     @classmethod
-    def of(cls, fit: Fit) -> "Curves | None":
+    def of(cls, fit: Result) -> "Curves | None":
         """None if the fit cannot be simulated, as a polynomial may run away outside the data."""
-        schedule, tracks = fit._filtered.schedules.whole, fit._problem.recording.tracks
+        chunk, tracks = fit.filtered.chunk, fit.data.whole.tracks
         replica, runs = Replica(fit), _RUNS
         rank = np.arange(tracks.n_points) - tracks.bounds[tracks.track]
         kept = np.arange(tracks.n_points) < _POINTS
         if not replica.sequential:
             runs, kept = _SLOW_RUNS, kept & (rank < _SLOW_FRAMES)
             if fit.model.geometry:
-                instant = fit._problem.recording.instant
+                instant = fit.data.whole.instant
                 affordable = int(np.searchsorted(np.cumsum(np.bincount(instant)), _POINTS))
                 kept = instant < min(_SLOW_FRAMES, affordable + 3)
         try:
@@ -42,10 +42,10 @@ class Curves(NamedTuple):
         except (DivergenceError, InputError):
             return None
         rows = np.flatnonzero(kept)
-        sound = ~np.isnan(schedule.y[:, rows]).any(axis=0)
+        sound = ~np.isnan(chunk.observed[:, rows]).any(axis=0)
         positions, rows = np.array([tracks.positions[rows], *draws])[:, sound], rows[sound]
         # Not across a jump; and a gap does not count as one frame.
-        piece = np.cumsum(schedule.cut | np.isnan(tracks.interval))[rows]
+        piece = np.cumsum(chunk.cut | np.isnan(tracks.interval))[rows]
         clock = piece * 4 * int(np.ptp(tracks.frame) + 1) + tracks.frame[rows]
         longest = np.bincount(piece).max()
         return cls(positions, *_lagged(positions, clock, tracks.time[rows], longest))
@@ -79,8 +79,8 @@ def _lagged(positions: Floats, clock: Ints, time: Floats, longest: int) -> tuple
 
 def _differs(values: Floats, subject: str) -> Check:
     data, runs = values[0], values[1:]
-    miss = np.abs(data - runs.mean(axis=0))
-    spread = runs.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(runs))
-    scores = np.maximum(miss - _LEAST, 0) / np.maximum(spread, 1e-12)
+    error = np.abs(data - runs.mean(axis=0))
+    deviation = runs.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(runs))
+    scores = np.maximum(error - _LEAST, 0) / np.maximum(deviation, 1e-12)
     chance = 2 * scores.size * stdtr(len(runs) - 1, -scores.max())
-    return Check(float(min(chance, 1.0)), f"{subject} is off by up to {miss.max():.0%}")
+    return Check(float(min(chance, 1.0)), f"{subject} is off by up to {error.max():.0%}")

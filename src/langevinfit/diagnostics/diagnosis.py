@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 from langevinfit.diagnostics.curves import Curves
 from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.diagnostics.statistics import Check
-from langevinfit.estimators.filter.review import negative_noise
-from langevinfit.fit.fit import Fit
-from langevinfit.fit.text import bullet
+from langevinfit.results.result import Result
+from langevinfit.results.text import bullet
 
 ALARM = 0.002  # for each of about ten checks
 _FEWEST_POINTS = 30
@@ -55,8 +54,8 @@ class Diagnosis:
         return "\n".join(["Diagnostics: the model does not fully describe the data.", *lines])
 
 
-def diagnose(fit: Fit) -> Diagnosis:
-    if fit._filtered.schedules.whole.counted.all(axis=0).sum() < _FEWEST_POINTS:
+def diagnose(fit: Result) -> Diagnosis:
+    if fit.filtered.chunk.counted.all(axis=0).sum() < _FEWEST_POINTS:
         return Diagnosis((), {}, None, None)
     tests, curves = InnovationChecks(fit), Curves.of(fit)
     checks = {"scale": tests.scale(), "tails": tests.tails(), "autocorrelation": tests.memory()}
@@ -68,13 +67,13 @@ def diagnose(fit: Fit) -> Diagnosis:
     return Diagnosis(tuple(findings or _symptoms(fit, failed, checks)), checks, tests, curves)
 
 
-def _smoothness(fit: Fit, tests: InnovationChecks, failed: dict[str, str]) -> Iterator[Finding]:
+def _smoothness(fit: Result, tests: InnovationChecks, failed: dict[str, str]) -> Iterator[Finding]:
     """The other checks take the innovations to be white, so beside this they say little."""
     persistent = "autocorrelation" in failed and tests.persistent
-    if not (persistent or (fit.estimator == "filter" and negative_noise(fit._filtered))):
+    if not (persistent or fit.estimate.has("too smooth")):
         return
     evidence = f"the steps are smoother than the model allows; {_in_full(tests.memory().detail)}"
-    if fit.dynamics == "overdamped":
+    if not fit.data.layout.inertia:
         step = "Fit underdamped dynamics. If the tracks were smoothed, use the raw ones."
         if fit.exposure is None and fit.estimator != "filter":
             step += " Motion blur does this too, and only the filter allows for it."
@@ -84,7 +83,7 @@ def _smoothness(fit: Fit, tests: InnovationChecks, failed: dict[str, str]) -> It
         yield Finding("smoothing", evidence, step + "else keep fewer frames.")
 
 
-def _structure(fit: Fit, failed: dict[str, str]) -> Iterator[Finding]:
+def _structure(fit: Result, failed: dict[str, str]) -> Iterator[Finding]:
     if "time" in failed:
         step = "Subtract the stage's drift, add a term in t, or fit a shorter range of time."
         if "size" in failed["time"]:
@@ -96,7 +95,9 @@ def _structure(fit: Fit, failed: dict[str, str]) -> Iterator[Finding]:
     if "force" in failed:
         step = "Raise the order, or add such a term to the force."
         yield Finding("missing term", _in_full(failed["force"]), step)
-    weighted = fit._estimate.uneven and "tracks" not in failed
+    weighted = (
+        any(map(fit.estimate.has, ("varying D", "weighted steps"))) and "tracks" not in failed
+    )
     if "diffusion" in failed or weighted:
         step = "Let D vary, with infer_diffusion or --diffusion 2."
         step = "Add such a term to the diffusion." if fit.has_diffusion_model else step
@@ -106,7 +107,7 @@ def _structure(fit: Fit, failed: dict[str, str]) -> Iterator[Finding]:
         yield Finding("varying D", evidence, step)
 
 
-def _symptoms(fit: Fit, failed: dict[str, str], checks: dict[str, Check]) -> Iterator[Finding]:
+def _symptoms(fit: Result, failed: dict[str, str], checks: dict[str, Check]) -> Iterator[Finding]:
     """What is left when no cause stands out."""
     if "autocorrelation" in failed:
         step = "A hidden coordinate, a viscoelastic medium or correlated noise would do this. "
@@ -115,8 +116,8 @@ def _symptoms(fit: Fit, failed: dict[str, str], checks: dict[str, Check]) -> Ite
     if "scale" in failed:
         step = "Check any fixed D, Lambda or error scale, or leave them to be fitted."
         yield Finding("scale", f"the innovations have the wrong size: {failed['scale']}", step)
-    schedule = fit._filtered.schedules.whole
-    share = (schedule.left_out & ~schedule.recording.frozen | schedule.cut).mean()
+    chunk = fit.filtered.chunk
+    share = (chunk.left_out & ~chunk.frozen | chunk.cut).mean()
     if "tails" in failed or share > _MOST_STRAYS:
         step = "Check the linking, or look for switching between states. "
         step += "The error bars allow for it."

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from langevinfit.data.tracks.degrade import keep_rows
+from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.diagnostics.diagnosis import ALARM
 from langevinfit.diagnostics.innovations import InnovationChecks
-from langevinfit.engines import OverdampedLangevinInference, UnderdampedLangevinInference
 from langevinfit.errors import ConvergenceError, InputError, NotIdentifiableError
-from langevinfit.fit.fit import Fit
-from langevinfit.models.libraries import monomials
-from langevinfit.tracks.degrade import keep_rows
-from langevinfit.tracks.tracks import Tracks
+from langevinfit.fitting.engine import PlainEngine
+from langevinfit.results.result import Result
+from langevinfit.terms.libraries import monomials
 
 _POINTS = 30_000
 _MOST_CURVED = 4  # coordinates for which a cubic force is tried
@@ -33,7 +33,7 @@ def choose_dynamics(tracks: Tracks) -> Dynamics:
         raise InputError(f"choose_dynamics takes Tracks, not {type(tracks).__name__}.")
     sample = keep_rows(tracks, np.cumsum(~np.isnan(tracks.interval)) <= _POINTS)
     try:
-        light = OverdampedLangevinInference(sample).infer_force(monomials(1, tracks.dim))
+        light = PlainEngine(sample, False).infer_force(monomials(1, tracks.dim))
     except (ConvergenceError, NotIdentifiableError):
         if _with_inertia(sample):
             return Dynamics("underdamped", True, "no overdamped model fits")
@@ -42,7 +42,7 @@ def choose_dynamics(tracks: Tracks) -> Dynamics:
     # A force that bends strongly also leaves a straight one with smooth residuals.
     if not white and (curved := _with_curvature(sample)) and _white(curved):
         light, white = curved, True
-    blurred = light._filtered.blur_found
+    blurred = light.estimate.has("blur found")
     if white and not blurred and not np.any(tracks.exposure > 0):
         return Dynamics("overdamped", True, "successive steps show no inertia")
 
@@ -65,32 +65,32 @@ def choose_dynamics(tracks: Tracks) -> Dynamics:
     return Dynamics("overdamped", True, "inertia does not improve the fit")
 
 
-def _white(fit: Fit) -> bool:
+def _white(fit: Result) -> bool:
     return fit.n_observations < 60 or InnovationChecks(fit).memory().chance > 10 * ALARM
 
 
-def _with_curvature(tracks: Tracks) -> Fit | None:
+def _with_curvature(tracks: Tracks) -> Result | None:
     """In one dimension, what a force leaves unexplained cannot pass for inertia."""
     if not 1 < tracks.dim <= _MOST_CURVED:
         return None
     try:
         basis = monomials(3, tracks.dim)
-        return OverdampedLangevinInference(tracks).infer_force(basis, max_outer=15)
+        return PlainEngine(tracks, False).infer_force(basis, max_outer=15)
     except (ConvergenceError, InputError):
         return None
 
 
-def _with_inertia(tracks: Tracks) -> Fit | None:
+def _with_inertia(tracks: Tracks) -> Result | None:
     try:
-        return UnderdampedLangevinInference(tracks).infer_force(monomials(1, tracks.dim, True))
+        return PlainEngine(tracks, True).infer_force(monomials(1, tracks.dim, True))
     except (ConvergenceError, InputError):
         return None
 
 
-def _gain(fit: Fit, other: Fit) -> tuple[float, float]:
+def _gain(fit: Result, other: Result) -> tuple[float, float]:
     """Over the points that both count, less a nat for each further parameter; and its error."""
-    states = fit._filtered, other._filtered
-    both = np.all([state.schedules.whole.counted.all(axis=0) for state in states], axis=0)
-    gains = np.subtract(*(state.passes.whole.log_density[both] for state in states))
+    states = fit.filtered, other.filtered
+    both = np.all([state.chunk.counted.all(axis=0) for state in states], axis=0)
+    gains = np.subtract(*(state.about.log_density[both] for state in states))
     spare = len(fit.theta) - len(other.theta)
     return float(gains.sum() - spare), float(max(gains.std() * np.sqrt(len(gains)), 1.0))

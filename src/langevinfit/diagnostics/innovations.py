@@ -4,16 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from langevinfit.arrays import Floats
 from langevinfit.diagnostics.statistics import Check, between, beyond, correlations, strongest
-from langevinfit.estimators import experiment
-from langevinfit.estimators.filter.replay import Innovations
 from langevinfit.expressions.printing import as_text
 from langevinfit.expressions.program import Program
 from langevinfit.expressions.tree import Expr, name
-from langevinfit.fit.fit import Fit
-from langevinfit.models.libraries import fourier, monomials
-from langevinfit.models.states import component_names, state_names
+from langevinfit.numerics.arrays import Floats
+from langevinfit.results.innovations import Innovations
+from langevinfit.results.result import Result
+from langevinfit.terms.libraries import fourier, monomials
+from langevinfit.terms.states import component_names
 
 LAGS = 40
 _MOST_POINTS, _MOST_CONTROLS = 300_000, 80
@@ -21,14 +20,14 @@ _LEAST_MISSCALE, _LEAST_KURTOSIS = 0.03, 1.0  # less comes from the filter's own
 
 
 class InnovationChecks:
-    def __init__(self, fit: Fit) -> None:
-        self._fit, self._state = fit, fit._filtered
-        self._recording, whole = fit._problem.recording, Innovations.of(fit._filtered)
+    def __init__(self, fit: Result) -> None:
+        self._fit, self._chunk = fit, fit.filtered.chunk
+        whole = Innovations.of(fit.filtered)
         # Stretches from all over a long recording.
         kept = np.arange(len(whole.rows)) // 2000 % (1 + len(whole.rows) // _MOST_POINTS) == 0
-        self.rows, self.e, self.sites = whole.rows[kept], whole.e[:, kept], whole.sites.at(kept)
+        self.rows, self.e, self.points = whole.rows[kept], whole.e[:, kept], whole.points.at(kept)
         self._sizes = np.abs(self.e) - np.abs(self.e).mean(axis=1, keepdims=True)
-        self._track = self._recording.tracks.track[self.rows]
+        self._track = self._chunk.tracks.track[self.rows]
         self._one = np.ones((1, len(self.rows)))
 
     def scale(self) -> Check:
@@ -47,7 +46,7 @@ class InnovationChecks:
     @cached_property
     def autocorrelation(self) -> tuple[Floats, Floats]:
         """At lags 1 to `LAGS`, and its standard error: (d, lags) each."""
-        segment, (d, count) = self._state.schedules.whole.segment[self.rows], self.e.shape
+        segment, (d, count) = self._chunk.segment[self.rows], self.e.shape
         sums = np.zeros((3, d, LAGS))
         for lag in range(1, min(LAGS + 1, count)):
             near = self.rows[lag:] - self.rows[:-lag] <= 2 * lag
@@ -115,7 +114,7 @@ class InnovationChecks:
 
     def time(self) -> Check:
         """Slow changes over each dataset."""
-        tracks, features = self._recording.tracks, []
+        tracks, features = self._chunk.tracks, []
         dataset, time = tracks.dataset[self._track], tracks.time[self.rows]
         for index in np.argsort(-np.bincount(dataset))[:8]:
             if np.sum(own := dataset == index) > 20 and np.ptp(time[own]):
@@ -135,7 +134,7 @@ class InnovationChecks:
 
     @cached_property
     def _standard(self) -> Floats:
-        states = self.sites.states
+        states = self.points.states
         return (states - states.mean(axis=1, keepdims=True)) / states.std(axis=1, keepdims=True)
 
     @property
@@ -149,25 +148,25 @@ class InnovationChecks:
         force = self._fit.force
         if len(force.weights) > _MOST_CONTROLS:
             return self._one[:0]
-        blocks = map(self.sites.at, self.sites.blocks(len(force.weights) * len(self.e)))
+        blocks = map(self.points.at, self.points.blocks(len(force.weights) * len(self.e)))
         slopes = np.hstack([force.standard.sensitivity(force.weights, b)[axis] for b in blocks])
         return np.nan_to_num(slopes[slopes.any(axis=1)])
 
     def _candidates(self, highest: int) -> tuple[list[Expr], Floats]:
         """Monomials of the state, harmonics along a periodic axis, and the inputs."""
-        units, (n, count) = self._recording.units, self.sites.states.shape
+        units, (n, count) = self._chunk.units, self.points.states.shape
         affordable = 5 if n == 1 else 4 if n == 2 else 3 if n <= 6 else 2 if n <= 12 else 1
-        words, periods = state_names(units.dim)[:n], experiment.periods(self._fit.model)
+        words, periods = units.layout.names, self._fit.model.domain.periods
         values = dict(zip(words, self._standard, strict=True))
-        powers = monomials(min(highest, affordable), units.dim, units.underdamped, rank="scalar")
+        powers = monomials(min(highest, affordable), units.dim, units.layout.inertia, rank="scalar")
         terms = [term.parts[0] for term in powers.terms]
         for axis in np.flatnonzero(~np.isnan(periods)):
             angle, period = words[axis], periods[axis]
             waves = fourier(2 * highest, units.dim, period, variables=angle, rank="scalar")
             terms = [term for term in terms if angle not in term.names]
             terms += [wave.parts[0] for wave in waves.terms[1:]]
-            values[angle] = units.user_states(self.sites.states)[axis]
-        for word in self._recording.tracks.inputs:
-            if np.ptp(own := self.sites.when.value(word)):
+            values[angle] = units.user_states(self.points.states)[axis]
+        for word in self._chunk.tracks.inputs:
+            if np.ptp(own := self.points.covariates.value(word)):
                 terms, values[word] = [*terms, name(word)], (own - own.mean()) / own.std()
         return terms, Program(terms)(values, count)

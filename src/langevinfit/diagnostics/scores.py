@@ -1,22 +1,21 @@
 """How well a fit predicts other data, and how close it is to a known model."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit import symmetric
-from langevinfit.arrays import Floats, Mask
 from langevinfit.checks import as_numbers, covariance
-from langevinfit.engines import repeat
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.tracks.degrade import keep_rows
+from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
-from langevinfit.estimators.experiment import Experiment
 from langevinfit.estimators.filter.replay import replay
-from langevinfit.estimators.source import Source
-from langevinfit.fit.fit import Fit
-from langevinfit.models.family import Family, as_psf, is_model, settled
-from langevinfit.tracks.degrade import keep_rows
-from langevinfit.tracks.tracks import Tracks
+from langevinfit.estimators.problem import Problem
+from langevinfit.fitting.engine import repeat
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats, Mask
+from langevinfit.results.result import Result
+from langevinfit.terms.family import Family, as_psf, is_model, settled
 
 
 class Score(NamedTuple):
@@ -33,7 +32,7 @@ class Comparison(NamedTuple):
     D_error: float | None  # the root mean square relative error of D
 
 
-def score(fit: Fit, tracks: Tracks | None) -> Score:
+def score(fit: Result, tracks: Tracks | None) -> Score:
     if tracks is None:
         early = _first_half(fit)
         a, b = keep_rows(fit.tracks, early), keep_rows(fit.tracks, ~early)
@@ -44,7 +43,7 @@ def score(fit: Fit, tracks: Tracks | None) -> Score:
     return Score(float(densities.mean()), float(stderr), len(densities))
 
 
-def _first_half(fit: Fit) -> Mask:
+def _first_half(fit: Result) -> Mask:
     """Every other track; or, if they are few or interact, the first half of each dataset's time."""
     tracks = fit.tracks
     if not fit.model.geometry and np.bincount(tracks.dataset).min() >= 4:
@@ -54,42 +53,42 @@ def _first_half(fit: Fit) -> Mask:
     return tracks.time <= np.array(middles)[dataset]
 
 
-def _densities(fit: Fit, tracks: Tracks) -> Floats:
+def _densities(fit: Result, tracks: Tracks) -> Floats:
     if not isinstance(tracks, Tracks):
         raise InputError(f"score takes Tracks, not {type(tracks).__name__}.")
-    fit._source.outline.units_with(tracks.length_unit, tracks.time_unit)
-    fit._source.outline.check_map(tracks)
-    units = fit.force.units
+    fit.data.source.outline.units_with(tracks.length_unit, tracks.time_unit)
+    fit.data.source.outline.check_map(tracks)
+    units = fit.data.units
     for rank, part in enumerate((fit.force, fit.diffusion), 1):
         if "dataset" in part.model.variables:
             part.check_inputs({"dataset": tracks.n_datasets - 1})
-        Family.of(part.model.holding(part.params), rank, tracks, units.underdamped)
-    experiment = Experiment.of(Source.whole(tracks), units.underdamped, units, fit.model)
-    state = replay(replace(fit._problem, experiment=experiment), fit._estimate)
-    whole = state.schedules.whole.counted.all(axis=0)
-    return state.passes.whole.log_density[whole] - np.log(units.length).sum()
+        Family.of(part.model.holding(part.params), rank, tracks, units.layout)
+    data = Dataset.of(tracks, units, fit.data.resources, fit.model.domain)
+    found = replay(Problem(data, fit.force.family, fit.force.standard), fit.estimate)
+    whole = found.data.whole.counted.all(axis=0)
+    return found.about.filtered.whole.log_density[whole] - np.log(units.length).sum()
 
 
-def compare(fit: Fit, force: Any, theta: Any, D: Any, theta_D: Any) -> Comparison:
+def compare(fit: Result, force: Any, theta: Any, D: Any, theta_D: Any) -> Comparison:
     """At states spread over the data."""
-    units, sites = fit.force.units, fit._estimate.sites
+    units, points = fit.data.units, fit.estimate.sample
 
     def true(model: Any, rank: int, values: Any, what: str) -> Floats:
-        psf = settled(as_psf(model), rank, values, what, fit.tracks, units.underdamped)
+        psf = settled(as_psf(model), rank, values, what, fit.tracks, units.layout)
         if psf.geometry and not fit.model.geometry:
             raise InputError("The known model has pair terms, so the fit needs some too.")
-        return psf.standardised(units).values(np.zeros(0), sites)
+        return psf.standardised(units).values(np.zeros(0), points)
 
     if callable(force) and not is_model(force):
-        state = np.split(units.user_states(sites.states).T, units.order, axis=1)
+        state = np.split(units.user_states(points.states).T, units.layout.order, axis=1)
         exact = (as_numbers(force(*state), "The force").reshape(-1, units.dim) / units.force).T
     else:
         exact = true(force, 1, theta, "theta")
-    whiten = np.linalg.inv(np.linalg.cholesky(fit._estimate.D))
-    miss = whiten @ (fit.force.standard.values(fit.force.weights, sites) - exact)
+    whiten = np.linalg.inv(np.linalg.cholesky(fit.estimate.D))
+    residual = whiten @ (fit.force.standard.values(fit.force.weights, points) - exact)
     size, D_error = np.sum((whiten @ exact) ** 2), None
     if D is not None:
-        fitted = symmetric.unpack(fit.diffusion.standard.values(fit.diffusion.weights, sites)).T
+        fitted = symmetric.unpack(fit.diffusion.standard.values(fit.diffusion.weights, points)).T
         if is_model(D):
             known = symmetric.unpack(true(D, 2, theta_D, "theta_D")).T
         else:
@@ -97,5 +96,5 @@ def compare(fit: Fit, force: Any, theta: Any, D: Any, theta_D: Any) -> Compariso
             known = np.broadcast_to(constant, fitted.shape)
         error, whole = (np.sum((whiten @ part @ whiten.T) ** 2) for part in (fitted - known, known))
         D_error = float(np.sqrt(error / whole))
-    nmse = float(np.sum(miss**2) / size) if size else np.nan
+    nmse = float(np.sum(residual**2) / size) if size else np.nan
     return Comparison(nmse, fit.force_error().nmse, D_error)

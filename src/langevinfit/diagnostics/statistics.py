@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from langevinfit.arrays import Floats, Ints
+from langevinfit.numerics.arrays import Floats, Ints
 
 
 class Check(NamedTuple):

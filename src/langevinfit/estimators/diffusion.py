@@ -2,128 +2,161 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit import symmetric
-from langevinfit.algebra import per_point
-from langevinfit.arrays import Floats, Ints
+from langevinfit.data.points import Points
 from langevinfit.errors import InputError
-from langevinfit.estimators.constraints import Constraint, Positivity, project
 from langevinfit.estimators.guess import diffusion_start, unsettled
-from langevinfit.estimators.information import capped_inverse, inverse_root
-from langevinfit.estimators.problem import Problem, Unknown
+from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.regression import Regression
-from langevinfit.flow.drift import Diffusion
-from langevinfit.models.protocol import Sites
+from langevinfit.model.diffusion import KEPT, FunctionDiffusion
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.algebra import cholesky, per_point
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.constraints import Constraint, Cutter, project, quadratic_form
+from langevinfit.numerics.information import capped_inverse, inverse_root
+from langevinfit.terms.family import Family
+from langevinfit.terms.functions.function import Function
 
 _FLOOR = 1e-6  # of D at the start
 _CROWD = 20  # points
+_CUTS_PER_ROUND = 24
+
+
+class Positivity(NamedTuple):
+    """At every point, D keeps part of its excess over `floor`, to within half of that."""
+
+    function: Function
+    points: Points
+    floor: Floats  # (coordinates, points)
+    keep: float
+
+    def cutter(self, now: Floats, errors: Floats) -> Cutter:
+        bound = self.floor + self.keep * (self.function.values(now, self.points) - self.floor)
+
+        suspects = np.zeros(0, np.int64)
+
+        def below(point: Floats, among: Ints | slice) -> tuple[Ints, Floats]:
+            packed = self.function.values(point, self.points.at(among)) - bound[:, among]
+            margin = symmetric.unpack(packed + self.floor[:, among] / 2)
+            bad = ~cholesky(margin)[1] & np.isfinite(packed).all(axis=0)
+            return np.arange(self.points.size)[among][bad], symmetric.unpack(packed[:, bad])
+
+        def cuts(point: Floats) -> Iterator[tuple[Floats, float]]:
+            """All points are looked at only when those that failed before are mended."""
+            nonlocal suspects
+            bad, excess = below(point, suspects)
+            if not bad.size:
+                bad, excess = below(point, slice(None))
+                suspects = np.union1d(suspects, bad)
+            if not bad.size:
+                return
+            values, vectors = np.linalg.eigh(excess.T)
+            ranks = np.geomspace(1, len(bad), _CUTS_PER_ROUND).astype(int) - 1
+            worst = np.argsort(values[:, 0])[np.unique(ranks)]
+            slopes = self.function.sensitivity(point, self.points.at(bad[worst]))
+            for k, slope in zip(worst, slopes.transpose(2, 0, 1), strict=True):
+                row = quadratic_form(vectors[k, :, 0]) @ slope
+                yield row, row @ point - values[k, 0]
+
+        return cuts
 
 
 @dataclass(frozen=True, eq=False)
-class VaryingD:
-    unknown: Unknown
-    typical: Floats  # the constant D of the fit before
-    sites: Sites  # of all the data
-    guarded: Sites  # where D must stay positive: the same, unless `relaxed`
+class DiffusionRange:
+    """Where the fit of a function for D starts, and the constraints that keep it positive."""
+
+    family: Family
+    diffusion: FunctionDiffusion
+    points: Points  # of all the data
+    guarded: Points  # where D must stay positive: the same, unless `relaxed`
     start: Floats
     floor: Floats
 
     @classmethod
     def of(
-        cls, problem: Problem, theta: Floats, typical: Floats, Lambda: Floats, sites: Sites
-    ) -> VaryingD:
+        cls, problem: Problem, theta: Floats, typical: Floats, Lambda: Floats, points: Points
+    ) -> DiffusionRange:
         """Unless given, the start is the least-squares projection of the typical D on the model."""
-        assert problem.diffusion is not None
-        unknown, model = problem.diffusion, problem.diffusion.model
-        inner = _pulled_in(sites, Lambda)
-        constant = per_point(symmetric.pack(typical), sites.size)
+        family = problem.diffusion
+        assert family is not None
+        function, given = family.standardised(problem.data), family.given
+        inner = _pulled_in(points, Lambda)
+        constant = per_point(symmetric.pack(typical), points.size)
         W = np.broadcast_to(symmetric.metric(typical)[..., None], (len(constant), *constant.shape))
-        regression, given = Regression(model, inner, constant, 0 * constant, W), unknown.given
-        if not model.linear:
-            wanted = unsettled(unknown, inner)
-            start = diffusion_start(problem, theta, typical, wanted) if wanted.any() else given
+        regression = Regression(function, inner, constant, 0 * constant, W)
+        if not function.linear:
+            wanted = unsettled(family, function, inner)
+            start = diffusion_start(problem, function, theta, typical, wanted)
             G = regression.normal(start, constant)[0]
         else:
             G, f = regression.normal(zero := np.zeros(len(given)), regression.cost(zero)[1])
             start = capped_inverse(np.nan_to_num(G)) @ np.nan_to_num(f)
             if np.nan_to_num(given).any():
-                mixed = np.where(np.isnan(given), model.to_user @ start, given)
-                start = model.from_user(mixed)
+                mixed = np.where(np.isnan(given), function.to_user @ start, given)
+                start = function.from_user(mixed)
 
         at, root = np.arange(len(start)), inverse_root(np.nan_to_num(G))
-        for margin, guarded in product((None, 0.05, 0.0), (sites, inner)):
-            allowed = unknown.allowed(start)
+        is_constant = not family.free.variables
+        for margin, guarded in product((None, 0.05, 0.0), (points, inner)):
+            allowed = family.allowed(function, start)
             if margin is not None:
-                positive = Positivity(at, model, guarded, margin * constant, 0.0)
-                allowed = project(start, start, root, [*unknown.bounds(at), positive])
-            if _definite(values := model.values(allowed, guarded), typical):
-                return cls(unknown, typical, sites, guarded, allowed, _FLOOR * values)
+                positive = Positivity(function, guarded, margin * constant, 0.0)
+                limits = *family.constraints(function), positive
+                allowed = project(start, start, root, [(at, limit) for limit in limits])
+            if _definite(values := function.values(allowed, guarded), typical):
+                diffusion = FunctionDiffusion(len(typical), function, typical, is_constant)
+                return cls(family, diffusion, points, guarded, allowed, _FLOOR * values)
         raise InputError(
             "This model of the diffusion cannot be made positive along every axis at every "
             "point of the data. Add a constant to each diagonal entry, or start elsewhere."
         )
 
     @property
-    def varies(self) -> bool:
-        return bool(self.unknown.family.free.variables)
+    def constraints(self) -> list[Constraint]:
+        function = self.diffusion.function
+        positive = Positivity(function, self.guarded, self.floor, KEPT)
+        return [*self.family.constraints(function), positive]
 
-    def at(self, theta_D: Floats) -> Diffusion:
-        model = self.unknown.model
-        return Diffusion(model.field(theta_D), model.entries, model.n_params, self.typical)
+    def mean(self, theta_D: Floats) -> tuple[Floats, Floats]:
+        """The mean of the packed D over the data, and its derivatives."""
+        total, slopes = self.diffusion.summed({"D": theta_D}, self.points)
+        return total / self.points.size, slopes / self.points.size
 
-    def values(self, theta_D: Floats, sites: Sites) -> Floats:
-        """(d, d, sites), made positive as in the flow."""
-        packed = np.nan_to_num(self.unknown.model.values(theta_D, sites))
-        return symmetric.unpack(self.at(theta_D).positive(packed))
-
-    def constraints(self, at: Ints) -> list[Constraint]:
-        positive = Positivity(at, self.unknown.model, self.guarded, self.floor, keep=0.1)
-        return [*self.unknown.bounds(at), positive]
-
-    def relaxed(self, theta_D: Floats, Lambda: Floats) -> VaryingD:
+    def relaxed(self, theta_D: Floats, Lambda: Floats) -> DiffusionRange:
         """Where D falls to zero, noise carries points past the edge, and they must not lift it.
 
         Such a fringe thins out like a Gaussian tail, and D is then guarded only where no noise
         could have brought a point. If the points crowd right up to the edge, they are real.
         """
-        model, d = self.unknown.model, len(Lambda)
-        depth = np.empty(self.sites.size)  # inside the edge, in standard deviations of the noise
-        for block in self.sites.blocks(model.n_params):
-            local = model.at(theta_D, self.sites.at(block))
+        function, d = self.diffusion.function, len(Lambda)
+        depth = np.empty(self.points.size)  # inside the edge, in standard deviations of the noise
+        for block in self.points.blocks(function.n_params):
+            local = function.at(theta_D, self.points.at(block))
             values, vectors = np.linalg.eigh(symmetric.unpack(np.nan_to_num(local.value)).T)
             slopes, u = symmetric.unpack(local.jacobian[:, :d]), vectors[..., 0]
             slope = np.einsum("ka,abik,kb->ik", u, slopes, u)
             variance = np.abs(np.sum(slope * (Lambda @ slope), axis=0))
             depth[block] = values[:, 0] / np.sqrt(variance + 1e-99)
         outer, inner = np.histogram(depth, [-np.inf, 1, 2])[0]
-        if self.guarded is not self.sites or not outer or (outer >= _CROWD and inner < 2 * outer):
+        if self.guarded is not self.points or not outer or (outer >= _CROWD and inner < 2 * outer):
             return self
-        guarded = _pulled_in(self.sites, Lambda)
-        return replace(self, guarded=guarded, floor=_FLOOR * model.values(self.start, guarded))
-
-    def mean(self, theta_D: Floats) -> tuple[Floats, Floats]:
-        """The mean of the packed D over the data, and its derivatives."""
-        model, count = self.unknown.model, self.sites.size
-        each = (per_point(row, count) / count for row in np.eye(model.outputs))
-        slopes = np.array([model.pullback(theta_D, self.sites, weights) for weights in each])
-        return symmetric.pack(self.values(theta_D, self.sites).mean(axis=-1)), slopes
-
-    def __getstate__(self) -> dict[str, object]:
-        """A worker needs the model, and not the places at which it is guarded."""
-        return {"unknown": self.unknown, "typical": self.typical, "start": self.start}
+        guarded = _pulled_in(self.points, Lambda)
+        return replace(self, guarded=guarded, floor=_FLOOR * function.values(self.start, guarded))
 
 
-def _pulled_in(sites: Sites, Lambda: Floats) -> Sites:
+def _pulled_in(points: Points, Lambda: Floats) -> Points:
     """Each moved towards the middle of the data, as far as the noise could have carried any out."""
-    states, d = sites.states.copy(), len(Lambda)
+    states, d = points.states.copy(), len(Lambda)
     away = states[:d] - np.median(states[:d], axis=1, keepdims=True)
-    reach = np.sqrt(np.abs(np.sum(away * (Lambda @ away), axis=0)) * 2 * np.log(sites.size))
+    reach = np.sqrt(np.abs(np.sum(away * (Lambda @ away), axis=0)) * 2 * np.log(points.size))
     states[:d] -= away * np.minimum(reach / (np.sum(away**2, axis=0) + 1e-99), 1)
-    return sites._replace(states=states)
+    return points._replace(states=states)
 
 
 def _definite(packed: Floats, typical: Floats) -> bool:
@@ -135,11 +168,12 @@ def _definite(packed: Floats, typical: Floats) -> bool:
     return bool(least.min() > -1e-9 and np.quantile(least, 0.1) > 1e-7)
 
 
-def held_covariance(G: Floats, own: Floats, before: Floats, free: Ints, held: Ints) -> Floats:
-    """The covariance of (held, free) parameters, if the held ones came from an earlier fit.
+def root_with_held(G: Floats, own: Floats, before: Floats, free: Ints, held: Ints) -> Floats:
+    """A root of the covariance of all parameters, if the held ones came from an earlier fit.
 
-    `own` is that of the free ones at fixed values of the others, and `before` that of the held.
+    `own` is a root of that covariance at fixed values of the held ones, and `before` one of theirs.
     """
-    response = -capped_inverse(G[np.ix_(free, free)]) @ G[np.ix_(free, held)]
-    carried = np.vstack([np.eye(len(held)), response])
-    return carried @ before @ carried.T + np.pad(own, (len(held), 0))
+    carried = np.zeros((len(G), before.shape[1]))
+    carried[held] = before
+    carried[free] = -capped_inverse(G[np.ix_(free, free)]) @ G[np.ix_(free, held)] @ before
+    return np.hstack([carried, own])

@@ -8,99 +8,98 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from langevinfit import symmetric
-from langevinfit.algebra import per_point
-from langevinfit.arrays import Floats, Mask
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.points import Points
 from langevinfit.errors import InputError
 from langevinfit.estimators.differences import Differences
-from langevinfit.estimators.experiment import Experiment
-from langevinfit.estimators.information import capped_inverse
-from langevinfit.estimators.problem import Problem, Unknown
+from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.regression import Regression
-from langevinfit.models.guesses import Guesser, linear_parameters
-from langevinfit.models.protocol import Sites
-from langevinfit.models.states import state_names
-from langevinfit.parts.statistics import representative_of
+from langevinfit.estimators.straighten import weakest
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.algebra import per_point
+from langevinfit.numerics.arrays import Floats, Mask
+from langevinfit.numerics.information import capped_inverse
+from langevinfit.numerics.statistics import representative_of
+from langevinfit.terms.family import Family
+from langevinfit.terms.functions.function import Function
+from langevinfit.terms.guesses import Guesser, linear_parameters
 
 _GUESSES, _POLISHED, _TRIED = 160, 8, 3
 _SAME_VALLEY = 1.0  # nats
 
 
 def force_starts(problem: Problem) -> Iterator[Floats]:
-    """The likeliest first."""
-    unknown, experiment = problem.force, problem.experiment
-    given, model = unknown.given, unknown.model
-    if model.linear:
-        start = model.from_user(np.nan_to_num(given))
-        if not start.any() and (basis := unknown.family.free.basis) is not None and basis.known:
-            start = unknown.weakest(experiment.rough_sample())
-        yield unknown.allowed(start)
+    """Starting values of theta, the likeliest first."""
+    family, drift, data = problem.force, problem.drift, problem.data
+    if drift.linear:
+        start = drift.from_user(np.nan_to_num(family.given))
+        if not start.any() and (basis := family.free.basis) is not None and basis.known:
+            start = weakest(drift, data.sample())
+        yield family.allowed(drift, start)
         return
-    wanted = unsettled(unknown, experiment.rough_sample())
+    wanted = unsettled(family, drift, data.sample())
     if not wanted.any():
-        yield np.clip(given, *unknown.box)
+        yield np.clip(family.given, *family.box(drift))
         return
-    driven = experiment.source.outline.drives(unknown.family.free.variables)
-    sites, rates, span, D = Differences.of(experiment, not (driven or experiment.geometry))
+    driven = data.source.outline.drives(drift.covariates)
+    points, rates, span, D = Differences.of(data, not (driven or data.geometry))
     precision = capped_inverse(np.atleast_2d(np.cov(rates * np.sqrt(span))))
-    W = per_point(precision, sites.size) * span
-    regression = Regression(model, sites, rates, 0 * rates, W)
-    weakest = np.diag(D) / sites.states[-len(D) :].std(axis=1)
-    yield from search(unknown, experiment, regression, wanted, weakest, rates.std(axis=1))
+    W = per_point(precision, points.size) * span
+    regression = Regression(drift, points, rates, 0 * rates, W)
+    least = np.diag(D) / points.states[-len(D) :].std(axis=1)
+    yield from search(family, data, regression, wanted, least, rates.std(axis=1))
 
 
-def diffusion_start(problem: Problem, theta: Floats, typical: Floats, wanted: Mask) -> Floats:
-    """From the squares of the differences, scaled to a typical D."""
+def diffusion_start(
+    problem: Problem, function: Function, theta: Floats, typical: Floats, wanted: Mask
+) -> Floats:
+    """For a function of D, from the squares of the differences, scaled to a typical D."""
     assert problem.diffusion is not None
-    sites, rates, span, _ = Differences.of(problem.experiment, False)
-    kicks = (rates - problem.model.values(theta, sites)) * np.sqrt(span)
-    kicks = np.linalg.solve(np.linalg.cholesky(kicks @ kicks.T / sites.size), kicks)
+    if not wanted.any():
+        return problem.diffusion.given
+    points, rates, span, _ = Differences.of(problem.data, False)
+    kicks = (rates - problem.drift.values(theta, points)) * np.sqrt(span)
+    kicks = np.linalg.solve(np.linalg.cholesky(kicks @ kicks.T / points.size), kicks)
     kicks = np.linalg.cholesky(typical) @ kicks
     squares = symmetric.pack(kicks * kicks[:, None])
-    W = per_point(symmetric.metric(typical), sites.size)
-    regression = Regression(problem.diffusion.model, sites, squares, 0 * squares, W)
-    size = np.abs(symmetric.pack(typical))
-    return next(search(problem.diffusion, problem.experiment, regression, wanted, size, size))
+    W, size = per_point(symmetric.metric(typical), points.size), np.abs(symmetric.pack(typical))
+    regression = Regression(function, points, squares, 0 * squares, W)
+    return next(search(problem.diffusion, problem.data, regression, wanted, size, size))
 
 
-def unsettled(unknown: Unknown, sites: Sites) -> Mask:
+def unsettled(family: Family, function: Function, points: Points) -> Mask:
     """A formula's parameters that have no start, or one at which they have no effect."""
-    given, model = unknown.given, unknown.model
-    sample = sites.at(representative_of(sites.states))
-    if unknown.family.free.expressions is None:
+    given, sample = family.given, points.at(representative_of(points.states))
+    if family.free.expressions is None:
         if np.isnan(given).any():
             raise InputError("Beside a JAX function, give theta0 for a formula's parameters.")
-        if not np.isfinite(model.sensitivity(given, sample)).all(axis=(0, 1)).any():
+        if not np.isfinite(function.sensitivity(given, sample)).all(axis=(0, 1)).any():
             raise InputError("The model is not finite at its starting values. Give other ones.")
         return np.zeros(len(given), bool)
     if np.isnan(given).any():
         return np.isnan(given) | (given == 0)
-    inert = ~model.sensitivity(given, sample).any(axis=(0, 2))
-    broken = not np.isfinite(model.values(given, sample)).any()
+    inert = ~function.sensitivity(given, sample).any(axis=(0, 2))
+    broken = not np.isfinite(function.values(given, sample)).any()
     return inert | ((given == 0) & (inert.any() or broken))
 
 
 def search(
-    unknown: Unknown,
-    experiment: Experiment,
-    regression: Regression,
-    wanted: Mask,
-    least: Floats,
-    most: Floats,
+    family: Family, data: Dataset, regression: Regression, wanted: Mask, least: Floats, most: Floats
 ) -> Iterator[Floats]:
     """Guess the `wanted` parameters, for outputs of a size from `least` to `most`."""
-    psf, units, sites = unknown.family.free, experiment.units, regression.sites
+    psf, units, points = family.free, data.units, regression.points
     assert psf.expressions is not None
-    data = dict(zip(state_names(units.dim), units.user_states(sites.states), strict=False))
-    data |= {name: sites.when.value(name) for name in psf.variables.difference(data)}
+    known = dict(zip(data.layout.names, units.user_states(points.states), strict=True))
+    known |= {name: points.covariates.value(name) for name in psf.variables.difference(known)}
     exprs = [*psf.expressions, *psf.kernels.values()]
-    if near := experiment.neighbours:
-        data["r"] = np.geomspace(max(near.nearest, near.farthest / 100), near.farthest, sites.size)
-    guesser, unit = Guesser(exprs, psf.symbols, data), units.outputs(psf.shape[1])
-    rates = _frequencies(data["t"], regression.base) if "t" in data else []
+    if data.geometry and (near := data.whole.neighbours):
+        nearest = max(near.nearest, near.farthest / 100)
+        known["r"] = np.geomspace(nearest, near.farthest, points.size)
+    guesser, unit = Guesser(exprs, psf.symbols, known), units.outputs(psf.shape[1])
+    rates = _frequencies(known["t"], regression.base) if "t" in known else []
     least, most = (np.resize(size * unit, len(exprs)) for size in (least, most))
     guesses = guesser.draw(_GUESSES, least, most, rates)
-    low, high = box = np.where(wanted, unknown.box, unknown.given)
+    low, high = box = np.where(wanted, family.box(regression.function), family.given)
     # Guesses outside a closed interval are spread over it.
     inside = np.linspace(np.nan_to_num(low, neginf=0), np.nan_to_num(high, posinf=0), _GUESSES)
     outside = (guesses < low) | (guesses > high)

@@ -1,4 +1,4 @@
-"""The likelihood with its weights frozen, as a quadratic in the model's values at given sites.
+"""The likelihood with its weights frozen, as a quadratic in the model's values at given points.
 
 Its gradient is one pullback through the model, so no array has points x parameters entries.
 """
@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.algebra import product
-from langevinfit.arrays import Floats, Mask
+from langevinfit.data.points import Points
 from langevinfit.estimators.problem import Problem
-from langevinfit.estimators.solver import Unconverged
-from langevinfit.models.protocol import Model, Sites
-from langevinfit.parts.statistics import representative_of
+from langevinfit.numerics.algebra import product
+from langevinfit.numerics.arrays import Floats, Mask
+from langevinfit.numerics.solver import Unconverged
+from langevinfit.numerics.statistics import representative_of
+from langevinfit.terms.functions.function import Function
 
 _GAUSS_NEWTON_STEPS = 8  # in one round
 _FOLDS, _STRETCH = 5, 16  # one stretch of this many frames in so many is held out
@@ -24,35 +25,35 @@ _WORTHWHILE = 1.0  # nats on the held-out data
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """cost = sum over the sites of c^T W c / 2 - pull^T c, with c = F(site; theta) - base."""
+    """cost = sum over the points of c^T W c / 2 - score^T c, with c = F(point; theta) - base."""
 
-    model: Model
-    sites: Sites
+    function: Function
+    points: Points
     base: Floats  # (outputs, points)
-    pull: Floats  # (outputs, points)
+    score: Floats  # (outputs, points)
     W: Floats  # (outputs, outputs, points)
 
     @np.errstate(all="ignore")
     def cost(self, theta: Floats) -> tuple[float, Floats]:
         """Infinite where the model is not finite. With it, its slope by the model's values."""
-        change = self.model.values(theta, self.sites) - self.base
-        slope = product(self.W, change) - self.pull
-        cost = float(np.sum(change * (slope - self.pull)) / 2)
+        change = self.function.values(theta, self.points) - self.base
+        slope = product(self.W, change) - self.score
+        cost = float(np.sum(change * (slope - self.score)) / 2)
         return cost if np.isfinite(cost) else np.inf, slope
 
     @np.errstate(all="ignore")
     def normal(self, theta: Floats, slope: Floats) -> tuple[Floats, Floats]:
         """The Gauss-Newton matrix, and the way downhill."""
         G, f = np.zeros((len(theta),) * 2), np.zeros(len(theta))
-        for block in self.sites.blocks(len(theta) * self.model.outputs):
-            Z = self.model.sensitivity(theta, self.sites.at(block))
+        for block in self.points.blocks(len(theta) * self.function.outputs):
+            Z = self.function.sensitivity(theta, self.points.at(block))
             G += np.sum(Z @ product(self.W[..., block], Z).mT, axis=0)
             f -= np.einsum("apk,ak->p", Z, slope[:, block])
         return G, f
 
     def at(self, points: Mask) -> "Regression":
-        parts = (part[..., points] for part in (self.base, self.pull, self.W))
-        return Regression(self.model, self.sites.at(points), *parts)
+        parts = (part[..., points] for part in (self.base, self.score, self.W))
+        return Regression(self.function, self.points.at(points), *parts)
 
     def gauss_newton(
         self, theta: Floats, box: Floats, steps: int, tether: Floats, scaled: bool = True
@@ -92,19 +93,19 @@ class Regression:
         return path
 
     def lbfgs(self, theta: Floats, box: Floats, iterations: int, scaled: bool) -> list[Floats]:
-        """The same by L-BFGS. The effect of each parameter is judged on a sample of the sites."""
+        """The same by L-BFGS. The effect of each parameter is judged on a sample of the points."""
         from scipy.optimize import minimize
 
-        sample = representative_of(self.sites.states)
-        Z = self.model.sensitivity(theta, self.sites.at(sample))
+        sample = representative_of(self.points.states)
+        Z = self.function.sensitivity(theta, self.points.at(sample))
         effect = np.mean(np.sum(Z * product(self.W[..., sample], Z), axis=0), axis=1)
-        scale, path = 1 / _scales(effect * self.sites.size, scaled), [theta]
+        scale, path = 1 / _scales(effect * self.points.size, scaled), [theta]
 
         def objective(step: Floats) -> tuple[float, Floats]:
             cost, slope = self.cost(point := theta + scale * step)
             if cost == np.inf:
                 return 1e300, 0 * step
-            return cost, scale * self.model.pullback(point, self.sites, slope)
+            return cost, scale * self.function.pullback(point, self.points, slope)
 
         bounds = ((box - theta) / scale).T.tolist()
         options: Any = {"maxiter": iterations, "maxcor": 30, "ftol": 0.0, "gtol": 1e-4}
@@ -150,7 +151,7 @@ def _train(
     best, lead, idle = theta, 0.0, 0  # `lead` is the best one's over theta, in nats
     for rounds in range(1, problem.max_steps + 1):
         frozen = freeze(theta)
-        held = frozen.sites.when.rows // _STRETCH % _FOLDS == _FOLDS // 2
+        held = frozen.points.covariates.rows // _STRETCH % _FOLDS == _FOLDS // 2
         path, test = _round(problem, frozen.at(~held), theta), frozen.at(held)
         path = path[::-1][:: len(path) // 20 + 1]
         gains = -np.array([test.cost(point)[0] for point in path])
@@ -165,7 +166,7 @@ def _train(
 
 def _round(problem: Problem, frozen: Regression, theta: Floats) -> list[Floats]:
     """A network's weights keep their own scale, in which small changes are smooth ones."""
-    box, scaled = problem.force.box, not problem.force.flexible
+    box, scaled = problem.force.box(problem.drift), not problem.force.flexible
     if problem.lbfgs_iterations:
         return frozen.lbfgs(theta, box, problem.lbfgs_iterations, scaled)
     return frozen.gauss_newton(theta, box, _GAUSS_NEWTON_STEPS, np.inf + 0 * theta, scaled)

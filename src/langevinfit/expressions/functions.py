@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.arrays import Floats
-from langevinfit.compiling import inlined
 from langevinfit.expressions.tree import ONE, ZERO, Expr, node, number, total
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.compiling import inlined
 
 
 class Function(NamedTuple):

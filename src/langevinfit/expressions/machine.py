@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints
-from langevinfit.compiling import inlined
 from langevinfit.expressions.functions import bspline_at
 from langevinfit.expressions.program import value_of
 from langevinfit.expressions.tree import ONE, ZERO, Expr
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.compiling import inlined
 
 _BINARY = ("a*b + c", "/", "^", "atan2", "min", "max", "equals", "bspline")
 _UNARY = (

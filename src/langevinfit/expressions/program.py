@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats
 from langevinfit.expressions.functions import FUNCTIONS
 from langevinfit.expressions.tree import Expr, walk
+from langevinfit.numerics.arrays import Floats
 
 
 def _power(base: Any, exponent: Any) -> Any:

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from langevinfit.arrays import Floats
+from langevinfit.data.layout import state_names
 from langevinfit.errors import InputError
-from langevinfit.estimators.experiment import periods
-from langevinfit.fit.fit import Fit
-from langevinfit.models.states import state_names
+from langevinfit.numerics.arrays import Floats
+from langevinfit.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,9 +24,9 @@ def axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def variable(fit: Fit, which: str | int, positions_only: bool = False) -> tuple[int, str]:
+def variable(fit: Result, which: str | int, positions_only: bool = False) -> tuple[int, str]:
     """The place in the state and the name of a coordinate or a velocity, given by either."""
-    units = fit.force.units
+    units = fit.data.units
     names = state_names(units.dim)[: units.dim if positions_only else len(units.state)]
     if which not in names and which not in range(len(names)):
         raise InputError(f"{which!r} is none of {', '.join(names)}. Choose one of them.")
@@ -35,15 +34,15 @@ def variable(fit: Fit, which: str | int, positions_only: bool = False) -> tuple[
     return index, names[index]
 
 
-def wrapped(fit: Fit, axis: int, positions: Floats) -> Floats:
+def wrapped(fit: Result, axis: int, positions: Floats) -> Floats:
     """Into one period, if the model repeats along this axis."""
-    period = periods(fit.model)[axis]
+    period = fit.model.domain.periods[axis]
     return positions if np.isnan(period) else positions % period
 
 
-def labelled(fit: Fit, name: str, lengths: int, times: int) -> str:
+def labelled(fit: Result, name: str, lengths: int, times: int) -> str:
     """With its unit, length^lengths / time^times, if the tracks know theirs."""
-    length, time = fit._source.outline.length_unit, fit._source.outline.time_unit
+    length, time = fit.data.source.outline.length_unit, fit.data.source.outline.time_unit
     if (lengths and not length) or (times and not time):
         return name
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.fit.fit import Fit
-from langevinfit.models.basis import Basis, LinearPSF
-from langevinfit.models.formula import Formula
-from langevinfit.models.libraries import monomials
-from langevinfit.models.states import RANKS, component_names, uses_velocity
+from langevinfit.results.result import Result
+from langevinfit.terms.basis import Basis, LinearPSF
+from langevinfit.terms.formula import Formula
+from langevinfit.terms.libraries import monomials
+from langevinfit.terms.states import RANKS, component_names, uses_velocity
 
 
-def calls(fit: Fit) -> list[str]:
+def calls(fit: Result) -> list[str]:
     lines = [f"engine = lf.{fit.dynamics.capitalize()}LangevinInference(tracks)"]
-    for method, keywords in fit._calls:
+    for method, keywords in fit.calls:
         typed = {key: _code(value) for key, value in keywords.items()}
         arguments = (f"{key}={code}" for key, code in typed.items() if code not in ("None", "{}"))
         lines.append(f"fit = engine.{method}({', '.join(arguments)})")

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from langevinfit.arrays import Floats
+from langevinfit.data.layout import state_names
 from langevinfit.diagnostics.curves import Curves
+from langevinfit.diagnostics.diagnosis import diagnose
 from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.errors import InputError
-from langevinfit.fit.fit import Fit
-from langevinfit.models.states import state_names
+from langevinfit.numerics.arrays import Floats
 from langevinfit.report.axes import axes, finish, labelled, variable, wrapped
+from langevinfit.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
 _MOST_TRACKS, _MOST_POINTS = 40, 20_000
 
 
-def plot_tracks(fit: Fit, ax: Axes | None = None) -> Axes:
+def plot_tracks(fit: Result, ax: Axes | None = None) -> Axes:
     """The longest tracks, in the plane or against time, with the points that the fit left out."""
-    ax, tracks = axes(ax), fit._problem.recording.tracks
+    ax, tracks = axes(ax), fit.data.whole.tracks
     labels = [labelled(fit, name, 1, 0) for name in state_names(tracks.dim)]
     if tracks.dim == 1:
         across, up = tracks.time, tracks.positions[:, 0]
@@ -41,7 +42,7 @@ def plot_tracks(fit: Fit, ax: Axes | None = None) -> Axes:
     return finish(ax, labels[0], labels[1])
 
 
-def plot_innovations(fit: Fit, ax: Axes | None = None) -> Axes:
+def plot_innovations(fit: Result, ax: Axes | None = None) -> Axes:
     """Their distribution on a logarithmic scale, against the Gaussian that the model predicts."""
     ax, e = axes(ax), _innovations(fit).e.ravel()
     reach = float(np.clip(np.abs(e).max(), 4, 8))
@@ -53,7 +54,7 @@ def plot_innovations(fit: Fit, ax: Axes | None = None) -> Axes:
     return finish(ax, "Innovation, in standard deviations", "Density")
 
 
-def plot_memory(fit: Fit, ax: Axes | None = None) -> Axes:
+def plot_memory(fit: Result, ax: Axes | None = None) -> Axes:
     """The autocorrelation of the innovations, with the band in which 95% of it should lie."""
     ax, (r, error) = axes(ax), _innovations(fit).autocorrelation
     lags, reach = np.arange(1, r.shape[1] + 1), 1.96 * error.mean(axis=0)
@@ -63,7 +64,7 @@ def plot_memory(fit: Fit, ax: Axes | None = None) -> Axes:
     return finish(ax, "Lag, in frames", "Correlation of the innovations")
 
 
-def plot_distribution(fit: Fit, ax: Axes | None = None, axis: str | int = 0) -> Axes:
+def plot_distribution(fit: Result, ax: Axes | None = None, axis: str | int = 0) -> Axes:
     """The positions along one axis, against those in simulations of the fit."""
     a, name = variable(fit, axis, positions_only=True)
     values = wrapped(fit, a, _curves(fit).positions[..., a])
@@ -73,7 +74,7 @@ def plot_distribution(fit: Fit, ax: Axes | None = None, axis: str | int = 0) -> 
     return finish(ax, labelled(fit, name, 1, 0), "Density")
 
 
-def plot_autocorrelation(fit: Fit, ax: Axes | None = None) -> Axes:
+def plot_autocorrelation(fit: Result, ax: Axes | None = None) -> Axes:
     """Of the positions, averaged over the axes, against that in simulations of the fit."""
     curves = _curves(fit)
     ax = _beside(ax, curves.lags, curves.autocorrelation.mean(axis=2))
@@ -81,7 +82,7 @@ def plot_autocorrelation(fit: Fit, ax: Axes | None = None) -> Axes:
     return finish(ax, labelled(fit, "Lag", 0, -1), "Correlation of the positions")
 
 
-def plot_msd(fit: Fit, ax: Axes | None = None) -> Axes:
+def plot_msd(fit: Result, ax: Axes | None = None) -> Axes:
     """The mean squared displacement, against that in simulations of the fit."""
     curves = _curves(fit)
     ax = _beside(ax, curves.lags, curves.msd.sum(axis=2))
@@ -97,13 +98,13 @@ def _beside(ax: Axes | None, x: Floats, runs: Floats) -> Axes:
     return ax
 
 
-def _innovations(fit: Fit) -> InnovationChecks:
-    if (found := fit.diagnose().innovations) is None:
+def _innovations(fit: Result) -> InnovationChecks:
+    if (found := fit.cached(diagnose).innovations) is None:
         raise InputError("There are too few steps to check the fit. Use more data.")
     return found
 
 
-def _curves(fit: Fit) -> Curves:
-    if (curves := fit.diagnose().curves) is None or not len(curves.lags):
+def _curves(fit: Result) -> Curves:
+    if (curves := fit.cached(diagnose).curves) is None or not len(curves.lags):
         raise InputError("This fit runs away when it is simulated, or its tracks are too short.")
     return curves

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from langevinfit.errors import InputError
-from langevinfit.fit.fit import Fit
 from langevinfit.report.axes import axes
+from langevinfit.results.result import Result
 from langevinfit.selection.result import SparsityResult
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _LOOKS = ("oC0", "sC1", "DC2", "^C3", "vC4")
 
 
-def plot_front(source: Fit | SparsityResult, ax: Axes | None = None, **criteria: Any) -> Axes:
+def plot_front(source: Result | SparsityResult, ax: Axes | None = None, **criteria: Any) -> Axes:
     """The information that the best model of each size still lacks, and where criteria stop.
 
     `criteria` are `p_param`, `tau` and `gamma`; a fit from `sparsify_force` brings its own.
@@ -27,7 +27,7 @@ def plot_front(source: Fit | SparsityResult, ax: Axes | None = None, **criteria:
     from matplotlib.ticker import MaxNLocator
 
     if not isinstance(source, SparsityResult):
-        made = source.selection if isinstance(source, Fit) else None
+        made = source.selection if isinstance(source, Result) else None
         if made is None:
             raise InputError("There is no search to plot. Call sparsify_force first.")
         criteria = {"p_param": made.p, "tau": made.tau, "gamma": made.gamma} | criteria

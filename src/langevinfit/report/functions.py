@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from langevinfit.algebra import cholesky, product
-from langevinfit.arrays import Floats
 from langevinfit.checks import normal_quantile
+from langevinfit.data.layout import state_names
 from langevinfit.errors import InputError
-from langevinfit.estimators.filter.replay import Innovations
-from langevinfit.fit.fit import Fit
-from langevinfit.fit.function import FittedFunction
-from langevinfit.models.states import component_names, state_names
+from langevinfit.numerics.algebra import cholesky, product
+from langevinfit.numerics.arrays import Floats
 from langevinfit.report.axes import axes, finish, labelled, variable, wrapped
+from langevinfit.results.function import FittedFunction
+from langevinfit.results.innovations import Innovations
+from langevinfit.results.result import Result
+from langevinfit.terms.states import component_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,36 +26,36 @@ _BINS, _FEWEST = 18, 8
 class _Cut:
     """A line through the data along one variable, with the others at their medians."""
 
-    def __init__(self, fit: Fit, against: str | int) -> None:
-        self.fit, units = fit, fit.force.units
+    def __init__(self, fit: Result, against: str | int) -> None:
+        self.fit, units = fit, fit.data.units
         self.index, name = variable(fit, against)
         is_velocity = self.index >= units.dim
         self.label = labelled(fit, name, 1, int(is_velocity))
-        self.steps = Innovations.of(fit._filtered)
-        self.along = units.user_states(self.steps.sites.states)[self.index]
+        self.steps = Innovations.of(fit.filtered)
+        self.along = units.user_states(self.steps.points.states)[self.index]
         self.along = self.along if is_velocity else wrapped(fit, self.index, self.along)
         self.grid = np.linspace(np.quantile(self.along, 0.002), np.quantile(self.along, 0.998), 121)
 
     def band(self, function: FittedFunction, at: Floats, output: int) -> tuple[Floats, Floats]:
         """One output on the line, and its standard error."""
-        sites = function.sites(*self.split(self.states(at)), _typical_inputs(self.fit))
-        sites = sites._replace(when=sites.when._replace(crowd=None))
+        points = function.points(*self.split(self.states(at)), _typical_inputs(self.fit))
+        points = points._replace(covariates=points.covariates._replace(crowd=None))
         model, unit = function.standard, function.units.outputs(function.model.shape[1])[output]
-        value = model.values(function.weights, sites)[output]
-        error = function._error_from(model.sensitivity(function.weights, sites)[output])
+        value = model.values(function.weights, points)[output]
+        error = function.error_from(model.sensitivity(function.weights, points)[output])
         return unit * value, unit * error
 
     def states(self, at: Floats) -> Floats:
         """(points, n), on the line."""
-        units, sample = self.fit.force.units, self.fit.force.sample
+        units, sample = self.fit.data.units, self.fit.force.sample
         states = np.tile(np.median(units.user_states(sample.states), axis=1), (len(at), 1))
         states[:, self.index] = at
         return states
 
     def split(self, states: Floats) -> tuple[Floats, Floats | None]:
         """Into x and v."""
-        units = self.fit.force.units
-        return states[:, : units.dim], states[:, units.dim :] if units.underdamped else None
+        units = self.fit.data.units
+        return states[:, : units.dim], states[:, units.dim :] if units.layout.inertia else None
 
     def kicks(self, axis: int) -> Floats:
         """The innovations along one axis, unwhitened so that their covariance is D.
@@ -81,11 +82,12 @@ class _Cut:
         return ax
 
 
-def _typical_inputs(fit: Fit) -> dict[str, Any]:
+def _typical_inputs(fit: Result) -> dict[str, Any]:
     """The median of t, the dataset and each input on which the fit depends."""
     names = (fit.force.model.variables | fit.diffusion.model.variables) - {*state_names(len(fit.D))}
     return {
-        name: np.quantile(fit.force.sample.when.value(name), 0.5, method="lower") for name in names
+        name: np.quantile(fit.force.sample.covariates.value(name), 0.5, method="lower")
+        for name in names
     }
 
 
@@ -94,7 +96,7 @@ def _draw_data(ax: Axes, at: Floats, values: Floats, errors: Floats) -> None:
 
 
 def plot_force(
-    fit: Fit,
+    fit: Result,
     ax: Axes | None = None,
     axis: str | int = 0,
     against: str | int | None = None,
@@ -105,40 +107,42 @@ def plot_force(
     The other variables are at their medians, and a particle is alone. The points are the fit plus
     what the steps in each bin leave unexplained, so measurement noise does not bias them.
     """
-    units, a = fit.force.units, variable(fit, axis, positions_only=True)[0]
+    units, a = fit.data.units, variable(fit, axis, positions_only=True)[0]
     cut = _Cut(fit, a if against is None else against)
     ax, steps = cut.draw(ax, cut.band(fit.force, cut.grid, a), level), cut.steps
-    duration = fit._filtered.schedules.whole.duration(steps.rows)
+    duration = fit.filtered.duration(steps.rows)
     misfit = cut.kicks(a) * np.sqrt(2 / duration) * units.force[a]
     middle, mean, error = cut.binned(misfit, duration / steps.D[a, a])
     _draw_data(ax, middle, cut.band(fit.force, middle, a)[0] + mean, error)
-    return finish(ax, cut.label, labelled(fit, component_names(units.dim, 1)[a], 1, units.order))
+    return finish(
+        ax, cut.label, labelled(fit, component_names(units.dim, 1)[a], 1, units.layout.order)
+    )
 
 
 def plot_diffusion(
-    fit: Fit,
+    fit: Result,
     ax: Axes | None = None,
     axis: str | int = 0,
     against: str | int | None = None,
     level: float = 0.95,
 ) -> Axes:
     """A diagonal entry against one variable. The points scale it by the size of the steps there."""
-    units, a = fit.force.units, variable(fit, axis, positions_only=True)[0]
+    units, a = fit.data.units, variable(fit, axis, positions_only=True)[0]
     cut = _Cut(fit, a if against is None else against)
     output = a * units.dim - a * (a - 1) // 2  # the entry's place in the upper triangle
     ax = cut.draw(ax, cut.band(fit.diffusion, cut.grid, output), level)
-    fitted = 2 * fit.diffusion.standard.values(fit.diffusion.weights, cut.steps.sites)[output]
-    fitted = np.maximum(np.nan_to_num(fitted), 0.02 * fit._estimate.D[a, a])
+    fitted = 2 * fit.diffusion.standard.values(fit.diffusion.weights, cut.steps.points)[output]
+    fitted = np.maximum(np.nan_to_num(fitted), 0.02 * fit.estimate.D[a, a])
     middle, mean, error = cut.binned(cut.kicks(a) ** 2 / fitted, np.ones(len(fitted)))
     scale = np.maximum(cut.band(fit.diffusion, middle, output)[0], 0.0)
     _draw_data(ax, middle, scale * mean, scale * error)
     ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
     name = component_names(units.dim, 2)[output]
-    return finish(ax, cut.label, labelled(fit, name, 2, 2 * units.order - 1))
+    return finish(ax, cut.label, labelled(fit, name, 2, 2 * units.layout.order - 1))
 
 
 def plot_potential(
-    fit: Fit, ax: Axes | None = None, against: str | int = 0, level: float = 0.95
+    fit: Result, ax: Axes | None = None, against: str | int = 0, level: float = 0.95
 ) -> Axes:
     """U along one coordinate, from its least value there. F = -grad U."""
     cut = _Cut(fit, variable(fit, against, positions_only=True)[0])
@@ -146,14 +150,14 @@ def plot_potential(
     lowest = x[np.argmin(fit.potential(x, x[0], **inputs))]
     value, error = fit.potential(x, lowest, **inputs), fit.potential_error(x, lowest, **inputs)
     ax = cut.draw(ax, (value.ravel(), error.ravel()), level)
-    return finish(ax, cut.label, labelled(fit, "U", 2, fit.force.units.order))
+    return finish(ax, cut.label, labelled(fit, "U", 2, fit.data.units.layout.order))
 
 
 def plot_force_field(
-    fit: Fit, ax: Axes | None = None, across: str | int = 0, up: str | int = 1
+    fit: Result, ax: Axes | None = None, across: str | int = 0, up: str | int = 1
 ) -> Axes:
     """The flow in the plane of two variables, over the density of the data."""
-    units, (i, _), (j, _) = fit.force.units, variable(fit, across), variable(fit, up)
+    units, (i, _), (j, _) = fit.data.units, variable(fit, across), variable(fit, up)
     if i == j:
         raise InputError("A plane takes two different variables. Choose another.")
     ax, cuts = axes(ax), (_Cut(fit, i), _Cut(fit, j))

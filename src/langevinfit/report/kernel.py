@@ -8,16 +8,16 @@ import numpy as np
 
 from langevinfit.checks import normal_quantile
 from langevinfit.errors import InputError
-from langevinfit.fit.fit import Fit
 from langevinfit.report.axes import axes, finish, labelled
+from langevinfit.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def plot_kernel(fit: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
+def plot_kernel(fit: Result, ax: Axes | None = None, level: float = 0.95) -> Axes:
     """Each kernel against the distance, from the closest pair in the data to the cutoff."""
-    near, geometry = fit._problem.recording.neighbours, fit.model.geometry
+    near, geometry = fit.data.whole.neighbours, fit.model.geometry
     if not (near and geometry and fit.model.kernels):
         raise InputError("This fit has no pair kernel to plot. Fit radial_pairs or the like.")
     ax, r = axes(ax), np.linspace(near.nearest, min(geometry.cutoff, near.farthest), 301)[:-1]

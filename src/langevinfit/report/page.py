@@ -9,16 +9,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from langevinfit.diagnostics.diagnosis import ALARM
+from langevinfit.data.layout import state_names
+from langevinfit.diagnostics.diagnosis import ALARM, diagnose
 from langevinfit.errors import InputError
-from langevinfit.fit.fit import Fit
-from langevinfit.fit.text import notes, results
-from langevinfit.models.states import component_names, state_names
 from langevinfit.output import check_output, figure_metadata, replacing
 from langevinfit.report import checks, functions
 from langevinfit.report.calls import calls
 from langevinfit.report.front import plot_front
 from langevinfit.report.kernel import plot_kernel
+from langevinfit.results.result import Result
+from langevinfit.results.text import as_latex, results
+from langevinfit.terms.states import component_names
 
 Plot = tuple[str, Callable[..., Any]]  # a caption, and what draws on the axes
 
@@ -38,12 +39,12 @@ td, th { padding: .15em 1.2em .15em 0; text-align: left } tr.failed { font-weigh
 """
 
 
-def summary(fit: Fit) -> str:
+def summary(fit: Result) -> str:
     head, *rest = results(fit)
-    return f"<strong>{escape(head)}</strong>{_pre(rest)}{_list(notes(fit))}"
+    return f"<strong>{escape(head)}</strong>{_pre(rest)}{_list(fit.notes)}"
 
 
-def write_report(fit: Fit, path: Path, command: str = "", remarks: Sequence[str] = ()) -> None:
+def write_report(fit: Result, path: Path, command: str = "", remarks: Sequence[str] = ()) -> None:
     """`command` is the one that made the fit, and `remarks` are added to how the data were read."""
     check_output(path, "report", fit.tracks.paths)
     title = escape(", ".join(source.name for source in fit.tracks.paths[:3]) or "Langevin fit")
@@ -55,7 +56,7 @@ def write_report(fit: Fit, path: Path, command: str = "", remarks: Sequence[str]
         _list([fit.tracks.summary(), *fit.tracks.notes, *remarks]),
         *_findings(fit),
         f"<h2>Equation</h2>{summary(fit)}",
-        f"<details><summary>LaTeX</summary>{_pre([fit.latex()], 'copy')}</details>",
+        f"<details><summary>LaTeX</summary>{_pre([as_latex(fit)], 'copy')}</details>",
         *_section("Force", fit, _force_plots(fit)),
         *_section("Diffusion", fit, _diffusion_plots(fit)),
         *_section("Selection", fit, _selection_plots(fit)),
@@ -69,14 +70,14 @@ def write_report(fit: Fit, path: Path, command: str = "", remarks: Sequence[str]
         scratch.write_text("\n".join(parts), "utf-8")
 
 
-def write_figure(fit: Fit, path: Path, kind: str) -> None:
+def write_figure(fit: Result, path: Path, kind: str) -> None:
     """Write the "front" or the "kernel" figure, in the format that the path's suffix names."""
     plot = _plot_chosen_front if kind == "front" else plot_kernel
     with replacing(path, kind, fit.tracks.paths) as scratch:
         draw(plot, fit, scratch, metadata=figure_metadata(kind))
 
 
-def draw(plot: Callable[..., Any], fit: Fit, target: Any, **keywords: Any) -> None:
+def draw(plot: Callable[..., Any], fit: Result, target: Any, **keywords: Any) -> None:
     """On a figure of its own, which needs no display and leaves pyplot alone."""
     from matplotlib.figure import Figure
 
@@ -85,7 +86,7 @@ def draw(plot: Callable[..., Any], fit: Fit, target: Any, **keywords: Any) -> No
     figure.savefig(target, dpi=150, **keywords)
 
 
-def _plot_chosen_front(fit: Fit, ax: Any) -> None:
+def _plot_chosen_front(fit: Result, ax: Any) -> None:
     """Plot the force's front, or the diffusion's if only its terms were chosen."""
     if made := fit.selection or fit.diffusion.selection:
         plot_front(made.search, ax, p_param=made.p, tau=made.tau, gamma=made.gamma)
@@ -101,22 +102,22 @@ def _list(items: Sequence[str]) -> str:
     return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"
 
 
-def _findings(fit: Fit) -> list[str]:
-    diagnosis = fit.diagnose()
+def _findings(fit: Result) -> list[str]:
+    diagnosis = fit.cached(diagnose)
     found = [f'<p class="finding">{escape(str(finding))}</p>' for finding in diagnosis.findings]
     return found or [f'<p class="passed">{escape(str(diagnosis))}</p>']
 
 
-def _check_table(fit: Fit) -> str:
+def _check_table(fit: Result) -> str:
     rows = ["<tr><th>Check<th>Chance under the model<th>Largest departure"]
-    for name, (chance, detail) in fit.diagnose().checks.items():
+    for name, (chance, detail) in fit.cached(diagnose).checks.items():
         cells = name, f"{chance:.2g}" if chance > 1e-12 else "below 1e-12", detail
         kind = "failed" if chance < ALARM else ""
         rows.append(f'<tr class="{kind}">' + "".join(f"<td>{escape(cell)}" for cell in cells))
     return f"<table>{''.join(rows)}</table>"
 
 
-def _section(title: str, fit: Fit, plots: Iterator[Plot]) -> list[str]:
+def _section(title: str, fit: Result, plots: Iterator[Plot]) -> list[str]:
     """A figure that this fit does not have, such as a potential, is left out."""
     figures = []
     for caption, plot in plots:
@@ -132,9 +133,9 @@ def _section(title: str, fit: Fit, plots: Iterator[Plot]) -> list[str]:
     return [f'<h2>{title}</h2><div class="figures">', *figures, "</div>"] if figures else []
 
 
-def _cuts(fit: Fit, rank: int) -> Iterator[tuple[str, int, int]]:
+def _cuts(fit: Result, rank: int) -> Iterator[tuple[str, int, int]]:
     """Each component against its own coordinate, and against its own velocity."""
-    units, names = fit.force.units, state_names(len(fit.D))
+    units, names = fit.data.units, state_names(len(fit.D))
     others = ", with the other variables at their medians" * (len(units.state) > 1)
     for a in range(min(units.dim, _MOST_AXES)):
         diagonal = "D" + 2 * names[a] * (units.dim > 1)
@@ -143,28 +144,28 @@ def _cuts(fit: Fit, rank: int) -> Iterator[tuple[str, int, int]]:
             yield f"{name} against {names[against]}{others}.", a, against
 
 
-def _force_plots(fit: Fit) -> Iterator[Plot]:
+def _force_plots(fit: Result) -> Iterator[Plot]:
     yield "The pair kernels.", plot_kernel
     for caption, axis, against in _cuts(fit, 1):
         yield caption, partial(functions.plot_force, axis=axis, against=against)
     for a, name in enumerate(state_names(len(fit.D))[: min(len(fit.D), _MOST_AXES)]):
         yield f"The potential along {name}.", partial(functions.plot_potential, against=a)
-    up = len(fit.D) if fit.force.units.underdamped else 1
+    up = len(fit.D) if fit.data.units.layout.inertia else 1
     yield "The flow, over the density of the data.", partial(functions.plot_force_field, up=up)
 
 
-def _diffusion_plots(fit: Fit) -> Iterator[Plot]:
+def _diffusion_plots(fit: Result) -> Iterator[Plot]:
     for caption, axis, against in _cuts(fit, 2):
         yield caption, partial(functions.plot_diffusion, axis=axis, against=against)
 
 
-def _selection_plots(fit: Fit) -> Iterator[Plot]:
+def _selection_plots(fit: Result) -> Iterator[Plot]:
     yield "What each further term of the force gains.", plot_front
     if search := fit.diffusion.search:
         yield "The same for the diffusion.", lambda _, ax: plot_front(search, ax, tau=fit.duration)
 
 
-def _check_plots(fit: Fit) -> Iterator[Plot]:
+def _check_plots(fit: Result) -> Iterator[Plot]:
     yield "The longest tracks.", checks.plot_tracks
     yield "The innovations: each point less its prediction from the past.", checks.plot_innovations
     yield "Under the right model they are uncorrelated.", checks.plot_memory

@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit import symmetric
-from langevinfit.arrays import Floats, Ints
-from langevinfit.estimators.experiment import Experiment
-from langevinfit.estimators.recording import WILD, Recording, own_steps
-from langevinfit.fit.fit import Fit
-from langevinfit.fit.function import FittedFunction
-from langevinfit.flow.integrate import MAX_SPAN
-from langevinfit.models.expansion import expander
-from langevinfit.models.family import Family, as_psf
-from langevinfit.models.joined import Joined
-from langevinfit.models.protocol import Sites
-from langevinfit.models.states import state_names
-from langevinfit.models.units import Units
-from langevinfit.saving.rules import require
-from langevinfit.tracks.tracks import Tracks
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.layout import Layout
+from langevinfit.data.points import Points
+from langevinfit.data.steps import WILD, own_steps
+from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.data.units import Units
+from langevinfit.discretise.runge_kutta import MAX_SPAN
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.results.function import FittedFunction
+from langevinfit.results.result import Result
+from langevinfit.saving.schema.rules import require
+from langevinfit.terms.family import Family, as_psf
+from langevinfit.terms.functions.expansion import expander
+from langevinfit.terms.joined import Joined
 
 _FAR = 1e4  # in standard units: the flow gives up on a state beyond this
 _STRAY = 30.0  # spreads past the farthest measured point, where no estimated state lies
@@ -33,9 +34,9 @@ _SQUARABLE = 1e150  # the square of a larger number may overflow
 _ROUNDING = 1e-6  # relative
 
 
-def checked_family(part: Mapping[str, Any], rank: int, tracks: Tracks, underdamped: bool) -> Family:
+def checked_family(part: Mapping[str, Any], rank: int, tracks: Tracks, layout: Layout) -> Family:
     """A saved force or diffusion, checked as the engine checks a model that it is given."""
-    family = Family.of(part["model"], rank, tracks, underdamped, fixed=part["fixed"])
+    family = Family.of(part["model"], rank, tracks, layout, fixed=part["fixed"])
     names, selection = family.psf.param_names, part["selection"]
     require(len(names) == len(part["theta"]), "theta must have one value for each parameter")
     for key, value in zip(names, part["theta"], strict=True):
@@ -49,18 +50,18 @@ def checked_family(part: Mapping[str, Any], rank: int, tracks: Tracks, underdamp
     return replace(family, start={}, bounds=part["bounds"])
 
 
-def check_against_tracks(data: Mapping[str, Any], experiment: Experiment) -> None:
+def check_against_tracks(data: Mapping[str, Any], dataset: Dataset) -> None:
     """The rows must exist, and the noise, the states and the exposures must be of likely size."""
-    units, recording, tracks = experiment.units, experiment.parts.whole, data["tracks"]
+    units, chunk, tracks = dataset.units, dataset.whole, data["tracks"]
     scales = np.concatenate([units.length, units.force, [units.time]])
     require((scales > _TINY) & (scales < _HUGE), "the tracks are far beyond any scale")
     for rows in (data["sample_rows"], *data["outliers"].values()):
-        require(rows < experiment.n_rows, "a row of the sample or an outlier is not in the tracks")
-    starts = np.flatnonzero(np.isnan(recording.dt))
+        require(rows < dataset.n_rows, "a row of the sample or an outlier is not in the tracks")
+    starts = np.flatnonzero(np.isnan(chunk.dt))
     require(len(data["first_states"]) == len(starts), "each track must have one first state")
-    near = _near(data["first_states"].T, starts, recording)
+    near = _near(data["first_states"].T, starts, chunk)
     require(near, "the first states lie far outside the tracks")
-    near = _near(data["sample_states"], data["sample_rows"], recording)
+    near = _near(data["sample_states"], data["sample_rows"], chunk)
     require(near, "the sampled states lie far outside the tracks")
 
     D = np.linalg.eigvalsh(data["D"] / units.diffusion)
@@ -72,13 +73,13 @@ def check_against_tracks(data: Mapping[str, Any], experiment: Experiment) -> Non
     require((data["error_scale"] or 0) < _HUGE, "the error scale is out of all proportion")
     # An exposure is at most about a step. Tracks taken from a longer recording get some room.
     exposure = np.nanmax([data["exposure"] or 0, *tracks.exposure]) / units.time
-    require(exposure <= 10 * np.nanmax(recording.dt), "an exposure is far longer than any step")
+    require(exposure <= 10 * np.nanmax(chunk.dt), "an exposure is far longer than any step")
 
 
 def check_polynomials(family: Family, centre: Mapping[str, float], units: Units) -> None:
     """The norms of polynomial terms must be within the range of floats, or no model is built."""
     middle = units.user_states(units.centre[:, None])[:, 0]
-    for word, value, spread in zip(state_names(units.dim), middle, units.state, strict=False):
+    for word, value, spread in zip(units.layout.names, middle, units.state, strict=True):
         near = abs(centre.get(word, value) - value) < _FAR * spread
         require(near, "the centre of the polynomials lies far outside the tracks")
     free, expand = family.free, expander(units)
@@ -93,40 +94,40 @@ def check_polynomials(family: Family, centre: Mapping[str, float], units: Units)
             require(sound, "a polynomial term is out of all proportion to the tracks")
 
 
-def check_fit(fit: Fit, data: Mapping[str, Any]) -> None:
+def check_fit(fit: Result, data: Mapping[str, Any]) -> None:
     """What a file holds twice must agree, and its models must be finite where there are data."""
-    require(np.abs(fit._estimate.covariance) < _HUGE, "the covariance is out of all proportion")
-    require(np.abs(fit._estimate.blind) < _HUGE, "the covariance is out of all proportion")
+    require(np.abs(fit.estimate.root) < _HUGE**0.5, "the covariance is out of all proportion")
+    require(np.abs(fit.estimate.null_space) < _HUGE, "the covariance is out of all proportion")
     for function, part in zip((fit.force, fit.diffusion), data["functions"], strict=False):
         require(_agrees(function, part), "theta must agree with theta_about_centre")
     _check_force(fit)
     _check_steps(fit)
     typical = np.diag(symmetric.unpack(_values(fit.diffusion, fit.force.sample).mean(axis=1)))
-    ratio = typical / np.diag(fit._estimate.D)
+    ratio = typical / np.diag(fit.estimate.D)
     require((ratio > 1 / _FAR) & (ratio < _FAR), "the diffusion must agree with its mean, D")
 
     asked = data["calls"][0][1]["F"]
     if not isinstance(asked, list):  # the user may have changed a list since the fit
-        names = as_psf(asked).suited(fit.tracks, 1).param_names
+        names = as_psf(asked).bind(fit.tracks, 1).param_names
         require({*fit.params} <= {*names}, "the force must be the one that infer_force was given")
 
 
-def _check_force(fit: Fit) -> None:
+def _check_force(fit: Result) -> None:
     """The flow must be able to follow it from nearly every sampled state and measured position."""
-    sample, step = fit.force.sample, fit._problem.experiment.usual_dt[0] ** fit.force.units.order
-    measured, y = sample.states.copy(), fit._problem.recording.y[:, sample.when.rows]
+    sample, step = fit.force.sample, fit.data.usual_dt[0] ** fit.force.units.layout.order
+    measured, y = sample.states.copy(), fit.data.whole.y[:, sample.covariates.rows]
     np.copyto(measured[: len(y)], y, where=np.abs(y) < WILD)
-    for sites in (sample, sample._replace(states=measured)):
-        moves = np.quantile(np.abs(_values(fit.force, sites)), 0.9, axis=1) * step
+    for points in (sample, sample._replace(states=measured)):
+        moves = np.quantile(np.abs(_values(fit.force, points)), 0.9, axis=1) * step
         require(moves < MAX_SPAN, "the force is out of all proportion to the tracks")
 
 
-def _check_steps(fit: Fit) -> None:
+def _check_steps(fit: Result) -> None:
     """Unless D was held, it must be neither far too small nor far too large for the steps."""
-    recording, sample, order = fit._problem.recording, fit.force.sample, fit.force.units.order
-    steps, spans = own_steps(recording.y, recording.dt)
-    shortest, longest = fit._problem.experiment.usual_dt
-    D, Lambda = np.diag(fit._estimate.D), np.abs(np.diag(fit._estimate.Lambda))
+    chunk, sample, order = fit.data.whole, fit.force.sample, fit.force.units.layout.order
+    steps, spans = own_steps(chunk.y, chunk.dt)
+    shortest, longest = fit.data.usual_dt
+    D, Lambda = np.diag(fit.estimate.D), np.abs(np.diag(fit.estimate.Lambda))
     force = np.abs(_values(fit.force, sample)).mean(axis=1)
     speed = np.abs(sample.states[len(D) :]).mean(axis=1) if order == 2 else 0.0
     h = max(longest, np.nanmedian(spans))
@@ -147,10 +148,10 @@ def _agrees(function: FittedFunction, part: Mapping[str, Any]) -> Any:
     return np.abs(function.theta - part["theta"]) <= _ROUNDING * size + 1e-2 * function.stderr
 
 
-def _near(states: Floats, rows: Ints, recording: Recording) -> bool:
+def _near(states: Floats, rows: Ints, chunk: Chunk) -> bool:
     """Whether these states, (n, rows) in the user's units, could be those of these rows."""
-    units, y = recording.units, recording.y
-    standard = (states.T - units.state_origin).T / units.state[:, None]
+    units, y = chunk.units, chunk.y
+    standard = units.standard_states(states)
     reach = np.max(np.abs(y), where=np.abs(y) < _FAR, initial=0.0) + _STRAY
     x, v = np.abs(standard[: len(y)]), np.abs(standard[len(y) :])
     # A wild point that has its track to itself is taken at its word.
@@ -158,9 +159,9 @@ def _near(states: Floats, rows: Ints, recording: Recording) -> bool:
     return bool(np.all((x < reach) | wild) and np.all(v < reach * _FAR))
 
 
-def _values(function: FittedFunction, sites: Sites) -> Floats:
-    """Its values in standard units, (outputs, points), at the sites where it has any."""
-    values = function.standard.values(function.weights, sites)
+def _values(function: FittedFunction, points: Points) -> Floats:
+    """Its values in standard units, (outputs, points), at the points where it has any."""
+    values = function.standard.values(function.weights, points)
     finite = np.isfinite(values).all(axis=0)
     require(finite.mean() > 0.5, "a model is not finite on the tracks")
     require(np.abs(values[:, finite]) < _HUGE, "a model is out of all proportion to the tracks")

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from langevinfit.errors import InputError
-from langevinfit.saving.rules import DamageError, require
+from langevinfit.saving.schema.rules import DamageError, require
 
 FORMAT, VERSION = "langevinfit fit", 2
 _DEEPEST = 150  # lists and objects within each other: room for the deepest formula in any model
@@ -74,7 +74,18 @@ def _parsed(text: str | bytes) -> Any:
 
 
 def _from_version_1(data: Content) -> None:
-    """Version 2 added the centre of a map projection, which version 1 has only in a note."""
+    """Version 1 lacks the filter's own assumptions, which are then found anew when needed.
+
+    Its notes have no codes, and it has the centre of a map projection only in a note.
+    """
+    renamed = {"underdamped": "inertia", "blind": "null_space", "findings": "notes"}
+    data |= {new: data.pop(old) for old, new in renamed.items() if old in data}
+    data |= {"refinement": 1.0, "typical_D": data.get("D"), "filter": {"dict": {}}}
+    data.pop("uneven", None)  # a note says as much
+    if isinstance(notes := data.get("notes"), dict) and isinstance(notes.get("tuple"), list):
+        notes["tuple"] = [
+            {"note": {"code": _code(str(text)), "text": text}} for text in notes["tuple"]
+        ]
     tracks = data.get("tracks")
     if not isinstance(tracks, dict) or not isinstance(tracks := tracks.get("tracks"), dict):
         return  # validation names the fault
@@ -84,5 +95,27 @@ def _from_version_1(data: Content) -> None:
     tracks["map_centre"] = found and {"tuple": [*map(float, found.groups())]}
 
 
+def _code(note: str) -> str:
+    return next((code for code, words in _NOTES_OF_VERSION_1.items() if words in note), "other")
+
+
+_NOTES_OF_VERSION_1 = {
+    "noisy": "times the random step",
+    "scaled errors": "The given errors fit best",
+    "unusable errors": "zero, negative or missing",
+    "blur found": "The steps show motion blur",
+    "blur given": "Motion blur is allowed for",
+    "too smooth": "smoother than this model allows",
+    "mislinks": "Left out as mislinked",
+    "frozen": "Left out as frozen",
+    "jumps": "Tracks are cut at",
+    "bridged gaps": "Bridged:",
+    "long gaps": "too long to bridge",
+    "track starts": "of the tracks are distributed",
+    "weighted steps": "Steps are weighted accordingly",
+    "varying D": "random steps varies with the state",
+    "coarse steps": "changes much within one time step",
+    "strong coupling": "coupled too strongly",
+}
 # Each brings the parsed JSON of its version up to the next, in place.
 _MIGRATIONS: dict[int, Callable[[Content], None]] = {1: _from_version_1}

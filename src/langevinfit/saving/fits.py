@@ -1,29 +1,25 @@
 """A whole fit, with its tracks. Every number is in the user's units, so none depends on our own."""
 
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from langevinfit.arrays import Floats, read_only
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.layout import Layout
+from langevinfit.data.points import Points
 from langevinfit.errors import InputError
-from langevinfit.estimators.experiment import Experiment
-from langevinfit.estimators.information import covariance_root
-from langevinfit.estimators.problem import Estimate, Problem, Unknown
-from langevinfit.estimators.solver import MAX_STEPS
-from langevinfit.estimators.source import Source
-from langevinfit.fit.fit import Fit
-from langevinfit.fit.function import FittedFunction
-from langevinfit.fit.run import build_fit
-from langevinfit.fit.shown import expanded, shown
-from langevinfit.models.jax.function import JaxFunction
-from langevinfit.models.joined import Joined
-from langevinfit.models.protocol import Sites
-from langevinfit.models.psf import PSF
+from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.model.parameters import Parameters
+from langevinfit.numerics.arrays import Floats, read_only
+from langevinfit.numerics.symmetric import pack
 from langevinfit.output import replacing
+from langevinfit.results.function import FittedFunction
+from langevinfit.results.result import JOINT, Result
+from langevinfit.results.shown import expanded, shown
 from langevinfit.saving import document
+from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
 from langevinfit.saving.consistency import (
     check_against_tracks,
@@ -31,16 +27,15 @@ from langevinfit.saving.consistency import (
     check_polynomials,
     checked_family,
 )
-from langevinfit.saving.rules import DamageError, require
 from langevinfit.saving.schema.fit import FIT, FUNCTION
+from langevinfit.saving.schema.rules import DamageError, require
 from langevinfit.saving.values import decoded, encoded
-from langevinfit.symmetric import pack
-from langevinfit.threads import available_threads
+from langevinfit.terms.jax.function import JaxFunction
+from langevinfit.terms.joined import Joined
+from langevinfit.terms.psf import PSF
 
-_PLAIN = (
-    *("estimator", "findings", "iterations", "substeps", "log_likelihood"),
-    *("exposure", "error_scale", "D", "Lambda"),
-)
+Fitted = TypeVar("Fitted", bound=Result)
+_EXACT = ("log_likelihood", "exposure", "D", "Lambda")  # loaded to the last bit
 # Besides `DamageError`, what the models' own code raises when given parts that no rule foresaw.
 _SIGNS_OF_DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError),
@@ -48,40 +43,38 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
-def save(fit: Fit, path: Path) -> None:
+def save(fit: Result, path: Path) -> None:
     with replacing(path, "fit", fit.tracks.paths) as scratch:
         scratch.write_text(as_text(fit), "utf-8")
 
 
-def own_functions(fit: Fit) -> list[PSF]:
+def own_functions(fit: Result) -> list[PSF]:
     """The parts of its models that a file cannot hold."""
     models = fit.force.family.psf, fit.diffusion.family.psf
     parts = (part for m in models for part in (m.parts if isinstance(m, Joined) else (m,)))
     return [part for part in parts if isinstance(part, JaxFunction)]
 
 
-def as_text(fit: Fit) -> str:
-    problem, estimate, units = fit._problem, fit._estimate, fit.force.units
+def as_text(fit: Result) -> str:
+    estimate, units = fit.estimate, fit.data.units
     parts = [fit.force, fit.diffusion][: 1 + fit.has_diffusion_model]
     to_saved = _to_saved(fit, [shown(part).to_shown for part in parts])
-    content = {key: getattr(fit, key) for key in _PLAIN} | {
-        "underdamped": units.underdamped,
+    plain = *_EXACT, "estimator", "iterations", "substeps", "error_scale", "calls"
+    content = {key: getattr(fit, key) for key in plain}
+    content |= assumptions(estimate, units) | {
+        "inertia": units.layout.inertia,
+        "notes": estimate.notes,
         "tracks": fit.tracks,
         "sources": [*map(str, fit.tracks.paths)],  # which no output may overwrite
         "functions": [_function(part) for part in parts],
         # A root keeps its precision where the terms are nearly collinear, and a covariance not.
-        "covariance_root": to_saved @ covariance_root(estimate.covariance),
-        "blind": to_saved @ estimate.blind,
+        "covariance_root": to_saved @ fit.joint_root,
+        "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
         "observations": estimate.observations,
         "outliers": estimate.outliers,
-        "uneven": estimate.uneven,
-        "open_share": estimate.open_share,
-        "sample_rows": estimate.sites.when.rows,
-        "sample_states": units.user_states(estimate.sites.states),
-        "first_states": fit._first_states,
-        "integrator": problem.integrator,
-        "n_substeps": problem.n_substeps,
-        "calls": fit._calls,
+        "sample_rows": estimate.sample.covariates.rows,
+        "sample_states": units.user_states(estimate.sample.states),
+        "first_states": fit.first_states,
     }
     data = encoded(content)["dict"]
     if inflates_too_far(data):  # as copies of one track may; `load` would refuse them
@@ -89,29 +82,13 @@ def as_text(fit: Fit) -> str:
     return document.written(data)
 
 
-def load(path: str | PathLike[str], *functions: PSF) -> Fit:
-    """The fit that `Fit.save` wrote, with this release or an earlier one.
-
-    path: the saved file. One that was edited or damaged raises `InputError`.
-    functions: the models from `from_jax` that the fit has, which a file cannot hold.
-
-        fit.save("fit.json")
-        again = lf.load("fit.json")
-    """
-    try:
-        text = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    return from_text(text, str(path), list(functions))
-
-
-def from_text(text: str | bytes, path: str, functions: list[PSF]) -> Fit:
+def from_text(kind: type[Fitted], text: str | bytes, path: str, functions: list[PSF]) -> Fitted:
     """The fit in the text of a file. `path` names that file in messages."""
     try:
         content = document.read(text, path)
         require(not inflates_too_far(content), "its arrays claim more bytes than it could hold")
         with np.errstate(all="ignore"):  # what overflows is refused by the check that follows
-            return _rebuilt(decoded({"dict": content}, functions))
+            return _rebuilt(kind, decoded({"dict": content}, functions))
     except document.UnreadableError as error:
         raise InputError(str(error)) from None
     except _SIGNS_OF_DAMAGE as error:
@@ -138,91 +115,77 @@ def _function(part: FittedFunction) -> dict[str, Any]:
     }
 
 
-def _to_saved(fit: Fit, own: list[Floats]) -> Floats:
+def _to_saved(fit: Result, own: list[Floats]) -> Floats:
     """From the estimate's joint vector, with these maps for the force and any diffusion."""
-    matrix, p = fit._to_user.copy(), own[0].shape
+    matrix, p = fit.to_user.copy(), own[0].shape
     matrix[: p[0], : p[1]] = own[0]
     for rows in own[1:]:
         matrix[len(matrix) - len(rows) :, matrix.shape[1] - rows.shape[1] :] = rows
     return matrix
 
 
-def _rebuilt(data: dict[str, Any]) -> Fit:
+def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     """First with no parameters, to learn the maps from our own to the saved ones."""
-    FIT.check("fit", data)
-    tracks = replace(data["tracks"], paths=tuple(map(Path, data["sources"])))
-    saved, families = data["functions"], []
-    for rank, part in enumerate(saved, 1):
+    FIT.check("fit", saved)
+    tracks = replace(saved["tracks"], paths=tuple(map(Path, saved["sources"])))
+    parts, layout, families = saved["functions"], Layout(tracks.dim, saved["inertia"]), []
+    for rank, part in enumerate(parts, 1):
         FUNCTION.check(("force", "diffusion")[rank - 1], part)
-        families.append(checked_family(part, rank, tracks, data["underdamped"]))
-    experiment = Experiment.of(Source.whole(tracks), data["underdamped"]).suited(families[0].psf)
-    check_against_tracks(data, experiment)
-    for family, part in zip(families, saved, strict=True):
-        check_polynomials(family, part["centre"], experiment.units)
-    units, unknowns = experiment.units, [Unknown.of(family, experiment) for family in families]
+        families.append(checked_family(part, rank, tracks, layout))
+    data = Dataset.of(tracks, layout).bind(families[0].psf.domain)
+    check_against_tracks(saved, data)
+    for family, part in zip(families, parts, strict=True):
+        check_polynomials(family, part["centre"], data.units)
     free = [np.isin(f.psf.param_names, f.free.param_names) for f in families]
-    unknowns[0] = unknowns[0].about(saved[0]["theta"][free[0]], experiment)[0]
-    problem = Problem(
-        experiment=experiment,
-        force=unknowns[0],
-        D=None,
-        Lambda=None,
-        integrator=data["integrator"],
-        n_substeps=data["n_substeps"],
-        max_steps=MAX_STEPS,
-        lbfgs_iterations=None,
-        memory_bytes=2e9,
-        threads=available_threads(),
-        reweigh=False,
-        diffusion=unknowns[1] if saved[1:] else None,
+    force, diffusion = families[0], families[1] if parts[1:] else None
+    problem = Problem(data, force, force.standardised(data), diffusion=diffusion)
+    problem, units = problem.about(parts[0]["theta"][free[0]])[0], data.units
+    reported = Parameters.of(
+        theta=np.zeros(free[0].sum()),
+        D=pack(saved["D"] / units.diffusion),
+        Lambda=pack(saved["Lambda"] / units.area),
+        theta_D=np.zeros(sum(map(np.sum, free[1:]))),
     )
-    states = (data["sample_states"] - units.state_origin[:, None]) / units.state[:, None]
-    sizes, D = [unknown.model.n_params for unknown in unknowns], data["D"] / units.diffusion
-    total = sum(sizes) + 2 * len(pack(D))
     estimate = Estimate(
-        theta=np.zeros(sizes[0]),
-        D=D,
-        Lambda=data["Lambda"] / units.area,
-        theta_D=np.zeros(sum(sizes[1:])),
-        covariance=np.zeros((total, total)),
-        blind=np.zeros((total, 0)),
+        model=problem.model,
+        values={},
+        reported=reported,
+        root=np.zeros((len(reported.vector), 0)),
+        null_space=np.zeros((len(reported.vector), 0)),
         log_likelihood=0.0,
-        observations=data["observations"],
-        sites=Sites(np.ascontiguousarray(states), problem.recording.when(data["sample_rows"])),
-        steps=data["iterations"],
-        substeps=data["substeps"],
-        resume=None,
-        exposure=data["exposure"] and data["exposure"] / units.time,
-        open_share=data["open_share"],
-        error_scale=data["error_scale"],
-        outliers=data["outliers"],
-        uneven=data["uneven"],
-        first_states=data["first_states"],
+        observations=saved["observations"],
+        sample=Points(
+            units.standard_states(saved["sample_states"]),
+            data.whole.covariates(saved["sample_rows"]),
+        ),
+        steps=saved["iterations"],
+        substeps=saved["substeps"],
+        notes=saved["notes"],
+        exposure=saved["exposure"] and saved["exposure"] / units.time,
+        error_scale=saved["error_scale"],
+        outliers=saved["outliers"],
     )
-    blank = build_fit(data["estimator"], problem, estimate)
-    maps = [
-        expanded(f, part["centre"])[1]
-        for f, part in zip((blank.force, blank.diffusion), saved, strict=False)
-    ]
-    weights = [
-        np.linalg.solve(m[f], s["theta_about_centre"][f])
-        for m, f, s in zip(maps, free, saved, strict=True)
-    ]
+    estimate = with_assumptions(estimate, problem, saved)
+    blank = Result.of(saved["estimator"], problem, estimate)
+    maps, weights = [], []
+    for own, part, kept in zip((blank.force, blank.diffusion), parts, free, strict=False):
+        maps.append(expanded(own, part["centre"])[1])
+        weights.append(np.linalg.solve(maps[-1][kept], part["theta_about_centre"][kept]))
     forward = _to_saved(blank, maps)
     rows = forward.any(axis=1)
-    require(len(forward) == len(data["blind"]), "the covariance must have a row for each parameter")
-    require(data["covariance_root"][~rows] == 0, "a fixed parameter must have no error")
-    root, blind = (
-        np.linalg.solve(forward[rows], data[key][rows]) for key in ("covariance_root", "blind")
-    )
-    estimate = replace(estimate, theta=weights[0], theta_D=np.concatenate([[], *weights[1:]]))
-    fit = build_fit(
-        data["estimator"], problem, replace(estimate, covariance=root @ root.T, blind=blind)
-    )
-    check_fit(fit, data)
-    exact = {
-        key: replace(getattr(fit, key), selection=part["selection"], given_theta=part["theta"])
-        for key, part in zip(("force", "diffusion"), saved, strict=False)
+    root, null = saved["covariance_root"], saved["null_space"]
+    require(len(forward) == len(root), "the covariance must have a row for each parameter")
+    require(root[~rows] == 0, "a fixed parameter must have no error")
+    root, null = (np.linalg.solve(forward[rows], own[rows]) for own in (root, null))
+    reported = reported.with_values(dict(zip(("theta", "theta_D"), weights, strict=False)))
+    values = {**estimate.values, **dict(zip(("theta", "D"), weights, strict=False))}
+    estimate = replace(estimate, reported=reported, values=values, root=root, null_space=null)
+    fit = kind.of(saved["estimator"], problem, estimate)
+    check_fit(fit, saved)
+    exact: Any = {key: saved[key] for key in _EXACT} | {
+        key: read_only(saved[key]) for key in ("D", "Lambda")
     }
-    plain = {key: read_only(v) if isinstance(v := data[key], np.ndarray) else v for key in _PLAIN}
-    return replace(fit, **plain, **exact, _calls=data["calls"])  # type: ignore[arg-type]
+    for key, part in zip(("force", "diffusion"), parts, strict=False):
+        given = {"selection": part["selection"], "given_theta": part["theta"]}
+        exact[key] = replace(getattr(fit, key), **given)
+    return replace(fit, **exact, calls=saved["calls"], _first_states=saved["first_states"])

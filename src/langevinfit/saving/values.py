@@ -11,11 +11,11 @@ from langevinfit.expressions.functions import FUNCTIONS
 from langevinfit.expressions.parser import MAX_DEPTH, MAX_EXPONENT
 from langevinfit.expressions.program import value_of
 from langevinfit.expressions.tree import Expr, name, node, number
-from langevinfit.models.psf import PSF
 from langevinfit.saving.compression import deflated, inflated, is_compressed, shape_of
 from langevinfit.saving.document import UnreadableError
-from langevinfit.saving.rules import FINITE, TEXT, DamageError, is_number, require, sequence
 from langevinfit.saving.schema import RECORDS
+from langevinfit.saving.schema.rules import FINITE, TEXT, DamageError, is_number, require, sequence
+from langevinfit.terms.psf import PSF
 
 _LONGEST_LIST = 400  # numbers; a larger array is compressed
 _TAGS = {record.kind: tag for tag, record in RECORDS.items()}

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
 from langevinfit.expressions.tree import ZERO
-from langevinfit.fit.function import FittedFunction
-from langevinfit.models.basis import Basis
+from langevinfit.notes import Note
+from langevinfit.numerics.arrays import Floats
 from langevinfit.selection.criteria import Criterion, penalties
 from langevinfit.selection.heuristics import climb
 from langevinfit.selection.result import SparsityResult
 from langevinfit.selection.scorer import Scorer
 from langevinfit.selection.search import CHOICE_ONLY, WHOLE_FRONT, search
+from langevinfit.terms.basis import Basis
+from langevinfit.terms.family import Family
 
 _CLOSE = 2.0  # a margin of e^2 in likelihood
 _RIDGE = 1e-13  # a thousand times the rounding error of a term
@@ -42,17 +43,19 @@ class Selection:
     drop_costs: dict[str, float]  # by term, with its group; infinite for one that had to stay
     restored: tuple[int, ...]  # terms that the information understated, and refits kept
 
-    def notes(self) -> Iterator[str]:
+    def notes(self) -> Iterator[Note]:
         labels, level = self.library.labels, f" (p = {self.p:g})" * (self.criterion == "PASTIS")
         proof = "An exact search proves that no other set scores higher."
         if not self.certified:
             proof = f"The search was {self.search.method}"
             proof += "." if "not certified" in proof else ", which does not certify its choice."
         of = f"{len(self.support)} of {len(labels)} terms" + " of D" * (self.library.rank == 2)
-        yield f"{self.criterion}{level} keeps {of}. {proof}"
+        code = "certified choice" if self.certified else "uncertified choice"
+        yield Note(code, f"{self.criterion}{level} keeps {of}. {proof}")
         if self.restored:
             kept = ", ".join(labels[j] for j in self.restored)
-            yield f"The search had to keep {kept}: refits show more support than its score does."
+            text = f"The search had to keep {kept}: refits show more support than its score does."
+            yield Note("restored terms", text)
         if self.runner_up is not None:
             chosen, rival = set(self.support), set(self.runner_up)
             changes = [
@@ -63,11 +66,13 @@ class Selection:
             verdict = ": a close call" * (self.margin < _CLOSE)
             differs = " and ".join(changes)
             rank = "runner-up" if self.certified else "best rival found"
-            yield f"The {rank} {differs}, and scores {self.margin:.3g} less{verdict}."
+            text = f"The {rank} {differs}, and scores {self.margin:.3g} less{verdict}."
+            yield Note("close call" if verdict else "runner-up", text)
         if costs := [f"{k} {v:.3g}" for k, v in self.drop_costs.items() if v < np.inf]:
-            yield f"Score lost by dropping each term: {'; '.join(costs)}."
+            yield Note("drop costs", f"Score lost by dropping each term: {'; '.join(costs)}.")
         if self.criterion in ("BIC", "EBIC"):
-            yield f"{self.criterion} depends on the unit of time, through tau = {self.tau:.6g}."
+            text = f"{self.criterion} depends on the unit of time, through tau = {self.tau:.6g}."
+            yield Note("unit of time", text)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -103,11 +108,13 @@ class Request:
 
 
 def choose(
-    whole: FittedFunction, request: Request, restored: dict[int, float] | None = None
+    family: Family, system: tuple[Floats, Floats], request: Request, restored: dict[int, float]
 ) -> Selection:
-    """`restored` terms stay, and come with what dropping them costs."""
-    library, restored = whole.family.free.basis, restored or {}
-    root, target = whole.least_squares()
+    """Among the free terms of a family, whose fit is the least-squares `system` (X, b).
+
+    `restored` terms stay, and come with what dropping them costs.
+    """
+    library, (root, target) = family.free.basis, system
     if library is None:
         raise InputError(
             "Terms can be chosen only in a model that is linear in its parameters. Fix the others "
@@ -136,7 +143,7 @@ def choose(
         lost |= dict.fromkeys(scorer.units[unit].tolist(), float(score - without))
     return Selection(
         library=library,
-        names=whole.model.param_names,
+        names=family.psf.param_names,
         search=front.result(name),
         criterion=request.criterion.name,
         p=request.criterion.p,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
+from langevinfit.numerics.arrays import Floats
 
 CRITERIA = ("AIC", "BIC", "EBIC", "PASTIS", "SIC")
 

@@ -9,8 +9,8 @@ the open units by what dropping each would cost gives the largest subtrees the t
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, Mask
-from langevinfit.compiling import kernel
+from langevinfit.numerics.arrays import Floats, Ints, Mask
+from langevinfit.numerics.compiling import kernel
 from langevinfit.selection.front import Front
 
 

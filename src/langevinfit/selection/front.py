@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints
+from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.selection.result import SparsityResult
 from langevinfit.selection.scorer import Scorer, Support, as_support
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from langevinfit.arrays import Floats
+from langevinfit.numerics.arrays import Floats
 from langevinfit.selection.front import Front
 from langevinfit.selection.scorer import Support, as_support
 

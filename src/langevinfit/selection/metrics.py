@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats
 from langevinfit.checks import as_numbers
 from langevinfit.errors import InputError
+from langevinfit.numerics.arrays import Floats
 
 
 def overlap_metrics(true_support: Sequence[int], support: Sequence[int]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
+from langevinfit.numerics.arrays import Floats
 from langevinfit.selection.criteria import CRITERIA, NoPenaltyError, penalties
 from langevinfit.selection.metrics import overlap_metrics, predictive_nmse
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 from scipy.sparse.csgraph import connected_components
 
-from langevinfit.arrays import Floats, Ints, Mask
 from langevinfit.checks import as_numbers
 from langevinfit.errors import InputError
+from langevinfit.numerics.arrays import Floats, Ints, Mask
 
 # A support is a set of units. A unit is one term, or a group of terms that enter together.
 Support = frozenset[int]

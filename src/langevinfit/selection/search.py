@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from langevinfit.arrays import Floats
 from langevinfit.checks import choice, count, positive_number
 from langevinfit.errors import InputError
+from langevinfit.numerics.arrays import Floats
 from langevinfit.selection import heuristics
 from langevinfit.selection.criteria import Criterion, penalties
 from langevinfit.selection.exact import branch_and_bound

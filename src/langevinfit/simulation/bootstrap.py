@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from langevinfit.checks import choice, counted, generator, normal_quantile, whole_number
-from langevinfit.engines import repeat
+from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
-from langevinfit.fit.fit import Fit
-from langevinfit.fit.tables import parameters
+from langevinfit.fitting.engine import repeat
 from langevinfit.progress import blocks
-from langevinfit.tracks.tracks import Tracks
+from langevinfit.results.result import Result
+from langevinfit.simulation.simulate import Replica
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _FEWEST = 5  # tracks, or datasets, that are worth resampling
 _TASKS = 64  # at most, since each carries a copy of the fit
-Result = dict[str, float] | str  # the parameters of a repeat, or its error
+Outcome = dict[str, float] | str  # the parameters of a repeat, or its error
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +52,7 @@ class Bootstrap:
         return f"{counted(len(self.samples), 'repeat')}, with 95% intervals{failed}\n{table}"
 
 
-def bootstrap(fit: Fit, n: int, kind: str, seed: Any, executor: Any) -> Bootstrap:
+def bootstrap(fit: Result, n: int, kind: str, seed: Any, executor: Any) -> Bootstrap:
     import pandas as pd
 
     if choice(kind, "kind", ("parametric", "tracks")) == "tracks":
@@ -74,8 +74,8 @@ def bootstrap(fit: Fit, n: int, kind: str, seed: Any, executor: Any) -> Bootstra
 
 
 def _repeats(
-    fit: Fit, kind: str, streams: list[np.random.Generator], executor: Any
-) -> list[Result]:
+    fit: Result, kind: str, streams: list[np.random.Generator], executor: Any
+) -> list[Outcome]:
     if executor is None:
         spans = blocks(len(streams), 1, "Bootstrapping")
         return [_one(fit, kind, streams[span.start]) for span in spans]
@@ -92,23 +92,23 @@ def _repeats(
             task.cancel()
 
 
-def _several(fit: Fit, kind: str, streams: list[np.random.Generator]) -> list[Result]:
+def _several(fit: Result, kind: str, streams: list[np.random.Generator]) -> list[Outcome]:
     return [_one(fit, kind, rng, threads=1) for rng in streams]
 
 
-def _one(fit: Fit, kind: str, rng: np.random.Generator, threads: int | None = None) -> Result:
+def _one(fit: Result, kind: str, rng: np.random.Generator, threads: int | None = None) -> Outcome:
     try:
-        tracks = fit.simulate(rng) if kind == "parametric" else _resampled(fit, rng)
+        tracks = Replica(fit).tracks(rng) if kind == "parametric" else _resampled(fit, rng)
         return _parameters(repeat(fit, tracks, threads))
     except (ConvergenceError, DivergenceError, InputError) as error:
         return str(error)
 
 
-def _parameters(fit: Fit) -> dict[str, float]:
-    return {name: float(value) for name, (value, _) in parameters(fit).items()}
+def _parameters(fit: Result) -> dict[str, float]:
+    return {name: float(value) for name, (value, _) in fit.estimates().items()}
 
 
-def _resampled(fit: Fit, rng: np.random.Generator) -> Tracks:
+def _resampled(fit: Result, rng: np.random.Generator) -> Tracks:
     """Tracks within each dataset; or, if particles interact, whole datasets."""
     tracks, together = fit.tracks, fit.model.geometry is not None
     members = np.split(np.arange(tracks.n_tracks), np.flatnonzero(np.diff(tracks.dataset)) + 1)

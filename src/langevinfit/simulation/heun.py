@@ -6,9 +6,9 @@ exact at any step: with inertia its position is, and without inertia its blur.
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints, Mask
-from langevinfit.compiling import inlined
 from langevinfit.expressions.machine import execute
+from langevinfit.numerics.arrays import Floats, Ints, Mask
+from langevinfit.numerics.compiling import inlined
 
 
 @inlined

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from langevinfit.arrays import Floats, Ints
+from langevinfit.data.tracks.frames import instants
+from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import DivergenceError, InputError
+from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.simulation.system import Legs, System
-from langevinfit.tracks.frames import instants
-from langevinfit.tracks.tracks import Tracks
 
 _BATCH, _BATCH_STEPS = 4096, 200_000
 _MOST_LEGS, _MOST_SUBSTEPS, _RETRIES = 300_000_000, 100_000, 3

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit import symmetric
-from langevinfit.algebra import cholesky
-from langevinfit.arrays import Floats, Mask
 from langevinfit.checks import as_numbers, choice, count, covariance, generator, whole_number
+from langevinfit.data.layout import DYNAMICS, Layout
+from langevinfit.data.neighbours import in_box
+from langevinfit.data.tracks.degrade import keep_rows
+from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
-from langevinfit.estimators.filter.camera import error_variances, typical_variances
-from langevinfit.fit.fit import Fit
-from langevinfit.models.crowd import in_box
-from langevinfit.models.family import as_psf, is_model, settled
-from langevinfit.models.libraries import symmetric_matrix_basis
-from langevinfit.models.states import uses_velocity
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.algebra import cholesky
+from langevinfit.numerics.arrays import Floats, Mask
+from langevinfit.results.result import Result
 from langevinfit.simulation.path import Plan, true_positions
 from langevinfit.simulation.system import System
-from langevinfit.tracks.degrade import keep_rows
-from langevinfit.tracks.tracks import Tracks
+from langevinfit.terms.family import as_psf, is_model, settled
+from langevinfit.terms.libraries import symmetric_matrix_basis
+from langevinfit.terms.states import uses_velocity
 
 
 def simulate(
@@ -66,13 +66,12 @@ def simulate(
         diffusion = symmetric_matrix_basis(dim).to_psf()
         theta_D = covariance(D, "D", np.ones((dim, dim)), definite=False)[np.triu_indices(dim)]
     moves = uses_velocity(psf.variables | diffusion.variables, dim) or v0 is not None
-    usual = "underdamped" if moves else "overdamped"
-    dynamics = choice(dynamics or usual, "dynamics", ("overdamped", "underdamped"))
-    underdamped = dynamics == "underdamped"
-    if v0 is not None and not underdamped:
+    dynamics = choice(dynamics or DYNAMICS[moves], "dynamics", DYNAMICS)
+    layout = Layout(dim, inertia=bool(DYNAMICS.index(dynamics)))
+    if v0 is not None and not layout.inertia:
         raise InputError("Overdamped dynamics have no velocity. Leave out v0.")
 
-    parts = [x, v] if underdamped else [x]
+    parts = [x, v][: layout.order]
     if any(len(part) not in (1, n_tracks) for part in parts):
         raise InputError(f"x0 and v0 need one row for all tracks, or one for each of {n_tracks}.")
     states = np.hstack([np.broadcast_to(part, (n_tracks, dim)) for part in parts])
@@ -82,9 +81,9 @@ def simulate(
             raise InputError("Without a periodic box, interacting particles need their x0.")
         states[:, :dim] = rng.random((n_tracks, dim)) * np.where(sides, sides, 2 * np.pi)
 
-    psf = settled(psf, 1, theta, "theta", template, underdamped)
-    diffusion = settled(diffusion, 2, theta_D, "theta_D", template, underdamped)
-    system = System(psf, diffusion, template, underdamped)
+    psf = settled(psf, 1, theta, "theta", template, layout)
+    diffusion = settled(diffusion, 2, theta_D, "theta_D", template, layout)
+    system = System(psf, diffusion, template, layout)
     lit = np.nan_to_num(template.exposure)[template.track]
     plan = Plan(template, lit, whole_number(burn_in, "burn_in", 0) * float(dt))
     substeps = count(n_substeps, "n_substeps")
@@ -95,32 +94,30 @@ def simulate(
 class Replica:
     """Simulates a fitted recording. Each track starts from the best estimate of its first state."""
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit, self._recording = fit, fit._problem.recording
-        self._typical_variances = typical_variances(fit._problem.experiment.joined, None)
+    def __init__(self, fit: Result) -> None:
+        self._fit, self._chunk = fit, fit.data.whole
         self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
 
     @property
     def sequential(self) -> bool:
-        return self._system(self._recording.tracks).sequential
+        return self._system(self._chunk.tracks).sequential
 
     def tracks(self, seed: Any) -> Tracks:
-        positions = self.positions(generator(seed), np.ones(self._recording.tracks.n_points, bool))
+        positions = self.positions(generator(seed), np.ones(self._chunk.tracks.n_points, bool))
         return replace(self._fit.tracks, positions=positions[~np.isnan(positions).all(axis=1)])
 
     def positions(self, rng: np.random.Generator, kept: Mask) -> Floats:
         """At these rows of the recording, which must not leave out the start of a track."""
-        fit, whole, units = self._fit, self._recording.tracks, self._recording.units
+        fit, whole, units = self._fit, self._chunk.tracks, self._chunk.units
         tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, len(units.state)))
-        starts[np.isnan(whole.interval)] = fit._first_states
+        starts[np.isnan(whole.interval)] = fit.first_states
         given = np.nan_to_num(tracks.exposure)[tracks.track] * bool(fit.exposure)
-        found = fit._estimate.open_share * self._recording.untold[kept] * units.time
+        found = fit.estimate.open_share * self._chunk.longest_exposure[kept] * units.time
         plan = Plan(tracks, given + found, 0.0)
         positions = true_positions(self._system(tracks), plan, starts[kept], None, rng)
 
         noise, seen = fit.Lambda / units.area, ~np.isnan(whole.positions)
-        variances = error_variances(self._recording, self._typical_variances)
-        if fit.error_scale and variances is not None:
+        if fit.error_scale and (variances := self._chunk.variances) is not None:
             variances = fit.error_scale**2 * variances.T
             errors = np.sqrt(variances[kept]) * units.length
             positions += errors * rng.standard_normal(positions.shape)
@@ -130,7 +127,7 @@ class Replica:
         return np.where(seen[kept], positions, np.nan)
 
     def _system(self, tracks: Tracks) -> System:
-        return System(self._models[0], self._models[1], tracks, self._recording.units.underdamped)
+        return System(self._models[0], self._models[1], tracks, self._chunk.units.layout)
 
 
 def _per_track(values: Any, name: str, dim: int) -> Floats:

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit import symmetric
-from langevinfit.arrays import Floats, Ints, Mask
+from langevinfit.data.layout import Layout, state_names
+from langevinfit.data.neighbours import Neighbours
+from langevinfit.data.points import Covariates, Crowd, Points
+from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.data.units import Units
+from langevinfit.discretise.rate import rate
 from langevinfit.expressions.machine import Machine
-from langevinfit.flow.rate import rate
-from langevinfit.models.crowd import Crowd, Neighbours
-from langevinfit.models.protocol import Sites, When
-from langevinfit.models.psf import PSF
-from langevinfit.models.states import state_names
-from langevinfit.models.units import Units
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.simulation import heun
-from langevinfit.tracks.tracks import Tracks
+from langevinfit.terms.psf import PSF
 
 # Limits on rate * h for most states and for the stiffest. Heun's error is about (rate * h)^2 / 4.
 _USUAL, _STIFFEST = 0.06, 0.5
@@ -38,8 +38,8 @@ class Legs(NamedTuple):
 class System:
     """`template` gives the inputs. Everything is in the user's units."""
 
-    def __init__(self, force: PSF, diffusion: PSF, template: Tracks, underdamped: bool) -> None:
-        units = Units.plain(template.dim, underdamped)
+    def __init__(self, force: PSF, diffusion: PSF, template: Tracks, layout: Layout) -> None:
+        self._layout, units = layout, Units.plain(layout)
         self.geometry, self._template, self._d = force.geometry, template, template.dim
         self._force, self._diffusion = force.standardised(units), diffusion.standardised(units)
         self._entries, self._varying = units.outputs(2)[:, None], bool(diffusion.variables)
@@ -47,10 +47,10 @@ class System:
         self._inputs = sorted((force.variables | diffusion.variables).difference(state))
         self._machine = None
         if force.expressions and diffusion.expressions and not self.geometry:
-            variables = [*state[: len(units.state)], *self._inputs]
+            variables = [*layout.names, *self._inputs]
             self._machine = Machine.of([*force.expressions, *diffusion.expressions], variables)
         # Fewer would miss the shape of a drive, or the path of a particle with inertia.
-        self._fewest = 8 if underdamped or template.drives(self._inputs) else 1
+        self._fewest = 8 if layout.inertia or template.drives(self._inputs) else 1
         self._listed: tuple[Neighbours, Floats, Ints] | None = None
 
     @property
@@ -75,18 +75,17 @@ class System:
             heun.run_legs(self._machine[:], z, follows, inputs, normals, h, *room, integral)
             return integral, work[:, :n]
         for s in range(substeps):
-            sites = self._sites(z, legs.track, inputs[:, s])
-            force = self._force.values(_NO_THETA, sites)
-            D = self._diffusion.values(_NO_THETA, sites) * self._entries
+            points = self._points(z, legs.track, inputs[:, s])
+            force = self._force.values(_NO_THETA, points)
+            D = self._diffusion.values(_NO_THETA, points) * self._entries
             heun.predict_all(z, np.concatenate([force, D]).T.copy(), normals[:, s].copy(), h, work)
-            guess = self._sites(work[:, :n], legs.track, inputs[:, s])
+            guess = self._points(work[:, :n], legs.track, inputs[:, s])
             heun.correct_all(z, self._force.values(_NO_THETA, guess).T.copy(), h, work, integral)
         return integral, work[:, :n]
 
     def substeps_needed(self, z: Floats, legs: Legs) -> float:
-        sites, d = self._sites(z, legs.track, self._input_values(legs, np.ones(1))[:, 0]), self._d
-        A = np.repeat(np.eye(z.shape[1], k=d)[..., None], len(z), axis=-1)
-        A[-d:] = self._force.at(_NO_THETA, sites).jacobian
+        points, d = self._points(z, legs.track, self._input_values(legs, np.ones(1))[:, 0]), self._d
+        A = self._layout.jacobian(self._force.at(_NO_THETA, points).jacobian)
         rates = np.nan_to_num(rate(A) * legs.span)
         # Weighted, or a dilute system would be judged by its free flights. Only where the force
         # pulls together can a long step be unstable.
@@ -94,7 +93,7 @@ class System:
         pulls = np.minimum(np.trace(A[-d:, :d]), np.trace(A[-d:, -d:])) < 0
         needed = max(typical / _USUAL, np.quantile(rates * pulls, 0.998) / _STIFFEST)
         if self._varying:
-            local, axes = self._diffusion.at(_NO_THETA, sites), np.arange(d)
+            local, axes = self._diffusion.at(_NO_THETA, points), np.arange(d)
             slopes = symmetric.unpack(local.jacobian)[axes, axes, axes - d]
             own = np.nan_to_num(slopes**2 / symmetric.unpack(local.value)[axes, axes], posinf=0.0)
             needed = _VARYING * max(needed, np.quantile(own.max(axis=0) * legs.span, 0.75) / _USUAL)
@@ -109,16 +108,16 @@ class System:
             out[..., i] = values.reshape(out.shape[:2])
         return out
 
-    def _sites(self, z: Floats, track: Ints, inputs: Floats) -> Sites:
+    def _points(self, z: Floats, track: Ints, inputs: Floats) -> Points:
         states = z.T.copy()
-        when = When.given(dict(zip(self._inputs, inputs.T, strict=True)), len(z))
+        covariates = Covariates.given(dict(zip(self._inputs, inputs.T, strict=True)), len(z))
         if self.geometry:
             places = z[:, : len(self.geometry.box)]
-            listed = replace(self._neighbours(places, track, when), everyone=when)
-            when = when._replace(crowd=Crowd.still(listed, states))
-        return Sites(states, when)
+            crowd = Crowd.still(self._neighbours(places, track), covariates, states)
+            covariates = covariates._replace(crowd=crowd)
+        return Points(states, covariates)
 
-    def _neighbours(self, places: Floats, track: Ints, when: When) -> Neighbours:
+    def _neighbours(self, places: Floats, track: Ints) -> Neighbours:
         """Verlet's list: it has a skin, and is kept until a particle has crossed half of that."""
         assert self.geometry is not None
         if self._listed and np.array_equal(self._listed[2], track):
@@ -127,7 +126,7 @@ class System:
             if np.max(np.sum((places - then) ** 2, axis=1)) < (skin / 2) ** 2:
                 return found
         dataset, skin = self._template.dataset[track], _SKIN * self.geometry.cutoff
-        found = Neighbours.find(places, dataset, self.geometry, skin, when)
+        found = Neighbours.find(places, dataset, self.geometry, skin)
         # In few sizes, so that the kernels need not be tabulated anew.
         farthest = 2.0 ** np.ceil(np.log2(found.farthest))
         nearest = 1e-3 * min(farthest, self.geometry.cutoff)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammainc
 
-from langevinfit import symmetric
-from langevinfit.algebra import transpose
-from langevinfit.arrays import Floats, Ints, Mask
-from langevinfit.estimators.banded.residuals import Linearised, Windows, covariance_band
+from langevinfit.estimators.banded.residuals import Sensitivities, Windows, covariance_band
 from langevinfit.estimators.banded.whitening import Whitening
-from langevinfit.estimators.scatter import Scatter
-from langevinfit.estimators.solver import Equations
+from langevinfit.inference.outer_product import OuterProduct
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.algebra import transpose
+from langevinfit.numerics.arrays import Floats, Ints, Mask
+from langevinfit.numerics.solver import Equations
 from langevinfit.progress import blocks
 
 
@@ -22,7 +22,7 @@ class Piece(NamedTuple):
 
     r: Floats  # (d, count)
     u: Floats  # (d, parameters, count)
-    weights: Linearised  # where the covariance is evaluated; its u is the instrument
+    weights: Sensitivities  # where the covariance is evaluated; its u is the instrument
     joined: Mask  # (bandwidth + 1, count)
     instrumented: Mask  # (count,)
     rows: Ints  # (count,), the first of each window
@@ -33,7 +33,7 @@ def pieces(
     windows: Windows, first: Ints, instrument: bool, size: int, task: str
 ) -> Iterator[Piece]:
     """Each block is computed with the neighbours that its instrument and its band need."""
-    width = windows.recording.units.order
+    width = windows.chunk.units.layout.order
     for block in blocks(len(first), size, task, backwards=True):
         count = block.stop - block.start
         rows = first[np.clip(np.arange(block.start - width, block.stop + width), 0, len(first) - 1)]
@@ -42,15 +42,15 @@ def pieces(
         has_past = rows[:-width] == rows[width:] - width
 
         seen = windows.observed(rows)
-        weights = measured = seen.linearised.at(slice(width, None))
+        weights = measured = seen.sensitivities.at(slice(width, None))
         if instrument:
             # The window `width` places back ends on this one's first frame, and predicts it.
-            state, cloud = seen.last.end[:, :-width], seen.last.spread[..., :-width]
-            clean = windows.predicted(rows[width:], state, cloud)
+            state, cov = seen.last.end[:, :-width], seen.last.cov[..., :-width]
+            clean = windows.predicted(rows[width:], state, cov)
             for part, fallback in zip(clean, weights, strict=True):
                 part[..., ~has_past] = fallback[..., ~has_past]
             weights = clean
-        r, u = seen.r[:, own], seen.linearised.u[..., own]
+        r, u = seen.r[:, own], seen.sensitivities.u[..., own]
         yield Piece(r, u, weights, joined, has_past[:count], rows[own], measured.Q)
 
 
@@ -107,19 +107,21 @@ def whitened(
         yield Whitened(e.reshape(count, d), u.reshape(shape), Z.reshape(shape), piece)
 
 
-def force_equations(stream: Iterable[Whitened], huber: Huber | None, scatter: Scatter) -> Equations:
+def force_equations(
+    stream: Iterable[Whitened], huber: Huber | None, outer: OuterProduct
+) -> Equations:
     """f = sum Z^T S^-1 e, G = sum Z^T S^-1 u and H = sum Z^T S^-1 Z."""
     f = G = H = np.zeros(())
     for e, *columns, piece in stream:
-        scatter.add(np.einsum("kap,ka->kp", columns[1], e), piece.rows[::-1])
+        outer.add(np.einsum("kap,ka->kp", columns[1], e), piece.rows[::-1])
         u, Z = (part.reshape(e.size, part.shape[2]) for part in columns)
         f, G, H = f + Z.T @ e.ravel(), G + Z.T @ u, H + Z.T @ Z
     H = H * (huber.gaussian_variance if huber else 1.0)
-    return Equations(f, G, H, scatter=scatter.total(len(f)))
+    return Equations(f, G, H, outer_product=outer.total(len(f)))
 
 
-def frozen_pulls(stream: Iterable[Whitened]) -> tuple[Floats, ...]:
-    """The states, pulls and weights of a `Regression`, from a flow that probes with constants."""
+def frozen_scores(stream: Iterable[Whitened]) -> tuple[Floats, ...]:
+    """The states, scores and weights of a `Regression`, from windows that `probe`."""
     parts = [
         (
             piece.weights.middle[:, len(e) - 1 :: -1],
@@ -128,10 +130,10 @@ def frozen_pulls(stream: Iterable[Whitened]) -> tuple[Floats, ...]:
         )
         for e, u, Z, piece in stream
     ]
-    states, pull, W = (
+    states, score, W = (
         np.concatenate(part, axis=-1)[..., ::-1] for part in zip(*parts, strict=True)
     )
-    return states.copy(), pull, (W + transpose(W)) / 2
+    return states.copy(), score, (W + transpose(W)) / 2
 
 
 class NoisePiece(NamedTuple):
@@ -162,7 +164,7 @@ def noise_equations(stream: Iterable[NoisePiece], noise: Floats, huber: Huber | 
     A varying D is taken at the predicted states for the weights. The squared residuals are held
     against its value at the measured ones, or the noise of the prediction would flatten it.
     """
-    f = G = scatter = np.zeros(())
+    f = G = outer = np.zeros(())
     log_likelihood, whitening, p = 0.0, None, len(noise)
     for r, d_band, band in stream:
         whitening = whitening or Whitening(d_band.shape[1] - 1)
@@ -181,15 +183,12 @@ def noise_equations(stream: Iterable[NoisePiece], noise: Floats, huber: Huber | 
         e, square = e + d_e[:, p:].sum(axis=1), square - d_log[:, p:].sum(axis=1)
         d_e, d_log = d_e[:, :p], d_log[:, :p]
         scores = d_log * (square[:, None] - 1) / 2 - d_e * e[:, None]
-        f, scatter = f + scores.sum(axis=0), scatter + scores.T @ scores
+        f, outer = f + scores.sum(axis=0), outer + scores.T @ scores
         G = G + d_e.T @ d_e + d_log.T @ d_log / 2
-    return Equations(f, G, log_likelihood=None if huber else log_likelihood, scatter=scatter)
+    return Equations(f, G, log_likelihood=None if huber else log_likelihood, outer_product=outer)
 
 
 def _rows(columns: Floats) -> Floats:
     """(d, columns, count) to one row per scalar residual, the last residual first."""
-    return (
-        columns[..., ::-1]
-        .transpose(2, 0, 1)
-        .reshape(len(columns) * columns.shape[2], columns.shape[1])
-    )
+    rows, width = len(columns) * columns.shape[2], columns.shape[1]
+    return columns[..., ::-1].transpose(2, 0, 1).reshape(rows, width)

@@ -7,24 +7,48 @@ from functools import partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from langevinfit import symmetric
-from langevinfit.arrays import Floats
 from langevinfit.errors import InputError
-from langevinfit.estimators.banded.state import BandedOptions, BandedState
-from langevinfit.estimators.diffusion import held_covariance
+from langevinfit.estimators.banded.state import BandedState
+from langevinfit.estimators.diffusion import root_with_held
 from langevinfit.estimators.identifiability import check_memory
-from langevinfit.estimators.information import blind_directions
-from langevinfit.estimators.problem import Estimate, Problem, Stalled
-from langevinfit.estimators.solver import Solution, Unconverged
+from langevinfit.estimators.loop import Attempt
+from langevinfit.estimators.problem import BandedOptions, Estimate, Problem, Stalled
+from langevinfit.model.parameters import Parameters
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.information import null_space
+from langevinfit.numerics.solver import Solution, Unconverged
 
 _MAX_ROUNDS = 30
 _SETTLED = 0.05  # standard errors
 
 
-def estimate_banded(problem: Problem, options: BandedOptions, start: Floats) -> Estimate:
-    _check_data(problem, options)
-    check_memory(problem)
-    state = BandedState(problem, options, start)
+def attempts(problem: Problem, start: Floats) -> Iterator[Attempt]:
+    """There is only one way to fit a force from a start."""
+    yield Attempt(partial(_fit, problem, start))
+
+
+def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -> Estimate:
+    """Fit the problem's diffusion with the force and Lambda held, and then perhaps everything."""
+    state = BandedState(problem, before.theta)
+    state.start_diffusion(before)
+    assert state.range is not None
+    with _stalling(state):
+        state.profile_noise("Lambda", most=most)
+        state.range = state.range.relaxed(state.noise["D"], before.Lambda)
+        if refit:
+            return _alternate(state)
+        profile = state.profile_noise("Lambda", most=most)
+    noise, earlier = state.noise.holding("Lambda"), before.root[before.reported.index("Lambda")]
+    own = profile.equations.covariance_root(noise.free, state.count)
+    root = root_with_held(profile.equations.G, own, earlier, *map(noise.index, ("D", "Lambda")))
+    return _summarise(state, profile, before.root[before.reported.index("theta")], root)
+
+
+def _fit(problem: Problem, start: Floats) -> Estimate:
+    _check_data(problem)
+    check_memory(problem.data)
+    state = BandedState(problem, start)
     with _stalling(state):
         if problem.lbfgs_iterations and not problem.force.flexible:
             state.descend()
@@ -33,70 +57,40 @@ def estimate_banded(problem: Problem, options: BandedOptions, start: Floats) -> 
 
 def _alternate(state: BandedState) -> Estimate:
     for _ in range(_MAX_ROUNDS):
-        refined = state.solve_force()
-        profile = state.profile_noise(state.free_noise)
+        refined, profile = state.solve_force(), state.profile_noise()
         if profile.moved < _SETTLED * (1 + 20 * state.problem.force.flexible) and not refined:
-            force = state.force_equations
             everything = np.ones(len(state.theta), bool)
-            covariance = block_diag(
-                force.covariance(everything, state.count),
-                state.noise_covariance(profile, state.free_noise),
-            )
-            return _summarise(state, profile, covariance)
+            force = state.force_equations.covariance_root(everything, state.count)
+            noise = profile.equations.covariance_root(state.noise.free, state.count)
+            return _summarise(state, profile, force, noise)
     reason = f"the force and the noise still shift each other after {_MAX_ROUNDS} rounds"
     raise Unconverged(reason, state.theta)
 
 
-def _resume(
-    before: BandedState, covariance: Floats, problem: Problem, most: int, refit: bool
-) -> Estimate:
-    """Fit the diffusion with the force and Lambda held, and then perhaps everything."""
-    state = before.with_diffusion(problem)
-    p, q = len(before.theta), symmetric.count(problem.units.dim)
-    free = np.arange(len(state.noise)) < len(state.noise) - q
-    with _stalling(state):
-        # The tape holds the force as it was averaged over the old clouds. It is made anew.
-        for taping in range(_MAX_ROUNDS):
-            with state.integration.taped():
-                profile = state.profile_noise(free, most)
-            if not taping and state.varying:
-                state.varying = state.varying.relaxed(state.D_params, state.matrices()[1])
-            if refit:
-                return _alternate(state)
-            if taping and profile.moved < _SETTLED:
-                break
-        else:
-            raise Unconverged("D and the flow still shift each other", state.theta)
-    own, held = state.noise_covariance(profile, free)[np.ix_(free, free)], np.flatnonzero(~free)
-    noise = held_covariance(
-        profile.equations.G, own, covariance[-q:, -q:], np.flatnonzero(free), held
-    )
-    return _summarise(
-        state, profile, block_diag(covariance[:p, :p], np.roll(noise, (-q, -q), (0, 1)))
-    )
-
-
-def _summarise(state: BandedState, profile: Solution, covariance: Floats) -> Estimate:
-    """`covariance` is that of theta and the noise's vector."""
-    p, (D, Lambda), varying = len(state.theta), state.matrices(), state.varying
-    theta, own, noise = np.split(np.eye(len(covariance)), [p, p + len(state.D_params)])
-    mean = varying.mean(state.D_params)[1] @ own if varying else own
-    report = np.concatenate([theta, mean, noise, own if varying else own[:0]])
-    information = state.force_equations.normal(np.ones(p, bool))[0]
+def _summarise(state: BandedState, profile: Solution, force: Floats, noise: Floats) -> Estimate:
+    """`force` and `noise` are roots of their covariances, which are taken to be independent."""
+    own, (D, Lambda) = Parameters.of(theta=state.theta, **state.noise.values), state.matrices()
+    mean = state.range.mean(own["D"])[1] @ own.selector("D") if state.range else own.selector("D")
+    theta_D = own.selector(*["D"] * bool(state.range))
+    slopes = np.concatenate([own.selector("theta"), mean, own.selector("Lambda"), theta_D])
+    information = state.force_equations.normal(np.ones(len(state.theta), bool))[0]
     log_likelihood = profile.equations.log_likelihood
     return Estimate(
-        theta=state.theta,
-        D=D,
-        Lambda=Lambda,
-        theta_D=state.D_params if varying else np.zeros(0),
-        covariance=report @ covariance @ report.T,
-        blind=report @ blind_directions(block_diag(information, profile.equations.G)),
+        model=state.model,
+        values=own.values,
+        reported=Parameters.of(
+            theta=state.theta,
+            D=symmetric.pack(D),
+            Lambda=own["Lambda"],
+            theta_D=theta_D @ own.vector,
+        ),
+        root=slopes @ block_diag(force, noise),
+        null_space=slopes @ null_space(block_diag(information, profile.equations.G)),
         log_likelihood=np.nan if log_likelihood is None else log_likelihood,
-        observations=np.full(len(D), float(state.count)),
-        sites=state.integration.sites,
+        observations=np.full(len(Lambda), float(state.count)),
+        sample=state.sample,
         steps=state.steps,
-        substeps=state.integration.latest.most_substeps,
-        resume=partial(_resume, state, covariance),
+        substeps=state.flow.most_substeps,
     )
 
 
@@ -105,26 +99,26 @@ def _stalling(state: BandedState) -> Iterator[None]:
     try:
         yield
     except Unconverged as failure:
-        last = state.theta, *state.matrices()
-        raise Stalled(str(failure), *last, state.integration.sites) from None
+        raise Stalled(
+            str(failure), state.problem, state.theta, state.matrices(), state.sample
+        ) from None
 
 
-def _check_data(problem: Problem, options: BandedOptions) -> None:
-    recording, units = problem.recording, problem.recording.units
-    steps = units.order * (2 if options.blend else 1)
-    usable = len(recording.windows(steps))
-    needed = -(-problem.n_params // units.dim) + units.dim + 2
-    if usable < needed:
+def _check_data(problem: Problem) -> None:
+    chunk, layout, options = problem.data.whole, problem.data.layout, problem.options
+    assert isinstance(options, BandedOptions)
+    steps, terms = layout.order * (2 if options.blend else 1), problem.drift.n_params
+    needed = -(-terms // layout.dim) + layout.dim + 2
+    if (usable := len(chunk.windows(steps))) < needed:
         raise InputError(
             f"This estimator works on {steps + 1} successive frames, and needs {needed} such "
-            f"stretches for {problem.n_params} terms; the tracks have {usable}. Use longer tracks "
-            "or fewer terms."
+            f"stretches for {terms} terms; the tracks have {usable}. Use longer tracks or fewer "
+            "terms."
         )
-    if units.underdamped and not options.refinements:
-        first = recording.windows(2)
-        uneven = ~np.isclose(recording.dt[first + 1], recording.dt[first + 2], rtol=1e-6, atol=0)
-        if uneven.any():
+    if layout.inertia and not options.refinements:
+        first = chunk.windows(2)
+        if not np.allclose(chunk.dt[first + 1], chunk.dt[first + 2], rtol=1e-6, atol=0):
             raise InputError(
-                "refinements=False takes the leading-order underdamped covariance, which holds "
+                "refinements=False takes the leading-order covariance with inertia, which holds "
                 "for equal time steps only, and these tracks are irregular. Leave refinements on."
             )

@@ -5,8 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit import symmetric
-from langevinfit.algebra import (
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.points import Crowd
+from langevinfit.discretise.equation import Interval, Want
+from langevinfit.discretise.runge_kutta import RungeKutta
+from langevinfit.discretise.transition import Transition
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.algebra import (
     contiguous,
     identity,
     inverse,
@@ -15,15 +20,10 @@ from langevinfit.algebra import (
     sandwich,
     transpose,
 )
-from langevinfit.arrays import Floats, Ints, Mask
-from langevinfit.estimators.recording import Recording
-from langevinfit.flow.integrate import Flow
-from langevinfit.flow.step import Want
-from langevinfit.flow.transition import Transition
-from langevinfit.models.crowd import Crowd
+from langevinfit.numerics.arrays import Floats, Ints, Mask
 
 
-class Linearised(NamedTuple):
+class Sensitivities(NamedTuple):
     """r = sum_j E[j] eta_j + sum_j W[j] w_j - u (theta - true theta), for one window of frames.
 
     eta_j is the measurement noise of its frame j, and w_j the process noise of its interval j.
@@ -36,13 +36,13 @@ class Linearised(NamedTuple):
     dQ: Floats  # (intervals, n, n, parameters of D, points)
     middle: Floats  # (n, points), the state halfway through the window
 
-    def at(self, points: slice) -> "Linearised":
-        return Linearised(*(part[..., points] for part in self))
+    def at(self, points: slice) -> "Sensitivities":
+        return Sensitivities(*(part[..., points] for part in self))
 
 
 class Residuals(NamedTuple):
     r: Floats  # (d, points)
-    linearised: Linearised
+    sensitivities: Sensitivities
     last: Transition  # predicts the window's last frame from its earlier ones
 
 
@@ -50,82 +50,82 @@ class Residuals(NamedTuple):
 class Windows:
     """Residuals of windows, which are given by their first rows."""
 
-    recording: Recording
-    flow: Flow
+    chunk: Chunk
+    flow: RungeKutta
     D: Floats
     Lambda: Floats
     want: Want
     refinements: bool
+    probe: bool = False  # whether a constant force on each axis takes the place of theta
     # If particles interact: the crowd that moves on from each frame, and the one that a shot meets.
     crowd: Crowd | None = None
     shot_crowd: Crowd | None = None
 
     def observed(self, first: Ints) -> Residuals:
-        """Start from the measured positions. Their noise enters the cloud with a minus sign."""
-        y, dt = self.recording.y, self.recording.dt
+        """From the measured positions, whose noise enters the covariance with a minus sign."""
+        y, dt = self.chunk.y, self.chunk.dt
         noise = per_point(self.Lambda, len(first))
-        if not self.recording.units.underdamped:
-            flows = [self._flow(y[:, first], -noise, first)]
-            return Residuals(
-                y[:, first + 1] - flows[0].end, self._linearise(y[:, first], flows), flows[0]
-            )
+        if not self.chunk.units.layout.inertia:
+            flow = self._flow(y[:, first], -noise, first)
+            return Residuals(y[:, first + 1] - flow.end, self._linearise(y[:, first], [flow]), flow)
 
         # Shoot: guess the mean velocity, then take one Newton step onto the middle frame. Each
-        # cloud is Cov(true state) - Cov(state used), so that the curvature terms are unbiased.
+        # covariance is Cov(true state) - Cov(state used), so that the curvature terms are unbiased.
         d, h, middle = len(y), dt[first + 1], y[:, first + 1]
         guess = np.concatenate([y[:, first], (middle - y[:, first]) / h])
-        scatter = 2 * noise / h**2 + 2 / 3 * self.D[..., None] * h
-        shot = self._flow(guess, -_blocks(noise, -noise / h, scatter), first, shot=True)
+        velocity_cov = 2 * noise / h**2 + 2 / 3 * self.D[..., None] * h
+        shot = self._flow(guess, -_blocks(noise, -noise / h, velocity_cov), first, shot=True)
         gain, lever = _shooting(shot)
         velocity = shot.end[d:] + product(gain, middle - shot.end[:d])
         along = np.concatenate([identity(d, len(first)), gain])
-        cloud = shot.Q - sandwich(along, shot.Q[:d, :d] + noise)
-        cloud[d:, d:] -= sandwich(lever, noise)
-        last = self._flow(np.concatenate([middle, velocity]), cloud, first + 1)
+        cov = shot.Q - sandwich(along, shot.Q[:d, :d] + noise)
+        cov[d:, d:] -= sandwich(lever, noise)
+        last = self._flow(np.concatenate([middle, velocity]), cov, first + 1)
         return Residuals(y[:, first + 2] - last.end[:d], self._linearise(guess, [shot, last]), last)
 
-    def predicted(self, first: Ints, state: Floats, cloud: Floats) -> Linearised:
+    def predicted(self, first: Ints, state: Floats, cov: Floats) -> Sensitivities:
         """The same derivatives along the flow from a state free of the window's noise."""
-        flows = [self._flow(state, cloud, first, back=1)]
-        if self.recording.units.underdamped:
-            flows.append(self._flow(flows[0].end, flows[0].spread, first + 1, back=2))
+        flows = [self._flow(state, cov, first, back=1)]
+        if self.chunk.units.layout.inertia:
+            flows.append(self._flow(flows[0].end, flows[0].cov, first + 1, back=2))
         return self._linearise(state, flows)
 
     def _flow(
-        self, state: Floats, cloud: Floats, row: Ints, back: int = 0, shot: bool = False
+        self, state: Floats, cov: Floats, row: Ints, back: int = 0, shot: bool = False
     ) -> Transition:
         """The neighbours set out from the frame that is this far `back`."""
-        dt, origin = self.recording.dt, np.maximum(row - back, 0)
-        when = self.recording.when(origin, np.nan_to_num(sum(dt[row - k] for k in range(back))))
-        when, duration = when._replace(crowd=self.shot_crowd if shot else self.crowd), dt[row + 1]
-        moved = self.flow(state, cloud, when, duration, self.D, self.want)
+        dt, origin = self.chunk.dt, np.maximum(row - back, 0)
+        offset, duration = np.nan_to_num(sum(dt[row - k] for k in range(back))), dt[row + 1]
+        crowd = self.shot_crowd if shot else self.crowd
+        covariates = self.chunk.covariates(origin, offset)._replace(crowd=crowd)
+        moved = self.flow.advance(Interval(state, cov, covariates, duration, self.D), self.want)
+        moved = moved._replace(B=moved.R) if self.probe else moved
         if self.refinements:
             return moved
-        dQ, diffusion = _leading_order(moved, duration, len(self.D)), self.flow.drift.diffusion
+        dQ, diffusion = _leading_order(moved, duration, len(self.D)), self.flow.diffusion
         if diffusion is None:
             return moved._replace(Q=symmetric.pack(self.D) @ dQ, dQ=dQ)
-        local = diffusion.field(contiguous(state), 0 * cloud, when, True)
+        local = diffusion.field(contiguous(state), 0 * cov, covariates, True)
         Q, dQ = diffusion.weigh(dQ, local.value, local.terms)
         return moved._replace(Q=Q, dQ=dQ)
 
-    def _linearise(self, start: Floats, flows: list[Transition]) -> Linearised:
-        d, last = self.recording.units.dim, flows[-1]
+    def _linearise(self, start: Floats, flows: list[Transition]) -> Sensitivities:
+        d, last = self.chunk.units.dim, flows[-1]
         one = identity(d, start.shape[1])
         Q, dQ = np.stack([flow.Q for flow in flows]), np.stack([flow.dQ for flow in flows])
         if len(flows) == 1:
-            return Linearised(
-                last.B, np.stack([-last.J, one]), one[None], Q, dQ, (start + last.end) / 2
-            )
+            E = np.stack([-last.J, one])
+            return Sensitivities(last.B, E, one[None], Q, dQ, (start + last.end) / 2)
         shot, reach = flows[0], last.J[:d, d:]
         gain, lever = _shooting(shot)
         carried = product(reach, gain)
         u = last.B[:d] + product(reach, shot.B[d:]) - product(carried, shot.B[:d])
         E = np.stack([-product(reach, lever), -last.J[:d, :d] - carried, one])
         W = np.stack([np.hstack([-carried, reach]), np.hstack([one, 0 * one])])
-        return Linearised(u, E, W, Q, dQ, shot.end)
+        return Sensitivities(u, E, W, Q, dQ, shot.end)
 
 
-def covariance_band(parts: Linearised, joined: Mask, dQ: Floats, noise: Floats) -> Floats:
+def covariance_band(parts: Sensitivities, joined: Mask, dQ: Floats, noise: Floats) -> Floats:
     """The scalar band of the residuals' covariance, last residual first, for `Whitening`.
 
     It is linear in the process covariances dQ (intervals, n, n, directions, points) and in the

@@ -6,8 +6,8 @@ Zeros in the band separate independent stretches, so the recursion restarts at e
 
 import numpy as np
 
-from langevinfit.arrays import Floats
-from langevinfit.compiling import kernel
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.compiling import kernel
 
 
 class Whitening:

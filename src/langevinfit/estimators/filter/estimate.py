@@ -1,182 +1,173 @@
-"""Solve for all parameters, review the assumptions against the result, and repeat."""
+"""The filter's fit from start to end: the noise alone, then everything, then the revisions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit.arrays import Floats
-from langevinfit.errors import InputError, NotIdentifiableError
-from langevinfit.estimators.diffusion import held_covariance
-from langevinfit.estimators.filter import camera
-from langevinfit.estimators.filter.hidden_blur import with_hidden_blur
-from langevinfit.estimators.filter.notes import Blur
-from langevinfit.estimators.filter.pilot import pilot_problem
-from langevinfit.estimators.filter.result import mean_D, summarise
-from langevinfit.estimators.filter.review import Review, negative_noise
-from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterState
-from langevinfit.estimators.filter.statespace import Params
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.points import Points
+from langevinfit.estimators.diffusion import DiffusionRange
+from langevinfit.estimators.filter.begin import forceless, with_force
+from langevinfit.estimators.filter.blur import revise_hidden_blur
+from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
+from langevinfit.estimators.filter.mislinks import revise_mislinks
+from langevinfit.estimators.filter.replay import restore
+from langevinfit.estimators.filter.rules import (
+    INITIAL_LAW,
+    ROUGH_MISLINKS,
+    RULES,
+    resample,
+    revise_substeps,
+)
+from langevinfit.estimators.filter.starts import revise_initial_law
+from langevinfit.estimators.filter.summary import MEASUREMENT, summarise
+from langevinfit.estimators.filter.varying import revise_diffusion
 from langevinfit.estimators.identifiability import check_memory
-from langevinfit.estimators.problem import Estimate, Problem, Stalled
-from langevinfit.estimators.solver import TOLERANCE, Unconverged, arrives
+from langevinfit.estimators.loop import Attempt, first_success, revise
+from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.inference.filtered import Filtered
+from langevinfit.model.parameters import Values
+from langevinfit.model.profile import Profile
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.solver import TOLERANCE
 
-_MAX_TAPINGS = 12
-_MEASUREMENT = ("Lambda", "error_factor", "shutter")
-_NOISE = ("D", *_MEASUREMENT)
-
-
-def estimate_filter(problem: Problem, options: FilterOptions, start: Floats) -> Estimate:
-    if pilot := _pilot(problem, options, start):
-        # A sample's force may be wild where it had no data. A failure must be the whole's own.
-        with suppress(Stalled, NotIdentifiableError):
-            return _estimate(problem, options, start, pilot)
-    return _estimate(problem, options, start, None)
+_STRETCHES, _SHARE = 12, 10  # of a pilot: spread over the recording, together one part in so many
+_FEWEST_POINTS, _POINTS_PER_PARAMETER = 1500, 40
 
 
 class _Pilot(NamedTuple):
-    """The fit to a sample."""
+    """The fit to a sample of a long recording, on which the first steps cost little."""
 
-    forceless: Params  # the noise before there was a force
-    params: Params
+    forceless: Values  # the noise before there was a force
+    values: Values
     clean: bool  # whether it found no stray point
 
 
-def _estimate(
-    problem: Problem, options: FilterOptions, start: Floats, pilot: _Pilot | None
-) -> Estimate:
-    state = FilterState(problem, options, pilot.forceless if pilot else None)
-    with _stalling(state):
-        _fit_noise(state, pilot)
-        settled = _start_force(state, start, pilot)
-        if problem.lbfgs_iterations and not problem.force.flexible:
-            state.descend(LOOSE)
-        return _fit_everything(state, settled)
+def attempts(problem: Problem, start: Floats) -> Iterator[Attempt]:
+    """The ways to fit a force from one start, in the order in which they are tried."""
+    if sample := _pilot_problem(problem):  # its force may be wild where the sample had no data
+        yield Attempt(lambda: _fit(problem, start, _pilot(sample, start)), tentative=True)
+    yield Attempt(partial(_fit, problem, start, None))
 
 
-def _pilot(problem: Problem, options: FilterOptions, theta: Floats) -> _Pilot | None:
-    """If the sample has no fit, the whole may still have one."""
-    if (sample := pilot_problem(problem)) is None:
-        return None
-    earlier = _pilot(sample, options, theta)
-    try:
-        state = FilterState(sample, options, earlier.forceless if earlier else None)
-        _fit_noise(state, earlier)
-        forceless = {key: state.params[key] for key in _NOISE}
-        state.solve(LOOSE, _start_force(state, theta, earlier))
-    except (Unconverged, InputError):
-        return None
-    params = {key: state.params[key] for key in ("theta", *_NOISE)}
-    return _Pilot(forceless, params, clean=not state.tally.strays)
-
-
-def _fit_noise(state: FilterState, pilot: _Pilot | None) -> None:
-    """A rough fit with no force gives base points, and finds mislinks before they bite.
-
-    Strays that are too rare for a sample can wait for its force, which makes them stand out.
-    """
-    if pilot and pilot.clean:
-        state.params |= {key: pilot.params[key] for key in _MEASUREMENT}
-        state.solve_for(state.free(*_MEASUREMENT), np.inf, settled=True)
-    else:
-        review, rough = Review(state), 0.05 * np.sqrt(state.tally.counted.sum()) + LOOSE
-        state.solve_for(state.free(), rough, settled=True)
-        while review.screen(rough=True):
-            state.solve_for(state.free(), rough, settled=True)
-    check_memory(state.problem, state.schedules.map(lambda schedule: schedule.left_out))
-    state.renew_sites()
-    state.renew_starts()
-
-
-def _start_force(state: FilterState, theta: Floats, pilot: _Pilot | None) -> bool:
-    """Returns whether the base points have already been moved on under the force."""
-    state.start_force(theta)
-    if not (pilot and pilot.clean):
-        state.params |= pilot.params if pilot else {}
-        return False
-    review = Review(state)
-    while True:
-        state.params |= pilot.params
-        state.solve(np.inf, settled=True)
-        if not review.screen(rough=True):
-            state.refine()
-            state.renew_starts()
-            return True
-
-
-def _fit_everything(state: FilterState, settled: bool = False) -> Estimate:
-    review = Review(state, starts_are_new=settled)
-    try:
-        state.solve(LOOSE, settled)
-    except Unconverged:
-        # Where D varies greatly, a constant one may have no solution. Look on the way there.
-        state.solve(state.rough)
-        if not any(review() and state.space.profile for _ in range(3)):
-            raise
-        state.solve(LOOSE)
-    steps = state.steps
-    while review():
-        state.solve(LOOSE)
-    unchanged = settled and state.steps == steps and not review.refined
-    if not (unchanged and arrives(*state.last_steps, TOLERANCE)):
-        state.solve(TOLERANCE, settled=True)
-    state = with_hidden_blur(state) or state
-    free, equations, too_smooth = state.free("shutter"), state.equations, negative_noise(state)
-    if state.problem.force.flexible:  # its one Gram matrix, for the error bars
-        free[state.space.index["theta"]] = True
-        equations = state.equations_at(state.params, state.passes, True)
-    doubt = state.doubt(equations, free) if state.space.has_shutter else None
-    covariance = doubt.covariance() if doubt else np.zeros((len(free),) * 2)
-    covariance[np.ix_(free, free)] += equations.covariance(free, state.tally.counted_rows)
-    blur = Blur(too_smooth, doubt.interval() if doubt else None)
-    resume = partial(_resume, state, covariance, blur)
-    return summarise(state, equations, free, covariance, blur, resume)
-
-
-def _resume(
-    before: FilterState, covariance: Floats, blur: Blur, problem: Problem, most: int, refit: bool
-) -> Estimate:
-    """Fit the diffusion with the force and the noise held, and then perhaps everything."""
-    state, kept = before.copy(), ("theta", *_MEASUREMENT)
-    state.start_diffusion(problem, mean_D(before, before.params, before.equations)[0])
-    free = state.free(*kept)
+def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -> Estimate:
+    """Fit the problem's diffusion with the force and the noise held, then perhaps everything."""
+    iterate = restore(problem, before)
+    own = DiffusionRange.of(problem, before.theta, before.D, iterate.mean_noise, _measured(iterate))
+    method, n_substeps, _ = problem.integration
+    model = iterate.model.integrated(method=method, n_substeps=n_substeps)
+    model = replace(model, diffusion=own.diffusion)
+    iterate = iterate.revised({"D": own.start}, model=model, range=own)
     # A constant model would only take away the weights that keep the force unbiased.
-    refit &= not before.space.profile or bool(state.space.varying and state.space.varying.varies)
-    with _stalling(state):
-        # The tape holds the base points still. It is made anew until they no longer matter.
-        for taping in range(_MAX_TAPINGS):
-            steps = state.steps
-            with state.integration.taped():
-                state.solve_for(free, LOOSE if refit else TOLERANCE, True, most, held_still=True)
-            if not taping:
-                state.relax_diffusion()
-            if refit:
-                return _fit_everything(state)
-            if taping and state.steps == steps:
-                break
-        else:
-            raise Unconverged("D and the filtered states still shift each other", state.evaluated)
+    refit &= own.diffusion.varies or not isinstance(before.model.diffusion, Profile)
 
-    earlier, held = (np.concatenate([s.space.index[key] for key in kept]) for s in (before, state))
-    own = state.equations.covariance(free, state.tally.counted_rows)
-    order, joint = np.append(held, np.flatnonzero(free)), np.zeros((len(free),) * 2)
-    G = state.equations_at(state.params, state.passes, True).G  # with the force's columns too
-    joint[np.ix_(order, order)] = held_covariance(
-        G, own, covariance[np.ix_(earlier, earlier)], np.flatnonzero(free), held
-    )
-    blur = blur._replace(too_smooth=False)
-    resume = partial(_resume, state, joint, blur)
-    return summarise(state, state.equations, free, joint, blur, resume)
+    def solve_diffusion(iterate: Iterate, tolerance: float, settled: bool) -> Iterate:
+        alone = iterate.parameters.holding("theta", *MEASUREMENT)
+        return solve(iterate, tolerance, settled, alone, most)
+
+    iterate = solve_diffusion(iterate, LOOSE, settled=True)
+    iterate = iterate.revised(range=own.relaxed(iterate.values["D"], iterate.mean_noise))
+    if refit:
+        return summarise(_revised(solve(iterate, LOOSE)))
+    return summarise(solve_diffusion(iterate, TOLERANCE, settled=False), before)
 
 
-@contextmanager
-def _stalling(state: FilterState) -> Iterator[None]:
-    try:
-        yield
-    except Unconverged as failure:
-        whole = len(failure.params) == len(state.space.pack(state.params))
-        params = state.space.unpack(failure.params) if whole else state.params
-        theta = np.zeros(state.problem.n_params) if state.space.forceless else params["theta"]
-        noise = mean_D(state, params, None)[0], camera.mean_noise(state.tally, params)
-        raise Stalled(str(failure), theta, *noise, state.integration.sites) from None
+def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
+    iterate = _started(_fit_noise(problem, pilot), start, pilot)
+    if problem.lbfgs_iterations and not problem.force.flexible:
+        iterate = in_rounds(iterate, LOOSE)
+    warm = bool(pilot and pilot.clean)
+    direct = Attempt(partial(solve, iterate, LOOSE, settled=warm))
+    iterate = first_success([direct, Attempt(partial(_with_profile_first, iterate))])
+    del direct  # and with it the filtered states of the start
+    return summarise(_revised(iterate, warm))
+
+
+def _with_profile_first(iterate: Iterate) -> Iterate | None:
+    """Where D varies greatly, a constant one may have no solution. Seek a profile on the way."""
+    iterate = solve(iterate, iterate.rough)
+    weighted = revise_diffusion(resample(revise_mislinks(iterate) or iterate))
+    return solve(weighted, LOOSE) if weighted else None
+
+
+def _revised(iterate: Iterate, warm: bool = False) -> Iterate:
+    """From a loose solution, revise the assumptions until they hold, and converge.
+
+    A `warm` iterate has its final initial law already.
+    """
+    iterate = revise(iterate, RULES, partial(solve, tolerance=LOOSE), done=[INITIAL_LAW] * warm)
+    iterate = iterate if iterate.converged else solve(iterate, TOLERANCE, settled=True)
+    return revise_hidden_blur(iterate) or iterate
+
+
+def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
+    """A rough fit with no force gives linearisation points, and finds mislinks before they bite.
+
+    Strays that are too rare for a pilot can wait for its force, which makes them stand out.
+    """
+    iterate = forceless(problem, pilot.forceless if pilot else None)
+    if pilot and pilot.clean:
+        iterate = iterate.revised({key: pilot.values[key] for key in ("Lambda", "error_factor")})
+        iterate = solve(iterate, np.inf, True, iterate.parameters.holding(*MEASUREMENT))
+    else:
+        roughly = partial(solve, tolerance=(iterate.rough + LOOSE) / 2, settled=True)
+        iterate = revise(roughly(iterate), [ROUGH_MISLINKS], roughly)
+    check_memory(iterate.data)
+    return revise_initial_law(resample(iterate))
+
+
+def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
+    """With the force at its start. From a clean pilot, it comes back warm."""
+    iterate = with_force(iterate, theta)
+    if not (pilot and pilot.clean):
+        return iterate.revised(pilot.values if pilot else None)
+
+    def one_step(iterate: Iterate) -> Iterate:
+        return solve(iterate.revised(pilot.values), np.inf, settled=True)
+
+    iterate = revise(one_step(iterate), [ROUGH_MISLINKS], one_step)
+    return replace(revise_initial_law(revise_substeps(iterate) or iterate), acquitted=None)
+
+
+def _pilot_problem(problem: Problem) -> Problem | None:
+    """The problem on a sample. None if the data are few, or a sample might lead to another root."""
+    data, total = problem.data, problem.data.n_rows
+    wanted = max(total // _SHARE, _FEWEST_POINTS, _POINTS_PER_PARAMETER * problem.drift.n_params)
+    if total < 5 * wanted or not problem.drift.linear or problem.lbfgs_iterations or data.geometry:
+        return None
+    starts = np.arange(_STRETCHES) * (total // _STRETCHES)
+    return replace(problem, data=data.stretches(starts, wanted // _STRETCHES))
+
+
+def _pilot(problem: Problem, start: Floats) -> _Pilot:
+    """A loose fit to a sample, which may itself start from a smaller one."""
+    earlier = _pilot(sample, start) if (sample := _pilot_problem(problem)) else None
+    noise = _fit_noise(problem, earlier)
+    found = solve(_started(noise, start, earlier), LOOSE, settled=bool(earlier and earlier.clean))
+    values = {key: own for key, own in found.values.items() if key in ("theta", "D", *MEASUREMENT)}
+    return _Pilot(noise.values, values, clean=not found.data.tally.strays)
+
+
+def _measured(iterate: Iterate) -> Points:
+    """Where D must be positive: at each measured position, with its filtered velocity."""
+
+    def located(chunk: Chunk, own: Filtered) -> tuple[Floats, Floats]:
+        y = np.where(np.isnan(chunk.y), own.state.mean[: len(chunk.y)], chunk.y)
+        return y, np.linalg.norm(y, axis=0)
+
+    def farthest(chunk: Chunk, own: Filtered) -> float:
+        return float(located(chunk, own)[1].max(where=~chunk.left_out, initial=0.0))
+
+    def pick(chunk: Chunk, own: Filtered) -> Points:
+        """A point that was left out counts too, unless it lies beyond all the others."""
+        y, radius = located(chunk, own)
+        used = (radius <= 1.05 * edge) & ~(chunk.diffuse & chunk.units.layout.inertia)
+        points = own.points(chunk, used)
+        points.states[: len(y)] = y[:, used]
+        return points
+
+    edge = max(iterate.data.chunks.ask(farthest, iterate.about.filtered))
+    return iterate.data.gather(pick, iterate.about.filtered)

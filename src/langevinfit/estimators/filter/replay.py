@@ -1,110 +1,89 @@
-"""The filter at given parameters: the innovations of any estimate, on its own data or on others."""
+"""The filter at a finished estimate, on the data that were fitted or on others."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit import symmetric
-from langevinfit.algebra import per_point
-from langevinfit.arrays import Floats, Ints
+from langevinfit.data.chunk import Chunk
 from langevinfit.errors import ConvergenceError
-from langevinfit.estimators.diffusion import VaryingD
-from langevinfit.estimators.filter import gaps
-from langevinfit.estimators.filter.review import Review, assume_blur
-from langevinfit.estimators.filter.state import LOOSE, FilterOptions, FilterState
-from langevinfit.estimators.problem import Estimate, Problem
-from langevinfit.estimators.solver import Unconverged
-from langevinfit.models.protocol import Sites
-from langevinfit.parts.parts import Parts
+from langevinfit.estimators.filter.begin import forceless, with_force
+from langevinfit.estimators.filter.blur import with_blur
+from langevinfit.estimators.filter.gaps import revise_gaps
+from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
+from langevinfit.estimators.filter.rules import MISLINKS, VARYING_D, resample
+from langevinfit.estimators.filter.starts import revise_initial_law
+from langevinfit.estimators.loop import revise
+from langevinfit.estimators.problem import Estimate, Problem, Stalled
+from langevinfit.inference.evaluate import linearise
+from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.solver import Diverged
 
-_PASSES = 3  # for the base points to settle
-
-
-class Innovations(NamedTuple):
-    """Of the rows at which every coordinate is counted."""
-
-    rows: Ints
-    e: Floats  # (d, rows), whitened from the last axis to the first
-    sites: Sites  # the filtered state before each
-    D: Floats  # (d, d, rows), as the filter took it there
-
-    @classmethod
-    def of(cls, state: FilterState) -> "Innovations":
-        model, space, params = state.whole(state.params), state.space, state.params
-        rows = np.flatnonzero(model.schedule.counted.all(axis=0))
-        when = model.departure(rows).later(model.schedule.duration(rows) / 2)
-        sites = Sites(model.beliefs.mean.take(rows - 1, axis=1), when)
-        if space.varying:
-            D = space.varying.values(params["D"], sites)
-        else:
-            D = per_point(symmetric.unpack(params["D"]), len(rows))
-        if space.profile:
-            for block in sites.blocks(100):
-                typical = symmetric.unpack(params["D"])
-                D[..., block] = space.profile(sites.states[:, block], typical, params["profile"])[0]
-        return cls(rows, state.passes.whole.e[:, rows], sites, D)
+_PASSES = 3  # for the linearisation points to settle
 
 
-def replay(problem: Problem, estimate: Estimate) -> FilterState:
-    """Only the filter's own nuisance terms are fitted, and its verdicts on mislinks made anew."""
-    state = _forceless(problem, estimate, FilterOptions())
-    _run(state)
-    state.renew_sites()
-    state.renew_starts()
-    state.start_force(estimate.theta)
-    if problem.diffusion:
-        sites = state.integration.sites
-        varying = VaryingD(
-            problem.diffusion, estimate.D, sites, sites, estimate.theta_D, np.zeros(())
-        )
-        state.space, state.params["D"] = replace(state.space, varying=varying), estimate.theta_D
-    state.reschedule(gaps.bridged(state.schedules, state.integration, estimate.theta))
-    review = Review(state)
-    for _ in range(_PASSES):
-        _run(state)
-    while review.screen(rough=False):
-        _run(state)
-    return state
+def restore(problem: Problem, estimate: Estimate) -> Iterate:
+    """The filter on the fitted data, with the estimate's own assumptions and verdicts."""
+    if estimate.bridged is None:
+        return replay(replace(problem, reweigh=estimate.has("weighted steps")), estimate)
+    limit, kinds, model = estimate.bridged, estimate.outliers, estimate.model
+    out, jumps = np.append(kinds["mislink"], kinds["frozen"]), kinds["jump"]
 
+    def masked(chunk: Chunk) -> Chunk:
+        rows = chunk.first_row + np.arange(len(chunk))
+        return replace(chunk, bridged=limit, left_out=np.isin(rows, out), cut=np.isin(rows, jumps))
 
-def rejoined(parted: FilterState, estimate: Estimate) -> FilterState:
-    """A filter that ran in parts, over all the data at once, with its own terms and verdicts."""
-    state, verdicts = _forceless(parted.problem, estimate, parted.options), estimate.outliers
-    left_out, cut = np.zeros((2, state.problem.experiment.n_rows), bool)
-    left_out[verdicts["mislink"]] = left_out[verdicts["frozen"]] = cut[verdicts["jump"]] = True
-    schedule = replace(state.schedules.whole, bridged=parted.bridged, left_out=left_out, cut=cut)
-    state.reschedule(Parts.of([schedule]))
-    _run(state)
-    joined = parted.copy()
-    joined.space = replace(parted.space, problem=replace(state.problem, D=parted.problem.D))
-    joined.schedules, joined.passes = state.schedules, state.passes
-    for _ in range(_PASSES):
-        joined.passes = joined.equations_at(joined.params, joined.passes, False).memory.passes
-    return joined
-
-
-def _forceless(problem: Problem, estimate: Estimate, options: FilterOptions) -> FilterState:
-    """With the estimate's noise and exposure, for all the data at once."""
-    state = FilterState(
-        replace(problem, experiment=problem.experiment.joined, D=estimate.D), options
-    )
-    if estimate.exposure is None:
-        state.reschedule(state.schedules.map(lambda own: replace(own, exposure=None)))
-    elif estimate.open_share:
-        assume_blur(state, estimate.open_share)
-    factor = (estimate.error_scale or 0.0) ** 2 * state.has_errors
-    constant = symmetric.clip(estimate.Lambda - factor * np.diag(state.tally.mean_errors))
-    state.params |= {"Lambda": symmetric.pack(constant), "error_factor": np.array([factor])}
-    return state
-
-
-def _run(state: FilterState) -> None:
-    held = "theta", "D", "Lambda", "error_factor", "shutter"
+    data = problem.data.revised(masked)
     try:
-        state.solve_for(state.free(*held), LOOSE, settled=True)
-    except Unconverged as failure:
-        raise ConvergenceError(
-            f"The fit cannot follow these tracks: {failure}. Check that they are like the fitted "
-            "ones, and in the same units."
-        ) from None
+        about = linearise(model, model.parameters(**estimate.values), data, estimate.sample)
+    except Diverged:
+        raise _lost("the flow diverges") from None
+    iterate = Iterate(problem, model, data, estimate.values, about, safe_theta=estimate.theta)
+    return replace(iterate, steps=estimate.steps)
+
+
+def replay(problem: Problem, estimate: Estimate) -> Iterate:
+    """The filter at the reported force, D and noise of any estimate, on the problem's data.
+
+    Only its own assumptions are found anew: the initial law, the gaps, the mislinks and, if the
+    problem may `reweigh`, a profile of D.
+    """
+
+    def run(iterate: Iterate) -> Iterate:
+        profile = ("D", "profile") if iterate.parameters["profile"].size else ()
+        free = iterate.parameters.only("initial_mean", "initial_cov", *profile)
+        return solve(iterate, LOOSE, True, free)
+
+    try:
+        iterate = revise_initial_law(resample(run(forceless(problem))))
+        iterate = _at_estimate(with_force(iterate, estimate.theta), estimate)
+        iterate = revise_gaps(iterate) or iterate
+        for _ in range(_PASSES):
+            iterate = run(iterate)
+        return revise(iterate, [MISLINKS, VARYING_D], run)
+    except Stalled as failure:
+        raise _lost(str(failure)) from None
+
+
+def _at_estimate(iterate: Iterate, estimate: Estimate) -> Iterate:
+    data, fitted = iterate.data, estimate.model
+    if estimate.open_share and data.exposure_unknown:
+        iterate = with_blur(iterate, estimate.open_share)
+    observation, diffusion = iterate.model.observation, iterate.model.diffusion
+    D = estimate.reported["D"]
+    if estimate.exposure is None:
+        observation = replace(observation, has_blur=False)
+    if isinstance(fitted.diffusion, FunctionDiffusion):
+        diffusion, D = fitted.diffusion, estimate.reported["theta_D"]
+    factor = np.array([estimate.error_scale or 0.0]) ** 2
+    constant = symmetric.clip(estimate.Lambda - factor * np.diag(data.tally.mean_variances))
+    values = {"D": D, "Lambda": symmetric.pack(constant), "error_factor": factor}
+    model = replace(iterate.model, diffusion=diffusion, observation=observation)
+    return iterate.revised(values, model=replace(model, integration=fitted.integration))
+
+
+def _lost(reason: str) -> ConvergenceError:
+    return ConvergenceError(
+        f"The fit cannot follow these tracks: {reason}. Check that they are like the fitted ones, "
+        "and in the same units."
+    )

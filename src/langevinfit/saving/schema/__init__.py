@@ -3,7 +3,7 @@
 These names are the format. Once a version is released, a change needs a migration in `document`.
 """
 
-from langevinfit.saving.schema import models, selections, tracks
+from langevinfit.saving.schema import fit, models, selections, tracks
 
 # Each object that is saved under a tag of its own.
-RECORDS = models.RECORDS | tracks.RECORDS | selections.RECORDS
+RECORDS = fit.RECORDS | models.RECORDS | tracks.RECORDS | selections.RECORDS

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.engines import OverdampedLangevinInference
-from langevinfit.flow.step import SCHEMES
-from langevinfit.saving.rules import (
+from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.fitting.engine import Engine
+from langevinfit.fitting.options import INTEGRATORS
+from langevinfit.notes import Note
+from langevinfit.saving.schema.models import MODEL
+from langevinfit.saving.schema.rules import (
     COUNT,
     EXTENDED,
     FILE_TEXT,
@@ -16,6 +19,7 @@ from langevinfit.saving.rules import (
     NON_NEGATIVE,
     POSITIVE,
     SWITCH,
+    TEXT,
     Record,
     array,
     instance,
@@ -27,9 +31,7 @@ from langevinfit.saving.rules import (
     such,
     whole,
 )
-from langevinfit.saving.schema.models import MODEL
 from langevinfit.selection.choose import Selection
-from langevinfit.tracks.tracks import Tracks
 
 _MOST_SUBSTEPS = 100_000  # as in a simulation; with more, a filter would seem to hang
 
@@ -38,7 +40,7 @@ def _is_call(value: Any) -> bool:
     """Whether it is a method that an engine records, with keywords which that method takes."""
     try:
         name, keywords = value
-        signature(getattr(OverdampedLangevinInference, name).__wrapped__).bind(None, **keywords)
+        signature(getattr(Engine, name).__wrapped__).bind(None, **keywords)
     except (AttributeError, TypeError, ValueError):
         return False
     return True
@@ -62,6 +64,8 @@ FUNCTION = Record(
     },
 )
 
+RECORDS = {"note": Record(Note, {"code": TEXT, "text": FILE_TEXT})}
+
 FIT = Record(
     dict,
     {
@@ -69,7 +73,7 @@ FIT = Record(
             "the name of an estimator",
             lambda v: type(v) is str and re.fullmatch(r"filter|plain|([0-9]+% )?skip-trick", v),
         ),
-        "findings": sequence(FILE_TEXT),
+        "notes": sequence(instance(Note, "a note")),
         "iterations": COUNT,
         "substeps": COUNT,
         "log_likelihood": number("a finite number or NaN", lambda v: not np.isinf(v)),
@@ -77,31 +81,33 @@ FIT = Record(
         "error_scale": optional(NON_NEGATIVE),
         "D": array("finite numbers", "d", "d"),
         "Lambda": array("finite numbers", "d", "d"),
-        "underdamped": SWITCH,
+        "inertia": SWITCH,
         "tracks": instance(Tracks, "tracks"),
         "sources": sequence(FILE_TEXT, kind=list),
         "functions": sequence(instance(dict, "a dict"), kind=list),
         "covariance_root": array("finite numbers", "joint", "_"),
-        "blind": array("finite numbers", "joint", "_"),
+        "null_space": array("finite numbers", "joint", "_"),
         "observations": array("finite numbers", "d"),
         "outliers": mapping(array("indices", "_")),
-        "uneven": SWITCH,
         "open_share": number("from 0 to 1", lambda v: 0 <= v <= 1 + 1e-6),
         "sample_rows": array("indices", "sample"),
         "sample_states": array("finite numbers", "state", "sample"),
         "first_states": array("finite numbers", "_", "state"),
-        "integrator": one_of(*SCHEMES),
+        "integrator": one_of(*INTEGRATORS),
         "n_substeps": optional(whole(1, _MOST_SUBSTEPS)),
+        "refinement": number("from 0.01 to 1", lambda v: 0.01 <= v <= 1),
+        "typical_D": array("finite numbers", "d", "d"),
+        "filter": instance(dict, "a dict"),
         "calls": sequence(such("an engine's method with its keywords", _is_call)),
     },
     {
         "there must be a force, and at most one diffusion": lambda f: len(f.functions) in (1, 2),
         "D and the states must have the dimension of the tracks": lambda f: (
-            len(f.D) == f.tracks.dim == len(f.sample_states) / (1 + f.underdamped) > 0
+            len(f.D) == f.tracks.dim == len(f.sample_states) / (1 + f.inertia) > 0
         ),
         "D and Lambda must be symmetric": lambda f: _is_symmetric(f.D) & _is_symmetric(f.Lambda),
         "the covariance must have no more directions than parameters": lambda f: (
-            max(f.covariance_root.shape[1], f.blind.shape[1]) <= len(f.blind)
+            max(f.covariance_root.shape[1], f.null_space.shape[1]) <= len(f.null_space)
         ),
         "the observations must be counts of the points": lambda f: (
             (f.observations % 1 == 0)

@@ -3,17 +3,10 @@
 from collections.abc import Hashable
 from typing import Any
 
-from langevinfit.estimators.experiment import MAX_DIM
+from langevinfit.data.dataset import MAX_DIM
+from langevinfit.data.neighbours import Geometry
 from langevinfit.expressions.tree import ZERO, Expr
-from langevinfit.models.basis import Basis, LinearPSF, Term
-from langevinfit.models.crowd import Geometry
-from langevinfit.models.formula import Formula
-from langevinfit.models.joined import Joined
-from langevinfit.models.pairs.coupling import KINDS, TURNING, Coupling, Pair
-from langevinfit.models.pairs.formula import PairFormula
-from langevinfit.models.psf import PSF
-from langevinfit.models.states import component_names
-from langevinfit.saving.rules import (
+from langevinfit.saving.schema.rules import (
     FINITE,
     NON_NEGATIVE,
     SWITCH,
@@ -27,6 +20,13 @@ from langevinfit.saving.rules import (
     such,
     whole,
 )
+from langevinfit.terms.basis import Basis, LinearPSF, Term
+from langevinfit.terms.formula import Formula
+from langevinfit.terms.functions.coupling import KINDS, TURNING, Coupling, Pair
+from langevinfit.terms.joined import Joined
+from langevinfit.terms.pairs.formula import PairFormula
+from langevinfit.terms.psf import PSF
+from langevinfit.terms.states import component_names
 
 
 def _is_key(value: Any) -> bool:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.models.basis import MAX_TERMS
-from langevinfit.saving.rules import (
+from langevinfit.saving.schema.models import BASIS
+from langevinfit.saving.schema.rules import (
     EXTENDED,
     FINITE,
     POSITIVE,
@@ -21,10 +21,10 @@ from langevinfit.saving.rules import (
     sequence,
     whole,
 )
-from langevinfit.saving.schema.models import BASIS
 from langevinfit.selection.choose import Selection
 from langevinfit.selection.criteria import CRITERIA
 from langevinfit.selection.result import SparsityResult
+from langevinfit.terms.basis import MAX_TERMS
 
 
 def _is_support(terms: Any, library: int) -> bool:

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.saving.rules import (
+from langevinfit.data.detections.inputs import Series, checked_name
+from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.saving.schema.rules import (
     FILE_TEXT,
     FINITE,
     SWITCH,
@@ -17,8 +19,6 @@ from langevinfit.saving.rules import (
     sequence,
     such,
 )
-from langevinfit.tracks.inputs import Series, checked_name
-from langevinfit.tracks.tracks import Tracks
 
 
 def _divides(bounds: Any, rows: int) -> bool:

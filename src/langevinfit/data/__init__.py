@@ -1,0 +1,1 @@
+"""Tracks, their readers, and the dataset that a fit works on."""

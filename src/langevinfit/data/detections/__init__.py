@@ -1,0 +1,1 @@
+"""Loose detections, with their times, inputs and units, before they are tracks."""

@@ -1,0 +1,86 @@
+"""Evaluation points: states, with the time, inputs and neighbours that go with each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from langevinfit.data.neighbours import Neighbours
+from langevinfit.numerics.arrays import Floats, Ints, Mask
+
+_BLOCK_NUMBERS = 1 << 21
+
+
+class Covariates(NamedTuple):
+    """The time, inputs and neighbours of each point, looked up by its row in the data."""
+
+    lookup: Callable[[str, Covariates], Floats]
+    rows: Ints
+    offset: Floats  # standard time since that row's
+    ending: bool = False  # at the very time of a switch, whether to take the value before it
+    crowd: Crowd | None = None  # without one, each particle is alone
+
+    @classmethod
+    def given(cls, values: Mapping[str, Floats], points: int) -> Covariates:
+        return cls(lambda name, own: values[name][own.rows], np.arange(points), np.zeros(points))
+
+    def value(self, name: str) -> Floats:
+        """t, dataset or an input, in the user's units."""
+        return self.lookup(name, self)
+
+    def at(self, points: Ints | Mask | slice) -> Covariates:
+        return self._replace(rows=self.rows[points], offset=self.offset[points])
+
+    def later(self, time: Floats | float, ending: bool = False) -> Covariates:
+        return self._replace(offset=self.offset + time, ending=ending)
+
+
+class Points(NamedTuple):
+    """Exact states at which a function is evaluated, with their covariates."""
+
+    states: Floats  # (n, points)
+    covariates: Covariates
+
+    @property
+    def size(self) -> int:
+        return self.states.shape[1]
+
+    def at(self, points: Ints | Mask | slice) -> Points:
+        return Points(np.ascontiguousarray(self.states[:, points]), self.covariates.at(points))
+
+    def shifted(self, component: int, distance: float) -> Points:
+        shift = distance * np.eye(len(self.states))[:, component, None]
+        return Points(self.states + shift, self.covariates)
+
+    def blocks(self, numbers_per_point: int) -> Iterator[slice]:
+        size = int(np.clip(_BLOCK_NUMBERS // (numbers_per_point + 1), 64, 16000))
+        return (slice(start, start + size) for start in range(0, self.size, size))
+
+
+@dataclass(frozen=True, eq=False)
+class Crowd:
+    """The other particles as each one feels them, in standard units.
+
+    At a time s after its `epoch`, a row's particle is at path[0] + path[1] s + path[2] s^2.
+    """
+
+    neighbours: Neighbours
+    everyone: Covariates  # of every row
+    path: Floats  # (3, n, rows)
+    cov: Floats  # (n, n, rows), the covariance about it, in the middle of the step
+    epoch: Floats  # (rows,), as an offset from the row's time
+    cache: dict[Any, Any] = field(default_factory=dict)  # the same, as models lay it out
+
+    @classmethod
+    def still(cls, neighbours: Neighbours, everyone: Covariates, states: Floats) -> Crowd:
+        n, rows = states.shape
+        path = np.concatenate([states[None], np.zeros((2, n, rows))])
+        return cls(neighbours, everyone, path, np.zeros((n, n, rows)), np.zeros(rows))
+
+    def input(self, name: str) -> Floats:
+        if name not in self.cache:
+            self.cache[name] = np.ascontiguousarray(self.everyone.value(name))
+        return self.cache[name]

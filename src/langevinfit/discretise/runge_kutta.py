@@ -1,0 +1,66 @@
+"""The discretiser for any model: Runge-Kutta steps, as many as each interval needs."""
+
+import numpy as np
+
+from langevinfit.discretise.equation import Discretiser, Interval, Want
+from langevinfit.discretise.rate import divide, rate
+from langevinfit.discretise.step import SCHEMES, step
+from langevinfit.discretise.transition import Transition, lose
+from langevinfit.model.parameters import Values
+from langevinfit.model.statespace import StateSpaceModel
+from langevinfit.numerics.algebra import contiguous, per_point
+from langevinfit.numerics.arrays import Floats
+
+MAX_SPAN = 80.0  # a point is lost if its interval spans more relaxation times than this
+
+
+class RungeKutta(Discretiser):
+    def __init__(
+        self,
+        model: StateSpaceModel,
+        values: Values,
+        least_rate: float = 0.0,
+        longest_step: float = np.inf,
+        curvature: bool = True,
+    ) -> None:
+        """Rates count as at least `least_rate`: one may vanish at a start and not further on."""
+        super().__init__(model, values, curvature)
+        method, self._n_substeps, refinement = model.integration
+        self._scheme = SCHEMES["rk4" if method == "auto" else method]
+        self._limit = self._scheme.step_limit * refinement
+        self._least_rate = max(least_rate, self._limit / longest_step)
+
+    @np.errstate(all="ignore")
+    def advance(
+        self, interval: Interval, want: Want, gate: Floats | None = None, taken: int = 0
+    ) -> Transition:
+        """Points that have arrived take empty steps, until the rest are few enough to split off."""
+        (z, cov, covariates, left, D), total = interval, None
+        z, cov, left, gate = *map(contiguous, (z, cov, left)), 0 * left if gate is None else gate
+        D = per_point(D, len(left)) if D.ndim == 2 else D
+        while True:
+            first = self.stage(z, cov, covariates, Want.THETA in want)
+            h = self._substep(first.force.jacobian, left, taken)
+            piece = step(self, self._scheme, first, covariates, h, gate, D, want)
+            total = piece if total is None else total.then(piece)
+            z, cov, taken, left = total.end, total.cov, taken + 1, left - h
+            lose(z, cov, left, self._n_substeps is None and taken * self._limit > MAX_SPAN)
+            if taken > self.most_substeps:
+                self.most_substeps = taken
+            rest = np.flatnonzero(left)
+            covariates = covariates.later(h) if rest.size else covariates
+            if len(rest) <= 0.6 * len(left):
+                break
+        if rest.size:
+            part = total.at(rest)
+            midway = Interval(part.end, part.cov, covariates.at(rest), left[rest], D[..., rest])
+            total.put(rest, part.then(self.advance(midway, want, gate[rest], taken)))
+        return total
+
+    def _substep(self, jacobian: Floats, left: Floats, taken: int) -> Floats:
+        if self._n_substeps is not None:
+            return left / (self._n_substeps - taken)
+        # A single Euler step would not carry the force into a position that has inertia.
+        fewest = 2.0 if self._scheme is SCHEMES["euler"] and not taken else 1.0
+        divide(h := rate(jacobian), left, self._limit, self._least_rate, fewest)
+        return h

@@ -1,0 +1,130 @@
+"""Where a Gaussian state goes in some time, and how two such moves make one."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from langevinfit.numerics.algebra import cubed
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.compiling import bare_kernel
+from langevinfit.numerics.simd import WIDTH, broadcast, run_vectorised, vector, vector_within
+
+_FAR = 1e4  # standard units
+
+
+class Transition(NamedTuple):
+    """What becomes of a Gaussian state. N is its size, and the point is the last axis of each."""
+
+    end: Floats  # (N,), the mean
+    cov: Floats  # (N, N), its covariance J P J^T + Q
+    J: Floats  # (N, N), d end / d start
+    Q: Floats  # (N, N), the process covariance
+    R: Floats  # (N, forced), d end / d (a constant force)
+    B: Floats  # (N, parameters), d end / d theta; no columns unless wanted
+    skew: Floats  # (N, N, N), the third cumulant that a varying D builds up; empty unless wanted
+    dQ: Floats  # (N, N, directions), the derivatives of `cov`; Q is linear in D
+    # Each point's place along the last axis of dQ. Successive points share one only if they have
+    # the same J, Q and `cov` too, as those of a linear model do once its filter has settled.
+    run: Ints
+
+    def then(self, later: "Transition") -> "Transition":
+        """This move, followed by a later one."""
+        first, second = ((t.J, t.Q[:, :, None], t.R, t.B) for t in (self, later))
+        shapes, room = [part.shape[:-1] for part in first], np.empty((len(self.J), WIDTH))
+        J, Q, R, B = run_vectorised(_compose, room, (*first, *second), shapes)
+        skew = cubed(later.J, self.skew) + later.skew if len(self.skew) else self.skew
+        run, given = self.run, (later.J, self.dQ, later.dQ)
+        if min(self.dQ.shape[-1], later.dQ.shape[-1]) < len(run):
+            _, heads, run = np.unique(run + later.run, return_index=True, return_inverse=True)
+            places = heads, self.run[heads], later.run[heads]
+            given = tuple(map(partial(np.take, axis=-1), given, places))
+        (dQ,) = run_vectorised(_compose_slopes, room, given, [self.dQ.shape[:-1]])
+        return Transition(later.end, later.cov, J, Q[:, :, 0], R, B, skew, dQ, run)
+
+    def mapped(self, T: Floats) -> "Transition":
+        """Of T z in place of z, for a constant matrix T."""
+
+        def turned(part: Floats, axes: int) -> Floats:
+            for _ in range(axes * bool(len(part))):
+                part = np.moveaxis(np.tensordot(T, part, axes=1), 0, axes - 1)
+            return np.ascontiguousarray(part)
+
+        parts: Any = map(turned, self[:-1], (1, 2, 1, 2, 1, 1, 3, 2))
+        return Transition._make([*parts, self.run])
+
+    def at(self, points: Ints) -> "Transition":
+        own = (part.take(points, axis=-1) for part in self[:-2])
+        return Transition._make([*own, self.dQ.take(self.run[points], -1), np.arange(len(points))])
+
+    def put(self, points: Ints, others: "Transition") -> None:
+        """Overwrite these points, none of which may share a run."""
+        for whole, part in zip(self[:-1], others[:-1], strict=True):
+            assert whole.flags.c_contiguous
+            _put(whole.reshape(-1, whole.shape[-1]), points, part.reshape(-1, len(points)))
+
+
+@bare_kernel
+def lose(z: Floats, cov: Floats, left: Floats, stiff: bool) -> None:
+    """End at NaN each point that has gone too far, or that has time `left` and is too `stiff`."""
+    for k in range(len(left)):
+        square, trace = 0.0, 0.0
+        for i in range(len(z)):
+            square, trace = square + z[i, k] ** 2, trace + cov[i, i, k]
+        if not square + abs(trace) < _FAR**2 or (stiff and left[k] > 0):
+            left[k] = 0.0
+            for i in range(len(z)):
+                z[i, k] = np.nan
+
+
+@bare_kernel
+def _compose(room: Floats, given: Any, out: Any) -> None:
+    J, Q, R, B, later_J, later_Q, later_R, later_B = given
+    _carry(later_J, J, J, 0.0, out[0])
+    _carry(later_J, R, later_R, 1.0, out[2])
+    _carry(later_J, B, later_B, 1.0, out[3])
+    _carry_both_sides(later_J, Q, later_Q, room, out[1])
+
+
+@bare_kernel
+def _compose_slopes(room: Floats, given: Any, out: Any) -> None:
+    _carry_both_sides(given[0], given[1], given[2], room, out[0])
+
+
+@bare_kernel
+def _carry(J: Floats, X: Floats, added: Floats, weight: float, out: Floats) -> None:
+    """J X + weight * added"""
+    for column in range(X.shape[1]):
+        for start in range(0, J.shape[2], WIDTH):
+            k = vector_within(start, J.shape[2])
+            for i in range(len(J)):
+                total = weight * added[i, column, k]
+                for m in range(len(J)):
+                    total += J[i, m, k] * X[m, column, k]
+                out[i, column, k] = total
+
+
+@bare_kernel
+def _carry_both_sides(J: Floats, X: Floats, added: Floats, row: Floats, out: Floats) -> None:
+    """J X J^T + added, for each of the symmetric matrices X[:, :, direction]."""
+    for direction in range(X.shape[2]):
+        for start in range(0, J.shape[2], WIDTH):
+            k = vector_within(start, J.shape[2])
+            for i in range(len(J)):
+                for j in range(len(J)):
+                    total = broadcast(0.0)
+                    for m in range(len(J)):
+                        total += J[i, m, k] * X[max(j, m), min(j, m), direction, k]
+                    row[j, vector(0)] = total
+                for j in range(i + 1):
+                    total = added[i, j, direction, k]
+                    for m in range(len(J)):
+                        total += row[m, vector(0)] * J[j, m, k]
+                    out[i, j, direction, k] = out[j, i, direction, k] = total
+
+
+@bare_kernel
+def _put(whole: Floats, points: Ints, part: Floats) -> None:
+    for row in range(len(part)):
+        for k in range(len(points)):
+            whole[row, points[k]] = part[row, k]

@@ -1,0 +1,94 @@
+"""The first iterate: a free particle, whose filter gives the first linearisation points."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from langevinfit.checks import counted
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.moments import starting_noise
+from langevinfit.data.steps import WILD
+from langevinfit.errors import InputError, NotIdentifiableError
+from langevinfit.estimators.filter.gaps import first_limit
+from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.filter.starts import broad_law
+from langevinfit.estimators.problem import FilterOptions, Problem
+from langevinfit.estimators.straighten import weakest
+from langevinfit.inference.filtered import Linearisation
+from langevinfit.model.observation import Observation
+from langevinfit.model.parameters import Values
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats
+
+
+def forceless(problem: Problem, noise: Values | None = None) -> Iterate:
+    """Not yet solved. `noise` has starting values, if better ones than the moments' are known."""
+    options = problem.options
+    assert isinstance(options, FilterOptions)
+    limit, screens = first_limit(problem.data), options.outliers
+
+    def masked(chunk: Chunk) -> Chunk:
+        absurd = chunk.frozen | np.any(np.abs(chunk.y) > WILD, axis=0)
+        return replace(chunk, bridged=limit, left_out=absurd & screens)
+
+    data = problem.data.revised(masked)
+    _check_errors(data, options)
+    _check_enough_steps(problem, data)
+    moments = map(symmetric.unpack, (noise["D"], noise["Lambda"])) if noise else None
+    D, Lambda = moments or starting_noise(data.chunks)
+    Lambda = 0 * Lambda if data.has_errors else Lambda
+    values = {
+        "D": symmetric.pack(D if problem.D is None else problem.D),
+        "Lambda": symmetric.pack(Lambda if problem.Lambda is None else problem.Lambda),
+        "error_factor": np.array([options.error_scale or 1.0]) ** 2,
+    }
+    observation = Observation(data.layout.dim, has_blur=any(data.source.outline.exposure > 0))
+    model = replace(problem.model, observation=observation, initial=broad_law(data, Lambda))
+    values |= noise or {}
+    return Iterate(problem, model.forceless, data, values, Linearisation.none(data), np.zeros(0))
+
+
+def with_force(iterate: Iterate, theta: Floats) -> Iterate:
+    """With the problem's force, at these starting values."""
+    problem, data = iterate.problem, iterate.data
+    fits_exposure = data.layout.inertia and data.exposure_unknown
+    observation = replace(iterate.model.observation, fits_exposure=fits_exposure)
+    model = replace(problem.model, observation=observation, initial=iterate.model.initial)
+    safe = weakest(problem.drift, iterate.about.sample) if problem.drift.linear else theta
+    return iterate.revised({"theta": theta}, model=model, safe_theta=safe, acquitted=None)
+
+
+def _check_errors(data: Dataset, options: FilterOptions) -> None:
+    if options.error_scale is not None and not data.has_errors:
+        raise InputError("error_scale multiplies per-point errors, and these tracks have none.")
+    for axis in np.flatnonzero(np.isnan(data.tally.mean_variances)):
+        raise InputError(
+            f"No error of {data.source.outline.names[axis]!r} is a positive number. Check the "
+            "column, or leave out errors to have the noise fitted."
+        )
+
+
+def _check_enough_steps(problem: Problem, data: Dataset) -> None:
+    layout, tally = data.layout, data.tally
+    needed = -(-problem.drift.n_params // layout.dim) + layout.size + 3
+    if (usable := int(tally.counted.min())) < needed:
+        raise InputError(
+            f"The tracks have {counted(usable, 'usable step')} (one takes {layout.order + 1} "
+            f"linked points), and this model needs at least {needed}. Use more data or fewer terms."
+        )
+
+    # Single steps of one length show only the sum of diffusion and noise.
+    known = problem.D is not None or problem.Lambda is not None or data.has_errors
+    if not known and tally.counted_rows <= tally.segments:
+        steps = np.concatenate(data.chunks.ask(_shortest_and_longest))
+        if np.ptp(steps) < 0.1:
+            raise NotIdentifiableError(
+                "The tracks are too short to tell diffusion from measurement noise. Use longer "
+                "ones, or fix Lambda (to 0 if the positions are exact)."
+            )
+
+
+def _shortest_and_longest(chunk: Chunk) -> Floats:
+    steps = chunk.dt[chunk.counted_rows]
+    return np.array([steps.min(), steps.max()]) if steps.size else steps

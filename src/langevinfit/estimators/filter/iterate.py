@@ -1,0 +1,222 @@
+"""The fit as it stands, and the solve that moves it on. Nothing here is changed in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.points import Points
+from langevinfit.estimators.diffusion import DiffusionRange
+from langevinfit.estimators.filter.frozen import frozen_filter
+from langevinfit.estimators.identifiability import check_speed
+from langevinfit.estimators.problem import FilterOptions, Problem, Stalled
+from langevinfit.estimators.regression import Regression, descend
+from langevinfit.estimators.straighten import straightened
+from langevinfit.inference.evaluate import Evaluation, evaluate, lineariser
+from langevinfit.inference.filtered import Filtered, Linearisation
+from langevinfit.inference.linearised import Linearised
+from langevinfit.model.parameters import Parameters, Values
+from langevinfit.model.statespace import StateSpaceModel
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats, Mask
+from langevinfit.numerics.chunks import Chunks
+from langevinfit.numerics.constraints import Cone
+from langevinfit.numerics.solver import TOLERANCE, Equations, Solver, Unconverged, arrives
+
+LOOSE = 3.0  # standard errors: close enough to judge the assumptions
+
+
+class Solved(NamedTuple):
+    """Where the last solve last evaluated the model, one short step from its result."""
+
+    at: Parameters
+    equations: Equations  # their memory is the `Evaluation`
+    last_step: float  # the length of that step, in standard errors
+
+    @property
+    def log_likelihood(self) -> float:
+        """Without the priors."""
+        return self.equations.memory.log_likelihood.item()
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    problem: Problem
+    model: StateSpaceModel
+    data: Dataset  # with its present masks
+    values: Values
+    about: Linearisation
+    safe_theta: Floats  # at which the flow is known to hold
+    range: DiffusionRange | None = None  # if the diffusion is the user's function
+    acquitted: Chunks[Mask] | None = None  # rows cleared of being mislinks, under this model
+    last: Solved | None = None
+    steps: int = 0
+    converged: bool = False  # to the final tolerance, with nothing revised since
+
+    def revised(self, values: Values | None = None, **changes: Any) -> Iterate:
+        """With some of its values, or of its fields, changed."""
+        return replace(self, values={**self.values, **(values or {})}, converged=False, **changes)
+
+    @property
+    def options(self) -> FilterOptions:
+        assert isinstance(self.problem.options, FilterOptions)
+        return self.problem.options
+
+    @property
+    def solved(self) -> Solved:
+        assert self.last is not None
+        return self.last
+
+    @property
+    def rough(self) -> float:
+        """A tolerance, in standard errors, that leaves 1% of the innovations' variance unfitted."""
+        return LOOSE + 0.1 * float(np.sqrt(self.data.tally.counted.sum()))
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        """The model's, with what the user has fixed or bounded, and what the data cannot show."""
+        problem, tally, has_errors = self.problem, self.data.tally, self.data.has_errors
+        scale_fixed = self.options.error_scale is not None
+        # Without inertia a full exposure is assumed, and a constant noise stands in for less.
+        # Beside per-point errors, it can be told from their factor only if they vary.
+        mean, square = tally.variances / np.maximum(tally.seen, 1)
+        stands_in = self.model.observation.assumes_blur and not self.data.layout.inertia
+        stands_in &= not has_errors or scale_fixed or any(square > (1 + 0.05**2) * mean**2)
+        held = {
+            "theta": problem.force.flexible,
+            "D": problem.D is not None,
+            "Lambda": (has_errors or problem.Lambda is not None) and not stands_in,
+            "error_factor": scale_fixed or not has_errors,
+        }
+        found = self.model.parameters(**self.values).holding(*filter(held.get, held))
+        if found["theta"].size:
+            found = found.constrained("theta", *problem.force.constraints(problem.drift))
+        if problem.Lambda is not None:
+            found = found.constrained("Lambda", Cone(floor=symmetric.pack(problem.Lambda)))
+        return found.constrained("D", *self.range.constraints) if self.range else found
+
+    @property
+    def mean_noise(self) -> Floats:
+        return self.model.observation.mean_noise(self.values, self.data.tally)
+
+    def mean_D(self) -> tuple[Floats, Floats]:
+        """The mean of the packed D over the data, and its derivatives by the diffusion's blocks."""
+        diffusion, values = self.model.diffusion, self.parameters.values
+        if self.range:
+            return self.range.mean(values["D"])
+        if not diffusion.varies:
+            return values["D"], np.eye(len(values["D"]))
+        linear, count = self.lineariser(values), self.data.tally.counted_rows
+
+        def summed(chunk: Chunk, own: Filtered) -> tuple[Floats, Floats]:
+            rows, steps = np.flatnonzero(chunk.counted_rows) - 1, linear(chunk, own)
+            points = Points(steps.corrected(rows)[1].mean, chunk.covariates(rows))
+            return diffusion.summed(values, points)
+
+        total, slopes = self.data.chunks.total(summed, self.about.filtered)
+        return total / count, slopes / count
+
+    def lineariser(self, values: Values) -> Callable[[Chunk, Filtered], Linearised]:
+        return lineariser(self.model, values, self.data, self.about.least_rate)
+
+    def whole(self, values: Values) -> Linearised:
+        """The model linearised over data that are in one chunk."""
+        return self.lineariser(values)(self.data.chunks.whole, self.about.filtered.whole)
+
+    def equations(self, parameters: Parameters, earlier: Evaluation | None = None) -> Equations:
+        """The score equations with the priors, linearised where an `earlier` evaluation ended."""
+        about = earlier.linearisation if earlier else self.about
+        found = evaluate(self.model, parameters, self.data, about)
+        vector, prior = parameters.vector, np.diag(parameters.precision)
+        return Equations(
+            f=found.score[0] - prior @ vector,
+            G=found.information[0] + prior,
+            log_likelihood=float(found.log_likelihood[0] - vector @ prior @ vector / 2),
+            outer_product=found.outer_product[0] + prior,
+            memory=found,
+        )
+
+    def stalled(self, failure: Unconverged, values: Values) -> Stalled:
+        """The failure, with what the model comes to at these values."""
+        last = self.revised(values)
+        theta = last.parameters["theta"]  # empty before there is a force
+        noise = symmetric.unpack(last.mean_D()[0]), last.mean_noise
+        theta = theta if theta.size else np.zeros(self.problem.drift.n_params)
+        return Stalled(str(failure), self.problem, theta, noise, self.about.sample)
+
+
+def solve(
+    iterate: Iterate,
+    tolerance: float,
+    settled: bool = False,
+    parameters: Parameters | None = None,
+    most: int = 0,
+) -> Iterate:
+    """Solve for the free parameters, to within a tolerance in standard errors.
+
+    Unless the linearisation has `settled` under this model, at least one step is taken.
+    `parameters` may stand in for the iterate's own, to hold more of them. `most` limits the steps.
+    """
+    problem = iterate.problem
+    if problem.force.flexible and not settled:
+        iterate = in_rounds(iterate, tolerance)
+    start, sample = parameters or iterate.parameters, iterate.about.sample
+    theta, fits_force = start.index("theta"), start.is_free("theta")
+
+    def straighten(now: Floats, trial: Floats) -> Floats:
+        own = straightened(problem, sample, now[theta], trial[theta])
+        return start.at(trial).with_values({"theta": own}).vector
+
+    diffusion = iterate.range.diffusion.function.linear if iterate.range else True
+    nonlinear = not (problem.drift.linear and diffusion)
+    solver = Solver(start.free, start.constraints, most or problem.max_steps, tolerance, nonlinear)
+    # A solve ends on a step that it has not tried, and a user's theta0 is untried too. Where a
+    # segment's start has just changed, its correction rests on a stale linearisation point.
+    fallback = {"initial_cov": 0 * start["initial_cov"]}
+    if fits_force:
+        watch = partial(check_speed, problem, sample=sample)
+        solver = replace(solver, straighten=straighten, watch=lambda now: watch(now[theta]))
+        fallback["theta"] = iterate.safe_theta
+    try:
+        solution = solver.solve(
+            lambda vector, earlier: iterate.equations(start.at(vector), earlier),
+            start.vector,
+            settled,
+            start.with_values(fallback).vector,
+            iterate.last.last_step if settled and iterate.last else 0.0,
+        )
+    except Unconverged as failure:
+        raise iterate.stalled(failure, start.at(failure.params).values) from None
+    return replace(
+        iterate,
+        values=start.at(solution.params).values,
+        about=solution.equations.memory.linearisation,
+        safe_theta=solution.evaluated[theta],
+        last=Solved(start.at(solution.evaluated), solution.equations, solution.last_step),
+        steps=iterate.steps + solution.steps,
+        converged=settled and arrives(solution.last_step, solution.step_before, TOLERANCE),
+    )
+
+
+def in_rounds(iterate: Iterate, tolerance: float) -> Iterate:
+    """Fit the force in rounds that form no Gram matrix, and the noise between them."""
+    problem = iterate.problem
+
+    def regression(theta: Floats) -> Regression:
+        nonlocal iterate
+        iterate = iterate.revised({"theta": theta})
+        iterate = solve(iterate, 10 * LOOSE, True, iterate.parameters.holding("theta"))
+        return frozen_filter(iterate.whole(iterate.solved.at.values))
+
+    try:
+        theta, rounds = descend(problem, iterate.values["theta"], regression, tolerance)
+    except Unconverged as failure:
+        raise iterate.stalled(failure, {"theta": failure.params}) from None
+    allowed = problem.force.allowed(problem.drift, theta)
+    return iterate.revised({"theta": allowed}, steps=iterate.steps + rounds)

@@ -1,0 +1,95 @@
+"""From the filter's last iterate to an estimate, with its error bars."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from langevinfit.data.chunk import Chunk
+from langevinfit.estimators.diffusion import root_with_held
+from langevinfit.estimators.filter import notes
+from langevinfit.estimators.filter.blur import too_smooth
+from langevinfit.estimators.filter.exposure import ExposurePosterior
+from langevinfit.estimators.filter.iterate import Iterate, Solved
+from langevinfit.estimators.problem import Estimate
+from langevinfit.model.parameters import Parameters
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.information import null_space
+
+MEASUREMENT = ("Lambda", "error_factor", "exposure")  # the blocks of the observation
+
+
+def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
+    """`before` is given if the force and the measurement were held at that estimate's values."""
+    model, data, (at, equations, _) = iterate.model, iterate.data, iterate.solved
+    free = at.holding("exposure").free
+    if not at.is_free("theta") and at["theta"].size:  # the one pass with its tangents
+        at = iterate.parameters.freeing("theta")
+        equations = iterate.equations(at)
+        iterate = replace(iterate, last=Solved(at, equations, 0.0))
+        free = free if before else at.holding("exposure").free
+    root = equations.covariance_root(free, data.tally.counted_rows)
+    posterior = ExposurePosterior.of(equations, at) if model.observation.fits_exposure else None
+    if before:
+        earlier = before.root[before.reported.index("theta", "measurement")]
+        held = at.index("theta", *MEASUREMENT)
+        root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
+    elif posterior:
+        root = np.column_stack([root, posterior.error()])
+
+    (reported, slopes), values = _reported(iterate), iterate.parameters.values
+    verdicts = zip(*data.chunks.ask(_verdicts), strict=True)
+    outliers = dict(zip(("mislink", "frozen", "jump"), map(np.concatenate, verdicts), strict=True))
+
+    def longest_exposure(chunk: Chunk) -> float:
+        exposure = model.observation.exposure(values, chunk, np.flatnonzero(~chunk.start))
+        return 0.0 if exposure is None else float(exposure.max(initial=0.0))
+
+    exposure = max(data.chunks.ask(longest_exposure)) or None
+    return Estimate(
+        model=model,
+        values=values,
+        reported=reported,
+        root=slopes @ root,
+        null_space=slopes[:, free] @ null_space(equations.normal(free)[0]),
+        log_likelihood=iterate.solved.log_likelihood,
+        observations=data.tally.counted.astype(float),
+        sample=iterate.about.sample,
+        steps=iterate.steps,
+        substeps=equations.memory.substeps,
+        notes=(
+            *notes.on_noise(data.layout, reported),
+            *notes.on_errors(iterate, float(np.linalg.norm(root[at.index("error_factor")]))),
+            *notes.on_blur(iterate, exposure, posterior, too_smooth(iterate)),
+            *notes.on_tracks(iterate, outliers),
+            *notes.on_dynamics(iterate),
+        ),
+        exposure=exposure,
+        error_scale=float(values["error_factor"][0]) ** 0.5 if data.has_errors else None,
+        outliers=outliers,
+        bridged=data.chunks.take([0]).ask(lambda chunk: chunk.bridged)[0],
+    )
+
+
+def _reported(iterate: Iterate) -> tuple[Parameters, Floats]:
+    """The blocks of `Estimate.reported`, and their derivatives by the model's parameters."""
+    own, fixed, (D, D_slopes) = iterate.parameters, iterate.problem.Lambda, iterate.mean_D()
+    given = symmetric.pack(np.diag(iterate.data.tally.mean_variances))[:, None]
+    by_errors = given @ own.selector("error_factor")
+    slopes = {
+        "theta": own.selector("theta"),
+        "D": D_slopes @ own.selector(*iterate.model.diffusion.blocks()),
+        # Any excess over a fixed Lambda stands for a shorter exposure.
+        "Lambda": by_errors + own.selector("Lambda") * (fixed is None),
+        "theta_D": own.selector(*["D"] * bool(iterate.range)),
+        "measurement": own.selector(*MEASUREMENT),
+    }
+    values = {name: rows @ own.vector for name, rows in slopes.items()} | {"D": D}
+    values["Lambda"] += 0.0 if fixed is None else symmetric.pack(fixed)
+    return Parameters.of(**values), np.concatenate([*slopes.values()])
+
+
+def _verdicts(chunk: Chunk) -> list[Ints]:
+    """The rows in the whole of the mislinks, the frozen points and the jumps."""
+    kinds = chunk.left_out & ~chunk.frozen, chunk.left_out & chunk.frozen, chunk.cut
+    return [chunk.first_row + np.flatnonzero(rows) for rows in kinds]

@@ -1,0 +1,45 @@
+"""Least-squares corrections to the parameters that enter a force linearly."""
+
+import numpy as np
+
+from langevinfit.data.points import Points
+from langevinfit.estimators.problem import Problem
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.information import capped_inverse
+from langevinfit.terms.functions.function import Function
+
+
+def weakest(drift: Function, points: Points) -> Floats:
+    """The parameters of a linear force that best cancel its part that is not fitted."""
+    zero = np.zeros(drift.n_params)
+    return _matching(drift, 0.0, zero, np.eye(len(zero)), points)
+
+
+def straightened(problem: Problem, points: Points, now: Floats, trial: Floats) -> Floats:
+    """A trial theta with its linear parameters solved anew, so that the step does what was meant.
+
+    Far from the origin, a step in l of A*exp(-x/l) needs an exponential one in A.
+    """
+    drift = problem.drift
+    if drift.linear or not (linear := problem.force.enters_linearly).any():
+        return trial
+    before, after = drift.to_user @ now, drift.to_user @ trial
+    # After a long step, this would only help it on to some plateau.
+    if np.any((np.abs(after - before) > 0.3 * np.abs(before)) & ~linear):
+        return trial
+    meant = drift.values(now, points) + (trial - now) @ drift.sensitivity(now, points)
+    return _matching(drift, meant, trial, drift.from_user(np.eye(len(now))[:, linear]), points)
+
+
+@np.errstate(all="ignore")
+def _matching(
+    drift: Function, values: Floats | float, theta: Floats, directions: Floats, points: Points
+) -> Floats:
+    """Theta, moved along these directions so that the force comes closest to these values."""
+    residual = np.nan_to_num(values - drift.values(theta, points), posinf=0, neginf=0).ravel()
+    if not residual.any():
+        return theta
+    slopes = directions.T @ np.hstack(list(drift.sensitivity(theta, points)))
+    if not np.isfinite(gram := slopes @ slopes.T).all():
+        return theta
+    return theta + directions @ capped_inverse(gram) @ (slopes @ residual)

@@ -1,0 +1,309 @@
+"""The steps that a user can ask for, each of which leads from the latest result to the next."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, replace
+from functools import wraps
+from inspect import signature
+from typing import Any, Generic, TypeVar, cast
+
+from langevinfit.checks import choice, count, covariance, positive_number, switch, whole_number
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.layout import Layout
+from langevinfit.data.source import Source
+from langevinfit.data.tracks.files import Files
+from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.errors import InputError
+from langevinfit.estimators.problem import FilterOptions, Problem
+from langevinfit.fitting import options
+from langevinfit.fitting.recipe import Recipe
+from langevinfit.fitting.sparsify import sparsify, with_selection
+from langevinfit.model.statespace import Integration
+from langevinfit.numerics.solver import MAX_STEPS
+from langevinfit.numerics.threads import Resources, available_threads, plain_blas
+from langevinfit.results.result import ForceError, Result
+from langevinfit.selection.choose import Request
+from langevinfit.selection.criteria import Criterion
+from langevinfit.terms.basis import Basis
+from langevinfit.terms.family import Family, as_psf
+from langevinfit.terms.libraries import symmetric_matrix_basis
+from langevinfit.terms.psf import PSF
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Fitted = TypeVar("Fitted", bound=Result)
+Bounds = Mapping[str, tuple[float | None, float | None]]
+
+
+def _recorded(method: Method) -> Method:
+    """The result keeps the calls that led to it, so that they can be repeated on other tracks."""
+
+    @wraps(method)
+    def call(engine: "Engine[Any]", *args: Any, **keywords: Any) -> Result:
+        _, *given = signature(method).bind(engine, *args, **keywords).arguments.items()
+        named = {key: list(value) if isinstance(value, Iterator) else value for key, value in given}
+        earlier = engine.fit.calls if engine.fit and method.__name__ != "infer_force" else ()
+        with plain_blas:
+            fit = method(engine, **named)
+        engine.fit = replace(fit, calls=(*earlier, (method.__name__, named)))
+        return engine.fit
+
+    return cast(Method, call)
+
+
+class Engine(Generic[Fitted]):
+    """Holds the tracks and the latest fit, and nothing else."""
+
+    _inertia: bool
+    _kind: type[Fitted]  # in which results are handed out
+
+    def __init__(
+        self,
+        tracks: Tracks | Files,
+        max_memory_gb: float = 2.0,
+        *,
+        threads: int | None = None,
+        executor: Any = None,
+    ) -> None:
+        """
+        max_memory_gb: bounds the working arrays, beyond a few copies of the tracks.
+        threads: how many work on each pass. By default every core up to 8, or 1 on a worker.
+        executor: one of concurrent.futures, or a Dask client, whose workers read and keep `Files`.
+        """
+        self.max_memory_gb = positive_number(max_memory_gb, "max_memory_gb")
+        self.threads = count(threads, "threads") or (available_threads() if executor is None else 1)
+        self.fit: Fitted | None = None
+        self._recipe: Recipe
+        self._wholes: dict[str, Result] = {}  # the fit of each part's whole library
+        source = _source(tracks, self._inertia, executor)
+        self._outline, self._layout = source.outline, Layout(source.outline.dim, self._inertia)
+        resources = Resources(self.max_memory_gb * 1e9, self.threads)
+        with plain_blas:
+            self._data = Dataset.of(source, self._layout, resources)
+
+    @property
+    def tracks(self) -> Tracks:
+        return self._data.source.tracks
+
+    @_recorded
+    def infer_force(
+        self,
+        F: Basis | PSF | str | list[str],
+        theta0: Any = None,
+        *,
+        D: Any = None,
+        Lambda: Any = None,
+        integrator: str = "auto",
+        n_substeps: int | None = None,
+        inner: str = "auto",
+        eiv: str | float = "auto",
+        max_outer: int | None = None,
+        inner_maxiter: int | None = None,
+        refinements: bool = True,
+        huber: float | None = None,
+        outliers: bool | None = None,
+        error_scale: float | None = None,
+        fixed: Mapping[str, float] | None = None,
+        bounds: Bounds | None = None,
+    ) -> Fitted:
+        """Fit the force F, the diffusion D and the measurement noise Lambda.
+
+        F: a basis, a formula or its text, or a JAX function.
+        theta0: starting values, as a flat array or a dict by name. A formula finds its own.
+        fixed, bounds: values, or pairs (low, high), for some parameters of F by name.
+        D, Lambda: hold either or both fixed, as a number, a diagonal or a matrix.
+        integrator: "rk4" or "euler". "auto" is exact for a linear force, and else "rk4".
+        n_substeps: integration steps per interval. By default each interval takes what it needs.
+        inner: "gn" for Gauss-Newton steps, or "lbfgs" (overdamped only), which "auto" takes for a
+            model like a neural network.
+        eiv: how errors in the variables are handled. "auto" is the filter, unless `huber` or
+            `refinements` asks for the skip-trick. True is the skip-trick; False is the plain fit,
+            which takes overdamped data to be free of noise; a number blends those two.
+        max_outer: the most steps that one solve may take before `ConvergenceError` is raised.
+        inner_maxiter: the most L-BFGS iterations in one round (80).
+        refinements: False drops the curvature terms and takes the process noise to leading order.
+        huber: bound the influence of residuals beyond this many standard deviations.
+        outliers: False keeps the filter from looking for mislinked points and jumps.
+        error_scale: fix the factor on the tracks' per-point errors, which the filter else fits.
+        """
+        if as_psf(F).geometry:
+            self._refuse_on_workers("Pair forces")
+        force = Family.of(F, 1, self._outline, self._layout, theta0, fixed, bounds)
+        data = self._data.bind(force.psf.domain)
+        drift, units = force.standardised(data), data.units
+        lbfgs = options.lbfgs_iterations(inner, inner_maxiter, self._inertia, force.flexible)
+        method = choice(integrator, "integrator", options.INTEGRATORS)
+        problem = Problem(
+            data=data,
+            force=force,
+            drift=drift,
+            D=None if D is None else covariance(D, "D", units.diffusion, definite=True),
+            Lambda=None if Lambda is None else covariance(Lambda, "Lambda", units.area, False),
+            integration=Integration(method, count(n_substeps, "n_substeps")),
+            max_steps=count(max_outer, "max_outer") or MAX_STEPS,
+            lbfgs_iterations=lbfgs,
+            reweigh=drift.curved,
+        )
+        estimator = options.estimator(problem, eiv, refinements, huber, outliers, error_scale)
+        if lbfgs or force.flexible or not isinstance(estimator, FilterOptions):
+            self._refuse_on_workers("Neural networks, L-BFGS and estimators other than the filter")
+            data = data.joined
+        recipe = Recipe(replace(problem, data=data, options=estimator))
+        fit = self._presented(recipe.fit())
+        self._recipe, self._wholes = recipe, {"force": fit}
+        return fit
+
+    @_recorded
+    def infer_diffusion(
+        self,
+        basis: Basis | PSF | str | list[Any] | None = None,
+        *,
+        theta_D0: Any = None,
+        integrator: str | None = None,
+        n_substeps: int | None = None,
+        maxiter: int = 100,
+        refit_force: bool = True,
+        fixed: Mapping[str, float] | None = None,
+        bounds: Bounds | None = None,
+    ) -> Fitted:
+        """Fit a diffusion that depends on the state, with the latest fit's force and estimator.
+
+        basis: a matrix basis, a scalar one for an isotropic D, a formula or a JAX function. By
+            default a constant matrix.
+        theta_D0: starting values. By default, the constant D projected on the model.
+        integrator, n_substeps: as for the force unless given.
+        maxiter: the most steps that the fit of D alone may take.
+        refit_force: False leaves the force and Lambda as they were.
+        fixed, bounds: as for `infer_force`.
+        """
+        before, problem = self._latest(), self._recipe.problem
+        model = symmetric_matrix_basis(self._outline.dim) if basis is None else basis
+        family = Family.of(model, 2, self._outline, self._layout, theta_D0, fixed, bounds)
+        method, substeps, _ = problem.integration
+        if integrator is not None:
+            method = choice(integrator, "integrator", options.INTEGRATORS)
+        integration = Integration(method, count(n_substeps, "n_substeps") or substeps)
+        steps, refit = whole_number(maxiter, "maxiter"), switch(refit_force, "refit_force")
+        recipe = Recipe(replace(problem, integration=integration), steps, refit)
+        fit = self._wholes["diffusion"] = self._presented(recipe.with_diffusion(before, family))
+        self._recipe = recipe
+        return fit
+
+    def compute_force_error(self) -> ForceError:
+        """The covariance of the latest fit's coefficients, and the force NMSE that it predicts."""
+        return self._latest().force_error()
+
+    @_recorded
+    def sparsify_force(
+        self,
+        criterion: str = "PASTIS",
+        p: float | None = None,
+        method: str = "exact",
+        *,
+        keep: Any = (),
+        groups: Any = None,
+        gamma: float | None = None,
+        beam_width: int | None = None,
+        budget: float | None = None,
+    ) -> Fitted:
+        """Choose among the terms that `infer_force` last fitted, and fit the chosen ones anew.
+
+        criterion: "PASTIS", "AIC", "BIC", "EBIC" or "SIC".
+        p: the chance that PASTIS admits any spurious term (0.001).
+        method: "exact", "beam", "greedy", "forward", "backward", "hillclimb", "stlsq" or "lasso".
+        keep: terms that must stay, by label or index.
+        groups: lists of terms that enter together, or "axes" for each term on every axis.
+            Sines and cosines come in pairs unless it is empty.
+        gamma: the stringency of EBIC (0.5).
+        beam_width: how many supports of each size a beam search follows (up to 20).
+        budget: the operations that an exact search may take (1e10) before it gives up its proof.
+        """
+        level, span = Criterion.of(criterion, p, gamma), self._latest().duration
+        request = Request(level, method, keep, groups, beam_width, budget, span)
+        return self._sparsify("force", request)
+
+    @_recorded
+    def sparsify_diffusion(
+        self,
+        criterion: str = "PASTIS",
+        p: float | None = None,
+        method: str = "exact",
+        *,
+        keep: Any = (),
+        groups: Any = None,
+        gamma: float | None = None,
+        beam_width: int | None = None,
+        budget: float | None = None,
+    ) -> Fitted:
+        """As `sparsify_force`, among the terms that `infer_diffusion` last fitted."""
+        level, span = Criterion.of(criterion, p, gamma), self._latest().duration
+        request = Request(level, method, keep, groups, beam_width, budget, span)
+        return self._sparsify("diffusion", request)
+
+    def _refuse_on_workers(self, what: str) -> None:
+        if not self._data.chunks.is_here:
+            raise InputError(f"{what} need all the data in one process. Leave out executor.")
+
+    def _presented(self, result: Result) -> Fitted:
+        return self._kind(**{field.name: getattr(result, field.name) for field in fields(result)})
+
+    def _latest(self) -> Fitted:
+        if self.fit is None:
+            raise InputError("There is no fit yet. Call infer_force first.")
+        return self.fit
+
+    def _sparsify(self, part: str, request: Request) -> Fitted:
+        """The other part stays as it is in the latest fit."""
+        latest, other = self._latest(), "diffusion" if part == "force" else "force"
+        if part not in self._wholes:
+            raise InputError("There is no model of the diffusion yet. Call infer_diffusion first.")
+
+        def refit(family: Family) -> Result:
+            if part == "diffusion":
+                return self._recipe.with_diffusion(latest, family)
+            return self._recipe.with_force(latest, family)
+
+        whole = self._wholes[part]
+        if getattr(latest, part).family is getattr(whole, part).family:
+            whole = latest
+        elif (
+            latest.has_diffusion_model
+            and getattr(latest, other).family is not getattr(whole, other).family
+        ):
+            whole = refit(getattr(whole, part).family)
+        fit = sparsify(whole, part, request, refit)
+        self._wholes[part] = whole
+        return self._presented(with_selection(fit, other, getattr(latest, other).selection))
+
+
+class PlainEngine(Engine[Result]):
+    """For the package's own fits, which need no front."""
+
+    _kind = Result
+
+    def __init__(self, tracks: Tracks, inertia: bool, resources: Resources | None = None) -> None:
+        self._inertia, (memory_bytes, threads) = inertia, resources or Resources()
+        super().__init__(tracks, memory_bytes / 1e9, threads=threads)
+
+
+def _source(given: Any, inertia: bool, executor: Any) -> Source:
+    if not isinstance(given, Tracks | Files):
+        raise InputError(
+            f"An engine takes Tracks, not {type(given).__name__}. Build them with "
+            "read_tracks, Tracks.from_arrays or Tracks.from_dataframe, and join several "
+            "with Tracks.concat."
+        )
+    if executor is None:
+        return Source.of(given.read() if isinstance(given, Files) else given, inertia)
+    if not isinstance(given, Files):
+        raise InputError("An executor's workers read the files themselves. Give Files(paths).")
+    return Source.on_workers(given, inertia, executor)
+
+
+def repeat(fit: Result, tracks: Tracks, threads: int | None = None) -> Result:
+    """The calls that made a fit, on other tracks. A nonlinear force starts where it ended."""
+    resources = fit.data.resources._replace(threads=threads or fit.data.resources.threads)
+    engine = PlainEngine(tracks, fit.data.layout.inertia, resources)
+    for name, keywords in fit.calls:
+        if name == "infer_force" and not (fit.force.standard.linear or fit.force.family.flexible):
+            keywords = keywords | {"theta0": fit.params}
+        getattr(engine, name)(**keywords)
+    return engine._latest()

@@ -1,0 +1,97 @@
+"""From a problem to a result: run its estimator, and turn a failure into its likeliest cause."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from langevinfit.errors import ConvergenceError
+from langevinfit.estimators import loop
+from langevinfit.estimators.banded import estimate as banded
+from langevinfit.estimators.filter import estimate as filtering
+from langevinfit.estimators.identifiability import check_effect, check_stalled
+from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
+from langevinfit.inference import background
+from langevinfit.notes import Note
+from langevinfit.results.result import Result
+from langevinfit.terms.family import Family
+from langevinfit.terms.libraries import monomials
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings of a fit, so that it can be made again with other terms."""
+
+    problem: Problem  # with a constant D
+    steps: int = 100  # the most that the fit of a diffusion alone may take
+    refit: bool = True  # whether the force and the noise follow a new model of the diffusion
+
+    def fit(self) -> Result:
+        problem = self.problem
+        estimator = filtering if isinstance(problem.options, FilterOptions) else banded
+        try:
+            return _result(problem, loop.estimate(problem, estimator.attempts))
+        except Stalled as failure:
+            _check_linear_fit(problem)
+            if problem.drift.linear:
+                check_stalled(failure)
+            raise _convergence_error(failure) from None
+
+    def with_force(self, fit: Result, family: Family) -> Result:
+        """Another force, with the same kind of diffusion as in this fit."""
+        new = replace(self, problem=self.problem.with_force(family)).fit()
+        return self.with_diffusion(new, fit.diffusion.family) if fit.has_diffusion_model else new
+
+    def with_diffusion(self, fit: Result, family: Family) -> Result:
+        """Go on from a fit, with another model of the diffusion."""
+        problem = replace(self.problem, force=fit.force.family, drift=fit.force.standard)
+        problem, settings = replace(problem, diffusion=family, D=None), (self.steps, self.refit)
+        estimator = filtering if isinstance(problem.options, FilterOptions) else banded
+        try:
+            found = estimator.with_diffusion(problem, fit.estimate, *settings)
+        except Stalled as failure:
+            raise _convergence_error(failure) from None
+        new = _result(problem, found)
+        check_effect(family, new.diffusion.standard, new.diffusion.weights, found.sample)
+        return replace(new, force=replace(new.force, selection=fit.selection))
+
+
+def _result(problem: Problem, found: Estimate) -> Result:
+    if problem.data.geometry:
+        strength = background.coupling(found.model, found.theta, problem.data.whole, found.sample)
+        if strength > background.STRONG_COUPLING:
+            text = (
+                f"The particles are coupled too strongly for this time step: the pair force's "
+                f"rate times the step is {strength:.2g}, and past {background.STRONG_COUPLING} the "
+                "fit is biased. Record faster."
+            )
+            found = replace(found, notes=(*found.notes, Note("strong coupling", text)))
+    return Result.of(problem.options.name, problem, found)
+
+
+def _check_linear_fit(problem: Problem) -> None:
+    """After a failure, a linear force shows best whether the data can identify anything."""
+    data, drift = problem.data, problem.drift
+    linear = Family(monomials(1, data.layout.dim, data.layout.inertia).to_psf(), {}, {}, {})
+    if not data.geometry and (drift.n_params > len(linear.psf.param_names) or not drift.linear):
+        usual = Problem(data, linear, linear.standardised(data), D=problem.D, Lambda=problem.Lambda)
+        with suppress(Stalled):
+            loop.estimate(usual, filtering.attempts)
+
+
+def _convergence_error(failure: Stalled) -> ConvergenceError:
+    problem, units = failure.problem, failure.problem.data.units
+    remedy = "Try fewer terms or the other dynamics, look for stray points, or record faster."
+    if not problem.drift.linear or (problem.diffusion and problem.diffusion.free.basis is None):
+        remedy = (
+            "Give other starting values, or fix or bound a parameter that the data leave open. "
+            "The model must be finite wherever there are data."
+        )
+    return ConvergenceError(
+        f"The fit did not converge: {failure}. {remedy}",
+        {
+            "theta": problem.drift.to_user @ failure.theta,
+            "D": failure.D * units.diffusion,
+            "Lambda": failure.Lambda * units.area,
+        },
+    )

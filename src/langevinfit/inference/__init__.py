@@ -1,0 +1,1 @@
+"""The likelihood of a model, by the Kalman filter; and the smoother."""

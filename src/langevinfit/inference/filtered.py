@@ -1,0 +1,65 @@
+"""What a pass of the filter leaves behind. The next pass linearises the model about it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.points import Covariates, Crowd, Points
+from langevinfit.numerics.arrays import Floats, Ints, Mask
+from langevinfit.numerics.chunks import Chunks
+
+
+class Gaussian(NamedTuple):
+    mean: Floats  # (n, points)
+    cov: Floats  # (n, n, points)
+
+    def at(self, rows: Ints) -> Gaussian:
+        """A row out of range gets the nearest."""
+        return Gaussian(self.mean.take(rows, -1, mode="clip"), self.cov.take(rows, -1, mode="clip"))
+
+
+class Filtered(NamedTuple):
+    """The rows of one chunk. Each depends on that row and earlier ones only."""
+
+    state: Gaussian
+    innovations: Floats  # (d, rows), whitened from the last axis to the first; 0 where not counted
+    log_density: Floats  # (rows,), each row's share of the log-likelihood, before any weight
+    # A varying D and neighbours turn the state N(m, P) into N(m + shift, T P T^T), still positive.
+    shift: Floats | None = None  # (n, rows)
+    T: Floats | None = None  # (n, n, rows)
+    crowd: Crowd | None = None  # as it moves on from these states
+
+    def points(self, chunk: Chunk, rows: Mask) -> Points:
+        """The filtered means at these rows."""
+        covariates = chunk.covariates(np.flatnonzero(rows))
+        if self.crowd:
+            covariates = covariates._replace(offset=self.crowd.epoch[rows], crowd=self.crowd)
+        return Points(self.state.mean.compress(rows, axis=1), covariates)
+
+
+class Linearisation(NamedTuple):
+    """The points about which a model is linearised: the filtered states of an earlier pass."""
+
+    filtered: Chunks[Filtered]
+    sample: Points  # a representative few of them
+    least_rate: float = 0.0  # by which that pass chose its substeps
+
+    @classmethod
+    def none(cls, data: Dataset) -> Linearisation:
+        """For a model with no force, which any point will do for."""
+        n = data.layout.size
+        state = Gaussian(np.zeros((n, 1)), np.zeros((n, n, 1)))
+        filtered = data.chunks.map(lambda _: Filtered(state, np.zeros((0, 0)), np.zeros(0)))
+        return cls(filtered, Points(np.zeros((n, 0)), Covariates.given({}, 0)))
+
+    def resampled(self, data: Dataset) -> Linearisation:
+        """With a sample of the present filtered states."""
+
+        def counted(chunk: Chunk, own: Filtered) -> Points:
+            return own.points(chunk, chunk.counted_rows)
+
+        return self._replace(sample=data.sample(counted, self.filtered))

@@ -1,0 +1,206 @@
+"""The model as a linear step into each row of one chunk, about given linearisation points."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.points import Covariates, Points
+from langevinfit.discretise.equation import Discretiser, Interval, Want
+from langevinfit.discretise.second_order import with_second_order
+from langevinfit.discretise.transition import Transition
+from langevinfit.inference.diffuse import diffuse_states
+from langevinfit.inference.filtered import Filtered, Gaussian
+from langevinfit.inference.forward import InitialSlopes, Steps
+from langevinfit.model.parameters import Values
+from langevinfit.model.statespace import StateSpaceModel
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.algebra import identity, inverse, product, sandwich, transpose
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.threads import Resources
+
+
+class Prediction(NamedTuple):
+    """The joint law of the state and the measurement at some rows, given the rows before."""
+
+    mean: Floats  # (n + d, rows)
+    cov: Floats  # (n + d, n + d, rows)
+    J: Floats  # (n + d, n, rows); zero where nothing went before
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    model: StateSpaceModel
+    values: Values
+    discretiser: Discretiser
+    resources: Resources
+    chunk: Chunk
+    about: Filtered
+
+    @cached_property
+    def diffuse(self) -> tuple[Ints, Gaussian]:
+        """The diffuse rows, and the linearisation points of the steps into them."""
+        rows = np.flatnonzero(self.chunk.diffuse)
+        return rows, diffuse_states(self.model.initial, self.chunk, rows, self.duration(rows))
+
+    @cached_property
+    def noise_index(self) -> Ints:
+        return self.model.observation.noise_index(self.chunk)
+
+    def block_size(self, want: Want = Want.NOTHING) -> int:
+        """How many rows' steps to work out at once."""
+        layout, sizes = self.model.layout, {key: len(own) for key, own in self.values.items()}
+        size, of_mean = layout.size + layout.dim, sizes.pop("theta") * (Want.THETA in want)
+        of_cov = sum(sizes.values()) - sizes.get("initial_mean", 0) + layout.n_forced * layout.size
+        numbers = 3 * size * (of_mean + sum(sizes.values())) + size * size * (20 + 2 * of_cov)
+        return self.resources.block_size(numbers)
+
+    def exposure(self, rows: Ints) -> Floats | None:
+        return self.model.observation.exposure(self.values, self.chunk, rows)
+
+    def duration(self, rows: Ints) -> Floats:
+        """Of the step into each row. A segment's prior holds just before its first exposure."""
+        exposure = self.exposure(rows)
+        first = 0.0 if exposure is None else exposure
+        return np.where(self.chunk.start[rows], first, self.chunk.dt[rows])
+
+    def departure(self, rows: Ints) -> Covariates:
+        """Where the steps into these rows begin. A frame's time is the middle of its exposure."""
+        exposure, start = self.exposure(rows), self.chunk.start[rows]
+        half = 0.0 if exposure is None else exposure * (0.5 - start)
+        covariates = self.chunk.covariates(rows - ~start, half)
+        return covariates._replace(crowd=self.about.crowd or covariates.crowd)
+
+    def midway(self, states: Floats, rows: Ints) -> Points:
+        """These states, with the covariates of the middle of the steps into these rows."""
+        return Points(states, self.departure(rows).later(self.duration(rows) / 2))
+
+    def joint(self, steps: Steps) -> Ints:
+        """The components of a step that make up the state and then the measurement."""
+        return np.arange(self.model.layout.size + self.model.layout.dim) % len(steps.J)
+
+    def corrected(self, rows: Ints) -> tuple[Gaussian, Gaussian, InitialSlopes]:
+        """The filtered states at these rows; the same corrected for skew, for neighbours and by
+        the initial law; and the derivatives of that last correction."""
+        mean, cov = plain = self.about.state.at(rows)
+        n, law, shift, T = len(mean), self.model.initial, self.about.shift, self.about.T
+        slopes = InitialSlopes(np.zeros(0, np.int64), np.zeros((n, 0, 0)), np.zeros((n, n, 0, 0)))
+        if law.degree:
+            at = np.flatnonzero(self.chunk.initial[rows])
+            slopes = InitialSlopes(at, *law.directions(*plain.at(at)))
+            mean, cov = mean.copy(), cov.copy()
+            mean[:, at] += self.values["initial_mean"] @ slopes.by_mean
+            cov[..., at] += self.values["initial_cov"] @ slopes.by_cov
+        mean = mean if shift is None else mean + shift[:, rows]
+        return plain, Gaussian(mean, cov if T is None else sandwich(T[..., rows], cov)), slopes
+
+    def before(self, filtered: Gaussian, rows: Ints) -> Gaussian:
+        """The states from which the filter steps into these rows."""
+        (mean, cov), law, start = filtered.at(rows - 1), self.model.initial, self.chunk.start[rows]
+        mean[:, start], cov[..., start] = law.mean[:, None], law.cov[..., None]
+        return Gaussian(mean, cov)
+
+    @np.errstate(all="ignore")
+    def steps(self, rows: Ints, want: Want = Want.NOTHING) -> Steps:
+        """The steps into these rows. The directions of dQ are the diffusion's, then dF/dz."""
+        model, values, n = self.model, self.values, self.model.layout.size
+        plain, (z, P), initial = self.corrected(rows - 1)
+        if (diffuse := np.flatnonzero(self.chunk.diffuse[rows])).size:
+            known, states = self.diffuse
+            mean, P[..., diffuse] = states.at(np.searchsorted(known, rows[diffuse]))
+            plain.mean[:, diffuse] = z[:, diffuse] = mean
+
+        D, D_slopes = model.diffusion.over_steps(values, z)
+        covariates, duration = self.departure(rows), self.duration(rows)
+        exposure = self.exposure(rows)
+        phases = self.discretiser.phases(Interval(z, P, covariates, duration, D), want, exposure)
+        moved, by_exposure = reduce(Transition.then, phases), np.zeros((0, 0, 0))
+        if model.observation.fits_exposure:
+            arrival = covariates.later(duration, ending=True)
+            by_exposure = self._by_exposure(rows, Gaussian(z, P), phases, arrival, D)
+        if (H := model.observation.matrix) is not None:
+            sharp = exposure is None
+            moved = moved.mapped(np.vstack([np.eye(n), H]) if sharp else block_diag(np.eye(n), H))
+        J, Q, dQ = moved.J[:, :n], moved.Q, moved.dQ
+        if model.drift.curved:
+            alone = covariates.later(duration / 2)._replace(crowd=None)
+            Q = with_second_order(self.discretiser.force, z, P, moved, alone)
+        J_cov = J
+        if self.about.T is not None:
+            J_cov = product(J, self.about.T[..., rows - 1])
+            J_cov[..., diffuse] = J[..., diffuse]
+        if D_slopes is not None:
+            q = len(D_slopes)
+            by_D = product(dQ[:, :, :q].reshape(-1, q, len(rows)), D_slopes)
+            dQ = np.concatenate([by_D.reshape(len(J), len(J), -1, len(rows)), dQ[:, :, q:]], axis=2)
+        if initial.steps.size:
+            widened = values["initial_cov"] @ initial.by_cov
+            Q[..., initial.steps] += sandwich(J_cov.take(initial.steps, axis=-1), widened)
+
+        offset, lost = moved.end - product(J, plain.mean), np.isnan(moved.end[0])
+        slopes = dQ, moved.run, moved.B, by_exposure
+        steps = Steps(offset, J, J_cov, Q, *slopes, moved.R, moved.skew, lost, initial)
+        return self._forgetting(steps) if lost.any() else steps
+
+    def _by_exposure(
+        self, rows: Ints, start: Gaussian, phases: list[Transition], arrival: Covariates, D: Floats
+    ) -> Floats:
+        """The mean of u = dy/d(the parameter "exposure"), and its covariance with z and y.
+
+        Widening an exposure e about its middle moves y by d(e^2) times the acceleration over 24.
+        At e = 0 that is F / 24, with the part of a kick that it shares with the velocity. Beyond,
+        it is (x at the start of the exposure + x at its end - 2 y) / (4 e^2).
+        """
+        (*dark, last), layout = phases, self.model.layout
+        n, d = layout.size, layout.dim
+        if self.values["exposure"].any() and (e := self.exposure(rows)) is not None:
+            z, P = (dark[0].end[:n], dark[0].cov[:n, :n]) if dark else start
+            mean, scale = z[:d] + last.end[:d] - 2 * last.end[n:], 4 * e**2
+            cov = transpose(product(last.J[:, :n], P[:, :d])) + last.cov[:d] - 2 * last.cov[n:]
+        else:
+            _, P, force, noise = self.discretiser.stage(last.end, last.cov, arrival, False)
+            mean, cov, scale = force.value[:d], product(force.jacobian[:d], P[:n]), np.array(24.0)
+            local = symmetric.unpack(noise.value) if noise else np.atleast_3d(D)
+            cov[:, layout.forced] += 2 * local[:d]
+        slope = np.hstack([mean[:, None], cov[:, np.arange(n + d) % len(last.J)]])
+        slope *= self.chunk.longest_exposure[rows] ** 2 / scale
+        slope[~np.isfinite(slope)] = 0.0
+        return slope
+
+    def _forgetting(self, steps: Steps) -> Steps:
+        """Where the flow ran away, as a polynomial can outside the data, predict with the prior."""
+        law, pick = self.model.initial, np.arange(len(steps.J)) % self.model.layout.size
+        steps = steps._replace(dQ=steps.dQ.take(steps.run, axis=-1), run=np.arange(len(steps.run)))
+        for derivative in (steps.J, steps.J_cov, steps.dQ, steps.B, steps.R, steps.skew):
+            derivative[..., steps.lost] = 0.0
+        steps.offset[:, steps.lost] = law.mean[pick, None]
+        steps.Q[..., steps.lost] = law.cov[np.ix_(pick, pick)][..., None]
+        return steps
+
+    def predict(self, steps: Steps, filtered: Gaussian, rows: Ints) -> Prediction:
+        """At the rows of these steps, from the `filtered` states of the whole chunk."""
+        before = self.before(filtered, rows)
+        n, pick, variances = len(before.mean), self.joint(steps), self.chunk.variances
+        mean = (steps.offset + product(steps.J, before.mean))[pick]
+        cov = (sandwich(steps.J_cov, before.cov) + steps.Q)[np.ix_(pick, pick)]
+        cov[n:, n:] += self.model.observation.noises(self.values).T[..., self.noise_index[rows]]
+        if variances is not None:
+            measured = np.arange(n, len(pick))
+            cov[measured, measured] += self.values["error_factor"] * variances[:, rows]
+        return Prediction(mean, cov, steps.J[pick] * ~self.chunk.start[rows])
+
+    def innovations(self, prediction: Prediction, rows: Ints) -> tuple[Floats, Floats]:
+        """At these rows, with their inverse covariance. They are not whitened."""
+        n, y = self.model.layout.size, self.chunk.observed[:, rows]
+        return where_seen(y - prediction.mean[n:], prediction.cov[n:, n:])
+
+
+def where_seen(innovation: Floats, cov: Floats) -> tuple[Floats, Floats]:
+    """An innovation and its inverse covariance over the coordinates seen; zero elsewhere."""
+    seen = ~np.isnan(innovation)
+    both = seen & seen[:, None]
+    precision = inverse(np.where(both, cov, identity(*innovation.shape))) * both
+    return np.where(seen, innovation, 0.0), precision

@@ -1,0 +1,54 @@
+"""What a Gaussian filter misses when D depends on the state, to first order in its slope.
+
+The state and the measurement then have a third cumulant k. With u = S^-1 e, and r the error that
+the Kalman update leaves, Edgeworth's expansion gives
+
+    E[r | e] = k(r, e, e) : (u u^T - S^-1) / 2        Cov(r | e) = P + k(r, r, e) . u
+
+and k(r, r, r) goes on to the next frame. Without these, noise would blur the shape of D.
+"""
+
+import numpy as np
+
+from langevinfit.inference.linearised import Prediction
+from langevinfit.inference.recursions import carry_cumulant
+from langevinfit.numerics.algebra import contiguous, cubed, identity, inverse, product, sandwich
+from langevinfit.numerics.arrays import Floats
+
+_WIDEST = 6.0  # standard deviations, past which an innovation is not taken at its word
+_MOST = 0.8  # the largest correction, relative to the filtered covariance
+
+
+class Skew:
+    """Carries the third cumulant from block to block."""
+
+    def __init__(self, n: int) -> None:
+        self._carry = np.zeros((n, n, n))
+
+    def __call__(
+        self, prediction: Prediction, source: Floats, seen: tuple[Floats, Floats], P: Floats
+    ) -> tuple[Floats, Floats]:
+        """The `shift` and `T` of the filtered states, whose covariance is P.
+
+        `source` is the cumulant that each step adds; `seen` holds the innovations and precisions.
+        """
+        (n, _, points), (innovation, precision) = P.shape, seen
+        u = product(precision, innovation)
+        u /= (1 + (np.sum(u * innovation, axis=0) / _WIDEST**2) ** 2) ** 0.25
+        left = np.hstack([identity(n, points), -product(prediction.cov[:n, n:], precision)])
+        before, added = np.empty((n, n, n, points)), contiguous(cubed(left, source))
+        carry_cumulant(product(left, prediction.J), added, self._carry, before)
+
+        joint = (cubed(prediction.J, before) + source)[:, :, n:]
+        square = u * u[:, None] - precision
+        mean = product(left, np.einsum("iabk,abk->ik", joint[:, n:], square)) / 2
+        cov = sandwich(left, np.einsum("ijak,ak->ijk", joint, u))
+        # The expansion holds while the correction is small, and must never outgrow P.
+        precision = inverse(P + 1e-9 * identity(n, points) * prediction.cov[:n, :n])
+        relative = product(cov, precision)
+        size = np.einsum("ijk,jik->k", relative, relative)
+        size += np.sum(mean * product(precision, mean), axis=0)
+        trust = np.nan_to_num((1 + (size / _MOST**2) ** 2) ** -0.25)
+        relative = np.nan_to_num(trust * relative)
+        stretch = identity(n, points) + relative / 2 - product(relative, relative) / 8
+        return np.nan_to_num(trust * mean), stretch

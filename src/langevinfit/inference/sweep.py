@@ -1,0 +1,145 @@
+"""One pass of the filter over one chunk, block by block and on several threads."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.discretise.equation import Want
+from langevinfit.inference.filtered import Filtered, Gaussian
+from langevinfit.inference.forward import ForwardFilter, Rows, Slopes, Steps
+from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.neighbours import with_crowd
+from langevinfit.inference.outer_product import OuterProduct
+from langevinfit.inference.skew import Skew
+from langevinfit.numerics.algebra import product
+from langevinfit.numerics.arrays import Floats, Ints, Mask
+from langevinfit.numerics.chunks import added
+from langevinfit.numerics.threads import in_order
+from langevinfit.progress import reported
+
+
+class Sums(NamedTuple):
+    """Over some rows, by the filter's tangents."""
+
+    log_likelihood: float
+    score: Floats
+    information: Floats
+    outer_product: Floats
+
+
+class _Turn(NamedTuple):
+    """A block's place in a chain of blocks, through which the recursions carry their state."""
+
+    block: slice
+    forward: ForwardFilter
+    skew: Skew
+    after: Event | None  # the block before is done with them
+    done: Event
+
+
+class Sweep:
+    """Only the recursions wait for the block before, and not even they if it ended a track."""
+
+    def __init__(
+        self, linearised: Linearised, want: Want, at: dict[str, slice], labels: Ints
+    ) -> None:
+        """`at` places the tangents. Rows that have the same one of the `labels` are summed."""
+        self._linearised, self._want, self._at, self._labels = linearised, want, at, labels
+        chunk, n = linearised.chunk, linearised.model.layout.size
+        d, size = chunk.y.shape
+        state = Gaussian(np.empty((n, size)), np.empty((n, n, size)))
+        self._found = Filtered(state, np.empty((d, size)), np.empty(size))
+        if Want.SKEW in want:
+            self._found = self._found._replace(shift=np.empty((n, size)), T=np.empty((n, n, size)))
+        variances = np.zeros((d, 0)) if chunk.variances is None else chunk.variances
+        given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
+        self._rows = Rows(*given, self._found.innovations, *state)
+        interacting = chunk.neighbours and linearised.model.drift.curved
+        self._ahead = np.empty((n + d, size)) if interacting else None
+
+    @np.errstate(all="ignore")
+    def run(self, most_lost: float) -> tuple[Filtered | None, dict[int, Sums], int]:
+        """The filtered rows, the sums by label, and at how many rows the flow failed.
+
+        It gives up once those are too many.
+        """
+        linearised, sums, lost = self._linearised, dict[int, Sums](), 0
+        outer = defaultdict[int, OuterProduct](lambda: OuterProduct(linearised.chunk))
+        _ = linearised.diffuse  # once, before the threads each ask for it
+        for failed, runs in in_order(self._block, self._turns(), linearised.resources.threads):
+            if (lost := lost + failed) > most_lost:
+                return None, {}, lost
+            for label, rows, scores, own in runs:
+                outer[label].add(scores, rows, own.outer_product)
+                sums[label] = added([sums[label], own]) if label in sums else own
+        found, size = self._found, linearised.model.drift.n_params + 2
+        sums = {key: s._replace(outer_product=outer[key].total(size)) for key, s in sums.items()}
+        found = found if self._ahead is None else with_crowd(linearised, found, self._ahead)
+        return found, sums, lost
+
+    def _turns(self) -> Iterator[_Turn]:
+        model, values, start = self._linearised.model, self._linearised.values, self._rows.start
+        prior, noises = (model.initial.mean, model.initial.cov), model.observation.noises(values)
+        task, turn = "Fitting the force" if Want.THETA in self._want else "Fitting the noise", None
+        for block in reported(_blocks(start, self._linearised.block_size(self._want)), task):
+            if turn is None or start[block.start]:
+                forward = ForwardFilter(prior, noises, float(values["error_factor"][0]), self._at)
+                turn = _Turn(block, forward, Skew(model.layout.size), None, Event())
+            else:
+                turn = turn._replace(block=block, after=turn.done, done=Event())
+            yield turn
+
+    def _block(self, turn: _Turn) -> tuple[int, list[tuple[int, Ints, Floats, Sums]]]:
+        """How many rows were lost; and each run of one label, with its rows, scores and sums."""
+        block, rows = turn.block, np.arange(turn.block.start, turn.block.stop)
+        try:
+            steps = self._linearised.steps(rows, self._want)
+            if turn.after:
+                turn.after.wait()
+            d_mean, d_log, scores, variance, square = self._recur(turn, steps, rows)
+        finally:
+            turn.done.set()
+
+        density = self._found.log_density[block] = -0.5 * (square + np.log(variance))
+        counted, labels, runs = self._rows.counted[:, block], self._labels[block], []
+        if (weights := self._linearised.chunk.weights) is not None:
+            root = np.repeat(np.sqrt(weights[block]), counted.sum(axis=0))[:, None]
+            d_mean, d_log = root * d_mean, root * d_log
+            density, scores = weights[block] * density, weights[block, None] * scores
+        done, narrow = 0, d_log.shape[1]
+        for a, b in pairwise([0, *np.flatnonzero(np.diff(labels)) + 1, len(rows)]):
+            values, own = slice(done, done := done + int(counted[:, a:b].sum())), scores[a:b]
+            information = d_mean[values].T @ d_mean[values]
+            information[:narrow, :narrow] += d_log[values].T @ d_log[values] / 2
+            sums = Sums(float(density[a:b].sum()), np.ones(b - a) @ own, information, own.T @ own)
+            runs.append((int(labels[a]), rows[a:b], own, sums))
+        return int(np.count_nonzero(steps.lost)), runs
+
+    def _recur(self, turn: _Turn, steps: Steps, rows: Ints) -> Slopes:
+        linearised, block, (state, _, _, shift, T, _) = self._linearised, turn.block, self._found
+        slopes, joint = turn.forward(steps, block, self._rows), linearised.joint(steps)
+        if shift is not None and T is not None:
+            prediction = linearised.predict(steps, state, rows)
+            source = steps.skew[np.ix_(*[joint] * 3)] * ~linearised.chunk.diffuse[rows]
+            seen, cov = linearised.innovations(prediction, rows), state.cov[..., block]
+            shift[:, block], T[..., block] = turn.skew(prediction, source, seen, cov)
+        if self._ahead is not None:
+            moved = steps.offset + product(steps.J, linearised.before(state, rows).mean)
+            self._ahead[:, block] = moved[joint]
+        return slopes
+
+
+def _blocks(start: Mask, size: int) -> list[slice]:
+    """At most so long. Each ends with a segment, if one ends in its second half."""
+    blocks, begin = [], 0
+    while begin < len(start):
+        end = min(begin + size, len(start))
+        if end < len(start) and (near := np.flatnonzero(start[end : end - size // 2 : -1])).size:
+            end -= int(near[0])
+        blocks.append(slice(begin, end))
+        begin = end
+    return blocks

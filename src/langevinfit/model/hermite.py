@@ -1,0 +1,44 @@
+"""Smooth, bounded functions of the state, for the filter's nuisance terms."""
+
+from math import factorial, prod
+
+import numpy as np
+
+from langevinfit.numerics.algebra import per_point, sandwich
+from langevinfit.numerics.arrays import Floats
+from langevinfit.terms.functions.polynomial import Moments, powers_up_to
+
+
+class Hermite:
+    """The Hermite polynomials of degree 1 and up that are orthonormal under N(mean, cov).
+
+    They turn into each other under rotation, so an isotropic prior on their weights knows no axes.
+    Far states are drawn in smoothly to the edge of the bulk, so that no single point has leverage.
+    """
+
+    def __init__(self, mean: Floats, cov: Floats, degree: int) -> None:
+        self.mean, self.cov, self.degree = mean, cov, degree
+        self._reach = 1.5 + np.sqrt(len(mean))
+        self.whiten = np.linalg.inv(np.linalg.cholesky(cov))
+        self._moments = Moments(powers_up_to(degree, len(mean)))
+        norms = [prod(map(factorial, powers)) ** -0.5 for powers in self._moments.powers]
+        self._weights = np.diag(norms)[1:]
+        self._slopes = np.einsum("ij,fim->jfm", self.whiten, self._moments.gradient(self._weights))
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def __call__(self, states: Floats) -> Floats:
+        """(functions, points)"""
+        return self._weights @ self._monomials(states, np.zeros((len(states), *states.shape)))
+
+    def gradients(self, mean: Floats, cov: Floats) -> Floats:
+        """(n, functions, points), averaged over each N(mean, cov), ignoring the drawing in."""
+        return self._slopes @ self._monomials(mean, cov)
+
+    def _monomials(self, mean: Floats, cov: Floats) -> Floats:
+        u = self.whiten @ (mean - self.mean[:, None])
+        u /= (1 + (np.sum(u**2, axis=0) / self._reach**2) ** 2) ** 0.25
+        # A Hermite polynomial is a monomial averaged over a Gaussian of variance -1.
+        cov = sandwich(per_point(self.whiten, u.shape[1]), cov) - np.eye(len(u))[..., None]
+        return self._moments(u, cov)

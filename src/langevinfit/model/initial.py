@@ -1,0 +1,60 @@
+"""The law of each segment's first state.
+
+With measurement noise, the error of that state is correlated with its position: a point seen far
+out is more often a nearer one, misplaced. On short tracks this would pass for a force.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from langevinfit.model.hermite import Hermite
+from langevinfit.model.parameters import Block
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.algebra import per_point, product, sandwich
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.constraints import Cone
+
+_MEAN_PRIOR, _COV_PRIOR = 2.0, 1.0  # wide, for weights that are of order one
+
+
+@dataclass(frozen=True, eq=False)
+class InitialLaw:
+    """A Gaussian that holds just before the first exposure, and a correction for the true shape.
+
+    If the true density is the Gaussian times exp(psi), Tweedie's formula moves a state known as
+    N(m, P) to m + P grad psi, with covariance P + P psi'' P. Here psi is a polynomial with the
+    weights "initial_mean", and psi'' a separate constant, "initial_cov".
+    """
+
+    mean: Floats
+    cov: Floats
+    noise: Floats  # a typical Lambda: how well the first frames locate the state
+    degree: int = 0  # of psi; 0 for no correction
+
+    @cached_property
+    def _shape(self) -> Hermite:
+        return Hermite(self.mean, self.cov, self.degree)
+
+    def blocks(self) -> dict[str, Block]:
+        if not self.degree:
+            return {}
+        narrowest = symmetric.pack(-0.9 * np.eye(len(self.mean)))
+        return {
+            "initial_mean": Block(np.zeros(len(self._shape)), prior=_MEAN_PRIOR),
+            "initial_cov": Block(0 * narrowest, (Cone(floor=narrowest),), _COV_PRIOR),
+        }
+
+    def directions(self, mean: Floats, cov: Floats) -> tuple[Floats, Floats]:
+        """How the two blocks move each state N(mean, cov).
+
+        The shapes are (n, weights, points) for its mean, and (n, n, coordinates, points) for its
+        covariance.
+        """
+        lever = product(cov, per_point(self._shape.whiten.T, mean.shape[1]))
+        # A state may be known less well than the prior says. Its covariance must stay positive.
+        relative = np.tensordot(self._shape.whiten, lever, axes=1)
+        lever /= np.maximum(np.sum(relative**2, axis=(0, 1)), 1.0) ** 0.25
+        unit = per_point(symmetric.generators(len(mean)), mean.shape[1])
+        return product(cov, self._shape.gradients(mean, cov)), sandwich(lever, unit)

@@ -1,0 +1,113 @@
+"""The parameters of a model as named blocks. Nothing else knows their order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from langevinfit.numerics.arrays import Floats, Ints, Mask
+from langevinfit.numerics.constraints import Constraint, Placed
+
+Values = Mapping[str, Floats]  # by the name of the block
+
+
+class Block(NamedTuple):
+    value: Floats
+    constraints: tuple[Constraint, ...] = ()
+    prior: float = np.inf  # the standard deviation of a Gaussian prior about zero
+    free: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """Blocks in the order in which they stand in the solver's vector.
+
+    A name that is not among them stands for an empty block, so that a caller need not know which
+    optional parts a model has.
+    """
+
+    blocks: Mapping[str, Block]
+
+    @classmethod
+    def of(cls, **values: Floats) -> Parameters:
+        """Free blocks with no constraints."""
+        return cls({name: Block(value) for name, value in values.items()})
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.blocks[name].value if name in self.blocks else np.zeros(0)
+
+    @property
+    def values(self) -> Values:
+        return {name: block.value for name, block in self.blocks.items()}
+
+    @property
+    def vector(self) -> Floats:
+        return np.concatenate([block.value for block in self.blocks.values()])
+
+    @property
+    def free(self) -> Mask:
+        return self._per_entry("free")
+
+    @property
+    def precision(self) -> Floats:
+        """Of each parameter's prior."""
+        return self._per_entry("prior") ** -2.0
+
+    @property
+    def constraints(self) -> list[Placed]:
+        blocks = self.blocks.items()
+        return [(self.index(name), limit) for name, block in blocks for limit in block.constraints]
+
+    def index(self, *names: str) -> Ints:
+        """Where these blocks lie in the vector."""
+        return np.array([j for name in names for j in self._places.get(name, ())], np.int64)
+
+    def selector(self, *names: str) -> Floats:
+        """The matrix that picks these blocks out of the vector."""
+        return np.eye(len(self.vector))[self.index(*names)]
+
+    def is_free(self, name: str) -> bool:
+        return bool(self[name].size) and self.blocks[name].free
+
+    def at(self, vector: Floats) -> Parameters:
+        """The same blocks, with the values in this vector."""
+        return self.with_values({name: vector[self.index(name)] for name in self.blocks})
+
+    def with_values(self, values: Values) -> Parameters:
+        """The same blocks, with those of these values that fit one by name and size."""
+        blocks = dict(self.blocks)
+        for name, value in values.items():
+            if name in blocks and len(value) == len(self[name]):
+                blocks[name] = blocks[name]._replace(value=value)
+        return Parameters(blocks)
+
+    def holding(self, *names: str) -> Parameters:
+        return self._changed(names, free=False)
+
+    def freeing(self, *names: str) -> Parameters:
+        return self._changed(names, free=True)
+
+    def only(self, *names: str) -> Parameters:
+        """With every other block held."""
+        return self.holding(*self.blocks).freeing(*names)
+
+    def constrained(self, name: str, *constraints: Constraint) -> Parameters:
+        """With these constraints on a block, in place of its own."""
+        return self._changed((name,), constraints=constraints)
+
+    def _changed(self, names: tuple[str, ...], **fields: Any) -> Parameters:
+        own = self.blocks.items()
+        return Parameters({key: b._replace(**fields) if key in names else b for key, b in own})
+
+    def _per_entry(self, field: str) -> Any:
+        blocks = self.blocks.values()
+        return np.repeat([getattr(b, field) for b in blocks], [len(b.value) for b in blocks])
+
+    @cached_property
+    def _places(self) -> dict[str, range]:
+        ends = np.cumsum([0, *(len(block.value) for block in self.blocks.values())])
+        return dict(zip(self.blocks, map(range, ends, ends[1:]), strict=True))

@@ -1,0 +1,97 @@
+"""The one statement of the model, which every estimator and every diagnostic reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from langevinfit.data.layout import Layout
+from langevinfit.data.points import Points
+from langevinfit.model.diffusion import Diffusion
+from langevinfit.model.initial import InitialLaw
+from langevinfit.model.observation import Observation
+from langevinfit.model.parameters import Block, Parameters
+from langevinfit.numerics.arrays import Floats
+from langevinfit.terms.functions.function import Function, Zero
+
+
+class Integration(NamedTuple):
+    """How the equation is turned into steps from frame to frame."""
+
+    method: str = "auto"  # "rk4" or "euler"; or exact for a linear model, and else "rk4"
+    n_substeps: int | None = None  # None: as many as each interval needs
+    # Multiplies the longest substep, for data so precise that the integrator's error would show.
+    refinement: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class StateSpaceModel:
+    """dz = f(z, t; theta) dt + noise of diffusion D(z), and y = H z + noise; in standard units.
+
+    It holds no data and no values of parameters. Each part declares its own blocks of them.
+    """
+
+    layout: Layout
+    drift: Function  # the force on the forced components; its parameters are the block "theta"
+    diffusion: Diffusion
+    observation: Observation
+    initial: InitialLaw
+    integration: Integration = field(default_factory=Integration)
+
+    @classmethod
+    def plain(cls, layout: Layout, drift: Function) -> StateSpaceModel:
+        """With a constant D, the positions measured sharply, and a standard normal first state."""
+        initial = InitialLaw(np.zeros(layout.size), np.eye(layout.size), np.eye(layout.dim))
+        return cls(layout, drift, Diffusion(layout.n_forced), Observation(layout.dim), initial)
+
+    def parameters(self, **values: Any) -> Parameters:
+        """Every block, with its prior and its constraints. One that has no value given is zero."""
+        blocks = {"theta": Block(np.zeros(self.drift.n_params))} | self.diffusion.blocks()
+        blocks |= self.observation.blocks() | self.initial.blocks()
+        return Parameters(blocks).with_values({k: np.asarray(v, float) for k, v in values.items()})
+
+    def integrated(self, **settings: Any) -> StateSpaceModel:
+        """With these fields of its `Integration` changed."""
+        return replace(self, integration=self.integration._replace(**settings))
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether dz = (A z + b) dt + noise, with A, b and D the same everywhere."""
+        affine = not self.drift.curved and not self.drift.covariates
+        return affine and type(self.diffusion) is Diffusion
+
+    @property
+    def forceless(self) -> StateSpaceModel:
+        """A free particle, whose filter needs no linearisation points, and so gives the first."""
+        return replace(
+            StateSpaceModel.plain(self.layout, Zero(self.layout.n_forced)),
+            observation=replace(self.observation, fits_exposure=False),
+            initial=replace(self.initial, degree=0),
+        )
+
+    def jacobians(self, theta: Floats, points: Points) -> Floats:
+        """A = d(dz/dt)/dz at these points, (n, n, points)."""
+        return self.layout.jacobian(self.drift.at(theta, points).jacobian)
+
+    def mean_slopes(self, theta: Floats, points: Points) -> Floats:
+        """How each of theta moves the mean of dF/dz over these points, (forced * n, theta)."""
+        parameter, axis, row = self.drift.entries.T
+        slopes = np.zeros((self.layout.n_forced, self.layout.size, len(theta)))
+        for i, h in enumerate(1e-3 * np.clip(points.states.std(axis=1), 1e-9, 1.0)):
+            ahead, behind = (self.drift.at(theta, points.shifted(i, s), True) for s in (h, -h))
+            slopes[axis, i, parameter] = (ahead.terms - behind.terms).mean(axis=1)[row] / (2 * h)
+        return np.concatenate(slopes)
+
+    def nonlinearity(self, theta: Floats, points: Points) -> float:
+        """The standard deviation of A over these points: the rate at which a Gaussian deforms."""
+        root = np.linalg.cholesky(np.atleast_2d(np.cov(points.states)))
+        A = self.jacobians(theta, points)
+        if self.drift.covariates:  # at the same times and inputs, so that only the state differs
+            others = points._replace(states=np.roll(points.states, points.size // 3, axis=1))
+            uneven = (A - self.jacobians(theta, others)) / np.sqrt(2)
+        else:
+            uneven = A - A.mean(axis=-1, keepdims=True)
+        whitened = np.einsum("ia,abk,bj->ijk", np.linalg.inv(root), uneven, root)
+        return float(np.sqrt(np.sum(whitened**2) / A.shape[-1]))

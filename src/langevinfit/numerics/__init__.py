@@ -1,0 +1,1 @@
+"""Arithmetic that knows nothing of trajectories: small matrices, threads, chunks and the solver."""

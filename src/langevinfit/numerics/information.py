@@ -1,0 +1,44 @@
+"""Inverting information matrices under a condition cap that knows no units."""
+
+import numpy as np
+
+from langevinfit.numerics.arrays import Floats
+
+CONDITION_CAP = 1e10
+
+
+def _spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """Scales, eigenvalues relative to the cap's floor, and eigenvectors, after equilibration."""
+    diagonal = np.diag(matrix)
+    scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
+    floor = values.max(initial=1.0) / CONDITION_CAP
+    return scale * np.sqrt(floor), values / floor, vectors
+
+
+def inverse_root(matrix: Floats) -> Floats:
+    """R with R R^T the inverse. The cap keeps steps bounded along unidentified directions."""
+    scale, values, vectors = _spectrum(matrix)
+    return vectors / np.sqrt(np.maximum(values, 1.0)) / scale[:, None]
+
+
+def capped_inverse(matrix: Floats) -> Floats:
+    root = inverse_root(matrix)
+    return root @ root.T
+
+
+def null_space(matrix: Floats) -> Floats:
+    """Columns: the directions held only by the cap, each one capped standard error long."""
+    scale, values, vectors = _spectrum(matrix)
+    return vectors[:, values < 1.0] / scale[:, None]
+
+
+def covariance_root(covariance: Floats) -> Floats:
+    """R with R R^T the covariance. It has no columns for what is held fixed."""
+    scale = np.sqrt(np.maximum(np.diag(covariance), 0.0))
+    free = np.flatnonzero(scale)
+    correlation = covariance[np.ix_(free, free)] / np.outer(scale[free], scale[free])
+    values, vectors = np.linalg.eigh(correlation)
+    root = np.zeros((len(scale), len(free)))
+    root[free] = scale[free, None] * vectors * np.sqrt(np.maximum(values, 0.0))
+    return root

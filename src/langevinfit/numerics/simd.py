@@ -1,0 +1,170 @@
+"""Arithmetic on eight numbers at once, inside kernels.
+
+With `k = pack(start)`, `a[i, k]` stands for `a[i, start:start + 8]`, held in vector registers. The
+loops around it may then be as short as a state is, which would defeat the compiler's own
+vectorisation. No bounds are checked, and the last axis must be contiguous.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_model,
+    type_callable,
+)
+
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.compiling import inlined
+
+WIDTH = 8
+_INLINED = {"_nrt": False, "forceinline": True}
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+
+
+class _Numbers(types.Type):  # type: ignore[misc]
+    """The value of `a[i, k]`."""
+
+
+class _Place(types.Type):  # type: ignore[misc]
+    """The index `k`."""
+
+
+_numbers, _place = _Numbers("pack"), _Place("pack index")
+register_model(_Numbers)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_Place)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.IntType(64)))
+
+
+def padded(count: int) -> int:
+    """Rounded up to whole packs."""
+    return -(-count // WIDTH) * WIDTH
+
+
+def run_vectorised(
+    kernel: Callable[..., None], fixed: Any, given: Any, shapes: Sequence[tuple[int, ...]]
+) -> tuple[Floats, ...]:
+    """Call `kernel(fixed, given, out)`, and return its outputs, which have these shapes per point.
+
+    `given` holds arrays with the point last, or tuples of them. Too few points are repeated.
+    """
+    points = given[0].shape[-1]
+    if 0 < points < WIDTH:
+        again = np.arange(WIDTH) % points
+        repeated = _each(lambda part: part[..., again] if part.size else part, given)
+        out = run_vectorised(kernel, fixed, repeated, shapes)
+        return tuple(part[..., :points].copy() for part in out)
+    out = tuple([np.empty((*shape, points)) for shape in shapes])
+    kernel(fixed, _each(np.ascontiguousarray, given), out)
+    return out
+
+
+def _each(function: Callable[[Floats], Floats], arrays: Any) -> Any:
+    return tuple([_each(function, a) if type(a) is tuple else function(a) for a in arrays])
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    if value.type == _VECTOR:
+        return value
+    one = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), WIDTH)([0] * WIDTH))
+
+
+def _index(context: Any, builder: Any, call: Any, values: Any) -> Any:
+    """A kernel that uses packs is kept small: unrolling its short loops would only slow them."""
+    builder.function.attributes.add("optsize")
+    return values[0]
+
+
+vector = cast(Callable[[int], slice], intrinsic(lambda _, start: (_place(types.int64), _index)))
+broadcast = cast(
+    Callable[[float], Floats],
+    intrinsic(lambda _, value: (_numbers(types.float64), lambda c, b, s, a: _spread(b, a[0]))),
+)
+
+
+@inlined
+def vector_within(start: int, points: int) -> slice:
+    """The last pack overlaps the one before, so a kernel must not add to what it finds."""
+    return vector(min(start, points - WIDTH))
+
+
+def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    index = cgutils.unpack_tuple(builder, values[1]) if kinds[1] != _place else [values[1]]
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, kinds[0], array, index), _VECTOR.as_pointer()
+    )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _load(_: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, call.args, values), align=8, typ=_VECTOR)
+
+    return _numbers(array, index), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, call: Any, values: Any) -> None:
+        address = _address(context, builder, call.args, values)
+        builder.store(_spread(builder, values[2]), address, align=8)
+
+    return types.void(array, index, value), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for the pack after next. The processor itself can follow only a few rows at once."""
+
+    def build(context: Any, builder: Any, call: Any, values: Any) -> None:
+        word, byte = ir.IntType(32), ir.IntType(8).as_pointer()
+        ahead = builder.gep(_address(context, builder, call.args, values), [word(2)])
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.bitcast(ahead, byte), word(0), word(2), word(1)])
+
+    return types.void(array, index), build
+
+
+def _is_packed(array: Any, index: Any) -> bool:
+    parts = list(index) if isinstance(index, types.BaseTuple) else [index]
+    return parts[-1:] == [_place] and (array.ndim, array.layout) == (len(parts), "C")
+
+
+@overload(operator.getitem, jit_options=_INLINED)
+def _getitem(array, index):  # type: ignore[no-untyped-def]
+    return (lambda array, index: _load(array, index)) if _is_packed(array, index) else None
+
+
+@overload(operator.setitem, jit_options=_INLINED)
+def _setitem(array, index, value):  # type: ignore[no-untyped-def]
+    if not _is_packed(array, index):
+        return None
+    return lambda array, index, value: _store(array, index, value)
+
+
+def _define(operation: Any, instruction: str) -> None:
+    """Between two packs, or a pack and a number."""
+    pairs = (_numbers, _numbers), (_numbers, types.float64), (types.float64, _numbers)
+
+    def build(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        both = (_spread(builder, value) for value in values)
+        return getattr(builder, instruction)(*both, flags=["contract"])
+
+    type_callable(operation)(lambda _: lambda a, b: _numbers if (a, b) in pairs else None)
+    for pair in pairs:
+        lower_builtin(operation, *pair)(build)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _instruction)
+    _define(getattr(operator, f"i{_name}"), _instruction)

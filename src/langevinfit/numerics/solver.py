@@ -1,0 +1,247 @@
+"""The one solver: Gauss-Newton or Fisher scoring, damped in the manner of Levenberg-Marquardt."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from langevinfit.numerics.arrays import Floats, Mask
+from langevinfit.numerics.constraints import Placed, project
+from langevinfit.numerics.information import capped_inverse, covariance_root, inverse_root
+
+TOLERANCE = 0.02  # the length of the last step, in standard errors
+MAX_STEPS = 60
+_PATIENCE = 20  # trials that set no record, in distance or in likelihood
+# A few points that the flow barely follows can shake the root by this many standard errors.
+_JITTER = 0.25
+_HISTORY = 3
+# With fewer, the outer product of the scores is itself noisy, and too small on average.
+_POINTS_PER_PARAMETER = 30
+_NEAR = 10.0  # standard errors
+_MOST_LOST = 3.0  # nats
+
+
+class Equations(NamedTuple):
+    """Estimating equations f = 0 at one point, with G = -df/dparams and H = Var f."""
+
+    f: Floats
+    G: Floats
+    H: Floats | None = None  # None: H is G, as for a likelihood
+    log_likelihood: float | None = None  # given only if f is about its gradient
+    outer_product: Floats | None = None  # the sum of each point's f f^T: Var f without the model
+    memory: Any = None  # handed to the next evaluation, which it brings closer to the truth
+
+    def normal(self, free: Mask) -> tuple[Floats, Floats]:
+        """The information N = G^T H^-1 G, the inverse of the sandwich, and b = G^T H^-1 f."""
+        f, G = self.f[free], self.G[np.ix_(free, free)]
+        if self.H is None:
+            return G, f
+        whiten = inverse_root(self.H[np.ix_(free, free)]).T
+        slope = whiten @ G
+        return slope.T @ slope, slope.T @ (whiten @ f)
+
+    def covariance_root(self, free: Mask, points: int) -> Floats:
+        """A root of the sandwich, with the outer product for H once enough points support it.
+
+        It has a row for every parameter. Unlike the covariance itself, it keeps its precision where
+        terms are nearly collinear.
+        """
+        assert self.outer_product is not None
+        G, H, observed = (
+            m[np.ix_(free, free)]
+            for m in (self.G, self.G if self.H is None else self.H, self.outer_product)
+        )
+        root = inverse_root(self.normal(free)[0])
+        response = root.T if self.H is None else root.T @ G.T @ capped_inverse(H)
+        trust = points / (points + _POINTS_PER_PARAMETER * len(G))
+        whitened = np.eye(len(G)) + trust * response @ (observed - H) @ response.T
+        return np.eye(len(free))[:, free] @ root @ covariance_root(whitened)
+
+
+class Solution(NamedTuple):
+    params: Floats
+    evaluated: Floats  # where the equations were last evaluated, one short step from `params`
+    equations: Equations
+    steps: int
+    moved: float  # the distance from the start, in standard errors
+    last_step: float
+    step_before: float  # 0 unless it was undamped
+
+
+class _Point(NamedTuple):
+    params: Floats
+    memory: Any  # with which it was evaluated
+    equations: Equations
+    target: Floats  # of the undamped step
+    distance: float  # to the target
+
+    def forgetting(self) -> "_Point":
+        """A memory is as large as the data."""
+        return self._replace(memory=None, equations=self.equations._replace(memory=None))
+
+
+class _Records:
+    """The least distance and the highest likelihood so far."""
+
+    def __init__(self) -> None:
+        self._distance, self._likelihood, self._idle = np.inf, -np.inf, 0
+
+    def since(self, point: _Point) -> int:
+        """How many calls in a row have bettered neither."""
+        self._idle += 1
+        if point.distance < 0.9 * self._distance:
+            self._distance, self._idle = point.distance, 0
+        likelihood = point.equations.log_likelihood
+        if likelihood is not None and likelihood > self._likelihood + 1:
+            self._likelihood, self._idle = likelihood, 0
+        return self._idle
+
+
+class Diverged(ArithmeticError):
+    """The equations cannot be evaluated at these parameters."""
+
+
+class Unconverged(Exception):
+    def __init__(self, reason: str, params: Floats) -> None:
+        super().__init__(reason)
+        self.params = params
+
+
+Evaluate = Callable[[Floats, Any], Equations]
+
+
+@dataclass(frozen=True)
+class Solver:
+    free: Mask
+    limits: Sequence[Placed] = ()
+    max_steps: int = MAX_STEPS
+    tolerance: float = TOLERANCE
+    nonlinear: bool = False  # then f also vanishes on plateaus far from the root
+    # straighten(now, trial): a trial that follows a curved valley
+    straighten: Callable[[Floats, Floats], Floats] = lambda now, trial: trial
+    watch: Callable[[Floats], object] = lambda _: None  # sees each accepted point, and may raise
+
+    def solve(
+        self,
+        evaluate: Evaluate,
+        start: Floats,
+        settled: bool = True,
+        fallback: Floats | None = None,
+        last_step: float = 0.0,
+    ) -> Solution:
+        """Find the root of `evaluate(params, memory)`, which may raise `Diverged`.
+
+        The first memory is None. Unless the evaluation is `settled` without one, a step is taken
+        whatever its length. The `fallback` is tried if the start diverges. `last_step` is the
+        length of the one that led to the start, if that was towards the same root.
+        """
+        now = self._visit(evaluate, start, None)
+        if now is None and fallback is not None:
+            now = self._visit(evaluate, fallback, None)
+        if now is None:
+            raise Unconverged("the flow diverges at the starting values", start)
+        recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records()
+        while not (settled and arrives(now.distance, last_step, self.tolerance)):
+            if steps == self.max_steps:
+                moving = f"{now.distance:.2g} standard errors"
+                raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
+            if (idle := records.since(now)) > _PATIENCE / 3 and now.distance < _JITTER:
+                break
+            if idle > _PATIENCE:
+                raise Unconverged("its steps no longer improve the fit", now.params)
+            memory = now.memory if renewed else now.equations.memory
+            trial = self._visit(
+                evaluate, self.straighten(now.params, self._propose(recent, damping)), memory
+            )
+            if trial and self._improves(now, trial, damping):
+                self.watch(trial.params)
+                settled = memory is None or now.distance < 50 * self.tolerance
+                earlier = [*recent[-_HISTORY:-1], now.forgetting()] if now.distance < _NEAR else []
+                recent = [*earlier, trial]
+                last_step = 0.0 if damping else now.distance
+                now, steps, renewed = trial, steps + 1, False
+                damping = damping / 4 if damping > 0.3 else 0.0
+                continue
+            if memory is not None and not renewed:
+                # The trial had a newer memory than its rival. Compare like with like from here.
+                now, renewed = self._visit(evaluate, now.params, memory) or now, True
+            recent, damping = [now], max(4 * damping, 1.0)
+        moved = self.distance(now.target - start, now.equations)
+        return Solution(
+            now.target, now.params, now.equations, steps, moved, now.distance, last_step
+        )
+
+    def aim(self, params: Floats, at: Equations, damping: float = 0.0) -> Floats:
+        """Where the step from `params` leads."""
+        N, b = at.normal(self.free)
+        # Damping first shortens the whole step, and then turns it towards the gradient.
+        damped = (1 + damping) * N + 1e-5 * damping**2 * np.diag(np.diag(N))
+        target = params.copy()
+        target[self.free] += capped_inverse(damped) @ b
+        return self._allowed(params, target, damped)
+
+    def distance(self, step: Floats, at: Equations) -> float:
+        """The length of a step in standard errors."""
+        step = step[self.free]
+        return float(np.sqrt(np.abs(step @ at.normal(self.free)[0] @ step)))
+
+    def _allowed(self, params: Floats, target: Floats, N: Floats) -> Floats:
+        root = np.zeros((len(params), len(N)))
+        root[self.free] = inverse_root(N)
+        return project(params, target, root, [c for c in self.limits if self.free[c[0]].all()])
+
+    def _visit(self, evaluate: Evaluate, params: Floats, memory: Any) -> _Point | None:
+        equations = _attempt(evaluate, params, memory)
+        if equations is None:
+            return None
+        target = self.aim(params, equations)
+        return _Point(params, memory, equations, target, self.distance(target - params, equations))
+
+    def _propose(self, recent: list[_Point], damping: float) -> Floats:
+        """G is only roughly the slope of f. Near the root, Anderson's mixing learns the rest."""
+        now = recent[-1]
+        if damping or len(recent) == 1:
+            return self.aim(now.params, now.equations, damping) if damping else now.target
+        N = now.equations.normal(self.free)[0]
+        steps = np.array([(point.target - point.params)[self.free] for point in recent])
+        changes = steps[-1] - steps[:-1]
+        mix = capped_inverse(changes @ N @ changes.T) @ (changes @ N @ steps[-1])
+        correction = mix @ [point.target - now.target for point in recent[:-1]]
+        excess = self.distance(correction, now.equations) / (3 * now.distance + 1e-300)
+        mixed = now.target + correction / max(excess, 1.0)
+        # Backwards lies at best a root that repels, such as a trough of the likelihood.
+        forwards = (mixed - now.params)[self.free] @ N @ steps[-1] > 0
+        return self._allowed(now.params, mixed, N) if forwards else now.target
+
+    def _improves(self, now: _Point, trial: _Point, damping: float) -> bool:
+        """A step must come closer to the root or, where there is a likelihood, raise that.
+
+        The root need not be the likelihood's peak. So far from it, a step that loses likelihood
+        must close a good part of the distance that it was meant to. Near it, the way may lead
+        briefly outwards.
+        """
+        before, after = now.equations.log_likelihood, trial.equations.log_likelihood
+        if before is not None and after is not None:
+            if after > before:
+                return True
+            if self.nonlinear and after < before - _MOST_LOST:
+                return False
+        if now.distance < _NEAR:
+            return trial.distance < max(1.2 * now.distance, self.tolerance)
+        return trial.distance < now.distance * (1 if before is None else 1 - 0.4 / (1 + damping))
+
+
+def arrives(step: float, before: float, tolerance: float) -> bool:
+    """Where the steps shrink fast, the one after this can be foreseen, with a margin of two."""
+    return step < tolerance or (step < 0.5 and 2 * step**2 < tolerance * before)
+
+
+def _attempt(evaluate: Evaluate, params: Floats, memory: Any) -> Equations | None:
+    try:
+        with np.errstate(all="ignore"):
+            equations = evaluate(params, memory)
+    except Diverged:
+        return None
+    parts = equations.f, equations.G, equations.H, equations.log_likelihood
+    return equations if all(part is None or np.isfinite(part).all() for part in parts) else None

@@ -1,1 +1,0 @@
-"""Data in parts, which may be in memory, on disk or with other processes."""

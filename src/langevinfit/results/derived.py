@@ -1,0 +1,133 @@
+"""Numbers that follow from the parameters, with intervals that need not be symmetric."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from langevinfit.checks import normal_quantile
+from langevinfit.errors import InputError
+from langevinfit.expressions.parser import column_of, parse, pointing
+from langevinfit.expressions.program import Program
+from langevinfit.numerics.arrays import Floats
+from langevinfit.results.numbers import with_error
+
+_SHIFT = 1e-3  # standard errors
+_WAYPOINTS = 16
+
+
+@dataclass(frozen=True, repr=False)
+class Derived:
+    """One number, or an array of them. `low` and `high` are the ends of the interval."""
+
+    value: Floats
+    stderr: Floats
+    low: Floats
+    high: Floats
+    level: float
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __getitem__(self, index: int | tuple[int, ...]) -> "Derived":
+        parts = self.value, self.stderr, self.low, self.high
+        value, stderr, low, high = (part[index] for part in parts)
+        return Derived(value, stderr, low, high, self.level)
+
+    def to_dict(self) -> dict[str, Any]:
+        """An open end is None."""
+        parts = vars(self).items()
+        return {
+            key: np.where(np.isfinite(part), part, np.array(None)).tolist() for key, part in parts
+        }
+
+    def __repr__(self) -> str:
+        if np.ndim(self.value):
+            return "\n".join(f"{list(i)} {self[i]}" for i in np.ndindex(self.value.shape))
+        ends = f"{100 * self.level:g}% interval {self.low:.4g} to {self.high:.4g}"
+        return f"{with_error(float(self.value), float(self.stderr))}, {ends}"
+
+
+@np.errstate(all="ignore")
+def propagate(
+    function: Callable[[Floats], Floats], mean: Floats, root: Floats, level: float
+) -> Derived:
+    """A function of Gaussian parameters whose covariance is root root^T.
+
+    The interval is the function's range over the ellipsoid whose radius is the normal quantile. It
+    is exact for any monotone function of a linear combination, and is Fieller's for a ratio.
+    """
+    radius, value = normal_quantile(level), np.asarray(function(mean))
+    if not np.isfinite(value).all():
+        raise InputError("This is not a finite number at the fitted parameters. Check the formula.")
+
+    def at(u: Floats) -> Floats:
+        return np.ravel(function(mean + root @ u))
+
+    def gradient(u: Floats) -> Floats:
+        shifts = _SHIFT * np.eye(len(u))
+        changes = np.array([at(u + h) - at(u - h) for h in shifts])
+        return changes.reshape(len(u), value.size).T / (2 * _SHIFT)
+
+    def along(i: int, sign: int, u: Floats, part: float) -> float:
+        return float(sign * at(part * u)[i])
+
+    def end(i: int, sign: int, slope: Floats) -> float:
+        best, u = float(sign * value.flat[i]), 0 * slope
+        for _ in range(8):
+            u = u + sign * radius * slope / np.linalg.norm(slope)
+            if not np.linalg.norm(u) > 1e-6:  # no slope, or a peak inside the ellipsoid
+                break
+            u *= radius / np.linalg.norm(u)
+            path = np.array([along(i, sign, u, part) for part in np.linspace(0, 1, _WAYPOINTS)])
+            peak = _first_peak(partial(along, i, sign, u), path)
+            if peak - path[0] > 1e3 * np.nanmax(np.abs(path - path[0])):  # a pole
+                return sign * np.inf
+            highest = max(peak, np.nanmax(path))
+            gain, best = highest - best, max(best, highest)
+            if gain <= 1e-4 * (best - sign * value.flat[i]):
+                break
+            slope = gradient(u)[i]
+        return float(sign * best)
+
+    slopes = gradient(np.zeros(root.shape[1]))
+    ends = [[end(i, sign, slope) for i, slope in enumerate(slopes)] for sign in (-1, 1)]
+    stderr, low, high = np.reshape([np.linalg.norm(slopes, axis=1), *ends], (3, *value.shape))
+    return Derived(value[()], stderr, low, high, level)
+
+
+def _first_peak(function: Callable[[float], float], path: Floats) -> float:
+    """The highest value before those along the path first fall."""
+    falls = np.flatnonzero(~(np.diff(path) >= 0))
+    if not falls.size:
+        return float(path[-1])
+    from scipy.optimize import minimize_scalar  # slow to import, and seldom needed
+
+    low, high = np.array([before := max(falls[0] - 1, 0), falls[0] + 1]) / (len(path) - 1)
+
+    def depth(part: float) -> float:
+        """Past a pole the function climbs again, so below its start only the distance counts."""
+        height = function(part) - path[before]
+        return -height if height > 0 else part
+
+    found = minimize_scalar(depth, bounds=(low, high), method="bounded", options={"xatol": 1e-10})
+    return float(path[before] - min(found.fun, 0.0))
+
+
+def derive(text: str, names: dict[str, int], mean: Floats, root: Floats, level: float) -> Derived:
+    """`names` gives the place of each parameter in `mean`."""
+    expr = parse(text)
+    used = sorted(expr.names)
+    for word in used:
+        if word not in names:
+            known = ", ".join(key if key.isidentifier() else f"`{key}`" for key in [*names][:40])
+            raise pointing(text, column_of(text, word), f"{word} is not one of {known}.")
+    rows, program = [names[word] for word in used], Program([expr])
+
+    def function(values: Floats) -> Floats:
+        return program(dict(zip(used, values, strict=True)), 1)[0, 0]
+
+    narrow = np.transpose(np.linalg.qr(root[rows].T, mode="r"))  # no more columns than rows
+    return propagate(function, mean[rows], narrow, level)

@@ -1,0 +1,370 @@
+"""All that a fit knows, as frozen data, with the numbers that follow from it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from langevinfit.checks import choice
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.estimators.filter.replay import restore
+from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.smoother import smooth
+from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.notes import Note
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats, read_only
+from langevinfit.numerics.threads import plain_blas
+from langevinfit.results import fields, tables
+from langevinfit.results.cautions import cautions
+from langevinfit.results.derived import Derived, derive
+from langevinfit.results.function import FittedFunction
+from langevinfit.results.linear import LinearSystem, Trap
+from langevinfit.selection.choose import Selection
+from langevinfit.selection.result import SparsityResult
+from langevinfit.terms.basis import Basis
+from langevinfit.terms.family import Family
+from langevinfit.terms.functions.function import Function
+from langevinfit.terms.libraries import symmetric_matrix_basis
+from langevinfit.terms.psf import PSF
+from langevinfit.terms.states import component_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
+JOINT = ("theta", "D", "Lambda", "theta_D")  # the blocks of `joint_covariance`
+
+
+class _OfForce(Generic[T]):
+    """The attribute of the same name on a result's force, with its docstring."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name, self.__doc__ = name, getattr(FittedFunction, name).__doc__
+
+    def __get__(self, result: Result | None, owner: type) -> T:
+        return self if result is None else getattr(result.force, self._name)  # type: ignore[return-value]
+
+
+class ForceError(NamedTuple):
+    covariance: Floats  # of theta
+    nmse: float  # the expected squared error of the force over its mean square, weighted by 1 / D
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A fitted Langevin equation. Every number is in the units of the tracks."""
+
+    force: FittedFunction
+    diffusion: FittedFunction  # a constant, unless `infer_diffusion` gave it a model
+    estimator: str
+    D: Floats  # (d, d); where it varies, its mean over the data
+    Lambda: Floats  # (d, d), the covariance of the measurement noise
+    log_likelihood: float
+    exposure: float | None  # given, or found from the blur
+    data: Dataset  # in standard units, as is the estimate
+    estimate: Estimate
+    calls: tuple[tuple[str, dict[str, Any]], ...] = ()  # the engine's methods that led to it
+    _outliers: pd.DataFrame | None = None  # fetched at once from workers, which may not last
+    _first_states: Floats | None = None  # of a loaded fit, to the last bit
+
+    @classmethod
+    def of(cls, estimator: str, problem: Problem, estimate: Estimate) -> Self:
+        """Convert an estimate to the user's units."""
+        data, units, outline = problem.data, problem.data.units, problem.data.source.outline
+        if data.chunks.is_whole:  # as they would be loaded: on time, and among a still crowd
+            covariates = data.whole.covariates(estimate.sample.covariates.rows)
+            estimate = replace(estimate, sample=estimate.sample._replace(covariates=covariates))
+        own, count = estimate.reported, outline.n_datasets
+        names = frozenset({"t", "dataset", *outline.inputs})
+
+        def fitted(family: Family, function: Function, rows: Floats) -> FittedFunction:
+            root, null = rows @ estimate.root, rows @ estimate.null_space
+            parts = rows @ own.vector, root @ root.T, null
+            return FittedFunction(family, units, function, *parts, names, count, estimate.sample)
+
+        if problem.diffusion and isinstance(part := estimate.model.diffusion, FunctionDiffusion):
+            diffusion = fitted(problem.diffusion, part.function, own.selector("theta_D"))
+        else:
+            constant = Family(symmetric_matrix_basis(units.dim).to_psf(), {}, {}, {})
+            function = constant.standardised(data)
+            rows = np.linalg.solve(function.to_user, np.diag(units.outputs(2))) @ own.selector("D")
+            diffusion = fitted(constant, function, rows)
+        return cls(
+            force=fitted(problem.force, estimate.model.drift, own.selector("theta")),
+            diffusion=diffusion,
+            estimator=estimator,
+            D=read_only(estimate.D * units.diffusion),
+            Lambda=read_only(estimate.Lambda * units.area),
+            log_likelihood=float(
+                estimate.log_likelihood - estimate.observations @ np.log(units.length)
+            ),
+            exposure=estimate.exposure and estimate.exposure * units.time,
+            data=data,
+            estimate=estimate,
+            _outliers=None if data.chunks.is_here else tables.outliers(data, estimate.outliers),
+        )
+
+    @property
+    def dynamics(self) -> str:
+        """Either "overdamped" or "underdamped"."""
+        return self.data.layout.dynamics
+
+    @property
+    def tracks(self) -> Tracks:
+        return self.data.source.tracks
+
+    @property
+    def n_points(self) -> int:
+        return self.data.source.extent.n_points
+
+    @property
+    def n_observations(self) -> int:
+        """How many values the log-likelihood counts."""
+        return int(self.estimate.observations.sum())
+
+    @property
+    def n_tracks(self) -> int:
+        return self.data.source.extent.n_tracks
+
+    @property
+    def coordinates(self) -> tuple[str, ...]:
+        """The names that the coordinates had in the source."""
+        return self.data.source.outline.names
+
+    @property
+    def duration(self) -> float:
+        """The time spanned by all the tracks together."""
+        return self.data.source.extent.duration
+
+    @property
+    def iterations(self) -> int:
+        return self.estimate.steps
+
+    @property
+    def substeps(self) -> int:
+        """The most that any interval took."""
+        return self.estimate.substeps
+
+    @property
+    def error_scale(self) -> float | None:
+        """The factor on the tracks' per-point errors."""
+        return self.estimate.error_scale
+
+    @property
+    def has_diffusion_model(self) -> bool:
+        return isinstance(self.estimate.model.diffusion, FunctionDiffusion)
+
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:
+        """How the terms were chosen, what the estimator found and did, and what to beware of."""
+        choices = filter(None, (self.force.selection, self.diffusion.selection))
+        chosen = (note for choice in choices for note in choice.notes())
+        return *chosen, *self.estimate.notes, *cautions(self.force, self.diffusion, self.substeps)
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """The code of each of the `notes`."""
+        return tuple(note.code for note in self.notes)
+
+    # The force's own attributes. Those of the diffusion are on `diffusion`.
+    model = _OfForce[PSF]()
+    basis = _OfForce[Basis | None]()
+    theta, covariance, stderr = _OfForce[Floats](), _OfForce[Floats](), _OfForce[Floats]()
+    params = _OfForce[dict[str, float]]()
+    unidentified = _OfForce[tuple[str, ...]]()
+    support = _OfForce[list[int]]()
+    search = _OfForce[SparsityResult | None]()
+    selection = _OfForce[Selection | None]()
+
+    @cached_property
+    def joint_covariance(self) -> Floats:
+        """Of theta, the upper triangles of D and Lambda by rows, and any `diffusion.theta`."""
+        root = self.to_user @ self.joint_root
+        return read_only(root @ root.T)
+
+    @property
+    def D_stderr(self) -> Floats:
+        return self._stderr("D") * self.data.units.diffusion
+
+    @property
+    def Lambda_stderr(self) -> Floats:
+        return self._stderr("Lambda") * self.data.units.area
+
+    @property
+    def localisation_error(self) -> Floats:
+        """The standard deviation of the measurement noise along each axis."""
+        return np.sqrt(np.maximum(np.diag(self.Lambda), 0.0))
+
+    @property
+    def outliers(self) -> pd.DataFrame:
+        """The points left out as mislinked, and those before which a track was cut at a jump."""
+        if self._outliers is not None:
+            return self._outliers.copy()
+        return tables.outliers(self.data, self.estimate.outliers)
+
+    def smooth(self) -> pd.DataFrame:
+        """The true state at each detection given the whole track, with standard deviations."""
+        return tables.states(self.data.whole, *smooth(self.filtered))
+
+    def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
+        """The force that gives the same motion under "stratonovich" or "isothermal" calculus."""
+        force = self.force(x, v, **inputs)
+        if choice(convention, "convention", ("ito", "stratonovich", "isothermal")) == "ito":
+            return force
+        drift = fields.noise_drift(self.diffusion, self.diffusion.points(x, v, inputs), convention)
+        return force - drift.reshape(force.shape)
+
+    def potential(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
+        """U with F = -grad U at rest. It is zero at `reference`, or else at the data's mean."""
+        return fields.potential(self.force, x, reference, inputs, self.estimate.sample)[0]
+
+    def potential_error(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
+        """The standard error of `potential`."""
+        return fields.potential(self.force, x, reference, inputs, self.estimate.sample)[1]
+
+    def derive(self, expression: str, level: float = 0.95) -> Derived:
+        """A formula in the parameters, D and Lambda, with its error and its interval.
+
+        In more dimensions those are Dxx, Dxy, Lambdaxx and so on. Put a label that is not a plain
+        word between backticks: "-1/`Fx: x`".
+        """
+        upper, matrix = np.triu_indices(len(self.D)), component_names(len(self.D), 2)
+        own = self.diffusion.params if self.has_diffusion_model else {}
+        names = [*self.params, *matrix, *(f"Lambda{name[1:]}" for name in matrix)]
+        # A parameter hides the mean D of the same name, and a force's hides a diffusion's.
+        places = {name: j for j, name in enumerate([*names, *own])}
+        places |= {f"mean {name}": j for j, name in enumerate(matrix, len(self.params))}
+        places |= {f"D.{name}": j for j, name in enumerate(own, len(names))}
+        places |= {name: j for j, name in enumerate(self.params)}
+        mean = np.concatenate([self.theta, self.D[upper], self.Lambda[upper], [*own.values()]])
+        root = self.to_user @ self.joint_root
+        return derive(expression, places, mean, root, level)
+
+    def relaxation_times(self, level: float = 0.95, **inputs: Any) -> Derived:
+        """Of a linear force, slowest first. An oscillation's is that of its envelope, twice."""
+        return self._linear(inputs).relaxation_times(level)
+
+    def stationary_covariance(self, level: float = 0.95, **inputs: Any) -> Derived:
+        """Of x, or of (x, v), under a linear force, with no measurement noise and no drive."""
+        return self._linear(inputs).stationary_covariance(level)
+
+    def trap(
+        self,
+        temperature: float,
+        length_unit: str | None = None,
+        time_unit: str | None = None,
+        level: float = 0.95,
+        **inputs: Any,
+    ) -> Trap:
+        """Stiffness and drag in SI units, of a linear force in equilibrium at this many kelvin.
+
+        The units are those of the tracks, such as "um" and "s", if they do not know them.
+        """
+        units = self.data.source.outline.units_with(length_unit, time_unit)
+        return self._linear(inputs).trap(temperature, str(units[0]), str(units[1]), level)
+
+    def force_error(self) -> ForceError:
+        """The covariance of theta, and the error that it predicts for the force on the data."""
+        force, points = self.force, self.estimate.sample
+        whiten = np.linalg.inv(np.linalg.cholesky(self.estimate.D))
+        slope = np.tensordot(whiten, force.standard.sensitivity(force.weights, points), axes=1)
+        error = np.sum(slope * (force.weight_covariance @ slope))
+        size = np.sum((whiten @ force.standard.values(force.weights, points)) ** 2)
+        return ForceError(self.covariance, float(error / size) if size else np.nan)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The results as plain numbers, lists and strings, as `--json` writes them."""
+        own = ("params", "theta", "stderr", "covariance", "unidentified")
+        names = (
+            *("dynamics", "estimator", "coordinates", "n_points", "n_tracks", "D", "D_stderr"),
+            *("Lambda", "Lambda_stderr", "localisation_error", "notes", "iterations", "substeps"),
+            *("exposure", "error_scale", "codes"),
+        )
+
+        def described(part: FittedFunction) -> dict[str, Any]:
+            return _plain(part, own) | {"selection": part.selection and part.selection.to_dict()}
+
+        return {
+            **_plain(self, names),
+            **_plain(self.data.source.outline, ("length_unit", "time_unit")),
+            **described(self.force),
+            "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
+            "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
+            "force_nmse": None if np.isnan(nmse := self.force_error().nmse) else nmse,
+            "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
+        }
+
+    # For the rest of the package
+
+    @cached_property
+    def filtered(self) -> Linearised:
+        """The filter over all the data at once, run when first asked for, as after loading."""
+        with plain_blas:
+            problem = Problem(self.data.joined, self.force.family, self.force.standard)
+            iterate = restore(problem, self.estimate)
+        return iterate.whole(iterate.parameters.values)
+
+    @cached_property
+    def first_states(self) -> Floats:
+        """Where each track, and each piece of one, is best taken to start. In the user's units."""
+        if self._first_states is not None:
+            return self._first_states
+        first = np.isnan(self.data.whole.dt)
+        return self.data.units.user_states(smooth(self.filtered)[0][:, first]).T
+
+    @cached_property
+    def joint_root(self) -> Floats:
+        """A root of the covariance of the `JOINT` blocks in standard units, no wider than high."""
+        root = self.estimate.root[self.estimate.reported.index(*JOINT)]
+        return np.transpose(np.linalg.qr(root.T, mode="r"))
+
+    @cached_property
+    def to_user(self) -> Floats:
+        """The matrix that takes those blocks to the user's parameters."""
+        units, (_, a, b) = self.data.units, symmetric.pairs(len(self.D)).T
+        entries = [np.diag(unit[a, b] * (1 + (a == b))) for unit in (units.diffusion, units.area)]
+        own = [self.diffusion.to_user] * self.has_diffusion_model
+        return block_diag(self.force.to_user, *entries, *own)
+
+    def cached(self, compute: Callable[[Result], T]) -> T:
+        """`compute(self)`, worked out only once."""
+        known = vars(self).setdefault("_computed", {})
+        return known[compute] if compute in known else known.setdefault(compute, compute(self))
+
+    def estimates(self) -> dict[str, tuple[float, float]]:
+        """Each parameter and its standard error, by its name in `derive`. NaN if dropped."""
+        found: dict[str, tuple[float, float]] = {}
+        for prefix, part in [("", self.force), ("D.", self.diffusion)][
+            : 1 + self.has_diffusion_model
+        ]:
+            kept = dict(zip(part.params, zip(part.theta, part.stderr, strict=True), strict=True))
+            names = part.selection.names if part.selection else kept
+            found |= {prefix + name: kept.get(name, (np.nan, np.nan)) for name in names}
+        upper = zip(component_names(len(self.D), 2), *np.triu_indices(len(self.D)), strict=True)
+        for name, a, b in upper:
+            found[f"mean {name}" if name in found else name] = self.D[a, b], self.D_stderr[a, b]
+            found[f"Lambda{name[1:]}"] = self.Lambda[a, b], self.Lambda_stderr[a, b]
+        return found
+
+    def _stderr(self, block: str) -> Floats:
+        return symmetric.unpack(np.sqrt(np.diag(self.estimate.covariance(block))))
+
+    def _linear(self, inputs: dict[str, Any]) -> LinearSystem:
+        return LinearSystem.of(self.force, self.estimate, inputs)
+
+
+def _plain(source: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    values = {name: getattr(source, name) for name in names}
+    return {
+        name: np.asarray(value).tolist() if isinstance(value, np.ndarray | tuple) else value
+        for name, value in values.items()
+    }

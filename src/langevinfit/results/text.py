@@ -1,0 +1,70 @@
+"""A fit as text: equations with standard errors, the noise, and notes."""
+
+import textwrap
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from langevinfit.checks import counted
+from langevinfit.data.layout import state_names
+from langevinfit.results.equations import latex_lines, text_lines
+from langevinfit.results.numbers import with_error
+from langevinfit.results.result import Result
+
+
+def describe(fit: Result) -> str:
+    bullets = [bullet(note) for note in fit.notes]
+    return "\n".join([*results(fit), *[""] * bool(bullets), *bullets])
+
+
+def bullet(text: str) -> str:
+    return textwrap.fill(text, 88, initial_indent="- ", subsequent_indent="  ")
+
+
+def results(fit: Result) -> list[str]:
+    dim = len(fit.D)
+    axes, moved = state_names(dim)[:dim], "v" if fit.data.layout.inertia else "x"
+    lines = [
+        f"{fit.dynamics.capitalize()} fit: d{moved} = F dt + sqrt(2 D) dW",
+        f"{counted(fit.n_points, 'point')} in {counted(fit.n_tracks, 'track')}, "
+        f"{fit.estimator} estimator",
+    ]
+    if fit.coordinates != axes:
+        pairs = zip(axes, fit.coordinates, strict=True)
+        lines.append(", ".join(f"{axis} is column {name!r}" for axis, name in pairs))
+    outline = fit.data.source.outline
+    units = ("lengths", outline.length_unit), ("times", outline.time_unit)
+    if said := [f"{what} are in {unit}" for what, unit in units if unit]:
+        lines.append("All " + ", and ".join(said))
+    lines += ["", *text_lines(fit.force)]
+    if fit.has_diffusion_model:
+        lines += ["", *text_lines(fit.diffusion)]
+    lines += ["", *_noise(fit, axes)]
+    if fit.force.weights.size:
+        error = np.sqrt(fit.force_error().nmse)
+        lines.append(f"Expected error of the force: {error:.1%} of its size")
+    return lines
+
+
+def as_latex(fit: Result) -> str:
+    lines = [line for part in (fit.force, fit.diffusion) for line in latex_lines(part)]
+    return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+
+def _noise(fit: Result, axes: tuple[str, ...]) -> list[str]:
+    many, lines = len(axes) > 1, []
+    for a, b in combinations_with_replacement(range(len(axes)), 2):
+        error = fit.D_stderr[a, b]
+        name = f"D{axes[a]}{axes[b]}" if many else "D"
+        name = f"Mean {name}" if fit.has_diffusion_model else name
+        lines.append(f"{name} = {with_error(fit.D[a, b], error)}{'' if error else ' (fixed)'}")
+    for a, sigma in enumerate(fit.localisation_error):
+        variance, error = fit.Lambda[a, a], fit.Lambda_stderr[a, a]
+        if not error:
+            text = f"{sigma:.6g} (fixed)"
+        elif variance > 2 * error:
+            text = with_error(sigma, error / (2 * sigma))
+        else:
+            text = f"none detected (below {np.sqrt(max(variance, 0) + 2 * error):.2g})"
+        lines.append(f"Localisation error{f' in {axes[a]}' if many else ''}: {text}")
+    return lines

@@ -1,0 +1,1 @@
+"""Forces and diffusions in standard units, with their derivatives and Gaussian averages."""

@@ -1,0 +1,99 @@
+"""What a force or a diffusion owes the estimators: F, dF/dstate and dF/dtheta on a block of points.
+
+Arrays have the point index last. The state is x, or x then v: n components for d axes. A
+diffusion is the same, with the packed coordinates of D in place of the axes of F.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.data.points import Covariates, Points
+from langevinfit.numerics.arrays import Floats, Ints
+
+FLEXIBLE = 60  # with more parameters, a function of the user's own is treated as a neural network
+
+
+class Local(NamedTuple):
+    """The force and its derivatives, averaged over a Gaussian about each point."""
+
+    value: Floats  # (outputs, points)
+    jacobian: Floats  # (outputs, n, points)
+    terms: Floats  # (rows, points): the non-zero entries of dF/dtheta, see `Function.entries`
+
+
+# field(mean (n, points), cov (n, n, points), covariates, terms) averages over N(mean, P), so the
+# force is F + F'' : P / 2 + ... P may be indefinite: a negative part takes noise back out. Unless
+# `terms` is true, they may be left empty.
+Field = Callable[[Floats, Floats, Covariates, bool], Local]
+
+
+class Function(ABC):
+    """A family of functions in standard `Units`, with well-conditioned parameters of its own."""
+
+    outputs: int
+    # Rows (j, output, row): dF[output] / dtheta[j] = terms[row]. Other derivatives are zero.
+    entries: Ints
+    # The user's parameters are `to_user @ theta`.
+    to_user: Floats
+    linear: bool = True  # in theta
+    curved: bool = True  # False if it is known to be linear in the state
+    covariates: frozenset[str] = frozenset()  # those of t, dataset and the inputs that it uses
+
+    @property
+    def n_params(self) -> int:
+        return len(self.to_user)
+
+    @abstractmethod
+    def field(self, theta: Floats) -> Field: ...
+
+    def from_user(self, values: Floats) -> Floats:
+        return np.asarray(np.linalg.solve(self.to_user, values), np.float64)
+
+    def at(self, theta: Floats, points: Points, terms: bool = False) -> Local:
+        n = len(points.states)
+        return self.field(theta)(
+            points.states, np.zeros((n, n, points.size)), points.covariates, terms
+        )
+
+    def values(self, theta: Floats, points: Points) -> Floats:
+        """(outputs, points), in bounded memory."""
+        out = np.empty((self.outputs, points.size))
+        for block in points.blocks(self.n_params):
+            out[:, block] = self.at(theta, points.at(block)).value
+        return out
+
+    def sensitivity(self, theta: Floats, points: Points) -> Floats:
+        """dF/dtheta in full, (outputs, parameters, points)."""
+        dense = np.zeros((self.outputs, self.n_params, points.size))
+        parameter, output, row = self.entries.T
+        dense[output, parameter] = self.at(theta, points, terms=True).terms[row]
+        return dense
+
+    def pullback(self, theta: Floats, points: Points, weights: Floats) -> Floats:
+        """The gradient by theta of sum(weights * F), in bounded memory."""
+        gradient, (parameter, output, row) = np.zeros(self.n_params), self.entries.T
+        for block in points.blocks(len(row)):
+            sums = weights[:, block] @ self.at(theta, points.at(block), terms=True).terms.T
+            np.add.at(gradient, parameter, sums[output, row])
+        return gradient
+
+
+class Zero(Function):
+    """No force at all."""
+
+    curved = False
+
+    def __init__(self, outputs: int) -> None:
+        self.outputs, self.to_user = outputs, np.zeros((0, 0))
+        self.entries = np.zeros((0, 3), np.int64)
+
+    def field(self, theta: Floats) -> Field:
+        m = self.outputs
+        return lambda mean, cov, *_: Local(
+            np.zeros_like(mean[:m]), np.zeros_like(cov[:m]), mean[:0]
+        )

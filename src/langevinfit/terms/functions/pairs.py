@@ -1,0 +1,123 @@
+"""One coupling as a model. Its Jacobian is by the particle's own state: the others are frozen."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import cast
+
+import numpy as np
+
+from langevinfit.data.points import Covariates, Crowd
+from langevinfit.data.units import Units
+from langevinfit.errors import InputError
+from langevinfit.expressions.functions import derivative
+from langevinfit.expressions.tree import Expr
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.terms.functions.coupling import KINDS, RADIAL, TURNING, Coupling
+from langevinfit.terms.functions.function import Field, Function, Local
+from langevinfit.terms.functions.pair_sums import ROOM, Vector, pair_sums
+from langevinfit.terms.functions.pair_tables import CELLS, OVERHANG, tabulated
+from langevinfit.terms.functions.symbolic import is_linear
+
+_COVARIANCE = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
+
+
+class PairFunction(Function):
+    """`kernel` is in r and the parameters, which are the user's."""
+
+    def __init__(
+        self, coupling: Coupling, kernel: Expr, names: Sequence[str], units: Units
+    ) -> None:
+        self._coupling, self._names, self._units = coupling, names, units
+        self._kernels = [kernel, *(derivative(kernel, name) for name in names)]
+        self.outputs, self.to_user = units.dim, np.eye(len(names))
+        self.linear = is_linear([kernel], names)
+        self.covariates = frozenset(filter(None, [coupling.types]))
+        axes = range(units.dim)[coupling.axes]
+        pairs = [(j, axis) for j in range(len(names)) for axis in axes]
+        rows = [(*pair, row) for row, pair in enumerate(pairs)]
+        self.entries = np.array(rows, int).reshape(-1, 3)
+        self._table, self._tables = lru_cache(1)(self._tabulated), lru_cache(2)(self._weighed)
+
+    def field(self, theta: Floats) -> Field:
+        coupling, units, d = self._coupling, self._units, self.outputs
+        space, axes, carried = coupling.space, coupling.axes, coupling.carried(d)
+        box, moved = (*coupling.geometry.box, 0.0, 0.0)[:3], len(range(d)[axes])
+        weights = tuple(theta)
+
+        def evaluate(state: Floats, cov: Floats, covariates: Covariates, terms: bool) -> Local:
+            (n, points), crowd = state.shape, covariates.crowd
+            sums, by_theta = np.zeros((5, 3, points)), np.zeros((len(theta) * terms, 3, points))
+            if crowd is not None:
+                near, cutoff = crowd.neighbours, coupling.geometry.cutoff
+                span = cutoff if cutoff < np.inf else near.farthest
+                if coupling not in crowd.cache:
+                    others = self._laid_out(crowd.path, crowd.cov)
+                    crowd.cache[coupling] = others, self._roles(crowd)
+                others, roles = crowd.cache[coupling]
+                pair_sums(
+                    KINDS.index(coupling.kind),
+                    self._laid_out(state[None], cov),
+                    others,
+                    (np.ascontiguousarray(covariates.rows), near.first, near.other),
+                    covariates.offset - crowd.epoch[covariates.rows],
+                    roles,
+                    cast(Vector, box),
+                    span,
+                    self._tables(weights, span, near.nearest),
+                    np.empty(ROOM),
+                    (sums, by_theta),
+                )
+            unit = units.force[axes, None]
+            sums, by_theta = sums[:, :moved] / unit, by_theta[:, :moved] / unit
+            value, jacobian = np.zeros((d, points)), np.zeros((d, n, points))
+            value[axes], jacobian[axes, :space] = sums[0], sums[1 : 1 + space].swapaxes(0, 1)
+            if coupling.kind != RADIAL:
+                jacobian[np.r_[:d][axes], np.r_[:n][carried]] = sums[4]
+            return Local(value, jacobian * units.state[:, None], by_theta.reshape(-1, points))
+
+        return evaluate
+
+    def _weighed(
+        self, theta: tuple[float, ...], span: float, nearest: float
+    ) -> tuple[Floats, Floats]:
+        """The `tables` of `pair_sums`."""
+        whole = self._table((0.0,) * len(theta) if self.linear else theta, span, nearest)
+        value = whole @ np.append(1.0, np.multiply(theta, self.linear))
+        slope = np.gradient(value, OVERHANG * span / CELLS, axis=1)
+        terms = whole[..., 1:].reshape(value.size, len(theta))
+        return np.column_stack([value.ravel(), slope.ravel()]), np.ascontiguousarray(terms)
+
+    def _tabulated(self, theta: tuple[float, ...], span: float, nearest: float) -> Floats:
+        values = dict(zip(self._names, theta, strict=True))
+        cut = span == self._coupling.geometry.cutoff
+        table = tabulated(self._kernels, values, span, nearest, cut, self._coupling.kind == RADIAL)
+        if self.linear and not np.isfinite(table).all():
+            raise InputError("A pair kernel is not finite at some distances. Check its formula.")
+        return table
+
+    def _laid_out(self, path: Floats, cov: Floats) -> tuple[Floats, Floats]:
+        """`place` and `carried` for `pair_sums`, in the user's units."""
+        units, space, points = self._units, self._coupling.space, path.shape[2]
+        user = path * units.state[:, None]
+        user[0] += units.state_origin[:, None]
+        cov = cov * np.outer(units.state, units.state)[..., None]
+        place, square = np.zeros((points, 5, 3)), np.zeros((points, 3, 3))
+        place[:, : len(path), :space] = user[:, :space].transpose(2, 0, 1)
+        square[:, :space, :space] = cov[:space, :space].T
+        place.reshape(points, 15)[:, 9:] = square[:, *_COVARIANCE]
+        if self._coupling.kind == RADIAL:
+            return place.reshape(points, 15), np.zeros((0, 18))
+        carried, own = np.zeros((points, 6, 3)), self._coupling.carried(units.dim)
+        shared = cov[own, :space]
+        carried[:, : len(path), : len(shared)] = user[:, own].transpose(2, 0, 1)
+        carried[:, 3 : 3 + len(shared), :space] = shared.transpose(2, 0, 1)
+        if self._coupling.kind == TURNING:
+            carried[:, 5, 2] = cov[space, space]
+        return place.reshape(points, 15), carried.reshape(points, 18)
+
+    def _roles(self, crowd: Crowd) -> Ints:
+        coupling = self._coupling
+        if not coupling.types:
+            return np.full(len(crowd.epoch), 3, np.int8)
+        on, by = (crowd.input(coupling.types) == kind for kind in (coupling.on, coupling.by))
+        return (on + 2 * by + coupling.mutual * (4 * by + 8 * on)).astype(np.int8)

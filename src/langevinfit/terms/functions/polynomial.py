@@ -1,0 +1,160 @@
+"""Polynomial models in standard units, with exact Gaussian averages."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement, product
+from typing import Any
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+
+from langevinfit.data.points import Covariates
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.compiling import bare_kernel
+from langevinfit.numerics.simd import WIDTH, broadcast, run_vectorised, vector, vector_within
+from langevinfit.terms.functions.combine import coupled, novelty
+from langevinfit.terms.functions.function import Field, Function, Local
+
+Powers = tuple[int, ...]
+Expansion = dict[Powers, float]  # the coefficient of each monomial
+
+
+def powers_up_to(degree: int, variables: int) -> list[Powers]:
+    """Every monomial of at most this degree, lowest first."""
+    return [
+        tuple(factors.count(variable) for variable in range(variables))
+        for count in range(degree + 1)
+        for factors in combinations_with_replacement(range(variables), count)
+    ]
+
+
+class Moments:
+    """Gaussian means of a set of monomials, and of all the monomials that divide them."""
+
+    def __init__(self, wanted: Sequence[Powers]) -> None:
+        divisors = {low for powers in wanted for low in _divisors(powers)}
+        self.powers = sorted(divisors, key=lambda p: (sum(p), [-k for k in p]))
+        self.index = {powers: row for row, powers in enumerate(self.powers)}
+        self._exponent = np.array(self.powers, np.int64)
+        # The row of each monomial after dividing by each variable; -1 if it has no such factor.
+        self._lowered = np.array(
+            [
+                [self.index.get((*p[:i], p[i] - 1, *p[i + 1 :]), -1) for i in range(len(p))]
+                for p in self.powers
+            ],
+            np.int64,
+        )
+
+    def __call__(self, mean: Floats, covariance: Floats) -> Floats:
+        nothing = np.zeros((0, len(self.powers)))
+        return self.combined(nothing, np.zeros(len(mean)), mean, covariance, True)[1]
+
+    def combined(
+        self, weights: Floats, centre: Floats, mean: Floats, covariance: Floats, own: bool
+    ) -> tuple[Floats, ...]:
+        """`weights` @ the moments about `centre`; and the moments, which are empty unless `own`."""
+        fixed = self._exponent, self._lowered, weights, centre, np.ones((len(self.powers), WIDTH))
+        shapes = [(len(weights),), (len(self.powers) * own,)]
+        return run_vectorised(_gaussian_moments, fixed, (mean, covariance), shapes)
+
+    def gradient(self, coefficients: Floats) -> Floats:
+        """Coefficients (polynomials, variables, monomials) of the polynomials' derivatives."""
+        out = np.zeros((len(coefficients), *self._exponent.T.shape))
+        row, variable = np.nonzero(self._exponent)
+        factor = self._exponent[row, variable]
+        out[:, variable, self._lowered[row, variable]] = coefficients[:, row] * factor
+        return out
+
+
+class Polynomial(Function):
+    """Terms that give an expansion about `centre` for each output on which they act.
+
+    Far from the origin the user's monomials are almost collinear. So the parameters weigh an
+    orthonormal basis of their span.
+    """
+
+    def __init__(self, terms: Sequence[dict[int, Expansion]], centre: Floats, outputs: int) -> None:
+        wanted = [powers for term in terms for part in term.values() for powers in part]
+        self._moments = Moments([(0,) * len(centre), *wanted])
+        self._centre, self.outputs, size = centre, outputs, len(self._moments.powers)
+        self.curved = sum(self._moments.powers[-1]) > 1
+        expanded = np.zeros((len(terms), outputs, size))
+        for j, term in enumerate(terms):
+            for i, part in term.items():
+                expanded[j, i, [self._moments.index[key] for key in part]] = [*part.values()]
+
+        self._weights, self.to_user = np.zeros_like(expanded), np.zeros((len(terms),) * 2)
+        for group in self._independent_groups(expanded):
+            output, row = np.nonzero(expanded[group].any(axis=0))
+            basis, triangle = qr(expanded[group[:, None], output, row].T, mode="economic")
+            self._weights[group[:, None], output, row] = basis.T
+            self.to_user[np.ix_(group, group)] = solve_triangular(triangle, np.eye(len(group)))
+
+        # A complete library comes out as single monomials, which need no mixing.
+        parameter, output = np.nonzero(self._weights.any(axis=2))
+        self._mix = self._weights[parameter, output]
+        row = np.abs(self._mix).argmax(axis=1)
+        self._mixed = not np.array_equal(self._mix, np.eye(size)[row])
+        self.entries = np.column_stack([parameter, output, range(len(row)) if self._mixed else row])
+
+    def field(self, theta: Floats) -> Field:
+        value, m = np.tensordot(theta, self._weights, axes=1), self.outputs
+        both = np.concatenate([value, self._moments.gradient(value).reshape(-1, value.shape[1])])
+
+        def evaluate(state: Floats, cov: Floats, covariates: Covariates, terms: bool) -> Local:
+            values, moments = self._moments.combined(both, self._centre, state, cov, terms)
+            rows = self._mix @ moments if self._mixed and terms else moments
+            return Local(values[:m], values[m:].reshape(m, *state.shape), rows)
+
+        return evaluate
+
+    def _independent_groups(self, expanded: Floats) -> list[Ints]:
+        """Terms that share outputs, lowest degree first. A repeated term starts another group.
+
+        Repeats are told by the terms' highest degrees, which do not depend on the origin.
+        """
+        present, degree = expanded.any(axis=1), np.sum(self._moments.powers, axis=1)
+        last = (present * np.arange(len(degree))).max(axis=1)
+        leading, groups = expanded * (degree == degree[last, None])[:, None], []
+        for group in coupled(np.any(expanded, axis=2)):
+            group = group[np.argsort(last[group], kind="stable")]
+            while group.size:
+                columns = leading[group].reshape(len(group), -1).T
+                new = novelty(columns[columns.any(axis=1)]) > 1e-8
+                new[0] = True  # even if its norm overflows
+                groups.append(group[new])
+                group = group[~new]
+        return groups
+
+
+def _divisors(powers: Powers) -> list[Powers]:
+    return list(product(*(range(power + 1) for power in powers)))
+
+
+@bare_kernel
+def _gaussian_moments(fixed: Any, given: Any, out: Any) -> None:
+    """Stein's identity, E[z_i g] = mean_i E[g] + sum_j covariance_ij E[dg/dz_j], row by row.
+
+    It is polynomial in the covariance, so it holds for an indefinite one too.
+    """
+    (exponent, lowered, weights, centre, moments), (mean, covariance) = fixed, given
+    (sums, kept), points, here = out, mean.shape[1], vector(0)
+    for start in range(0, points, WIDTH):
+        k = vector_within(start, points)
+        for row in range(1, len(moments)):
+            i = 0
+            while exponent[row, i] == 0:
+                i += 1
+            g = lowered[row, i]
+            total = (mean[i, k] - centre[i]) * moments[g, here]
+            for j in range(len(mean)):
+                if exponent[g, j]:
+                    slope = float(exponent[g, j]) * moments[lowered[g, j], here]
+                    total += covariance[i, j, k] * slope
+            moments[row, here] = total
+        for row in range(len(kept)):
+            kept[row, k] = moments[row, here]
+        for i in range(len(sums)):
+            total = broadcast(0.0)
+            for row in range(len(moments)):
+                total += weights[i, row] * moments[row, here]
+            sums[i, k] = total

@@ -1,0 +1,30 @@
+"""Compiling every kernel ahead of its first use."""
+
+import numpy as np
+
+from langevinfit.engines import OverdampedLangevinInference
+from langevinfit.simulation.simulate import simulate
+from langevinfit.terms.libraries import bsplines, formula_basis, symmetric_matrix_basis
+from langevinfit.terms.pairs.library import radial_pairs
+
+
+def compile_kernels() -> None:
+    """Compile all the kernels and cache them on disk, so that no later call waits for one.
+
+    Each is otherwise compiled when first needed. This runs small fits of simulated tracks, and
+    takes about a minute after installing and a second thereafter. It suits the building of a
+    container, or the start of a job that has many workers.
+
+    >>> lf.compile_kernels()
+    """
+    inputs = {"u": np.sin(np.arange(200.0))}
+    tracks = simulate(
+        "u - x", dt=0.2, n_frames=200, n_tracks=4, inputs=inputs, exposure=0.1, seed=0
+    )
+    engine = OverdampedLangevinInference(tracks.degrade(noise=0.1, loss=0.1, seed=0))
+    engine.infer_force(bsplines([-9.0, 9.0], degree=2) + formula_basis(["u"]))
+    engine.infer_diffusion(symmetric_matrix_basis(1, 1))
+    engine.sparsify_force().diagnose()
+    contact = radial_pairs(["1 - r"], dim=1, cutoff=1.0, box=6.0)
+    tracks = simulate(contact, [5.0], dt=0.01, n_frames=50, n_tracks=8, seed=0)
+    OverdampedLangevinInference(tracks).infer_force(contact, eiv=True)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.constraints import Cone, project
+from langevinfit.numerics.solver import Diverged, Equations, Solver, Unconverged
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_projection_finds_the_nearest_positive_matrix(seed):
+    rng = np.random.default_rng(seed)
+    root, target = rng.normal(size=(7, 7)) + 3 * np.eye(7), 3 * rng.normal(size=7)
+
+    def cost(point):
+        return np.sum(np.linalg.solve(root, point - target) ** 2)
+
+    def from_factor(free):
+        factor = free[1:].reshape(3, 3)
+        return np.append(free[0], symmetric.pack(factor @ factor.T))
+
+    found = project(np.zeros(7), target, root, [Cone(np.arange(1, 7))])
+    reference = minimize(lambda free: cost(from_factor(free)), rng.normal(size=10), tol=1e-12)
+    assert np.linalg.eigvalsh(symmetric.unpack(found[1:]))[0] > -1e-12
+    assert cost(found) == pytest.approx(reference.fun, abs=1e-3)
+
+
+def test_a_negative_variance_becomes_exactly_zero():
+    root = np.array([[1.0, 0.0], [0.5, 1.0]])
+    assert project(np.ones(2), np.array([1.0, -2.0]), root, [Cone(np.array([1]))])[1] == 0
+
+
+def arctangent(params, _):
+    """Newton's method alone runs away from the root, which is at 0."""
+    if abs(params[0]) > 20:
+        raise Diverged
+    return Equations(-100 * np.arctan(params), 100 / (1 + params[None] ** 2), np.eye(1))
+
+
+def test_damping_rescues_an_overshooting_step():
+    found = Solver(np.ones(1, bool)).solve(arctangent, np.array([8.0]))
+    assert found.params[0] == pytest.approx(0, abs=1e-6)
+
+
+def test_running_out_of_steps_is_a_failure_that_keeps_the_state():
+    with pytest.raises(Unconverged, match="after 1 steps") as failure:
+        Solver(np.ones(1, bool), max_steps=1).solve(arctangent, np.array([1.0]))
+    assert abs(failure.value.params[0]) < 1
