@@ -5,17 +5,19 @@ from scipy.stats import multivariate_normal
 from systems import exact_step
 
 
-def joint_law(A, b, D, t, exposure, prior):
+def joint_law(A, b, D, t, exposure, prior, H=None):
     """Mean and covariance of (state, seen position) at every frame, frame after frame.
 
-    dz = (A z + b) dt + noise, and `prior` is the law of z just before the first exposure.
+    dz = (A z + b) dt + noise, and `prior` is the law of z just before the first exposure. The
+    force b and the noise act on the last components. H z is seen; by default, the first components.
     """
-    n, d = len(A), len(D)
+    H = np.eye(len(D), len(A)) if H is None else H
+    d, n = H.shape
     # The order is: the constant 1, the average over the exposure, and z, whose end takes the noise.
     dark = np.zeros((1 + d + n, 1 + d + n))
-    dark[1 + d :, 1 + d :], dark[-d:, 0] = A, b
+    dark[1 + d :, 1 + d :], dark[-len(D) :, 0] = A, b
     lit, reset = dark.copy(), np.diag(np.r_[1, np.zeros(d), np.ones(n)])
-    lit[1 : 1 + d, 1 + d : 1 + 2 * d] = np.eye(d) / (exposure or np.inf)
+    lit[1 : 1 + d, 1 + d :] = H / (exposure or np.inf)
     J_lit, Q_lit = exact_step(lit, D, exposure)
 
     mean, cov = np.r_[1, np.zeros(d), prior[0]], np.pad(prior[1], (1 + d, 0))
@@ -27,32 +29,33 @@ def joint_law(A, b, D, t, exposure, prior):
         means.append(mean)
         blocks[k, :k], blocks[k, k] = J @ blocks[k - 1, :k], cov
         blocks[:k, k] = blocks[k, :k].swapaxes(1, 2)
-    kept = np.r_[1 + d + np.arange(n), np.arange(d) + (1 if exposure else 1 + d)]
-    blocks = blocks[:, :, kept][..., kept].transpose(0, 2, 1, 3)
-    return np.array(means)[:, kept].ravel(), blocks.reshape(len(t) * (n + d), -1)
+    state = np.eye(n, len(dark), 1 + d)
+    pick = np.vstack([state, np.eye(d, len(dark), 1) if exposure else H @ state])
+    blocks = (pick @ blocks @ pick.T).transpose(0, 2, 1, 3)
+    return (means @ pick.T).ravel(), blocks.reshape(len(t) * (n + d), -1)
 
 
 class DenseTrack:
     """`y` is (frames, d) with NaN where missed, and `noise` is (frames, d, d)."""
 
-    def __init__(self, A, b, D, t, exposure, prior, y, noise):
+    def __init__(self, A, b, D, t, exposure, prior, y, noise, H=None, order=None):
         (frames, d), n = y.shape, len(A)
-        self.mean, self.cov = joint_law(A, b, D, t, exposure, prior)
+        self.mean, self.cov = joint_law(A, b, D, t, exposure, prior, H)
         index = np.arange(len(self.mean)).reshape(frames, n + d)
         for rows, block in zip(index[:, n:], noise, strict=True):
             self.cov[np.ix_(rows, rows)] += block
         self.states, self.seen, self.y = index[:, :n], index[:, n:][~np.isnan(y)], y[~np.isnan(y)]
-        self.opening = n  # values: one frame, or two with inertia
+        self.diffuse = order * d if order else n  # values: one frame, or two with inertia
 
     def log_likelihood(self):
-        """Given the opening frames."""
+        """Given the first frames, which only locate the state."""
 
         def of_first(count):
             rows = self.seen[:count]
             law = multivariate_normal(self.mean[rows], self.cov[np.ix_(rows, rows)])
             return law.logpdf(self.y[:count])
 
-        return of_first(len(self.y)) - of_first(self.opening)
+        return of_first(len(self.y)) - of_first(self.diffuse)
 
     def smoothed(self):
         gain = np.linalg.solve(self.cov[np.ix_(self.seen, self.seen)], self.cov[self.seen]).T

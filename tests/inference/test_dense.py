@@ -1,5 +1,7 @@
 """On linear systems the filter is exact, so it must agree with one dense Gaussian."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from dense import DenseTrack, joint_law
@@ -7,7 +9,7 @@ from scipy.linalg import solve_continuous_lyapunov as lyapunov
 from systems import ROTATING_TRAP, SPRING
 
 import langevinfit as lf
-from langevinfit.estimators.filter.rules import assume_blur
+from langevinfit.inference.evaluate import evaluate
 
 COUPLED = np.block([[np.zeros((2, 2)), np.eye(2)], [2 * ROTATING_TRAP, ROTATING_TRAP.T / 2]])
 CASES = {
@@ -21,7 +23,7 @@ CASES = {
 class Solved:
     """One track with irregular steps, gaps and missing coordinates, fitted."""
 
-    def __init__(self, A, exposure, has_errors, told=True):
+    def __init__(self, A, exposure, has_errors, told=True, **options):
         rng, n = np.random.default_rng(6), len(A)
         self.inertia = A is not ROTATING_TRAP
         d, frames = n // (1 + self.inertia), 220
@@ -39,10 +41,9 @@ class Solved:
         tracks = lf.Tracks.from_arrays(self.y, t=self.t, errors=self.errors, exposure=given)
         kind = lf.UnderdampedLangevinInference if self.inertia else lf.OverdampedLangevinInference
         basis = lf.monomials(1, d, self.inertia)
-        self.fit = kind(tracks).infer_force(basis, n_substeps=16)
+        self.fit = kind(tracks).infer_force(basis, **options)
         # The prior on the first state is the fit's own choice; the rest is independent.
-        space = self.fit._filtered.space
-        units, starts = space.problem.recording.units, space.starts
+        units, starts = self.fit.data.units, self.fit.estimate.model.initial
         self.prior = (
             units.state_origin + units.state * starts.mean,
             np.outer(units.state, units.state) * starts.cov,
@@ -69,9 +70,14 @@ class Solved:
         return DenseTrack(A, force[:, 0], D, self.t, self.exposure, self.prior, self.y, noise)
 
 
+@pytest.fixture(scope="module", params=[None, 16], ids=["exponential", "Runge-Kutta"])
+def n_substeps(request):
+    return request.param
+
+
 @pytest.fixture(scope="module", params=CASES.values(), ids=CASES)
-def solved(request):
-    return Solved(*request.param)
+def solved(request, n_substeps):
+    return Solved(*request.param, n_substeps=n_substeps)
 
 
 def test_the_log_likelihood_is_the_dense_one(solved):
@@ -101,15 +107,13 @@ def test_the_smoother_is_the_dense_one(solved):
 
 
 @pytest.mark.parametrize("exposure", [0.0, 0.1, 0.19])
-def test_the_score_of_an_untold_exposure_is_the_dense_one(exposure):
-    solved = Solved(COUPLED, 0.0, False, told=False)
-    state, longest = solved.fit._filtered.copy(), 0.2
-    assert not state.blur_found
-    if exposure:
-        assume_blur(state, exposure / longest)
-    for _ in range(3):  # for the base points to settle
-        equations = state.equations_at(state.params, state.passes, False)
-        state.passes = equations.memory.passes
+def test_the_score_of_an_unknown_exposure_is_the_dense_one(exposure, n_substeps):
+    solved = Solved(COUPLED, 0.0, False, told=False, n_substeps=n_substeps)
+    model, longest, blur = solved.fit.estimate.model, 0.2, bool(exposure)
+    assert not model.observation.assumes_blur
+    model = replace(model, observation=replace(model.observation, has_blur=blur, assumes_blur=blur))
+    values = solved.fit.estimate.values | {"exposure": [(exposure / longest) ** 2]}
+    found = evaluate(model, parameters := model.parameters(**values), solved.fit.data)
 
     # Under a stationary prior it does not matter when the first exposure begins.
     force = solved.fit.theta.reshape(2, -1)
@@ -120,6 +124,7 @@ def test_the_score_of_an_untold_exposure_is_the_dense_one(exposure):
         solved.exposure = longest * np.sqrt(s)
         return solved.dense(solved.estimate).log_likelihood()
 
-    s, (at,) = (exposure / longest) ** 2, state.space.index["shutter"]
+    s, (at,) = (exposure / longest) ** 2, parameters.index("exposure")
     expected = (dense(s + 1e-3) - dense(s)) / 1e-3
-    assert equations.f[at] == pytest.approx(expected, abs=0.03 * equations.G[at, at] ** 0.5)
+    error = found.information[0, at, at] ** 0.5
+    assert found.score[0, at] == pytest.approx(expected, abs=0.03 * error)

@@ -42,8 +42,13 @@ class Linearised:
 
     @cached_property
     def diffuse(self) -> tuple[Ints, Gaussian]:
-        """The diffuse rows, and the linearisation points of the steps into them."""
+        """The diffuse rows, and the linearisation points of the steps into them.
+
+        A linear model holds however vague the state is, and at the filter's own its score is exact.
+        """
         rows = np.flatnonzero(self.chunk.diffuse)
+        if self.model.is_linear:
+            return rows, self.before(self.about.state, rows)
         return rows, diffuse_states(self.model.initial, self.chunk, rows, self.duration(rows))
 
     @cached_property
