@@ -67,7 +67,8 @@ def representative(
     if size <= SAMPLE:
         ends = np.cumsum([own.size for own in moments])
         return [(own, np.arange(len(own))) for own in np.split(np.arange(size), ends[:-1])]
-    scale = np.sqrt(np.outer(np.diag(squares), np.diag(squares)))
+    widths = np.sqrt(np.diag(squares))
+    scale = np.outer(*[np.where(widths > 0, widths, 1.0)] * 2)  # a hidden mean may not have moved
     metric = np.linalg.pinv(squares / scale) / scale
 
     def radii(*values: Any) -> Floats:
