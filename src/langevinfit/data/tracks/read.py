@@ -9,7 +9,7 @@ import numpy as np
 
 from langevinfit.data.reading.folders import list_files
 from langevinfit.data.reading.read import from_file
-from langevinfit.data.reading.tables.request import Column, Columns, Reading
+from langevinfit.data.reading.tables.table import Column, Columns, Reading
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 

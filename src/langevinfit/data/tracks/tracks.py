@@ -14,7 +14,7 @@ import numpy as np
 from langevinfit.checks import as_numbers, counted
 from langevinfit.data.detections.arrays import detections_from_arrays
 from langevinfit.data.detections.inputs import Series, checked_name, ragged_take
-from langevinfit.data.detections.units import spelled
+from langevinfit.data.reading.tables.names import spelled
 from langevinfit.data.tracks.degrade import degrade
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Ints
@@ -78,7 +78,7 @@ class Tracks:
     ) -> Tracks:
         """Tracks from a table. The keywords are those of `read_tracks`."""
         from langevinfit.data.reading.read import from_dataframe
-        from langevinfit.data.reading.tables.request import Reading
+        from langevinfit.data.reading.tables.table import Reading
 
         found = from_dataframe(table, Reading(dt, **keywords))
         return cls.concat(cls(**fields) for fields in found)

@@ -10,8 +10,7 @@ import pandas as pd
 
 from langevinfit.checks import choice
 from langevinfit.data.reading.tables import names
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.errors import InputError
 
 Choose = Callable[[dict[str, Any]], Any]

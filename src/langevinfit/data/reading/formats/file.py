@@ -15,8 +15,7 @@ import pandas as pd
 
 from langevinfit.data.reading.formats import arrays, hdf5, matlab
 from langevinfit.data.reading.formats.text import Text, read_text
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.errors import InputError
 
 KINDS = {

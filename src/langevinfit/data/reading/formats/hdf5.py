@@ -3,6 +3,8 @@
 Those tables are put together here, because pandas' own reader runs whatever is pickled in them.
 """
 
+import io
+import pickle
 import re
 from importlib import import_module
 from typing import Any
@@ -10,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from langevinfit.data.reading.formats.pickles import plain_data
 from langevinfit.errors import InputError
 
 # h5py has only the filters that come with HDF5 itself: deflate, shuffle, checksums and so on.
@@ -91,7 +92,7 @@ def _array(item: Any) -> Any:
         about = {"tz": _attribute(item, "tz")}
         return _typed(_values(item), _attribute(item, "value_type"), about)
     # Text is one pickled array, whose state ends with its shape, type, order and elements.
-    _, shape, _, _, elements = plain_data(item[0].tobytes()).state
+    _, shape, _, _, elements = _unpickled(item[0].tobytes()).state
     kept = [cell if isinstance(cell, str | int | float) else None for cell in elements]
     return np.array(kept, object).reshape(shape)
 
@@ -121,7 +122,7 @@ def _attribute(item: Any, name: str) -> Any:
     if not isinstance(value, bytes):
         return value
     is_pickle = value == b"N." or (value.endswith(b".") and b"\n" in value)
-    return plain_data(value) if is_pickle else value.decode(errors="replace")
+    return _unpickled(value) if is_pickle else value.decode(errors="replace")
 
 
 def _values(item: Any) -> Any:
@@ -142,3 +143,28 @@ def _values(item: Any) -> Any:
     values, everything = np.empty(item.shape, item.dtype), import_module("h5py").h5s.ALL
     item.id.read(everything, everything, values, item.id.get_type())
     return values
+
+
+class _Inert:
+    """Stands in for every class and function that a pickle names, and keeps what it is given."""
+
+    state: Any = None
+
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    def __call__(self, *_: Any) -> "_Inert":
+        return self
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type[_Inert]:
+        return type("Inert", (_Inert,), {})  # a class of its own, as a pickle can set attributes
+
+
+def _unpickled(data: bytes) -> Any:
+    """What a pickle holds, with an `_Inert` in the place of any other object. Nothing is run."""
+    return _Unpickler(io.BytesIO(data), encoding="latin-1").load()

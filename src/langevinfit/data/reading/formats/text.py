@@ -19,8 +19,7 @@ from langevinfit.data.reading.formats.header import (
     header_of_rows,
 )
 from langevinfit.data.reading.tables import names
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import NUMBER, Table
+from langevinfit.data.reading.tables.table import NUMBER, Reading, Table
 from langevinfit.errors import InputError
 
 _WHITESPACE = r"\s+"

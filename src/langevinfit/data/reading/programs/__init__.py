@@ -7,8 +7,7 @@ from pathlib import Path
 from pkgutil import iter_modules
 
 from langevinfit.data.reading.formats.file import File
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 
 
 class Program:

@@ -4,8 +4,7 @@ import re
 
 from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import poses
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.data.reading.tables.wide import stacked
 
 _TARGET = re.compile(r"(?i)([XY])[_ ](Arena ?\d+[_ ].+?)(?:[_ ](Head|Tail|part\d))?")

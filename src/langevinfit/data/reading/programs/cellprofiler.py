@@ -7,8 +7,7 @@ from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import lineages
 from langevinfit.data.reading.tables.labels import linked_only
 from langevinfit.data.reading.tables.positions import without_flat_depth
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 from langevinfit.errors import InputError
 
 

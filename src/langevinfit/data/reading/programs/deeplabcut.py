@@ -7,8 +7,7 @@ import pandas as pd
 from langevinfit.checks import counted
 from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import poses
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.data.reading.tables.wide import stacked
 from langevinfit.errors import InputError
 

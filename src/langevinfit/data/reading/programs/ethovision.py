@@ -8,8 +8,7 @@ from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.formats.text import read_text
 from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import poses
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.errors import InputError
 
 _NAMES = re.compile(r"(?im)^(?=.*\b(trial|recording)\W?time\b).*\bx\W?cent")

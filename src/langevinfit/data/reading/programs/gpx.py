@@ -7,8 +7,7 @@ import pandas as pd
 
 from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.programs import Program
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, all_parsed
+from langevinfit.data.reading.tables.table import Reading, Table, all_parsed
 from langevinfit.errors import InputError
 
 

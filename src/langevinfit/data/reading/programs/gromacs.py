@@ -6,8 +6,7 @@ from langevinfit.data.reading.formats.file import File, suffix_of
 from langevinfit.data.reading.formats.text import Text, read_text
 from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import names
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.errors import InputError
 
 _LABEL = re.compile(r'@\s*([xy])axis\s+label\s+"(.*)"')

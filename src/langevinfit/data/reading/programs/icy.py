@@ -10,8 +10,7 @@ import pandas as pd
 from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.formats.text import Text, rows_of
 from langevinfit.data.reading.programs import Program
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 
 _NAMES = {"t": "frame", "x": "x", "y": "y", "z": "z", "virtual": "virtual"}
 _VIRTUAL = "2"  # the type of a detection that only fills a gap

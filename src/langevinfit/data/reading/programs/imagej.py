@@ -1,8 +1,7 @@
 """ImageJ: the tables of its plugins Manual Tracking and MTrackJ."""
 
 from langevinfit.data.reading.programs import Program
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 
 
 class ManualTracking(Program):

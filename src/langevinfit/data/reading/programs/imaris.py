@@ -1,12 +1,11 @@
 """Imaris: the table of positions, alone or as a sheet among its statistics."""
 
-from langevinfit.data.detections.units import spelled
 from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.formats.text import read_text
 from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables.labels import linked_only
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.names import spelled
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.errors import InputError
 
 

@@ -6,8 +6,7 @@ from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import names
 from langevinfit.data.reading.tables.dates import holds_dates
 from langevinfit.data.reading.tables.labels import as_labels, linked_only, wanted_labels
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Mask
 

@@ -8,8 +8,7 @@ import pandas as pd
 
 from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.programs import Program
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 
 _FIELDS = re.compile(r'^"?#![^\S\n]+FIELDS\b(.*)\n', re.MULTILINE)
 _LIMIT = re.compile(r"#!\s+SET\s+(min|max)_(\S+)\s+([+-]?)([\d.]*(?:e[+-]?\d+)?)\*?(pi)?")

@@ -12,8 +12,7 @@ import yaml
 
 from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.programs import Program
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
 

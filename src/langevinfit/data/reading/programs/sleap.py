@@ -11,8 +11,7 @@ from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import names, poses
 from langevinfit.data.reading.tables.labels import linked_only
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.data.reading.tables.wide import stacked
 
 _AXES = ["track", "frame", "node", "xy"]

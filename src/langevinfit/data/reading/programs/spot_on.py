@@ -3,8 +3,7 @@
 from langevinfit.data.reading.formats.arrays import table_of_tracks
 from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.programs import Program
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 
 
 class SpotOn(Program):

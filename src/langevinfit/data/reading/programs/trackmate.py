@@ -10,8 +10,7 @@ from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import lineages
 from langevinfit.data.reading.tables.labels import linked_only, wanted_labels
 from langevinfit.data.reading.tables.positions import without_flat_depth
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 from langevinfit.errors import InputError
 
 _SPOT = ["POSITION_X", "POSITION_Y", "POSITION_Z", "POSITION_T", "FRAME"]

@@ -6,8 +6,7 @@ import pandas as pd
 from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import names
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 
 _CENTRES = ("#wcentroid", "#centroid", "#pcentroid", "")  # plain X and Y are the head
 

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from langevinfit.data.reading.tables import dates, names
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, Values, as_floats, varies
+from langevinfit.data.reading.tables.table import Reading, Table, Values, as_floats, varies
 from langevinfit.errors import InputError
 
 _CALENDAR = ("year", "month", "day")

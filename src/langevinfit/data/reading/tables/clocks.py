@@ -9,8 +9,7 @@ from langevinfit.checks import positive_number
 from langevinfit.data.detections.sorting import in_seconds
 from langevinfit.data.reading.tables import dates, names
 from langevinfit.data.reading.tables.labels import successive
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Ints
 

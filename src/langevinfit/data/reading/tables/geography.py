@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from langevinfit.checks import as_numbers, counted
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Ints
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, Values
+from langevinfit.data.reading.tables.table import Reading, Table, Values
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Ints, Mask
 

@@ -12,8 +12,7 @@ from langevinfit.data.reading.tables.labels import (
     repeating_labels,
     wanted_labels,
 )
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.numerics.arrays import Floats, Ints
 
 Links = tuple[Ints, Ints]  # the earlier and the later row of each

@@ -6,8 +6,6 @@ Each constant is a regular expression for `plain` names. In a tuple, the earlier
 import re
 import unicodedata
 
-from langevinfit.data.detections.units import spelled
-
 _NUMBER = r"(n[\W\xe2or]{0,3}|num|number|idx|index|id|#)?"  # "n°" survives few encodings
 
 TIME = (
@@ -28,6 +26,12 @@ PERHAPS_TRACK = ("id", f"(cell|bead|molecule|subject|fish|bird|agent|walker){_NU
 QUALITY = {"score", "likelihood", "confidence", "conf", "quality", "probability", "prob", "snr"}
 
 _MICRO = "[u\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]"
+_SPELLINGS = {
+    "um": rf"{_MICRO}m|microns?|micromet(er|re)s?",
+    "px": r"px|pixels?",
+    "s": r"s|sec|seconds?",
+    **{unit: unit for unit in ("nm", "mm", "cm", "m", "ms", "min", "h")},
+}
 _UNIT = re.compile(
     rf"[(\[]\s*(.*?)\s*[)\]].*|[\s_](s|sec|ms|min|h|px|m|cm|mm|{_MICRO}m|nm)$", re.IGNORECASE
 )
@@ -57,6 +61,13 @@ def is_usual(name: object, *patterns: str) -> bool:
     return re.fullmatch("|".join(patterns), plain(name)) is not None
 
 
+def spelled(unit: str) -> str | None:
+    """One spelling for each unit."""
+    unit = unit.strip("()[] -")
+    usual = (key for key, forms in _SPELLINGS.items() if re.fullmatch(forms, unit, re.IGNORECASE))
+    return next(usual, unit) or None
+
+
 def unit_in(name: object) -> str | None:
     found = _UNIT.search(_regular(str(name)))
     return spelled(found[1] or found[2] or "") if found else None
@@ -70,6 +81,5 @@ def error_pattern(axis: str) -> str:
 
 def listed(names: list[str], most: int = 12) -> str:
     """Names for a message, quoted, and cut short if there are many."""
-    return ", ".join(map(repr, names[:most])) + f" and {len(names) - most} more" * (
-        len(names) > most
-    )
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more

@@ -6,8 +6,7 @@ import numpy as np
 
 from langevinfit.checks import finite_number
 from langevinfit.data.reading.tables.labels import as_seen
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 from langevinfit.errors import InputError
 
 

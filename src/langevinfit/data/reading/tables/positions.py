@@ -10,8 +10,7 @@ from langevinfit.data.reading.tables import names
 from langevinfit.data.reading.tables.clocks import rising_steps
 from langevinfit.data.reading.tables.geography import degree_columns
 from langevinfit.data.reading.tables.labels import successive
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import NUMBER, Table, as_floats, varies
+from langevinfit.data.reading.tables.table import NUMBER, Reading, Table, as_floats, varies
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Ints
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from langevinfit.data.reading.tables import clocks, names, positions
 from langevinfit.data.reading.tables.labels import group_codes
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, varies
+from langevinfit.data.reading.tables.table import Reading, Table, varies
 from langevinfit.errors import InputError
 
 _MOST_LISTED = 4  # spare columns; among many, none is likely to be a coordinate

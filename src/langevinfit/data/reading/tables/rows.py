@@ -24,9 +24,8 @@ from langevinfit.data.reading.tables.labels import (
     group_codes,
     joint_labels,
 )
-from langevinfit.data.reading.tables.request import Reading
 from langevinfit.data.reading.tables.roles import Roles
-from langevinfit.data.reading.tables.table import Table, Values, as_floats, place
+from langevinfit.data.reading.tables.table import Reading, Table, Values, as_floats, place
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 

@@ -1,4 +1,4 @@
-"""A table of detections, with what its file says about it."""
+"""A table of detections, with what its file says about it and what the user says."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,13 +9,46 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from langevinfit.data.detections.units import spelled
+from langevinfit.checks import counted
 from langevinfit.data.reading.tables import names
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Mask
 
 NUMBER = re.compile(r"[+\u2212-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 Values: TypeAlias = "pd.Series[Any]"
+Column = str | int
+Columns = Column | Sequence[Column]
+
+
+@dataclass
+class Reading:
+    """The keywords of `read_tracks`, and the notes on how the file was read."""
+
+    dt: float | None = None
+    time: Columns | None = None
+    track: Columns | None = None
+    coords: Columns | None = None
+    errors: Columns | None = None
+    exposure: float | None = None
+    scale: float = 1.0
+    inputs: Columns | Mapping[str, Column] | None = None
+    layout: str | None = None
+    only: Any = None
+    since: Any = None
+    until: Any = None
+    bodypart: str | None = None
+    likelihood: float | None = None
+    key: str | int | None = None
+    date_format: str | None = None
+    timezone: str | None = None
+    length_unit: str | None = None
+    time_unit: str | None = None
+    map_centre: tuple[float, float] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def note_left_out(self, number: Any, noun: str, reason: str) -> None:
+        if number:
+            self.notes.append(f"Left out: {counted(int(number), noun)} {reason}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +139,7 @@ class Table:
 
     def unit(self, column: int) -> str | None:
         in_name = names.unit_in(self.names[column]) if self.plain[column] else None
-        return in_name or spelled(self.units.get(column, ""))
+        return in_name or names.spelled(self.units.get(column, ""))
 
     def numbers(self, columns: Sequence[int]) -> Floats:
         """(rows, columns), with NaN where a cell is empty."""

@@ -18,8 +18,7 @@ from langevinfit.data.reading.tables.dates import (
     holds_dates,
 )
 from langevinfit.data.reading.tables.labels import successive
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Values, all_parsed, as_floats, place
+from langevinfit.data.reading.tables.table import Reading, Values, all_parsed, as_floats, place
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 

@@ -10,8 +10,7 @@ from langevinfit.checks import choice, counted
 from langevinfit.data.reading.tables import clocks, names
 from langevinfit.data.reading.tables.labels import joint_labels
 from langevinfit.data.reading.tables.positions import axis_groups, in_a_plane
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.errors import InputError
 
 _LAYOUTS = ("points", "columns", "rows")
