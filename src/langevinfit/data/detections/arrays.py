@@ -1,6 +1,6 @@
 """Detections from NumPy arrays, in which the row is the frame."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,10 @@ def detections_from_arrays(X: Any, dt: Any, t: Any, errors: Any, inputs: Any) ->
         positions, time, track, frame = positions[timed], time[timed], track[timed], frame[timed]
         sigma = None if sigma is None else sigma[timed]
         known = {key: values[timed] for key, values in known.items()}
-        _check_times(time, track, frame)
-        clock = read_clock(
-            time, track, positions, place, steps if isinstance(steps, float) else None
-        )
-        if steps is not None:
-            warn_if_overruled(np.broadcast_to(steps, timed.shape)[timed], clock, track)
+        _check_times(time, track, place)
+        step = steps if isinstance(steps, float) else None
+        clock = read_clock(time, track, positions, place, step)
+        warn_if_overruled(steps[timed] if isinstance(steps, np.ndarray) else step, clock, track)
     elif isinstance(steps, float):
         clock = Clock.of_frames(frame, steps)
     elif steps is not None:
@@ -158,23 +156,18 @@ def _steps(dt: Any, lengths: Ints, frame: Ints) -> float | Floats:
         return positive_number(dt, "dt")
     steps = _per_frame(dt, "dt", lengths, frame, spare=1)
     last = np.append(frame[1:] == 0, True)
-    bad = np.flatnonzero(~last & ~((steps > 0) & (steps < np.inf)))
-    if bad.size:
-        raise InputError(
-            f"dt is {steps[bad[0]]:g} after frame {frame[bad[0]]}. Every step must be positive."
-        )
+    if (bad := np.flatnonzero(~last & ~((steps > 0) & (steps < np.inf)))).size:
+        step, before = steps[bad[0]], frame[bad[0]]
+        raise InputError(f"dt is {step:g} after frame {before}. Every step must be positive.")
     return np.where(last, 0.0, steps)
 
 
-def _check_times(time: Floats, track: Ints, frame: Ints) -> None:
+def _check_times(time: Floats, track: Ints, place: Callable[[int], str]) -> None:
     backwards = np.append(False, (time[1:] < time[:-1]) & (track[1:] == track[:-1]))
     for bad, fault in ((~np.isfinite(time), "is not finite"), (backwards, "runs backwards")):
         if bad.any():
-            row = np.argmax(bad)
-            raise InputError(
-                f"t {fault} at frame {frame[row]} of track {track[row]}. "
-                "Give each frame a time, in increasing order."
-            )
+            where = place(int(np.argmax(bad)))
+            raise InputError(f"t {fault} at {where}. Give each frame a time, in increasing order.")
 
 
 def _errors(errors: Any, positions: Floats, lengths: Ints) -> Floats:
@@ -182,8 +175,8 @@ def _errors(errors: Any, positions: Floats, lengths: Ints) -> Floats:
         return np.full_like(positions, positive_number(errors, "errors"))
     rows, error_lengths = _stack(errors, "errors")
     if rows.shape == (positions.shape[1], 1) and rows.shape != positions.shape:
-        return np.where(np.isnan(positions), np.nan, rows.T)
-    if rows.shape != positions.shape or not np.array_equal(lengths, error_lengths):
+        rows = rows.T
+    elif rows.shape != positions.shape or not np.array_equal(lengths, error_lengths):
         raise InputError(
             "errors must be one number, one per coordinate, or standard deviations shaped like X."
         )

@@ -43,12 +43,8 @@ class Series:
     @classmethod
     def concat(cls, parts: Sequence[Series]) -> Series:
         lengths = np.concatenate([np.diff(part.bounds) for part in parts])
-        return cls(
-            np.concatenate([part.time for part in parts]),
-            np.concatenate([part.value for part in parts]),
-            np.append(0, np.cumsum(lengths)),
-            any(part.held for part in parts),
-        )
+        time, value = np.hstack([(part.time, part.value) for part in parts])
+        return cls(time, value, np.append(0, np.cumsum(lengths)), any(part.held for part in parts))
 
     def take(self, tracks: Ints) -> Series:
         knots, bounds = ragged_take(self.bounds, tracks)
@@ -75,9 +71,8 @@ class Series:
         right = np.minimum(left + 1, self.bounds[track + 1] - 1)
         span, rise = self.time[right] - self.time[left], self.value[right] - self.value[left]
         u = np.clip((time - self.time[left]) / np.where(span > 0, span, 1.0), 0, 1)
-        bulge = (1 - u) * (self._slopes[left] * span - rise) - u * (
-            self._slopes[right] * span - rise
-        )
+        leaving, arriving = (self._slopes[end] * span - rise for end in (left, right))
+        bulge = (1 - u) * leaving - u * arriving
         return self.value[left] + u * (rise + (1 - u) * bulge)
 
     @cached_property

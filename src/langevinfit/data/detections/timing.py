@@ -27,9 +27,8 @@ class Clock:
     tick: float
 
     @classmethod
-    def of_frames(cls, frame: Ints, dt: float) -> "Clock":
-        ticks = frame.astype(np.float64)
-        return cls(ticks * dt, frame, ticks, dt)
+    def of_frames(cls, frame: Ints, dt: float, start: float | Floats = 0.0) -> "Clock":
+        return cls(start + dt * frame, frame, frame.astype(np.float64), dt)
 
 
 def read_clock(
@@ -55,26 +54,20 @@ def read_clock(
         elapsed, resolution = time - time[first], _resolution(time)
         told = None if dt is None else _fit_grid(elapsed, rank, track, resolution)
         if dt and told and abs(told[0] - dt) < 0.01 * dt and resolution.max() > dt / 3:
-            return Clock(time[first] + dt * rank, rank, rank.astype(np.float64), dt)
-        if (
-            frames is not None
-            and np.all(np.diff(frames)[linked[1:]] > 0)
-            and not np.any(frames % 1)
-        ):
+            return Clock.of_frames(rank, dt, time[first])
+        are_whole = frames is not None and not np.any(frames % 1)
+        if frames is not None and are_whole and np.all(np.diff(frames)[linked[1:]] > 0):
             frame = (frames - frames[first]).astype(np.int64)
             frame //= np.gcd.reduce(frame)
             grid = _fit_grid(elapsed, frame, track, resolution)
             # Times that are whole multiples of the step have lost nothing to rounding.
             if grid and np.abs(elapsed - grid[0] * frame).max() > 0.01 * grid[0]:
-                on_grid = time[first] + grid[1] + grid[0] * frame
-                return Clock(on_grid, frame, frame.astype(np.float64), grid[0])
+                return Clock.of_frames(frame, grid[0], time[first] + grid[1])
+        in_units = steps[linked] / resolution[linked]
         for frame in _candidate_frames(time, steps, linked, first, resolution):
-            if grid := _fit_grid(elapsed, frame, track, resolution):
-                tick, offset = grid
-                if _could_be_lost_frames(steps[linked] / resolution[linked], frame, rank, tick):
-                    continue
-                on_grid = time[first] + offset + tick * frame
-                return Clock(on_grid, frame, frame.astype(np.float64), tick)
+            grid = _fit_grid(elapsed, frame, track, resolution)
+            if grid and not _could_be_lost_frames(in_units, frame, rank, grid[0]):
+                return Clock.of_frames(frame, grid[0], time[first] + grid[1])
     refuse_duplicates(repeated, time, place)
     return Clock(time, rank, time, 1.0)
 
@@ -89,8 +82,10 @@ def refuse_duplicates(repeated: Mask, time: Floats, place: Callable[[int], str])
         )
 
 
-def warn_if_overruled(dt: float | Floats, clock: Clock, track: Ints) -> None:
+def warn_if_overruled(dt: float | Floats | None, clock: Clock, track: Ints) -> None:
     """Times take precedence over a step; say so when the two disagree."""
+    if dt is None:
+        return
     linked = (track[1:] == track[:-1]) & (np.diff(clock.frame) == 1)
     steps = np.diff(clock.ticks)[linked] * clock.tick
     given = np.broadcast_to(dt, clock.time.shape)[:-1][linked]
@@ -135,11 +130,9 @@ def _candidate_frames(
     # lost, and interleaved tracks, whose times repeat a whole number of times.
     in_units = steps[linked] / resolution[linked]
     per_unit = 1 / in_units.mean()
-    rounded = (
-        min(np.sum(in_units > in_units.mean()), np.sum(in_units < in_units.mean())) >= _EVIDENCE
-        and abs(per_unit - round(per_unit)) > 0.05
-        and bool(np.any(time % 1) or per_unit > 1)
-    )
+    on_rarer_side = min(np.sum(in_units > in_units.mean()), np.sum(in_units < in_units.mean()))
+    is_uneven = on_rarer_side >= _EVIDENCE and abs(per_unit - round(per_unit)) > 0.05
+    rounded = is_uneven and (np.any(time % 1) or per_unit > 1)
     if finely_printed >= min(_EVIDENCE, linked.sum()) or rounded:
         candidates.append(np.arange(len(time)) - first)
 

@@ -9,6 +9,8 @@ from langevinfit.data.reading.programs import programs
 from langevinfit.errors import InputError
 from langevinfit.output import output_kind
 
+_NO_DATA = re.compile(r"(?i)[.~]|read.?me\b")  # hidden files, lock files and remarks
+
 
 def list_files(source: Any) -> list[Path]:
     """A folder stands for the files of known formats in it, in the order of their names.
@@ -34,11 +36,7 @@ def _inside(folder: Path) -> list[Path]:
         if listed := program.members(folder):
             return listed
     known = [path for path in folder.iterdir() if suffix_of(path) in _suffixes() and path.is_file()]
-    known = [
-        path
-        for path in known
-        if not re.match(r"(?i)[.~]|read.?me\b", path.name) and output_kind(path) != "table"
-    ]
+    known = [p for p in known if not _NO_DATA.match(p.name) and output_kind(p) != "table"]
     # Beside tables, XML holds a microscope's settings, or the session that they came from.
     tables = [path for path in known if suffix_of(path) != ".xml"]
     return sorted(tables or known, key=_natural)

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from langevinfit.checks import as_numbers, counted
-from langevinfit.data.detections.arrays import detections_from_arrays
+from langevinfit.checks import as_numbers, counted, finite_number, generator, whole_number
+from langevinfit.data.detections.arrays import axis_names, detections_from_arrays
 from langevinfit.data.detections.inputs import Series, checked_name, ragged_take
-from langevinfit.data.reading.tables.names import spelled
-from langevinfit.data.tracks.degrade import degrade
+from langevinfit.data.reading.tables.names import listed, spelled
+from langevinfit.data.tracks.degrade import blurred, keep_rows, subset
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.output import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,16 +90,13 @@ class Tracks:
         parts = list(datasets)
         if not parts or not all(isinstance(part, Tracks) for part in parts):
             raise InputError("concat takes a list of one or more Tracks.")
-        if len({part.dim for part in parts}) > 1:
-            raise InputError(
-                f"The datasets have dimensions {[part.dim for part in parts]}. "
-                "Choose the same coordinates in each."
-            )
-        if len({frozenset(part.inputs) for part in parts}) > 1:
-            raise InputError(
-                f"The datasets have the inputs {[list(part.inputs) for part in parts]}. "
-                "Give each of them the same ones."
-            )
+        dims, inputs = [part.dim for part in parts], [list(part.inputs) for part in parts]
+        if len(set(dims)) > 1:
+            remedy = "Choose the same coordinates in each."
+            raise InputError(f"The datasets have dimensions {dims}. {remedy}")
+        if len(set(map(frozenset, inputs))) > 1:
+            remedy = "Give each of them the same ones."
+            raise InputError(f"The datasets have the inputs {inputs}. {remedy}")
         if len(parts) == 1:
             return parts[0]
         units = [{getattr(part, key) for part in parts} for key in ("length_unit", "time_unit")]
@@ -111,10 +109,7 @@ class Tracks:
         def joined(field: str) -> Any:
             return np.concatenate([getattr(part, field) for part in parts])
 
-        errors = [
-            np.full_like(part.positions, np.nan) if part.errors is None else part.errors
-            for part in parts
-        ]
+        errors = [p.positions * np.nan if p.errors is None else p.errors for p in parts]
         before = np.cumsum([0] + [part.n_datasets for part in parts[:-1]])
         return cls(
             positions=joined("positions"),
@@ -137,11 +132,8 @@ class Tracks:
 
     def with_inputs(self, **inputs: Any) -> Tracks:
         """Add covariates: each a number, or one per dataset, per track or per point."""
-        track, added = self.track, {}
-        spread: dict[tuple[int, ...], Ints] = {
-            (self.n_datasets,): self.dataset[track],
-            (self.n_tracks,): track,
-        }
+        track, added, spread = self.track, {}, dict[tuple[int, ...], Ints]()
+        spread |= {(self.n_datasets,): self.dataset[track], (self.n_tracks,): track}
         spread |= {(): 0 * track, (self.n_points,): np.arange(self.n_points)}
         for name, given in inputs.items():
             values = as_numbers(given, f"Input {checked_name(name)!r}")
@@ -170,20 +162,7 @@ class Tracks:
         if not chosen.size:
             raise InputError(f"Choose some of the {self.n_tracks} tracks, by index from 0.")
         chosen = chosen[np.argsort(self.dataset[chosen], kind="stable")]
-        rows, bounds = ragged_take(self.bounds, chosen)
-        return replace(
-            self,
-            positions=self.positions[rows],
-            errors=None if self.errors is None else self.errors[rows],
-            time=self.time[rows],
-            frame=self.frame[rows],
-            interval=self.interval[rows],
-            bounds=bounds,
-            labels=tuple(self.labels[i] for i in chosen),
-            dataset=np.unique(self.dataset[chosen], return_inverse=True)[1],
-            exposure=self.exposure[chosen],
-            inputs={name: series.take(chosen) for name, series in self.inputs.items()},
-        )
+        return subset(self, chosen, *ragged_take(self.bounds, chosen))
 
     def degrade(
         self,
@@ -202,7 +181,24 @@ class Tracks:
         thin: keep one frame in this many.
         loss: the share of the remaining detections that is missed.
         """
-        return degrade(self, noise, blur, thin, loss, box, seed)
+        rng, sigma = generator(seed), as_numbers(noise, "noise")
+        if sigma.shape not in ((), (self.dim,)) or not np.all((sigma >= 0) & (sigma < np.inf)):
+            raise InputError("noise must be a standard deviation, or one for each coordinate.")
+        if whole_number(blur, "blur") > whole_number(thin, "thin"):
+            remedy = f"With blur={blur}, thin must be at least that."
+            raise InputError(f"Exposures cannot overlap. {remedy}")
+        if not 0 <= finite_number(loss, "loss") < 1:
+            raise InputError(f"loss must be a share from 0 to below 1, not {loss!r}.")
+        if blur == 1 and box is not None:
+            remedy = "Give blur too, or leave it out."
+            raise InputError(f"box is for blurring wrapped positions. {remedy}")
+
+        tracks = blurred(self, blur, box) if blur > 1 else self
+        kept = (tracks.frame % thin == 0) & (rng.random(tracks.n_points) >= loss)
+        tracks = keep_rows(replace(tracks, frame=tracks.frame // thin), kept)
+        errors = None if tracks.errors is None else np.hypot(tracks.errors, sigma)
+        positions = tracks.positions + sigma * rng.standard_normal(tracks.positions.shape)
+        return replace(tracks, positions=positions, errors=errors)
 
     def to_array(self) -> Floats:
         """(frames, tracks, d) from the earliest frame on, with NaN where there is no point."""
@@ -213,15 +209,35 @@ class Tracks:
 
     def to_dataframe(self) -> pd.DataFrame:
         """One row per point: dataset, track, frame, time, x, y, ..., any errors and any inputs."""
-        from langevinfit.data.tracks.writing import to_dataframe
+        import pandas as pd
 
-        return to_dataframe(self)
+        track, axes = self.track, axis_names(self.dim)
+        labels = pd.Series(self.labels)
+        # After resampling, tracks of one dataset may share a label.
+        if pd.DataFrame({"dataset": self.dataset, "label": labels}).duplicated().any():
+            labels = pd.Series(range(self.n_tracks))
+        table = pd.DataFrame({"dataset": self.dataset[track], "track": labels.to_numpy()[track]})
+        table["frame"], table["time"], table[list(axes)] = self.frame, self.time, self.positions
+        if self.errors is not None:
+            table[[f"{axis}_err" for axis in axes]] = self.errors
+        return table.assign(**{name: self.value(name, track, self.time) for name in self.inputs})
 
     def save(self, path: str | PathLike[str]) -> None:
         """As a .csv file, which `read_tracks` takes back with no keywords."""
-        from langevinfit.data.tracks.writing import save
-
-        save(self, Path(path))
+        if (path := Path(path)).suffix.lower() != ".csv":
+            raise InputError(
+                "Tracks are saved as .csv. For another format, write tracks.to_dataframe() with "
+                "pandas."
+            )
+        table, held = self.to_dataframe(), [name for name, s in self.inputs.items() if s.held]
+        said = {"length_unit": self.length_unit, "time_unit": self.time_unit}
+        said |= {"inputs": " ".join(self.inputs), "held": " ".join(held)}
+        if not np.isnan(self.exposure).all():
+            said["exposure"], table["exposure"] = "by dataset", self.exposure[self.track]
+        comments = [f"# {key}: {' '.join(value.split())}\n" for key, value in said.items() if value]
+        with replacing(path, "tracks", self.paths) as new, open(new, "w", encoding="utf-8") as file:
+            file.writelines(comments)
+            table.to_csv(file, index=False, lineterminator="\n")
 
     def value(self, name: str, track: Ints, time: Floats) -> Floats:
         """t, dataset or an input, in these tracks at these times."""
@@ -246,9 +262,8 @@ class Tracks:
 
     def drives(self, names: Iterable[str]) -> bool:
         """Whether any of these changes along a track."""
-        return any(
-            name == "t" or (name in self.inputs and self.inputs[name].varies) for name in names
-        )
+        varying = {name for name, series in self.inputs.items() if series.varies}
+        return any(name == "t" or name in varying for name in names)
 
     @property
     def n_datasets(self) -> int:
@@ -283,13 +298,10 @@ class Tracks:
 
     def summary(self) -> str:
         """One line on the points, coordinates, time step and gaps."""
-        parts = [
-            f"{counted(self.n_points, 'point')} in {counted(self.n_tracks, 'track')}"
-            + f" of {self.n_datasets} datasets" * (self.n_datasets > 1),
-            f"coordinates {', '.join(map(repr, self.names[:6]))}"
-            + f" and {self.dim - 6} more" * (self.dim > 6)
-            + f" in {self.length_unit}" * bool(self.length_unit),
-        ]
+        points = f"{counted(self.n_points, 'point')} in {counted(self.n_tracks, 'track')}"
+        points += f" of {self.n_datasets} datasets" * (self.n_datasets > 1)
+        unit = f" in {self.length_unit}" * bool(self.length_unit)
+        parts = [points, f"coordinates {listed(self.names, 6)}{unit}"]
         linked = ~np.isnan(self.interval)
         if linked.any():
             frames = np.diff(self.frame, prepend=0)[linked]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,6 @@ from langevinfit.errors import InputError
 
 Choose = Callable[[dict[str, Any]], Any]
 _POSITIONS = "xy|xyz|pos|positions?|coords?|coordinates"
-
-
-def numpy_variables(stream: IO[bytes]) -> dict[str, Any]:
-    loaded = np.load(stream, allow_pickle=False)
-    return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
 
 
 def as_table(variables: dict[str, Any], choose: Choose, reading: Reading) -> Table:
@@ -43,9 +38,8 @@ def as_table(variables: dict[str, Any], choose: Choose, reading: Reading) -> Tab
     if key is None and len(axes) == len({*map(_leaf, axes)}) > 1:  # each is (frames, tracks)
         value: Any = np.stack([found[name] for name in axes], axis=-1)
     elif key is None and len(cells) > 1:  # each is a list of tracks
-        value = [
-            dict(zip(cells, track, strict=True)) for track in zip(*cells.values(), strict=True)
-        ]
+        tracks = zip(*cells.values(), strict=True)
+        value = [dict(zip(cells, track, strict=True)) for track in tracks]
     else:
         value = choose(others)
     if isinstance(value, dict):  # a structure; its fields are chosen without the key
@@ -65,12 +59,8 @@ def _frames_first(array: Any, reading: Reading) -> Any:
         return array.swapaxes(0, 1)
     along, across = (np.abs(np.diff(array.astype(float), axis=axis)) for axis in (0, 1))
     along, across = along[np.isfinite(along)], across[np.isfinite(across)]
-    if (
-        not layout
-        and len(array) < array.shape[1]
-        and along.size
-        and np.median(along) > 3 * np.median(across)
-    ):
+    is_doubtful = not layout and len(array) < array.shape[1] and along.size
+    if is_doubtful and np.median(along) > 3 * np.median(across):
         raise InputError(
             f"The array of shape {array.shape} changes least along its second axis. If that is "
             "time, give layout='rows'; if it counts the tracks, layout='columns'."
@@ -100,10 +90,9 @@ def table_of_tracks(tracks: list[Any]) -> pd.DataFrame:
         raise InputError("The list holds no tracks of numbers. Choose another entry with key=.")
     rows = per_point.most_common(1)[0][0]
     columns: dict[str, Any] = {}
-    for name, parts in fields.items():
-        if lengths[name] == rows:
-            values = np.concatenate([part for part in parts if part.size])
-            columns |= dict(zip(_column_names(name, values.shape[1]), values.T, strict=True))
+    for name in (name for name in fields if lengths[name] == rows):
+        values = np.concatenate([part for part in fields[name] if part.size])
+        columns |= dict(zip(_column_names(name, values.shape[1]), values.T, strict=True))
     columns = {name: v for name, v in columns.items() if not names.is_usual(name, *names.TRACK)}
     return pd.DataFrame(columns | {"track": np.repeat(np.arange(len(tracks)), rows)})
 

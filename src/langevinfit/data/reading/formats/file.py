@@ -77,6 +77,10 @@ class File:
             if sheet.size
         }
 
+    @property
+    def text(self) -> Text:
+        return self.sheets[""] if self.kind == "text" else Text(b"", str(self.path))
+
     @cached_property
     def xml(self) -> ElementTree.Element:
         """The root element. Tags are without their namespaces."""
@@ -96,7 +100,8 @@ class File:
         with self.open() as stream:
             if self.kind == "matlab":
                 return matlab.variables(stream)
-            return arrays.numpy_variables(stream)
+            loaded = np.load(stream, allow_pickle=False)
+            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
 
     @contextmanager
     def hdf5(self) -> Iterator[Any]:
@@ -109,9 +114,7 @@ class File:
         found, self.key_used = list(entries), True
         if self.key is None and len(found) == 1:
             return entries[found[0]]
-        if str(self.key) in entries and (
-            isinstance(self.key, str) or self.key not in range(len(found))
-        ):
+        if str(self.key) in entries and self.key not in range(len(found)):
             return entries[str(self.key)]
         if isinstance(self.key, int | np.integer) and self.key in range(len(found)):
             return entries[found[self.key]]
@@ -122,7 +125,7 @@ class File:
     def table(self, reading: Reading) -> Table:
         """The table in a file that needs no knowledge of the program that wrote it."""
         if self.kind == "text":
-            return read_text(self.sheets[""], reading)
+            return read_text(self.text, reading)
         if self.kind == "workbook":
             filled = {name: text for name, text in self.sheets.items() if text.holds_numbers()}
             sheets = filled if filled and self.key is None else self.sheets

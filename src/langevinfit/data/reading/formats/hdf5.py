@@ -20,26 +20,20 @@ _LAST_BUILT_IN_FILTER, _LZF = 6, 32000
 
 def datasets(root: Any) -> dict[str, Any]:
     """Every array, by its path."""
-    found = {}
-
-    def collect(name: str, item: Any) -> None:
-        if hasattr(item, "dtype"):
-            values = np.asarray(_values(item))
-            found[name] = _decoded(values) if values.dtype.kind in "SO" else values
-
-    root.visititems(collect)
-    return found
+    found = {path: np.asarray(_values(v)) for path, v in _tree(root) if hasattr(v, "dtype")}
+    return {path: _decoded(v) if v.dtype.kind in "SO" else v for path, v in found.items()}
 
 
 def pandas_groups(root: Any) -> dict[str, Any]:
     """The groups that hold a DataFrame or a Series, by their paths."""
-    found = {}
+    own = ((name, item) for name, item in _tree(root) if "/meta/" not in name)
+    return {name: item for name, item in own if "pandas_type" in item.attrs}
 
-    def collect(name: str, item: Any) -> None:
-        if "pandas_type" in item.attrs and "/meta/" not in name:
-            found[name] = item
 
-    root.visititems(collect)
+def _tree(root: Any) -> list[tuple[str, Any]]:
+    """Every group and array, with its path."""
+    found = list[tuple[str, Any]]()
+    root.visititems(lambda name, item: found.append((name, item)))
     return found
 
 
@@ -62,11 +56,11 @@ def _table_format(group: Any) -> pd.DataFrame:
     table, columns = group["table"], dict[Any, Any]()
     records, info = _values(table), _attribute(group, "info") or {}
     for field in _attribute(group, "values_cols"):
-        values = _typed(records[field], _attribute(table, f"{field}_dtype"), info.get(field, {}))
-        block = values.reshape(len(records), -1).T
+        kind, zone = _attribute(table, f"{field}_dtype"), info.get(field, {}).get("tz")
+        block = _typed(records[field], kind, zone).reshape(len(records), -1).T
         columns |= dict(zip(_attribute(table, f"{field}_kind"), block, strict=True))
     order, about = _attribute(group, "non_index_axes")[0][1], info.get("index", {})
-    index = _typed(records["index"], _attribute(table, "index_kind"), about)
+    index = _typed(records["index"], _attribute(table, "index_kind"), about.get("tz"))
     data = pd.DataFrame({name: columns[name] for name in order}, index)
     if data.columns.nlevels > 1:
         data.columns.names = info[1]["names"]
@@ -83,36 +77,33 @@ def _index(group: Any, name: str) -> "pd.Index[Any]":
 
 
 def _level(item: Any) -> "pd.Index[Any]":
-    values = _typed(_array(item), _attribute(item, "kind"), {"tz": _attribute(item, "tz")})
+    values = _typed(_array(item), _attribute(item, "kind"), _attribute(item, "tz"))
     return pd.Index(values, name=_attribute(item, "name"))
 
 
 def _array(item: Any) -> Any:
     if item.dtype.kind != "O":
-        about = {"tz": _attribute(item, "tz")}
-        return _typed(_values(item), _attribute(item, "value_type"), about)
+        return _typed(_values(item), _attribute(item, "value_type"), _attribute(item, "tz"))
     # Text is one pickled array, whose state ends with its shape, type, order and elements.
     _, shape, _, _, elements = _unpickled(item[0].tobytes()).state
     kept = [cell if isinstance(cell, str | int | float) else None for cell in elements]
     return np.array(kept, object).reshape(shape)
 
 
-def _typed(values: Any, kind: Any, about: dict[str, Any]) -> Any:
+def _typed(values: Any, kind: Any, zone: Any) -> Any:
     """Dates and durations are kept as whole numbers, and dates with a zone in universal time."""
     found = re.match(r"(datetime64|timedelta64)(\[(\w+))?", str(kind))
     if not found or values.dtype.kind != "i":
         return _decoded(values) if values.dtype.kind == "S" else values
     times = values.astype(f"{found[1]}[{found[3] or 'ns'}]")
-    if about.get("tz") is None:
+    if zone is None:
         return times
     zoned = pd.DatetimeIndex(times.ravel(), tz="UTC").to_numpy(object)
     return zoned.reshape(times.shape)
 
 
 def _decoded(values: Any) -> Any:
-    texts = [
-        cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in values.flat
-    ]
+    texts = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in values.flat]
     return np.array(texts, object).reshape(values.shape)
 
 
@@ -133,11 +124,8 @@ def _values(item: Any) -> Any:
                 f"{item.name} is compressed with {name.decode(errors='replace')}, which h5py "
                 "cannot read. Save it with complib='zlib', or as CSV."
             )
-    if (
-        item.dtype.hasobject
-        or not item.size
-        or item.id.get_type().get_size() != item.dtype.itemsize
-    ):
+    is_same_size = item.id.get_type().get_size() == item.dtype.itemsize
+    if item.dtype.hasobject or not item.size or not is_same_size:
         return item[()]
     # As stored, since HDF5 cannot convert the bit fields in which PyTables keeps booleans.
     values, everything = np.empty(item.shape, item.dtype), import_module("h5py").h5s.ALL

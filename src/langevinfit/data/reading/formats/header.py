@@ -46,11 +46,9 @@ def find_header(rows: Rows, last_comment: list[str], path: str) -> Header:
         return Header(*_unmarked_header(data, last_comment), above, {})
     # A title fills fewer cells than the header, or has fewer usual names; units come after it.
     filled = [sum(map(bool, row)) if len(row) <= width + 1 else 0 for row in above]
-    usual = [
-        n >= max(filled) - 1 and any(map(_is_usual, row))
-        for n, row in zip(filled, above, strict=True)
-    ]
-    best = max(range(len(above)), key=lambda i: (usual[i] and filled[i] > 1, filled[i]))
+    is_full = [count > 1 and count >= max(filled) - 1 for count in filled]
+    ranks = [(is_full[i] and any(map(_is_usual, row)), filled[i]) for i, row in enumerate(above)]
+    best = ranks.index(max(ranks))
     columns = list(above[best])
     firsts = [row[0] for number, row in rows.items() if number >= start]
     numbered = all(map(str.isdecimal, firsts)) and len(set(firsts)) == len(firsts)
@@ -101,11 +99,8 @@ def _is_title(row: list[str], data: list[str]) -> bool:
 
 def _is_setting(row: list[str], typical: list[str]) -> bool:
     """Whether a row may be one such as "Frame rate, 30", in a table with labels on the left."""
-    return (
-        sum(map(bool, row)) < sum(map(bool, typical))
-        and row[0][:1].isalpha()
-        and row[0] != typical[0]
-    )
+    is_sparse = sum(map(bool, row)) < sum(map(bool, typical))
+    return is_sparse and row[0][:1].isalpha() and row[0] != typical[0]
 
 
 def _is_usual(name: str) -> bool:

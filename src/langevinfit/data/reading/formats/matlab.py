@@ -40,9 +40,8 @@ def _from_hdf5(item: Any) -> Any:
         fields = {name: _from_hdf5(item[name]) for name in item}
         # In an array of structures each field is a list of references, with no class of its own.
         if fields and all(_is_field_of_array(item[name]) for name in item):
-            return [
-                dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)
-            ]
+            rows = zip(*fields.values(), strict=True)
+            return [dict(zip(fields, row, strict=True)) for row in rows]
         return fields
     if item.attrs.get("MATLAB_empty"):
         return np.zeros(0)

@@ -7,22 +7,19 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from langevinfit.data.reading.formats.header import (
-    Header,
-    Rows,
-    find_header,
-    header_of_rows,
-)
+from langevinfit.data.reading.formats.header import Header, Rows, find_header, header_of_rows
 from langevinfit.data.reading.tables import names
 from langevinfit.data.reading.tables.table import NUMBER, Reading, Table
 from langevinfit.errors import InputError
 
 _WHITESPACE = r"\s+"
+_SEPARATORS = ("\t", ";", ",", "|", _WHITESPACE)
 _TOTAL, _MOST_TOTALS = r"(grand )?total:?|(sum|mean|average|median|sd|std|min|max|count):?", 10
 _COMMENT = r'[ \t"]*#(?!N/A)'
 # The lines that decide the header and the decimal mark: this many, or fewer if they are long.
@@ -64,9 +61,7 @@ class Text:
 def read_text(text: Text, reading: Reading, skip: int = 0, missing: Sequence[str] = ()) -> Table:
     """The table after `skip` lines, indexed by line. Cells in `missing` count as empty."""
     try:
-        comments, sample = _sample(text, skip, whole=reading.layout == "rows")
-        separator = _separator(list(sample.values()), text.name)
-        rows = {number: _split(line, separator) for number, line in sample.items()}
+        comments, rows, separator = _sample(text, skip, whole=reading.layout == "rows")
         if reading.layout == "rows":
             header = header_of_rows(rows, text.name)
         else:
@@ -75,7 +70,8 @@ def read_text(text: Text, reading: Reading, skip: int = 0, missing: Sequence[str
         cells = (cell for number, row in rows.items() if number >= header.start for cell in row)
         comma = separator != "," and any("," in cell and NUMBER.fullmatch(cell) for cell in cells)
         skipped = _skipped(text, header, rows, separator)
-        data = _parsed(text, header, skipped, (separator, "," if comma else "."), missing, reading)
+        marks = {"sep": separator, "decimal": "," if comma else ".", "na_values": list(missing)}
+        data = _parsed(text, header, skipped, reading, **marks)
     except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
             f"{text.name} is not a regular table: {str(error).strip().rstrip('.')}. "
@@ -84,11 +80,9 @@ def read_text(text: Text, reading: Reading, skip: int = 0, missing: Sequence[str
     return Table(data, comments, header.above, header.units)
 
 
-def rows_of(text: Text) -> dict[int, list[str]]:
+def rows_of(text: Text) -> Rows:
     """The cells of every line that holds anything, by its number, for a layout that is no table."""
-    lines = _sample(text, 0, whole=True)[1]
-    separator = _separator(list(lines.values()), text.name)
-    return {number: _split(line, separator) for number, line in lines.items()}
+    return _sample(text, 0, whole=True)[1]
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -98,8 +92,8 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _sample(text: Text, skip: int, whole: bool) -> tuple[list[str], dict[int, str]]:
-    """The comments at the top, and the first lines that hold anything, by their numbers."""
+def _sample(text: Text, skip: int, whole: bool) -> tuple[list[str], Rows, str]:
+    """The comments at the top, the cells of the first lines that hold any, and their separator."""
     comments, sample, size = [], dict[int, str](), 0
     for number, line in islice(enumerate(_records(text), start=1), skip, None):
         if re.match(_COMMENT, line):
@@ -111,7 +105,8 @@ def _sample(text: Text, skip: int, whole: bool) -> tuple[list[str], dict[int, st
             break
     if not sample:
         raise InputError(f"{text.name} is empty. Give a table with one row per point.")
-    return comments, sample
+    separator = _separator(list(sample.values()), text.name)
+    return comments, {number: _split(line, separator) for number, line in sample.items()}, separator
 
 
 def _records(text: Text) -> Iterator[str]:
@@ -134,10 +129,7 @@ def _separator(lines: list[str], name: str) -> str:
             "Save it with decimal points, or add a header that names both columns."
         )
     typical = lines[len(lines) // 2 :][:5]
-    cells = {
-        mark: [cell for line in typical for cell in _split(line, mark)]
-        for mark in ("\t", ";", ",", "|", _WHITESPACE)
-    }
+    cells = {mark: [c for line in typical for c in _split(line, mark)] for mark in _SEPARATORS}
     numbers = {mark: sum(bool(NUMBER.fullmatch(c)) for c in cells[mark]) for mark in cells}
     marks = [mark for mark in "\t;,|" if len(_split(typical[0], mark)) > 1]
     best = max(marks, key=numbers.__getitem__, default=_WHITESPACE)
@@ -156,23 +148,16 @@ def _skipped(text: Text, header: Header, rows: Rows, separator: str) -> list[int
     has_labels = not NUMBER.fullmatch(first[0]) and len(first) > 1
     for number, line in islice(enumerate(_records(text), start=1), last_title, None):
         if re.match(_COMMENT, line):
-            is_row = (
-                has_labels
-                and re.match(r'"?#\w', line)
-                and len(_split(line, separator)) == len(first)
-            )
+            is_label = has_labels and re.match(r'"?#\w', line)
+            is_row = is_label and len(_split(line, separator)) == len(first)
             (skipped.discard if is_row else skipped.add)(number)
     return sorted(skipped)
 
 
 def _parsed(
-    text: Text,
-    header: Header,
-    skipped: list[int],
-    marks: tuple[str, str],  # between cells, and before decimals
-    missing: Sequence[str],
-    reading: Reading,
+    text: Text, header: Header, skipped: list[int], reading: Reading, **marks: Any
 ) -> pd.DataFrame:
+    """The data, indexed by line. The `marks` are keywords of `pandas.read_csv`."""
     given = {names.plain(name) for name in np.ravel(np.array(reading.track, object))}
     labels = [
         column
@@ -182,14 +167,12 @@ def _parsed(
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         data = pd.read_csv(
             text.lines(),
-            sep=marks[0],
-            decimal=marks[1],
+            **marks,
             header=None,
             skiprows=[line - 1 for line in skipped],
             names=range(len(header.names)),
             index_col=False,
             dtype=dict.fromkeys(labels, str),  # 1.1 and 1.10 are different labels
-            na_values=list(missing),
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
@@ -204,11 +187,8 @@ def _without_totals(data: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     if pd.api.types.is_numeric_dtype(data[0]):
         numbers = data.select_dtypes("number").to_numpy(float)
         sums, known = np.nansum(numbers[:-1], axis=0), ~np.isnan(numbers[-1])
-        is_sum = (
-            len(data) > 10
-            and np.any(sums[known] % 1)
-            and np.allclose(numbers[-1, known], sums[known], 1e-6, 0)
-        )
+        is_telling = len(data) > 10 and np.any(sums[known] % 1)
+        is_sum = is_telling and np.allclose(numbers[-1, known], sums[known], 1e-6, 0)
         reading.note_left_out(is_sum, "row", "of totals")
         return data.iloc[: len(data) - bool(is_sum)]
     words = data[0].dropna().astype(str)

@@ -45,11 +45,9 @@ def _parents(table: Table, label: int) -> lineages.Links | None:
     patterns = [f"trackobjectsparent{kind}number{distance}" for kind in ("image", "object")]
     if not table.has(*patterns):
         return None
-    columns = (table.matching(name)[0] for name in ("imagenumber", "objectnumber", *patterns))
-    own, parent = (
-        pd.MultiIndex.from_arrays(list(pair))
-        for pair in table.numbers([*columns]).T.reshape(2, 2, -1)
-    )
+    columns = [table.matching(name)[0] for name in ("imagenumber", "objectnumber", *patterns)]
+    numbers = list(table.numbers(columns).T)
+    own, parent = pd.MultiIndex.from_arrays(numbers[:2]), pd.MultiIndex.from_arrays(numbers[2:])
     if not own.is_unique:  # rows of several tables
         return None
     earlier = own.get_indexer(parent)

@@ -35,9 +35,8 @@ class DeepLabCut(Program):
         for column in (column for column in columns if parts[column] == part):
             if groups.setdefault(owners[column], {}).setdefault(kinds[column], column) != column:
                 raise InputError(f"Several scorers placed {part!r}. Keep the columns of one.")
-        reading.notes.append(
-            f"It is a DeepLabCut table of {counted(int(table[frame].count()), 'frame')}."
-        )
+        frames = counted(int(table[frame].count()), "frame")
+        reading.notes.append(f"It is a DeepLabCut table of {frames}.")
         long = stacked(table.renaming({frame: "frame"}), groups, [frame])
         long = poses.confident(long, part, _LEAST_LIKELIHOOD, reading)
         return long.implying(length_unit=None if long.has("z") else "px")
@@ -50,8 +49,5 @@ def _filled_forward(cells: list[str]) -> list[str]:
 
 def _frame_column(table: Table) -> int | None:
     """The frames stand below the names of the header's rows."""
-    columns = zip_longest(*table.above, fillvalue="")
-    named = (
-        i for i, cells in enumerate(columns) if {"bodyparts", "coords"} <= {*map(str.lower, cells)}
-    )
-    return next(named, None)
+    columns = ({*map(str.lower, cells)} for cells in zip_longest(*table.above, fillvalue=""))
+    return next((i for i, cells in enumerate(columns) if {"bodyparts", "coords"} <= cells), None)

@@ -27,19 +27,7 @@ class EthoVision(Program):
         }
         if len(tables) < 2 or file.key is not None:
             return file.choose(tables) if tables and file.kind == "workbook" else tables.get("")
-        if (
-            len({tuple(t.unit(c) for c in t.matching("[xy]cent(er|re)")) for t in tables.values()})
-            > 1
-        ):
-            raise InputError("The sheets are in different units. Choose one with key=.")
-        first = next(iter(tables.values()))
-        parts = (
-            t.data.loc[:, ~t.data.columns.duplicated()].assign(track=n) for n, t in tables.items()
-        )
-        data, units = pd.concat(parts), dict(zip(first.names, first.units.values(), strict=False))
-        return Table(
-            data, units={column: units.get(name, "") for column, name in enumerate(data.columns)}
-        )
+        return _joined(tables)
 
     def recognises(self, table: Table) -> bool:
         return table.has("(trial|recording)time", "xcent(er|re)", "ycent(er|re)")
@@ -47,9 +35,18 @@ class EthoVision(Program):
     def tidy(self, table: Table, reading: Reading) -> Table:
         """The centre of the body, unless the user asks for the nose or the tail."""
         reading.notes.append("It is an EthoVision table.")
-        parts = [
-            name[1:] for name in table.plain if re.fullmatch("x(cent(er|re)|nose|tail.*)", name)
-        ]
+        parts = [table.plain[c][1:] for c in table.matching("x(cent(er|re)|nose|tail.*)")]
         part = poses.chosen_part(parts if reading.bodypart else parts[:1], reading, "EthoVision")
         axes = table.matching(f"[xyz]{re.escape(part)}")
         return table.implying(time=table.first("trialtime", "recordingtime"), coords=axes)
+
+
+def _joined(sheets: dict[str, Table]) -> Table:
+    """One table, in which each sheet is a track."""
+    if len({tuple(map(t.unit, t.matching("[xy]cent(er|re)"))) for t in sheets.values()}) > 1:
+        raise InputError("The sheets are in different units. Choose one with key=.")
+    distinct = {name: t.data.loc[:, ~t.data.columns.duplicated()] for name, t in sheets.items()}
+    data = pd.concat(part.assign(track=name) for name, part in distinct.items())
+    first = next(iter(sheets.values()))
+    units = dict(zip(first.names, first.units.values(), strict=False))
+    return Table(data, units={c: units.get(name, "") for c, name in enumerate(data.columns)})

@@ -21,12 +21,7 @@ class Gpx(Program):
         if not all(labels) or len(set(labels)) < len(labels):
             labels = list(range(len(tracks)))
         rows = [
-            (
-                label,
-                point.findtext("time"),
-                *(point.get(key) for key in ("lon", "lat")),
-                point.findtext("ele"),
-            )
+            (label, point.findtext("time"), *map(point.get, ("lon", "lat")), point.findtext("ele"))
             for label, track in zip(labels, tracks, strict=True)
             for point in track.iter("trkpt")
         ]

@@ -18,11 +18,9 @@ class Gromacs(Program):
     suffixes = (".xvg",)
 
     def load(self, file: File, reading: Reading) -> Table | None:
-        if file.kind != "text" or not (
-            suffix_of(file.path) == ".xvg" or _LABEL.search(file.sheets[""].head(100))
-        ):
+        if suffix_of(file.path) != ".xvg" and not _LABEL.search(file.text.head(100)):
             return None
-        text = file.sheets[""].lines().read()
+        text = file.text.lines().read()
         labels = {"x": "Time", "y": ""} | dict(_LABEL.findall(text))
         if "time" not in names.words(labels["x"]) and reading.time is None:
             raise InputError(f"This graph is against {labels['x']!r}. Give one against time.")
@@ -37,9 +35,7 @@ class Gromacs(Program):
         if len(table.names) == 2 and not legends:
             legends = {1: labels["y"].partition("(")[0].strip() or "1"}
         table = table.renaming(legends | {0: labels["x"]}).implying(time=0)
-        unit = names.unit_in(labels["y"])
+        unit = None if "," in labels["y"] else names.unit_in(labels["y"])
         # The pull code numbers its coordinates, and names their references and components.
         numbered = [column for column, name in legends.items() if name.isdecimal()]
-        return table.implying(
-            coords=numbered or None, length_unit=None if "," in labels["y"] else unit
-        )
+        return table.implying(coords=numbered or None, length_unit=unit)

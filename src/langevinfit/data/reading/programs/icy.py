@@ -19,12 +19,15 @@ _VIRTUAL = "2"  # the type of a detection that only fills a gap
 class Icy(Program):
     def load(self, file: File, reading: Reading) -> Table | None:
         if file.xml.find("trackgroup") is not None:
-            return _kept(_from_xml(file.xml), reading)
-        sheets = {name: text for name, text in file.sheets.items() if _has_blocks(text)}
-        if not sheets:
+            data = _from_xml(file.xml)
+        elif sheets := {name: text for name, text in file.sheets.items() if _has_blocks(text)}:
+            data = _from_blocks(file.choose(sheets) if file.kind == "workbook" else file.text)
+        else:
             return None
-        text = file.choose(sheets) if file.kind == "workbook" else sheets[""]
-        return _kept(_from_blocks(text), reading)
+        virtual = data.pop("virtual").to_numpy(bool)
+        reading.notes.append("They are Icy's tracks.")
+        reading.note_left_out(virtual.sum(), "point", "that Icy made up to fill a gap")
+        return Table(data[~virtual])
 
 
 def _has_blocks(text: Text) -> bool:
@@ -53,20 +56,9 @@ def _from_blocks(text: Text) -> pd.DataFrame:
         elif {"t", "x"} <= set(words):
             header = [_NAMES.get(word, "") for word in words]
         elif header:
-            named = {
-                name: cell.replace(",", ".")
-                for name, cell in zip(header, cells, strict=False)
-                if name
-            }
-            rows[line] = {"track": label} | named
+            named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            rows[line] = {"track": label} | {k: cell.replace(",", ".") for k, cell in named.items()}
     data = pd.DataFrame.from_dict(rows, "index").rename_axis("line")
     virtual = data.pop("virtual") if "virtual" in data else pd.Series("", data.index)
     numbers = {name: as_floats(data[name]) for name in data.columns}
     return data.assign(**numbers, virtual=virtual.str.lower().isin(("1", "1.0", "true")))
-
-
-def _kept(data: pd.DataFrame, reading: Reading) -> Table:
-    virtual = data.pop("virtual").to_numpy(bool)
-    reading.notes.append("They are Icy's tracks.")
-    reading.note_left_out(virtual.sum(), "point", "that Icy made up to fill a gap")
-    return Table(data[~virtual])

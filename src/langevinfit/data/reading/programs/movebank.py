@@ -27,36 +27,30 @@ class Movebank(Program):
         table = table.where(~(hidden | marked))
         time = table.first("timestamp")
         if time is not None and (degrees := table.matching("location(long|lat)")):
-            table = table.where(table.data.iloc[:, degrees].notna().any(axis=1).to_numpy())
+            table = table.where(table.data.iloc[:, degrees].notna().any(axis=1))
             if reading.time is None and holds_dates(table[time]):
                 table = table.implying(time=time, timezone="UTC")
-        animals = [
-            c for pattern in names.TRACK for c in table.matching(pattern) if table[c].count()
-        ]
-        if animals:
+        named = (column for pattern in names.TRACK for column in table.matching(pattern))
+        if animals := [column for column in named if table[column].count()]:
             table = linked_only(table, animals[0], reading, "point")
         _check_zone(table, reading)
         return table
 
 
 def _says(table: Table, pattern: str, words: tuple[str, ...] = ("true", "1", "1.0")) -> Mask:
-    found = np.zeros(len(table), bool)
-    for column in table.matching(pattern):
-        found |= table[column].astype(str).str.strip().str.lower().isin(words).to_numpy()
-    return found
+    cells = (table[c].astype(str).str.strip().str.lower() for c in table.matching(pattern))
+    return np.any([column.isin(words) for column in cells], axis=0)
 
 
 def _check_zone(table: Table, reading: Reading) -> None:
     """Eastings start over at the border of each zone."""
     zone, track = table.first("utmzone"), table.find_all(table.implied.get("track"), "track")
-    if zone is None or not {*table.matching("utmeasting")} & {
-        *table.find_all(reading.coords, "coords")
-    }:
+    eastings = set(table.matching("utmeasting"))
+    if zone is None or eastings.isdisjoint(table.find_all(reading.coords, "coords")):
         return
     if track and reading.only is not None:
-        table = table.where(
-            as_labels(table[track[0]]).astype("string").isin(wanted_labels(reading.only)).to_numpy()
-        )
+        labels = as_labels(table[track[0]]).astype("string")
+        table = table.where(labels.isin(wanted_labels(reading.only)))
     if table[zone].nunique() > 1:
         raise InputError(
             "The points lie in several UTM zones, whose eastings do not compare. Leave out coords, "

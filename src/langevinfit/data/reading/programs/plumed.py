@@ -19,17 +19,16 @@ class Plumed(Program):
     suffixes = (".colvar",)
 
     def load(self, file: File, reading: Reading) -> Table | None:
-        if file.kind != "text" or not _FIELDS.search(file.sheets[""].head()):
+        if not _FIELDS.search(file.text.head()):
             return None
-        text = file.sheets[""].lines().read()
+        text = file.text.lines().read()
         table = Table(_continued(_runs(text, reading), reading))
         biases = tuple(name.removesuffix("bias") for name in table.names if name.endswith(".bias"))
         spent = [column for column, name in enumerate(table.names) if name.startswith(biases)]
         spent += table.matching(f"{_HILLS}|bias" if table.has("height", "sigma.*") else "bias")
         variables = [c for c in range(1, len(table.names) - 1) if c not in spent]
-        reading.notes.append(
-            "It is a PLUMED file" + ", whose bias is part of the force" * bool(spent) + "."
-        )
+        bias = ", whose bias is part of the force" if spent else ""
+        reading.notes.append(f"It is a PLUMED file{bias}.")
         table = _unwrapped(table.spending(spent), text, reading)
         return table.implying(time=0, coords=variables or None)
 
@@ -39,16 +38,9 @@ def _runs(text: str, reading: Reading) -> pd.DataFrame:
     before, *parts = _FIELDS.split(text)
     line, runs = before.count("\n") + 1, []
     for fields, body in zip(parts[::2], parts[1::2], strict=True):
-        data = pd.read_csv(
-            io.StringIO(body),
-            sep=r"\s+",
-            names=fields.split(),
-            comment="#",
-            index_col=False,
-        )
-        filled = [
-            i for i, row in enumerate(body.split("\n"), line + 1) if row.split("#")[0].strip()
-        ]
+        names, rows = fields.split(), enumerate(body.split("\n"), line + 1)
+        data = pd.read_csv(io.StringIO(body), sep=r"\s+", names=names, comment="#", index_col=False)
+        filled = [number for number, row in rows if row.split("#")[0].strip()]
         data.index, line = pd.Index(filled, name="line"), line + 1 + body.count("\n")
         is_cut = len(data) > 1 and _is_cut(body)
         reading.note_left_out(is_cut, "line", "that a run did not finish")
@@ -66,10 +58,8 @@ def _is_cut(body: str) -> bool:
 def _continued(data: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """A restart from a checkpoint replaces the rows after it. One from the start is a new track."""
     time = as_floats(data.iloc[:, 0])
-    restarts, start = np.flatnonzero(np.diff(time) < 0) + 1, 0
-    restarts = np.union1d(
-        restarts, np.flatnonzero((np.diff(time) == 0) & (np.diff(data.index) > 1)) + 1
-    )
+    steps, after_header = np.diff(time), np.diff(data.index) > 1
+    restarts, start = np.flatnonzero((steps < 0) | ((steps == 0) & after_header)) + 1, 0
     track, kept = np.zeros(len(time), int), np.ones(len(time), bool)
     for row in restarts.tolist():
         if time[row] <= time[start]:

@@ -25,11 +25,9 @@ class Sfi(Program):
         if not (manifest := folder / "manifest.yaml").is_file():
             return None
         listed = _parsed(manifest.read_bytes()).get("datasets")
-        if not isinstance(listed, list) or not all(
-            isinstance(d, dict) and "file" in d for d in listed
-        ):
-            return None
-        return [folder / Path(str(dataset["file"])).name for dataset in listed]
+        if isinstance(listed, list) and all(isinstance(d, dict) and "file" in d for d in listed):
+            return [folder / Path(str(dataset["file"])).name for dataset in listed]
+        return None
 
     def load(self, file: File, reading: Reading) -> Table | None:
         """As the table in CSV, whose header is in its comments."""
@@ -46,9 +44,8 @@ class Sfi(Program):
         return None
 
     def recognises(self, table: Table) -> bool:
-        return table.has("timestep", "x0") and (
-            "# ---" in table.comments or table.has("particleid")
-        )
+        is_marked = "# ---" in table.comments or table.has("particleid")
+        return is_marked and table.has("timestep", "x0")
 
     def tidy(self, table: Table, reading: Reading) -> Table:
         """Times go before a step for each frame, and that before one step for all."""
@@ -63,11 +60,13 @@ class Sfi(Program):
         if (column := table.first("tgt")) is not None:
             return timed.implying(time=column)
         if isinstance(extras.get("t"), list):
-            times = pd.Series(as_floats(pd.Series(extras["t"], name="t"))).reindex(frames)
-            return timed.with_role("time", "t", times)
-        if (column := table.first("tgdt")) is not None:
-            return timed.with_role("time", "t", _summed(as_floats(table[column]), frames))
-        return table
+            by_frame = pd.Series(as_floats(pd.Series(extras["t"], name="t")))
+            times = by_frame.reindex(frames).to_numpy()
+        elif (column := table.first("tgdt")) is not None:
+            times = _summed(as_floats(table[column]), frames)
+        else:
+            return table
+        return timed.adding({"t": times}).implying(time=len(table.names))
 
 
 def _parsed(text: str | bytes) -> dict[str, Any]:

@@ -27,10 +27,8 @@ class Sleap(Program):
             return _analysis(root, reading) if {"tracks", "node_names"} <= set(root) else None
 
     def recognises(self, table: Table) -> bool:
-        nodes = table.has("node", "x", "y") or any(
-            name.lower().endswith(".x") for name in table.names
-        )
-        return table.has("frameidx", "(inst0)?track") and nodes
+        is_wide = any(name.lower().endswith(".x") for name in table.names)
+        return table.has("frameidx", "(inst0)?track") and (is_wide or table.has("node", "x", "y"))
 
     def tidy(self, table: Table, reading: Reading) -> Table:
         """Its scores are no probabilities, so none is too low unless the user says so."""
@@ -40,7 +38,7 @@ class Sleap(Program):
         if (node := table.first("node")) is not None:
             nodes = table[node].astype("string").str.strip()
             part = poses.chosen_part(nodes.dropna(), reading, "SLEAP")
-            table = table.where(nodes.isin([part]).to_numpy()).spending([node])
+            table = table.where(nodes.isin([part])).spending([node])
             table = table.renaming(dict.fromkeys(table.matching("score"), "likelihood"))
         else:
             table, part = _one_node(table, reading)
@@ -55,22 +53,20 @@ def _one_node(table: Table, reading: Reading) -> tuple[Table, str]:
     """Columns are called "nose.x", or "inst0.nose.x" where each row holds a whole frame."""
     pattern = re.compile(r"(?i)(inst\d+\.)?(.+)\.(x|y|score)")
     found = {c: name for c, text in enumerate(table.names) if (name := pattern.fullmatch(text))}
-    part = poses.chosen_part(
-        (name[2] for name in found.values() if name[3] in "xX"), reading, "SLEAP"
-    )
+    nodes = (name[2] for name in found.values() if name[3] in "xX")
+    part = poses.chosen_part(nodes, reading, "SLEAP")
     slots = dict[str, dict[str, int]]()
     for column, name in found.items():
         if name[2] == part:
-            slots.setdefault(name[1] or "", {})[name[3].lower().replace("score", "likelihood")] = (
-                column
-            )
+            quantity = name[3].lower().replace("score", "likelihood")
+            slots.setdefault(name[1] or "", {})[quantity] = column
     long = stacked(table, slots, table.matching("frameidx")[:1])
     owners = [table.first(names.plain(f"{slot}track")) for slot in slots]
     if None in owners:
         return long, part
     tracks = pd.concat(table[column or 0] for column in owners)
     long = long.replacing({len(long.names) - 1: tracks})
-    return long.where(long[long.matching("x")[0]].notna().to_numpy()), part
+    return long.where(long[long.matching("x")[0]].notna()), part
 
 
 def _analysis(root: Any, reading: Reading) -> Table:
@@ -83,9 +79,8 @@ def _analysis(root: Any, reading: Reading) -> Table:
         """(track, frame) and any further axis."""
         axes = [axis for axis in usual if axis != "xy" or name == "tracks"]
         axes = json.loads(root[name].attrs["dims"]) if "dims" in root[name].attrs else axes
-        return root[name][()].transpose([axes.index(a) for a in _AXES if a in axes])[
-            :, :, nodes.index(part)
-        ]
+        order = [axes.index(axis) for axis in _AXES if axis in axes]
+        return root[name][()].transpose(order)[:, :, nodes.index(part)]
 
     points = of_node("tracks")
     track, frame = np.indices(points.shape[:2]).reshape(2, -1)

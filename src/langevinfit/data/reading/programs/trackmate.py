@@ -24,9 +24,8 @@ class TrackMate(Program):
         return _exported_tracks(file.xml, reading) if file.xml.tag == "Tracks" else None
 
     def recognises(self, table: Table) -> bool:
-        return table.has("trackid", "positionx|edgexlocation|trackxlocation") and not table.has(
-            "collection"
-        )
+        is_located = table.has("trackid", "positionx|edgexlocation|trackxlocation")
+        return is_located and not table.has("collection")
 
     def tidy(self, table: Table, reading: Reading) -> Table:
         if not table.has("positionx"):
@@ -81,9 +80,8 @@ def _session(root: Element, reading: Reading) -> Table:
     forward = frames[source] <= frames[target]
     links = np.where(forward, source, target), np.where(forward, target, source)
     table = _spots(data, model.get("spatialunits", ""), model.get("timeunits", ""))
-    return lineages.with_branches(
-        table.implying(coords=[0, 1, 2]), len(_SPOT), frames, links, reading
-    )
+    table = table.implying(coords=[0, 1, 2])
+    return lineages.with_branches(table, len(_SPOT), frames, links, reading)
 
 
 def _exported_tracks(root: Element, reading: Reading) -> Table:

@@ -25,12 +25,8 @@ class TRex(Program):
     def tidy(self, table: Table, reading: Reading) -> Table:
         """A lost individual is at infinity, or is interpolated and marked as missing."""
         reading.notes.append("It is a TRex table.")
-        flags = (
-            table.numbers(table.matching("missing"))
-            if table.has("missing")
-            else np.zeros((len(table), 1))
-        )
-        lost, columns = (flags == 1).any(axis=1), table.matching("[xy](#.*)?")
+        lost = np.any([as_floats(table[c]) == 1 for c in table.matching("missing")], axis=0)
+        columns = table.matching("[xy](#.*)?")
         values = table.numbers(columns).T
         kept = np.where(np.isinf(values) | lost, np.nan, values)
         table = table.replacing(dict(zip(columns, kept, strict=True)))

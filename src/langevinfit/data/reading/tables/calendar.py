@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from langevinfit.data.reading.tables import dates, names
-from langevinfit.data.reading.tables.table import Reading, Table, Values, as_floats, varies
+from langevinfit.data.reading.tables.table import (
+    Reading,
+    Table,
+    Values,
+    as_floats,
+    joined_text,
+    varies,
+)
 from langevinfit.errors import InputError
 
 _CALENDAR = ("year", "month", "day")
@@ -42,9 +49,8 @@ def _parts(table: Table, given: list[int], reading: Reading) -> tuple[list[int],
 
     def is_clock(column: int) -> bool:
         is_told = table[column].dtype.kind in "fiu" and "%H%M" in (reading.date_format or "")
-        return dates.holds_clock_times(table[column]) or (
-            is_told and not dates.compact_form(table[column])
-        )
+        is_digits = is_told and not dates.compact_form(table[column])
+        return is_digits or dates.holds_clock_times(table[column])
 
     named = given or table.matching(names.TIME[0])
     counts_frames = reading.dt is not None and table.first(*names.FRAME) is not None
@@ -69,8 +75,7 @@ def _parts(table: Table, given: list[int], reading: Reading) -> tuple[list[int],
 def _dial(table: Table) -> list[int]:
     """The column of times of day, or those of hours, minutes and seconds."""
     clocks = [c for c in range(len(table.names)) if dates.holds_clock_times(table[c])]
-    if len(clocks) > 1:
-        raise InputError(f"Any of {table.listed(clocks)} could be the time. Name one with time=.")
+    table.refuse_several(clocks, "be the time", "Name one with time=.")
     return clocks or [found[0] for found in takewhile(bool, map(table.matching, _DIAL))]
 
 
@@ -81,11 +86,8 @@ def _days(table: Table) -> list[int]:
             return [table.matching(part)[0] for part in _CALENDAR]
         dated = [c for c in range(len(table.names)) if dates.holds_dates(table[c])]
         found = [column for column in dated if varies(table[column])]
-    if len(found) > 1:
-        raise InputError(
-            f"Any of {table.listed(found)} could be the date. Name it with time=, before any "
-            "column of times of day."
-        )
+    remedy = "Name it with time=, before any column of times of day."
+    table.refuse_several(found, "be the date", remedy)
     return found or table.matching(_DAY_NUMBER)[:1]
 
 
@@ -109,8 +111,7 @@ def _joined(table: Table, days: list[int], dial: list[int]) -> Values:
         clock = pd.Series(pd.to_timedelta(seconds, "s"), day.index)
     text = dates.as_text(clock).str.removeprefix("0 days ")
     if day.dtype.kind in "fiu":
-        seconds = dates.clock_seconds(text)
-        seconds = seconds + dates.DAY * np.floor(as_floats(day))
+        seconds = dates.clock_seconds(text) + dates.DAY * np.floor(as_floats(day))
         return pd.Series(pd.to_timedelta(seconds, "s"), day.index)
     return dates.as_text(day).str.replace(r"[ T]\d+:\d\d.*$", "", regex=True).str.cat(text, " ")
 
@@ -118,10 +119,7 @@ def _joined(table: Table, days: list[int], dial: list[int]) -> Values:
 def _digits(table: Table, columns: list[int]) -> Values:
     """Whole numbers of at least two digits, joined by dashes."""
     parts = pd.DataFrame(table.numbers(columns).round(), table.data.index).astype("Int64")
-    first, *others = (parts[i].astype("string").str.zfill(2) for i in parts)
-    for part in others:
-        first = first.str.cat(part, "-")
-    return first
+    return joined_text([parts[i].astype("string").str.zfill(2) for i in parts], "-")
 
 
 def _has_times_of_day(column: Values) -> bool:

@@ -28,9 +28,8 @@ def named_clock(table: Table, free: Sequence[int], groups: Ints, reading: Readin
 
 
 def _named(table: Table, free: Sequence[int], patterns: tuple[str, ...]) -> int | None:
-    allowed = set(free)
     for pattern in patterns:
-        if found := [column for column in table.matching(pattern) if column in allowed]:
+        if found := sorted({*table.matching(pattern)} & {*free}):
             # trackpy writes the frame twice: as the index, and as a column.
             if not all(table[found[0]].equals(table[column]) for column in found):
                 raise InputError(
@@ -48,9 +47,8 @@ def _worded(table: Table, free: Sequence[int], groups: Ints, reading: Reading) -
         values = table[column]
         is_compact = names.is_usual(values.name, names.DATE) and dates.compact_form(values)
         if is_compact or dates.holds_dates(values) or dates.holds_clock_times(values):
-            distinct = (
-                pd.DataFrame({"group": groups, "value": values.array}).dropna().drop_duplicates()
-            )
+            pairs = pd.DataFrame({"group": groups, "value": values.array})
+            distinct = pairs.dropna().drop_duplicates()
             repeats = reading.dt is not None and 2 * len(distinct) <= values.count()
             return bool(distinct["group"].duplicated().any()) and not repeats
         if values.dtype.kind not in "fiu" or "time" not in names.words(values.name):
@@ -60,8 +58,8 @@ def _worded(table: Table, free: Sequence[int], groups: Ints, reading: Reading) -
         rises, falls = int(np.sum(steps > 0)), int(np.sum(steps < 0))
         return rises > max(4 * falls, len(steps) // 10, 1)
 
-    if len(found := [column for column in free if is_time(column)]) > 1:
-        raise InputError(f"Any of {table.listed(found)} could be the time. Name one with time=.")
+    found = [column for column in free if is_time(column)]
+    table.refuse_several(found, "be the time", "Name one with time=.")
     if found:
         reading.notes.append(f"The time is in {table.listed(found)}.")
     return found[0] if found else None

@@ -70,9 +70,8 @@ def clock_seconds(column: Values, form: str | None = None) -> Floats:
 
 def _seconds(text: Values) -> Values:
     parts = text.str.extract(_CLOCK)
-    days, hours, minutes, seconds = (
-        parts[i].str.replace(",", ".").astype("Float64") for i in range(4)
-    )
+    fields = (parts[i].str.replace(",", ".").astype("Float64") for i in range(4))
+    days, hours, minutes, seconds = fields
     afternoon = parts[4].str.upper().eq("PM").astype("Int64")
     hours = hours.where(parts[4].isna(), hours % 12 + 12 * afternoon)
     return DAY * days.fillna(0) + HOUR * hours + 60 * minutes + seconds.fillna(0)

@@ -71,9 +71,8 @@ def projected(degrees: Floats, track: Ints, reading: Reading) -> tuple[Floats, C
             f"their steps: {counted(len(far), 'track')}."
         )
     if (stretch := 1 / np.sinc(np.nanmax(reach) / _EARTH_RADIUS / np.pi) - 1) > 0.01:
-        reading.notes.append(
-            f"The range is so wide that the map stretches steps by up to {stretch:.0%}."
-        )
+        note = f"The range is so wide that the map stretches steps by up to {stretch:.0%}."
+        reading.notes.append(note)
     return metres, centre
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from langevinfit.data.reading.tables.table import Reading, Table, Values
+from langevinfit.data.reading.tables.table import Reading, Table, Values, joined_text
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Ints, Mask
 
@@ -32,9 +32,7 @@ def as_labels(column: Values) -> Values:
 
 def as_seen(text: str) -> str:
     """One spelling for texts that look the same: any kind of space, and no invisible marks."""
-    visible = (
-        mark for mark in text if mark.isspace() or unicodedata.category(mark) not in ("Cc", "Cf")
-    )
+    visible = (c for c in text if c.isspace() or unicodedata.category(c) not in ("Cc", "Cf"))
     return " ".join(unicodedata.normalize("NFKC", "".join(visible)).split())
 
 
@@ -53,10 +51,7 @@ def check_spellings(labels: Sequence[Any]) -> None:
 
 def joint_labels(table: Table, columns: Sequence[int]) -> Values:
     """The labels in one column, or those of several joined by underscores."""
-    first, *others = (as_labels(table[column]) for column in columns)
-    for labels in others:
-        first = first.astype("string").str.cat(labels.astype("string"), "_")
-    return first
+    return joined_text([as_labels(table[column]) for column in columns], "_")
 
 
 def group_codes(table: Table, columns: Sequence[int]) -> Ints:
@@ -92,12 +87,13 @@ def linked_only(table: Table, column: int, reading: Reading, noun: str = "spot")
     """With this column as the track, and without the rows that it leaves blank."""
     if reading.track is not None and table.find_all(reading.track, "track") != [column]:
         return table
-    loose = (as_labels(table[column]).isna() & table.data.notna().any(axis=1)).to_numpy()
-    if not as_labels(table[column]).count():
+    blank = as_labels(table[column]).isna()
+    if blank.all():
         raise InputError(
             f"Column {table.names[column]!r} is empty, so no {noun} is in a track. Track them "
             "and export the table again, or name another column with track=."
         )
+    loose = blank & table.data.notna().any(axis=1)
     reading.note_left_out(loose.sum(), noun, "in no track")
     return table.where(~loose).implying(track=column)
 

@@ -6,13 +6,8 @@ import numpy as np
 import pandas as pd
 
 from langevinfit.checks import counted
-from langevinfit.data.reading.tables.labels import (
-    as_labels,
-    group_codes,
-    repeating_labels,
-    wanted_labels,
-)
-from langevinfit.data.reading.tables.table import Reading, Table
+from langevinfit.data.reading.tables import labels
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 from langevinfit.numerics.arrays import Floats, Ints
 
 Links = tuple[Ints, Ints]  # the earlier and the later row of each
@@ -32,44 +27,38 @@ def with_branches(
     (earlier, later), rows = links, len(table)
     single = (np.bincount(earlier)[earlier] == 1) & (np.bincount(later)[later] == 1)
     graph = coo_array((np.ones(single.sum()), (earlier[single], later[single])), (rows, rows))
-    tree = group_codes(table, [*table.matching("dataset"), column])
+    tree = labels.group_codes(table, [*table.matching("dataset"), column])
     branch = np.where(np.isin(tree, tree[later]), connected_components(graph, False)[1], -1)
     starts = pd.DataFrame({"tree": tree, "frame": frames, "branch": branch})
-    starts["place"] = table.numbers(_position_columns(table)[:1])[:, 0]  # parts two daughters
+    starts["place"] = as_floats(table[table.implied["coords"][0]])  # parts two daughters
     firsts = starts.sort_values(["frame", "place"]).drop_duplicates(["tree", "branch"])
     firsts["number"] = firsts.groupby("tree").cumcount() + 1
     number = starts.merge(firsts, "left", ["tree", "branch"])["number"].to_numpy()
     divided = np.isin(tree, tree[number > 1])
     if not divided.any():
         return table
-    trees = as_labels(table[column]).astype("string")
-    labels = trees.where(~divided, trees.str.cat(list(map(str, number)), "_"))
-    reading.notes.append(
-        f"Cut where they divide or merge: {counted(len(np.unique(tree[divided])), 'track')}. "
-        "Each branch is a track."
-    )
+    trees = labels.as_labels(table[column]).astype("string")
+    branches = trees.where(~divided, trees.str.cat(list(map(str, number)), "_"))
+    cut = counted(len(np.unique(tree[divided])), "track")
+    reading.notes.append(f"Cut where they divide or merge: {cut}. Each branch is a track.")
     if reading.only is not None:
-        wanted = wanted_labels(reading.only)
+        wanted = labels.wanted_labels(reading.only)
         others = sorted(set(wanted) - set(trees.dropna()))
-        reading.only = [*labels[trees.isin(wanted).to_numpy()].unique(), *others]
-    return table.replacing({column: labels})
-
-
-def _position_columns(table: Table) -> list[int]:
-    return table.find_all(table.implied["coords"], "coords")
+        reading.only = [*branches[trees.isin(wanted).to_numpy()].unique(), *others]
+    return table.replacing({column: branches})
 
 
 def nearest_links(table: Table, column: int, frames: Floats) -> Links:
     """Links within each track that has several points in one frame, where a table gives none."""
-    tree = group_codes(table, [*table.matching("dataset"), column])
-    positions = table.numbers(_position_columns(table))
+    tree = labels.group_codes(table, [*table.matching("dataset"), column])
+    positions = table.numbers(table.implied["coords"])
     points = pd.DataFrame(np.column_stack([tree, frames, positions]))
     points = points.replace([np.inf, -np.inf], np.nan).dropna()
     # A row that is there twice is a fault of the table, and is refused later.
     distinct = points.drop_duplicates()
     dividing = points[points[0].isin(distinct[0][distinct.duplicated([0, 1])])]
-    if len(dividing) and _is_several_movies(table, distinct):
-        dividing = dividing[:0]
+    if not len(dividing) or _is_several_movies(table, distinct):
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
     found = []
     for _, own in dividing.sort_values(points.columns.tolist()).groupby(0):
         rows = own.index.to_numpy()
@@ -80,13 +69,11 @@ def nearest_links(table: Table, column: int, frames: Floats) -> Links:
 
 def _is_several_movies(table: Table, points: pd.DataFrame) -> bool:
     """Whether a column of names, or of numbers in blocks, tells apart all points of one frame."""
-    for column in set(range(len(table.names))) - table.spent:
-        if (labels := repeating_labels(table[column])) is not None:
-            names_movies = (
-                table[column].dtype.kind == "O" or np.count_nonzero(np.diff(labels)) == labels.max()
-            )
-            keys = points[[0, 1]].assign(label=labels[points.index])
-            if names_movies and not keys.duplicated().any():
+    for column in table.unspent:
+        if (codes := labels.repeating_labels(table[column])) is not None:
+            in_blocks = np.count_nonzero(np.diff(codes)) == codes.max()
+            keys = points[[0, 1]].assign(label=codes[points.index])
+            if (table[column].dtype.kind == "O" or in_blocks) and not keys.duplicated().any():
                 return True
     return False
 

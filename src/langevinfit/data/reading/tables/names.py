@@ -5,6 +5,7 @@ Each constant is a regular expression for `plain` names. In a tuple, the earlier
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 _NUMBER = r"(n[\W\xe2or]{0,3}|num|number|idx|index|id|#)?"  # "n°" survives few encodings
 
@@ -79,7 +80,7 @@ def error_pattern(axis: str) -> str:
     return f"{axis}err(or)?|(err|lp|uncertainty){axis}"
 
 
-def listed(names: list[str], most: int = 12) -> str:
+def listed(names: Sequence[str], most: int = 12) -> str:
     """Names for a message, quoted, and cut short if there are many."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more

@@ -62,9 +62,7 @@ def named_positions(table: Table, free: Sequence[int], reading: Reading) -> list
     usual = next((stem for stem in ((), ("position",)) if stem in groups), None)
     if usual is not None:
         # Beside x and y, "x2" and "y2" may be another animal, and "nose_x" is only a detail.
-        rivals = [
-            s for s in planes if s != usual and (usual not in planes or "".join(s).isdecimal())
-        ]
+        rivals = [stem for stem in planes if usual not in planes or "".join(stem).isdecimal()]
         planes = {stem: groups[stem] for stem in (usual, *rivals)}
     if len(planes) > 1:
         candidates = [column for group in planes.values() for column in group.values()]
@@ -72,16 +70,8 @@ def named_positions(table: Table, free: Sequence[int], reading: Reading) -> list
     if planes:
         return without_flat_depth(table, [*next(iter(planes.values())).values()], reading)
     numbered = {int(s[0]): g["x"] for s, g in groups.items() if "".join(s).isdecimal() and "x" in g}
-    allowed = set(free)
-    return (
-        [numbered[axis] for axis in sorted(numbered)]
-        or degrees
-        or [
-            column
-            for column in table.matching(f"({_PLACE})x?|x({_PLACE})")[:1]
-            if column in allowed
-        ]
-    )
+    alone = [column for column in table.matching(f"({_PLACE})x?|x({_PLACE})")[:1] if column in free]
+    return [numbered[axis] for axis in sorted(numbered)] or degrees or alone
 
 
 def without_flat_depth(table: Table, columns: list[int], reading: Reading) -> list[int]:
@@ -97,9 +87,8 @@ def remaining_positions(table: Table, free: Sequence[int], groups: Ints) -> list
     if not found:
         raise InputError(f"No column is left for the positions among {table.names}.")
     found = [column for column in found if _holds_numbers(table, column)] or found
-    found = [
-        c for c in found if not names.QUALITY.intersection(names.words(table.names[c]))
-    ] or found
+    scores = {c for c in found if names.QUALITY.intersection(names.words(table.names[c]))}
+    found = [column for column in found if column not in scores] or found
     if len(found) > _MOST_UNNAMED:
         raise InputError(
             f"{len(found)} columns could be coordinates. If each is a track, give "

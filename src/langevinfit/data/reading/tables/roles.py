@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from langevinfit.data.reading.tables import clocks, names, positions
 from langevinfit.data.reading.tables.labels import group_codes
 from langevinfit.data.reading.tables.table import Reading, Table, varies
@@ -32,16 +30,14 @@ class Roles:
             self.inputs = {table.names[column]: column for column in self._take(inputs, "inputs")}
         time, self.track = self._take(reading.time, "time"), self._take(reading.track, "track")
 
-        self.dataset = self._take(
-            [c for c in table.matching("dataset")[:1] if self._is_free(c)], ""
-        )
+        dataset = [column for column in table.matching("dataset")[:1] if self._is_free(column)]
+        self.dataset = self._take(dataset, "dataset")
         if reading.track is None:
             self.track = self._take(self._implied("track") or self._usual_track(), "track")
         if reading.time is None:
             time = self._take(self._implied("time"), "time")
         if not self.coords:
-            implied = self._implied("coords")
-            found = implied or positions.named_positions(table, self.free, reading)
+            found = self._implied("coords") or positions.named_positions(table, self.free, reading)
             self.coords = self._take(found, "coords")
         self._groups = group_codes(table, self.dataset + self.track)
         if reading.time is None and not time:
@@ -63,7 +59,7 @@ class Roles:
     @property
     def free(self) -> list[int]:
         """The columns that have no role so far."""
-        return [column for column in range(len(self._table.names)) if self._is_free(column)]
+        return [column for column in self._table.unspent if column not in self._taken]
 
     def _is_free(self, column: int) -> bool:
         return column not in self._taken and column not in self._table.spent
@@ -95,13 +91,9 @@ class Roles:
             found = [c for c in table.matching(pattern) if self._is_free(c) and table[c].count()]
             if pattern in names.PERHAPS_TRACK:
                 found = [c for c in found if table[c].nunique() < table[c].count()]
-            if len(found) > 1:
-                first, *others = (group_codes(table, [column]) for column in found)
-                if not all(np.array_equal(first, codes) for codes in others):
-                    raise InputError(
-                        f"Any of {table.listed(found)} could tell the tracks apart. Name one or "
-                        "several with track=."
-                    )
+            if len(found) > 1 and len({group_codes(table, [c]).tobytes() for c in found}) > 1:
+                remedy = "Name one or several with track=."
+                table.refuse_several(found, "tell the tracks apart", remedy)
             if found:
                 return found[:1]
         return []
@@ -127,14 +119,12 @@ class Roles:
             )
 
     def _usual_errors(self) -> list[int]:
-        table = self._table
+        table, notes = self._table, self._reading.notes
         axes = [table.plain[column] for column in self.coords]
         for patterns in (map(names.error_pattern, axes), ["uncertainty(xy)?"] * ("z" not in axes)):
             found = [table.first(pattern) for pattern in patterns]
             columns = [c for c in found if c is not None and self._is_free(c)]
             if columns and columns == found:
-                self._reading.notes.append(
-                    f"The localisation errors are in {table.listed(columns)}."
-                )
+                notes.append(f"The localisation errors are in {table.listed(columns)}.")
                 return columns
         return []

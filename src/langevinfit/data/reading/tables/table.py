@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -90,6 +90,10 @@ class Table:
     def plain(self) -> list[str]:
         return [names.plain(name) for name in self.names]
 
+    @property
+    def unspent(self) -> list[int]:
+        return [column for column in range(len(self.names)) if column not in self.spent]
+
     def __len__(self) -> int:
         return len(self.data)
 
@@ -137,6 +141,11 @@ class Table:
     def listed(self, columns: Sequence[int]) -> str:
         return names.listed([self.names[c].strip() or f"(column {c})" for c in columns])
 
+    def refuse_several(self, columns: Sequence[int], could: str, remedy: str) -> None:
+        """Ask the user to choose, if more than one column could play a role."""
+        if len(columns) > 1:
+            raise InputError(f"Any of {self.listed(columns)} could {could}. {remedy}")
+
     def unit(self, column: int) -> str | None:
         in_name = names.unit_in(self.names[column]) if self.plain[column] else None
         return in_name or names.spelled(self.units.get(column, ""))
@@ -145,8 +154,8 @@ class Table:
         """(rows, columns), with NaN where a cell is empty."""
         return np.column_stack([as_floats(self[column]) for column in columns])
 
-    def where(self, kept: Mask) -> "Table":
-        return self if kept.all() else replace(self, data=self.data[kept])
+    def where(self, kept: "Mask | Values") -> "Table":
+        return self if kept.all() else replace(self, data=self.data[np.asarray(kept)])
 
     def adding(self, columns: Mapping[str, Any]) -> "Table":
         """With these columns at the end, so that the others keep their positions."""
@@ -174,14 +183,15 @@ class Table:
     def spending(self, columns: Iterable[int]) -> "Table":
         return replace(self, spent=self.spent.union(columns))
 
-    def with_role(self, role: str, name: str, values: Any) -> "Table":
-        """With a new column, which plays this role unless the user names another."""
-        return self.adding({name: values}).implying(**{role: len(self.names)})
-
 
 def place(column: Values, row: int) -> str:
     """Where a row came from: its line in a file, or else its label in the index."""
     return f"{'line' if column.index.name == 'line' else 'row'} {column.index[row]}"
+
+
+def joined_text(columns: Sequence[Values], mark: str) -> Values:
+    """The cells of each row joined by this mark. One column stays as it is."""
+    return reduce(lambda a, b: a.astype("string").str.cat(b.astype("string"), mark), columns)
 
 
 def varies(column: Values) -> bool:

@@ -7,16 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from langevinfit.data.reading.tables.dates import (
-    DAY,
-    HOUR,
-    as_dates,
-    clock_seconds,
-    compact_form,
-    first_text,
-    holds_clock_times,
-    holds_dates,
-)
+from langevinfit.data.reading.tables import dates
+from langevinfit.data.reading.tables.dates import DAY, HOUR
 from langevinfit.data.reading.tables.labels import successive
 from langevinfit.data.reading.tables.table import Reading, Values, all_parsed, as_floats, place
 from langevinfit.errors import InputError
@@ -28,28 +20,28 @@ def as_times(column: Values, track: Ints, reading: Reading) -> tuple[Floats, Any
 
     With them comes that first date; True for durations; or None for plain numbers.
     """
-    form = reading.date_format or compact_form(column)
-    if re.search("%[bBcdFjmsxyY]|^[^%]*$", form) if form else holds_dates(column):
-        dates = as_dates(column, form)
-        if dates.dt.tz is None:
-            dates = _located(dates, track, reading)
-        seconds = (dates - dates.min()).dt.total_seconds()
-        return all_parsed(column, seconds, "a date, or needs date_format="), dates.min()
+    form = reading.date_format or dates.compact_form(column)
+    if re.search("%[bBcdFjmsxyY]|^[^%]*$", form) if form else dates.holds_dates(column):
+        when = dates.as_dates(column, form)
+        if when.dt.tz is None:
+            when = _located(when, track, reading)
+        seconds = (when - when.min()).dt.total_seconds()
+        return all_parsed(column, seconds, "a date, or needs date_format="), when.min()
     if reading.timezone is not None:
         raise InputError(f"timezone is for dates, and column {column.name!r} has none.")
     if column.dtype.kind == "m":
-        return clock_seconds(column), True
+        return dates.clock_seconds(column), True
     if not form:
         _check_units_of_clock(column)
-    if form or holds_clock_times(column):
+    if form or dates.holds_clock_times(column):
         turn = HOUR if form and not re.search("%[HIT]", form) else DAY
-        return _past_midnight(clock_seconds(column, form), track, turn), True
+        return _past_midnight(dates.clock_seconds(column, form), track, turn), True
     return as_floats(column, "a number or a date"), None
 
 
 def _check_units_of_clock(column: Values) -> None:
     """Ask about "12:30", and about whole numbers that skip from 59 to 100 as 235959 would."""
-    if re.fullmatch(r"\d+:\d\d([.,]\d+)?", first := first_text(column)):
+    if re.fullmatch(r"\d+:\d\d([.,]\d+)?", first := dates.first_text(column)):
         raise InputError(
             f"Column {column.name!r} holds {first!r}, which could be hours and minutes, or minutes "
             "and seconds. Say which with date_format=, such as '%H:%M' or '%M:%S.%f'."
@@ -58,9 +50,7 @@ def _check_units_of_clock(column: Values) -> None:
     if len(ticks) < 10 or np.any((ticks % 1 > 0) | (ticks % 100 >= 60) | (ticks >= 240_000)):
         return
     sexagesimal = ticks // 10_000 * HOUR + ticks // 100 % 100 * 60 + ticks % 100
-    plain, decoded = (
-        np.unique(np.diff(t), return_counts=True)[1].max() for t in (ticks, sexagesimal)
-    )
+    plain, decoded = (pd.Series(np.diff(t)).value_counts().max() for t in (ticks, sexagesimal))
     if ticks[0] >= 0 and decoded > plain + 1:
         raise InputError(
             f"Column {column.name!r} skips from 59 to 100, as times such as 235959 do. Say so with "
@@ -97,15 +87,15 @@ def _turns_in_order(seconds: Floats, track: Ints, turn: float) -> Floats:
     return turns - pd.Series(turns).groupby(track).transform("min").to_numpy()
 
 
-def _located(dates: Values, track: Ints, reading: Reading) -> Values:
+def _located(when: Values, track: Ints, reading: Reading) -> Values:
     """Dates without a zone are universal time, unless they show a change of the clocks."""
     if reading.timezone is None:
-        _check_clock_change(dates, track)
-        return dates.dt.tz_localize("UTC")
+        _check_clock_change(when, track)
+        return when.dt.tz_localize("UTC")
     try:
-        own = dates.reset_index(drop=True).groupby(track, group_keys=False)
+        own = when.reset_index(drop=True).groupby(track, group_keys=False)
         local = own.apply(lambda part: part.dt.tz_localize(reading.timezone, ambiguous="infer"))
-        return local.sort_index().set_axis(dates.index)
+        return local.sort_index().set_axis(when.index)
     except Exception as error:  # pandas 2 raises the classes of pytz
         raise InputError(
             f"The dates do not fit timezone={reading.timezone!r}: {error}. Give a name such as "
@@ -113,19 +103,19 @@ def _located(dates: Values, track: Ints, reading: Reading) -> Values:
         ) from error
 
 
-def _check_clock_change(dates: Values, track: Ints) -> None:
+def _check_clock_change(when: Values, track: Ints) -> None:
     """One step, early on a Sunday in spring or autumn, that is off by exactly an hour."""
-    steps = dates.reset_index(drop=True).groupby(track).diff().dt.total_seconds().to_numpy()
+    steps = when.reset_index(drop=True).groupby(track).diff().dt.total_seconds().to_numpy()
     if not np.any(steps > 0) or np.mean(steps > 0) < 0.5:
         return
-    usual, when = np.median(steps[steps > 0]), dates.dt
-    sunday = (when.day_of_week == 6) & when.month.isin((3, 4, 9, 10, 11))
-    night, miss = (sunday & when.hour.isin((1, 2, 3, 4))).to_numpy(), np.abs(steps - usual)
+    usual = np.median(steps[steps > 0])
+    sunday = (when.dt.day_of_week == 6) & when.dt.month.isin((3, 4, 9, 10, 11))
+    night, miss = (sunday & when.dt.hour.isin((1, 2, 3, 4))).to_numpy(), np.abs(steps - usual)
     off = night & (np.abs(miss - HOUR) <= min(usual / 2, 60))
     otherwise_regular = np.mean(miss > HOUR / 2) < 0.01
     if usual <= HOUR and off.any() and (np.any(steps[off] <= 0) or otherwise_regular):
         raise InputError(
-            f"The clock seems to change by an hour at {place(dates, int(np.argmax(off)))}. Name "
+            f"The clock seems to change by an hour at {place(when, int(np.argmax(off)))}. Name "
             "its zone with timezone=, such as 'Europe/Paris', or 'UTC' if it did not change."
         )
 
@@ -135,14 +125,10 @@ def in_range(stamps: Floats, origin: Any, tick: float, reading: Reading) -> Mask
 
     def as_stamp(limit: Any, name: str) -> float:
         dated = isinstance(origin, pd.Timestamp)
-        if (
-            dated
-            and re.fullmatch(r"(19|20)\d\d", str(limit))
-            and abs(int(limit) - origin.year) < 50
-        ):
-            raise InputError(
-                f"{name}={limit} could be a year. Give {limit}-01-01, or {limit}.0 seconds."
-            )
+        is_year = re.fullmatch(r"(19|20)\d\d", str(limit))
+        if dated and is_year and abs(int(limit) - origin.year) < 50:
+            remedy = f"Give {limit}-01-01, or {limit}.0 seconds."
+            raise InputError(f"{name}={limit} could be a year. {remedy}")
         with suppress(TypeError, ValueError):
             return float(limit) / tick
         date = pd.to_datetime(limit, errors="coerce", format="ISO8601")

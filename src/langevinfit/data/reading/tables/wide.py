@@ -10,7 +10,7 @@ from langevinfit.checks import choice, counted
 from langevinfit.data.reading.tables import clocks, names
 from langevinfit.data.reading.tables.labels import joint_labels
 from langevinfit.data.reading.tables.positions import axis_groups, in_a_plane
-from langevinfit.data.reading.tables.table import Reading, Table
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 from langevinfit.errors import InputError
 
 _LAYOUTS = ("points", "columns", "rows")
@@ -32,14 +32,11 @@ def lengthened(table: Table, reading: Reading) -> tuple[Table, Reading]:
 def stacked(table: Table, groups: Groups, shared: list[int]) -> Table:
     """The shared columns, then the quantities of each group in turn, then its label as "track"."""
     rows, data = len(table), dict[str, object]()
-    for quantity in dict.fromkeys(name for group in groups.values() for name in group):
-        values = np.full((len(groups), rows), np.nan)
-        present = [i for i, group in enumerate(groups.values()) if quantity in group]
-        values[present] = table.numbers([g[quantity] for g in groups.values() if quantity in g]).T
-        data[quantity] = values.ravel()
-    data["track"] = pd.Categorical.from_codes(
-        np.repeat(range(len(groups)), rows), pd.Index([*groups])
-    )
+    blank = np.full(rows, np.nan)
+    for name in dict.fromkeys(name for group in groups.values() for name in group):
+        parts = [as_floats(table[g[name]]) if name in g else blank for g in groups.values()]
+        data[name] = np.concatenate(parts)
+    data["track"] = pd.Categorical([*groups], pd.Index([*groups])).repeat(rows)
     repeated = table.data.iloc[:, shared].iloc[np.tile(np.arange(rows), len(groups))]
     units = {i: table.units[column] for i, column in enumerate(shared) if column in table.units}
     kept = {key: value for key, value in table.implied.items() if key.endswith(("_unit", "zone"))}
@@ -50,7 +47,7 @@ def _has_numbered_pairs(table: Table) -> bool:
     """Whether several pairs of axes differ only by a number, and no column names the tracks."""
     if "coords" in table.implied or table.first(*names.TRACK, *names.PERHAPS_TRACK) is not None:
         return False
-    stems = in_a_plane(axis_groups(table, _unspent(table)))
+    stems = in_a_plane(axis_groups(table, table.unspent))
     forms = {tuple("0" if word.isdecimal() else word for word in stem) for stem in stems}
     return len(stems) > 1 and len(forms) == 1 and not _is_box(table, [*stems.values()])
 
@@ -64,14 +61,10 @@ def _is_box(table: Table, pairs: list[dict[str, int]]) -> bool:
     return bool(not np.any(high <= low) and apart < along / 4)
 
 
-def _unspent(table: Table) -> list[int]:
-    return [column for column in range(len(table.names)) if column not in table.spent]
-
-
 def _from_rows(table: Table, reading: Reading) -> tuple[Table, Reading]:
     if reading.time is not None:
         raise InputError("With a track in each row, no column can hold the times. Give dt.")
-    table = table.where(table.data.notna().any(axis=1).to_numpy())
+    table = table.where(table.data.notna().any(axis=1))
     named = table.find_all(reading.track, "track")
     labels = joint_labels(table, named).to_numpy() if named else np.arange(len(table))
     frames = [column for column, name in enumerate(table.plain) if column not in named and name]
@@ -87,10 +80,9 @@ def _from_rows(table: Table, reading: Reading) -> tuple[Table, Reading]:
 def _from_columns(table: Table, reading: Reading) -> tuple[Table, Reading]:
     if reading.track is not None:
         raise InputError("With a track in each column, no column can name them. Leave out track.")
-    clock = table.find_all(
-        table.implied.get("time") if reading.time is None else reading.time, "time"
-    )
-    free = [c for c in _unspent(table) if c not in clock and table[c].notna().any()]
+    time = table.implied.get("time") if reading.time is None else reading.time
+    clock = table.find_all(time, "time")
+    free = [c for c in table.unspent if c not in clock and table[c].notna().any()]
     table = _with_numbered_twins(table)
     groups = _paired(table, free)
     in_groups = {column for group in groups.values() for column in group.values()}
@@ -111,21 +103,18 @@ def _from_columns(table: Table, reading: Reading) -> tuple[Table, Reading]:
     if len(units - {None}) > 1:
         raise InputError(f"The tracks are in {sorted(map(str, units))}. Bring them to one unit.")
     frames = [c for c in table.matching(names.FRAME[0])[:1] if clock and c not in clock]
-    long = stacked(table, groups, clock + frames).implying(
-        length_unit=units.pop() if len(units) == 1 else None
-    )
-    return long, replace(reading, time=[0][: len(clock)])
+    unit = units.pop() if len(units) == 1 else None
+    long = stacked(table, groups, clock + frames).implying(length_unit=unit)
+    return long, replace(reading, time=[0] if clock else [])
 
 
 def _with_numbered_twins(table: Table) -> Table:
     """A header such as x, y, x, y becomes x1, y1, x2, y2."""
     axes = [table.matching(axis) for axis in "xyz"]
-    numbered = {
-        c: f"{table.plain[c]}{n} ({table.unit(c) or ''})"
-        for own in axes
-        for n, c in enumerate(own, 1)
-    }
-    return table.renaming(numbered) if len(axes[0]) == len(axes[1]) > 1 else table
+    if not len(axes[0]) == len(axes[1]) > 1:
+        return table
+    twins = ((column, n) for own in axes for n, column in enumerate(own, 1))
+    return table.renaming({c: f"{table.plain[c]}{n} ({table.unit(c) or ''})" for c, n in twins})
 
 
 def _paired(table: Table, free: list[int]) -> Groups:
