@@ -11,9 +11,17 @@ from langevinfit.errors import InputError
 
 
 class Files:
-    """A folder or a list of files, each a dataset, for the workers of an engine's `executor`.
+    """Recordings on disk, which an engine takes in place of `Tracks` and reads when it needs them.
 
-    Each is read as `reader(path, **keywords)`, which is `read_tracks` unless you give your own.
+    Each file is a dataset. With an engine's `executor`, the workers read them.
+
+    paths: a file, a folder, or a list of them. The attribute `paths` is a tuple of the files'
+        absolute paths, (files,).
+    reader: a function from a path to `Tracks`, in place of `read_tracks`.
+    keywords: passed on with each file, as `reader(path, **keywords)`.
+
+    >>> lf.Files(["examples/double_well.csv"], length_unit="um")
+    Files('double_well.csv')
     """
 
     def __init__(
@@ -35,17 +43,43 @@ class Files:
             read_tracks(pair, **keywords)
 
     def read(self) -> Tracks:
-        """All of them, in this process."""
+        """Read all the files in this process.
+
+        Returns `Tracks` with the datasets of each file in turn, in the units that the reader gives.
+
+        >>> lf.Files("examples/double_well.csv", length_unit="um").read().length_unit
+        'um'
+        """
         files = self.following(first := self.read_one(self.paths[0]))
         return Tracks.concat([first, *map(files.read_one, self.paths[1:])])
 
     def following(self, first: Tracks) -> "Files":
-        """With degrees projected as in the first file, if `read_tracks` would do so."""
+        """Make every file project its longitudes and latitudes as the first one did.
+
+        first: the `Tracks` of the first file.
+
+        Returns `Files` with its `map_centre`; or these very ones if it has none, or if they have a
+        centre or a reader of their own.
+
+        >>> files = lf.Files("examples/double_well.csv")
+        >>> files.following(files.read_one(files.paths[0])) is files
+        True
+        """
         if self._own_reader or self._keywords.get("map_centre") is not None or not first.map_centre:
             return self
         return Files(self.paths, None, **self._keywords | {"map_centre": first.map_centre})
 
     def read_one(self, path: Path) -> Tracks:
+        """Read one of the files, and name it in any `InputError`.
+
+        path: one of `paths`.
+
+        Returns its `Tracks`, in the units that the reader gives.
+
+        >>> files = lf.Files("examples/double_well.csv")
+        >>> files.read_one(files.paths[0]).dim
+        1
+        """
         try:
             tracks = self._reader(path, **self._keywords)
         except InputError as error:

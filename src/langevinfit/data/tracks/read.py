@@ -38,25 +38,43 @@ def read_tracks(
     time_unit: str | None = None,
     map_centre: tuple[float, float] | None = None,
 ) -> Tracks:
-    """Read a file; or a folder or a list of files, each as a dataset. Columns go by name or index.
+    """Read the tracks in a file, or in a folder or a list of files with each as a dataset.
 
-    dt: the time between frames. Needed unless a column holds times.
+    The format, the tracker that wrote it and the usual names of columns are recognised, so most
+    files need few keywords. A column is given by its name, or by its index from 0.
+
+    path: a file, a folder, or a list of them.
+    dt: the time between frames, in the unit of time. Needed unless a column holds times.
     time: the column of times, or of frame numbers when `dt` is given; or a column of dates and
         one of times of day. With `[]`, each row is the next frame.
     track: the column or columns that say which particle a row belongs to. `[]` means one track.
-    coords: the columns of positions.
-    errors: the columns of localisation standard deviations, one per coordinate or one for all.
+    coords: the d columns of positions.
+    errors: the columns of localisation standard deviations, one per coordinate or one for all,
+        in the unit of the positions.
     exposure: how long the shutter is open in each frame, in the unit of time.
     scale: multiplies positions and errors, to turn pixels into a length, say.
     inputs: the columns of covariates that a model may use, or a dict from new names to columns.
     layout: "points" has a row for each point; "rows" and "columns" have one for each track.
     only: the labels of the tracks or animals to keep.
-    since, until: the range of times to keep, as numbers or dates.
-    bodypart, likelihood: which part of an estimated pose, and the least likelihood to keep.
+    since: the earliest time to keep, as a number in the unit of time or as a date.
+    until: the latest time to keep, likewise.
+    bodypart: which part of an estimated pose to follow.
+    likelihood: the least likelihood of that part for which a point is kept.
     key: the sheet or the array, if the file holds several.
-    date_format, timezone: as for pandas, where dates are ambiguous.
-    length_unit, time_unit: the names of the units, if the file has none. Nothing is converted.
-    map_centre: the longitude and latitude about which degrees are projected to metres.
+    date_format: how dates or times of day are written, as "%d/%m/%Y", where that is ambiguous.
+    timezone: the zone of dates that state none, as "Europe/Paris". Otherwise it is UTC.
+    length_unit: the name of the unit of length, if the file has none. Nothing is converted.
+    time_unit: the name of the unit of time, likewise.
+    map_centre: the longitude and latitude, in degrees, about which degrees are projected to metres.
+
+    Returns `Tracks`, with positions (points, d) in the file's unit times `scale`, and times
+    (points,) in the unit of the file or of `dt`. Degrees become metres, and dates become seconds.
+    Their `notes` say what was inferred and what was left out.
+
+    >>> lf.read_tracks("examples/double_well.csv").names
+    ('x',)
+    >>> lf.read_tracks("examples/double_well.csv", time="t", coords="x", only=[0]).n_tracks
+    1
     """
     reading = Reading(**{name: value for name, value in locals().items() if name != "path"})
     files, parts = list_files(path), []

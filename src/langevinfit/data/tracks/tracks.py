@@ -26,27 +26,55 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tracks:
-    """Detections sorted by track and time. Track i is rows `bounds[i]:bounds[i + 1]`.
+    """Measured trajectories, as read-only columns with a row for each point.
 
-    Build one with `read_tracks`, `from_arrays`, `from_dataframe` or `concat`.
+    Build them with `read_tracks`, `from_arrays`, `from_dataframe` or `concat`. The rows are sorted
+    by dataset, track and time. Lengths and times are in the units of the source, and d is the
+    number of coordinates.
+
+    positions: (points, d), with NaN where one coordinate is missing.
+    errors: (points, d) localisation standard deviations, with NaN where unknown; or None.
+    time: (points,), when each point was recorded.
+    frame: (points,) frame numbers. A jump of more than 1 within a track is a gap.
+    interval: (points,), the time since the previous point; NaN at the first of a track.
+    track: (points,), the index of each point's track.
+    bounds: (tracks + 1,). Track i is the rows `bounds[i]:bounds[i + 1]`.
+    lengths: (tracks,), the number of points in each track.
+    labels: (tracks,), the names of the tracks in the source.
+    dataset: (tracks,), the index of the recording that each track belongs to.
+    dataset_bounds: (datasets + 1,), as `bounds` for the datasets.
+    exposure: (tracks,), how long the shutter is open in each frame; NaN where unknown.
+    names: (d,), the names of the coordinates in the source.
+    inputs: the covariates by name. `value` evaluates them.
+    n_points, n_tracks, n_datasets, dim: the sizes above.
+    length_unit, time_unit: the names of the units, or None if unknown.
+    notes: sentences on how the source was read, and on what was left out.
+    paths: the files that were read, which no output may overwrite.
+    map_centre: the longitude and latitude about which degrees were projected, or None.
+
+    >>> tracks = lf.Tracks.from_arrays(np.zeros((100, 3, 2)), dt=0.1)
+    >>> tracks
+    Tracks(300 points in 3 tracks; coordinates 'x', 'y'; time step 0.1; 0 gaps)
+    >>> tracks.positions[tracks.track == 1].shape
+    (100, 2)
     """
 
-    positions: Floats  # (points, d); NaN where one coordinate is missing
-    errors: Floats | None  # (points, d), standard deviations; NaN where unknown
-    time: Floats  # (points,)
-    frame: Ints  # (points,); a jump of more than 1 within a track is a gap
-    interval: Floats  # (points,), time since the previous detection; NaN at a track's first
-    bounds: Ints  # (tracks + 1,)
-    labels: tuple[Any, ...]  # (tracks,), as in the source
-    dataset: Ints  # (tracks,)
-    exposure: Floats  # (tracks,); NaN where unknown
-    names: tuple[str, ...]  # (d,), of the coordinates in the source
+    positions: Floats
+    errors: Floats | None
+    time: Floats
+    frame: Ints
+    interval: Floats
+    bounds: Ints
+    labels: tuple[Any, ...]
+    dataset: Ints
+    exposure: Floats
+    names: tuple[str, ...]
     inputs: Mapping[str, Series]
-    length_unit: str | None = None  # if it is known
+    length_unit: str | None = None
     time_unit: str | None = None
-    notes: tuple[str, ...] = ()  # on how they were read
-    paths: tuple[Path, ...] = ()  # of the files, which no output may overwrite
-    map_centre: tuple[float, float] | None = None  # if degrees were projected, in degrees
+    notes: tuple[str, ...] = ()
+    paths: tuple[Path, ...] = ()
+    map_centre: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -63,13 +91,23 @@ class Tracks:
         exposure: float | None = None,
         inputs: Mapping[str, Any] | None = None,
     ) -> Tracks:
-        """Tracks from positions `X`: (T,), (T, d), (T, N, d) or a list of (T_i, d).
+        """Build tracks from arrays of positions whose first axis is the frame.
 
-        NaN or a mask marks a missing value. Time comes from `t` (one value per frame), else from
-        `dt` (one per step, or a scalar); for a list of tracks, either may be a list as well.
-        `errors` are localisation standard deviations, shaped like `X` or one number, and
-        `exposure` is how long the shutter is open in each frame, in the unit of time.
-        `inputs` are named covariates: a number, or one per frame, per track or per point.
+        X: the positions in any unit of length, as (frames,), (frames, d), (frames, tracks, d) or
+            a list with one (frames, d) for each track. NaN or a mask marks a missing value.
+        dt: the time between frames: one number, one per step, or a list of those for each track.
+        t: the time of each frame, (frames,) or a list of those for each track. It overrules `dt`.
+            Dates and durations, here and in `dt`, become seconds.
+        errors: localisation standard deviations in the unit of `X`: one number, (d,), or shaped
+            like `X`.
+        exposure: how long the shutter is open in each frame, in the unit of time.
+        inputs: covariates by name, each one number, (frames,), (tracks,), (frames, tracks) or a
+            list with one (frames,) for each track.
+
+        Returns `Tracks` of one dataset, without the frames in which a particle was missed.
+
+        >>> lf.Tracks.from_arrays([0.0, 0.3, np.nan, 0.2], dt=0.5).time.tolist()
+        [0.0, 0.5, 1.5]
         """
         return cls(**detections_from_arrays(X, dt, t, errors, inputs).columns(exposure))
 
@@ -77,7 +115,19 @@ class Tracks:
     def from_dataframe(
         cls, table: pd.DataFrame, dt: float | None = None, **keywords: Any
     ) -> Tracks:
-        """Tracks from a table. The keywords are those of `read_tracks`."""
+        """Build tracks from a pandas table, whose columns are recognised as those of a file are.
+
+        table: a DataFrame, usually with a row for each point.
+        dt: the time between frames. Needed unless a column holds times.
+        keywords: any others of `read_tracks` but `key`, such as `track`, `coords` and `scale`.
+
+        Returns `Tracks` in the units of the table, with lengths multiplied by any `scale`.
+
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"particle": [7, 7, 9], "frame": [0, 1, 0], "x": [0.1, 0.4, 5.2]})
+        >>> lf.Tracks.from_dataframe(table, dt=0.5).labels
+        (7, 9)
+        """
         from langevinfit.data.reading.read import from_dataframe
         from langevinfit.data.reading.tables.table import Reading
 
@@ -86,7 +136,17 @@ class Tracks:
 
     @classmethod
     def concat(cls, datasets: Iterable[Tracks]) -> Tracks:
-        """Several recordings of one system, in the same units. Their sampling may differ."""
+        """Join several recordings of one system, keeping each as a dataset of its own.
+
+        datasets: `Tracks` with the same dimension, units and inputs. Their sampling may differ.
+
+        Returns `Tracks` with all their points, and with the datasets numbered in the order given.
+
+        >>> fast = lf.Tracks.from_arrays(np.zeros((50, 2, 1)), dt=0.1)
+        >>> slow = lf.Tracks.from_arrays(np.zeros(20), dt=0.5)
+        >>> lf.Tracks.concat([fast, slow]).dataset.tolist()
+        [0, 0, 1]
+        """
         parts = list(datasets)
         if not parts or not all(isinstance(part, Tracks) for part in parts):
             raise InputError("concat takes a list of one or more Tracks.")
@@ -131,7 +191,16 @@ class Tracks:
         )
 
     def with_inputs(self, **inputs: Any) -> Tracks:
-        """Add covariates: each a number, or one per dataset, per track or per point."""
+        """Add covariates that a model can use by name, such as the position of a trap.
+
+        inputs: by name and in any unit, each one number, (datasets,), (tracks,) or (points,).
+
+        Returns new `Tracks`. Between points, an input follows a monotone cubic; see also `hold`.
+
+        >>> tracks = lf.Tracks.from_arrays(np.zeros((2, 2, 1)), dt=0.1)
+        >>> tracks.with_inputs(radius=[1.0, 2.5]).to_dataframe()["radius"].tolist()
+        [1.0, 1.0, 2.5, 2.5]
+        """
         track, added, spread = self.track, {}, dict[tuple[int, ...], Ints]()
         spread |= {(self.n_datasets,): self.dataset[track], (self.n_tracks,): track}
         spread |= {(): 0 * track, (self.n_points,): np.arange(self.n_points)}
@@ -147,14 +216,32 @@ class Tracks:
         return replace(self, inputs={**self.inputs, **added})
 
     def hold(self, *names: str) -> Tracks:
-        """Let these inputs keep each value until the next, as when they are switched at a frame."""
+        """Make inputs keep each value until the next point, as when they are switched at a frame.
+
+        names: the inputs to hold. The others are still interpolated.
+
+        Returns new `Tracks` with the same points.
+
+        >>> tracks = lf.Tracks.from_arrays(np.zeros(3), dt=1.0, inputs={"light": [0, 1, 1]})
+        >>> tracks.hold("light").value("light", np.array([0]), np.array([0.9])).tolist()
+        [0.0]
+        """
         if unknown := [name for name in names if name not in self.inputs]:
             raise InputError(f"There is no input {unknown[0]!r}. Choose from {list(self.inputs)}.")
         held = {name: replace(self.inputs[name], held=True) for name in names}
         return replace(self, inputs={**self.inputs, **held})
 
     def take(self, tracks: Any) -> Tracks:
-        """The tracks at these indices, which may repeat. They stay grouped by dataset."""
+        """Select whole tracks by their indices.
+
+        tracks: an index from 0, a list of indices that may repeat, a slice, or a (tracks,) mask.
+
+        Returns new `Tracks` in the order given, except that they stay grouped by dataset.
+
+        >>> tracks = lf.Tracks.from_arrays([np.zeros(5), np.zeros(2), np.zeros(8)], dt=0.1)
+        >>> tracks.take(tracks.lengths >= 5).labels
+        (0, 2)
+        """
         try:
             chosen = np.atleast_1d(np.arange(self.n_tracks)[tracks])
         except IndexError:
@@ -174,12 +261,24 @@ class Tracks:
         box: Any = None,
         seed: Any = None,
     ) -> Tracks:
-        """As a worse instrument would have recorded them.
+        """Add the faults of a measurement, as if a worse instrument had recorded the tracks.
 
-        noise: the standard deviation of a localisation error, for all axes or for each.
-        blur: how many successive frames each exposure averages. Give `box` if they are wrapped.
+        noise: the standard deviation of a Gaussian localisation error, in the unit of length: one
+            number or (d,).
+        blur: how many successive frames each exposure averages; at most `thin`.
         thin: keep one frame in this many.
-        loss: the share of the remaining detections that is missed.
+        loss: the share of the remaining points that is missed, from 0 to below 1.
+        box: for blurring wrapped positions, their period in the unit of length: one number, or
+            (d,) with None for an open axis.
+        seed: a whole number or a NumPy generator, which makes the noise and the loss repeatable.
+
+        Returns new `Tracks` in the same units. Blur sets their `exposure`, and the noise is added
+        in quadrature to any `errors`.
+
+        >>> clean = lf.Tracks.from_arrays(np.arange(100.0), dt=0.25)
+        >>> worse = clean.degrade(noise=0.1, blur=2, thin=4, seed=0)
+        >>> worse.n_points, worse.exposure.tolist()
+        (25, [0.5])
         """
         rng, sigma = generator(seed), as_numbers(noise, "noise")
         if sigma.shape not in ((), (self.dim,)) or not np.all((sigma >= 0) & (sigma < np.inf)):
@@ -201,14 +300,28 @@ class Tracks:
         return replace(tracks, positions=positions, errors=errors)
 
     def to_array(self) -> Floats:
-        """(frames, tracks, d) from the earliest frame on, with NaN where there is no point."""
+        """Arrange the positions in one array, by frame and track.
+
+        Returns (frames, tracks, d) in the unit of length, from the earliest frame on, with NaN
+        where a track has no point.
+
+        >>> lf.Tracks.from_arrays([np.ones(3), np.zeros(2)], dt=0.1).to_array()[:, :, 0].tolist()
+        [[1.0, 0.0], [1.0, 0.0], [1.0, nan]]
+        """
         frame = self.frame - self.frame.min()
         out = np.full((frame.max() + 1, self.n_tracks, self.dim), np.nan)
         out[frame, self.track] = self.positions
         return out
 
     def to_dataframe(self) -> pd.DataFrame:
-        """One row per point: dataset, track, frame, time, x, y, ..., any errors and any inputs."""
+        """List the points in a pandas table, with one row for each.
+
+        Returns a DataFrame in the tracks' units. Its columns are dataset, track, frame, time, the
+        coordinates (x, y, z, or x0, x1, ... beyond three), any errors (x_err, ...) and any inputs.
+
+        >>> lf.Tracks.from_arrays(np.zeros((5, 2)), dt=0.1).to_dataframe().columns.tolist()
+        ['dataset', 'track', 'frame', 'time', 'x', 'y']
+        """
         import pandas as pd
 
         track, axes = self.track, axis_names(self.dim)
@@ -223,7 +336,15 @@ class Tracks:
         return table.assign(**{name: self.value(name, track, self.time) for name in self.inputs})
 
     def save(self, path: str | PathLike[str]) -> None:
-        """As a .csv file, which `read_tracks` takes back with no keywords."""
+        """Write the tracks to a CSV file, which `read_tracks` takes back with no keywords.
+
+        path: a name that ends in .csv. It replaces only an empty file or tracks saved before, and
+            never a file that these were read from.
+
+        >>> lf.Tracks.from_arrays([0.0, 0.25, 0.75], dt=0.5).save("saved_tracks.csv")
+        >>> lf.read_tracks("saved_tracks.csv").positions.tolist()
+        [[0.0], [0.25], [0.75]]
+        """
         if (path := Path(path)).suffix.lower() != ".csv":
             raise InputError(
                 "Tracks are saved as .csv. For another format, write tracks.to_dataframe() with "
@@ -240,20 +361,47 @@ class Tracks:
             table.to_csv(file, index=False, lineterminator="\n")
 
     def value(self, name: str, track: Ints, time: Floats) -> Floats:
-        """t, dataset or an input, in these tracks at these times."""
+        """Evaluate a covariate along the tracks, at their points or between them.
+
+        name: that of an input, "t" for the time, or "dataset" for the index of the dataset.
+        track: an (n,) array of indices of tracks.
+        time: an (n,) array of times in those tracks, in the unit of time.
+
+        Returns (n,) values in the covariate's own unit. Beyond its ends, an input stays constant.
+
+        >>> tracks = lf.Tracks.from_arrays(np.zeros(3), dt=1.0, inputs={"trap": [0, 2, 4]})
+        >>> tracks.value("trap", np.array([0, 0]), np.array([0.5, 2.0])).tolist()
+        [1.0, 4.0]
+        """
         if name == "dataset":
             return self.dataset[track].astype(np.float64)
         return time if name == "t" else self.inputs[name].at(track, time)
 
     def units_with(self, length: str | None, time: str | None) -> tuple[str | None, str | None]:
-        """The units of length and time, as far as either side knows them. They must agree."""
+        """Combine the tracks' units with those known from elsewhere, and refuse any that differ.
+
+        length: the name of a unit of length, or None if unknown.
+        time: the name of a unit of time, or None if unknown.
+
+        Returns the names of both units, each None if neither side knows it. Nothing is converted.
+
+        >>> tracks = lf.read_tracks("examples/double_well.csv", time_unit="s")
+        >>> tracks.units_with("um", None)
+        ('um', 's')
+        """
         for own, other in ((self.length_unit, length), (self.time_unit, time)):
             if own and other and spelled(own) != spelled(other):
                 raise InputError(f"The tracks are in {own}, and not in {other}. Use one unit.")
         return length or self.length_unit, time or self.time_unit
 
     def check_map(self, other: Tracks) -> None:
-        """Positions in metres compare only if they were projected about the same centre."""
+        """Raise `InputError` if other tracks were projected from degrees about a different centre.
+
+        other: the `Tracks` to compare with. Tracks that were not projected always pass.
+
+        >>> tracks = lf.Tracks.from_arrays(np.zeros((5, 2)), dt=0.1)
+        >>> tracks.check_map(tracks.take(0))
+        """
         if self.map_centre and other.map_centre and self.map_centre != other.map_centre:
             raise InputError(
                 f"The tracks were projected about {self.map_centre} and about {other.map_centre}. "
@@ -261,43 +409,62 @@ class Tracks:
             )
 
     def drives(self, names: Iterable[str]) -> bool:
-        """Whether any of these changes along a track."""
+        """Tell whether a model with these covariates is driven, in that one changes along a track.
+
+        names: those of inputs, or "t" for the time. Any other counts as constant.
+
+        Returns True if one of them changes within at least one track.
+
+        >>> tracks = lf.Tracks.from_arrays(np.zeros(3), dt=1.0, inputs={"a": 2, "b": [0, 1, 2]})
+        >>> tracks.drives(["a"]), tracks.drives(["a", "b"])
+        (False, True)
+        """
         varying = {name for name, series in self.inputs.items() if series.varies}
         return any(name == "t" or name in varying for name in names)
 
     @property
     def n_datasets(self) -> int:
+        """The number of separate recordings."""
         return int(self.dataset[-1]) + 1
 
     @property
     def n_tracks(self) -> int:
+        """The number of tracks, over all datasets."""
         return len(self.bounds) - 1
 
     @property
     def n_points(self) -> int:
+        """The number of points, over all tracks."""
         return len(self.positions)
 
     @property
     def dim(self) -> int:
+        """The number of coordinates of a point, d."""
         return self.positions.shape[1]
 
     @property
     def lengths(self) -> Ints:
-        """The number of detections in each track."""
+        """The number of points in each track, (tracks,)."""
         return np.diff(self.bounds)
 
     @property
     def dataset_bounds(self) -> Ints:
-        """As `bounds`, for the datasets."""
+        """The first row of each dataset and then the number of rows, (datasets + 1,)."""
         return self.bounds[np.flatnonzero(np.diff(self.dataset, prepend=-1, append=-1))]
 
     @cached_property
     def track(self) -> Ints:
-        """The index of each detection's track."""
+        """The index of each point's track, (points,)."""
         return np.repeat(np.arange(self.n_tracks), self.lengths)
 
     def summary(self) -> str:
-        """One line on the points, coordinates, time step and gaps."""
+        """Describe the tracks in one line: their points, coordinates, time step, gaps and inputs.
+
+        Returns that line, with the time step in the unit of time.
+
+        >>> lf.Tracks.from_arrays([0.0, 0.3, np.nan, 0.2], dt=0.5).summary()
+        "3 points in 1 track; coordinates 'x'; time step 0.5; 1 gap"
+        """
         points = f"{counted(self.n_points, 'point')} in {counted(self.n_tracks, 'track')}"
         points += f" of {self.n_datasets} datasets" * (self.n_datasets > 1)
         unit = f" in {self.length_unit}" * bool(self.length_unit)
