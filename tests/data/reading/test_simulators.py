@@ -22,6 +22,15 @@ def test_plumed_leaves_out_the_bias(read):
     assert read(text, "COLVAR", coords="phi", inputs={"wall": "wall.bias"}).names == ("phi",)
 
 
+@pytest.mark.parametrize("space", ["\N{NO-BREAK SPACE}", "  ", " \N{NO-BREAK SPACE}"])
+def test_odd_spaces_in_a_plumed_header_change_nothing(read, space):
+    text = colvar(range(5), 1) + colvar([3, 4, 5, 40], 2)
+    clean, odd = read(text, "COLVAR"), read(text.replace("#! ", f"#!{space}"), "COLVAR")
+    assert odd.to_dataframe().equals(clean.to_dataframe())
+    assert (odd.names, odd.notes) == (("d", "phi"), clean.notes)
+    assert odd.positions[-1, 1] == pytest.approx(4 - 2 * np.pi)  # the limits were read too
+
+
 @pytest.mark.parametrize("restart", [2, 4, 5])
 def test_a_restart_replaces_what_it_wrote_again(read, restart):
     tracks = read(colvar(range(5), 1) + colvar(range(restart, 7), 2), "COLVAR")
