@@ -7,8 +7,7 @@ import pandas as pd
 
 from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.programs import Program
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, all_parsed
+from langevinfit.data.reading.tables.table import Reading, Table, all_parsed
 from langevinfit.errors import InputError
 
 
@@ -22,12 +21,7 @@ class Gpx(Program):
         if not all(labels) or len(set(labels)) < len(labels):
             labels = list(range(len(tracks)))
         rows = [
-            (
-                label,
-                point.findtext("time"),
-                *(point.get(key) for key in ("lon", "lat")),
-                point.findtext("ele"),
-            )
+            (label, point.findtext("time"), *map(point.get, ("lon", "lat")), point.findtext("ele"))
             for label, track in zip(labels, tracks, strict=True)
             for point in track.iter("trkpt")
         ]

@@ -6,8 +6,7 @@ import pandas as pd
 from langevinfit.data.reading.formats.file import File
 from langevinfit.data.reading.programs import Program
 from langevinfit.data.reading.tables import names
-from langevinfit.data.reading.tables.request import Reading
-from langevinfit.data.reading.tables.table import Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table, as_floats
 
 _CENTRES = ("#wcentroid", "#centroid", "#pcentroid", "")  # plain X and Y are the head
 
@@ -26,12 +25,8 @@ class TRex(Program):
     def tidy(self, table: Table, reading: Reading) -> Table:
         """A lost individual is at infinity, or is interpolated and marked as missing."""
         reading.notes.append("It is a TRex table.")
-        flags = (
-            table.numbers(table.matching("missing"))
-            if table.has("missing")
-            else np.zeros((len(table), 1))
-        )
-        lost, columns = (flags == 1).any(axis=1), table.matching("[xy](#.*)?")
+        lost = np.any([as_floats(table[c]) == 1 for c in table.matching("missing")], axis=0)
+        columns = table.matching("[xy](#.*)?")
         values = table.numbers(columns).T
         kept = np.where(np.isinf(values) | lost, np.nan, values)
         table = table.replacing(dict(zip(columns, kept, strict=True)))

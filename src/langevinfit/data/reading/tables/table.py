@@ -1,21 +1,54 @@
-"""A table of detections, with what its file says about it."""
+"""A table of detections, with what its file says about it and what the user says."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from langevinfit.data.detections.units import spelled
+from langevinfit.checks import counted
 from langevinfit.data.reading.tables import names
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Mask
 
 NUMBER = re.compile(r"[+\u2212-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 Values: TypeAlias = "pd.Series[Any]"
+Column = str | int
+Columns = Column | Sequence[Column]
+
+
+@dataclass
+class Reading:
+    """The keywords of `read_tracks`, and the notes on how the file was read."""
+
+    dt: float | None = None
+    time: Columns | None = None
+    track: Columns | None = None
+    coords: Columns | None = None
+    errors: Columns | None = None
+    exposure: float | None = None
+    scale: float = 1.0
+    inputs: Columns | Mapping[str, Column] | None = None
+    layout: str | None = None
+    only: Any = None
+    since: Any = None
+    until: Any = None
+    bodypart: str | None = None
+    likelihood: float | None = None
+    key: str | int | None = None
+    date_format: str | None = None
+    timezone: str | None = None
+    length_unit: str | None = None
+    time_unit: str | None = None
+    map_centre: tuple[float, float] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def note_left_out(self, number: Any, noun: str, reason: str) -> None:
+        if number:
+            self.notes.append(f"Left out: {counted(int(number), noun)} {reason}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +89,10 @@ class Table:
     @cached_property
     def plain(self) -> list[str]:
         return [names.plain(name) for name in self.names]
+
+    @property
+    def unspent(self) -> list[int]:
+        return [column for column in range(len(self.names)) if column not in self.spent]
 
     def __len__(self) -> int:
         return len(self.data)
@@ -104,16 +141,21 @@ class Table:
     def listed(self, columns: Sequence[int]) -> str:
         return names.listed([self.names[c].strip() or f"(column {c})" for c in columns])
 
+    def refuse_several(self, columns: Sequence[int], could: str, remedy: str) -> None:
+        """Ask the user to choose, if more than one column could play a role."""
+        if len(columns) > 1:
+            raise InputError(f"Any of {self.listed(columns)} could {could}. {remedy}")
+
     def unit(self, column: int) -> str | None:
         in_name = names.unit_in(self.names[column]) if self.plain[column] else None
-        return in_name or spelled(self.units.get(column, ""))
+        return in_name or names.spelled(self.units.get(column, ""))
 
     def numbers(self, columns: Sequence[int]) -> Floats:
         """(rows, columns), with NaN where a cell is empty."""
         return np.column_stack([as_floats(self[column]) for column in columns])
 
-    def where(self, kept: Mask) -> "Table":
-        return self if kept.all() else replace(self, data=self.data[kept])
+    def where(self, kept: "Mask | Values") -> "Table":
+        return self if kept.all() else replace(self, data=self.data[np.asarray(kept)])
 
     def adding(self, columns: Mapping[str, Any]) -> "Table":
         """With these columns at the end, so that the others keep their positions."""
@@ -141,14 +183,15 @@ class Table:
     def spending(self, columns: Iterable[int]) -> "Table":
         return replace(self, spent=self.spent.union(columns))
 
-    def with_role(self, role: str, name: str, values: Any) -> "Table":
-        """With a new column, which plays this role unless the user names another."""
-        return self.adding({name: values}).implying(**{role: len(self.names)})
-
 
 def place(column: Values, row: int) -> str:
     """Where a row came from: its line in a file, or else its label in the index."""
     return f"{'line' if column.index.name == 'line' else 'row'} {column.index[row]}"
+
+
+def joined_text(columns: Sequence[Values], mark: str) -> Values:
+    """The cells of each row joined by this mark. One column stays as it is."""
+    return reduce(lambda a, b: a.astype("string").str.cat(b.astype("string"), mark), columns)
 
 
 def varies(column: Values) -> bool:
