@@ -51,7 +51,7 @@ def test_coefficients_are_in_the_users_coordinates_far_from_the_origin(engine, p
     assert far.theta == pytest.approx([10 * near.theta[0] - 5e6 * near.theta[1], near.theta[1]])
     assert far.stderr[1] == pytest.approx(near.stderr[1])
     assert not far.unidentified
-    assert "about the data's middle" in str(far)
+    assert "recentred" in far.codes
 
 
 def test_terms_that_cannot_be_told_apart_are_named(engine):

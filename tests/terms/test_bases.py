@@ -40,11 +40,11 @@ def test_labels_and_values():
     )
 
 
-@pytest.mark.parametrize("spread", [[[0.02, 0.01], [0.01, 0.03]], [[-0.02, 0.01], [0.01, 0.0]]])
-def test_cloud_averages_hold_for_indefinite_clouds_too(spread):
-    spread, state, k = np.array(spread), np.array([[0.3], [0.5]]), np.array([1.0, -2.0])
-    found = averaged(lambda z: np.sin(k @ z), state, spread[..., None], [0, 1])
-    assert found == pytest.approx(np.sin(k @ state) * np.exp(-k @ spread @ k / 2), abs=1e-3)
+@pytest.mark.parametrize("cov", [[[0.02, 0.01], [0.01, 0.03]], [[-0.02, 0.01], [0.01, 0.0]]])
+def test_gaussian_averages_hold_for_indefinite_covariances_too(cov):
+    cov, state, k = np.array(cov), np.array([[0.3], [0.5]]), np.array([1.0, -2.0])
+    found = averaged(lambda z: np.sin(k @ z), state, cov[..., None], [0, 1])
+    assert found == pytest.approx(np.sin(k @ state) * np.exp(-k @ cov @ k / 2), abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -61,8 +61,8 @@ def test_flexible_bases_find_the_double_well(wells, basis):
     fit = engine(wells).infer_force(basis)
     assert not fit.unidentified
     assert np.all(np.abs(fit.force(GRID) - well(GRID)) < 3.5 * fit.force.error(GRID))
-    miss = fit.potential(GRID, reference=0) - (GRID**4 / 4 - GRID**2 / 2)
-    assert np.all(np.abs(miss) <= 3.5 * fit.potential_error(GRID, reference=0))
+    error = fit.potential(GRID, reference=0) - (GRID**4 / 4 - GRID**2 / 2)
+    assert np.all(np.abs(error) <= 3.5 * fit.potential_error(GRID, reference=0))
     assert fit.potential_error(GRID, reference=0).max() < 0.15
 
 

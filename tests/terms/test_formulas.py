@@ -104,7 +104,8 @@ def test_fixed_and_bounded_parameters(positions, fit):
     bounded = engine(positions).infer_force(SATURATING, bounds={"w": (edge, None)})
     at_edge = engine(positions).infer_force(SATURATING, fixed={"w": edge})
     assert np.all(np.abs(bounded.theta - at_edge.theta) < 0.1 * bounded.stderr)
-    assert "At a bound: w" in str(bounded)
+    assert "at a bound" in bounded.codes
+    assert bounded.force.at_bounds == ("w",)
 
 
 @pytest.mark.parametrize("eiv", ["auto", True])

@@ -42,8 +42,8 @@ def test_a_driven_trap(trap, eiv):
 def test_the_frequency_of_a_drive_is_found(trap, text, rate):
     fit = infer(trap, f"-k*(x - A*sin({text} + phi))")
     assert abs(fit.theta[2] - rate) < 3 * fit.stderr[2] < 1e-3
-    miss = fit.force(0 * TIMES, t=TIMES) - 2 * swing(TIMES)
-    assert np.all(np.abs(miss) < 4 * fit.force.error(0 * TIMES, t=TIMES))
+    error = fit.force(0 * TIMES, t=TIMES) - 2 * swing(TIMES)
+    assert np.all(np.abs(error) < 4 * fit.force.error(0 * TIMES, t=TIMES))
 
 
 def test_a_drive_on_a_clock_that_counts_from_1970(rng):

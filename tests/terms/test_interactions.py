@@ -5,6 +5,7 @@ from particles import colloids, contact, flock, push, recorded, separations, swi
 from systems import chi2
 
 import langevinfit as lf
+from langevinfit.data.layout import Layout
 from langevinfit.data.points import Crowd
 from langevinfit.data.units import Units
 from langevinfit.terms.states import given_points
@@ -48,20 +49,21 @@ def test_the_terms_are_the_sums_over_all_pairs(rng):
 
 
 @pytest.mark.parametrize("make", [lf.radial_pairs, lf.aligning_pairs, lf.turning_pairs])
-def test_slopes_and_cloud_averages_match_brute_force(rng, make):
-    basis, units = make(["r*exp(-r^2)"], 3), Units.plain(3, True)
+def test_slopes_and_gaussian_averages_match_brute_force(rng, make):
+    basis, units = make(["r*exp(-r^2)"], 3), Units.plain(Layout(3, inertia=True))
     z = rng.normal(size=(6, 6)) * [1, 1, 1, 0.5, 0.5, 0.5]
     root = 0.025 * rng.normal(size=(6, 6))
-    sites = given_points(z[:, :3], z[:, 3:], {}, basis.variables, units, basis.to_psf().geometry)
-    model, one = basis.to_psf().standardised(units), np.ones(1)
-    sharp = model.at(one, sites)
+    points = given_points(z[:, :3], z[:, 3:], {}, basis.variables, units, basis.to_psf().geometry)
+    function, one = basis.to_psf().standardised(units), np.ones(1)
+    sharp = function.at(one, points)
     for i in range(6):
-        ahead, behind = (model.values(one, sites.shifted(i, h)) for h in (0.01, -0.01))
+        ahead, behind = (function.values(one, points.shifted(i, h)) for h in (0.01, -0.01))
         assert sharp.jacobian[:, i] == pytest.approx((ahead - behind) / 0.02, abs=2e-3)
 
-    cloud = np.repeat((root @ root.T)[..., None], 6, -1)
-    crowd = Crowd(sites.when.crowd.neighbours, sites.when.crowd.path, cloud, np.zeros(6))
-    found = model.field(one)(sites.states, cloud, sites.when._replace(crowd=crowd), False).value
+    cov = np.repeat((root @ root.T)[..., None], 6, -1)
+    states, covariates = points
+    crowd = Crowd(covariates.crowd.neighbours, covariates, covariates.crowd.path, cov, np.zeros(6))
+    found = function.field(one)(states, cov, covariates._replace(crowd=crowd), False).value
     shifts = rng.normal(size=(20_000, 6, 6)) @ root.T
     draws = np.concatenate([z + shifts, z - shifts])
     change = basis(draws[..., :3], draws[..., 3:]).reshape(-1, 6, 3).mean(axis=0).T - sharp.value
@@ -71,7 +73,7 @@ def test_slopes_and_cloud_averages_match_brute_force(rng, make):
 def test_soft_colloids_in_a_periodic_box(soft, fit):
     assert abs(fit.theta[0] - 10) < 3 * fit.stderr[0] < 1.5
     assert np.all(np.abs(fit.D - 0.5 * np.eye(2)) < 3.5 * fit.D_stderr)
-    assert not any("too strongly" in note for note in fit.notes)
+    assert "strong coupling" not in fit.codes
     assert fit.n_points == np.sum(~np.isnan(soft[..., 0]))
     skip = engine(soft).infer_force(CONTACT, eiv=True)
     assert abs(skip.theta[0] - 10) < 3 * skip.stderr[0] < 3
@@ -153,7 +155,7 @@ def test_nothing_depends_on_order_origin_blocks_or_other_datasets(soft, rng):
 
 def test_the_fit_says_when_the_coupling_is_too_strong(rng):
     X = recorded(colloids(10, rng, frames=600)[::8], 0.02, rng, 6, loss=0)
-    assert "coupled too strongly" in " ".join(engine(X, 0.08).infer_force(CONTACT).notes)
+    assert "strong coupling" in engine(X, 0.08).infer_force(CONTACT).codes
 
 
 def test_a_many_body_jax_function_gives_the_fit_of_its_pair_terms(soft):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import langevinfit as lf
+from langevinfit.data.layout import Layout
 from langevinfit.data.points import Covariates, Points
 from langevinfit.data.units import Units
 from langevinfit.terms.functions.polynomial import Moments, powers_up_to
@@ -54,17 +55,18 @@ def test_gaussian_moments_match_quadrature():
 
 
 @pytest.mark.parametrize("kept", [slice(None), slice(3, None, 4)])
-def test_the_standardised_model_is_the_users_model(rng, kept):
+def test_the_standardised_function_is_the_users_model(rng, kept):
     basis = lf.monomials(3, 2, velocity=True)[kept]
-    units = Units(np.array([3.0, -1.0]), np.array([2.0, 0.5]), 0.3, True, np.array([1.0, 4.0]))
-    model, theta = basis.to_psf().standardised(units), rng.normal(size=len(basis))
+    origin, length, mean_velocity = np.array([[3.0, -1.0], [2.0, 0.5], [1.0, 4.0]])
+    units = Units(Layout(2, inertia=True), origin, length, 0.3, mean_velocity)
+    function, theta = basis.to_psf().standardised(units), rng.normal(size=len(basis))
     state = rng.normal(size=(4, 6))
     user = state.T * units.state + units.state_origin
-    sites = Points(state, Covariates.given({}, 6))
-    local = model.at(theta, sites)
-    design = basis(user[:, :2], v=user[:, 2:]) @ model.to_user / units.force[:, None]
+    points = Points(state, Covariates.given({}, 6))
+    local = function.at(theta, points)
+    design = basis(user[:, :2], v=user[:, 2:]) @ function.to_user / units.force[:, None]
     assert np.allclose(local.value.T, design @ theta)
-    assert np.allclose(model.sensitivity(theta, sites), design.transpose(1, 2, 0))
+    assert np.allclose(function.sensitivity(theta, points), design.transpose(1, 2, 0))
     for i in range(4):
-        ahead, behind = (model.values(theta, sites.shifted(i, h)) for h in (1e-6, -1e-6))
+        ahead, behind = (function.values(theta, points.shifted(i, h)) for h in (1e-6, -1e-6))
         assert np.allclose(local.jacobian[:, i], (ahead - behind) / 2e-6, atol=1e-5)
