@@ -6,14 +6,22 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from langevinfit.checks import choice
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
+from langevinfit.inference.smoother import smooth
+from langevinfit.numerics.arrays import Floats
+from langevinfit.results import fields, tables
+from langevinfit.results.derived import Derived
+from langevinfit.results.linear import LinearSystem, Trap
 from langevinfit.results.result import Result
 from langevinfit.results.text import as_latex, describe
 from langevinfit.terms.psf import PSF
 
 # These are imported when first used, so that a plain fit does not wait for them.
 if TYPE_CHECKING:
+    import pandas as pd
+
     from langevinfit.diagnostics.diagnosis import Diagnosis
     from langevinfit.diagnostics.scores import Comparison, Score
     from langevinfit.simulation.bootstrap import Bootstrap
@@ -21,6 +29,34 @@ if TYPE_CHECKING:
 
 class Fit(Result):
     """A fitted Langevin equation. Every number is in the units of the tracks."""
+
+    def smooth(self) -> pd.DataFrame:
+        return tables.states(self.data.whole, *smooth(self.filtered))
+
+    def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
+        force = self.force(x, v, **inputs)
+        if choice(convention, "convention", ("ito", "stratonovich", "isothermal")) == "ito":
+            return force
+        drift = fields.noise_drift(self.diffusion, self.diffusion.points(x, v, inputs), convention)
+        return force - drift.reshape(force.shape)
+
+    def relaxation_times(self, level: float = 0.95, **inputs: Any) -> Derived:
+        return LinearSystem.of(self.force, self.estimate, inputs).relaxation_times(level)
+
+    def stationary_covariance(self, level: float = 0.95, **inputs: Any) -> Derived:
+        return LinearSystem.of(self.force, self.estimate, inputs).stationary_covariance(level)
+
+    def trap(
+        self,
+        temperature: float,
+        length_unit: str | None = None,
+        time_unit: str | None = None,
+        level: float = 0.95,
+        **inputs: Any,
+    ) -> Trap:
+        units = self.data.source.outline.units_with(length_unit, time_unit)
+        system = LinearSystem.of(self.force, self.estimate, inputs)
+        return system.trap(temperature, str(units[0]), str(units[1]), level)
 
     def diagnose(self) -> Diagnosis:
         """Check the fit against its data, and name the likely cause of any misfit."""

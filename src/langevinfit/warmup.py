@@ -17,10 +17,8 @@ def compile_kernels() -> None:
 
     >>> lf.compile_kernels()
     """
-    inputs = {"u": np.sin(np.arange(200.0))}
-    tracks = simulate(
-        "u - x", dt=0.2, n_frames=200, n_tracks=4, inputs=inputs, exposure=0.1, seed=0
-    )
+    drive = {"u": np.sin(np.arange(200.0))}
+    tracks = simulate("u - x", dt=0.2, n_frames=200, n_tracks=4, inputs=drive, exposure=0.1, seed=0)
     engine = OverdampedLangevinInference(tracks.degrade(noise=0.1, loss=0.1, seed=0))
     engine.infer_force(bsplines([-9.0, 9.0], degree=2) + formula_basis(["u"]))
     engine.infer_diffusion(symmetric_matrix_basis(1, 1))

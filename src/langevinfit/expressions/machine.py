@@ -1,6 +1,6 @@
 """Expressions as a table of instructions, which one compiled kernel runs on single numbers.
 
-A simulation is sequential, so it cannot spread NumPy's overhead over many points.
+A simulation is sequential, so it cannot amortise NumPy's overhead over many points.
 """
 
 import math

@@ -262,12 +262,10 @@ class Engine(Generic[Fitted]):
             return self._recipe.with_force(latest, family)
 
         whole = self._wholes[part]
-        if getattr(latest, part).family is getattr(whole, part).family:
+        same = {k: getattr(latest, k).family is getattr(whole, k).family for k in (part, other)}
+        if same[part]:
             whole = latest
-        elif (
-            latest.has_diffusion_model
-            and getattr(latest, other).family is not getattr(whole, other).family
-        ):
+        elif latest.has_diffusion_model and not same[other]:
             whole = refit(getattr(whole, part).family)
         fit = sparsify(whole, part, request, refit)
         self._wholes[part] = whole

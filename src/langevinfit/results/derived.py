@@ -38,10 +38,8 @@ class Derived:
 
     def to_dict(self) -> dict[str, Any]:
         """An open end is None."""
-        parts = vars(self).items()
-        return {
-            key: np.where(np.isfinite(part), part, np.array(None)).tolist() for key, part in parts
-        }
+        parts, nothing = vars(self).items(), np.array(None)
+        return {key: np.where(np.isfinite(part), part, nothing).tolist() for key, part in parts}
 
     def __repr__(self) -> str:
         if np.ndim(self.value):

@@ -107,10 +107,8 @@ class _Writer:
     def _typed(self, model: PSF) -> list[Equation]:
         style, names = self._style, component_names(*model.shape)
         if isinstance(model, PairFormula):
-            found = [
-                self._heading(model.pair.coupling),
-                Equation("k", [style.expression(model.pair.kernel)]),
-            ]
+            coupling, kernel = model.pair
+            found = [self._heading(coupling), Equation("k", [style.expression(kernel)])]
         elif not isinstance(model, Formula):
             found = [Equation(names[0][0], [style.words(repr(model))])]
         else:

@@ -16,13 +16,11 @@ from langevinfit.results.function import FittedFunction
 _BREAKS = (1e-4, 0.01, 0.5, 0.99, 0.9999)  # a narrow well lies at one end of a long way
 
 
-def potential(
-    force: FittedFunction, x: Any, reference: Any, inputs: Mapping[str, Any], data: Points
-) -> tuple[Floats, Floats]:
+def potential(force: FittedFunction, x: Any, reference: Any, inputs: Mapping[str, Any]) -> Floats:
     """U with its standard error: the work against the force at rest, on a line from `reference`."""
     from scipy.integrate import quad_vec
 
-    units, model, (weights, covariance) = force.units, force.standard, _gradient_part(force, data)
+    units, function, (weights, covariance) = force.units, force.standard, _gradient_part(force)
     if force.model.geometry:
         raise InputError("Interacting particles have no potential of their own. See force.kernel.")
     rest = 0.0 if units.layout.inertia else None
@@ -30,7 +28,6 @@ def potential(
     start = units.origin if reference is None else reference
     start = force.points(np.broadcast_to(start, np.shape(x)), rest, inputs).states
     way = (ends.states - start)[: units.dim] * (units.length * units.force)[:, None]
-
     if not np.isfinite(way).all():
         raise InputError("The positions and the reference must be finite. Take a distant point.")
     root, found = covariance_root(covariance), np.empty((2, ends.size))
@@ -38,8 +35,8 @@ def potential(
     def work(part: float, block: slice) -> Floats:
         """The integrand of U, and of its change with each independent error of the parameters."""
         points = Points(start + part * (ends.states - start), ends.covariates).at(block)
-        slopes = root.T @ model.sensitivity(weights, points)
-        columns = np.concatenate([model.values(weights, points)[:, None], slopes], axis=1)
+        slopes = root.T @ function.sensitivity(weights, points)
+        columns = np.concatenate([function.values(weights, points)[:, None], slopes], axis=1)
         return -np.einsum("ak,apk->pk", way[:, block], columns)
 
     for block in ends.blocks(100 * len(weights)):
@@ -47,14 +44,15 @@ def potential(
         total = quad_vec(integrand, 0, 1, epsrel=1e-6, limit=300, points=_BREAKS)[0]
         found[:, block] = total[0], np.linalg.norm(total[1:], axis=0)
     shape = np.shape(x)[:-1] if units.dim > 1 else np.shape(x)
-    return found[0].reshape(shape), found[1].reshape(shape)
+    return found.reshape(2, *shape)
 
 
-def _gradient_part(force: FittedFunction, data: Points) -> tuple[Floats, Floats]:
+def _gradient_part(force: FittedFunction) -> tuple[Floats, Floats]:
     """The weights and their covariance; if the force curls, those of the terms from a potential."""
-    basis, units, model = force.family.free.basis, force.units, force.standard
-    at_rest = data._replace(states=data.states * (np.arange(len(data.states)) < units.dim)[:, None])
-    slopes = model.at(force.weights, at_rest).jacobian[:, : units.dim]
+    basis, units, function = force.family.free.basis, force.units, force.standard
+    states, covariates = force.sample
+    at_rest = Points(states * (np.arange(len(states)) < units.dim)[:, None], covariates)
+    slopes = function.at(force.weights, at_rest).jacobian[:, : units.dim]
     slopes = slopes * np.outer(units.force, 1 / units.length)[..., None]
     if np.abs(slopes - slopes.swapaxes(0, 1)).max() <= 1e-6 * np.abs(slopes).max():
         return force.weights, force.weight_covariance
@@ -63,7 +61,7 @@ def _gradient_part(force: FittedFunction, data: Points) -> tuple[Floats, Floats]
             "This force is not a gradient, so it has no potential. Fit potential('...'), or the "
             "gradient() of a scalar basis."
         )
-    keep = model.from_user(np.array(kept)[:, None] * model.to_user)
+    keep = function.from_user(np.array(kept)[:, None] * function.to_user)
     return keep @ force.weights, keep @ force.weight_covariance @ keep.T
 
 

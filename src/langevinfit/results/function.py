@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -37,12 +38,12 @@ class FittedFunction:
     family: Family
     units: Units
     standard: Function
-    weights: Floats  # the standard model's parameters
+    weights: Floats  # the parameters of `standard`
     weight_covariance: Floats
     null_space: Floats  # (weights, directions) that the data do not determine
     accepted: frozenset[str]  # the names of the recording's time and inputs
     n_datasets: int
-    sample: Points  # spread over the data
+    sample: Points  # representative of the data
     selection: Selection | None = None
     given_theta: Floats | None = None  # of a loaded fit, to the last bit
 
@@ -87,16 +88,13 @@ class FittedFunction:
     def unidentified(self) -> tuple[str, ...]:
         """Parameters that get most of their variance from directions that the data do not show."""
         lost = np.sum((self.to_user @ self.null_space) ** 2, axis=1) > 0.5 * self.stderr**2
-        return tuple(key for key, gone in zip(self.model.param_names, lost, strict=True) if gone)
+        return tuple(compress(self.model.param_names, lost))
 
     @property
     def at_bounds(self) -> tuple[str, ...]:
-        found = zip(self.params.items(), self.stderr, strict=True)
-        return tuple(
-            key
-            for (key, value), error in found
-            if any(abs(value - end) < 1e-4 * error for end in self.family.bounds.get(key, ()))
-        )
+        names, bounds = self.model.param_names, self.family.bounds
+        ends = np.reshape([bounds.get(key, (-np.inf, np.inf)) for key in names], (-1, 2)).T
+        return tuple(compress(names, np.any(np.abs(self.theta - ends) < 1e-4 * self.stderr, 0)))
 
     @property
     def support(self) -> list[int]:

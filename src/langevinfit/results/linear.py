@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.constants import Boltzmann
@@ -49,19 +49,13 @@ class LinearSystem:
     covariance: Floats
 
     @classmethod
-    def of(
-        cls, force: FittedFunction, estimate: Estimate, inputs: Mapping[str, Any]
-    ) -> "LinearSystem":
+    def of(cls, force: FittedFunction, estimate: Estimate, inputs: Mapping[str, Any]) -> Self:
         """Any `inputs` take the place of the recorded ones."""
         force.check_inputs(inputs)
         data, recorded = estimate.sample, estimate.sample.covariates
 
-        def look_up(name: str, covariates: Covariates) -> Floats:
-            return (
-                inputs[name] + 0 * covariates.offset
-                if name in inputs
-                else recorded.lookup(name, covariates)
-            )
+        def look_up(name: str, own: Covariates) -> Floats:
+            return inputs[name] + 0 * own.offset if name in inputs else recorded.lookup(name, own)
 
         data = data._replace(covariates=recorded._replace(lookup=look_up))
         slopes = force.standard.at(force.weights, data).jacobian

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from scipy.linalg import block_diag
 
-from langevinfit.checks import choice
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.estimators.filter.replay import restore
@@ -27,7 +26,6 @@ from langevinfit.results import fields, tables
 from langevinfit.results.cautions import cautions
 from langevinfit.results.derived import Derived, derive
 from langevinfit.results.function import FittedFunction
-from langevinfit.results.linear import LinearSystem, Trap
 from langevinfit.selection.choose import Selection
 from langevinfit.selection.result import SparsityResult
 from langevinfit.terms.basis import Basis
@@ -80,7 +78,7 @@ class Result:
     def of(cls, estimator: str, problem: Problem, estimate: Estimate) -> Self:
         """Convert an estimate to the user's units."""
         data, units, outline = problem.data, problem.data.units, problem.data.source.outline
-        if data.chunks.is_whole:  # as they would be loaded: on time, and among a still crowd
+        if data.chunks.is_whole:  # as on loading: at the rows' times, with neighbours at rest
             covariates = data.whole.covariates(estimate.sample.covariates.rows)
             estimate = replace(estimate, sample=estimate.sample._replace(covariates=covariates))
         own, count = estimate.reported, outline.n_datasets
@@ -211,25 +209,13 @@ class Result:
             return self._outliers.copy()
         return tables.outliers(self.data, self.estimate.outliers)
 
-    def smooth(self) -> pd.DataFrame:
-        """The true state at each detection given the whole track, with standard deviations."""
-        return tables.states(self.data.whole, *smooth(self.filtered))
-
-    def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
-        """The force that gives the same motion under "stratonovich" or "isothermal" calculus."""
-        force = self.force(x, v, **inputs)
-        if choice(convention, "convention", ("ito", "stratonovich", "isothermal")) == "ito":
-            return force
-        drift = fields.noise_drift(self.diffusion, self.diffusion.points(x, v, inputs), convention)
-        return force - drift.reshape(force.shape)
-
     def potential(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
         """U with F = -grad U at rest. It is zero at `reference`, or else at the data's mean."""
-        return fields.potential(self.force, x, reference, inputs, self.estimate.sample)[0]
+        return fields.potential(self.force, x, reference, inputs)[0, ...]
 
     def potential_error(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
         """The standard error of `potential`."""
-        return fields.potential(self.force, x, reference, inputs, self.estimate.sample)[1]
+        return fields.potential(self.force, x, reference, inputs)[1, ...]
 
     def derive(self, expression: str, level: float = 0.95) -> Derived:
         """A formula in the parameters, D and Lambda, with its error and its interval.
@@ -246,31 +232,7 @@ class Result:
         places |= {f"D.{name}": j for j, name in enumerate(own, len(names))}
         places |= {name: j for j, name in enumerate(self.params)}
         mean = np.concatenate([self.theta, self.D[upper], self.Lambda[upper], [*own.values()]])
-        root = self.to_user @ self.joint_root
-        return derive(expression, places, mean, root, level)
-
-    def relaxation_times(self, level: float = 0.95, **inputs: Any) -> Derived:
-        """Of a linear force, slowest first. An oscillation's is that of its envelope, twice."""
-        return self._linear(inputs).relaxation_times(level)
-
-    def stationary_covariance(self, level: float = 0.95, **inputs: Any) -> Derived:
-        """Of x, or of (x, v), under a linear force, with no measurement noise and no drive."""
-        return self._linear(inputs).stationary_covariance(level)
-
-    def trap(
-        self,
-        temperature: float,
-        length_unit: str | None = None,
-        time_unit: str | None = None,
-        level: float = 0.95,
-        **inputs: Any,
-    ) -> Trap:
-        """Stiffness and drag in SI units, of a linear force in equilibrium at this many kelvin.
-
-        The units are those of the tracks, such as "um" and "s", if they do not know them.
-        """
-        units = self.data.source.outline.units_with(length_unit, time_unit)
-        return self._linear(inputs).trap(temperature, str(units[0]), str(units[1]), level)
+        return derive(expression, places, mean, self.to_user @ self.joint_root, level)
 
     def force_error(self) -> ForceError:
         """The covariance of theta, and the error that it predicts for the force on the data."""
@@ -343,9 +305,8 @@ class Result:
     def estimates(self) -> dict[str, tuple[float, float]]:
         """Each parameter and its standard error, by its name in `derive`. NaN if dropped."""
         found: dict[str, tuple[float, float]] = {}
-        for prefix, part in [("", self.force), ("D.", self.diffusion)][
-            : 1 + self.has_diffusion_model
-        ]:
+        parts = [("", self.force), ("D.", self.diffusion)]
+        for prefix, part in parts[: 1 + self.has_diffusion_model]:
             kept = dict(zip(part.params, zip(part.theta, part.stderr, strict=True), strict=True))
             names = part.selection.names if part.selection else kept
             found |= {prefix + name: kept.get(name, (np.nan, np.nan)) for name in names}
@@ -358,13 +319,8 @@ class Result:
     def _stderr(self, block: str) -> Floats:
         return symmetric.unpack(np.sqrt(np.diag(self.estimate.covariance(block))))
 
-    def _linear(self, inputs: dict[str, Any]) -> LinearSystem:
-        return LinearSystem.of(self.force, self.estimate, inputs)
-
 
 def _plain(source: Any, names: tuple[str, ...]) -> dict[str, Any]:
     values = {name: getattr(source, name) for name in names}
-    return {
-        name: np.asarray(value).tolist() if isinstance(value, np.ndarray | tuple) else value
-        for name, value in values.items()
-    }
+    arrays = (name for name in names if isinstance(values[name], np.ndarray | tuple))
+    return values | {name: np.asarray(values[name]).tolist() for name in arrays}

@@ -67,18 +67,18 @@ def expanded(function: FittedFunction, centre: dict[str, float]) -> tuple[PSF, F
     other = LinearPSF(replace(psf.basis, terms=terms))
     if other.expressions == psf.expressions:
         return unchanged
-    model, zero = other.standardised(function.units), 0 * function.weights
-    ours, theirs = (_on_sample(each, zero, function).T for each in (function.standard, model))
+    new, zero = other.standardised(function.units), 0 * function.weights
+    ours, theirs = (_on_sample(each, zero, function).T for each in (function.standard, new))
     scale = np.maximum(np.linalg.norm(theirs, axis=0), 1e-300)
     mix, _, rank, _ = np.linalg.lstsq(theirs / scale, ours)
     if rank < len(zero) or np.abs(theirs / scale @ mix - ours).max() > 1e-7 * np.abs(ours).max():
         return unchanged
-    return other, model.to_user @ (mix / scale[:, None])
+    return other, new.to_user @ (mix / scale[:, None])
 
 
-def _on_sample(model: Function, weights: Floats, function: FittedFunction) -> Floats:
+def _on_sample(standard: Function, weights: Floats, function: FittedFunction) -> Floats:
     """The derivatives by the weights, with one column for each output at each sampled point."""
-    return np.hstack(list(model.sensitivity(weights, function.sample)))
+    return np.hstack(list(standard.sensitivity(weights, function.sample)))
 
 
 def _round_centre(function: FittedFunction) -> dict[str, float]:

@@ -80,9 +80,8 @@ class Basis:
     @cached_property
     def variables(self) -> frozenset[str]:
         parts = (part for term in (*self.terms, *self.known) for part in term.parts)
-        pairs = (term.pair for term in (*self.terms, *self.known) if term.pair)
-        compared = (pair.coupling.variables(self.dim) for pair in pairs)
-        return names_in(parts).union(*compared)
+        couplings = (term.pair.coupling for term in (*self.terms, *self.known) if term.pair)
+        return names_in(parts).union(*(coupling.variables(self.dim) for coupling in couplings))
 
     @property
     def groups(self) -> list[list[int]]:
@@ -170,7 +169,10 @@ class Basis:
     def indices(self, key: Any) -> list[int]:
         """The positions of the terms that `self[key]` holds."""
         if isinstance(key, str | list | tuple | set | range):
-            key = [self._position(item) for item in ([key] if isinstance(key, str) else key)]
+            items, labels = [key] if isinstance(key, str) else key, self.labels
+            if absent := [item for item in items if isinstance(item, str) and item not in labels]:
+                raise InputError(f"No term is labelled {absent[0]!r}. The labels are {labels}.")
+            key = [labels.index(item) if isinstance(item, str) else item for item in items]
         try:
             return np.atleast_1d(np.arange(len(self))[key]).tolist()
         except IndexError as error:
@@ -178,13 +180,6 @@ class Basis:
 
     def __repr__(self) -> str:
         return f"Basis({', '.join(self.labels)})"
-
-    def _position(self, item: Any) -> Any:
-        if not isinstance(item, str):
-            return item
-        if item not in self.labels:
-            raise InputError(f"No term is labelled {item!r}. The labels are {self.labels}.")
-        return self.labels.index(item)
 
     def _label(self, term: Term) -> str:
         if term.pair:
@@ -196,10 +191,10 @@ class Basis:
         named = zip(component_names(self.dim, self.rank), term.parts, strict=True)
         return ", ".join(f"{key}: {as_text(part)}" for key, part in named if part is not ZERO)
 
-    def _check_partner(self, other: Basis, verb: str, ranks_suit: bool) -> None:
+    def _check_partner(self, other: Basis, verb: str, ranks_agree: bool) -> None:
         if other.dim != self.dim:
             raise InputError(f"Cannot {verb} bases of dimensions {self.dim} and {other.dim}.")
-        if not ranks_suit and self.dim > 1:
+        if not ranks_agree and self.dim > 1:
             raise InputError(
                 f"Cannot {verb} a {RANKS[self.rank]} basis and a {RANKS[other.rank]} basis. "
                 "Build one of them with another rank=."
@@ -273,18 +268,19 @@ class LinearPSF(PSF):
             scaled = {i: {k: c / unit[i] for k, c in e.items()} for i, e in parts.items() if e}
             if len(scaled) == len(parts) and any(any(e.values()) for e in scaled.values()):
                 polynomial[j] = scaled
-        models: list[Function] = [Polynomial([*polynomial.values()], units.centre, len(unit))]
+        pieces: list[Function] = [Polynomial([*polynomial.values()], units.centre, len(unit))]
         places, symbols = [[*polynomial]], self.symbols
         for coupling, kernel in self.kernels.items():
-            places.append([j for j, symbol in enumerate(symbols) if symbol in kernel.names])
-            models.append(PairFunction(coupling, kernel, [symbols[j] for j in places[-1]], units))
+            names = [symbol for symbol in symbols if symbol in kernel.names]
+            places.append([symbols.index(symbol) for symbol in names])
+            pieces.append(PairFunction(Pair(coupling, kernel), names, units))
         others = sorted(set(range(len(basis))).difference(*places))
         if others or any(not term.pair for term in basis.known):
             rest = basis[others].to_psf()
-            models.append(Symbolic(rest.expressions, rest.symbols, units, basis.rank))
+            pieces.append(Symbolic(rest.expressions, rest.symbols, units, basis.rank))
             places.append(others)
-        needed = slice(int(len(models) > 1 and not polynomial), None)
-        return Sum(models[needed], places[needed]) if len(models[needed]) > 1 else models[-1]
+        needed = slice(int(len(pieces) > 1 and not polynomial), None)
+        return Sum(pieces[needed], places[needed]) if len(pieces[needed]) > 1 else pieces[-1]
 
     def __repr__(self) -> str:
         return repr(self.library)

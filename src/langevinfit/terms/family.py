@@ -48,7 +48,7 @@ class Family:
         bounds: Any = None,
     ) -> Family:
         psf = as_psf(given).bind(tracks, rank)
-        _check_suits(psf, rank, tracks, layout)
+        _check_applicable(psf, rank, tracks, layout)
         for value, what in ((fixed, "fixed"), (bounds, "bounds")):
             if not isinstance(value, Mapping | None):
                 raise InputError(f"{what} must be a dict with the names of parameters as its keys.")
@@ -59,9 +59,7 @@ class Family:
 
         start = numbers(start, "theta0" if rank == 1 else "theta_D0")
         fixed = numbers(fixed, "fixed")
-        bounds = {
-            key: _interval(key, ends) for key, ends in psf.named(bounds or {}, "bounds").items()
-        }
+        bounds = {key: _interval(key, b) for key, b in psf.named(bounds or {}, "bounds").items()}
         for key, value in (start | fixed).items():
             low, high = bounds.get(key, (value, value))
             if not low <= value <= high:
@@ -116,19 +114,17 @@ class Family:
         whole = self.psf.basis
         if whole is None:  # the fixed parameters made it linear
             return replace(self, psf=self.free, fixed={}).with_terms(kept, start)
-        labelled = [
-            term._replace(label=key) for term, key in zip(whole.terms, whole.labels, strict=True)
-        ]
-        terms = tuple(term for term in labelled if term.label in (*names, *self.fixed))
+        labelled, wanted = zip(whole.terms, whole.labels, strict=True), {*names, *self.fixed}
+        terms = tuple(term._replace(label=key) for term, key in labelled if key in wanted)
         values = {} if start is None else dict(zip(names, start, strict=True))
         return replace(self, psf=Basis(*self.psf.shape, terms, whole.known).to_psf(), start=values)
 
     def standardised(self, data: Dataset) -> Function:
         """Terms other than polynomials are made orthonormal over the data."""
-        model = self.free.standardised(data.units)
-        if isinstance(model, Polynomial) or not model.linear or not model.n_params:
-            return model
-        return conditioned(model, np.zeros(model.n_params), data.over_points)
+        function = self.free.standardised(data.units)
+        if isinstance(function, Polynomial) or not function.linear or not function.n_params:
+            return function
+        return conditioned(function, np.zeros(function.n_params), data.over_points)
 
 
 def as_psf(given: Any) -> PSF:
@@ -146,9 +142,9 @@ def as_psf(given: Any) -> PSF:
 
 def settled(psf: PSF, rank: int, values: Any, what: str, tracks: Tracks, layout: Layout) -> PSF:
     """The model with every parameter given."""
-    bind = Family.of(psf, rank, tracks, layout).psf
-    given = bind.initial | bind.named({} if values is None else values, what)
-    if missing := [name for name in bind.param_names if name not in given]:
+    bound = Family.of(psf, rank, tracks, layout).psf
+    given = bound.initial | bound.named({} if values is None else values, what)
+    if missing := [name for name in bound.param_names if name not in given]:
         raise InputError(f"{what} lacks {missing[0]!r}. Give a value for every parameter.")
     return Family.of(psf, rank, tracks, layout, fixed=given).free
 
@@ -158,7 +154,7 @@ def is_model(given: Any) -> bool:
     return isinstance(given, PSF | Basis) or isinstance(np.asarray(given, object).flat[0], str)
 
 
-def _check_suits(psf: PSF, rank: int, tracks: Tracks, layout: Layout) -> None:
+def _check_applicable(psf: PSF, rank: int, tracks: Tracks, layout: Layout) -> None:
     dim, own_rank = psf.shape
     if dim != tracks.dim:
         raise InputError(

@@ -47,7 +47,7 @@ def formula(
             raise InputError(f"A matrix needs {len(rows)} rows of {len(rows)} formulas.")
         texts = tuple(entry for row in rows for entry in row)
         return Formula(texts, "matrix", len(rows), 2, _words(inputs), _words(per_dataset))
-    dim = len(rows) if len(rows) > 1 else _scalar_dim(rows[0])
+    dim = len(rows) if len(rows) > 1 else least_dim(rows[0])
     form, rank = ("axes", 1) if len(rows) > 1 else ("scalar", int(dim == 1))
     return Formula(tuple(rows), form, dim, rank, _words(inputs), _words(per_dataset))
 
@@ -56,7 +56,7 @@ def potential(
     text: str, *, inputs: str | Sequence[str] = (), per_dataset: str | Sequence[str] = ()
 ) -> Formula:
     """The force -grad U, from a formula for U. The rules are those of `formula`."""
-    return Formula((text,), "potential", _scalar_dim(text), 1, _words(inputs), _words(per_dataset))
+    return Formula((text,), "potential", least_dim(text), 1, _words(inputs), _words(per_dataset))
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,6 +71,7 @@ class Formula(PSF):
     held: tuple[tuple[str, float], ...] = ()
 
     def __post_init__(self) -> None:
+        check_size(self.dim)
         if absent := {*self.inputs, *self.per_dataset} - names_in(self._read):
             raise InputError(f"{min(absent)!r} is not in the formula. Check its spelling.")
         if wrong := set(self.per_dataset).difference(self._typed):
@@ -178,11 +179,6 @@ class Formula(PSF):
         if word not in self.per_dataset:
             return [word]
         return [f"{word}[{k}]" for k in range(self.datasets)]
-
-
-def _scalar_dim(text: str) -> int:
-    check_size(dim := least_dim([text]))
-    return dim
 
 
 def _words(names: str | Sequence[str]) -> tuple[str, ...]:

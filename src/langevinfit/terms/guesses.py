@@ -98,7 +98,7 @@ class Guesser:
         return sizes[0] if expr.op == "^" else self._constant(1.0)
 
     def _as_location(self, expr: Expr) -> list[Floats]:
-        """In x - c, the parameter may lie anywhere in the data, and the size is their spread."""
+        """In x - c, c may lie anywhere in the data, and the size is their standard deviation."""
         free = [arg for arg in expr.args if not arg.names.isdisjoint(self._names)]
         bare = -free[0] if free[0].is_negation else free[0]
         if len(free) > 1 or bare.op != "name":

@@ -100,10 +100,10 @@ class Joined(PSF):
         if self.basis is not None:
             return self.basis.to_psf().standardised(units)
         # The search for a start works in the user's own parameters.
-        models = [part.standardised(units) for part in self.parts]
-        models = [Mixed(m, m.from_user(np.eye(m.n_params))) if m.linear else m for m in models]
-        ends = np.cumsum([0, *(model.n_params for model in models)])
-        whole = Sum(models, list(map(range, ends, ends[1:])))
+        parts = [part.standardised(units) for part in self.parts]
+        parts = [Mixed(f, f.from_user(np.eye(f.n_params))) if f.linear else f for f in parts]
+        ends = np.cumsum([0, *(function.n_params for function in parts)])
+        whole = Sum(parts, list(map(range, ends, ends[1:])))
         whole.to_user = np.eye(ends[-1])
         return whole
 

@@ -40,10 +40,7 @@ def monomials(order: int, dim: int = 1, velocity: bool = False, *, rank: str = "
     words = state_names(dim)[: 2 * dim if switch(velocity, "velocity") else dim]
     variables = [name(word) for word in words]
     check_size(comb(order + len(variables), order))
-    scalars = (
-        reduce(mul, (z**k for z, k in zip(variables, powers, strict=True)))
-        for powers in powers_up_to(order, len(variables))
-    )
+    scalars = (reduce(mul, map(pow, variables, p)) for p in powers_up_to(order, len(variables)))
     return _with_rank(Basis(dim, 0, tuple(Term((scalar,)) for scalar in scalars)), rank)
 
 
@@ -70,16 +67,14 @@ def fourier(
     check_size(comb(order + len(angles), len(angles)))
 
     def phase(k: int, z: Expr, length: float) -> Expr:
-        return number(k) * z if length == 2 * np.pi else number(2 * k) * PI * z / length
+        size = number(abs(k)) * z if length == 2 * np.pi else number(2 * abs(k)) * PI * z / length
+        return size if k > 0 else -size
 
     terms = [Term((ONE,))]
     for powers in powers_up_to(order, len(angles))[1:]:
         lead = np.flatnonzero(powers)[0]
         for wave in product(*((k, -k) if k and i > lead else (k,) for i, k in enumerate(powers))):
-            angle = total(
-                phase(k, z, length) if k > 0 else -phase(-k, z, length)
-                for k, z, length in zip(wave, angles, lengths, strict=True)
-            )
+            angle = total(map(phase, wave, angles, lengths))
             terms += [Term((node(function, angle),), group=angle) for function in ("cos", "sin")]
             check_size(len(terms))
     return _with_rank(Basis(dim, 0, tuple(terms)), rank)
@@ -99,10 +94,8 @@ def bsplines(
     nested = isinstance(knots, Sequence | np.ndarray) and len(knots) > 0 and np.ndim(knots[0]) > 0
     if len(grids := list(knots) if nested else [knots] * len(axes)) != len(axes):
         raise InputError(f"There are {len(grids)} sets of knots for {len(axes)} variables.")
-    factors = (
-        Basis(dim, 0, tuple(Term((e,)) for e in spline_terms(z, grid, degree)), sums_to_one=True)
-        for z, grid in zip(axes, grids, strict=True)
-    )
+    splines = (spline_terms(z, grid, degree) for z, grid in zip(axes, grids, strict=True))
+    factors = (Basis(dim, 0, tuple(Term((e,)) for e in one), sums_to_one=True) for one in splines)
     return _with_rank(reduce(mul, factors), rank)
 
 

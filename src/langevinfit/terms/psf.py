@@ -37,7 +37,8 @@ class PSF(ABC):
 
     @property
     @abstractmethod
-    def param_names(self) -> tuple[str, ...]: ...
+    def param_names(self) -> tuple[str, ...]:
+        """."""
 
     @property
     @abstractmethod
@@ -53,7 +54,8 @@ class PSF(ABC):
         """The family that is left when these parameters are fixed."""
 
     @abstractmethod
-    def standardised(self, units: Units) -> Function: ...
+    def standardised(self, units: Units) -> Function:
+        """."""
 
     @property
     def expressions(self) -> tuple[Expr, ...] | None:
@@ -111,10 +113,8 @@ class PSF(ABC):
             if (values := np.atleast_1d(as_numbers(values, what))).shape != (len(names),):
                 raise InputError(f"{what} must hold {len(names)} numbers, one for each of {shown}.")
             return dict(zip(names, values.tolist(), strict=True))
-        if unknown := set(values).difference(names):
-            raise InputError(
-                f"{what} names {min(unknown, key=str)!r}, but the parameters are {shown}."
-            )
+        if unknown := sorted(set(values).difference(names), key=str):
+            raise InputError(f"{what} names {unknown[0]!r}, but the parameters are {shown}.")
         return dict(values)
 
     def __add__(self, other: PSF | Basis) -> PSF:
@@ -134,9 +134,9 @@ class PSF(ABC):
         if unknown := set(inputs).difference(self.variables.difference(state_names(dim))):
             raise InputError(f"The model does not depend on {min(unknown)!r}. Leave it out.")
         units = Units.plain(Layout(dim, inertia=True))
-        model = self.holding(values).standardised(units)
+        function = self.holding(values).standardised(units)
         points = given_points(x, v, inputs, self.variables, units, self.geometry)
-        return user_values(model.values(np.zeros(0), points), units, rank)
+        return user_values(function.values(np.zeros(0), points), units, rank)
 
 
 def user_values(outputs: Floats, units: Units, rank: int) -> Floats:

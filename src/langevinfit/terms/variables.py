@@ -7,6 +7,7 @@ from math import lcm
 
 import numpy as np
 
+from langevinfit.checks import counted
 from langevinfit.data.layout import state_names
 from langevinfit.expressions.functions import derivative
 from langevinfit.expressions.parser import column_of, parse, pointing
@@ -30,8 +31,8 @@ def _coordinates(names: Set[str], numbered: bool = False) -> dict[str, int]:
     return lettered
 
 
-def least_dim(texts: Sequence[str]) -> int:
-    return 1 + max(_coordinates(names_in(map(parse, texts))).values(), default=0)
+def least_dim(text: str) -> int:
+    return 1 + max(_coordinates(parse(text).names).values(), default=0)
 
 
 def read(texts: Sequence[str], dim: int) -> list[Expr]:
@@ -41,12 +42,9 @@ def read(texts: Sequence[str], dim: int) -> list[Expr]:
     for word, axis in sorted(found.items()):
         if axis >= dim or (word == "v" and dim > 1) or (dim > 3 and not _NUMBERED.fullmatch(word)):
             text = next(text for text, e in zip(texts, exprs, strict=True) if word in e.names)
-            raise pointing(
-                text,
-                column_of(text, word),
-                f"In {dim} dimension{'s' * (dim > 1)} the variables are {', '.join(state)}. If "
-                f"{word} is a parameter, give it another name.",
-            )
+            problem = f"In {counted(dim, 'dimension')} the variables are {', '.join(state)}."
+            remedy = f"If {word} is a parameter, give it another name."
+            raise pointing(text, column_of(text, word), f"{problem} {remedy}")
     usual = {word: name(state[axis + dim * word.startswith("v")]) for word, axis in found.items()}
     return [substitute(expr, usual) for expr in exprs]
 

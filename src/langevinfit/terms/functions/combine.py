@@ -19,50 +19,48 @@ class Sum(Function):
     """Models added up. `places` says where the parameters of each part stand."""
 
     def __init__(self, parts: Sequence[Function], places: Sequence[Sequence[int]]) -> None:
-        self._parts = [(m, np.array(at, np.int64)) for m, at in zip(parts, places, strict=True)]
+        self._parts = [(f, np.array(at, np.int64)) for f, at in zip(parts, places, strict=True)]
         self.outputs, self.to_user = parts[0].outputs, np.zeros((sum(map(len, places)),) * 2)
-        self.curved = any(model.curved for model in parts)
-        self.covariates = frozenset[str]().union(*(model.covariates for model in parts))
-        self.linear = all(model.linear for model in parts)
+        self.curved = any(part.curved for part in parts)
+        self.covariates = frozenset[str]().union(*(part.covariates for part in parts))
+        self.linear = all(part.linear for part in parts)
         entries, first = [], 0
-        for model, at in self._parts:
-            self.to_user[np.ix_(at, at)] = model.to_user
-            parameter, output, row = model.entries.T
+        for part, at in self._parts:
+            self.to_user[np.ix_(at, at)] = part.to_user
+            parameter, output, row = part.entries.T
             entries.append(np.column_stack([at[parameter], output, first + np.arange(len(row))]))
             first += len(row)
         self.entries = np.concatenate(entries)
 
     def field(self, theta: Floats) -> Field:
-        fields = [(model.field(theta[at]), model.entries[:, 2]) for model, at in self._parts]
+        fields = [(part.field(theta[at]), part.entries[:, 2]) for part, at in self._parts]
 
         def evaluate(state: Floats, cov: Floats, covariates: Covariates, terms: bool) -> Local:
             parts = [(field(state, cov, covariates, terms), rows) for field, rows in fields]
-            return Local(
-                np.sum([local.value for local, _ in parts], axis=0),
-                np.sum([local.jacobian for local, _ in parts], axis=0),
-                np.concatenate([local.terms[rows if terms else slice(0)] for local, rows in parts]),
-            )
+            value, jacobian = (np.sum([local[k] for local, _ in parts], axis=0) for k in (0, 1))
+            by_theta = [local.terms[rows if terms else slice(0)] for local, rows in parts]
+            return Local(value, jacobian, np.concatenate(by_theta))
 
         return evaluate
 
 
 class Mixed(Function):
-    """A model whose parameters weigh combinations of another's: theirs are `mix @ theta`."""
+    """A function whose parameters weigh combinations of another's: theirs are `mix @ theta`."""
 
-    def __init__(self, model: Function, mix: Floats) -> None:
-        self._model, self._mix, self.curved = model, mix, model.curved
-        self.outputs, self.to_user = model.outputs, model.to_user @ mix
-        self.linear, self.covariates = model.linear, model.covariates
+    def __init__(self, function: Function, mix: Floats) -> None:
+        self._function, self._mix, self.curved = function, mix, function.curved
+        self.outputs, self.to_user = function.outputs, function.to_user @ mix
+        self.linear, self.covariates = function.linear, function.covariates
         self._blocks, entries = [], list[tuple[int, int, int]]()
-        for output in range(model.outputs):
-            theirs, _, rows = model.entries[model.entries[:, 1] == output].T
+        for output in range(function.outputs):
+            theirs, _, rows = function.entries[function.entries[:, 1] == output].T
             ours = np.flatnonzero(mix[theirs].any(axis=0))
             self._blocks.append((mix[np.ix_(theirs, ours)].T, rows))
             entries += [(j, output, row) for row, j in enumerate(ours.tolist(), len(entries))]
         self.entries = np.array(entries, np.int64).reshape(-1, 3)
 
     def field(self, theta: Floats) -> Field:
-        field = self._model.field(self._mix @ theta)
+        field = self._function.field(self._mix @ theta)
 
         def evaluate(state: Floats, cov: Floats, covariates: Covariates, terms: bool) -> Local:
             local = field(state, cov, covariates, terms)
@@ -74,35 +72,35 @@ class Mixed(Function):
         return evaluate
 
 
-# Calls a function on the sites of each part of the data, and gives its answers.
+# Calls a function on the evaluation points of each chunk of the data, and gives its answers.
 OverPoints = Callable[[Callable[[Points], Any]], list[Any]]
 
 
-def conditioned(model: Function, theta: Floats, over_points: OverPoints) -> Function:
+def conditioned(function: Function, theta: Floats, over_points: OverPoints) -> Function:
     """Orthonormalise dF/dtheta over the data, if its columns are nearly collinear there."""
-    p, (parameter, output, _) = model.n_params, model.entries.T
-    touches = np.zeros((p, model.outputs), bool)
+    p, (parameter, output, _) = function.n_params, function.entries.T
+    touches = np.zeros((p, function.outputs), bool)
     touches[parameter, output] = True
     groups, mix = coupled(touches), np.eye(p)
 
     def roots(points: Points) -> tuple[int, list[Floats]]:
         found = [np.zeros((len(group),) * 2) for group in groups]
-        for block in points.blocks(p * model.outputs):
-            terms = np.nan_to_num(model.sensitivity(theta, points.at(block)), posinf=0, neginf=0)
+        for block in points.blocks(p * function.outputs):
+            terms = np.nan_to_num(function.sensitivity(theta, points.at(block)), posinf=0, neginf=0)
             for group, triangle in zip(groups, found, strict=True):
                 rows = terms[np.ix_(touches[group].any(axis=0), group)].transpose(0, 2, 1)
                 triangle[:] = _triangle(np.vstack([triangle, *rows]))
         return points.size, found
 
-    sizes, by_part = zip(*over_points(roots), strict=True)
-    triangles = [_triangle(np.vstack(of_group)) for of_group in zip(*by_part, strict=True)]
+    sizes, by_chunk = zip(*over_points(roots), strict=True)
+    triangles = [_triangle(np.vstack(of_group)) for of_group in zip(*by_chunk, strict=True)]
     for group, triangle in zip(groups, triangles, strict=True):
         own = novelty(triangle)
         if np.any((own > _DEPENDENT) & (own < _WELL_CONDITIONED)):
             sound = own > _DEPENDENT  # the others are left for the fit to name as unidentified
             root = _triangle(triangle[:, sound]) / np.sqrt(sum(sizes))
             mix[np.ix_(group[sound], group[sound])] = solve_triangular(root, np.eye(len(root)))
-    return model if np.array_equal(mix, np.eye(p)) else Mixed(model, mix)
+    return function if np.array_equal(mix, np.eye(p)) else Mixed(function, mix)
 
 
 def _triangle(rows: Floats) -> Floats:

@@ -57,22 +57,17 @@ class Pair(NamedTuple):
 
     def direct(self, points: Points, dim: int) -> Floats:
         """The sum at sharp sites in the user's units, each of which is a row of the crowd."""
-        (states, covariates), coupling = points, self.coupling
-        assert covariates.crowd is not None
-        i: Ints = np.repeat(covariates.rows, np.diff(covariates.crowd.neighbours.first))
-        j, carried = covariates.crowd.neighbours.other, states[coupling.carried(dim)]
+        states, crowd, coupling = points.states, points.covariates.crowd, self.coupling
+        assert crowd is not None
+        i: Ints = np.repeat(points.covariates.rows, np.diff(crowd.neighbours.first))
+        j, carried = crowd.neighbours.other, states[coupling.carried(dim)]
         apart = coupling.geometry.shortest((states[:, i] - states[:, j])[: coupling.space].T).T
         r, change = np.linalg.norm(apart, axis=0), carried[:, j] - carried[:, i]
         acts = r < coupling.geometry.cutoff
         if coupling.types:
-            acts &= coupling.acts(
-                *(covariates.crowd.input(coupling.types)[rows] for rows in (i, j))
-            )
+            acts &= coupling.acts(crowd.input(coupling.types)[i], crowd.input(coupling.types)[j])
         weight = np.where(acts, Program([self.kernel])({"r": r}, len(r))[0], 0.0)
         directions = {RADIAL: apart / np.maximum(r, 1e-300), TURNING: np.sin(change)}
-        out = np.zeros((dim, points.size))
-        out[coupling.axes] = [
-            np.bincount(i, weight * part, points.size)
-            for part in directions.get(coupling.kind, change)
-        ]
+        forces, out = weight * directions.get(coupling.kind, change), np.zeros((dim, points.size))
+        out[coupling.axes] = [np.bincount(i, force, points.size) for force in forces]
         return out

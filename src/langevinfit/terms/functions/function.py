@@ -26,9 +26,9 @@ class Local(NamedTuple):
     terms: Floats  # (rows, points): the non-zero entries of dF/dtheta, see `Function.entries`
 
 
-# field(mean (n, points), cov (n, n, points), covariates, terms) averages over N(mean, P), so the
-# force is F + F'' : P / 2 + ... P may be indefinite: a negative part takes noise back out. Unless
-# `terms` is true, they may be left empty.
+# field(mean (n, points), cov (n, n, points), covariates, terms) averages over N(mean, cov), so the
+# force is F + F'' : cov / 2 + ... The covariance may be indefinite: a negative part takes noise
+# back out. Unless `terms` is true, they may be left empty.
 Field = Callable[[Floats, Floats, Covariates, bool], Local]
 
 
@@ -55,10 +55,8 @@ class Function(ABC):
         return np.asarray(np.linalg.solve(self.to_user, values), np.float64)
 
     def at(self, theta: Floats, points: Points, terms: bool = False) -> Local:
-        n = len(points.states)
-        return self.field(theta)(
-            points.states, np.zeros((n, n, points.size)), points.covariates, terms
-        )
+        (states, covariates), n = points, len(points.states)
+        return self.field(theta)(states, np.zeros((n, n, points.size)), covariates, terms)
 
     def values(self, theta: Floats, points: Points) -> Floats:
         """(outputs, points), in bounded memory."""
@@ -94,6 +92,4 @@ class Zero(Function):
 
     def field(self, theta: Floats) -> Field:
         m = self.outputs
-        return lambda mean, cov, *_: Local(
-            np.zeros_like(mean[:m]), np.zeros_like(cov[:m]), mean[:0]
-        )
+        return lambda z, cov, *_: Local(np.zeros_like(z[:m]), np.zeros_like(cov[:m]), z[:0])

@@ -1,4 +1,4 @@
-"""The sums over each point's neighbours, averaged over the clouds of both.
+"""The sums over each point's neighbours, averaged over the Gaussian states of both.
 
 Vectors are padded to three components and passed as tuples, which keeps them in registers. A row of
 `place` holds a position as a parabola in time (9 numbers) and its covariance (xx, yy, zz, xy, xz,
@@ -15,13 +15,14 @@ from langevinfit.numerics.compiling import inlined
 from langevinfit.terms.functions.pair_tables import CELLS, LEVELS, OVERHANG, WIDEST
 
 Vector = tuple[float, float, float]
+TwoArrays = tuple[Floats, Floats]
 _RADIAL, _ALIGNING = 0, 1  # places in `KINDS`
 _NOTHING = (0.0, 0.0, 0.0)
 
 # Pairs go through the steps below in batches, since short loops overlap and vectorise where one
 # long one cannot. The room for a batch has a row of fixed length for each quantity.
 _BATCH = 136
-_N, _CLOUD, _CORNERS, _G, _SHARED = range(0, 15 * _BATCH, 3 * _BATCH)  # three rows each
+_N, _COV, _CORNERS, _G, _SHARED = range(0, 15 * _BATCH, 3 * _BATCH)  # three rows each
 _DAMPING, _OWNER, _R, _ALONG, _ACROSS = range(15 * _BATCH, 20 * _BATCH, _BATCH)
 _SOFT, _CELL, _LEVEL, _VALUE, _SLOPE, ROOM = range(20 * _BATCH, 26 * _BATCH, _BATCH)
 
@@ -29,16 +30,16 @@ _SOFT, _CELL, _LEVEL, _VALUE, _SLOPE, ROOM = range(20 * _BATCH, 26 * _BATCH, _BA
 @inlined
 def pair_sums(
     kind: int,
-    own: tuple[Floats, Floats],
-    others: tuple[Floats, Floats],
+    own: TwoArrays,
+    others: TwoArrays,
     lists: tuple[Ints, Ints, Ints],
     time: Floats,
     roles: Ints,
     box: Vector,
     span: float,
-    tables: tuple[Floats, Floats],
+    tables: TwoArrays,
     room: Floats,
-    out: tuple[Floats, Floats],
+    out: TwoArrays,
 ) -> None:
     """`tables` hold k and dk/dr, and dk/dtheta, with one row for each level and cell. `roles` has
     bit 1 set for a row that feels the force and bit 2 for one that exerts it, and bits 4 and 8 for
@@ -59,7 +60,7 @@ def pair_sums(
             if not (roles[j] & wanted and 0 < _dot(apart, apart) < farthest):
                 continue
             _put(room, _N + m, apart)
-            _put(room, _CLOUD + m, _plus(diagonal, 1.0, _three(places, j, 9)))
+            _put(room, _COV + m, _plus(diagonal, 1.0, _three(places, j, 9)))
             _put(room, _CORNERS + m, _plus(corners, 1.0, _three(places, j, 12)))
             if kind != _RADIAL:
                 _put(room, _G + m, _plus(_at(carrieds, j, s), -1.0, _three(carried, k, 0)))
@@ -74,12 +75,7 @@ def pair_sums(
 
 @inlined
 def _finish(
-    kind: int,
-    room: Floats,
-    count: int,
-    span: float,
-    tables: tuple[Floats, Floats],
-    out: tuple[Floats, Floats],
+    kind: int, room: Floats, count: int, span: float, tables: TwoArrays, out: TwoArrays
 ) -> int:
     _measure(room, count, 1 / span)
     _look_up(room, count, tables[0])
@@ -100,9 +96,9 @@ def _measure(room: Floats, count: int, scale: float) -> None:
     and the level in the table, each with the part of the way to the next."""
     for m in range(count):
         apart = _get(room, _N + m)
-        (xx, yy, zz), (xy, xz, yz) = _get(room, _CLOUD + m), _get(room, _CORNERS + m)
+        (xx, yy, zz), (xy, xz, yz) = _get(room, _COV + m), _get(room, _CORNERS + m)
         r = np.sqrt(_dot(apart, apart))
-        n = _times(apart, 1 / r)
+        n = _plus(_NOTHING, 1 / r, apart)
         Cn = _dot((xx, xy, xz), n), _dot((xy, yy, yz), n), _dot((xz, yz, zz), n)
         along = _dot(Cn, n)
         across, size = xx + yy + zz - along, abs(along) * (scale / WIDEST) ** 2
@@ -111,7 +107,7 @@ def _measure(room: Floats, count: int, scale: float) -> None:
         below, above = level * level, (level + 1) * (level + 1)
         level += (size - below * below) / (above * above - below * below)
         _put(room, _N + m, n)
-        _put(room, _CLOUD + m, Cn)
+        _put(room, _COV + m, Cn)
         _put(room, _R + m, (r, along, across))
         _put(room, _SOFT + m, (1 / (r * r + abs(across) / 2), cell if cell > 0 else 0.0, level))
 
@@ -139,9 +135,9 @@ def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: i
         n, (r, along, across) = _get(room, _N + m), _get(room, _R + m)
         value, slope, soft = _one(room, _VALUE + m), _one(room, _SLOPE + m), _one(room, _SOFT + m)
         if kind == _RADIAL:
-            g, bend, turning = n, (slope * r - value) * soft, value * r * soft
-            force = _plus(force, bend, _get(room, _CLOUD + m))
-            force = _plus(force, value - bend * (along - across / 2), n)
+            g, second, turning = n, (slope * r - value) * soft, value * r * soft
+            force = _plus(force, second, _get(room, _COV + m))
+            force = _plus(force, value - second * (along - across / 2), n)
             slope, hoop = slope - turning, hoop + turning
         else:
             g, shared, turn = _get(room, _G + m), _get(room, _SHARED + m), 1.0
@@ -237,11 +233,6 @@ def _add(out: Floats, row: int, k: int, vector: Vector) -> None:
 @inlined
 def _plus(a: Vector, factor: float, b: Vector) -> Vector:
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
-
-
-@inlined
-def _times(a: Vector, factor: float) -> Vector:
-    return a[0] * factor, a[1] * factor, a[2] * factor
 
 
 @inlined

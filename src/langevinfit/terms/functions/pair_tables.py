@@ -4,13 +4,12 @@ Noise in the positions is allowed for by looking a kernel up at the variance of 
 an expansion in that variance, this holds at a kink and at the cutoff.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from langevinfit.expressions.program import Program
-from langevinfit.expressions.tree import Expr
 from langevinfit.numerics.arrays import Floats
+from langevinfit.terms.functions.coupling import RADIAL, Coupling
 
 CELLS, LEVELS = 1536, 16
 OVERHANG = 1.5  # the grid ends this far out, in units of the range
@@ -20,24 +19,18 @@ WIDEST = 0.25
 
 @np.errstate(all="ignore")
 def tabulated(
-    kernels: Sequence[Expr],
-    values: Mapping[str, float],
-    span: float,
-    nearest: float,
-    cut: bool,
-    odd: bool,
+    kernels: Callable[[Floats], Floats], coupling: Coupling, span: float, nearest: float
 ) -> Floats:
-    """(LEVELS + 1, CELLS, kernels) at the middle of each cell.
+    """Functions of r at the middle of each cell, for each level: (LEVELS + 1, CELLS, kernels).
 
-    If `cut`, they are zero past their `span`. Through zero they go on as `odd` or even functions.
-    One that is infinite there is held at its value at the `nearest` distance in the data.
+    They are zero past the cutoff. Through zero, radial kernels go on as odd functions and others as
+    even ones. One that is infinite there is held at its value at the data's `nearest` distance.
     """
-    step, program = OVERHANG * span / CELLS, Program(kernels)
+    step, odd = OVERHANG * span / CELLS, coupling.kind == RADIAL
     r = (np.arange(CELLS) + 0.5) * step
-    table = program({**values, "r": r}, CELLS)
-    singular = ~np.isfinite(program({**values, "r": np.zeros(1)}, 1)[:, 0])
-    table[singular] = program({**values, "r": np.maximum(r, nearest)}, CELLS)[singular]
-    table[:, (r > span) & cut] = 0.0
+    table, singular = kernels(r), ~np.isfinite(kernels(np.zeros(1))[:, 0])
+    table[singular] = kernels(np.maximum(r, nearest))[singular]
+    table[:, r > coupling.geometry.cutoff] = 0.0
 
     spectrum = np.fft.rfft(np.hstack([table, table[:, ::-1] * (-1 if odd else 1)]))
     widths = WIDEST * span * (np.arange(1, LEVELS + 1) / LEVELS) ** 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import product
 from typing import cast
 
 import numpy as np
@@ -10,11 +11,11 @@ from langevinfit.data.points import Covariates, Crowd
 from langevinfit.data.units import Units
 from langevinfit.errors import InputError
 from langevinfit.expressions.functions import derivative
-from langevinfit.expressions.tree import Expr
+from langevinfit.expressions.program import Program
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.terms.functions.coupling import KINDS, RADIAL, TURNING, Coupling
+from langevinfit.terms.functions.coupling import KINDS, RADIAL, TURNING, Pair
 from langevinfit.terms.functions.function import Field, Function, Local
-from langevinfit.terms.functions.pair_sums import ROOM, Vector, pair_sums
+from langevinfit.terms.functions.pair_sums import ROOM, TwoArrays, Vector, pair_sums
 from langevinfit.terms.functions.pair_tables import CELLS, OVERHANG, tabulated
 from langevinfit.terms.functions.symbolic import is_linear
 
@@ -24,18 +25,15 @@ _COVARIANCE = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
 class PairFunction(Function):
     """`kernel` is in r and the parameters, which are the user's."""
 
-    def __init__(
-        self, coupling: Coupling, kernel: Expr, names: Sequence[str], units: Units
-    ) -> None:
+    def __init__(self, pair: Pair, names: Sequence[str], units: Units) -> None:
+        coupling, kernel = pair
         self._coupling, self._names, self._units = coupling, names, units
-        self._kernels = [kernel, *(derivative(kernel, name) for name in names)]
+        self._kernels = Program([kernel, *(derivative(kernel, name) for name in names)])
         self.outputs, self.to_user = units.dim, np.eye(len(names))
         self.linear = is_linear([kernel], names)
         self.covariates = frozenset(filter(None, [coupling.types]))
-        axes = range(units.dim)[coupling.axes]
-        pairs = [(j, axis) for j in range(len(names)) for axis in axes]
-        rows = [(*pair, row) for row, pair in enumerate(pairs)]
-        self.entries = np.array(rows, int).reshape(-1, 3)
+        places = product(range(len(names)), range(units.dim)[coupling.axes])
+        self.entries = np.array([(*at, row) for row, at in enumerate(places)], int).reshape(-1, 3)
         self._table, self._tables = lru_cache(1)(self._tabulated), lru_cache(2)(self._weighed)
 
     def field(self, theta: Floats) -> Field:
@@ -77,9 +75,7 @@ class PairFunction(Function):
 
         return evaluate
 
-    def _weighed(
-        self, theta: tuple[float, ...], span: float, nearest: float
-    ) -> tuple[Floats, Floats]:
+    def _weighed(self, theta: tuple[float, ...], span: float, nearest: float) -> TwoArrays:
         """The `tables` of `pair_sums`."""
         whole = self._table((0.0,) * len(theta) if self.linear else theta, span, nearest)
         value = whole @ np.append(1.0, np.multiply(theta, self.linear))
@@ -88,14 +84,15 @@ class PairFunction(Function):
         return np.column_stack([value.ravel(), slope.ravel()]), np.ascontiguousarray(terms)
 
     def _tabulated(self, theta: tuple[float, ...], span: float, nearest: float) -> Floats:
-        values = dict(zip(self._names, theta, strict=True))
-        cut = span == self._coupling.geometry.cutoff
-        table = tabulated(self._kernels, values, span, nearest, cut, self._coupling.kind == RADIAL)
+        values, coupling = dict(zip(self._names, theta, strict=True)), self._coupling
+        table = tabulated(
+            lambda r: self._kernels(values | {"r": r}, len(r)), coupling, span, nearest
+        )
         if self.linear and not np.isfinite(table).all():
             raise InputError("A pair kernel is not finite at some distances. Check its formula.")
         return table
 
-    def _laid_out(self, path: Floats, cov: Floats) -> tuple[Floats, Floats]:
+    def _laid_out(self, path: Floats, cov: Floats) -> TwoArrays:
         """`place` and `carried` for `pair_sums`, in the user's units."""
         units, space, points = self._units, self._coupling.space, path.shape[2]
         user = path * units.state[:, None]

@@ -31,18 +31,14 @@ class Moments:
     """Gaussian means of a set of monomials, and of all the monomials that divide them."""
 
     def __init__(self, wanted: Sequence[Powers]) -> None:
-        divisors = {low for powers in wanted for low in _divisors(powers)}
+        divisors = {low for powers in wanted for low in product(*(range(k + 1) for k in powers))}
         self.powers = sorted(divisors, key=lambda p: (sum(p), [-k for k in p]))
         self.index = {powers: row for row, powers in enumerate(self.powers)}
         self._exponent = np.array(self.powers, np.int64)
         # The row of each monomial after dividing by each variable; -1 if it has no such factor.
-        self._lowered = np.array(
-            [
-                [self.index.get((*p[:i], p[i] - 1, *p[i + 1 :]), -1) for i in range(len(p))]
-                for p in self.powers
-            ],
-            np.int64,
-        )
+        lowered = self._exponent[:, None] - np.eye(self._exponent.shape[1], dtype=int)
+        rows = [[self.index.get(tuple(powers), -1) for powers in own] for own in lowered.tolist()]
+        self._lowered = np.array(rows, np.int64)
 
     def __call__(self, mean: Floats, covariance: Floats) -> Floats:
         nothing = np.zeros((0, len(self.powers)))
@@ -124,10 +120,6 @@ class Polynomial(Function):
                 groups.append(group[new])
                 group = group[~new]
         return groups
-
-
-def _divisors(powers: Powers) -> list[Powers]:
-    return list(product(*(range(power + 1) for power in powers)))
 
 
 @bare_kernel

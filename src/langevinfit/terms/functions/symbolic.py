@@ -24,8 +24,8 @@ class Symbolic(Function):
         self._state = units.layout.names
         self.covariates = names_in(outputs).difference(parameters, self._state)
         self.linear = is_linear(outputs, parameters)
-        bent = names_in(derivative(expr, by) for expr in outputs for by in self._state)
-        self._curved = [i for i, word in enumerate(self._state) if word in bent]
+        in_slopes = names_in(derivative(expr, by) for expr in outputs for by in self._state)
+        self._curved = [i for i, word in enumerate(self._state) if word in in_slopes]
         outputs, edges = _softened(outputs, self._state)
         self._edges = Program([derivative(edge, by) for edge in edges for by in self._state])
         self.curved = bool(self._curved or edges)
@@ -77,13 +77,11 @@ def is_linear(outputs: Sequence[Expr], parameters: Sequence[str]) -> bool:
 
 
 def _softened(outputs: Sequence[Expr], state: Sequence[str]) -> tuple[list[Expr], list[Expr]]:
-    """Each sign(u) or step(u) of the state as its exact mean over the cloud; and the u of each.
+    """Each sign(u) or step(u) of the state as its exact Gaussian mean; and the u of each.
 
     Its slope is then seen, as that of dry friction must be to hold the velocity near zero.
     """
     jumps = [p for p in walk(outputs) if p.op in ("sign", "step") and not p.names.isdisjoint(state)]
-    soft = [node("erf", part.args[0] / name(f"#width{k}")) for k, part in enumerate(jumps)]
-    means = {
-        p: erf if p.op == "sign" else (ONE + erf) / 2 for p, erf in zip(jumps, soft, strict=True)
-    }
+    soft = {part: node("erf", part.args[0] / name(f"#width{k}")) for k, part in enumerate(jumps)}
+    means = {part: erf if part.op == "sign" else (ONE + erf) / 2 for part, erf in soft.items()}
     return [substitute(expr, means) for expr in outputs], [part.args[0] for part in jumps]

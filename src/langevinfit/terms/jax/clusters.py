@@ -15,7 +15,7 @@ from langevinfit.terms.jax.compiled import Compiled
 
 _ROUNDING = 8  # of the size of a cluster, if the function takes a mask
 
-# (component, sign of the variance, side): move every neighbour along one axis of its cloud.
+# (component, sign of the variance, side): move every neighbour along one axis of its Gaussian.
 Nudge = tuple[int, int, int]
 
 
@@ -74,12 +74,11 @@ class ClusterFunction(Function):
         return out
 
     def pullback(self, theta: Floats, points: Points, weights: Floats) -> Floats:
-        total, run = np.zeros(len(self._free)), partial(self._compiled.run, "pullback", self._rank)
+        total, whole = np.zeros(len(self._free)), self._whole(theta)
+        run = partial(self._compiled.run, "pullback", self._rank)
         for block in points.blocks(0):
             for members, clusters in self._clusters(points.at(block), None):
-                total += run(
-                    self._whole(theta), clusters, weights[:, block].T[members] / self._unit
-                )
+                total += run(whole, clusters, weights[:, block].T[members] / self._unit)
         return total[self._free]
 
     def _whole(self, theta: Floats) -> Floats:

@@ -65,7 +65,7 @@ class PairFormula(PSF):
         return PairFormula(self.pair._replace(kernel=kernel), self.dim)
 
     def standardised(self, units: Units) -> Function:
-        return PairFunction(*self.pair, self.param_names, units)
+        return PairFunction(self.pair, self.param_names, units)
 
     def __repr__(self) -> str:
         return f"{self.pair.coupling.label} kernel {as_text(self.pair.kernel)}"
