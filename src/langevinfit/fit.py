@@ -28,12 +28,60 @@ if TYPE_CHECKING:
 
 
 class Fit(Result):
-    """A fitted Langevin equation. Every number is in the units of the tracks."""
+    """A fitted Langevin equation, with its errors, checks and reports. An engine returns it.
+
+    It is frozen, and every number is in the units of the tracks. With d coordinates, it has:
+
+    force: the force F as a `FittedFunction`, in length / time, or with inertia length / time^2.
+    diffusion: D as a `FittedFunction`. It is constant unless `infer_diffusion` gave it a model.
+    D: (d, d), in length^2 / time, or with inertia length^2 / time^3. Where it varies, its mean.
+    Lambda: the covariance of the measurement noise, (d, d), in length^2.
+    theta, stderr, covariance, params: the parameters of the force and their errors.
+    log_likelihood: of the `n_observations` values that the fit counted, in nats. NaN with `huber`.
+    exposure: the longest exposure time, given or found from the blur; or None.
+    estimator: "filter", "skip-trick", "plain", or a blend such as "50% skip-trick".
+    notes, codes: what the fit found and did, as sentences and as fixed codes.
+    calls: the engine's methods that led to it, each as its name and its keywords.
+    data, estimate: the tracks and the estimates in standard units, for the package's own use.
+
+    Each further attribute has a docstring of its own. `print(fit)` shows the equations.
+
+    >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+    >>> fit = engine.infer_force(lf.monomials(3))
+    >>> fit.theta.shape, fit.D.shape, fit.estimator
+    ((4,), (1, 1), 'filter')
+    """
 
     def smooth(self) -> pd.DataFrame:
+        """Estimate the true state at each detection from its whole track, by Kalman smoothing.
+
+        Returns a table with a row for each detection: dataset, track, frame and time; then each
+        coordinate, and with inertia each velocity, beside its standard deviation.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> list(fit.smooth().columns)
+        ['dataset', 'track', 'frame', 'time', 'x', 'x_std']
+        """
         return tables.states(self.data.whole, *smooth(self.filtered))
 
     def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
+        """The force that gives the same motion under another convention of stochastic calculus.
+
+        The fitted force is Ito's. The conventions differ only where D varies.
+
+        convention: "ito", "stratonovich" or "isothermal".
+        x: positions, (..., d). In one dimension the last axis may be left out.
+        v: velocities, like x, if the force or D depends on them.
+        inputs: t, dataset and the inputs that they depend on: one number, or one for each point.
+
+        Returns an array with the shape of x, in the units of `force`.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> engine.infer_diffusion("D0 + c*x^2").force_in("isothermal", [0.0, 1.0]).shape
+        (2,)
+        """
         force = self.force(x, v, **inputs)
         if choice(convention, "convention", ("ito", "stratonovich", "isothermal")) == "ito":
             return force
@@ -41,9 +89,36 @@ class Fit(Result):
         return force - drift.reshape(force.shape)
 
     def relaxation_times(self, level: float = 0.95, **inputs: Any) -> Derived:
+        """The relaxation times of a linear force: one over the real part of each rate.
+
+        level: the confidence of the interval, between 0 and 1.
+        inputs: a value for dataset, or for each input, if the slopes depend on it.
+
+        Returns a `Derived` in units of time, slowest first: (d,), or (2 d,) with inertia. An
+        oscillation gives the time of its envelope, twice. A mode that does not decay gives inf.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> fit.relaxation_times().value.shape
+        (1,)
+        """
         return LinearSystem.of(self.force, self.estimate, inputs).relaxation_times(level)
 
     def stationary_covariance(self, level: float = 0.95, **inputs: Any) -> Derived:
+        """The stationary covariance of the state under a linear force and the mean D.
+
+        It leaves out the measurement noise, and takes any drive to be held still.
+
+        level: the confidence of the interval, between 0 and 1.
+        inputs: a value for dataset, or for each input, if the slopes depend on it.
+
+        Returns a `Derived`: of x, (d, d) in length^2; or with inertia of (x, v), (2 d, 2 d).
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> fit.stationary_covariance().value.shape
+        (1, 1)
+        """
         return LinearSystem.of(self.force, self.estimate, inputs).stationary_covariance(level)
 
     def trap(
@@ -54,18 +129,55 @@ class Fit(Result):
         level: float = 0.95,
         **inputs: Any,
     ) -> Trap:
+        """Calibrate a harmonic trap in SI units, from a linear force in thermal equilibrium.
+
+        temperature: in kelvin.
+        length_unit: that of the tracks, if they do not know it: "m", "cm", "mm", "um" or "nm".
+        time_unit: likewise, "h", "min", "s", "ms", "us" or "ns".
+        level: the confidence of the intervals, between 0 and 1.
+        inputs: a value for dataset, or for each input, if the slopes depend on it.
+
+        Returns `stiffness` in N/m, `drag` in N s/m and `mass` in kg, each a `Derived` of shape
+        (d, d). Without inertia the mass is None.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> stiffness, drag, mass = fit.trap(295, length_unit="um", time_unit="s")
+        >>> stiffness.value.shape, mass
+        ((1, 1), None)
+        """
         units = self.data.source.outline.units_with(length_unit, time_unit)
         system = LinearSystem.of(self.force, self.estimate, inputs)
         return system.trap(temperature, str(units[0]), str(units[1]), level)
 
     def diagnose(self) -> Diagnosis:
-        """Check the fit against its data, and name the likely cause of any misfit."""
+        """Check the fit against its data, and name the likely cause of any misfit.
+
+        Returns a `Diagnosis`, which has no `findings` if every check passes.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> fit.diagnose().causes[0]
+        'missing term'
+        """
         from langevinfit.diagnostics.diagnosis import diagnose
 
         return self.cached(diagnose)
 
     def score(self, tracks: Tracks | None = None) -> Score:
-        """The log-likelihood per step of other tracks; or of each half, fitted on the other."""
+        """Measure how well the fit predicts data that it was not fitted to.
+
+        tracks: other `Tracks`, in the same units. By default the fit is repeated on each half of
+            its own tracks, and scored on the other half.
+
+        Returns `log_likelihood`, the mean per step in nats, with its `stderr` and `n_steps`. Higher
+        is better, between fits of the same dynamics that are scored on the same tracks.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> other = lf.simulate("x - x^3", D=0.5, dt=0.01, n_frames=500, seed=0)
+        >>> log_likelihood, stderr, n_steps = fit.score(other)
+        """
         from langevinfit.diagnostics.scores import score
 
         return score(self, tracks)
@@ -73,29 +185,77 @@ class Fit(Result):
     def compare(
         self, force: Any, theta: Any = None, D: Any = None, theta_D: Any = None
     ) -> Comparison:
-        """Against a known model, as `simulate` takes one; or a function of x, or of x and v."""
+        """Compare the fit with a known model, at states that represent the data.
+
+        force: a model as `simulate` takes one; or a Python function of x, or with inertia of x and
+            v, each (points, d), that returns the force (points, d).
+        theta: the parameters of that model, as an array (parameters,) or a dict by name.
+        D: the known diffusion: a number, a diagonal (d,), a matrix (d, d) or a model.
+        theta_D: the parameters of a model of D, like theta.
+
+        Returns three pure numbers: `force_nmse`, the squared error of the force over its mean
+        square, weighted by 1 / D; `expected_nmse`, what the error bars predict for that; and
+        `D_error`, the root mean square relative error of D, or None if no D is given.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force(lf.monomials(3))
+        >>> fit.compare("x - x^3", D=0.5).force_nmse < 0.1
+        True
+        """
         from langevinfit.diagnostics.scores import compare
 
         return compare(self, force, theta, D, theta_D)
 
     def latex(self) -> str:
-        """The equations with their errors, for the amsmath package."""
+        """The fitted force and diffusion with their standard errors, as LaTeX.
+
+        Returns the text of an `aligned` environment, which needs the amsmath package.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> fit.latex().endswith("end{aligned}")
+        True
+        """
         return as_latex(self)
 
     def report(self, path: str | PathLike[str]) -> None:
-        """Write one self-contained web page with the equations, figures and diagnostics."""
+        """Write one self-contained web page with the equations, figures and diagnostics.
+
+        path: ends in .html or .htm. It may replace only an empty file or an earlier report.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> fit.report("report.html")
+        """
         from langevinfit.report.page import write_report
 
         write_report(self, Path(path))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit and its tracks as JSON, for `load`."""
+        """Write the fit and its tracks to a JSON file, which `load` reads.
+
+        path: the file to write. It may replace only an empty file or an earlier saved fit.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> fit.save("fit.json")
+        """
         from langevinfit.saving.fits import save
 
         save(self, Path(path))
 
     def simulate(self, seed: Any = None) -> Tracks:
-        """A recording like the fitted one, with its times, track lengths, blur, noise and gaps."""
+        """Simulate the fitted equation, with the recording's times, gaps, blur and noise.
+
+        seed: a number or a NumPy generator. By default each call differs.
+
+        Returns `Tracks` in the same units. Each starts from the best estimate of its first state.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> fit.simulate(seed=0).n_points == fit.n_points
+        True
+        """
         from langevinfit.simulation.simulate import Replica
 
         return Replica(self).tracks(seed)
@@ -103,16 +263,27 @@ class Fit(Result):
     def bootstrap(
         self, n: int = 200, kind: str = "parametric", seed: Any = None, executor: Any = None
     ) -> Bootstrap:
-        """Repeat every step of this fit on n recordings: simulated ones, or resampled "tracks".
+        """Repeat every step of this fit, selection included, on simulated or resampled tracks.
 
-        An `executor` of concurrent.futures, or a Dask client, shares out the repeats.
+        n: the number of repeats, at least 2. Take 200 or more for intervals to publish.
+        kind: "parametric" simulates the fit; "tracks" draws its tracks with replacement, or whole
+            datasets if particles interact.
+        seed: a number or a NumPy generator. By default each call differs.
+        executor: one of concurrent.futures, or a Dask client, that shares out the repeats.
+
+        Returns a `Bootstrap`, with the parameters of each repeat in the units of the tracks.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> len(fit.bootstrap(3, seed=0).samples)
+        3
         """
         from langevinfit.simulation.bootstrap import bootstrap
 
         return bootstrap(self, n, kind, seed, executor)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It goes to other processes in its saved form."""
+        """Pickle the fit in its saved form, so that it can go to other processes."""
         from langevinfit.saving.fits import as_text, from_text, own_functions
 
         return from_text, (Fit, as_text(self), "The fit", own_functions(self))
@@ -127,13 +298,18 @@ class Fit(Result):
 
 
 def load(path: str | PathLike[str], *functions: PSF) -> Fit:
-    """The fit that `Fit.save` wrote, with this release or an earlier one.
+    """Read a fit that `Fit.save` wrote, with this release or an earlier one.
 
     path: the saved file. One that was edited or damaged raises `InputError`.
     functions: the models from `from_jax` that the fit has, which a file cannot hold.
 
-        fit.save("fit.json")
-        again = lf.load("fit.json")
+    Returns the `Fit`, with its tracks, so that it can also simulate, diagnose and report.
+
+    >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+    >>> fit = engine.infer_force("-k*x")
+    >>> fit.save("fit.json")
+    >>> str(lf.load("fit.json")) == str(fit)
+    True
     """
     from langevinfit.saving.fits import from_text
 

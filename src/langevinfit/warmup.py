@@ -12,8 +12,8 @@ def compile_kernels() -> None:
     """Compile all the kernels and cache them on disk, so that no later call waits for one.
 
     Each is otherwise compiled when first needed. This runs small fits of simulated tracks, and
-    takes about a minute after installing and a second thereafter. It suits the building of a
-    container, or the start of a job that has many workers.
+    takes about a minute after installing and a second thereafter. Call it while building a
+    container, or at the start of a job that has many workers.
 
     >>> lf.compile_kernels()
     """

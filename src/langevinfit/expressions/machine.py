@@ -24,7 +24,10 @@ _FIRST_UNARY, _SPLINE_ROOM = len(_BINARY), 8
 
 
 class Machine(NamedTuple):
-    """The first registers take the variables. Each instruction is (operation, result, a, b, c)."""
+    """Expressions as instructions (operation, result, a, b, c) on a row of registers.
+
+    The first registers take the variables, and `outputs` are those that hold the results.
+    """
 
     code: Ints
     registers: Floats

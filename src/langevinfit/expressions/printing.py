@@ -8,7 +8,7 @@ _SUM, _PRODUCT, _POWER, _ATOM = range(4)
 
 
 def as_text(expr: Expr, exact: bool = False) -> str:
-    """Unless `exact`, numbers that were computed and not typed are shortened."""
+    """Write an expression as text. Unless `exact`, computed numbers are shortened."""
 
     def inner(part: Expr, least: int) -> str:
         text = as_text(part, exact)
@@ -38,7 +38,7 @@ def as_text(expr: Expr, exact: bool = False) -> str:
 
 
 def needs_brackets(expr: Expr) -> bool:
-    """After a coefficient."""
+    """Whether an expression must be put in brackets to follow a coefficient."""
     return _binding(expr) == _SUM
 
 

@@ -39,7 +39,7 @@ class Program:
 
     @np.errstate(all="ignore")
     def __call__(self, values: Mapping[str, Any], points: int) -> Floats:
-        """(outputs, points). Each value is a number or an array of `points`."""
+        """Evaluate the expressions, (outputs, points), from a number or an array for each name."""
         known: dict[Expr, Any] = {}
         for part in self._nodes:
             if not part.args:

@@ -15,7 +15,10 @@ _known: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 
 @dataclass(frozen=True, eq=False)
 class Expr:
-    """`op` is "number", "name", "+" (of any number of terms), "*", "/", "^" or a function."""
+    """A node of an expression: a "number", a "name", or an operation `op` on its `args`.
+
+    The operations are "+" (of any number of terms), "*", "/", "^" and the functions.
+    """
 
     op: str
     args: tuple[Expr, ...]

@@ -50,7 +50,7 @@ def _recorded(method: Method) -> Method:
 
 
 class Engine(Generic[Fitted]):
-    """Holds the tracks and the latest fit, and nothing else."""
+    """The steps that both dynamics share. It holds the tracks and the latest fit."""
 
     _inertia: bool
     _kind: type[Fitted]  # in which results are handed out
@@ -63,11 +63,7 @@ class Engine(Generic[Fitted]):
         threads: int | None = None,
         executor: Any = None,
     ) -> None:
-        """
-        max_memory_gb: bounds the working arrays, beyond a few copies of the tracks.
-        threads: how many work on each pass. By default every core up to 8, or 1 on a worker.
-        executor: one of concurrent.futures, or a Dask client, whose workers read and keep `Files`.
-        """
+        """Check the tracks and prepare them for fitting. The class describes the arguments."""
         self.max_memory_gb = positive_number(max_memory_gb, "max_memory_gb")
         self.threads = count(threads, "threads") or (available_threads() if executor is None else 1)
         self.fit: Fitted | None = None
@@ -81,6 +77,7 @@ class Engine(Generic[Fitted]):
 
     @property
     def tracks(self) -> Tracks:
+        """The `Tracks` that are being fitted."""
         return self._data.source.tracks
 
     @_recorded
@@ -104,12 +101,16 @@ class Engine(Generic[Fitted]):
         fixed: Mapping[str, float] | None = None,
         bounds: Bounds | None = None,
     ) -> Fitted:
-        """Fit the force F, the diffusion D and the measurement noise Lambda.
+        """Fit the force F, a constant diffusion D and the covariance Lambda of the noise.
 
-        F: a basis, a formula or its text, or a JAX function.
-        theta0: starting values, as a flat array or a dict by name. A formula finds its own.
-        fixed, bounds: values, or pairs (low, high), for some parameters of F by name.
-        D, Lambda: hold either or both fixed, as a number, a diagonal or a matrix.
+        All values are in the units of the tracks.
+
+        F: the model of the force: a `Basis`, a `PSF`, or the text of a `formula`.
+        theta0: starting values, as an array (parameters,) or a dict by name. A formula finds its
+            own.
+        D: hold the diffusion at a number, a diagonal (d,) or a matrix (d, d). It is in
+            length^2 / time, or with inertia in length^2 / time^3.
+        Lambda: hold the covariance of the measurement noise likewise, in length^2.
         integrator: "rk4" or "euler". "auto" is exact for a linear force, and else "rk4".
         n_substeps: integration steps per interval. By default each interval takes what it needs.
         inner: "gn" for Gauss-Newton steps, or "lbfgs" (overdamped only), which "auto" takes for a
@@ -117,12 +118,22 @@ class Engine(Generic[Fitted]):
         eiv: how errors in the variables are handled. "auto" is the filter, unless `huber` or
             `refinements` asks for the skip-trick. True is the skip-trick; False is the plain fit,
             which takes overdamped data to be free of noise; a number blends those two.
-        max_outer: the most steps that one solve may take before `ConvergenceError` is raised.
+        max_outer: the most steps that one solve may take (60) before `ConvergenceError` is raised.
         inner_maxiter: the most L-BFGS iterations in one round (80).
         refinements: False drops the curvature terms and takes the process noise to leading order.
         huber: bound the influence of residuals beyond this many standard deviations.
         outliers: False keeps the filter from looking for mislinked points and jumps.
         error_scale: fix the factor on the tracks' per-point errors, which the filter else fits.
+        fixed: the values of some parameters of F, by name, which are then not fitted.
+        bounds: (low, high) for some parameters of F, by name, with None for an open end.
+
+        Returns the `Fit`, which is also kept as `engine.fit`. Raises `NotIdentifiableError` if the
+        tracks show too little of the dynamics.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("a*x - b*x^3", fixed={"b": 1.0})
+        >>> fit.params["b"], fit.D.shape
+        (1.0, (1, 1))
         """
         if as_psf(F).geometry:
             self._refuse_on_workers("Pair forces")
@@ -166,13 +177,23 @@ class Engine(Generic[Fitted]):
     ) -> Fitted:
         """Fit a diffusion that depends on the state, with the latest fit's force and estimator.
 
-        basis: a matrix basis, a scalar one for an isotropic D, a formula or a JAX function. By
-            default a constant matrix.
-        theta_D0: starting values. By default, the constant D projected on the model.
-        integrator, n_substeps: as for the force unless given.
+        basis: the model of D: a matrix basis, a scalar one for an isotropic D, a formula or its
+            text, or a JAX function. By default a constant matrix.
+        theta_D0: starting values in the units of the tracks, as an array (parameters,) or a dict by
+            name. By default, the constant D projected on the model.
+        integrator: "auto", "rk4" or "euler". By default as for the force.
+        n_substeps: integration steps per interval. By default as for the force.
         maxiter: the most steps that the fit of D alone may take.
         refit_force: False leaves the force and Lambda as they were.
-        fixed, bounds: as for `infer_force`.
+        fixed: the values of some parameters of D, by name, which are then not fitted.
+        bounds: (low, high) for some parameters of D, by name, with None for an open end.
+
+        Returns a new `Fit`, whose `diffusion` is this model. It is also kept as `engine.fit`.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> list(engine.infer_diffusion("D0 + c*x^2").diffusion.params)
+        ['D0', 'c']
         """
         before, problem = self._latest(), self._recipe.problem
         model = symmetric_matrix_basis(self._outline.dim) if basis is None else basis
@@ -188,7 +209,17 @@ class Engine(Generic[Fitted]):
         return fit
 
     def compute_force_error(self) -> ForceError:
-        """The covariance of the latest fit's coefficients, and the force NMSE that it predicts."""
+        """The covariance of the latest fit's parameters, and the force error that it predicts.
+
+        Returns `covariance`, (parameters, parameters) in the units of the tracks, and `nmse`: the
+        expected squared error of the force over its mean square, with the axes weighted by 1 / D.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force(lf.monomials(3))
+        >>> covariance, nmse = engine.compute_force_error()
+        >>> covariance.shape
+        (4, 4)
+        """
         return self._latest().force_error()
 
     @_recorded
@@ -212,9 +243,17 @@ class Engine(Generic[Fitted]):
         keep: terms that must stay, by label or index.
         groups: lists of terms that enter together, or "axes" for each term on every axis.
             Sines and cosines come in pairs unless it is empty.
-        gamma: the stringency of EBIC (0.5).
+        gamma: the stringency of EBIC, from 0 to 1 (0.5).
         beam_width: how many supports of each size a beam search follows (up to 20).
         budget: the operations that an exact search may take (1e10) before it gives up its proof.
+
+        Returns a new `Fit`, which is also kept as `engine.fit`. Its `selection` describes the
+        choice, and its error bars take that choice as given.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force(lf.monomials(3))
+        >>> list(engine.sparsify_force().params)
+        ['x', 'x^3']
         """
         level, span = Criterion.of(criterion, p, gamma), self._latest().duration
         request = Request(level, method, keep, groups, beam_width, budget, span)
@@ -233,7 +272,27 @@ class Engine(Generic[Fitted]):
         beam_width: int | None = None,
         budget: float | None = None,
     ) -> Fitted:
-        """As `sparsify_force`, among the terms that `infer_diffusion` last fitted."""
+        """Choose among the terms that `infer_diffusion` last fitted, and fit the chosen ones anew.
+
+        criterion: "PASTIS", "AIC", "BIC", "EBIC" or "SIC".
+        p: the chance that PASTIS admits any spurious term (0.001).
+        method: "exact", "beam", "greedy", "forward", "backward", "hillclimb", "stlsq" or "lasso".
+        keep: terms that must stay, by label or index.
+        groups: lists of terms that enter together, or "axes" for each term on every axis.
+            Sines and cosines come in pairs unless it is empty.
+        gamma: the stringency of EBIC, from 0 to 1 (0.5).
+        beam_width: how many supports of each size a beam search follows (up to 20).
+        budget: the operations that an exact search may take (1e10) before it gives up its proof.
+
+        Returns a new `Fit`, which is also kept as `engine.fit`. Its `diffusion.selection` describes
+        the choice. Any choice among the terms of the force stays.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> fit = engine.infer_diffusion("D0 + c*x")
+        >>> list(engine.sparsify_diffusion().diffusion.params)
+        ['D0']
+        """
         level, span = Criterion.of(criterion, p, gamma), self._latest().duration
         request = Request(level, method, keep, groups, beam_width, budget, span)
         return self._sparsify("diffusion", request)
@@ -243,6 +302,7 @@ class Engine(Generic[Fitted]):
             raise InputError(f"{what} need all the data in one process. Leave out executor.")
 
     def _presented(self, result: Result) -> Fitted:
+        """The same result as an instance of the class that this engine hands out."""
         return self._kind(**{field.name: getattr(result, field.name) for field in fields(result)})
 
     def _latest(self) -> Fitted:
@@ -251,7 +311,7 @@ class Engine(Generic[Fitted]):
         return self.fit
 
     def _sparsify(self, part: str, request: Request) -> Fitted:
-        """The other part stays as it is in the latest fit."""
+        """Select the terms of the "force" or the "diffusion", keeping the other part as it is."""
         latest, other = self._latest(), "diffusion" if part == "force" else "force"
         if part not in self._wholes:
             raise InputError("There is no model of the diffusion yet. Call infer_diffusion first.")
@@ -273,7 +333,7 @@ class Engine(Generic[Fitted]):
 
 
 class PlainEngine(Engine[Result]):
-    """For the package's own fits, which need no front."""
+    """An engine for the package's own fits, which returns a bare `Result`."""
 
     _kind = Result
 
@@ -297,7 +357,7 @@ def _source(given: Any, inertia: bool, executor: Any) -> Source:
 
 
 def repeat(fit: Result, tracks: Tracks, threads: int | None = None) -> Result:
-    """The calls that made a fit, on other tracks. A nonlinear force starts where it ended."""
+    """Repeat the calls that made a fit on other tracks. A nonlinear force starts where it ended."""
     resources = fit.data.resources._replace(threads=threads or fit.data.resources.threads)
     engine = PlainEngine(tracks, fit.data.layout.inertia, resources)
     for name, keywords in fit.calls:

@@ -20,7 +20,23 @@ _WAYPOINTS = 16
 
 @dataclass(frozen=True, repr=False)
 class Derived:
-    """One number, or an array of them. `low` and `high` are the ends of the interval."""
+    """A quantity that follows from the fitted parameters, with its error and its interval.
+
+    It is one number or an array, in the quantity's own units. Index it for one entry; `float` gives
+    the value of a single number.
+
+    value: the quantity at the fitted parameters.
+    stderr: its standard error to first order, with the shape of the value.
+    low, high: the ends of the confidence interval, likewise. They are the quantity's range over the
+        parameters' confidence ellipsoid, so they may be lopsided, or infinite.
+    level: the confidence of that interval, between 0 and 1.
+
+    >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+    >>> fit = engine.infer_force("-k*x")
+    >>> time = fit.derive("1/k", level=0.68)
+    >>> bool(time.low < float(time) < time.high), time.level
+    (True, 0.68)
+    """
 
     value: Floats
     stderr: Floats
@@ -37,7 +53,15 @@ class Derived:
         return Derived(value, stderr, low, high, self.level)
 
     def to_dict(self) -> dict[str, Any]:
-        """An open end is None."""
+        """The value, its error and its interval as plain numbers or nested lists, for JSON.
+
+        Returns a dict by the names of the attributes. What is not finite, like an open end, is None.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> list(fit.derive("1/k").to_dict())
+        ['value', 'stderr', 'low', 'high', 'level']
+        """
         parts, nothing = vars(self).items(), np.array(None)
         return {key: np.where(np.isfinite(part), part, nothing).tolist() for key, part in parts}
 
@@ -52,7 +76,7 @@ class Derived:
 def propagate(
     function: Callable[[Floats], Floats], mean: Floats, root: Floats, level: float
 ) -> Derived:
-    """A function of Gaussian parameters whose covariance is root root^T.
+    """Propagate Gaussian parameters, whose covariance is root root^T, through a function.
 
     The interval is the function's range over the ellipsoid whose radius is the normal quantile. It
     is exact for any monotone function of a linear combination, and is Fieller's for a ratio.
@@ -97,7 +121,7 @@ def propagate(
 
 
 def _first_peak(function: Callable[[float], float], path: Floats) -> float:
-    """The highest value before those along the path first fall."""
+    """The first local maximum of a function on [0, 1], which `path` samples at equal steps."""
     falls = np.flatnonzero(~(np.diff(path) >= 0))
     if not falls.size:
         return float(path[-1])
@@ -115,7 +139,7 @@ def _first_peak(function: Callable[[float], float], path: Floats) -> float:
 
 
 def derive(text: str, names: dict[str, int], mean: Floats, root: Floats, level: float) -> Derived:
-    """`names` gives the place of each parameter in `mean`."""
+    """Parse a formula and `propagate` it. `names` gives the index of each parameter in `mean`."""
     expr = parse(text)
     used = sorted(expr.names)
     for word in used:

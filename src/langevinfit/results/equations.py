@@ -40,7 +40,10 @@ LATEX = Style(
 
 
 class Equation(NamedTuple):
-    """name = the rows in turn. One with no name is a remark; one that is `inset` is a parameter."""
+    """A printed equation, name = the rows in turn. With no name it is a remark.
+
+    One that is `inset` gives the value of a parameter.
+    """
 
     name: str
     rows: list[str]
@@ -48,7 +51,7 @@ class Equation(NamedTuple):
 
 
 def text_lines(function: FittedFunction) -> list[str]:
-    """A blank line comes before each remark, and after each sum."""
+    """The function as lines of text, with a blank one before each remark and after each sum."""
     lines, after_sum = list[str](), False
     for name, (first, *rest), inset in _Writer(function, TEXT).equations():
         if lines and (after_sum or not name):
@@ -60,7 +63,7 @@ def text_lines(function: FittedFunction) -> list[str]:
 
 
 def latex_lines(function: FittedFunction) -> list[str]:
-    """For an `aligned` environment, with three terms on a line."""
+    """The function as lines of an `aligned` environment, with three terms on each."""
     lines = []
     for name, rows, _ in _Writer(function, LATEX).equations():
         first, *rest = (" ".join(rows[k : k + 3]) for k in range(0, len(rows), 3))
@@ -70,7 +73,7 @@ def latex_lines(function: FittedFunction) -> list[str]:
 
 
 def formulas(function: FittedFunction) -> list[str] | None:
-    """One for each component, with the numbers as printed. None if there is no such form."""
+    """A formula for each component, with the numbers as printed. None if there is no such form."""
     model, _, _, *columns = shown(function)
     if model.expressions is None or model.kernels:
         return None
@@ -138,7 +141,7 @@ class _Writer:
         return f"{sign} {self._value(key, False)}{'' if part is ONE else ' ' + factor}{note}"
 
     def _sums(self, basis: Basis) -> list[Equation]:
-        """One for each component, for the potential, and for each kind of pair."""
+        """The weighted sums of a basis: for each component, the potential, and each pair kernel."""
         labelled = [*zip(basis.labels, basis.terms, strict=True), *(("", t) for t in basis.known)]
         potential = [self._row(key, term.potential) for key, term in labelled if term.potential]
         kernels, found, style = defaultdict(list), [], self._style

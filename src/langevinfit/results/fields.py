@@ -17,7 +17,7 @@ _BREAKS = (1e-4, 0.01, 0.5, 0.99, 0.9999)  # a narrow well lies at one end of a 
 
 
 def potential(force: FittedFunction, x: Any, reference: Any, inputs: Mapping[str, Any]) -> Floats:
-    """U with its standard error: the work against the force at rest, on a line from `reference`."""
+    """U and its standard error, stacked: the work against the force on a line from `reference`."""
     from scipy.integrate import quad_vec
 
     units, function, (weights, covariance) = force.units, force.standard, _gradient_part(force)
@@ -66,7 +66,7 @@ def _gradient_part(force: FittedFunction) -> tuple[Floats, Floats]:
 
 
 def noise_drift(diffusion: FittedFunction, points: Points, convention: str) -> Floats:
-    """What Ito's force has over this convention's, (points, d).
+    """The noise-induced drift: Ito's force less that of this convention, (points, d).
 
     That is div D for the isothermal force. For Stratonovich's it is (s . grad) s^T / 2, where s is
     the symmetric root of 2 D. With inertia, the derivatives are by the velocity.

@@ -10,7 +10,7 @@ from langevinfit.numerics.arrays import Floats, Ints
 
 
 class Innovations(NamedTuple):
-    """Of the rows at which every coordinate is counted."""
+    """The whitened innovations at the rows where the likelihood counts every coordinate."""
 
     rows: Ints
     e: Floats  # (d, rows), whitened from the last axis to the first

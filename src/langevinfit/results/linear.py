@@ -28,7 +28,7 @@ def _ascii(unit: str) -> str:
 
 
 class Trap(NamedTuple):
-    """Matrices (d, d) in SI units."""
+    """The calibration of a harmonic trap, as matrices (d, d) in SI units."""
 
     stiffness: Derived  # N/m
     drag: Derived  # N s/m
@@ -41,7 +41,10 @@ class Trap(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearSystem:
-    """`mean` holds the force's weights and then the packed D, in standard units."""
+    """A fitted linear force with its mean D, and their joint uncertainty.
+
+    `mean` holds the force's weights and then the packed D, in standard units.
+    """
 
     force: FittedFunction
     point: Points
@@ -50,7 +53,7 @@ class LinearSystem:
 
     @classmethod
     def of(cls, force: FittedFunction, estimate: Estimate, inputs: Mapping[str, Any]) -> Self:
-        """Any `inputs` take the place of the recorded ones."""
+        """Check that the force is linear, with any `inputs` in place of the recorded ones."""
         force.check_inputs(inputs)
         data, recorded = estimate.sample, estimate.sample.covariates
 
@@ -68,7 +71,7 @@ class LinearSystem:
         return cls(force, data.at(slice(1)), mean, estimate.covariance("theta", "D"))
 
     def relaxation_times(self, level: float) -> Derived:
-        """Through the rates, which stay finite where a time does not."""
+        """The times, with errors propagated through the rates, which unlike them stay finite."""
         rates = self._derived(lambda A, D: np.sort(-np.linalg.eigvals(A).real), level)
         with np.errstate(all="ignore"):
             value, low, high = 1 / np.maximum([rates.value, rates.high, rates.low], 0.0)
@@ -117,7 +120,7 @@ class LinearSystem:
         return propagate(lambda vector: function(*self._at(vector)), self.mean, root, level)
 
     def _at(self, vector: Floats) -> tuple[Floats, Floats]:
-        """A and D in the user's units."""
+        """The drift matrix A and the diffusion D at these parameters, in the user's units."""
         units, p = self.force.units, len(self.force.weights)
         slopes = self.force.standard.at(vector[:p], self.point).jacobian[..., 0]
         A = units.layout.jacobian(slopes * np.outer(units.force, 1 / units.state))

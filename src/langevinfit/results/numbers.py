@@ -11,7 +11,7 @@ def _last_digit(error: float, step: float) -> int:
 
 
 def with_error(value: float, error: float, step: float = inf) -> str:
-    """Such as "(1.234 ± 0.056)e-09"."""
+    """A value and its error as text, such as "(1.234 ± 0.056)e-09"."""
     if not (error > 0 and isfinite(error) and isfinite(value)):
         return f"{value:.6g}"
     power = floor(log10(max(abs(value), error)))

@@ -43,23 +43,28 @@ JOINT = ("theta", "D", "Lambda", "theta_D")  # the blocks of `joint_covariance`
 
 
 class _OfForce(Generic[T]):
-    """The attribute of the same name on a result's force, with its docstring."""
+    """The attribute of the same name on a result's force, by default with its docstring."""
+
+    def __init__(self, doc: str = "") -> None:
+        self.__doc__ = doc
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name, self.__doc__ = name, getattr(FittedFunction, name).__doc__
+        self._name, self.__doc__ = name, self.__doc__ or getattr(FittedFunction, name).__doc__
 
     def __get__(self, result: Result | None, owner: type) -> T:
         return self if result is None else getattr(result.force, self._name)  # type: ignore[return-value]
 
 
 class ForceError(NamedTuple):
+    """The covariance of a force's parameters, and the error of the force that it predicts."""
+
     covariance: Floats  # of theta
     nmse: float  # the expected squared error of the force over its mean square, weighted by 1 / D
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A fitted Langevin equation. Every number is in the units of the tracks."""
+    """The frozen data of a fit, in the units of the tracks. `Fit` describes the attributes."""
 
     force: FittedFunction
     diffusion: FittedFunction  # a constant, unless `infer_diffusion` gave it a model
@@ -76,7 +81,7 @@ class Result:
 
     @classmethod
     def of(cls, estimator: str, problem: Problem, estimate: Estimate) -> Self:
-        """Convert an estimate to the user's units."""
+        """Build the result of this problem from its estimate, which is in standard units."""
         data, units, outline = problem.data, problem.data.units, problem.data.source.outline
         if data.chunks.is_whole:  # as on loading: at the rows' times, with neighbours at rest
             covariates = data.whole.covariates(estimate.sample.covariates.rows)
@@ -113,64 +118,72 @@ class Result:
 
     @property
     def dynamics(self) -> str:
-        """Either "overdamped" or "underdamped"."""
+        """The kind of equation that was fitted: "overdamped" or "underdamped"."""
         return self.data.layout.dynamics
 
     @property
     def tracks(self) -> Tracks:
+        """The `Tracks` that were fitted."""
         return self.data.source.tracks
 
     @property
     def n_points(self) -> int:
+        """The number of detections in all the tracks."""
         return self.data.source.extent.n_points
 
     @property
     def n_observations(self) -> int:
-        """How many values the log-likelihood counts."""
+        """The number of measured values that `log_likelihood` counts, over all coordinates."""
         return int(self.estimate.observations.sum())
 
     @property
     def n_tracks(self) -> int:
+        """The number of tracks, over all datasets."""
         return self.data.source.extent.n_tracks
 
     @property
     def coordinates(self) -> tuple[str, ...]:
-        """The names that the coordinates had in the source."""
+        """The names that the d coordinates had in the source."""
         return self.data.source.outline.names
 
     @property
     def duration(self) -> float:
-        """The time spanned by all the tracks together."""
+        """The sum of the tracks' durations, in their unit of time."""
         return self.data.source.extent.duration
 
     @property
     def iterations(self) -> int:
+        """The number of steps that the solver took."""
         return self.estimate.steps
 
     @property
     def substeps(self) -> int:
-        """The most that any interval took."""
+        """The largest number of integration steps in any interval between two points."""
         return self.estimate.substeps
 
     @property
     def error_scale(self) -> float | None:
-        """The factor on the tracks' per-point errors."""
+        """The factor on the tracks' per-point errors, or None if none were used."""
         return self.estimate.error_scale
 
     @property
     def has_diffusion_model(self) -> bool:
+        """Whether `diffusion` is a model from `infer_diffusion`, and not the default constant."""
         return isinstance(self.estimate.model.diffusion, FunctionDiffusion)
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        """How the terms were chosen, what the estimator found and did, and what to beware of."""
+        """Sentences on how the terms were chosen, what the estimator did, and what to beware of.
+
+        Each is a string with a `code`. The wording may change between releases; the code does not.
+        """
         choices = filter(None, (self.force.selection, self.diffusion.selection))
         chosen = (note for choice in choices for note in choice.notes())
         return *chosen, *self.estimate.notes, *cautions(self.force, self.diffusion, self.substeps)
 
     @property
     def codes(self) -> tuple[str, ...]:
-        """The code of each of the `notes`."""
+        """The code of each of the `notes`, such as "substeps", for programs to test."""
         return tuple(note.code for note in self.notes)
 
     # The force's own attributes. Those of the diffusion are on `diffusion`.
@@ -181,47 +194,94 @@ class Result:
     unidentified = _OfForce[tuple[str, ...]]()
     support = _OfForce[list[int]]()
     search = _OfForce[SparsityResult | None]()
-    selection = _OfForce[Selection | None]()
+    selection = _OfForce[Selection | None]("How the force's terms were chosen, or None.")
 
     @cached_property
     def joint_covariance(self) -> Floats:
-        """Of theta, the upper triangles of D and Lambda by rows, and any `diffusion.theta`."""
+        """The covariance of all the fitted parameters, as a square matrix in their own units.
+
+        The order is theta, the upper triangles of D and Lambda by rows, and any `diffusion.theta`.
+        """
         root = self.to_user @ self.joint_root
         return read_only(root @ root.T)
 
     @property
     def D_stderr(self) -> Floats:
+        """The standard error of each entry of D, (d, d) in its units. Zero if D was held."""
         return self._stderr("D") * self.data.units.diffusion
 
     @property
     def Lambda_stderr(self) -> Floats:
+        """The standard error of each entry of Lambda, (d, d) in length^2. Zero if it was held."""
         return self._stderr("Lambda") * self.data.units.area
 
     @property
     def localisation_error(self) -> Floats:
-        """The standard deviation of the measurement noise along each axis."""
+        """The standard deviation of the measurement noise along each axis, (d,) in length."""
         return np.sqrt(np.maximum(np.diag(self.Lambda), 0.0))
 
     @property
     def outliers(self) -> pd.DataFrame:
-        """The points left out as mislinked, and those before which a track was cut at a jump."""
+        """A table of the points that were left out, and of those before which a track was cut.
+
+        It is indexed by the row in the tracks. The columns are dataset, track, frame, time, the
+        coordinates, and kind: "mislink" or "frozen" if left out, and "jump" at a cut.
+        """
         if self._outliers is not None:
             return self._outliers.copy()
         return tables.outliers(self.data, self.estimate.outliers)
 
     def potential(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
-        """U with F = -grad U at rest. It is zero at `reference`, or else at the data's mean."""
+        """The potential U for which the force at rest is -grad U.
+
+        If the force has a curl, only the terms that came from `Basis.gradient` count.
+
+        x: positions, (..., d). In one dimension an array of any shape.
+        reference: the position at which U is zero, (d,). By default the mean of the data.
+        inputs: t, dataset and the inputs that it depends on: one number, or one for each point.
+
+        Returns one value for each point, in the units of the force times length. For overdamped
+        motion in equilibrium with a constant and isotropic D, U / D is in units of kT.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force(lf.monomials(3))
+        >>> fit.potential([-1.0, 0.0, 1.0], reference=0.0).shape
+        (3,)
+        """
         return fields.potential(self.force, x, reference, inputs)[0, ...]
 
     def potential_error(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
-        """The standard error of `potential`."""
+        """The standard error of the potential, relative to its value at a reference position.
+
+        x: positions, (..., d). In one dimension an array of any shape.
+        reference: the position at which U and its error are zero, (d,). By default the data's mean.
+        inputs: t, dataset and the inputs that it depends on: one number, or one for each point.
+
+        Returns one value for each point, in the units of `potential`.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force(lf.monomials(3))
+        >>> fit.potential_error([0.0], reference=0.0).tolist()
+        [0.0]
+        """
         return fields.potential(self.force, x, reference, inputs)[1, ...]
 
     def derive(self, expression: str, level: float = 0.95) -> Derived:
-        """A formula in the parameters, D and Lambda, with its error and its interval.
+        """Evaluate a formula in the fitted parameters, with its standard error and interval.
 
-        In more dimensions those are Dxx, Dxy, Lambdaxx and so on. Put a label that is not a plain
-        word between backticks: "-1/`Fx: x`".
+        expression: a formula in the parameters of the force and the diffusion, and in D and Lambda;
+            in more dimensions Dxx, Dxy, Lambdaxx and so on. Put a label that is not a plain word
+            between backticks: "-1/`Fx: x`". Where names clash, `D.a` is the diffusion's parameter
+            a, and `mean D` is D.
+        level: the confidence of the interval, between 0 and 1.
+
+        Returns a `Derived` that holds one number, in the units that follow from the tracks'.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> variance = fit.derive("D/k")
+        >>> bool(variance.low < variance.value < variance.high)
+        True
         """
         upper, matrix = np.triu_indices(len(self.D)), component_names(len(self.D), 2)
         own = self.diffusion.params if self.has_diffusion_model else {}
@@ -235,7 +295,16 @@ class Result:
         return derive(expression, places, mean, self.to_user @ self.joint_root, level)
 
     def force_error(self) -> ForceError:
-        """The covariance of theta, and the error that it predicts for the force on the data."""
+        """The covariance of theta, and the error that it predicts for the force on the data.
+
+        Returns `covariance`, (parameters, parameters) in the units of the tracks, and `nmse`: the
+        expected squared error of the force over its mean square, with the axes weighted by 1 / D.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force(lf.monomials(3))
+        >>> fit.force_error().nmse < 0.1
+        True
+        """
         force, points = self.force, self.estimate.sample
         whiten = np.linalg.inv(np.linalg.cholesky(self.estimate.D))
         slope = np.tensordot(whiten, force.standard.sensitivity(force.weights, points), axes=1)
@@ -244,7 +313,15 @@ class Result:
         return ForceError(self.covariance, float(error / size) if size else np.nan)
 
     def to_dict(self) -> dict[str, Any]:
-        """The results as plain numbers, lists and strings, as `--json` writes them."""
+        """The results as plain numbers, lists and strings, as the option `--json` writes them.
+
+        Returns a dict by the names of the attributes, in their units, with arrays as nested lists.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> fit.to_dict()["n_tracks"]
+        5
+        """
         own = ("params", "theta", "stderr", "covariance", "unidentified")
         names = (
             *("dynamics", "estimator", "coordinates", "n_points", "n_tracks", "D", "D_stderr"),
@@ -269,7 +346,7 @@ class Result:
 
     @cached_property
     def filtered(self) -> Linearised:
-        """The filter over all the data at once, run when first asked for, as after loading."""
+        """The Kalman filter's pass over all the data in standard units, run on first use."""
         with plain_blas:
             problem = Problem(self.data.joined, self.force.family, self.force.standard)
             iterate = restore(problem, self.estimate)
@@ -277,7 +354,10 @@ class Result:
 
     @cached_property
     def first_states(self) -> Floats:
-        """Where each track, and each piece of one, is best taken to start. In the user's units."""
+        """The smoothed first state of each track, or piece of a cut track: (pieces, states).
+
+        The states are x, or x then v, in the units of the tracks.
+        """
         if self._first_states is not None:
             return self._first_states
         first = np.isnan(self.data.whole.dt)
@@ -285,25 +365,37 @@ class Result:
 
     @cached_property
     def joint_root(self) -> Floats:
-        """A root of the covariance of the `JOINT` blocks in standard units, no wider than high."""
+        """A square root R of the covariance R R^T of the `JOINT` blocks, in standard units.
+
+        It has a row for each parameter, and no more columns than rows.
+        """
         root = self.estimate.root[self.estimate.reported.index(*JOINT)]
         return np.transpose(np.linalg.qr(root.T, mode="r"))
 
     @cached_property
     def to_user(self) -> Floats:
-        """The matrix that takes those blocks to the user's parameters."""
+        """The matrix from the `JOINT` blocks in standard units to the user's parameters."""
         units, (_, a, b) = self.data.units, symmetric.pairs(len(self.D)).T
         entries = [np.diag(unit[a, b] * (1 + (a == b))) for unit in (units.diffusion, units.area)]
         own = [self.diffusion.to_user] * self.has_diffusion_model
         return block_diag(self.force.to_user, *entries, *own)
 
     def cached(self, compute: Callable[[Result], T]) -> T:
-        """`compute(self)`, worked out only once."""
+        """Return `compute(self)`, which is worked out only once for each function."""
         known = vars(self).setdefault("_computed", {})
         return known[compute] if compute in known else known.setdefault(compute, compute(self))
 
     def estimates(self) -> dict[str, tuple[float, float]]:
-        """Each parameter and its standard error, by its name in `derive`. NaN if dropped."""
+        """Every parameter with its standard error, including the entries of D and Lambda.
+
+        Returns (value, error) in the units of the tracks, by the parameter's name in `derive`. Both
+        are NaN for a term that a selection dropped.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> list(fit.estimates())
+        ['k', 'D', 'Lambda']
+        """
         found: dict[str, tuple[float, float]] = {}
         parts = [("", self.force), ("D.", self.diffusion)]
         for prefix, part in parts[: 1 + self.has_diffusion_model]:

@@ -48,8 +48,11 @@ def shown(function: FittedFunction) -> Shown:
 
 
 def expanded(function: FittedFunction, centre: dict[str, float]) -> tuple[PSF, Floats]:
-    """The model with its polynomial terms about this centre, and the derivatives of its parameters
-    by the weights. If those terms cannot express the same functions, the model as it is."""
+    """Expand a model's polynomial terms about this centre.
+
+    Returns the new model, and the derivatives of its parameters by the weights. If the new terms
+    cannot express the same functions, the model stays as it is.
+    """
     psf, unchanged = function.model, (function.model, function.to_user)
     if not centre or not isinstance(psf, LinearPSF) or function.family.fixed:
         return unchanged

@@ -34,6 +34,8 @@ MAX_TERMS = 2000
 
 
 class Term(NamedTuple):
+    """One term of a basis: an expression for each output, or a pair force."""
+
     parts: tuple[Expr, ...]  # one for each axis, or each entry of a matrix's upper triangle
     label: str = ""  # made from the parts unless given
     group: Hashable = None  # terms that share one are selected together
@@ -54,9 +56,23 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Basis:
-    """A library of terms. Join libraries with `+` and `*`; index one to keep some terms.
+    """A library of terms whose weighted sum is a force or a diffusion, with one weight for each.
 
-    In one dimension scalars, vectors and matrices are the same, and any basis serves as each.
+    Get one from `monomials`, `fourier`, `bsplines`, `radial_functions`, `formula_basis` or the pair
+    terms. `a + b` joins two, and `a * b` takes all products. Index one by position, slice, mask or
+    label to keep some terms, and call it to evaluate them.
+
+    dim: the number of coordinates.
+    rank: 0 for scalar terms, 1 for vectors (a force) and 2 for matrices (a diffusion). In one
+        dimension these are the same, and any basis serves as each.
+    labels: the name of each term, which is also that of its parameter.
+    terms: the terms themselves, at most 2,000.
+    known: further terms that are added with a weight of 1, which is not fitted.
+    sums_to_one: whether the terms add up to 1 everywhere, as B-splines do.
+
+    >>> odd = lf.monomials(3)[["x", "x^3"]]
+    >>> (odd + lf.formula_basis(["sin(x)"])).labels
+    ('x', 'x^3', 'sin(x)')
     """
 
     dim: int
@@ -79,20 +95,33 @@ class Basis:
 
     @cached_property
     def variables(self) -> frozenset[str]:
+        """The names of the positions, velocities and inputs in the terms, t and dataset too."""
         parts = (part for term in (*self.terms, *self.known) for part in term.parts)
         couplings = (term.pair.coupling for term in (*self.terms, *self.known) if term.pair)
         return names_in(parts).union(*(coupling.variables(self.dim) for coupling in couplings))
 
     @property
     def groups(self) -> list[list[int]]:
-        """Terms that mean little apart, such as the sine and the cosine of one frequency."""
+        """Indices of terms that are selected together, like a harmonic's sine and cosine."""
         members = defaultdict(list)
         for j, term in enumerate(self.terms):
             members[term.group].append(j)
         return [group for key, group in members.items() if key is not None and len(group) > 1]
 
     def __call__(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
-        """Every term at every point: (points, d, terms), with one d for each rank."""
+        """Evaluate every term at every point.
+
+        x: positions, (points, d). In one dimension the last axis may be left out. For pair terms
+            the rows are the particles of one frame.
+        v: velocities, like x, if the terms depend on them.
+        inputs: t, dataset and the inputs that they depend on: one number, or one for each point.
+
+        Returns (points, terms) for scalars, (points, d, terms) for vectors and
+        (points, d, d, terms) for matrices, in the units that follow from those of x.
+
+        >>> lf.monomials(2)([3.0]).tolist()
+        [[[1.0, 3.0, 9.0]]]
+        """
         units, geometry = Units.plain(Layout(self.dim, inertia=True)), self.to_psf().geometry
         states, covariates = points = given_points(x, v, inputs, self.variables, units, geometry)
         values = dict(zip(state_names(self.dim), states, strict=True))
@@ -109,10 +138,22 @@ class Basis:
         return out[:, place]
 
     def to_psf(self) -> LinearPSF:
+        """The weighted sum of the terms as a `PSF`, whose parameters are named by the labels.
+
+        >>> lf.monomials(1).to_psf()([2.0], theta=[1.0, -3.0]).tolist()
+        [[-5.0]]
+        """
         return LinearPSF(self)
 
     def gradient(self) -> Basis:
-        """The force -grad U of each scalar term U. A constant in U has none, and is dropped."""
+        """Turn each scalar term U into the force -grad U, so that the fit has a potential.
+
+        Returns a vector `Basis`, whose weights are those of U. A constant has no force and is
+        dropped, as is the first of a set of B-splines, since they add up to a constant.
+
+        >>> lf.monomials(2, rank="scalar").gradient().labels
+        ('U: x', 'U: x^2')
+        """
         if (self.rank and self.dim > 1) or self.known:
             raise InputError("Only a scalar basis has a gradient. Build it with rank='scalar'.")
         axes, forces = state_names(self.dim)[: self.dim], []
@@ -123,7 +164,15 @@ class Basis:
         return Basis(self.dim, 1, tuple(forces))
 
     def per_dataset(self, datasets: Tracks | int) -> Basis:
-        """A copy of each term for each dataset of these tracks, or for this many."""
+        """Give every term a weight of its own in each dataset.
+
+        datasets: the `Tracks` that are to be fitted, or their number of datasets.
+
+        Returns a `Basis` with a copy of each term for each dataset. Evaluate it with `dataset=`.
+
+        >>> lf.monomials(1).per_dataset(2).labels
+        ('1[0]', '1[1]', 'x[0]', 'x[1]')
+        """
         count = datasets.n_datasets if isinstance(datasets, Tracks) else datasets
         check_size(whole_number(count, "datasets") * len(self))
         copies = (
@@ -139,6 +188,7 @@ class Basis:
         return len(self.terms)
 
     def __add__(self, other: Basis) -> Basis:
+        """The terms of both bases, which must have the same dimension and rank."""
         if not isinstance(other, Basis):
             return NotImplemented
         self._check_partner(other, "join", self.rank == other.rank)
@@ -167,7 +217,15 @@ class Basis:
         return (self[j] for j in range(len(self)))
 
     def indices(self, key: Any) -> list[int]:
-        """The positions of the terms that `self[key]` holds."""
+        """Find the positions of some terms in this basis.
+
+        key: an index, a label, a slice, a mask, or a list of indices or labels.
+
+        Returns the index of each term that `self[key]` holds.
+
+        >>> lf.monomials(3).indices(["x", "x^3"])
+        [1, 3]
+        """
         if isinstance(key, str | list | tuple | set | range):
             items, labels = [key] if isinstance(key, str) else key, self.labels
             if absent := [item for item in items if isinstance(item, str) and item not in labels]:
@@ -260,7 +318,7 @@ class LinearPSF(PSF):
         return LinearPSF(Basis(*self.shape, tuple(free), tuple(known))) if values else self
 
     def standardised(self, units: Units) -> Function:
-        """Polynomial terms have a model of their own, which is faster and exact far out."""
+        """Polynomial terms get a `Function` of their own, which is faster and exact far out."""
         basis, unit, expand = self.library, units.outputs(self.library.rank), expander(units)
         polynomial = {}
         for j, term in enumerate(basis.terms):

@@ -29,7 +29,7 @@ from langevinfit.terms.states import RANKS, uses_velocity
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """All values are in the user's units, by the name of the parameter."""
+    """A model with its starting values, fixed values and bounds, by name in the user's units."""
 
     psf: PSF
     start: Mapping[str, float]
@@ -83,7 +83,7 @@ class Family:
 
     @cached_property
     def flexible(self) -> bool:
-        """Like a neural network: with so many nonlinear parameters, no one optimum stands out."""
+        """Whether it is like a neural network, with too many parameters for one clear optimum."""
         return len(self.free.param_names) > FLEXIBLE and self.free.expressions is None
 
     @cached_property
@@ -94,21 +94,21 @@ class Family:
         return linear_parameters(exprs, psf.symbols, unbounded)
 
     def constraints(self, function: Function) -> list[Constraint]:
-        """The bounds, on the parameters of this standardised form of it."""
+        """The bounds as constraints on the parameters of this standardised function."""
         return [Bounds(function.to_user, *self.limits)] if self.bounds else []
 
     def box(self, function: Function) -> Floats:
-        """As `limits`, if this form has the user's own parameters; and else no limit."""
+        """The `limits` if this function has the user's own parameters, and else infinite ones."""
         own = np.array_equal(function.to_user, np.eye(function.n_params))
         return np.where(own, self.limits, [[-np.inf], [np.inf]])
 
     def allowed(self, function: Function, theta: Floats) -> Floats:
-        """The nearest parameters of this form within the bounds."""
+        """The parameters of this function that are nearest to theta within the bounds."""
         limits = [(np.arange(len(theta)), limit) for limit in self.constraints(function)]
         return project(theta, theta, np.eye(len(theta)), limits)
 
     def with_terms(self, kept: list[int], start: Floats | None) -> Family:
-        """Only these of the free terms. The fixed ones stay."""
+        """The family with only these of the free terms, and all the fixed ones."""
         names = [self.free.param_names[j] for j in kept]
         assert self.free.basis is not None
         whole = self.psf.basis
@@ -120,7 +120,7 @@ class Family:
         return replace(self, psf=Basis(*self.psf.shape, terms, whole.known).to_psf(), start=values)
 
     def standardised(self, data: Dataset) -> Function:
-        """Terms other than polynomials are made orthonormal over the data."""
+        """The free part as a `Function`, with terms conditioned over the data if they need it."""
         function = self.free.standardised(data.units)
         if isinstance(function, Polynomial) or not function.linear or not function.n_params:
             return function
@@ -141,7 +141,7 @@ def as_psf(given: Any) -> PSF:
 
 
 def settled(psf: PSF, rank: int, values: Any, what: str, tracks: Tracks, layout: Layout) -> PSF:
-    """The model with every parameter given."""
+    """The model with every parameter fixed, at these values or else at its own initial ones."""
     bound = Family.of(psf, rank, tracks, layout).psf
     given = bound.initial | bound.named({} if values is None else values, what)
     if missing := [name for name in bound.param_names if name not in given]:
@@ -150,7 +150,7 @@ def settled(psf: PSF, rank: int, values: Any, what: str, tracks: Tracks, layout:
 
 
 def is_model(given: Any) -> bool:
-    """Rather than numbers."""
+    """Whether the user gave a model or the text of a formula, and not numbers."""
     return isinstance(given, PSF | Basis) or isinstance(np.asarray(given, object).flat[0], str)
 
 

@@ -29,14 +29,21 @@ def formula(
     inputs: str | Sequence[str] = (),
     per_dataset: str | Sequence[str] = (),
 ) -> Formula:
-    """A model from one expression for each axis, such as "-k*x + a*tanh(x/w)".
+    """Build a model of a force or a diffusion from text, such as "-k*x + a*tanh(x/w)".
 
     The variables are x, y, z (or x0, x1, ...), vx, vy, vz (v in one dimension), t and the inputs of
-    the tracks. Every other name is a parameter, shared between the axes. As a diffusion, one
-    expression is isotropic, one for each axis is diagonal, and a list of rows is the whole matrix.
+    the tracks. Every other name is a parameter, shared between the axes. All are in the units of
+    the tracks. The text is parsed, and never executed.
 
+    text: for a force, one formula for each axis, in a list if there are several. For a diffusion,
+        one formula is isotropic, one for each axis is diagonal, and a list of rows is the matrix.
     inputs: names that must be inputs. Those of the tracks are recognised without it.
-    per_dataset: parameters that take a value of their own in each dataset.
+    per_dataset: parameters that take a value of their own in each dataset: k[0], k[1] and so on.
+
+    Returns a `PSF`, whose parameters are in the order in which they were typed.
+
+    >>> lf.formula(["-k*(x - cx)", "-k*(y - cy)"]).param_names
+    ('k', 'cx', 'cy')
     """
     rows: list[Any] = list(text) if isinstance(text, list | tuple) else [text]
     check_size(len(rows))
@@ -55,7 +62,17 @@ def formula(
 def potential(
     text: str, *, inputs: str | Sequence[str] = (), per_dataset: str | Sequence[str] = ()
 ) -> Formula:
-    """The force -grad U, from a formula for U. The rules are those of `formula`."""
+    """Build a model of the force -grad U from a formula for the potential U.
+
+    text: one formula for U, in the units of the force times length, by the rules of `formula`.
+    inputs: names that must be inputs. Those of the tracks are recognised without it.
+    per_dataset: parameters that take a value of their own in each dataset: k[0], k[1] and so on.
+
+    Returns a `PSF` for the force.
+
+    >>> lf.potential("k*(x^2 + y^2)/2")([[1.0, 2.0]], theta={"k": 3.0}).tolist()
+    [[-3.0, -6.0]]
+    """
     return Formula((text,), "potential", least_dim(text), 1, _words(inputs), _words(per_dataset))
 
 
@@ -88,7 +105,7 @@ class Formula(PSF):
 
     @cached_property
     def param_names(self) -> tuple[str, ...]:
-        """In the order in which they were typed."""
+        """The names of the parameters, in the order in which they were typed."""
         names = (copy for word in self._typed for copy in self._copies(word))
         return tuple(word for word in names if word not in dict(self.held))
 
@@ -150,7 +167,7 @@ class Formula(PSF):
         )
 
     def named(self, values: Any, what: str) -> dict[str, Any]:
-        """A parameter that differs by dataset may be named as a whole."""
+        """As `PSF.named`. A parameter that differs by dataset may also be named as a whole."""
         if isinstance(values, Mapping):
             values = {copy: value for key, value in values.items() for copy in self._copies(key)}
         return super().named(values, what)

@@ -29,7 +29,7 @@ def linear_parameters(outputs: Sequence[Expr], names: Sequence[str], among: Mask
 
 
 class Guesser:
-    """`data` holds a sample of each variable."""
+    """Draws starting values for a formula's parameters. `data` has a sample of each variable."""
 
     def __init__(
         self, outputs: Sequence[Expr], names: Sequence[str], data: Mapping[str, Floats]
@@ -47,7 +47,7 @@ class Guesser:
         return np.exp(np.linalg.lstsq(system[:, :-1], -system[:, -1])[0])
 
     def draw(self, count: int, least: Floats, most: Floats, rates: Sequence[float]) -> Floats:
-        """(count, parameters), for outputs of a size between these two.
+        """Draw guesses, (count, parameters), for outputs of a size between `least` and `most`.
 
         `rates` are the angular frequencies that the data show in time.
         """

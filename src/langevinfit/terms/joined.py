@@ -79,7 +79,7 @@ class Joined(PSF):
 
     @property
     def initial(self) -> dict[str, float]:
-        """Beside a function whose start is given, linear parts start from zero."""
+        """The parts' starting values. Beside a JAX function, linear parts start from zero."""
         linear = (p for p in self.parts if self.expressions is None and p.basis is not None)
         zeros = {name: 0.0 for part in linear for name in part.param_names}
         return zeros | {key: value for part in self.parts for key, value in part.initial.items()}

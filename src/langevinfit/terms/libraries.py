@@ -1,9 +1,4 @@
-"""Ready-made bases.
-
-`rank` says what each scalar function multiplies: each axis in turn ("vector", for a force), each
-entry of a symmetric matrix ("matrix", for a diffusion), or nothing ("scalar", for a potential, a
-factor of a product, or an isotropic diffusion).
-"""
+"""Ready-made bases: polynomials, Fourier series, splines, bumps and lists of formulas."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,9 +26,18 @@ Names = str | Sequence[str] | None
 
 
 def monomials(order: int, dim: int = 1, velocity: bool = False, *, rank: str = "vector") -> Basis:
-    """Every monomial of degree up to `order` in x, or in (x, v), along each of `dim` axes.
+    """Build a basis of every monomial in the coordinates up to a given degree.
 
-    Terms are listed axis by axis, lowest degree first.
+    order: the highest total degree, from 0.
+    dim: the number of coordinates.
+    velocity: whether the monomials are in (x, v), as a fit with inertia needs for its friction.
+    rank: "vector" puts each function on each axis in turn, for a force; "matrix" on each entry of
+        a diffusion; "scalar" on nothing, for a potential, a factor or an isotropic diffusion.
+
+    Returns a `Basis`, whose terms are listed axis by axis, lowest degree first.
+
+    >>> lf.monomials(1, dim=2).labels
+    ('Fx: 1', 'Fx: x', 'Fx: y', 'Fy: 1', 'Fy: x', 'Fy: y')
     """
     order, dim = whole_number(order, "order", 0), whole_number(dim, "dim")
     check_size(max(order, dim))
@@ -45,7 +49,17 @@ def monomials(order: int, dim: int = 1, velocity: bool = False, *, rank: str = "
 
 
 def symmetric_matrix_basis(dim: int, order: int = 0, velocity: bool = False) -> Basis:
-    """A diffusion whose every entry is a constant, or a polynomial of this order."""
+    """Build a basis for a diffusion matrix whose every entry is a constant or a polynomial.
+
+    dim: the number of coordinates.
+    order: the highest total degree of each entry. 0 gives a constant matrix.
+    velocity: whether the polynomials are in (x, v), and not in x alone.
+
+    Returns a matrix `Basis`, whose terms follow the upper triangle by rows.
+
+    >>> lf.symmetric_matrix_basis(2).labels
+    ('Dxx: 1', 'Dxy: 1', 'Dyy: 1')
+    """
     return monomials(order, dim, velocity, rank="matrix")
 
 
@@ -57,10 +71,19 @@ def fourier(
     variables: Names = None,
     rank: str = "vector",
 ) -> Basis:
-    """A constant, and the cosine and the sine of each harmonic up to `order`.
+    """Build a periodic basis: a constant, and the cosine and the sine of each harmonic.
 
-    `variables` are the coordinates unless named, and `period` is one for all or one for each. With
-    several, the harmonics along them add up to at most `order`.
+    order: the highest harmonic. With several variables, their harmonics add up to at most this.
+    dim: the number of coordinates.
+    period: in the units of the variables: one for all, or one for each.
+    variables: what the terms depend on, such as "t" or ["x", "v"]. By default the coordinates.
+    rank: "vector" puts each function on each axis in turn, for a force; "matrix" on each entry of
+        a diffusion; "scalar" on nothing, for a potential, a factor or an isotropic diffusion.
+
+    Returns a `Basis`, in which each cosine and its sine are selected together.
+
+    >>> lf.fourier(2).labels
+    ('1', 'cos(x)', 'sin(x)', 'cos(2*x)', 'sin(2*x)')
     """
     order, angles = whole_number(order, "order", 0), _variables(variables, dim)
     lengths = _sizes(period, "period", len(angles))
@@ -83,10 +106,20 @@ def fourier(
 def bsplines(
     knots: Any, dim: int = 1, degree: int = 3, *, variables: Names = None, rank: str = "vector"
 ) -> Basis:
-    """Piecewise polynomials that join smoothly at the knots, and are constant outside them.
+    """Build a basis of B-splines: polynomials that join at the knots, and are constant outside.
 
-    `variables` are the coordinates unless named. With several, `knots` is one rising sequence for
-    all or one for each, and the terms are all the products.
+    knots: two or more rising values, in the units of the variable. With several variables, one
+        sequence for all or one for each; the terms are then all the products.
+    dim: the number of coordinates.
+    degree: of the polynomials, from 1 to 5.
+    variables: what the terms depend on, such as "r" or ["x", "v"]. By default the coordinates.
+    rank: "vector" puts each function on each axis in turn, for a force; "matrix" on each entry of
+        a diffusion; "scalar" on nothing, for a potential, a factor or an isotropic diffusion.
+
+    Returns a `Basis` with len(knots) + degree - 1 functions along each variable.
+
+    >>> len(lf.bsplines(np.linspace(-2, 2, 5)))
+    7
     """
     axes = _variables(variables, dim)
     if whole_number(degree, "degree") > 5:
@@ -118,10 +151,20 @@ def radial_functions(
     variables: Names = None,
     rank: str = "vector",
 ) -> Basis:
-    """A bump at each of the `centres`, (bumps,) or (bumps, variables).
+    """Build a basis of radial functions, with a bump at each of the given centres.
 
-    `shape` is a formula in r, the distance from the centre in units of `width`, which is one for
-    all variables or one for each. They are the coordinates unless named.
+    centres: (bumps,) or (bumps, variables), in the units of the variables.
+    width: in the same units: one for all variables, or one for each.
+    shape: a formula in r, the distance from the centre in units of the width.
+    dim: the number of coordinates. By default that of a centre, or 1 if variables are named.
+    variables: what the terms depend on, such as "t" or ["x", "v"]. By default the coordinates.
+    rank: "vector" puts each function on each axis in turn, for a force; "matrix" on each entry of
+        a diffusion; "scalar" on nothing, for a potential, a factor or an isotropic diffusion.
+
+    Returns a `Basis` with one function for each centre.
+
+    >>> lf.radial_functions([0.0, 2.0], width=1.0, shape="1/(1 + r^2)")([0.0]).tolist()
+    [[[1.0, 0.2]]]
     """
     points = as_numbers(centres, "centres")
     points = points[:, None] if points.ndim == 1 else points
@@ -144,9 +187,18 @@ def radial_functions(
 
 
 def formula_basis(formulas: Sequence[Any], dim: int = 1, *, rank: str = "vector") -> Basis:
-    """One term for each formula, in the coordinates, t and inputs. There are no parameters.
+    """Build a basis from a list of formulas, each of which gets a fitted weight.
 
-    In place of a formula, a list of `dim` makes a single vector term, such as ["-y", "x"].
+    formulas: texts in the coordinates, velocities, t and inputs, with no parameters. In place of
+        one, a list of `dim` texts makes a single vector term, such as ["-y", "x"].
+    dim: the number of coordinates.
+    rank: "vector" puts each function on each axis in turn, for a force; "matrix" on each entry of
+        a diffusion; "scalar" on nothing, for a potential, a factor or an isotropic diffusion.
+
+    Returns a `Basis`, in which any vector terms come last.
+
+    >>> lf.formula_basis(["x", ["-y", "x"]], dim=2).labels
+    ('Fx: x', 'Fy: x', 'Fx: -y, Fy: x')
     """
     if isinstance(formulas, str) or not isinstance(formulas, Sequence):
         raise InputError("Give a list of formulas, such as ['x', 'sin(x)'].")

@@ -28,7 +28,20 @@ if TYPE_CHECKING:
 
 
 class PSF(ABC):
-    """A parametric state function F(x, v, t, inputs; theta), in the user's units."""
+    """A parametric state function F(x, v, t, inputs; theta): a model of a force or a diffusion.
+
+    Get one from `formula`, `potential`, `from_jax` or `Basis.to_psf`. Add it to another, or to a
+    basis, with `+`. Call it to evaluate it at given parameters, in the user's units.
+
+    param_names: the names of its parameters, in the order of theta.
+    shape: the number of coordinates, and the rank.
+    variables: the names of all else that it depends on.
+    basis: its terms if it is linear in its parameters, and else None.
+
+    >>> model = lf.formula("-k*x") + lf.formula("a*sin(x)")
+    >>> isinstance(model, lf.PSF), model.param_names
+    (True, ('k', 'a'))
+    """
 
     @property
     @abstractmethod
@@ -38,58 +51,61 @@ class PSF(ABC):
     @property
     @abstractmethod
     def param_names(self) -> tuple[str, ...]:
-        """."""
+        """The names of the parameters, in the order of theta."""
 
     @property
     @abstractmethod
     def variables(self) -> frozenset[str]:
-        """The positions, velocities and inputs that it depends on, and t and dataset."""
+        """The names of the positions, velocities and inputs that it uses, t and dataset too."""
 
     @abstractmethod
     def bind(self, tracks: Tracks, rank: int) -> PSF:
-        """Itself as a force (rank 1) or a diffusion (2) of these tracks, if it can be one."""
+        """Adapt the model to these tracks, as their force (rank 1) or their diffusion (rank 2).
+
+        Returns a model that knows their dimension, inputs and datasets, as far as it needs them.
+        """
 
     @abstractmethod
     def holding(self, values: Mapping[str, float]) -> PSF:
-        """The family that is left when these parameters are fixed."""
+        """The model that is left when these parameters are fixed at these values, by name."""
 
     @abstractmethod
     def standardised(self, units: Units) -> Function:
-        """."""
+        """The model as a `Function` in these standard units, which the estimators evaluate."""
 
     @property
     def expressions(self) -> tuple[Expr, ...] | None:
-        """Each output in terms of the variables and the parameters, if it is known in that way."""
+        """An expression for each output in the variables and `symbols`; None for a JAX function."""
         return None
 
     @property
     def kernels(self) -> dict[Coupling, Expr]:
-        """Its pair forces, in terms of r and the parameters. They are not in `expressions`."""
+        """The pair kernels in r and `symbols`, by coupling. They are not in `expressions`."""
         return {}
 
     @property
     def symbols(self) -> tuple[str, ...]:
-        """What the parameters are called in those."""
+        """The name of each parameter inside `expressions` and `kernels`."""
         return self.param_names
 
     @property
     def geometry(self) -> Geometry | None:
-        """None unless particles interact."""
+        """The box and the cutoff within which particles interact, or None if they do not."""
         return Geometry.shared([coupling.geometry for coupling in self.kernels])
 
     @property
     def basis(self) -> Basis | None:
-        """Its terms, if it is linear in its parameters."""
+        """The model's terms as a `Basis`, or None if it is not linear in its parameters."""
         return None
 
     @property
     def initial(self) -> dict[str, float]:
-        """Starting values that came with it."""
+        """Starting values by name that came with the model, as those of a JAX function do."""
         return {}
 
     @property
     def periods(self) -> Floats:
-        """The distance after which it repeats along each axis; NaN if it does not."""
+        """The length after which the model repeats along each axis, (d,); NaN if it does not."""
         return periods(self.expressions or (), self.shape[0])
 
     @property
@@ -106,7 +122,10 @@ class PSF(ABC):
         return Domain(found, self.geometry, tuple(walls))
 
     def named(self, values: Any, what: str) -> dict[str, Any]:
-        """Some parameters from a dict, or all of them from a flat array."""
+        """Parameter values by name, from a dict of some of them or a flat array of all.
+
+        `what` is the argument's name, for the error if they do not match the parameters.
+        """
         names = self.param_names
         shown = ", ".join(names[:30]) + ", ..." * (len(names) > 30)
         if not isinstance(values, Mapping):
@@ -127,7 +146,20 @@ class PSF(ABC):
         return other.to_psf() + self if hasattr(other, "to_psf") else NotImplemented
 
     def __call__(self, x: Any, v: Any = None, *, theta: Any, **inputs: Any) -> Floats:
-        """At each point: (points, d) for a force, (points, d, d) for a diffusion."""
+        """Evaluate the model at these points, with these parameters.
+
+        x: positions, (points, d). In one dimension the last axis may be left out. If particles
+            interact, they are (particles, d) or (frames, particles, d).
+        v: velocities, like x, if the model depends on them.
+        theta: every parameter, as an array (parameters,) or a dict by name.
+        inputs: t, dataset and the inputs that it depends on: one number, or one for each point.
+
+        Returns (points, d) for a force, (points, d, d) for a diffusion and (points,) for a scalar,
+        in the units that follow from those of the arguments.
+
+        >>> lf.formula("-k*x")([1.0, 2.0], theta={"k": 3.0}).tolist()
+        [[-3.0], [-6.0]]
+        """
         (dim, rank), values = self.shape, self.named(theta, "theta")
         if missing := [name for name in self.param_names if name not in values]:
             raise InputError(f"theta lacks {missing[0]!r}. Give every parameter.")
@@ -140,7 +172,7 @@ class PSF(ABC):
 
 
 def user_values(outputs: Floats, units: Units, rank: int) -> Floats:
-    """A model's (outputs, points) as (points,), (points, d) or (points, d, d)."""
+    """Convert standard (outputs, points) to the user's (points,), (points, d) or (points, d, d)."""
     if rank == 2:
         return symmetric.unpack(outputs).T * units.diffusion
     return outputs.T * units.force if rank else outputs[0]

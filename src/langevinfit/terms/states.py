@@ -17,7 +17,7 @@ RANKS = ("scalar", "vector", "matrix")
 
 
 def component_names(dim: int, rank: int) -> tuple[str, ...]:
-    """Fx, Fy for a force; Dxx, Dxy, Dyy for a diffusion: the upper triangle by rows."""
+    """Name the outputs: Fx, Fy for a force; Dxx, Dxy, Dyy for a diffusion's upper triangle."""
     axes = axis_names(dim) if dim > 1 else ("",)
     if rank == 2:
         return tuple(f"D{axes[a]}{axes[b]}" for a, b in zip(*np.triu_indices(dim), strict=True))

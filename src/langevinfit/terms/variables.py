@@ -50,7 +50,7 @@ def read(texts: Sequence[str], dim: int) -> list[Expr]:
 
 
 def periods(exprs: Sequence[Expr], dim: int) -> Floats:
-    """Along each axis that enters through sines and cosines alone; NaN along the others."""
+    """The period along each axis that enters through sines and cosines alone, and else NaN."""
     return np.array([_period(exprs, axis) for axis in state_names(dim)[:dim]])
 
 

@@ -1,4 +1,4 @@
-"""Models made of other models."""
+"""Functions made of other functions: sums, and changes of parameters that condition them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ _DEPENDENT = 1e-11
 
 
 class Sum(Function):
-    """Models added up. `places` says where the parameters of each part stand."""
+    """The sum of several functions. `places` gives the indices of each part's parameters."""
 
     def __init__(self, parts: Sequence[Function], places: Sequence[Sequence[int]]) -> None:
         self._parts = [(f, np.array(at, np.int64)) for f, at in zip(parts, places, strict=True)]
@@ -45,7 +45,7 @@ class Sum(Function):
 
 
 class Mixed(Function):
-    """A function whose parameters weigh combinations of another's: theirs are `mix @ theta`."""
+    """A function with new parameters theta, where those of the original are `mix @ theta`."""
 
     def __init__(self, function: Function, mix: Floats) -> None:
         self._function, self._mix, self.curved = function, mix, function.curved
@@ -104,7 +104,7 @@ def conditioned(function: Function, theta: Floats, over_points: OverPoints) -> F
 
 
 def _triangle(rows: Floats) -> Floats:
-    """R of their QR decomposition, with no negative number on its diagonal."""
+    """R of the QR decomposition of these rows, with no negative number on its diagonal."""
     R = qr(rows, mode="r")[0][: rows.shape[1]]
     return np.where(np.diag(R)[:, None] < 0, -R, R)
 

@@ -30,7 +30,7 @@ class Coupling(NamedTuple):
 
     @property
     def axes(self) -> slice:
-        """Those on which it acts. The angle comes right after the position."""
+        """The axes on which the force acts. A heading comes right after the position."""
         return slice(self.space, self.space + 1) if self.kind == TURNING else slice(self.space)
 
     @property
@@ -56,7 +56,10 @@ class Pair(NamedTuple):
     kernel: Expr  # in r
 
     def direct(self, points: Points, dim: int) -> Floats:
-        """The sum at sharp sites in the user's units, each of which is a row of the crowd."""
+        """Sum the pair force directly, (dim, points), with no averaging and in the user's units.
+
+        The points must be the rows of their own crowd.
+        """
         states, crowd, coupling = points.states, points.covariates.crowd, self.coupling
         assert crowd is not None
         i: Ints = np.repeat(points.covariates.rows, np.diff(crowd.neighbours.first))

@@ -16,7 +16,10 @@ _MOST_PRODUCTS = 20_000  # past this, a polynomial is treated as any other funct
 
 
 def expander(units: Units) -> Callable[[Expr], Expansion | None]:
-    """Gives the expansion in (standard state - units.centre), or None for other functions."""
+    """Make a function that expands a polynomial in (standard state - units.centre).
+
+    It gives None for any other expression.
+    """
     n = len(units.state)
     constant, middle = (0,) * n, units.user_states(units.centre[:, None])[:, 0]
     variables = {

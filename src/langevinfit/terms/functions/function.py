@@ -59,7 +59,7 @@ class Function(ABC):
         return self.field(theta)(states, np.zeros((n, n, points.size)), covariates, terms)
 
     def values(self, theta: Floats, points: Points) -> Floats:
-        """(outputs, points), in bounded memory."""
+        """Evaluate the function at exact points in bounded memory: (outputs, points)."""
         out = np.empty((self.outputs, points.size))
         for block in points.blocks(self.n_params):
             out[:, block] = self.at(theta, points.at(block)).value
@@ -82,7 +82,7 @@ class Function(ABC):
 
 
 class Zero(Function):
-    """No force at all."""
+    """The function that is zero everywhere, as the force of free diffusion is."""
 
     curved = False
 

@@ -41,7 +41,9 @@ def pair_sums(
     room: Floats,
     out: TwoArrays,
 ) -> None:
-    """`tables` hold k and dk/dr, and dk/dtheta, with one row for each level and cell. `roles` has
+    """Add up k(r) g over each point's neighbours, with its derivatives, into `out`.
+
+    `tables` hold k and dk/dr, and dk/dtheta, with one row for each level and cell. `roles` has
     bit 1 set for a row that feels the force and bit 2 for one that exerts it, and bits 4 and 8 for
     the reverse direction.
 
@@ -92,8 +94,11 @@ def _finish(
 
 @inlined
 def _measure(room: Floats, count: int, scale: float) -> None:
-    """The distance r and the direction n; C n, and the variances along and across n; and the cell
-    and the level in the table, each with the part of the way to the next."""
+    """Work out the geometry of each pair in a batch, whose separation has the covariance C.
+
+    That is the distance r and the direction n; C n, and the variances along and across n; and the
+    cell and the level in the table, each with the part of the way to the next.
+    """
     for m in range(count):
         apart = _get(room, _N + m)
         (xx, yy, zz), (xy, xz, yz) = _get(room, _COV + m), _get(room, _CORNERS + m)
@@ -114,7 +119,10 @@ def _measure(room: Floats, count: int, scale: float) -> None:
 
 @inlined
 def _look_up(room: Floats, count: int, table: Floats) -> None:
-    """A negative variance is a reflection: twice the sharp kernel less the smooth one."""
+    """Interpolate k and dk/dr for each pair, at its distance and its variance along n.
+
+    A negative variance is a reflection: twice the sharp kernel less the smooth one.
+    """
     for m in range(count):
         cell, level = _one(room, _CELL + m), _one(room, _LEVEL + m)
         row, u, w = int(level) * CELLS + int(cell), cell - int(cell), level - int(level)
@@ -128,7 +136,10 @@ def _look_up(room: Floats, count: int, table: Floats) -> None:
 
 @inlined
 def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: int) -> None:
-    """Smoothing across n adds (across / 2) k'/r to a scalar kernel, and more to a radial force."""
+    """Add the forces of these pairs on point k, and their derivatives by its state, to `out`.
+
+    Smoothing across n adds (across / 2) k'/r to a scalar kernel, and more to a radial force.
+    """
     force = by_x = by_y = by_z = _NOTHING
     hoop = drag = 0.0
     for m in range(start, end):
@@ -159,7 +170,10 @@ def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: i
 
 @inlined
 def _term(room: Floats, start: int, end: int, table: Floats, column: int, kind: int) -> Vector:
-    """These only weigh the residuals, so the nearest entry of the table will do."""
+    """Sum dF/dtheta of one parameter over these pairs, from the nearest entries of the table.
+
+    It only weighs the residuals, so it needs no interpolation.
+    """
     total, direction = _NOTHING, _N if kind == _RADIAL else _G
     for m in range(start, end):
         cell, level = int(_one(room, _CELL + m) + 0.5), int(_one(room, _LEVEL + m) + 0.5)

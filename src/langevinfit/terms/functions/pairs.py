@@ -1,4 +1,4 @@
-"""One coupling as a model. Its Jacobian is by the particle's own state: the others are frozen."""
+"""A pair force as a `Function`. Its Jacobian is by a particle's own state, with others frozen."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -23,7 +23,7 @@ _COVARIANCE = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
 
 
 class PairFunction(Function):
-    """`kernel` is in r and the parameters, which are the user's."""
+    """The force from one kernel, an expression in r and in the user's own parameters `names`."""
 
     def __init__(self, pair: Pair, names: Sequence[str], units: Units) -> None:
         coupling, kernel = pair

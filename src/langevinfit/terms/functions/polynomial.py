@@ -1,4 +1,4 @@
-"""Polynomial models in standard units, with exact Gaussian averages."""
+"""Polynomials in standard units, with exact Gaussian averages."""
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement, product

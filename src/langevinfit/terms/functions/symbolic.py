@@ -1,4 +1,4 @@
-"""Any expressions as a model, with exact derivatives."""
+"""Any expressions as a `Function`, with exact derivatives."""
 
 from collections.abc import Sequence
 

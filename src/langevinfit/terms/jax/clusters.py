@@ -1,4 +1,4 @@
-"""A JAX function as a model."""
+"""A JAX function in standard units, evaluated on each point with its neighbours."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial

@@ -16,9 +16,10 @@ _FEW, _MANY = 32, 1024
 
 
 class Compiled:
-    """It works on clusters (members, x then v then inputs), and answers for the first member.
+    """A user's JAX function, compiled to give the output for the first member of each cluster.
 
-    Unless it is of `many` particles, there is only that one.
+    A cluster is (members, x then v then inputs). It has one member, unless the function is of
+    `many` particles.
     """
 
     def __init__(self, function: Callable[..., Any], params: Any, dim: int, many: bool) -> None:

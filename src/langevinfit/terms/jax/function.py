@@ -32,19 +32,29 @@ def from_jax(
     cutoff: float | None = None,
     space: int | None = None,
 ) -> JaxFunction:
-    """A model from `function(params, x)`, where x is one point, of shape (dim,).
+    """Build a model of a force or a diffusion from a JAX function, such as a neural network.
 
-    Further arguments without a default are filled by name: v (dim,), t, dataset or any input. A
-    force returns (dim,); a diffusion a number, a diagonal or a symmetric matrix.
+    It needs langevinfit[jax], and runs in double precision. All values are in the tracks' units.
 
-    params: any pytree of numbers, which also gives the starting values.
+    function: `function(params, x)` of one point x, (dim,). Further arguments without a default are
+        filled by name: v (dim,), t, dataset or any input. A force returns (dim,); a diffusion a
+        number, a diagonal (dim,) or a symmetric matrix (dim, dim).
+    params: any pytree of up to 5,000 numbers, which also gives the starting values.
+    dim: the number of coordinates.
     period: after which the function repeats, if positions may arrive wrapped; one for all axes, or
         one for each, with None for those that do not repeat.
     particles_input: the function takes x (N, dim), and v and inputs likewise, and gives the force
         on each particle. It is called with a particle and its neighbours, in any order and at their
         nearest periodic images. If it takes `mask` (N,), it must ignore those marked False, and
         then compiles for fewer values of N.
-    cutoff: past which particles do not affect each other; space: how many coordinates count for it.
+    cutoff: with particles_input, the distance past which particles do not affect each other.
+    space: with particles_input, how many of the coordinates are the position. By default all.
+
+    Returns a `PSF`, whose method `unflatten` turns `fit.theta` into a pytree like params.
+
+    >>> model = lf.from_jax(lambda p, x: -p["k"] * x, {"k": 1.0})
+    >>> model.param_names
+    ('k',)
     """
     try:
         import jax  # noqa: F401
@@ -98,11 +108,18 @@ class JaxFunction(PSF):
         return self.reach
 
     def unflatten(self, theta: Any) -> Any:
-        """`fit.theta` as a pytree like the function's `params`."""
+        """Arrange flat parameters as a pytree like the function's `params`.
+
+        theta: every parameter, (parameters,), such as `fit.theta`.
+
+        >>> model = lf.from_jax(lambda p, x: -p["k"] * x, {"k": 1.0})
+        >>> float(model.unflatten([2.0])["k"])
+        2.0
+        """
         return self.compiled.unflatten(np.array([*self.named(theta, "theta").values()]))
 
     def named(self, values: Any, what: str) -> dict[str, Any]:
-        """Also from a pytree like the function's `params`."""
+        """As `PSF.named`. The values may also be a pytree like the function's `params`."""
         try:
             flat = self.compiled.flatten(values)
         except (ValueError, TypeError):

@@ -1,14 +1,4 @@
-"""Ready-made pair terms. Add them to any other basis or formula with `+`.
-
-`kernels` is a list of formulas in the distance r, which makes a basis with one term for each; or a
-one-dimensional basis in r, such as `bsplines(knots, variables="r")`; or one formula with
-parameters of its own, such as "A*exp(-r/l)".
-
-cutoff: the distance past which particles do not interact. None takes all pairs.
-box: the side of a periodic box, or one for each axis with None for an open one.
-between: (a, b) for the force on particles of type a from those of type b. With `mutual`, the same
-    kernel also acts the other way. The type is the input that `types` names.
-"""
+"""Ready-made terms for interacting particles: pair forces, and self-propulsion."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -38,9 +28,27 @@ def radial_pairs(
     mutual: bool = False,
     types: str = "type",
 ) -> Any:
-    """k(r) (x_i - x_j) / r, summed over the neighbours j. A positive kernel repels.
+    """Build the central force k(r) (x_i - x_j) / r on each particle i from its neighbours j.
 
-    space: how many of the `dim` coordinates are the position, if an angle follows.
+    The kernel k is in the units of the force, and repels where it is positive. Distances are in the
+    tracks' unit of length.
+
+    kernels: a list of formulas in the distance r, with one term for each; a one-dimensional basis
+        in r, such as `bsplines(knots, variables="r")`; or one formula with parameters of its own,
+        such as "A*exp(-r/l)".
+    dim: the number of coordinates.
+    cutoff: the distance past which particles do not interact. None takes all pairs.
+    box: the side of a periodic box, or one for each axis with None for an open one.
+    space: how many of the coordinates are the position, if a heading follows. By default all.
+    between: (a, b) for the force on particles of type a from those of type b. By default all pairs.
+    mutual: whether the same kernel also acts on b from a.
+    types: the name of the input that holds each particle's type.
+
+    Returns a `Basis`, or a `PSF` for a formula with parameters. Add it to any other model with `+`.
+
+    >>> contact = lf.radial_pairs(["1 - r"], dim=1, cutoff=1.0)
+    >>> contact([0.0, 0.25, 5.0]).ravel().tolist()
+    [-0.75, 0.75, 0.0]
     """
     geometry = Geometry.of(dim if space is None else space, box, cutoff)
     return _terms(kernels, dim, _coupling(RADIAL, geometry, between, mutual, types))
@@ -57,7 +65,28 @@ def aligning_pairs(
     mutual: bool = False,
     types: str = "type",
 ) -> Any:
-    """k(r) (v_j - v_i), summed over the neighbours j. A positive kernel aligns the velocities."""
+    """Build the aligning force k(r) (v_j - v_i) on each particle i from its neighbours j.
+
+    It needs inertia. The kernel k is in 1 / time, and aligns the velocities where it is positive.
+    Distances are in the tracks' unit of length.
+
+    kernels: a list of formulas in the distance r, with one term for each; a one-dimensional basis
+        in r, such as `bsplines(knots, variables="r")`; or one formula with parameters of its own,
+        such as "A*exp(-r/l)".
+    dim: the number of coordinates.
+    cutoff: the distance past which particles do not interact. None takes all pairs.
+    box: the side of a periodic box, or one for each axis with None for an open one.
+    space: how many of the coordinates are the position, if a heading follows. By default all.
+    between: (a, b) for the force on particles of type a from those of type b. By default all pairs.
+    mutual: whether the same kernel also acts on b from a.
+    types: the name of the input that holds each particle's type.
+
+    Returns a `Basis`, or a `PSF` for a formula with parameters. Add it to any other model with `+`.
+
+    >>> align = lf.aligning_pairs(["1"], dim=1, cutoff=1.0)
+    >>> align([0.0, 0.5], v=[1.0, 3.0]).ravel().tolist()
+    [2.0, -2.0]
+    """
     geometry = Geometry.of(dim if space is None else space, box, cutoff)
     return _terms(kernels, dim, _coupling(ALIGNING, geometry, between, mutual, types))
 
@@ -72,13 +101,44 @@ def turning_pairs(
     mutual: bool = False,
     types: str = "type",
 ) -> Any:
-    """k(r) sin(a_j - a_i) on the heading a, which is the last coordinate, in radians."""
+    """Build the torque k(r) sin(a_j - a_i) on the heading a of each particle i from neighbours j.
+
+    The heading is the last coordinate, in radians. The kernel k is in radians / time, or with
+    inertia radians / time^2, and aligns the headings where it is positive. Distances are in the
+    tracks' unit of length.
+
+    kernels: a list of formulas in the distance r, with one term for each; a one-dimensional basis
+        in r, such as `bsplines(knots, variables="r")`; or one formula with parameters of its own,
+        such as "A*exp(-r/l)".
+    dim: the number of coordinates, the heading included.
+    cutoff: the distance past which particles do not interact. None takes all pairs.
+    box: the side of a periodic box, or one for each axis with None for an open one.
+    between: (a, b) for the force on particles of type a from those of type b. By default all pairs.
+    mutual: whether the same kernel also acts on b from a.
+    types: the name of the input that holds each particle's type.
+
+    Returns a `Basis`, or a `PSF` for a formula with parameters. Add it to any other model with `+`.
+
+    >>> turn = lf.turning_pairs(["1"], cutoff=1.0)
+    >>> turn([[0.0, 0.0, 0.0], [0.5, 0.0, np.pi / 2]])[:, 2, 0].tolist()
+    [1.0, -1.0]
+    """
     geometry = Geometry.of(whole_number(dim, "dim", 2) - 1, box, cutoff)
     return _terms(kernels, dim, _coupling(TURNING, geometry, between, mutual, types))
 
 
 def self_propulsion() -> Basis:
-    """A speed along the heading, for the coordinates x, y and the heading in radians."""
+    """Build the drive of an active particle along its heading, in a plane.
+
+    The coordinates are x, y and the heading a in radians.
+
+    Returns a `Basis` with the one term (cos a, sin a, 0). Its weight, "speed", is in the units of
+    the force: length / time for overdamped motion.
+
+    >>> swimmers = lf.self_propulsion() + lf.turning_pairs(["1"], cutoff=1.0)
+    >>> swimmers.labels
+    ('speed', 'turning: 1')
+    """
     (term,) = formula_basis([["cos(z)", "sin(z)", "0"]], 3).terms
     return Basis(3, 1, (term._replace(label="speed"),))
 
