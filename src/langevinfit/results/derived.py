@@ -55,7 +55,7 @@ class Derived:
     def to_dict(self) -> dict[str, Any]:
         """The value, its error and its interval as plain numbers or nested lists, for JSON.
 
-        Returns a dict by the names of the attributes. What is not finite, like an open end, is None.
+        Returns a dict by attribute name. What is not finite, such as an open end, is None.
 
         >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
         >>> fit = engine.infer_force("-k*x")
