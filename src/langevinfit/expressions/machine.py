@@ -1,6 +1,6 @@
 """Expressions as a table of instructions, which one compiled kernel runs on single numbers.
 
-A simulation is sequential, so it cannot spread NumPy's overhead over many points.
+A simulation is sequential, so it cannot amortise NumPy's overhead over many points.
 """
 
 import math
@@ -24,7 +24,10 @@ _FIRST_UNARY, _SPLINE_ROOM = len(_BINARY), 8
 
 
 class Machine(NamedTuple):
-    """The first registers take the variables. Each instruction is (operation, result, a, b, c)."""
+    """Expressions as instructions (operation, result, a, b, c) on a row of registers.
+
+    The first registers take the variables, and `outputs` are those that hold the results.
+    """
 
     code: Ints
     registers: Floats

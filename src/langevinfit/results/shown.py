@@ -48,8 +48,11 @@ def shown(function: FittedFunction) -> Shown:
 
 
 def expanded(function: FittedFunction, centre: dict[str, float]) -> tuple[PSF, Floats]:
-    """The model with its polynomial terms about this centre, and the derivatives of its parameters
-    by the weights. If those terms cannot express the same functions, the model as it is."""
+    """Expand a model's polynomial terms about this centre.
+
+    Returns the new model, and the derivatives of its parameters by the weights. If the new terms
+    cannot express the same functions, the model stays as it is.
+    """
     psf, unchanged = function.model, (function.model, function.to_user)
     if not centre or not isinstance(psf, LinearPSF) or function.family.fixed:
         return unchanged
@@ -67,18 +70,18 @@ def expanded(function: FittedFunction, centre: dict[str, float]) -> tuple[PSF, F
     other = LinearPSF(replace(psf.basis, terms=terms))
     if other.expressions == psf.expressions:
         return unchanged
-    model, zero = other.standardised(function.units), 0 * function.weights
-    ours, theirs = (_on_sample(each, zero, function).T for each in (function.standard, model))
+    new, zero = other.standardised(function.units), 0 * function.weights
+    ours, theirs = (_on_sample(each, zero, function).T for each in (function.standard, new))
     scale = np.maximum(np.linalg.norm(theirs, axis=0), 1e-300)
     mix, _, rank, _ = np.linalg.lstsq(theirs / scale, ours)
     if rank < len(zero) or np.abs(theirs / scale @ mix - ours).max() > 1e-7 * np.abs(ours).max():
         return unchanged
-    return other, model.to_user @ (mix / scale[:, None])
+    return other, new.to_user @ (mix / scale[:, None])
 
 
-def _on_sample(model: Function, weights: Floats, function: FittedFunction) -> Floats:
+def _on_sample(standard: Function, weights: Floats, function: FittedFunction) -> Floats:
     """The derivatives by the weights, with one column for each output at each sampled point."""
-    return np.hstack(list(model.sensitivity(weights, function.sample)))
+    return np.hstack(list(standard.sensitivity(weights, function.sample)))
 
 
 def _round_centre(function: FittedFunction) -> dict[str, float]:

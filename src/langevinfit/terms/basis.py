@@ -34,6 +34,8 @@ MAX_TERMS = 2000
 
 
 class Term(NamedTuple):
+    """One term of a basis: an expression for each output, or a pair force."""
+
     parts: tuple[Expr, ...]  # one for each axis, or each entry of a matrix's upper triangle
     label: str = ""  # made from the parts unless given
     group: Hashable = None  # terms that share one are selected together
@@ -54,9 +56,23 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Basis:
-    """A library of terms. Join libraries with `+` and `*`; index one to keep some terms.
+    """A library of terms whose weighted sum is a force or a diffusion, with one weight for each.
 
-    In one dimension scalars, vectors and matrices are the same, and any basis serves as each.
+    Get one from `monomials`, `fourier`, `bsplines`, `radial_functions`, `formula_basis` or the pair
+    terms. `a + b` joins two, and `a * b` takes all products. Index one by position, slice, mask or
+    label to keep some terms, and call it to evaluate them.
+
+    dim: the number of coordinates.
+    rank: 0 for scalar terms, 1 for vectors (a force) and 2 for matrices (a diffusion). In one
+        dimension these are the same, and any basis serves as each.
+    labels: the name of each term, which is also that of its parameter.
+    terms: the terms themselves, at most 2,000.
+    known: further terms that are added with a weight of 1, which is not fitted.
+    sums_to_one: whether the terms add up to 1 everywhere, as B-splines do.
+
+    >>> odd = lf.monomials(3)[["x", "x^3"]]
+    >>> (odd + lf.formula_basis(["sin(x)"])).labels
+    ('x', 'x^3', 'sin(x)')
     """
 
     dim: int
@@ -79,21 +95,33 @@ class Basis:
 
     @cached_property
     def variables(self) -> frozenset[str]:
+        """The names of the positions, velocities and inputs in the terms, t and dataset too."""
         parts = (part for term in (*self.terms, *self.known) for part in term.parts)
-        pairs = (term.pair for term in (*self.terms, *self.known) if term.pair)
-        compared = (pair.coupling.variables(self.dim) for pair in pairs)
-        return names_in(parts).union(*compared)
+        couplings = (term.pair.coupling for term in (*self.terms, *self.known) if term.pair)
+        return names_in(parts).union(*(coupling.variables(self.dim) for coupling in couplings))
 
     @property
     def groups(self) -> list[list[int]]:
-        """Terms that mean little apart, such as the sine and the cosine of one frequency."""
+        """Indices of terms that are selected together, like a harmonic's sine and cosine."""
         members = defaultdict(list)
         for j, term in enumerate(self.terms):
             members[term.group].append(j)
         return [group for key, group in members.items() if key is not None and len(group) > 1]
 
     def __call__(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
-        """Every term at every point: (points, d, terms), with one d for each rank."""
+        """Evaluate every term at every point.
+
+        x: positions, (points, d). In one dimension the last axis may be left out. For pair terms
+            the rows are the particles of one frame.
+        v: velocities, like x, if the terms depend on them.
+        inputs: t, dataset and the inputs that they depend on: one number, or one for each point.
+
+        Returns (points, terms) for scalars, (points, d, terms) for vectors and
+        (points, d, d, terms) for matrices, in the units that follow from those of x.
+
+        >>> lf.monomials(2)([3.0]).tolist()
+        [[[1.0, 3.0, 9.0]]]
+        """
         units, geometry = Units.plain(Layout(self.dim, inertia=True)), self.to_psf().geometry
         states, covariates = points = given_points(x, v, inputs, self.variables, units, geometry)
         values = dict(zip(state_names(self.dim), states, strict=True))
@@ -110,10 +138,22 @@ class Basis:
         return out[:, place]
 
     def to_psf(self) -> LinearPSF:
+        """The weighted sum of the terms as a `PSF`, whose parameters are named by the labels.
+
+        >>> lf.monomials(1).to_psf()([2.0], theta=[1.0, -3.0]).tolist()
+        [[-5.0]]
+        """
         return LinearPSF(self)
 
     def gradient(self) -> Basis:
-        """The force -grad U of each scalar term U. A constant in U has none, and is dropped."""
+        """Turn each scalar term U into the force -grad U, so that the fit has a potential.
+
+        Returns a vector `Basis`, whose weights are those of U. A constant has no force and is
+        dropped, as is the first of a set of B-splines, since they add up to a constant.
+
+        >>> lf.monomials(2, rank="scalar").gradient().labels
+        ('U: x', 'U: x^2')
+        """
         if (self.rank and self.dim > 1) or self.known:
             raise InputError("Only a scalar basis has a gradient. Build it with rank='scalar'.")
         axes, forces = state_names(self.dim)[: self.dim], []
@@ -124,7 +164,15 @@ class Basis:
         return Basis(self.dim, 1, tuple(forces))
 
     def per_dataset(self, datasets: Tracks | int) -> Basis:
-        """A copy of each term for each dataset of these tracks, or for this many."""
+        """Give every term a weight of its own in each dataset.
+
+        datasets: the `Tracks` that are to be fitted, or their number of datasets.
+
+        Returns a `Basis` with a copy of each term for each dataset. Evaluate it with `dataset=`.
+
+        >>> lf.monomials(1).per_dataset(2).labels
+        ('1[0]', '1[1]', 'x[0]', 'x[1]')
+        """
         count = datasets.n_datasets if isinstance(datasets, Tracks) else datasets
         check_size(whole_number(count, "datasets") * len(self))
         copies = (
@@ -140,6 +188,7 @@ class Basis:
         return len(self.terms)
 
     def __add__(self, other: Basis) -> Basis:
+        """The terms of both bases, which must have the same dimension and rank."""
         if not isinstance(other, Basis):
             return NotImplemented
         self._check_partner(other, "join", self.rank == other.rank)
@@ -168,9 +217,20 @@ class Basis:
         return (self[j] for j in range(len(self)))
 
     def indices(self, key: Any) -> list[int]:
-        """The positions of the terms that `self[key]` holds."""
+        """Find the positions of some terms in this basis.
+
+        key: an index, a label, a slice, a mask, or a list of indices or labels.
+
+        Returns the index of each term that `self[key]` holds.
+
+        >>> lf.monomials(3).indices(["x", "x^3"])
+        [1, 3]
+        """
         if isinstance(key, str | list | tuple | set | range):
-            key = [self._position(item) for item in ([key] if isinstance(key, str) else key)]
+            items, labels = [key] if isinstance(key, str) else key, self.labels
+            if absent := [item for item in items if isinstance(item, str) and item not in labels]:
+                raise InputError(f"No term is labelled {absent[0]!r}. The labels are {labels}.")
+            key = [labels.index(item) if isinstance(item, str) else item for item in items]
         try:
             return np.atleast_1d(np.arange(len(self))[key]).tolist()
         except IndexError as error:
@@ -178,13 +238,6 @@ class Basis:
 
     def __repr__(self) -> str:
         return f"Basis({', '.join(self.labels)})"
-
-    def _position(self, item: Any) -> Any:
-        if not isinstance(item, str):
-            return item
-        if item not in self.labels:
-            raise InputError(f"No term is labelled {item!r}. The labels are {self.labels}.")
-        return self.labels.index(item)
 
     def _label(self, term: Term) -> str:
         if term.pair:
@@ -196,10 +249,10 @@ class Basis:
         named = zip(component_names(self.dim, self.rank), term.parts, strict=True)
         return ", ".join(f"{key}: {as_text(part)}" for key, part in named if part is not ZERO)
 
-    def _check_partner(self, other: Basis, verb: str, ranks_suit: bool) -> None:
+    def _check_partner(self, other: Basis, verb: str, ranks_agree: bool) -> None:
         if other.dim != self.dim:
             raise InputError(f"Cannot {verb} bases of dimensions {self.dim} and {other.dim}.")
-        if not ranks_suit and self.dim > 1:
+        if not ranks_agree and self.dim > 1:
             raise InputError(
                 f"Cannot {verb} a {RANKS[self.rank]} basis and a {RANKS[other.rank]} basis. "
                 "Build one of them with another rank=."
@@ -265,7 +318,7 @@ class LinearPSF(PSF):
         return LinearPSF(Basis(*self.shape, tuple(free), tuple(known))) if values else self
 
     def standardised(self, units: Units) -> Function:
-        """Polynomial terms have a model of their own, which is faster and exact far out."""
+        """Polynomial terms get a `Function` of their own, which is faster and exact far out."""
         basis, unit, expand = self.library, units.outputs(self.library.rank), expander(units)
         polynomial = {}
         for j, term in enumerate(basis.terms):
@@ -273,18 +326,19 @@ class LinearPSF(PSF):
             scaled = {i: {k: c / unit[i] for k, c in e.items()} for i, e in parts.items() if e}
             if len(scaled) == len(parts) and any(any(e.values()) for e in scaled.values()):
                 polynomial[j] = scaled
-        models: list[Function] = [Polynomial([*polynomial.values()], units.centre, len(unit))]
+        pieces: list[Function] = [Polynomial([*polynomial.values()], units.centre, len(unit))]
         places, symbols = [[*polynomial]], self.symbols
         for coupling, kernel in self.kernels.items():
-            places.append([j for j, symbol in enumerate(symbols) if symbol in kernel.names])
-            models.append(PairFunction(coupling, kernel, [symbols[j] for j in places[-1]], units))
+            names = [symbol for symbol in symbols if symbol in kernel.names]
+            places.append([symbols.index(symbol) for symbol in names])
+            pieces.append(PairFunction(Pair(coupling, kernel), names, units))
         others = sorted(set(range(len(basis))).difference(*places))
         if others or any(not term.pair for term in basis.known):
             rest = basis[others].to_psf()
-            models.append(Symbolic(rest.expressions, rest.symbols, units, basis.rank))
+            pieces.append(Symbolic(rest.expressions, rest.symbols, units, basis.rank))
             places.append(others)
-        needed = slice(int(len(models) > 1 and not polynomial), None)
-        return Sum(models[needed], places[needed]) if len(models[needed]) > 1 else models[-1]
+        needed = slice(int(len(pieces) > 1 and not polynomial), None)
+        return Sum(pieces[needed], places[needed]) if len(pieces[needed]) > 1 else pieces[-1]
 
     def __repr__(self) -> str:
         return repr(self.library)

@@ -1,4 +1,4 @@
-"""The sums over each point's neighbours, averaged over the clouds of both.
+"""The sums over each point's neighbours, averaged over the Gaussian states of both.
 
 Vectors are padded to three components and passed as tuples, which keeps them in registers. A row of
 `place` holds a position as a parabola in time (9 numbers) and its covariance (xx, yy, zz, xy, xz,
@@ -15,13 +15,14 @@ from langevinfit.numerics.compiling import inlined
 from langevinfit.terms.functions.pair_tables import CELLS, LEVELS, OVERHANG, WIDEST
 
 Vector = tuple[float, float, float]
+TwoArrays = tuple[Floats, Floats]
 _RADIAL, _ALIGNING = 0, 1  # places in `KINDS`
 _NOTHING = (0.0, 0.0, 0.0)
 
 # Pairs go through the steps below in batches, since short loops overlap and vectorise where one
 # long one cannot. The room for a batch has a row of fixed length for each quantity.
 _BATCH = 136
-_N, _CLOUD, _CORNERS, _G, _SHARED = range(0, 15 * _BATCH, 3 * _BATCH)  # three rows each
+_N, _COV, _CORNERS, _G, _SHARED = range(0, 15 * _BATCH, 3 * _BATCH)  # three rows each
 _DAMPING, _OWNER, _R, _ALONG, _ACROSS = range(15 * _BATCH, 20 * _BATCH, _BATCH)
 _SOFT, _CELL, _LEVEL, _VALUE, _SLOPE, ROOM = range(20 * _BATCH, 26 * _BATCH, _BATCH)
 
@@ -29,18 +30,20 @@ _SOFT, _CELL, _LEVEL, _VALUE, _SLOPE, ROOM = range(20 * _BATCH, 26 * _BATCH, _BA
 @inlined
 def pair_sums(
     kind: int,
-    own: tuple[Floats, Floats],
-    others: tuple[Floats, Floats],
+    own: TwoArrays,
+    others: TwoArrays,
     lists: tuple[Ints, Ints, Ints],
     time: Floats,
     roles: Ints,
     box: Vector,
     span: float,
-    tables: tuple[Floats, Floats],
+    tables: TwoArrays,
     room: Floats,
-    out: tuple[Floats, Floats],
+    out: TwoArrays,
 ) -> None:
-    """`tables` hold k and dk/dr, and dk/dtheta, with one row for each level and cell. `roles` has
+    """Add up k(r) g over each point's neighbours, with its derivatives, into `out`.
+
+    `tables` hold k and dk/dr, and dk/dtheta, with one row for each level and cell. `roles` has
     bit 1 set for a row that feels the force and bit 2 for one that exerts it, and bits 4 and 8 for
     the reverse direction.
 
@@ -59,7 +62,7 @@ def pair_sums(
             if not (roles[j] & wanted and 0 < _dot(apart, apart) < farthest):
                 continue
             _put(room, _N + m, apart)
-            _put(room, _CLOUD + m, _plus(diagonal, 1.0, _three(places, j, 9)))
+            _put(room, _COV + m, _plus(diagonal, 1.0, _three(places, j, 9)))
             _put(room, _CORNERS + m, _plus(corners, 1.0, _three(places, j, 12)))
             if kind != _RADIAL:
                 _put(room, _G + m, _plus(_at(carrieds, j, s), -1.0, _three(carried, k, 0)))
@@ -74,12 +77,7 @@ def pair_sums(
 
 @inlined
 def _finish(
-    kind: int,
-    room: Floats,
-    count: int,
-    span: float,
-    tables: tuple[Floats, Floats],
-    out: tuple[Floats, Floats],
+    kind: int, room: Floats, count: int, span: float, tables: TwoArrays, out: TwoArrays
 ) -> int:
     _measure(room, count, 1 / span)
     _look_up(room, count, tables[0])
@@ -96,13 +94,16 @@ def _finish(
 
 @inlined
 def _measure(room: Floats, count: int, scale: float) -> None:
-    """The distance r and the direction n; C n, and the variances along and across n; and the cell
-    and the level in the table, each with the part of the way to the next."""
+    """Work out the geometry of each pair in a batch, whose separation has the covariance C.
+
+    That is the distance r and the direction n; C n, and the variances along and across n; and the
+    cell and the level in the table, each with the part of the way to the next.
+    """
     for m in range(count):
         apart = _get(room, _N + m)
-        (xx, yy, zz), (xy, xz, yz) = _get(room, _CLOUD + m), _get(room, _CORNERS + m)
+        (xx, yy, zz), (xy, xz, yz) = _get(room, _COV + m), _get(room, _CORNERS + m)
         r = np.sqrt(_dot(apart, apart))
-        n = _times(apart, 1 / r)
+        n = _plus(_NOTHING, 1 / r, apart)
         Cn = _dot((xx, xy, xz), n), _dot((xy, yy, yz), n), _dot((xz, yz, zz), n)
         along = _dot(Cn, n)
         across, size = xx + yy + zz - along, abs(along) * (scale / WIDEST) ** 2
@@ -111,14 +112,17 @@ def _measure(room: Floats, count: int, scale: float) -> None:
         below, above = level * level, (level + 1) * (level + 1)
         level += (size - below * below) / (above * above - below * below)
         _put(room, _N + m, n)
-        _put(room, _CLOUD + m, Cn)
+        _put(room, _COV + m, Cn)
         _put(room, _R + m, (r, along, across))
         _put(room, _SOFT + m, (1 / (r * r + abs(across) / 2), cell if cell > 0 else 0.0, level))
 
 
 @inlined
 def _look_up(room: Floats, count: int, table: Floats) -> None:
-    """A negative variance is a reflection: twice the sharp kernel less the smooth one."""
+    """Interpolate k and dk/dr for each pair, at its distance and its variance along n.
+
+    A negative variance is a reflection: twice the sharp kernel less the smooth one.
+    """
     for m in range(count):
         cell, level = _one(room, _CELL + m), _one(room, _LEVEL + m)
         row, u, w = int(level) * CELLS + int(cell), cell - int(cell), level - int(level)
@@ -132,16 +136,19 @@ def _look_up(room: Floats, count: int, table: Floats) -> None:
 
 @inlined
 def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: int) -> None:
-    """Smoothing across n adds (across / 2) k'/r to a scalar kernel, and more to a radial force."""
+    """Add the forces of these pairs on point k, and their derivatives by its state, to `out`.
+
+    Smoothing across n adds (across / 2) k'/r to a scalar kernel, and more to a radial force.
+    """
     force = by_x = by_y = by_z = _NOTHING
     hoop = drag = 0.0
     for m in range(start, end):
         n, (r, along, across) = _get(room, _N + m), _get(room, _R + m)
         value, slope, soft = _one(room, _VALUE + m), _one(room, _SLOPE + m), _one(room, _SOFT + m)
         if kind == _RADIAL:
-            g, bend, turning = n, (slope * r - value) * soft, value * r * soft
-            force = _plus(force, bend, _get(room, _CLOUD + m))
-            force = _plus(force, value - bend * (along - across / 2), n)
+            g, second, turning = n, (slope * r - value) * soft, value * r * soft
+            force = _plus(force, second, _get(room, _COV + m))
+            force = _plus(force, value - second * (along - across / 2), n)
             slope, hoop = slope - turning, hoop + turning
         else:
             g, shared, turn = _get(room, _G + m), _get(room, _SHARED + m), 1.0
@@ -163,7 +170,10 @@ def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: i
 
 @inlined
 def _term(room: Floats, start: int, end: int, table: Floats, column: int, kind: int) -> Vector:
-    """These only weigh the residuals, so the nearest entry of the table will do."""
+    """Sum dF/dtheta of one parameter over these pairs, from the nearest entries of the table.
+
+    It only weighs the residuals, so it needs no interpolation.
+    """
     total, direction = _NOTHING, _N if kind == _RADIAL else _G
     for m in range(start, end):
         cell, level = int(_one(room, _CELL + m) + 0.5), int(_one(room, _LEVEL + m) + 0.5)
@@ -237,11 +247,6 @@ def _add(out: Floats, row: int, k: int, vector: Vector) -> None:
 @inlined
 def _plus(a: Vector, factor: float, b: Vector) -> Vector:
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
-
-
-@inlined
-def _times(a: Vector, factor: float) -> Vector:
-    return a[0] * factor, a[1] * factor, a[2] * factor
 
 
 @inlined
