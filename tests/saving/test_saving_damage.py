@@ -18,7 +18,7 @@ from langevinfit.saving.document import checksum
 
 KEPT = Path(__file__).with_name("fit-version-1.json")
 REMEDY = ".*Restore it from a copy"
-TRACKS, FORCE = ("tracks", "tracks"), ("functions", 0, "dict")
+TRACKS, FORCE, FILTER = ("tracks", "tracks"), ("functions", 0, "dict"), ("filter", "dict")
 TERM = (*FORCE, "model", "linear", "library", "basis", "terms", "tuple", 1, "term")
 CUBE = (*TERM, "parts", "tuple", 0, "expression")
 FORMULA = ("functions", 1, "dict", "model", "formula")
@@ -92,8 +92,8 @@ def test_a_file_cut_anywhere_is_said_to_be_cut(load, text):
         (("D", "array", "values", 0), 1e200, "D is out of all proportion"),
         (("D", "array", "values", 0), 641.5, "D is out of all proportion to the steps"),
         (("Lambda", "array", "values", 0), -0.1, "Lambda must not be negative"),
-        (("covariance_root",), {"array": packed(np.eye(5))}, "'blind'.*shape"),
-        (("underdamped",), True, "dimension"),
+        (("covariance_root",), {"array": packed(np.eye(5))}, "'null_space'.*shape"),
+        (("inertia",), True, "dimension"),
         (("integrator",), REMOVED, "'integrator' of the fit is missing"),
         (("tracks",), {"os.system": "ls"}, "no known kind"),
         (("calls", "tuple", 1, "tuple", 0), "__init__", "engine's method"),
@@ -120,9 +120,30 @@ def test_a_file_cut_anywhere_is_said_to_be_cut(load, text):
     ],
 )
 def test_an_impossible_value_is_named(load, text, version, place, value, message):
+    if (version, place) == (1, ("inertia",)):
+        place = ("underdamped",)
     data = changed(json.loads(text if version == 2 else KEPT.read_text("utf-8")), place, value)
     with pytest.raises(lf.InputError, match=f"damaged.*({message}){REMEDY}"):
         load(sealed(data) if version == 2 else json.dumps(data))
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [
+        (("typical_D", "array", "values", 0), -0.2, "typical D"),
+        ((*FILTER, "initial", "tuple", 2), 10**9, "impossible degree"),
+        ((*FILTER, "initial", "tuple", 0, "array", "values", 0), NAN, "out of all proportion"),
+        ((*FILTER, "initial", "tuple", 1, "array", "values", 0), -1.0, "positive definite"),
+        ((*FILTER, "initial_noise", "array", "shape"), [1, 1, 1], "misshapen"),
+        ((*FILTER, "Lambda", "array", "values", 0), 1e200, "out of all proportion"),
+        ((*FILTER, "bridged", "tuple", 0), NAN, "bridge"),
+        ((*FILTER, "weights"), REMOVED, "weights"),
+    ],
+)
+def test_impossible_assumptions_of_the_filter_are_named(load, rng, tmp_path, place, value, message):
+    with_inputs(rng).save(path := tmp_path / "fit.json")
+    with pytest.raises(lf.InputError, match=f"damaged.*{message}{REMEDY}"):
+        load(sealed(changed(json.loads(path.read_text("utf-8")), place, value)))
 
 
 @pytest.mark.parametrize("make", [lambda rng: lf.load(KEPT), with_inputs])

@@ -19,12 +19,15 @@ from langevinfit.model.observation import Observation
 from langevinfit.model.profile import Profile
 from langevinfit.model.statespace import Integration, StateSpaceModel
 from langevinfit.numerics.symmetric import pack, unpack
+from langevinfit.saving.consistency import HUGE
+from langevinfit.saving.rules import require, whole
 
 _WEIGHTS = "initial_mean", "initial_cov", "profile"
+_HIGHEST_DEGREE = 8  # twice what a fit uses; a far higher one would seem to hang
 
 
 def assumptions(estimate: Estimate, units: Units) -> dict[str, Any]:
-    """As fields of a saved fit."""
+    """The integrator, initial law, gaps and profile of D, as fields of a saved fit."""
     model, values, own = estimate.model, estimate.values, dict[str, Any]()
 
     def law(part: InitialLaw | Hermite) -> tuple[Any, ...]:
@@ -48,33 +51,42 @@ def assumptions(estimate: Estimate, units: Units) -> dict[str, Any]:
 def with_assumptions(estimate: Estimate, problem: Problem, saved: Mapping[str, Any]) -> Estimate:
     """The inverse of `assumptions`. The parameters of functions are left to the caller."""
     data, units, share, own = problem.data, problem.data.units, saved["open_share"], saved["filter"]
-    D, d, initial = saved["typical_D"] / units.diffusion, units.dim, estimate.model.initial
-    values = {
-        "D": pack(D),
-        "exposure": [share**2],
-        "error_factor": [(saved["error_scale"] or 0) ** 2],
-    }
-
-    def law(mean: Any, cov: Any) -> tuple[Any, Any]:
-        return (mean - units.state_origin) / units.state, cov / np.outer(units.state, units.state)
-
-    diffusion = Diffusion(d)
+    D, d = _standard(saved["typical_D"], units.diffusion), units.dim
+    require(np.linalg.eigvalsh(D) > 0, "the typical D must be positive definite")
+    factor = saved["error_scale"] or 0
+    values = {"D": pack(D), "exposure": [share**2], "error_factor": [factor**2]}
+    diffusion, initial = Diffusion(d), estimate.model.initial
     if family := problem.diffusion:
         diffusion = FunctionDiffusion(d, family.standardised(data), D, not family.free.variables)
     if "profile" in own:
-        root: Any = np.linalg.cholesky(own["profile_scale"] / units.diffusion)
-        diffusion = Profile(d, Hermite(*law(*own["profile"][:2]), own["profile"][2]), root)
+        root: Any = np.linalg.cholesky(_standard(own["profile_scale"], units.diffusion))
+        diffusion = Profile(d, Hermite(*_law(own["profile"], units, least=1)), root)
     if own:
-        noise, (*moments, degree), (steps, time) = (
-            own["initial_noise"],
-            own["initial"],
-            own["bridged"],
-        )
-        initial = InitialLaw(*law(*moments), noise / units.area, degree)
-        values |= own["weights"] | {"Lambda": pack(own["Lambda"] / units.area)}
+        (mean, cov, degree), (steps, time) = _law(own["initial"], units), own["bridged"]
+        initial = InitialLaw(mean, cov, _standard(own["initial_noise"], units.area), degree)
+        values |= {key: _standard(w, np.ones(len(w))) for key, w in own["weights"].items()}
+        values["Lambda"] = pack(_standard(own["Lambda"], units.area))
         estimate = replace(estimate, bridged=(steps, time / units.time))
+        require(steps >= 1 and time >= 0, "the filter must bridge the usual step")
     blur = estimate.exposure is not None, share > 0, data.layout.inertia and data.exposure_unknown
     integration = Integration(saved["integrator"], saved["n_substeps"], saved["refinement"])
     parts = diffusion, Observation(d, None, 1, *blur), initial, integration
     model = StateSpaceModel(data.layout, problem.drift, *parts)
     return replace(estimate, model=model, values=model.parameters(**values).values)
+
+
+def _law(saved: Any, units: Units, least: int = 0) -> tuple[Any, Any, int]:
+    """The mean, covariance and degree of a saved Hermite expansion, in standard units."""
+    mean, cov, degree = saved
+    cov = _standard(cov, np.outer(units.state, units.state))
+    require(np.linalg.eigvalsh(cov) > 0, "the filter's covariances must be positive definite")
+    require(whole(least, _HIGHEST_DEGREE).holds(degree, {}), "the filter has an impossible degree")
+    return _standard(mean, units.state, units.state_origin), cov, degree
+
+
+def _standard(saved: Any, unit: Any, origin: Any = 0.0) -> Any:
+    """A saved array in standard units, if it has its unit's shape and a possible size."""
+    require((saved.dtype, saved.shape) == (float, unit.shape), "the filter has a misshapen array")
+    values = (saved - origin) / unit
+    require(np.abs(values) < HUGE, "the filter's assumptions are out of all proportion")
+    return values

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.saving.schema.rules import DamageError, require
+from langevinfit.saving.rules import DamageError, require
 
 # Times and frames shrink 200-fold, but measured positions hardly at all. So the arrays of a fit
 # take about 3 bytes for each character of their text, and about 8 if positions are whole pixels.

@@ -1,6 +1,6 @@
 """Checks of a saved fit that need its tracks in standard units, or its models built.
 
-In standard units the data have a spread of 1 and a usual step of 1, so a value can be told absurd.
+In standard units the data have unit variance and a usual step of 1, so a value can be told absurd.
 """
 
 from collections.abc import Mapping
@@ -21,15 +21,15 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
-from langevinfit.saving.schema.rules import require
+from langevinfit.saving.rules import require
 from langevinfit.terms.family import Family, as_psf
 from langevinfit.terms.functions.expansion import expander
 from langevinfit.terms.joined import Joined
 
 _FAR = 1e4  # in standard units: the flow gives up on a state beyond this
-_STRAY = 30.0  # spreads past the farthest measured point, where no estimated state lies
+_STRAY = 30.0  # standard deviations past the farthest measured point, where no estimated state lies
 _MISMATCH = 10.0  # between the steps and what a fit predicts of them, which is at most about 1
-_TINY, _HUGE = 1e-100, 1e100  # these leave room for a product of three
+_TINY, HUGE = 1e-100, 1e100  # these leave room for a product of three
 _SQUARABLE = 1e150  # the square of a larger number may overflow
 _ROUNDING = 1e-6  # relative
 
@@ -54,7 +54,7 @@ def check_against_tracks(data: Mapping[str, Any], dataset: Dataset) -> None:
     """The rows must exist, and the noise, the states and the exposures must be of likely size."""
     units, chunk, tracks = dataset.units, dataset.whole, data["tracks"]
     scales = np.concatenate([units.length, units.force, [units.time]])
-    require((scales > _TINY) & (scales < _HUGE), "the tracks are far beyond any scale")
+    require((scales > _TINY) & (scales < HUGE), "the tracks are far beyond any scale")
     for rows in (data["sample_rows"], *data["outliers"].values()):
         require(rows < dataset.n_rows, "a row of the sample or an outlier is not in the tracks")
     starts = np.flatnonzero(np.isnan(chunk.dt))
@@ -70,7 +70,7 @@ def check_against_tracks(data: Mapping[str, Any], dataset: Dataset) -> None:
     require(Lambda[0] >= -_ROUNDING * max(Lambda[-1], D[-1]), "Lambda must not be negative")
     require(_TINY < D[0] <= D[-1] < _FAR**2, "D is out of all proportion to the tracks")
     require(Lambda[-1] < _FAR**2, "Lambda is out of all proportion to the tracks")
-    require((data["error_scale"] or 0) < _HUGE, "the error scale is out of all proportion")
+    require((data["error_scale"] or 0) < HUGE, "the error scale is out of all proportion")
     # An exposure is at most about a step. Tracks taken from a longer recording get some room.
     exposure = np.nanmax([data["exposure"] or 0, *tracks.exposure]) / units.time
     require(exposure <= 10 * np.nanmax(chunk.dt), "an exposure is far longer than any step")
@@ -79,16 +79,15 @@ def check_against_tracks(data: Mapping[str, Any], dataset: Dataset) -> None:
 def check_polynomials(family: Family, centre: Mapping[str, float], units: Units) -> None:
     """The norms of polynomial terms must be within the range of floats, or no model is built."""
     middle = units.user_states(units.centre[:, None])[:, 0]
-    for word, value, spread in zip(units.layout.names, middle, units.state, strict=True):
-        near = abs(centre.get(word, value) - value) < _FAR * spread
+    for word, value, scale in zip(units.layout.names, middle, units.state, strict=True):
+        near = abs(centre.get(word, value) - value) < _FAR * scale
         require(near, "the centre of the polynomials lies far outside the tracks")
     free, expand = family.free, expander(units)
     bases = (model.basis for model in (free.parts if isinstance(free, Joined) else (free,)))
     for term in (term for basis in bases if basis is not None for term in basis.terms):
         for part, unit in zip(term.parts, units.outputs(free.shape[1]), strict=True):
-            sizes = [
-                (sum(powers), abs(c / unit)) for powers, c in (expand(part) or {}).items() if c
-            ]
+            monomials = (expand(part) or {}).items()
+            sizes = [(sum(powers), abs(c / unit)) for powers, c in monomials if c]
             leading = max(sizes, default=(0, 1.0))[1]
             sound = leading > 1 / _SQUARABLE and all(size < _SQUARABLE for _, size in sizes)
             require(sound, "a polynomial term is out of all proportion to the tracks")
@@ -96,8 +95,8 @@ def check_polynomials(family: Family, centre: Mapping[str, float], units: Units)
 
 def check_fit(fit: Result, data: Mapping[str, Any]) -> None:
     """What a file holds twice must agree, and its models must be finite where there are data."""
-    require(np.abs(fit.estimate.root) < _HUGE**0.5, "the covariance is out of all proportion")
-    require(np.abs(fit.estimate.null_space) < _HUGE, "the covariance is out of all proportion")
+    require(np.abs(fit.estimate.root) < HUGE**0.5, "the covariance is out of all proportion")
+    require(np.abs(fit.estimate.null_space) < HUGE, "the covariance is out of all proportion")
     for function, part in zip((fit.force, fit.diffusion), data["functions"], strict=False):
         require(_agrees(function, part), "theta must agree with theta_about_centre")
     _check_force(fit)
@@ -164,5 +163,5 @@ def _values(function: FittedFunction, points: Points) -> Floats:
     values = function.standard.values(function.weights, points)
     finite = np.isfinite(values).all(axis=0)
     require(finite.mean() > 0.5, "a model is not finite on the tracks")
-    require(np.abs(values[:, finite]) < _HUGE, "a model is out of all proportion to the tracks")
+    require(np.abs(values[:, finite]) < HUGE, "a model is out of all proportion to the tracks")
     return values[:, finite]

@@ -3,12 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
 from langevinfit.errors import InputError
-from langevinfit.saving.schema.rules import DamageError, require
+from langevinfit.saving.rules import DamageError, require
 
 FORMAT, VERSION = "langevinfit fit", 2
 _DEEPEST = 150  # lists and objects within each other: room for the deepest formula in any model
@@ -35,12 +34,12 @@ def read(text: str | bytes, path: str) -> Content:
     require(type(found) is int and found >= 1, "its version must be a whole number from 1 up")
     if found > VERSION:
         raise UnreadableError(f"{path} is from a newer langevinfit. Upgrade to read it.")
-    # Version 1 has no checksum, so one that a file of that version holds is an unknown field.
-    saved = data.pop("checksum", "") if found > 1 else None
+    require(found > 1 or "checksum" not in data, "the field 'checksum' of version 1 is unknown")
+    saved = data.pop("checksum", None)
     actual = checksum(data)  # in any version, since it also bounds the nesting
     require(found == 1 or saved == actual, "its content does not match its checksum")
-    for older in range(found, VERSION):
-        _MIGRATIONS[older](data)
+    if found == 1:
+        _from_version_1(data)
     return {key: data[key] for key in data if key not in ("format", "version", "written_by")}
 
 
@@ -74,8 +73,9 @@ def _parsed(text: str | bytes) -> Any:
 
 
 def _from_version_1(data: Content) -> None:
-    """Version 1 lacks the filter's own assumptions, which are then found anew when needed.
+    """Bring the parsed JSON of version 1 up to version 2, in place.
 
+    Version 1 lacks the filter's own assumptions, which are then found anew when needed.
     Its notes have no codes, and it has the centre of a map projection only in a note.
     """
     renamed = {"underdamped": "inertia", "blind": "null_space", "findings": "notes"}
@@ -83,9 +83,7 @@ def _from_version_1(data: Content) -> None:
     data |= {"refinement": 1.0, "typical_D": data.get("D"), "filter": {"dict": {}}}
     data.pop("uneven", None)  # a note says as much
     if isinstance(notes := data.get("notes"), dict) and isinstance(notes.get("tuple"), list):
-        notes["tuple"] = [
-            {"note": {"code": _code(str(text)), "text": text}} for text in notes["tuple"]
-        ]
+        notes["tuple"] = [*map(_with_code, notes["tuple"])]
     tracks = data.get("tracks")
     if not isinstance(tracks, dict) or not isinstance(tracks := tracks.get("tracks"), dict):
         return  # validation names the fault
@@ -95,8 +93,9 @@ def _from_version_1(data: Content) -> None:
     tracks["map_centre"] = found and {"tuple": [*map(float, found.groups())]}
 
 
-def _code(note: str) -> str:
-    return next((code for code, words in _NOTES_OF_VERSION_1.items() if words in note), "other")
+def _with_code(text: Any) -> Content:
+    codes = (code for code, words in _NOTES_OF_VERSION_1.items() if words in str(text))
+    return {"note": {"code": next(codes, "other"), "text": text}}
 
 
 _NOTES_OF_VERSION_1 = {
@@ -117,5 +116,3 @@ _NOTES_OF_VERSION_1 = {
     "coarse steps": "changes much within one time step",
     "strong coupling": "coupled too strongly",
 }
-# Each brings the parsed JSON of its version up to the next, in place.
-_MIGRATIONS: dict[int, Callable[[Content], None]] = {1: _from_version_1}

@@ -18,17 +18,11 @@ from langevinfit.output import replacing
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import JOINT, Result
 from langevinfit.results.shown import expanded, shown
-from langevinfit.saving import document
+from langevinfit.saving import consistency, document
 from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
-from langevinfit.saving.consistency import (
-    check_against_tracks,
-    check_fit,
-    check_polynomials,
-    checked_family,
-)
-from langevinfit.saving.schema.fit import FIT, FUNCTION
-from langevinfit.saving.schema.rules import DamageError, require
+from langevinfit.saving.rules import DamageError, require
+from langevinfit.saving.schema import FIT, FUNCTION
 from langevinfit.saving.values import decoded, encoded
 from langevinfit.terms.jax.function import JaxFunction
 from langevinfit.terms.joined import Joined
@@ -44,18 +38,20 @@ _SIGNS_OF_DAMAGE = (
 
 
 def save(fit: Result, path: Path) -> None:
+    """Write the fit as JSON, unless that would overwrite anything but an earlier saved fit."""
     with replacing(path, "fit", fit.tracks.paths) as scratch:
         scratch.write_text(as_text(fit), "utf-8")
 
 
 def own_functions(fit: Result) -> list[PSF]:
-    """The parts of its models that a file cannot hold."""
+    """The user's own functions among a fit's models, which a file cannot hold."""
     models = fit.force.family.psf, fit.diffusion.family.psf
     parts = (part for m in models for part in (m.parts if isinstance(m, Joined) else (m,)))
     return [part for part in parts if isinstance(part, JaxFunction)]
 
 
 def as_text(fit: Result) -> str:
+    """The text of the file that holds this fit."""
     estimate, units = fit.estimate, fit.data.units
     parts = [fit.force, fit.diffusion][: 1 + fit.has_diffusion_model]
     to_saved = _to_saved(fit, [shown(part).to_shown for part in parts])
@@ -116,7 +112,7 @@ def _function(part: FittedFunction) -> dict[str, Any]:
 
 
 def _to_saved(fit: Result, own: list[Floats]) -> Floats:
-    """From the estimate's joint vector, with these maps for the force and any diffusion."""
+    """The matrix from the estimate's joint vector to the saved one, given each function's own."""
     matrix, p = fit.to_user.copy(), own[0].shape
     matrix[: p[0], : p[1]] = own[0]
     for rows in own[1:]:
@@ -125,17 +121,17 @@ def _to_saved(fit: Result, own: list[Floats]) -> Floats:
 
 
 def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
-    """First with no parameters, to learn the maps from our own to the saved ones."""
+    """The fit with these fields. It is first built blank, to learn the map to the saved form."""
     FIT.check("fit", saved)
     tracks = replace(saved["tracks"], paths=tuple(map(Path, saved["sources"])))
     parts, layout, families = saved["functions"], Layout(tracks.dim, saved["inertia"]), []
     for rank, part in enumerate(parts, 1):
         FUNCTION.check(("force", "diffusion")[rank - 1], part)
-        families.append(checked_family(part, rank, tracks, layout))
+        families.append(consistency.checked_family(part, rank, tracks, layout))
     data = Dataset.of(tracks, layout).bind(families[0].psf.domain)
-    check_against_tracks(saved, data)
+    consistency.check_against_tracks(saved, data)
     for family, part in zip(families, parts, strict=True):
-        check_polynomials(family, part["centre"], data.units)
+        consistency.check_polynomials(family, part["centre"], data.units)
     free = [np.isin(f.psf.param_names, f.free.param_names) for f in families]
     force, diffusion = families[0], families[1] if parts[1:] else None
     problem = Problem(data, force, force.standardised(data), diffusion=diffusion)
@@ -146,6 +142,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
         Lambda=pack(saved["Lambda"] / units.area),
         theta_D=np.zeros(sum(map(np.sum, free[1:]))),
     )
+    states = units.standard_states(saved["sample_states"])
     estimate = Estimate(
         model=problem.model,
         values={},
@@ -154,10 +151,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
         null_space=np.zeros((len(reported.vector), 0)),
         log_likelihood=0.0,
         observations=saved["observations"],
-        sample=Points(
-            units.standard_states(saved["sample_states"]),
-            data.whole.covariates(saved["sample_rows"]),
-        ),
+        sample=Points(states, data.whole.covariates(saved["sample_rows"])),
         steps=saved["iterations"],
         substeps=saved["substeps"],
         notes=saved["notes"],
@@ -181,10 +175,9 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     values = {**estimate.values, **dict(zip(("theta", "D"), weights, strict=False))}
     estimate = replace(estimate, reported=reported, values=values, root=root, null_space=null)
     fit = kind.of(saved["estimator"], problem, estimate)
-    check_fit(fit, saved)
-    exact: Any = {key: saved[key] for key in _EXACT} | {
-        key: read_only(saved[key]) for key in ("D", "Lambda")
-    }
+    consistency.check_fit(fit, saved)
+    exact = {key: saved[key] for key in _EXACT}
+    exact |= {"D": read_only(saved["D"]), "Lambda": read_only(saved["Lambda"])}
     for key, part in zip(("force", "diffusion"), parts, strict=False):
         given = {"selection": part["selection"], "given_theta": part["theta"]}
         exact[key] = replace(getattr(fit, key), **given)

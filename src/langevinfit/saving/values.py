@@ -13,8 +13,8 @@ from langevinfit.expressions.program import value_of
 from langevinfit.expressions.tree import Expr, name, node, number
 from langevinfit.saving.compression import deflated, inflated, is_compressed, shape_of
 from langevinfit.saving.document import UnreadableError
+from langevinfit.saving.rules import FINITE, TEXT, DamageError, is_number, require, sequence
 from langevinfit.saving.schema import RECORDS
-from langevinfit.saving.schema.rules import FINITE, TEXT, DamageError, is_number, require, sequence
 from langevinfit.terms.psf import PSF
 
 _LONGEST_LIST = 400  # numbers; a larger array is compressed

@@ -20,15 +20,16 @@ class Rule(NamedTuple):
     holds: Callable[[Any, Sizes], Any]
 
 
-class Record(NamedTuple):
+class Record:
     """A saved object: its class, a rule for each field, and conditions that span fields.
 
-    A condition is a phrase and its test. Each is tried only after all before it have held.
+    Each condition in `where` is a phrase and its test, tried only after all before it held.
     """
 
-    kind: type
-    fields: Mapping[str, Rule]
-    conditions: Mapping[str, Callable[[Any], Any]] = {}
+    def __init__(
+        self, kind: type, /, where: Mapping[str, Callable[[Any], Any]] | None = None, **fields: Rule
+    ) -> None:
+        self.kind, self.fields, self.conditions = kind, fields, where or {}
 
     def check(self, name: str, values: Mapping[str, Any]) -> None:
         if missing := [key for key in self.fields if key not in values]:
@@ -135,12 +136,7 @@ _ENTRIES: dict[str, tuple[type, Callable[[Any], Any]]] = {
     "integers": (np.int64, lambda values: (values > -(2**62)) & (values < 2**62)),
     "indices": (np.int64, lambda values: values >= 0),
 }
-SWITCH = instance(bool, "true or false")
 TEXT = such("text", lambda value: _is_text(value, "strict"))
 # The names of files need not be valid Unicode, and notes quote them.
 FILE_TEXT = such("text", lambda value: _is_text(value, "surrogateescape"))
-COUNT = whole(0, 10**9)
 FINITE = number("a finite number", np.isfinite)
-EXTENDED = number("a number or infinity", lambda value: not np.isnan(value))
-POSITIVE = number("a positive number", lambda value: 0 < value < np.inf)
-NON_NEGATIVE = number("a number from 0 up", lambda value: 0 <= value < np.inf)
