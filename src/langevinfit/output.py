@@ -43,33 +43,23 @@ def _figure(kind: str, description: str, label: str) -> Kind:
     return Kind(description, (".png", ".pdf", ".svg"), signatures)
 
 
+_TRACKS = (
+    r"(# (length_unit|time_unit|inputs|held|exposure): .*\n)+dataset,track,frame,time,x",
+    r"dataset,track,frame,time(,([xyz]|x\d+)(_err)?)+\n",
+)
+_RESULTS = r'\{\n  "dynamics": "(over|under)damped",\n  "estimator": '
+_TABLE = r"file,error(\n|,findings,dynamics,points,tracks,)"
 _PAGE = r'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>[^<]*</title>\s'
+_REPORTS = (
+    _PAGE + r'<meta name="generator" content="langevinfit">',
+    _PAGE + r"<meta [^>]*>\s<style>\sbody \{ font: 16px/1\.5 [^;]*; color: #1b1f24; max-w",
+)
 KINDS = {
-    "tracks": Kind(
-        "a saved recording",
-        (".csv",),
-        (
-            r"(# (length_unit|time_unit|inputs|held|exposure): .*\n)+dataset,track,frame,time,x",
-            r"dataset,track,frame,time(,([xyz]|x\d+)(_err)?)+\n",
-        ),
-    ),
+    "tracks": Kind("a saved recording", (".csv",), _TRACKS),
     "fit": Kind("a saved fit", (), (r'\{\s*"format":\s*"langevinfit fit"',)),
-    "json": Kind(
-        "a JSON file of results",
-        (),
-        (r'\{\n  "dynamics": "(over|under)damped",\n  "estimator": ',),
-    ),
-    "table": Kind(
-        "a table of results", (".csv",), (r"file,error(\n|,findings,dynamics,points,tracks,)",)
-    ),
-    "report": Kind(
-        "a report",
-        (".html", ".htm"),
-        (
-            _PAGE + r'<meta name="generator" content="langevinfit">',
-            _PAGE + r"<meta [^>]*>\s<style>\sbody \{ font: 16px/1\.5 [^;]*; color: #1b1f24; max-w",
-        ),
-    ),
+    "json": Kind("a JSON file of results", (), (_RESULTS,)),
+    "table": Kind("a table of results", (".csv",), (_TABLE,)),
+    "report": Kind("a report", (".html", ".htm"), _REPORTS),
     "front": _figure("front", "a figure of a selection", "Information still lacking (nats)"),
     "kernel": _figure("kernel", "a figure of a pair kernel", "Kernel k(r)"),
 }

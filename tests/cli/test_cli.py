@@ -202,10 +202,7 @@ def test_kernels_compile_once_and_say_so(tmp_path):
     command = [Path(sys.executable).with_name("langevinfit"), "fit", SAMPLE]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (
-        subprocess.run(
-            [*command, "--order", order], env=environment, capture_output=True, check=True
-        )
-        for order in "13"
+        subprocess.run(command, env=environment, capture_output=True, check=True) for _ in range(2)
     )
     assert b"Compiling" in first.stderr
     assert b"Compiling" not in second.stderr

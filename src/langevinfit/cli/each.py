@@ -58,10 +58,8 @@ class _Table:
         self._written = len(self.rows)
 
     def _text(self) -> bytes:
-        rows = [
-            {key: _inert(cell) for key, cell in self.rows[i].items()} for i in sorted(self.rows)
-        ]
-        table = pd.DataFrame(rows)
+        rows = (self.rows[index] for index in sorted(self.rows))
+        table = pd.DataFrame([{key: _inert(cell) for key, cell in row.items()} for row in rows])
         numbers = [name for name in table if name not in (*_COLUMNS, "notes")]
         table = table.reindex(columns=[*_COLUMNS, *numbers, "notes"])
         table = table.astype({"points": "Int64", "tracks": "Int64"}).rename(columns=_inert)

@@ -144,7 +144,7 @@ def _number_faults(job: "Job") -> Iterator[str]:
 
 
 def _model_faults(job: "Job") -> Iterator[str]:
-    if not job.select and (job.front or job.p is not None):
+    if not job.select and ("front" in job.outputs or job.p is not None):
         yield "--p and --front belong to a selection. Add --select."
     if job.p is not None and job.select != "PASTIS":
         yield f"--p belongs to PASTIS, and {job.select} has none. Leave it out."
@@ -154,7 +154,7 @@ def _model_faults(job: "Job") -> Iterator[str]:
         yield "--period belongs to --harmonics. Add that."
     if job.period is not None and job.harmonics == 0 and job.degree_of_D in (None, 0):
         yield "--harmonics 0 is a constant force, which has no period. Leave out --period."
-    if not job.pairs and (job.cutoff is not None or job.box or job.kernel):
+    if not job.pairs and (job.cutoff is not None or job.box or "kernel" in job.outputs):
         yield "--cutoff, --box and --kernel belong to --pairs. Add that."
     if (splines := spline_count(job.pairs)) is not None:
         if splines < _LEAST_SPLINES or job.cutoff is None:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from langevinfit.cli.terminal import plain_messages
 
 CRITERIA = ("PASTIS", "AIC", "BIC", "EBIC", "SIC")
 _OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
-Decorator = Callable[[Any], Any]
 
 
 def _column(_context: Any, _option: Any, text: str | None) -> str | int | None:
@@ -56,41 +55,41 @@ def _repeated(items: Iterable[Any]) -> list[Any]:
     return [item for item, count in Counter(items).items() if count > 1]
 
 
-def _option(names: str, text: str, **settings: Any) -> Decorator:
-    return click.option(*names.split(), help=text, **settings)
+def _option(name: str, text: str, **settings: Any) -> click.Option:
+    return click.Option([name], help=text, **settings)
 
 
-def _list(names: str, text: str, callback: Any = None, **settings: Any) -> Decorator:
-    return _option(names, text, multiple=True, callback=callback, **settings)
+def _list(name: str, text: str, callback: Any = None, **settings: Any) -> click.Option:
+    return _option(name, text, multiple=True, callback=callback, **settings)
 
 
-READING = {
-    "dt": _option("--dt", "Time between frames, unless a column holds times.", type=float),
-    "time": _option(
+_READING = [
+    _option("--dt", "Time between frames, unless a column holds times.", type=float),
+    _option(
         "--time", "Column of times, or of frames with --dt; date,time; or none.", callback=_role
     ),
-    "track": _option("--track", "Columns that tell the particles apart, or none.", callback=_role),
-    "coords": _list("--coords", "Columns of positions: x,y.", _columns),
-    "errors": _list("--errors", "Columns of localisation errors, or none.", _columns),
-    "exposure": _option("--exposure", "How long the shutter is open in each frame.", type=float),
-    "scale": _option("--scale", "Multiplies positions and errors.", type=float, default=1.0),
-    "inputs": _list("--inputs", "Columns that formulas may use: size,trap=Trap X.", _named_columns),
-    "layout": _option(
+    _option("--track", "Columns that tell the particles apart, or none.", callback=_role),
+    _list("--coords", "Columns of positions: x,y.", _columns),
+    _list("--errors", "Columns of localisation errors, or none.", _columns),
+    _option("--exposure", "How long the shutter is open in each frame.", type=float),
+    _option("--scale", "Multiplies positions and errors.", type=float, default=1.0),
+    _list("--inputs", "Columns that formulas may use: size,trap=Trap X.", _named_columns),
+    _option(
         "--layout",
         "What each row or column holds: a point (the default), or a whole track.",
         type=click.Choice(["points", "rows", "columns"]),
     ),
-    "only": _list("--only", "The tracks or animals to keep.", lambda _, __, t: _items(t) or None),
-    "since": _option("--since", "The first time to keep: a number, or a date."),
-    "until": _option("--until", "The last time to keep."),
-    "bodypart": _option("--bodypart", "Which part of an estimated pose."),
-    "likelihood": _option("--likelihood", "The least to keep (DeepLabCut: 0.6).", type=float),
-    "key": _option("--key", "The sheet or the array, if there are several.", callback=_column),
-    "date_format": _option("--date-format", "Such as '%d/%m/%Y %H:%M', if dates are ambiguous."),
-    "timezone": _option("--timezone", "Such as Europe/Paris, for dates in local time."),
-    "length_unit": _option("--length-unit", "Its name, if the file has none: um."),
-    "time_unit": _option("--time-unit", "Its name, if the file has none: s."),
-}
+    _list("--only", "The tracks or animals to keep.", lambda _, __, t: _items(t) or None),
+    _option("--since", "The first time to keep: a number, or a date."),
+    _option("--until", "The last time to keep."),
+    _option("--bodypart", "Which part of an estimated pose."),
+    _option("--likelihood", "The least to keep (DeepLabCut: 0.6).", type=float),
+    _option("--key", "The sheet or the array, if there are several.", callback=_column),
+    _option("--date-format", "Such as '%d/%m/%Y %H:%M', if dates are ambiguous."),
+    _option("--timezone", "Such as Europe/Paris, for dates in local time."),
+    _option("--length-unit", "Its name, if the file has none: um."),
+    _option("--time-unit", "Its name, if the file has none: s."),
+]
 _MODEL = [
     _list("--hold", "An input that keeps each value until the next."),
     _option(
@@ -124,22 +123,13 @@ _MODEL = [
 ]
 _OUTPUTS = [
     _option("--report", "Write a web page with figures to this file.", type=_OUTPUT),
-    _option("--json json_path", "Write the results to this file.", type=_OUTPUT),
+    _option("--json", "Write the results to this file.", type=_OUTPUT),
     _option("--save", "Write the whole fit to this file, for langevinfit.load.", type=_OUTPUT),
     _option("--front", "Plot the selection to this .png, .pdf or .svg file.", type=_OUTPUT),
     _option("--kernel", "Plot the pair kernel likewise.", type=_OUTPUT),
     _option("--each", "Fit each file on its own, into a row of this .csv table.", type=_OUTPUT),
     _option("--jobs", "How many of those to fit at once (1).", type=click.IntRange(1)),
 ]
-
-
-def _with(options: list[Decorator]) -> Decorator:
-    def decorate(function: Any) -> Any:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
 
 
 class _Remembering(click.Command):
@@ -160,9 +150,8 @@ def main() -> None:
     """Fit a Langevin equation to measured trajectories."""
 
 
-@main.command(cls=_Remembering)
+@main.command(cls=_Remembering, params=[*_READING, *_MODEL, *_OUTPUTS])
 @click.argument("files", nargs=-1, type=click.Path(exists=True, path_type=Path))
-@_with([*READING.values(), *_MODEL, *_OUTPUTS])
 @click.pass_context
 def fit(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> None:
     """Fit the tracks in FILES. Several files, or a folder, are datasets of one fit.
@@ -174,17 +163,17 @@ def fit(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> Non
             raise click.BadParameter(f"Choose from {', '.join(CRITERIA)}.", param_hint="--select")
         files, select = (Path(select), *files), CRITERIA[0]  # a file that came after --select
     if not files:
-        outputs = [str(value) for value in given.values() if isinstance(value, Path)]
-        taken = (
-            f" {outputs[0]} is taken as an output, even if a glob put it there." if outputs else ""
-        )
+        output = next((value for value in given.values() if isinstance(value, Path)), None)
+        taken = f" {output} is taken as an output, even if a glob put it there." if output else ""
         raise click.UsageError(f"Name a file of tracks.{taken}")
+    from langevinfit.cli.outputs import OPTIONS
     from langevinfit.cli.run import Job
 
-    reading = {key: given.pop(key) for key in READING}
+    reading = {str(option.name): given.pop(str(option.name)) for option in _READING}
+    outputs = {kind: path for kind, flag in OPTIONS.items() if (path := given.pop(flag[2:]))}
     given["select"] = select and select.upper()
     with plain_messages():
-        Job(reading, **given).run(files, context.meta["typed"])
+        Job(reading, outputs, **given).run(files, context.meta["typed"])
 
 
 @main.command("compile")

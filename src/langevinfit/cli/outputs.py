@@ -20,7 +20,7 @@ from langevinfit.output import replacing, same_file, standard_stream
 from langevinfit.report.page import write_figure, write_report
 from langevinfit.results.derived import Derived
 
-# The option that asks for each kind of output.
+# The option that asks for each kind of output, in the order of writing.
 OPTIONS = {
     "fit": "--save",
     "json": "--json",

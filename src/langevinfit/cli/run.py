@@ -31,7 +31,8 @@ Values = dict[str, float]  # of parameters, by name
 class Job:
     """The options, by their names."""
 
-    reading: dict[str, Any]
+    reading: dict[str, Any]  # the keywords of `read_tracks`
+    outputs: dict[str, Path]  # by kind, in the order of writing
     hold: tuple[str, ...]
     dynamics: str
     order: int | None
@@ -50,20 +51,12 @@ class Job:
     select: str | None
     p: float | None
     derive: tuple[str, ...]
-    report: Path | None
-    json_path: Path | None
-    save: Path | None
-    front: Path | None
-    kernel: Path | None
-    each: Path | None
     jobs: int | None
 
     @property
-    def outputs(self) -> dict[str, Path]:
-        """The paths that were asked for, by the kind of output, in the order of writing."""
-        paths = {"fit": self.save, "json": self.json_path, "front": self.front}
-        paths |= {"kernel": self.kernel, "report": self.report, "table": self.each}
-        return {kind: path for kind, path in paths.items() if path is not None}
+    def each(self) -> Path | None:
+        """The table to write, if each file is to be fitted on its own."""
+        return self.outputs.get("table")
 
     @property
     def degree_of_D(self) -> int | None:
@@ -77,7 +70,7 @@ class Job:
             listed = [file for file in listed if not same_file(file, self.each)] or listed
         check_options(self, listed)
         if self.each:
-            fit_each(self, listed, self.each, 1 if self.jobs is None else self.jobs)
+            fit_each(self, listed, self.each, self.jobs or 1)
         else:
             self._fit_together(files, typed)
 
@@ -101,25 +94,23 @@ class Job:
 
     def fit(self, tracks: lf.Tracks, remark: Callable[[str], None]) -> lf.Fit:
         inertia = self._has_inertia(tracks, remark)
-        force, diffusion = self._checked_models(tracks, inertia)
+        F, D = self._checked_models(tracks, inertia)
         kind = lf.UnderdampedLangevinInference if inertia else lf.OverdampedLangevinInference
         engine = kind(tracks, threads=1 if (self.jobs or 1) > 1 else None)
         fit = engine.infer_force(
-            force.psf,
-            force.start,
-            fixed=force.fixed,
+            F.psf,
+            F.start,
+            fixed=F.fixed,
             Lambda=0.0 if self.no_noise else None,
             outliers=not self.no_outliers,
             error_scale=self.error_scale,
         )
-        if diffusion:
-            fit = engine.infer_diffusion(
-                diffusion.psf, theta_D0=diffusion.start, fixed=diffusion.fixed
-            )
+        if D:
+            fit = engine.infer_diffusion(D.psf, theta_D0=D.start, fixed=D.fixed)
         if self.select:
             for part, family, sparsify in (
-                ("force", force, engine.sparsify_force),
-                ("diffusion", diffusion, engine.sparsify_diffusion),
+                ("force", F, engine.sparsify_force),
+                ("diffusion", D, engine.sparsify_diffusion),
             ):
                 if family and family.free.basis:
                     fit = sparsify(self.select, self.p)
@@ -132,10 +123,9 @@ class Job:
         F = self.force_model(tracks.dim, inertia)
         D = self.diffusion_model(tracks.dim, inertia)
         (start, start_D), (fix, fix_D) = _shared_out(self.start, F, D), _shared_out(self.fix, F, D)
-        force = Family.of(F, 1, tracks, Layout(tracks.dim, inertia), start, fix)
-        diffusion = (
-            Family.of(D, 2, tracks, Layout(tracks.dim, inertia), start_D, fix_D) if D else None
-        )
+        layout = Layout(tracks.dim, inertia)
+        force = Family.of(F, 1, tracks, layout, start, fix)
+        diffusion = Family.of(D, 2, tracks, layout, start_D, fix_D) if D else None
         check_model(self, tracks, force, diffusion)
         return force, diffusion
 
@@ -144,7 +134,7 @@ class Job:
             return self.dynamics == "underdamped"
         F = self.force_model(tracks.dim, False).bind(tracks, 1)
         D = self.diffusion_model(tracks.dim, False)
-        if uses_velocity(_variables(F, D, tracks), tracks.dim):
+        if uses_velocity(F.variables | (D.bind(tracks, 2).variables if D else set()), tracks.dim):
             return True
         # The choice takes several fits, so first refuse what is wrong under either dynamics.
         try:
@@ -196,10 +186,6 @@ class Job:
     @property
     def _period(self) -> float:
         return 2 * np.pi if self.period is None else self.period
-
-
-def _variables(F: PSF, D: PSF | None, tracks: lf.Tracks) -> frozenset[str]:
-    return F.bind(tracks, 1).variables | (D.bind(tracks, 2).variables if D else set())
 
 
 def _shared_out(values: Values, F: PSF, D: PSF | None) -> tuple[Values, Values]:

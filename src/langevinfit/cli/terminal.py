@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
+from langevinfit.progress import listening
 
 _KEYWORDS = (
     "time|track|coords|errors|scale|inputs|only|layout|bodypart|key|timezone|date_format|"
@@ -50,17 +51,9 @@ def progress() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-    from langevinfit.progress import listening
-
     console = Console(stderr=True)
-    bar = Progress(
-        "{task.description}",
-        BarColumn(),
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
+    columns = "{task.description}", BarColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
     class Compiling(event.Listener):  # type: ignore[misc]
         said = False

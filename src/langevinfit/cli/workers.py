@@ -14,9 +14,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 _POLL_SECONDS = 0.1  # the longest that a request to stop goes unnoticed
-_STOPPING = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
+_STOPPING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Death(NamedTuple):
@@ -57,27 +55,21 @@ class Workers:
         while self._waiting and len(self._busy) < self._count:
             self._hand_out()
         results = {}
-        for connection in wait(list(self._busy), _POLL_SECONDS):
+        ready: list[Any] = wait(list(self._busy), _POLL_SECONDS)
+        for connection in ready:
             index = self._busy.pop(connection)
-            results[index] = self._receive(connection)
+            try:
+                results[index] = connection.recv()
+            except (EOFError, OSError):
+                results[index] = Death(self._bury(connection))
         return results
 
     def _hand_out(self) -> None:
-        idle = [
-            end
-            for end, process in self._processes.items()
-            if end not in self._busy and process.is_alive()
-        ]
-        connection = idle[0] if idle else self._start()
+        alive = (end for end, process in self._processes.items() if process.is_alive())
+        connection = next((end for end in alive if end not in self._busy), None) or self._start()
         self._busy[connection], item = self._waiting.popleft()
         with suppress(OSError):  # a worker's death shows when its result is due
             connection.send(item)
-
-    def _receive(self, connection: Any) -> Any:
-        try:
-            return connection.recv()
-        except (EOFError, OSError):
-            return Death(self._bury(connection))
 
     def _start(self) -> Any:
         context = get_context("spawn")
