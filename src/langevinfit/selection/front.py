@@ -43,9 +43,8 @@ class Front:
         """The best score and the next best, with their supports."""
         scores = (self.info - penalties[:, None]).ravel()
         best = np.argsort(-scores, kind="stable")[:2]
-        return [
-            (float(scores[i]), self.support(*divmod(i, 2))) for i in best if scores[i] > -np.inf
-        ]
+        met = best[scores[best] > -np.inf]
+        return [(float(scores[i]), self.support(*divmod(i, 2))) for i in met]
 
     def result(self, method: str) -> SparsityResult:
         scorer, sizes, met = self.scorer, range(self.scorer.p + 1), self.info > -np.inf
@@ -67,9 +66,6 @@ class Front:
         )
 
     def _note(self, support: Support, units: Ints, infos: Floats) -> tuple[Ints, Floats]:
-        widths = self.scorer.widths[units]
-        for width in np.unique(widths):
-            same = np.flatnonzero(widths == width)
-            for i in same[np.argsort(-infos[same], kind="stable")[:2]]:
-                self.offer(support ^ {int(units[i])}, infos[i])
+        for unit, info in self.scorer.leaders(units, infos, 2):
+            self.offer(support ^ {unit}, info)
         return units, infos

@@ -12,22 +12,15 @@ from langevinfit.selection.scorer import Support, as_support
 _THRESHOLDS = 100
 
 
-def forward(front: Front) -> None:
-    """Add, one at a time, the unit that gains most per term."""
-    scorer, support, info = front.scorer, frozenset[int](), front.scorer.base_info
-    while support != scorer.everything:
-        units, infos = front.additions(support)
+def stepwise(front: Front, forward: bool) -> None:
+    """Add, one at a time, the unit that gains most per term; or drop the one that loses least."""
+    scorer, neighbours = front.scorer, front.additions if forward else front.removals
+    support = frozenset[int]() if forward else scorer.everything
+    info = scorer.base_info if forward else scorer.total_info
+    for _ in scorer.units:
+        units, infos = neighbours(support)
         best = np.argmax((infos - info) / scorer.widths[units])
-        support, info = support | {int(units[best])}, infos[best]
-
-
-def backward(front: Front) -> None:
-    """Drop, one at a time, the unit that loses least per term."""
-    scorer, support, info = front.scorer, front.scorer.everything, front.scorer.total_info
-    while support:
-        units, infos = front.removals(support)
-        best = np.argmax((infos - info) / scorer.widths[units])
-        support, info = support - {int(units[best])}, infos[best]
+        support, info = support ^ {int(units[best])}, infos[best]
 
 
 def beam(front: Front, width: int) -> None:
@@ -38,11 +31,8 @@ def beam(front: Front, width: int) -> None:
     for size in range(scorer.p):
         rivals = waiting.pop(size, {})
         for support in sorted(rivals, key=rivals.__getitem__, reverse=True)[:width]:
-            units, infos = front.additions(support)
-            for step in np.unique(scorer.widths[units]):
-                same = np.flatnonzero(scorer.widths[units] == step)
-                for i in same[np.argsort(-infos[same], kind="stable")[:width]]:
-                    waiting[size + step][support | {int(units[i])}] = infos[i]
+            for unit, info in scorer.leaders(*front.additions(support), width):
+                waiting[size + scorer.widths[unit]][support | {unit}] = info
 
 
 def climb(front: Front, penalties: Floats) -> None:

@@ -11,7 +11,18 @@ from langevinfit.numerics.arrays import Floats
 
 
 def overlap_metrics(true_support: Sequence[int], support: Sequence[int]) -> dict[str, Any]:
-    """True and false positives, false negatives, precision, recall, and whether the two agree."""
+    """Compare a selected set of terms with the true one.
+
+    true_support: the indices of the true terms in the library.
+    support: the indices of the selected terms.
+
+    Returns a dict with the counts of true positives "TP", false positives "FP" and false negatives
+    "FN"; the precision "prec" and the recall "rec", from 0 to 1; and "exact", whether the two sets
+    are equal.
+
+    >>> lf.overlap_metrics([1, 3], [1, 2])
+    {'TP': 1, 'FP': 1, 'FN': 1, 'prec': 0.5, 'rec': 0.5, 'exact': False}
+    """
     true, found = set(map(int, true_support)), set(map(int, support))
     shared = len(true & found)
     return {
@@ -31,10 +42,18 @@ def predictive_nmse(
     support: Sequence[int],
     coeffs: Any,
 ) -> float:
-    """The squared error of the predicted force over the true force's square.
+    """The normalised mean squared error of a selected force at test points.
 
-    `Phi_test` has the whole library along its last axis, as `basis(x)` does. Coefficients are given
-    for their support, or for the whole library.
+    Phi_test: the whole library of p terms at those points, (..., p), as `basis(x)` gives it.
+    true_support: the indices of the true terms.
+    true_coeffs: their coefficients, one for each index or one for each of the p terms.
+    support: the indices of the selected terms.
+    coeffs: their coefficients, likewise.
+
+    Returns the summed squared error over the summed square of the true force, which has no unit.
+
+    >>> lf.predictive_nmse(np.eye(2), [0], [2.0], [0, 1], [2.0, 1.0])
+    0.25
     """
     design = as_numbers(Phi_test, "Phi_test")
     true = _predict(design, list(true_support), true_coeffs)

@@ -1,6 +1,6 @@
 """The information of any subset of a library, (1/2) M_s^T G_ss^-1 M_s, as least squares."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,13 @@ class Scorer:
         own = solve_triangular(triangle, np.eye(len(triangle))).T
         losses = _projections(own, seen, self.widths[inside])
         return inside, self.base_info + seen @ seen / 2 - losses
+
+    def leaders(self, units: Ints, infos: Floats, count: int) -> Iterator[tuple[int, float]]:
+        """The `count` units of each width that have most information, and that information."""
+        for width in np.unique(self.widths[units]):
+            same = np.flatnonzero(self.widths[units] == width)
+            for i in same[np.argsort(-infos[same], kind="stable")[:count]]:
+                yield int(units[i]), infos[i]
 
     def columns(self, support: Support) -> Ints:
         chosen = np.isin(np.arange(len(self.units)), list(support))

@@ -39,9 +39,9 @@ def search(
         budget = positive_number(_BUDGET if budget is None else budget, "budget")
         return front, _exact(front, costs, width, budget)
     if method in ("forward", "greedy", "hillclimb"):
-        heuristics.forward(front)
+        heuristics.stepwise(front, forward=True)
     if method in ("backward", "greedy"):
-        heuristics.backward(front)
+        heuristics.stepwise(front, forward=False)
     if method == "hillclimb":
         heuristics.climb(front, costs)
     elif method == "beam":
@@ -55,7 +55,7 @@ def search(
 
 def _exact(front: Front, costs: Floats, width: int, budget: float) -> str:
     """Prove as much as the budget allows. Good supports found early make every bound bite."""
-    heuristics.backward(front)
+    heuristics.stepwise(front, forward=False)
     if len(front.scorer.units) <= _WHOLE_FRONT_UNITS and branch_and_bound(front, 0.2 * budget):
         return WHOLE_FRONT
     heuristics.beam(front, width)
@@ -80,10 +80,28 @@ def search_supports(
     beam_width: int | None = None,
     budget: float | None = None,
 ) -> SparsityResult:
-    """Search any library whose support s has the information M_s^T G_ss^-1 M_s / 2.
+    """Find the best subset of each size in a library that is given by its normal equations.
 
-    The criterion steers the hill-climb, and an exact search that cannot complete the whole front.
-    The other keywords are those of `sparsify_force`.
+    The information of a support s is M_s^T G_ss^-1 M_s / 2, in nats.
+
+    M: the projection of the data on each of the n terms, (n,).
+    G: the Gram matrix of the terms, (n, n), scaled so that its inverse is the covariance of the
+        coefficients.
+    method: "exact", "beam", "greedy", "forward", "backward", "hillclimb", "stlsq" or "lasso".
+    keep: the indices of terms that must stay.
+    groups: lists of indices of terms that enter together.
+    criterion: "PASTIS", "AIC", "BIC", "EBIC" or "SIC". It steers the hill-climb, and an exact
+        search that cannot complete the whole front.
+    p: the chance that PASTIS admits any spurious term (0.001).
+    tau: the total duration of the tracks, in their unit of time, which BIC and EBIC need.
+    gamma: the stringency of EBIC, from 0 to 1 (0.5).
+    beam_width: how many supports of each size a beam search follows (up to 20).
+    budget: the operations that an exact search may take (1e10) before it gives up its proof.
+
+    Returns a `SparsityResult`, whose coefficients have the units of G^-1 M.
+
+    >>> lf.search_supports([10.0, 0.5, 6.0], np.eye(3)).select_by_ic("PASTIS")[1]
+    [0, 2]
     """
     scorer = Scorer.from_gram(M, G, keep, groups)
     criterion, p, gamma = Criterion.of(criterion, p, gamma)
