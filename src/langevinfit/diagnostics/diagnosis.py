@@ -18,8 +18,13 @@ _MOST_STRAYS = 0.01  # of the points
 
 
 class Finding(NamedTuple):
-    """`cause` is "inertia", "smoothing", "drift", "populations", "missing term", "varying D",
-    "memory", "scale", "heavy tails" or "mismatch"."""
+    """One likely cause of a misfit.
+
+    cause: "inertia", "smoothing", "drift", "populations", "missing term", "varying D", "memory",
+        "scale", "heavy tails" or "mismatch".
+    evidence: what the checks saw, in words.
+    next_step: what to try.
+    """
 
     cause: str
     evidence: str
@@ -31,16 +36,42 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
-    findings: tuple[Finding, ...]  # the likeliest first
+    """The checks that `Fit.diagnose` made of a fit, and the likely causes of any misfit.
+
+    findings: the `cause`, `evidence` and `next_step` of each misfit, the likeliest first.
+    causes: the cause of each finding alone.
+    checks: by name, each check's `chance` (its p-value under the model) and `detail` (the largest
+        departure, in words). A check fails below 0.002. With too few steps there are none.
+    innovations: the standardised innovations that were tested, or None with too few steps.
+    curves: statistics of the data and of simulations of the fit, or None if none could be run.
+
+    >>> tracks = lf.read_tracks("examples/double_well.csv")
+    >>> diagnosis = lf.OverdampedLangevinInference(tracks).infer_force("-k*x").diagnose()
+    >>> "missing term" in diagnosis.causes
+    True
+    """
+
+    findings: tuple[Finding, ...]
     checks: dict[str, Check]
     innovations: InnovationChecks | None = field(repr=False)
     curves: Curves | None = field(repr=False)
 
     @property
     def causes(self) -> tuple[str, ...]:
+        """The cause of each finding, the likeliest first. It is empty if the fit passes."""
         return tuple(finding.cause for finding in self.findings)
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the findings and the checks as plain data, as `--json` writes them.
+
+        Returns "findings", a list of dicts of "cause", "evidence" and "next_step"; and "checks", a
+        dict of "chance" and "detail" for each check by name.
+
+        >>> tracks = lf.read_tracks("examples/double_well.csv")
+        >>> diagnosis = lf.OverdampedLangevinInference(tracks).infer_force("-k*x").diagnose()
+        >>> list(diagnosis.to_dict()["checks"]["force"])
+        ['chance', 'detail']
+        """
         checks = {name: check._asdict() for name, check in self.checks.items()}
         return {"findings": [finding._asdict() for finding in self.findings], "checks": checks}
 
@@ -95,10 +126,8 @@ def _structure(fit: Result, failed: dict[str, str]) -> Iterator[Finding]:
     if "force" in failed:
         step = "Raise the order, or add such a term to the force."
         yield Finding("missing term", _in_full(failed["force"]), step)
-    weighted = (
-        any(map(fit.estimate.has, ("varying D", "weighted steps"))) and "tracks" not in failed
-    )
-    if "diffusion" in failed or weighted:
+    varying = fit.estimate.has("varying D") or fit.estimate.has("weighted steps")
+    if "diffusion" in failed or (varying and "tracks" not in failed):
         step = "Let D vary, with infer_diffusion or --diffusion 2."
         step = "Add such a term to the diffusion." if fit.has_diffusion_model else step
         if "force" in failed:

@@ -1,6 +1,6 @@
 """Overdamped or underdamped: which describes the steps better, where that can be told."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,25 +28,39 @@ class Dynamics(NamedTuple):
 
 
 def choose_dynamics(tracks: Tracks) -> Dynamics:
-    """Blur and inertia both smooth the steps. Blur links only neighbouring ones."""
+    """Decide whether tracks are overdamped or underdamped, from linear fits of both kinds.
+
+    Blur and inertia both smooth the steps, but blur correlates only neighbouring ones.
+
+    tracks: the recording, in any units. About its first 30,000 steps are used.
+
+    Returns a named tuple: the `name`, "overdamped" or "underdamped"; `certain`, which is False if
+    the data cannot tell; and the `reason` in words.
+
+    >>> lf.choose_dynamics(lf.simulate("-x", dt=0.1, n_frames=500, seed=0)).name
+    'overdamped'
+    """
     if not isinstance(tracks, Tracks):
         raise InputError(f"choose_dynamics takes Tracks, not {type(tracks).__name__}.")
     sample = keep_rows(tracks, np.cumsum(~np.isnan(tracks.interval)) <= _POINTS)
     try:
         light = PlainEngine(sample, False).infer_force(monomials(1, tracks.dim))
     except (ConvergenceError, NotIdentifiableError):
-        if _with_inertia(sample):
+        if _attempt(sample, inertia=True):
             return Dynamics("underdamped", True, "no overdamped model fits")
         return Dynamics("overdamped", False, "neither fits with a linear force")
     white = _white(light)
-    # A force that bends strongly also leaves a straight one with smooth residuals.
-    if not white and (curved := _with_curvature(sample)) and _white(curved):
-        light, white = curved, True
+    # A force that bends strongly also leaves a straight one with smooth residuals. In one
+    # dimension, what a force leaves unexplained cannot pass for inertia.
+    if not white and 1 < tracks.dim <= _MOST_CURVED:
+        curved = _attempt(sample, inertia=False, order=3, max_outer=15)
+        if curved and _white(curved):
+            light, white = curved, True
     blurred = light.estimate.has("blur found")
     if white and not blurred and not np.any(tracks.exposure > 0):
         return Dynamics("overdamped", True, "successive steps show no inertia")
 
-    heavy = _with_inertia(sample)
+    heavy = _attempt(sample, inertia=True)
     gain, error = _gain(heavy, light) if heavy else (-np.inf, 0.0)
     if gain > _CLEAR * error:
         return Dynamics("underdamped", True, f"inertia raises the log-likelihood by {gain:,.0f}")
@@ -55,12 +69,9 @@ def choose_dynamics(tracks: Tracks) -> Dynamics:
         remedy = "Give the exposure, or record faster" if blurred else "Record faster"
         return Dynamics("overdamped", False, f"the data cannot tell inertia from {rival}. {remedy}")
     if blurred:
-        reason = "the steps are smooth over one frame only, which blur explains better than inertia"
-        if heavy is None:
-            reason = (
-                "the steps are smooth over one frame only, as under blur. Inertia that fades "
-                "within a frame cannot be told from that"
-            )
+        verdict = "as under blur. Inertia that fades within a frame cannot be told from that"
+        verdict = "which blur explains better than inertia" if heavy else verdict
+        reason = f"the steps are smooth over one frame only, {verdict}"
         return Dynamics("overdamped", heavy is not None, reason)
     return Dynamics("overdamped", True, "inertia does not improve the fit")
 
@@ -69,26 +80,20 @@ def _white(fit: Result) -> bool:
     return fit.n_observations < 60 or InnovationChecks(fit).memory().chance > 10 * ALARM
 
 
-def _with_curvature(tracks: Tracks) -> Result | None:
-    """In one dimension, what a force leaves unexplained cannot pass for inertia."""
-    if not 1 < tracks.dim <= _MOST_CURVED:
-        return None
+def _attempt(tracks: Tracks, inertia: bool, order: int = 1, **options: Any) -> Result | None:
+    """The fit of a polynomial force, or None if it fails."""
     try:
-        basis = monomials(3, tracks.dim)
-        return PlainEngine(tracks, False).infer_force(basis, max_outer=15)
-    except (ConvergenceError, InputError):
-        return None
-
-
-def _with_inertia(tracks: Tracks) -> Result | None:
-    try:
-        return PlainEngine(tracks, True).infer_force(monomials(1, tracks.dim, True))
+        basis = monomials(order, tracks.dim, inertia)
+        return PlainEngine(tracks, inertia).infer_force(basis, **options)
     except (ConvergenceError, InputError):
         return None
 
 
 def _gain(fit: Result, other: Result) -> tuple[float, float]:
-    """Over the points that both count, less a nat for each further parameter; and its error."""
+    """One fit's gain in log-likelihood over another, and its standard error.
+
+    It is summed over the points that both count, less a nat for each further parameter.
+    """
     states = fit.filtered, other.filtered
     both = np.all([state.chunk.counted.all(axis=0) for state in states], axis=0)
     gains = np.subtract(*(state.about.log_density[both] for state in states))

@@ -33,15 +33,15 @@ class InnovationChecks:
     def scale(self) -> Check:
         squares = self.e**2
         mean, error = squares.mean(axis=1), squares.std(axis=1) / np.sqrt(len(self.rows))
-        found = strongest(np.maximum(np.abs(mean - 1) - _LEAST_MISSCALE, 0) / error)
+        chance, _ = strongest(np.maximum(np.abs(mean - 1) - _LEAST_MISSCALE, 0) / error)
         worst = mean[np.argmax(np.abs(mean - 1))]
-        return Check(found.chance, f"their variance is {worst:.2f} of that predicted")
+        return Check(chance, f"their variance is {worst:.2f} of that predicted")
 
     def tails(self) -> Check:
         fourth = (self.e / np.sqrt(np.mean(self.e**2, axis=1, keepdims=True))) ** 4
         excess, error = fourth.mean(axis=1) - 3, fourth.std(axis=1) / np.sqrt(len(self.rows))
-        found = strongest(np.maximum(excess - _LEAST_KURTOSIS, 0) / error)
-        return Check(found.chance, f"their excess kurtosis is {excess.max():.2g}")
+        chance, _ = strongest(np.maximum(excess - _LEAST_KURTOSIS, 0) / error)
+        return Check(chance, f"their excess kurtosis is {excess.max():.2g}")
 
     @cached_property
     def autocorrelation(self) -> tuple[Floats, Floats]:
@@ -52,11 +52,8 @@ class InnovationChecks:
             near = self.rows[lag:] - self.rows[:-lag] <= 2 * lag
             paired = near & (segment[lag:] == segment[:-lag])
             products = (self.e[:, lag:] * self.e[:, :-lag])[:, paired]
-            sums[..., lag - 1] = (
-                products.sum(axis=1),
-                np.sum(products**2, axis=1),
-                paired.sum() * np.mean(self.e**2, axis=1),
-            )
+            total, squares = products.sum(axis=1), np.sum(products**2, axis=1)
+            sums[..., lag - 1] = total, squares, paired.sum() * np.mean(self.e**2, axis=1)
         pairs = np.where(sums[2] > 20, sums[2], np.nan)
         return sums[0] / pairs, np.sqrt(sums[1]) / pairs
 
@@ -64,10 +61,10 @@ class InnovationChecks:
         r, error = self.autocorrelation
         ends = np.array([3, 10, LAGS]) - 1
         pooled = np.cumsum(r, axis=1)[:, ends] / np.sqrt(np.cumsum(error**2, axis=1)[:, ends])
-        found = strongest(np.hstack([(r / error)[:, :6], pooled]))
-        axis, lag = strongest(r / error).where
+        chance, _ = strongest(np.hstack([(r / error)[:, :6], pooled]))
+        _, (axis, lag) = strongest(r / error)
         worst = np.nan_to_num(r[axis, lag])
-        return Check(found.chance, f"their correlation is {worst:+.2f} at lag {lag + 1}")
+        return Check(chance, f"their correlation is {worst:+.2f} at lag {lag + 1}")
 
     @property
     def persistent(self) -> bool:
@@ -81,10 +78,10 @@ class InnovationChecks:
         """Each candidate term on each axis, beyond what the fitted terms can do."""
         terms, features = self._candidates(5)
         scores = [correlations(features, e, self._fitted(axis)) for axis, e in enumerate(self.e)]
-        found = strongest(np.array(scores))
-        component = component_names(len(self.e), 1)[found.where[0]]
-        term = "a constant" if not terms[found.where[1]].names else as_text(terms[found.where[1]])
-        return Check(found.chance, f"they go most with {term} in {component}")
+        chance, (axis, best) = strongest(np.array(scores))
+        component = component_names(len(self.e), 1)[axis]
+        term = "a constant" if not terms[best].names else as_text(terms[best])
+        return Check(chance, f"they go most with {term} in {component}")
 
     def diffusion(self, within_tracks: bool) -> Check:
         terms, features = self._candidates(2)
@@ -94,8 +91,9 @@ class InnovationChecks:
             sizes = sizes - [(np.bincount(self._track, row) / counts)[self._track] for row in sizes]
         pairs = zip(*np.triu_indices(len(self.e), 1), strict=True)
         values = [*sizes, *(np.tanh(self.e[a]) * np.tanh(self.e[b]) for a, b in pairs)]
-        found = strongest(np.array([correlations(features, row, self._one) for row in values]))
-        return Check(found.chance, f"their size goes most with {as_text(terms[found.where[1]])}")
+        scores = [correlations(features, row, self._one) for row in values]
+        chance, (_, best) = strongest(np.array(scores))
+        return Check(chance, f"their size goes most with {as_text(terms[best])}")
 
     def tracks(self) -> Check:
         """Whether tracks differ in their mean force, its slope, or the size of their steps."""
@@ -123,14 +121,12 @@ class InnovationChecks:
         if not features:
             return Check(1.0, "there are too few frames to tell")
         trends, state = np.array(features), np.tanh(self._candidates(2)[1] / 3)
-        means = [
-            correlations(trends, e, np.vstack([self._one, self._fitted(axis)]))
-            for axis, e in enumerate(self.e)
-        ]
+        controls = (np.vstack([self._one, self._fitted(axis)]) for axis in range(len(self.e)))
+        means = [correlations(trends, e, own) for e, own in zip(self.e, controls, strict=True)]
         sizes = correlations(trends, self._sizes.sum(axis=0), state)
-        found = strongest(np.array([*means, sizes]))
-        what = "mean" if found.where[0] < len(means) else "size"
-        return Check(found.chance, f"their {what} changes with time")
+        chance, (row, _) = strongest(np.array([*means, sizes]))
+        what = "mean" if row < len(means) else "size"
+        return Check(chance, f"their {what} changes with time")
 
     @cached_property
     def _standard(self) -> Floats:

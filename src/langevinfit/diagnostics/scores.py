@@ -70,7 +70,7 @@ def _densities(fit: Result, tracks: Tracks) -> Floats:
 
 
 def compare(fit: Result, force: Any, theta: Any, D: Any, theta_D: Any) -> Comparison:
-    """At states spread over the data."""
+    """The errors of a fit against a known model, at a representative sample of the states."""
     units, points = fit.data.units, fit.estimate.sample
 
     def true(model: Any, rank: int, values: Any, what: str) -> Floats:

@@ -13,18 +13,16 @@ class Check(NamedTuple):
     detail: str
 
 
-class Strongest(NamedTuple):
-    chance: float
-    where: tuple[int, ...]  # the index of the largest score
+def strongest(scores: Floats) -> tuple[float, tuple[int, ...]]:
+    """The chance of the largest of several standard normal scores, and that score's index.
 
-
-def strongest(scores: Floats) -> Strongest:
-    """The largest of several standard normal scores, by Bonferroni's bound. NaN is no score."""
+    The chance is Bonferroni's bound. NaN is no score.
+    """
     if np.isnan(scores).all():
-        return Strongest(1.0, (0,) * scores.ndim)
+        return 1.0, (0,) * scores.ndim
     index = tuple(int(i) for i in np.unravel_index(np.nanargmax(np.abs(scores)), scores.shape))
     chance = 2 * ndtr(-abs(scores[index])) * np.sum(~np.isnan(scores))
-    return Strongest(float(min(chance, 1.0)), index)
+    return float(min(chance, 1.0)), index
 
 
 def beyond(rows: Floats, controls: Floats) -> Floats:
@@ -43,7 +41,7 @@ def correlations(features: Floats, values: Floats, controls: Floats) -> Floats:
 
 
 def between(groups: Ints, scores: Floats) -> float:
-    """The chance that sums of scores within groups spread as much as they do.
+    """The chance that sums of scores within groups vary as much as they do.
 
     The statistic adds the products of different points of a group, whose mean is zero.
     """

@@ -12,11 +12,13 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.results.result import Result
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
+else:  # Matplotlib is slow to import, and most fits are never drawn
+    Axes = object
 
 
 def axes(ax: Axes | None) -> Axes:
-    """The given ones, or those of a new figure."""
+    """The given axes, or those of a new figure."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -35,13 +37,13 @@ def variable(fit: Result, which: str | int, positions_only: bool = False) -> tup
 
 
 def wrapped(fit: Result, axis: int, positions: Floats) -> Floats:
-    """Into one period, if the model repeats along this axis."""
+    """The positions wrapped into one period, if the model repeats along this axis."""
     period = fit.model.domain.periods[axis]
     return positions if np.isnan(period) else positions % period
 
 
 def labelled(fit: Result, name: str, lengths: int, times: int) -> str:
-    """With its unit, length^lengths / time^times, if the tracks know theirs."""
+    """The name with its unit, length^lengths / time^times, if the tracks know theirs."""
     length, time = fit.data.source.outline.length_unit, fit.data.source.outline.time_unit
     if (lengths and not length) or (times and not time):
         return name
@@ -54,7 +56,7 @@ def labelled(fit: Result, name: str, lengths: int, times: int) -> str:
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
-    """Users' units stay text."""
+    """Label the axes and add any legend. A user's unit is never parsed as mathematics."""
     if ax.get_xscale() == "log":  # its minor labels would overlap
         ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.set_xlabel(xlabel, parse_math=False)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from langevinfit.data.layout import state_names
@@ -12,17 +10,25 @@ from langevinfit.diagnostics.diagnosis import diagnose
 from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
-from langevinfit.report.axes import axes, finish, labelled, variable, wrapped
+from langevinfit.report.axes import Axes, axes, finish, labelled, variable, wrapped
 from langevinfit.results.result import Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_TRACKS, _MOST_POINTS = 40, 20_000
 
 
 def plot_tracks(fit: Result, ax: Axes | None = None) -> Axes:
-    """The longest tracks, in the plane or against time, with the points that the fit left out."""
+    """Plot the longest tracks of a fit, and mark the points that it left out.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+
+    Returns the axes, with the first two coordinates, or in one dimension the position against
+    time, in the units of the tracks.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_tracks(fit)
+    """
     ax, tracks = axes(ax), fit.data.whole.tracks
     labels = [labelled(fit, name, 1, 0) for name in state_names(tracks.dim)]
     if tracks.dim == 1:
@@ -43,7 +49,20 @@ def plot_tracks(fit: Result, ax: Axes | None = None) -> Axes:
 
 
 def plot_innovations(fit: Result, ax: Axes | None = None) -> Axes:
-    """Their distribution on a logarithmic scale, against the Gaussian that the model predicts."""
+    """Plot the distribution of a fit's innovations beside the Gaussian that it predicts.
+
+    An innovation is a measured point less its prediction from the earlier ones.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+
+    Returns the axes, with the density on a logarithmic scale against the innovation in standard
+    deviations.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_innovations(fit)
+    """
     ax, e = axes(ax), _innovations(fit).e.ravel()
     reach = float(np.clip(np.abs(e).max(), 4, 8))
     clipped, span = np.clip(e, -reach, reach), (-reach, reach)
@@ -55,7 +74,19 @@ def plot_innovations(fit: Result, ax: Axes | None = None) -> Axes:
 
 
 def plot_memory(fit: Result, ax: Axes | None = None) -> Axes:
-    """The autocorrelation of the innovations, with the band in which 95% of it should lie."""
+    """Plot the autocorrelation of a fit's innovations, which the right model makes zero.
+
+    Under that model, 95% of the values lie in the grey band.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+
+    Returns the axes, with each coordinate's correlation against the lag in frames.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_memory(fit)
+    """
     ax, (r, error) = axes(ax), _innovations(fit).autocorrelation
     lags, reach = np.arange(1, r.shape[1] + 1), 1.96 * error.mean(axis=0)
     ax.fill_between(lags, -reach, reach, color="0.85", lw=0)
@@ -65,7 +96,19 @@ def plot_memory(fit: Result, ax: Axes | None = None) -> Axes:
 
 
 def plot_distribution(fit: Result, ax: Axes | None = None, axis: str | int = 0) -> Axes:
-    """The positions along one axis, against those in simulations of the fit."""
+    """Plot the distribution of the measured positions beside that in simulations of the fit.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    axis: the coordinate, by name ("x") or index.
+
+    Returns the axes, with the density in 1 / length against the position. The band spans the
+    simulations.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_distribution(fit)
+    """
     a, name = variable(fit, axis, positions_only=True)
     values = wrapped(fit, a, _curves(fit).positions[..., a])
     edges = np.linspace(np.quantile(values, 0.0005), np.quantile(values, 0.9995), 41)
@@ -75,7 +118,18 @@ def plot_distribution(fit: Result, ax: Axes | None = None, axis: str | int = 0) 
 
 
 def plot_autocorrelation(fit: Result, ax: Axes | None = None) -> Axes:
-    """Of the positions, averaged over the axes, against that in simulations of the fit."""
+    """Plot the autocorrelation of the measured positions beside that in simulations of the fit.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+
+    Returns the axes, with the correlation, averaged over the coordinates, against the lag in the
+    tracks' unit of time. The band spans the simulations.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_autocorrelation(fit)
+    """
     curves = _curves(fit)
     ax = _beside(ax, curves.lags, curves.autocorrelation.mean(axis=2))
     ax.set_xscale("log")
@@ -83,7 +137,18 @@ def plot_autocorrelation(fit: Result, ax: Axes | None = None) -> Axes:
 
 
 def plot_msd(fit: Result, ax: Axes | None = None) -> Axes:
-    """The mean squared displacement, against that in simulations of the fit."""
+    """Plot the mean squared displacement of the tracks beside that in simulations of the fit.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+
+    Returns the axes, with length^2, summed over the coordinates, against the lag in the tracks'
+    unit of time. The band spans the simulations.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_msd(fit)
+    """
     curves = _curves(fit)
     ax = _beside(ax, curves.lags, curves.msd.sum(axis=2))
     ax.set(xscale="log", yscale="log")

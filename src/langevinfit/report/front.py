@@ -4,25 +4,30 @@ from __future__ import annotations
 
 from collections import defaultdict
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from langevinfit.errors import InputError
-from langevinfit.report.axes import axes
+from langevinfit.report.axes import Axes, axes
 from langevinfit.results.result import Result
 from langevinfit.selection.result import SparsityResult
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LOOKS = ("oC0", "sC1", "DC2", "^C3", "vC4")
 
 
 def plot_front(source: Result | SparsityResult, ax: Axes | None = None, **criteria: Any) -> Axes:
-    """The information that the best model of each size still lacks, and where criteria stop.
+    """Plot the information that the best model of each size lacks, and each criterion's choice.
 
-    `criteria` are `p_param`, `tau` and `gamma`; a fit from `sparsify_force` brings its own.
+    source: a fit from `sparsify_force`, or the `SparsityResult` of a search.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    criteria: `p_param`, `tau` and `gamma`, as for `SparsityResult.select_by_ic`. A fit brings its
+        own.
+
+    Returns the axes, with the log-likelihood lost relative to the whole library, in nats, against
+    the number of terms.
+
+    >>> ax = lf.plot_front(lf.search_supports([10.0, 0.5, 6.0], np.eye(3)))
     """
     from matplotlib.ticker import MaxNLocator
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +11,11 @@ from langevinfit.data.layout import state_names
 from langevinfit.errors import InputError
 from langevinfit.numerics.algebra import cholesky, product
 from langevinfit.numerics.arrays import Floats
-from langevinfit.report.axes import axes, finish, labelled, variable, wrapped
+from langevinfit.report.axes import Axes, axes, finish, labelled, variable, wrapped
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.innovations import Innovations
 from langevinfit.results.result import Result
 from langevinfit.terms.states import component_names
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _BINS, _FEWEST = 18, 8
 
@@ -46,14 +43,14 @@ class _Cut:
         return unit * value, unit * error
 
     def states(self, at: Floats) -> Floats:
-        """(points, n), on the line."""
+        """The states on the line at these values of its variable, (points, n)."""
         units, sample = self.fit.data.units, self.fit.force.sample
         states = np.tile(np.median(units.user_states(sample.states), axis=1), (len(at), 1))
         states[:, self.index] = at
         return states
 
     def split(self, states: Floats) -> tuple[Floats, Floats | None]:
-        """Into x and v."""
+        """The positions and, with inertia, the velocities of these states."""
         units = self.fit.data.units
         return states[:, : units.dim], states[:, units.dim :] if units.layout.inertia else None
 
@@ -85,10 +82,8 @@ class _Cut:
 def _typical_inputs(fit: Result) -> dict[str, Any]:
     """The median of t, the dataset and each input on which the fit depends."""
     names = (fit.force.model.variables | fit.diffusion.model.variables) - {*state_names(len(fit.D))}
-    return {
-        name: np.quantile(fit.force.sample.covariates.value(name), 0.5, method="lower")
-        for name in names
-    }
+    covariates = fit.force.sample.covariates
+    return {name: np.quantile(covariates.value(name), 0.5, method="lower") for name in names}
 
 
 def _draw_data(ax: Axes, at: Floats, values: Floats, errors: Floats) -> None:
@@ -102,10 +97,23 @@ def plot_force(
     against: str | int | None = None,
     level: float = 0.95,
 ) -> Axes:
-    """One component against one variable, by default its own coordinate.
+    """Plot one component of the fitted force against one variable, with its band and the data.
 
     The other variables are at their medians, and a particle is alone. The points are the fit plus
     what the steps in each bin leave unexplained, so measurement noise does not bias them.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    axis: the component, by name ("x") or index.
+    against: the coordinate or velocity on the horizontal axis, by name ("x", "v") or by index in
+        the state. By default the coordinate `axis`.
+    level: the confidence of the band, between 0 and 1.
+
+    Returns the axes, with the force in length / time, or with inertia in length / time^2.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_force(fit)
     """
     units, a = fit.data.units, variable(fit, axis, positions_only=True)[0]
     cut = _Cut(fit, a if against is None else against)
@@ -114,9 +122,8 @@ def plot_force(
     misfit = cut.kicks(a) * np.sqrt(2 / duration) * units.force[a]
     middle, mean, error = cut.binned(misfit, duration / steps.D[a, a])
     _draw_data(ax, middle, cut.band(fit.force, middle, a)[0] + mean, error)
-    return finish(
-        ax, cut.label, labelled(fit, component_names(units.dim, 1)[a], 1, units.layout.order)
-    )
+    name = component_names(units.dim, 1)[a]
+    return finish(ax, cut.label, labelled(fit, name, 1, units.layout.order))
 
 
 def plot_diffusion(
@@ -126,7 +133,24 @@ def plot_diffusion(
     against: str | int | None = None,
     level: float = 0.95,
 ) -> Axes:
-    """A diagonal entry against one variable. The points scale it by the size of the steps there."""
+    """Plot a diagonal entry of the fitted D against one variable, with its band and the data.
+
+    The other variables are at their medians. The points are the fit times the variance of the
+    innovations in each bin, relative to that predicted.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    axis: the coordinate whose entry is drawn, by name ("x") or index.
+    against: the coordinate or velocity on the horizontal axis, by name ("x", "v") or by index in
+        the state. By default the coordinate `axis`.
+    level: the confidence of the band, between 0 and 1.
+
+    Returns the axes, with D in length^2 / time, or with inertia in length^2 / time^3.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_diffusion(fit)
+    """
     units, a = fit.data.units, variable(fit, axis, positions_only=True)[0]
     cut = _Cut(fit, a if against is None else against)
     output = a * units.dim - a * (a - 1) // 2  # the entry's place in the upper triangle
@@ -144,7 +168,21 @@ def plot_diffusion(
 def plot_potential(
     fit: Result, ax: Axes | None = None, against: str | int = 0, level: float = 0.95
 ) -> Axes:
-    """U along one coordinate, from its least value there. F = -grad U."""
+    """Plot the potential U of the fitted force, F = -grad U, along one coordinate.
+
+    U is zero at its lowest point on that line. The other coordinates are at their medians.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    against: the coordinate, by name ("x") or index.
+    level: the confidence of the band, between 0 and 1.
+
+    Returns the axes, with U in length^2 / time, or with inertia in length^2 / time^2.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_potential(fit)
+    """
     cut = _Cut(fit, variable(fit, against, positions_only=True)[0])
     x, inputs = cut.split(cut.states(cut.grid))[0], _typical_inputs(fit)
     lowest = x[np.argmin(fit.potential(x, x[0], **inputs))]
@@ -156,7 +194,22 @@ def plot_potential(
 def plot_force_field(
     fit: Result, ax: Axes | None = None, across: str | int = 0, up: str | int = 1
 ) -> Axes:
-    """The flow in the plane of two variables, over the density of the data."""
+    """Plot the fitted flow as arrows in the plane of two variables, over the density of the data.
+
+    The other variables are at their medians, and a particle is alone.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    across: the coordinate or velocity on the horizontal axis, by name ("x", "v") or by index in
+        the state.
+    up: the one on the vertical axis, likewise.
+
+    Returns the axes, in the units of the tracks. The arrows have a common, arbitrary scale.
+
+    >>> tracks = lf.simulate(["y - x", "-x - y"], dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(1, dim=2))
+    >>> ax = lf.plot_force_field(fit, across="x", up="y")
+    """
     units, (i, _), (j, _) = fit.data.units, variable(fit, across), variable(fit, up)
     if i == j:
         raise InputError("A plane takes two different variables. Choose another.")

@@ -1,22 +1,19 @@
 """The whole fit, selection included, repeated on simulated or resampled tracks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.random import Generator
 
 from langevinfit.checks import choice, counted, generator, normal_quantile, whole_number
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
 from langevinfit.fitting.engine import repeat
-from langevinfit.progress import blocks
+from langevinfit.progress import reported
 from langevinfit.results.result import Result
 from langevinfit.simulation.simulate import Replica
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _FEWEST = 5  # tracks, or datasets, that are worth resampling
 _TASKS = 64  # at most, since each carries a copy of the fit
@@ -25,21 +22,46 @@ Outcome = dict[str, float] | str  # the parameters of a repeat, or its error
 
 @dataclass(frozen=True, repr=False)
 class Bootstrap:
-    """Parameters go by their names in `Fit.derive`. A term that was not selected counts as zero."""
+    """The parameters of a fit that `Fit.bootstrap` repeated on simulated or resampled tracks.
 
-    estimate: dict[str, float]  # of the fit itself
-    samples: pd.DataFrame  # one row for each repeat that succeeded
-    selected: dict[str, float]  # the share of them that kept each term, if terms were selected
-    failures: tuple[str, ...]  # the error of each that did not
+    Parameters go by their names in `Fit.derive`, and are in the units of the tracks. A term that
+    was not selected counts as zero.
+
+    estimate: each parameter of the fit itself.
+    samples: a table with a column for each parameter, and a row for each repeat that succeeded.
+    stderr: the standard deviation of each parameter over those repeats.
+    selected: the share of them that kept each term. It is empty unless terms were selected.
+    failures: the error message of each repeat that failed.
+
+    >>> tracks = lf.simulate("-x", dt=0.1, n_frames=200, seed=0)
+    >>> repeats = lf.OverdampedLangevinInference(tracks).infer_force("-k*x").bootstrap(3, seed=0)
+    >>> repeats.samples.shape
+    (3, 3)
+    """
+
+    estimate: dict[str, float]
+    samples: pd.DataFrame
+    selected: dict[str, float]
+    failures: tuple[str, ...]
 
     @property
     def stderr(self) -> dict[str, float]:
+        """The standard deviation of each parameter over the repeats, by name, in its own unit."""
         return {str(name): float(value) for name, value in self.samples.std().items()}
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """One row for each parameter, with the percentile interval of this level."""
-        import pandas as pd
+        """Tabulate each parameter with its bootstrap error and percentile interval.
 
+        level: the confidence of the interval, between 0 and 1.
+
+        Returns a row for each parameter, with "estimate", "stderr", "low" and "high" in that
+        parameter's unit. After a selection, "selected" is the share of repeats that kept the term.
+
+        >>> tracks = lf.simulate("-x", dt=0.1, n_frames=200, seed=0)
+        >>> fit = lf.OverdampedLangevinInference(tracks).infer_force("-k*x")
+        >>> list(fit.bootstrap(3, seed=0).table(0.9))
+        ['estimate', 'stderr', 'low', 'high']
+        """
         normal_quantile(level)
         low, high = (self.samples.quantile((1 + side * level) / 2) for side in (-1, 1))
         columns: Any = {"estimate": self.estimate, "stderr": self.stderr, "low": low, "high": high}
@@ -53,17 +75,14 @@ class Bootstrap:
 
 
 def bootstrap(fit: Result, n: int, kind: str, seed: Any, executor: Any) -> Bootstrap:
-    import pandas as pd
-
     if choice(kind, "kind", ("parametric", "tracks")) == "tracks":
         _resampled(fit, generator(0))  # refuses at once if there are too few
     streams = generator(seed).spawn(whole_number(n, "n", 2))
     results = _repeats(fit, kind, streams, executor)
     failures = tuple(result for result in results if isinstance(result, str))
     if len(failures) > n / 2:
-        raise ConvergenceError(
-            f"{len(failures)} of {n} repeats failed. The first said: {failures[0]}"
-        )
+        share = f"{len(failures)} of {n} repeats"
+        raise ConvergenceError(f"{share} failed. The first said: {failures[0]}")
     samples = pd.DataFrame([result for result in results if not isinstance(result, str)])
     estimate, chosen = _parameters(fit), list[str]()
     for prefix, part in (("", fit.force), ("D.", fit.diffusion)):
@@ -73,30 +92,26 @@ def bootstrap(fit: Result, n: int, kind: str, seed: Any, executor: Any) -> Boots
     return Bootstrap(zeroed, samples.fillna(0.0), selected, failures)
 
 
-def _repeats(
-    fit: Result, kind: str, streams: list[np.random.Generator], executor: Any
-) -> list[Outcome]:
+def _repeats(fit: Result, kind: str, streams: list[Generator], executor: Any) -> list[Outcome]:
     if executor is None:
-        spans = blocks(len(streams), 1, "Bootstrapping")
-        return [_one(fit, kind, streams[span.start]) for span in spans]
+        return [_one(fit, kind, rng) for rng in reported(streams, "Bootstrapping")]
     if not hasattr(executor, "submit"):
         raise InputError("executor must be one of concurrent.futures, or a Dask client.")
     size = len(streams) // _TASKS + 1
     starts = range(0, len(streams), size)
     tasks = [executor.submit(_several, fit, kind, streams[k : k + size]) for k in starts]
     try:
-        spans = blocks(len(tasks), 1, "Bootstrapping")
-        return [result for span in spans for result in tasks[span.start].result()]
+        return [result for task in reported(tasks, "Bootstrapping") for result in task.result()]
     finally:
         for task in tasks:
             task.cancel()
 
 
-def _several(fit: Result, kind: str, streams: list[np.random.Generator]) -> list[Outcome]:
+def _several(fit: Result, kind: str, streams: list[Generator]) -> list[Outcome]:
     return [_one(fit, kind, rng, threads=1) for rng in streams]
 
 
-def _one(fit: Result, kind: str, rng: np.random.Generator, threads: int | None = None) -> Outcome:
+def _one(fit: Result, kind: str, rng: Generator, threads: int | None = None) -> Outcome:
     try:
         tracks = Replica(fit).tracks(rng) if kind == "parametric" else _resampled(fit, rng)
         return _parameters(repeat(fit, tracks, threads))
@@ -108,7 +123,7 @@ def _parameters(fit: Result) -> dict[str, float]:
     return {name: float(value) for name, (value, _) in fit.estimates().items()}
 
 
-def _resampled(fit: Result, rng: np.random.Generator) -> Tracks:
+def _resampled(fit: Result, rng: Generator) -> Tracks:
     """Tracks within each dataset; or, if particles interact, whole datasets."""
     tracks, together = fit.tracks, fit.model.geometry is not None
     members = np.split(np.arange(tracks.n_tracks), np.flatnonzero(np.diff(tracks.dataset)) + 1)

@@ -40,16 +40,35 @@ def simulate(
     n_substeps: int | None = None,
     seed: Any = None,
 ) -> Tracks:
-    """Tracks that follow a Langevin equation. `Tracks.degrade` adds the faults of a measurement.
+    """Simulate tracks that follow a Langevin equation, in Ito's convention.
 
-    force, theta: any model, and its parameters as a flat array or a dict.
-    D, theta_D: a number, a diagonal or a matrix; or a model of the diffusion and its parameters.
-    x0, v0: the starting state, for all tracks or for each. It is zero by default, or scattered over
-        a periodic box.
+    Overdamped, dx = F dt + sqrt(2 D) dW. With inertia, dx = v dt and dv = F dt + sqrt(2 D) dW. Any
+    consistent units will do. `Tracks.degrade` adds the faults of a measurement.
+
+    force: a basis, a formula or its text, or a JAX function, in d dimensions. Its unit is
+        length / time, or with inertia length / time^2.
+    theta: its parameters, as a flat array or a dict by name.
+    D: a number, a diagonal (d,), a matrix (d, d), or a model of the diffusion. Its unit is
+        length^2 / time, or with inertia length^2 / time^3.
+    dt: the time between frames.
+    n_frames: the number of frames in each track.
+    n_tracks: the number of tracks. By default one for each row of `x0` or `v0`.
+    x0: the starting position, (d,) or (n_tracks, d). By default zero, or uniform over a periodic
+        box.
+    v0: the starting velocity, in length / time, shaped likewise. By default zero.
     dynamics: "overdamped" or "underdamped". By default the latter if the model has a velocity.
-    inputs, exposure: as for `Tracks.from_arrays`.
-    burn_in: frames to run before the first one that is kept.
-    n_substeps: steps per frame. By default as many as the model needs.
+    theta_D: the parameters of a model of the diffusion, as a flat array or a dict by name.
+    inputs: named covariates, each a number or one value per frame, per track or per point.
+    exposure: the time for which the shutter is open in each frame, which blurs the positions.
+    burn_in: the number of frames to run before the first one that is kept.
+    n_substeps: integration steps per frame. By default as many as the model needs.
+    seed: a whole number or a NumPy generator, for repeatable tracks.
+
+    Returns `Tracks`, whose `to_array()` is (n_frames, n_tracks, d).
+
+    >>> tracks = lf.simulate("-k*x", {"k": 2.0}, D=0.5, dt=0.01, n_frames=100, n_tracks=3, seed=0)
+    >>> tracks.to_array().shape
+    (100, 3, 1)
     """
     psf, rng = as_psf(force), generator(seed)
     dim, geometry = psf.shape[0], psf.geometry
@@ -107,7 +126,7 @@ class Replica:
         return replace(self._fit.tracks, positions=positions[~np.isnan(positions).all(axis=1)])
 
     def positions(self, rng: np.random.Generator, kept: Mask) -> Floats:
-        """At these rows of the recording, which must not leave out the start of a track."""
+        """Positions, (rows, d), at the kept rows, which must include each track's first."""
         fit, whole, units = self._fit, self._chunk.tracks, self._chunk.units
         tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, len(units.state)))
         starts[np.isnan(whole.interval)] = fit.first_states

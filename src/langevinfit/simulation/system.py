@@ -49,7 +49,7 @@ class System:
         if force.expressions and diffusion.expressions and not self.geometry:
             variables = [*layout.names, *self._inputs]
             self._machine = Machine.of([*force.expressions, *diffusion.expressions], variables)
-        # Fewer would miss the shape of a drive, or the path of a particle with inertia.
+        # Fewer would not resolve the shape of a drive, or the path of a particle with inertia.
         self._fewest = 8 if layout.inertia or template.drives(self._inputs) else 1
         self._listed: tuple[Neighbours, Floats, Ints] | None = None
 
@@ -88,10 +88,10 @@ class System:
         A = self._layout.jacobian(self._force.at(_NO_THETA, points).jacobian)
         rates = np.nan_to_num(rate(A) * legs.span)
         # Weighted, or a dilute system would be judged by its free flights. Only where the force
-        # pulls together can a long step be unstable.
+        # is restoring can a long step be unstable.
         typical = np.quantile(rates, 0.6, weights=np.sqrt(rates) + 1e-9, method="inverted_cdf")
-        pulls = np.minimum(np.trace(A[-d:, :d]), np.trace(A[-d:, -d:])) < 0
-        needed = max(typical / _USUAL, np.quantile(rates * pulls, 0.998) / _STIFFEST)
+        restoring = np.minimum(np.trace(A[-d:, :d]), np.trace(A[-d:, -d:])) < 0
+        needed = max(typical / _USUAL, np.quantile(rates * restoring, 0.998) / _STIFFEST)
         if self._varying:
             local, axes = self._diffusion.at(_NO_THETA, points), np.arange(d)
             slopes = symmetric.unpack(local.jacobian)[axes, axes, axes - d]
