@@ -1,8 +1,16 @@
-"""Arithmetic on eight numbers at once, inside kernels.
+"""SIMD vectors: arithmetic on eight numbers at once, inside kernels.
 
-With `k = pack(start)`, `a[i, k]` stands for `a[i, start:start + 8]`, held in vector registers. The
-loops around it may then be as short as a state is, which would defeat the compiler's own
-vectorisation. No bounds are checked, and the last axis must be contiguous.
+With `k = vector(start)`, `a[i, k]` stands for `a[i, start:start + 8]`, held in vector registers.
+The loops around it may then be as short as a state is, which would defeat the compiler's own
+vectorisation. No bounds are checked, and the last axis must be contiguous. A kernel stays in bounds
+by having that axis `padded`, or by `vector_within` under `run_vectorised`. The tests run the
+kernels uncompiled, with every vector checked.
+
+This needs Numba 0.61 or later, and has been tested with 0.61 and 0.68. From `numba.extending` it
+uses `intrinsic`, `overload`, `type_callable`, `lower_builtin`, `register_model` and
+`models.PrimitiveModel`, and it emits LLVM IR through `llvmlite.ir`. It also relies on internals,
+which are the first to check when Numba changes: `context.make_array`, the option `_nrt`, and
+`get_item_pointer`, `unpack_tuple` and `get_or_insert_function` from `numba.core.cgutils`.
 """
 
 import operator
@@ -30,21 +38,21 @@ _INLINED = {"_nrt": False, "forceinline": True}
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-class _Numbers(types.Type):  # type: ignore[misc]
+class _Vector(types.Type):  # type: ignore[misc]
     """The value of `a[i, k]`."""
 
 
-class _Place(types.Type):  # type: ignore[misc]
+class _Index(types.Type):  # type: ignore[misc]
     """The index `k`."""
 
 
-_numbers, _place = _Numbers("pack"), _Place("pack index")
-register_model(_Numbers)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
-register_model(_Place)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.IntType(64)))
+_vector, _index = _Vector("SIMD vector"), _Index("SIMD vector index")
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_Index)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.IntType(64)))
 
 
 def padded(count: int) -> int:
-    """Rounded up to whole packs."""
+    """Rounded up to whole SIMD vectors."""
     return -(-count // WIDTH) * WIDTH
 
 
@@ -70,35 +78,35 @@ def _each(function: Callable[[Floats], Floats], arrays: Any) -> Any:
     return tuple([_each(function, a) if type(a) is tuple else function(a) for a in arrays])
 
 
-def _spread(builder: Any, value: Any) -> Any:
+def _broadcast(builder: Any, value: Any) -> Any:
     if value.type == _VECTOR:
         return value
     one = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), WIDTH)([0] * WIDTH))
 
 
-def _index(context: Any, builder: Any, call: Any, values: Any) -> Any:
-    """A kernel that uses packs is kept small: unrolling its short loops would only slow them."""
+def _start(context: Any, builder: Any, call: Any, values: Any) -> Any:
+    """A kernel with SIMD vectors is kept small: unrolling its short loops would only slow them."""
     builder.function.attributes.add("optsize")
     return values[0]
 
 
-vector = cast(Callable[[int], slice], intrinsic(lambda _, start: (_place(types.int64), _index)))
+vector = cast(Callable[[int], slice], intrinsic(lambda _, start: (_index(types.int64), _start)))
 broadcast = cast(
     Callable[[float], Floats],
-    intrinsic(lambda _, value: (_numbers(types.float64), lambda c, b, s, a: _spread(b, a[0]))),
+    intrinsic(lambda _, value: (_vector(types.float64), lambda c, b, s, a: _broadcast(b, *a))),
 )
 
 
 @inlined
 def vector_within(start: int, points: int) -> slice:
-    """The last pack overlaps the one before, so a kernel must not add to what it finds."""
+    """The last SIMD vector overlaps the one before, so a kernel must not add to what it finds."""
     return vector(min(start, points - WIDTH))
 
 
 def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     array = context.make_array(kinds[0])(context, builder, values[0])
-    index = cgutils.unpack_tuple(builder, values[1]) if kinds[1] != _place else [values[1]]
+    index = cgutils.unpack_tuple(builder, values[1]) if kinds[1] != _index else [values[1]]
     return builder.bitcast(
         cgutils.get_item_pointer(context, builder, kinds[0], array, index), _VECTOR.as_pointer()
     )
@@ -109,21 +117,21 @@ def _load(_: Any, array: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, call: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, call.args, values), align=8, typ=_VECTOR)
 
-    return _numbers(array, index), build
+    return _vector(array, index), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, call: Any, values: Any) -> None:
         address = _address(context, builder, call.args, values)
-        builder.store(_spread(builder, values[2]), address, align=8)
+        builder.store(_broadcast(builder, values[2]), address, align=8)
 
     return types.void(array, index, value), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for the pack after next. The processor itself can follow only a few rows at once."""
+    """Ask for the SIMD vector after next. The processor itself follows only a few rows at once."""
 
     def build(context: Any, builder: Any, call: Any, values: Any) -> None:
         word, byte = ir.IntType(32), ir.IntType(8).as_pointer()
@@ -135,32 +143,32 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), build
 
 
-def _is_packed(array: Any, index: Any) -> bool:
+def _is_vector(array: Any, index: Any) -> bool:
     parts = list(index) if isinstance(index, types.BaseTuple) else [index]
-    return parts[-1:] == [_place] and (array.ndim, array.layout) == (len(parts), "C")
+    return parts[-1:] == [_index] and (array.ndim, array.layout) == (len(parts), "C")
 
 
 @overload(operator.getitem, jit_options=_INLINED)
 def _getitem(array, index):  # type: ignore[no-untyped-def]
-    return (lambda array, index: _load(array, index)) if _is_packed(array, index) else None
+    return (lambda array, index: _load(array, index)) if _is_vector(array, index) else None
 
 
 @overload(operator.setitem, jit_options=_INLINED)
 def _setitem(array, index, value):  # type: ignore[no-untyped-def]
-    if not _is_packed(array, index):
+    if not _is_vector(array, index):
         return None
     return lambda array, index, value: _store(array, index, value)
 
 
 def _define(operation: Any, instruction: str) -> None:
-    """Between two packs, or a pack and a number."""
-    pairs = (_numbers, _numbers), (_numbers, types.float64), (types.float64, _numbers)
+    """Define an operator between two SIMD vectors, or a SIMD vector and a number."""
+    pairs = (_vector, _vector), (_vector, types.float64), (types.float64, _vector)
 
     def build(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        both = (_spread(builder, value) for value in values)
+        both = (_broadcast(builder, value) for value in values)
         return getattr(builder, instruction)(*both, flags=["contract"])
 
-    type_callable(operation)(lambda _: lambda a, b: _numbers if (a, b) in pairs else None)
+    type_callable(operation)(lambda _: lambda a, b: _vector if (a, b) in pairs else None)
     for pair in pairs:
         lower_builtin(operation, *pair)(build)
 
