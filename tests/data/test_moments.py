@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from langevinfit.estimators.moments import moment_sums, starting_noise
 
 import langevinfit as lf
 from langevinfit.data.dataset import Dataset
-from langevinfit.data.source import Source
-from langevinfit.estimators.identifiability import _haar_details
+from langevinfit.data.layout import Layout
+from langevinfit.data.moments import moment_sums, starting_noise
+from langevinfit.data.steps import add_haar_details
 
 D = np.array([[0.5, 0.2], [0.2, 1.0]])
 
@@ -25,7 +25,7 @@ def free_particles(steps, inertia, Lambda, rng, tracks=4000):
 def test_moments_are_unbiased_on_an_alternating_grid(rng, inertia, noise):
     steps, Lambda = np.tile([0.1, 0.3], 50), noise * np.array([[1.0, -0.3], [-0.3, 2.0]])
     tracks = lf.Tracks.from_arrays(free_particles(steps, inertia, Lambda, rng), dt=steps)
-    recording = Dataset.of(Source.whole(tracks), inertia).parts.whole
+    recording = Dataset.of(tracks, Layout(2, inertia)).whole
     *sums, count = moment_sums(recording)
     found_D, found_Lambda = np.array(sums) / count
     assert np.allclose(found_D * recording.units.diffusion, D, atol=0.015)
@@ -37,10 +37,9 @@ def test_the_floor_knows_no_units(rng, inertia):
     zigzag = (-1.0) ** np.arange(200)[:, None] + 0.1 * rng.normal(size=(200, 2))
     found = []
     for unit in (1.0, 1e-9):
-        source = Source.whole(lf.Tracks.from_arrays(zigzag * unit, dt=0.1))
-        parts = Dataset.of(source, inertia).parts
-        assert np.linalg.eigvalsh(moment_sums(parts.whole)[0])[0] < 0
-        found.append(starting_noise(parts)[0] * parts.whole.units.diffusion / unit**2)
+        data = Dataset.of(lf.Tracks.from_arrays(zigzag * unit, dt=0.1), Layout(2, inertia))
+        assert np.linalg.eigvalsh(moment_sums(data.whole)[0])[0] < 0
+        found.append(starting_noise(data.chunks)[0] * data.units.diffusion / unit**2)
     assert np.linalg.eigvalsh(found[0])[0] > 0
     assert np.allclose(*found)
 
@@ -48,7 +47,7 @@ def test_the_floor_knows_no_units(rng, inertia):
 def test_haar_details_are_the_differences_of_successive_means(rng):
     values, found = rng.normal(size=50), np.zeros((3, 64))
     values[[0, 7, 30]] = np.nan
-    _haar_details(values, np.array([0, 21, 22, 50]), found)
+    add_haar_details(values, np.array([0, 21, 22, 50]), found)
     tracks = [part[~np.isnan(part)] for part in np.split(values, [21, 22])]
     for scale in range(6):
         size = 2**scale

@@ -6,12 +6,13 @@ from systems import ROTATING_TRAP, SPRING, exact_step, linear, noisy
 
 import langevinfit as lf
 from langevinfit.data.dataset import Dataset
-from langevinfit.data.source import Source
-from langevinfit.discretise.equation import Drift, Want
+from langevinfit.data.layout import Layout
+from langevinfit.discretise.equation import Want
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.estimators.banded.equations import NoisePiece, noise_equations, pieces
 from langevinfit.estimators.banded.residuals import Windows
 from langevinfit.estimators.banded.whitening import Whitening
+from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 
 WIDTH, ROWS = 5, 40
@@ -76,7 +77,7 @@ COUPLED_SPRINGS = np.block([[np.zeros((2, 2)), np.eye(2)], [ROTATING_TRAP, ROTAT
 
 
 def recorded(tracks, inertia):
-    return Dataset.of(Source.whole(tracks), inertia).parts.whole
+    return Dataset.of(tracks, Layout(tracks.dim, inertia)).whole
 
 
 @pytest.mark.parametrize("A", [ROTATING_TRAP, COUPLED_SPRINGS], ids=["overdamped", "underdamped"])
@@ -88,13 +89,12 @@ def test_the_banded_likelihood_is_the_dense_one_and_restarts_at_a_gap(rng, A):
     inertia = len(A) == 4
     recording = recorded(lf.Tracks.from_arrays(y, t=t), inertia)
     units, first = recording.units, recording.windows(1 + inertia)
-    assert len(first) == 23 - 2 * units.order  # each stretch loses `bandwidth` residuals
+    assert len(first) == 23 - 2 * units.layout.order  # each stretch loses `bandwidth` residuals
 
     model = lf.monomials(1, 2, inertia).to_psf().standardised(units)
     theta = np.linalg.solve(model.to_user, np.column_stack([np.zeros(2), A[-2:]]).ravel())
-    flow = RungeKutta(
-        Drift(model.field(theta), model.entries, len(theta), 2, inertia), n_substeps=30
-    )
+    equation = StateSpaceModel.plain(units.layout, model).integrated(n_substeps=30)
+    flow = RungeKutta(equation, {"theta": theta})
     noise = D / units.diffusion, Lambda / units.area
     windows = Windows(recording, flow, *noise, Want.NOTHING, refinements=True)
     stream = [NoisePiece.of(piece) for piece in pieces(windows, first, True, 4, "")]
@@ -114,7 +114,7 @@ def test_the_banded_likelihood_is_the_dense_one_and_restarts_at_a_gap(rng, A):
 def test_the_bands_of_a_free_particle_with_inertia(rng, refinements):
     recording = recorded(lf.Tracks.from_arrays(linear(SPRING, 1, [0.1] * 9, 1, rng), dt=1), True)
     model = lf.monomials(0).to_psf().standardised(recording.units)
-    flow = RungeKutta(Drift(model.field(np.zeros(1)), model.entries, 1, 1, True))
+    flow = RungeKutta(StateSpaceModel.plain(recording.units.layout, model), {"theta": np.zeros(1)})
     windows = Windows(recording, flow, np.eye(1), np.eye(1), Want.NOTHING, refinements)
     (piece,) = pieces(windows, recording.windows(2), True, 100, "")
     # The packed coordinate of a diagonal entry is half of that entry.

@@ -29,7 +29,7 @@ def test_quantiles_are_exact(rng, kind, edges):
     np.testing.assert_array_equal(found, np.nanquantile(values, LEVELS, method="lower"))
 
 
-def test_spreads_join_far_from_the_origin(rng):
+def test_sample_moments_join_far_from_the_origin(rng):
     points = 1e8 + rng.normal(size=(2, 300))
     joined = SampleMoments.joined(
         [SampleMoments.of(part) for part in np.split(points, [0, 7, 200], axis=1)]
@@ -39,7 +39,7 @@ def test_spreads_join_far_from_the_origin(rng):
 
 
 @pytest.mark.parametrize("edges", [[], [0, 3, 2000]], ids=len)
-def test_the_sample_is_spread_evenly_by_rank(rng, edges):
+def test_the_sample_is_evenly_spaced_by_rank(rng, edges):
     points = np.array([[1, 0], [50, 3]]) @ rng.normal(size=(2, 5000))
     parts, sample = np.split(points, edges, axis=1), np.zeros((2, SAMPLE))
     for part, (places, rows) in zip(parts, representative(Chunks.of(parts), np.copy), strict=True):

@@ -19,7 +19,7 @@ def test_projection_finds_the_nearest_positive_matrix(seed):
         factor = free[1:].reshape(3, 3)
         return np.append(free[0], symmetric.pack(factor @ factor.T))
 
-    found = project(np.zeros(7), target, root, [Cone(np.arange(1, 7))])
+    found = project(np.zeros(7), target, root, [(np.arange(1, 7), Cone())])
     reference = minimize(lambda free: cost(from_factor(free)), rng.normal(size=10), tol=1e-12)
     assert np.linalg.eigvalsh(symmetric.unpack(found[1:]))[0] > -1e-12
     assert cost(found) == pytest.approx(reference.fun, abs=1e-3)
@@ -27,7 +27,7 @@ def test_projection_finds_the_nearest_positive_matrix(seed):
 
 def test_a_negative_variance_becomes_exactly_zero():
     root = np.array([[1.0, 0.0], [0.5, 1.0]])
-    assert project(np.ones(2), np.array([1.0, -2.0]), root, [Cone(np.array([1]))])[1] == 0
+    assert project(np.ones(2), np.array([1.0, -2.0]), root, [(np.array([1]), Cone())])[1] == 0
 
 
 def arctangent(params, _):
