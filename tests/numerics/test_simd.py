@@ -1,0 +1,207 @@
+"""SIMD vectors compute what NumPy does, and no kernel takes one from beyond an array."""
+
+import operator
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numba
+import numpy as np
+import pytest
+from systems import linear, noisy, nonlinear, well
+
+import langevinfit as lf
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.layout import Layout
+from langevinfit.data.points import Covariates
+from langevinfit.discretise.equation import Interval, Want
+from langevinfit.discretise.exponential import MatrixExponential
+from langevinfit.discretise.runge_kutta import RungeKutta
+from langevinfit.inference.evaluate import evaluate
+from langevinfit.model.observation import Observation
+from langevinfit.model.statespace import StateSpaceModel
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.simd import (
+    WIDTH,
+    broadcast,
+    padded,
+    prefetch,
+    run_vectorised,
+    vector,
+    vector_within,
+)
+
+POINTS = (1, 7, 8, 9, 17)
+TANGENTS = {7, 8, 9, 15, 16, 17}
+
+
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "truediv", "iadd", "isub", "imul", "itruediv"]
+)
+def test_arithmetic_between_vectors_and_numbers(rng, name):
+    operation = getattr(operator, name)
+
+    @numba.njit
+    def combine(a, b, number, out):
+        k = vector(0)
+        out[0, k] = operation(a[k], b[k])
+        out[1, k] = operation(a[k], number)
+        out[2, k] = operation(number, b[k])
+
+    (a, b), out = rng.normal(size=(2, WIDTH)), np.empty((3, WIDTH))
+    a[:4], b[:4] = [np.nan, np.inf, 1.0, 0.0], [1.0, np.inf, 0.0, 0.0]
+    combine(a, b, 0.3, out)
+    with np.errstate(all="ignore"):
+        expected = operation(a.copy(), b), operation(a.copy(), 0.3), operation(0.3, b)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_loads_and_stores_touch_their_own_numbers_at_any_alignment(rng):
+    @numba.njit
+    def move(source, start, out):
+        prefetch(source, (1, 2, vector(start)))  # it points past the array, and must do no harm
+        out[0, vector(start + 1)] = source[1, 2, vector(start)]
+        out[1, vector(start)] = broadcast(2.5)
+        out[2, vector(start)] = -1.0
+
+    source = rng.normal(size=(2, 3, 2 * WIDTH))
+    for start in range(WIDTH + 1):
+        out, expected = np.zeros((2, 3, 2 * WIDTH + 1))
+        move(source, start, out)
+        expected[0, start + 1 : start + 1 + WIDTH] = source[1, 2, start : start + WIDTH]
+        expected[1:, start : start + WIDTH] = [[2.5], [-1.0]]
+        np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("array", [np.zeros(4 * WIDTH)[::2], np.zeros((WIDTH, WIDTH))])
+def test_a_strided_array_or_a_missing_index_does_not_compile(array):
+    @numba.njit
+    def clear(array):
+        array[vector(0)] = 0.0
+
+    with pytest.raises(numba.TypingError):
+        clear(array)
+
+
+def test_counts_are_padded_to_whole_vectors():
+    assert [padded(count) for count in (0, *POINTS)] == [0, 8, 8, 8, 16, 24]
+
+
+@numba.njit
+def scaled_sum(factor, given, out):
+    a, (b,) = given
+    for start in range(0, len(a), WIDTH):
+        k = vector_within(start, len(a))
+        for i in range(len(b)):
+            out[0][i, k] = factor * (a[k] + b[i, k])
+
+
+@pytest.mark.parametrize("points", [0, *POINTS])
+def test_a_kernel_runs_on_any_number_of_points_in_any_layout(rng, points):
+    a, b = rng.normal(size=2 * points)[::2], rng.normal(size=(points, 3)).T
+    (found,) = run_vectorised(scaled_sum, 2.0, (a, (b,)), [(3,)])
+    np.testing.assert_array_equal(found, 2.0 * (a + b))
+
+
+def small_model(dim, inertia, terms, rng, blurred=False):
+    """The first few terms of a library on each axis, with values for the parameters, and units."""
+    layout, basis = Layout(dim, inertia), lf.monomials(3 if dim > 1 else 11, dim, inertia)
+    own = [axis * len(basis) // dim + j for axis in range(dim) for j in range(terms)]
+    units = Dataset.of(lf.Tracks.from_arrays(walk(100, dim, rng), dt=1.0), layout).units
+    model = StateSpaceModel.plain(layout, basis[own].to_psf().standardised(units))
+    if blurred:
+        unknown = Observation(dim, has_blur=True, assumes_blur=True, fits_exposure=inertia)
+        model = replace(model, observation=unknown)
+    theta = 0.1 * rng.normal(size=(dim, terms)) * 0.3 ** np.arange(terms)
+    noise = symmetric.pack(0.01 * np.eye(dim))
+    return model, {"theta": theta.ravel(), "D": noise, "Lambda": noise, "exposure": [0.5]}, units
+
+
+def walk(points, dim, rng):
+    return np.cumsum(rng.normal(size=(points, dim)), axis=0)
+
+
+def transitions(rng):
+    """Both discretisers, and the polynomial force under them, with and without an exposure."""
+    for kind, terms in (RungeKutta, 7), (MatrixExponential, 3):
+        model, values, _ = small_model(1, True, terms, rng)
+        for points in POINTS:
+            # The long spans take substeps, for which some points are split off from the rest.
+            z, span = rng.normal(size=(2, points)), rng.uniform(0.5, 4.0, points)
+            cov = 0.01 * np.eye(2)[..., None] * np.ones(points)
+            interval = Interval(z, cov, Covariates.given({}, points), span, 0.01 * np.eye(1))
+            for exposure in None, span / 2:
+                *dark, lit = kind(model, values).phases(
+                    interval, Want.THETA | Want.JACOBIAN, exposure
+                )
+                yield from dark[0].then(lit) if dark else lit
+
+
+def likelihoods(rng):
+    """The Kalman filter, on models whose means and covariances have each count of `TANGENTS`."""
+    models = [(1, False, terms, False, True) for terms in (2, 3, 4, 10, 11, 12)]
+    models += [(1, True, 4, True, True), (2, False, 4, False, False), (2, True, 2, True, False)]
+    models += [(3, True, 2, True, False), (2, True, 2, False, True), (2, True, 2, True, True)]
+    for index, (dim, inertia, terms, blurred, free) in enumerate(models):
+        model, values, units = small_model(dim, inertia, terms, rng, blurred)
+        parameters = model.parameters(**values).holding(*["theta"] * (not free))
+        for points in (7, 8, 9, 17) if index in (2, 6) else (9,):
+            tracks = lf.Tracks.from_arrays(units.origin + walk(points, dim, rng) / 3, dt=1.0)
+            found = evaluate(model, parameters, Dataset.of(tracks, units))
+            yield from (found.log_likelihood, found.score, found.information)
+
+
+def fits(rng):
+    """Whole fits: with gaps, given errors and many starts; and with a gain that becomes steady."""
+    X = noisy(nonlinear(well, 0.5, 0.2, 5, 21, rng), 0.1, rng)
+    X[2, ::5] = np.nan
+    short = lf.Tracks.from_arrays(X, dt=0.2, errors=0.1)
+    long = lf.Tracks.from_arrays(noisy(linear(-1, 0.5, [0.2] * 80, 1, rng), 0.1, rng), dt=0.2)
+    for tracks, order in (short, 3), (long, 1):
+        fit = lf.OverdampedLangevinInference(tracks, threads=1).infer_force(lf.monomials(order))
+        yield from (fit.theta, fit.stderr, fit.D, fit.smooth()["x"].to_numpy())
+
+
+def results():
+    return [list(case(np.random.default_rng(3))) for case in (transitions, likelihoods, fits)]
+
+
+# NumPy would cut a slice short, but it checks an array of indices. That also copies what it reads,
+# as a load does. A prefetch is only a hint, which may point anywhere.
+UNCOMPILED = """
+import pickle, sys
+import numpy as np
+from langevinfit.numerics import simd
+
+def vector(start, places=np.arange(simd.WIDTH)):
+    assert start >= 0, "a vector starts before its array"
+    return start + places
+
+def padded(count, plain=simd.padded):
+    counts.append(count)
+    return plain(count)
+
+counts = []
+simd.vector, simd.padded, simd.prefetch = vector, padded, lambda array, index: None
+simd.broadcast = lambda value: np.full(simd.WIDTH, value)
+
+from test_simd import results
+sys.stdout.buffer.write(pickle.dumps((results(), counts)))
+"""
+
+
+def test_no_kernel_reads_or_writes_a_vector_out_of_bounds():
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    run = subprocess.run([sys.executable, "-c", UNCOMPILED], env=environment, capture_output=True)
+    assert run.returncode == 0, run.stderr.decode()
+    checked, counts = pickle.loads(run.stdout)
+    of_covariances, of_means = set(counts[::2]), set(counts[1::2])
+    assert of_covariances & of_means >= TANGENTS
+    for expected, found in zip(checked, results(), strict=True):
+        for one, other in zip(expected, found, strict=True):
+            assert np.isfinite(one).all()
+            np.testing.assert_allclose(
+                other, one, rtol=1e-6, atol=1e-9 * np.abs(one).max(initial=0)
+            )
