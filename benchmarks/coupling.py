@@ -1,7 +1,7 @@
 """Bias and coverage of a pair force against the coupling, on simulated colloids.
 
-The coupling is the pair force's rate times the time step, as the fit itself reports it. The spread
-is that of the estimates over their mean standard error.
+The coupling is the pair force's rate times the time step, as the fit itself reports it. SD/SE is
+the standard deviation of the estimates over their mean standard error.
 
 python benchmarks/coupling.py [seeds]
 """
@@ -27,18 +27,19 @@ def trial(dt, noise, seed):
     engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=dt))
     pairs = lf.radial_pairs(KERNELS[1:2], cutoff=CUTOFF, box=side)
     skip, fit = (engine.infer_force(pairs, eiv=eiv) for eiv in (True, "auto"))
-    strength = coupling(fit._problem, fit._estimate.theta, fit._estimate.sites)
+    estimate = fit.estimate
+    strength = coupling(estimate.model, estimate.theta, fit.data.whole, estimate.sample)
     return strength, np.trace(fit.D) / 2, *fit.theta, *fit.stderr, *skip.theta, *skip.stderr
 
 
 def summary(theta, stderr):
-    miss = theta - STRENGTH
-    bias, doubt = miss.mean() / STRENGTH, miss.std() / STRENGTH / np.sqrt(len(miss))
-    return f"{bias:+.1%} ± {doubt:.1%} | {miss.std() / stderr.mean():.2f}"
+    error = theta - STRENGTH
+    bias, bias_stderr = error.mean() / STRENGTH, error.std() / STRENGTH / np.sqrt(len(error))
+    return f"{bias:+.1%} ± {bias_stderr:.1%} | {error.std() / stderr.mean():.2f}"
 
 
 def main(seeds):
-    print("| Coupling | Noise | Filter: bias | spread | Skip-trick: bias | spread | D |")
+    print("| Coupling | Noise | Filter: bias | SD/SE | Skip-trick: bias | SD/SE | D |")
     print("|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor() as pool:
         for dt, noise in CONDITIONS:

@@ -20,8 +20,8 @@ LAYERS = (2, 30, 28, 2)
 
 def force(x):
     away = x[..., None, :] - WELLS
-    pull = DEPTHS * np.exp(-np.sum(away**2, axis=-1) / (2 * WIDTH**2)) / WIDTH**2
-    return -np.sum(pull[..., None] * away, axis=-2) - 0.2 * np.sum(x**2, -1, keepdims=True) * x
+    stiffness = DEPTHS * np.exp(-np.sum(away**2, axis=-1) / (2 * WIDTH**2)) / WIDTH**2
+    return -np.sum(stiffness[..., None] * away, axis=-2) - 0.2 * np.sum(x**2, -1, keepdims=True) * x
 
 
 def simulate(rng, fine=10):

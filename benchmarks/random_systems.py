@@ -96,7 +96,7 @@ def random_trial(seed):
     chances |= {"long gaps": 0.15, "errors": 0.2, "short": 0.3, "mislinks": 0.25, "varying D": 0.2}
     on = {name: bool(rng.random() < chance) for name, chance in chances.items()}
     on["errors"] &= on["noise"]
-    on["blur untold"] = on["blur"] and not on["irregular"] and bool(rng.random() < 0.4)
+    on["unknown exposure"] = on["blur"] and not on["irregular"] and bool(rng.random() < 0.4)
     system = random_system(rng, dim, inertia, on["varying D"])
 
     pilot = system.simulate(np.full(2000, 0.1), 0.0, rng)[0]
@@ -133,7 +133,7 @@ def random_trial(seed):
         "X": np.split(X, cuts),
         "t": np.split(np.cumsum(steps), cuts),
         "errors": np.split(errors * rng.uniform(0.7, 1.4), cuts) if on["errors"] else None,
-        "exposure": exposure if on["blur"] and not on["blur untold"] else None,
+        "exposure": exposure if on["blur"] and not on["unknown exposure"] else None,
     }
     on |= {"underdamped": inertia, "overdamped": not inertia, "coarse": coarseness > 0.25}
     on["loud"] = sigma > step

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import langevinfit as lf
 from langevinfit.discretise.runge_kutta import RungeKutta
-from langevinfit.inference.kalman import Kalman
+from langevinfit.inference.forward import ForwardFilter
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.sweep import Sweep
 from langevinfit.terms.functions.polynomial import Moments
@@ -20,22 +20,22 @@ from langevinfit.terms.functions.polynomial import Moments
 POINTS, TERMS, ROUNDS = 100_000, 30, 9
 STAGES = {
     "The force and its slopes at each stage": (Moments, "combined"),
-    "Runge-Kutta steps, with their derivatives and Q": (RungeKutta, "__call__"),
-    "Base points, offsets and the bending": (Linearised, "steps"),
-    "The Kalman recursion with its derivatives": (Kalman, "__call__"),
+    "Runge-Kutta steps, with their derivatives and Q": (RungeKutta, "advance"),
+    "Linearisation points, offsets and the second-order term": (Linearised, "steps"),
+    "The Kalman recursion with its derivatives": (ForwardFilter, "__call__"),
     "Gram products and other sums": (Sweep, "run"),
 }
 
 
 def own_times(X):
     """Of each stage on one thread, without the stages that it calls."""
-    spent, callers = Counter(), ["Set-up, solver and reviews"]
+    spent, callers = Counter(), ["Set-up, solver and revisions"]
 
     def watched(name, function):
-        def call(*arguments):
+        def call(*arguments, **keywords):
             start = time.perf_counter()
             callers.append(name)
-            result = function(*arguments)
+            result = function(*arguments, **keywords)
             seconds = time.perf_counter() - start
             spent[callers.pop()] += seconds
             spent[callers[-1]] -= seconds

@@ -14,7 +14,7 @@ COVERAGE = (0.92, 0.98)
 
 
 def measure(seed):
-    """Each estimate's miss in standard errors, or the reason why there is no fit."""
+    """Each estimate's error in standard errors, or the reason why there is no fit."""
     trial, begun = random_trial(seed), time.perf_counter()
     result = {"seed": seed, "conditions": trial.conditions}
     tracks, inertia = lf.Tracks.from_arrays(**trial.arrays), trial.system.inertia
@@ -35,8 +35,8 @@ def measure(seed):
         "D": ((fit.D - trial.D) / fit.D_stderr)[upper],
         "seconds": time.perf_counter() - begun,
     }
-    # Blur that is not told cannot be told from less noise.
-    if not trial.conditions["blur untold"]:
+    # Blur of an unknown exposure cannot be told from less noise.
+    if not trial.conditions["unknown exposure"]:
         result["Lambda"] = (fit.Lambda - trial.Lambda)[upper][
             : 1 if fit.error_scale is not None else None
         ]

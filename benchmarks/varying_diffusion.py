@@ -65,12 +65,12 @@ def main(seeds):
     print("|---|---|---|---|")
     with ProcessPoolExecutor() as pool:
         for name in CONDITIONS:
-            miss, stderr = np.swapaxes(list(pool.map(partial(trial, name), range(seeds))), 0, 1)
-            scores = ", ".join(f"{z:+.2f}" for z in np.mean(miss, 0) / np.mean(stderr, 0))
-            bias, error = (f(miss[:, 2]) / TRUTH[2] for f in (np.mean, np.std))
+            error, stderr = np.swapaxes(list(pool.map(partial(trial, name), range(seeds))), 0, 1)
+            scores = ", ".join(f"{z:+.2f}" for z in np.mean(error, 0) / np.mean(stderr, 0))
+            bias, deviation = (f(error[:, 2]) / TRUTH[2] for f in (np.mean, np.std))
             print(
-                f"| {name} | {scores} | {bias:+.1%} ± {error / np.sqrt(seeds):.1%} "
-                f"| {np.mean(np.abs(miss) < 1.96 * stderr):.0%} |",
+                f"| {name} | {scores} | {bias:+.1%} ± {deviation / np.sqrt(seeds):.1%} "
+                f"| {np.mean(np.abs(error) < 1.96 * stderr):.0%} |",
                 flush=True,
             )
 
