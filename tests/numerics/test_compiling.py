@@ -11,9 +11,9 @@ import pytest
 
 from langevinfit.numerics import compiling
 
-SOURCE = Path(compiling.__file__).parent
+SOURCE = Path(compiling.__file__).parents[1]
 CALLEE = """
-from toy.compiling import inlined
+from toy.numerics.compiling import inlined
 
 @inlined
 def offset():
@@ -21,7 +21,7 @@ def offset():
 """
 CALLER = """
 from toy.callee import offset
-from toy.compiling import kernel
+from toy.numerics.compiling import kernel
 
 @kernel
 def shifted(x):
@@ -45,7 +45,8 @@ def cached(package):
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
     (package := tmp_path_factory.mktemp("compiled") / "toy").mkdir()
-    shutil.copy(SOURCE / "compiling.py", package)
+    (package / "numerics").mkdir()
+    shutil.copy(compiling.__file__, package / "numerics")
     for name, text in {"__init__": "", "callee": CALLEE.format(1), "caller": CALLER}.items():
         (package / f"{name}.py").write_text(text)
     assert run(package) == (1, False)
@@ -81,7 +82,7 @@ def test_another_version_of_a_library_recompiles(toy, library):
 def test_a_process_that_outlives_an_upgrade_caches_nothing(toy):
     shutil.rmtree(toy / "__pycache__")
     upgrade = f"import pathlib; pathlib.Path('toy/callee.py').write_text({CALLEE.format(2)!r})"
-    assert run(toy, f"import toy.compiling; {upgrade}") == (2, False)
+    assert run(toy, f"import toy.numerics.compiling; {upgrade}") == (2, False)
     assert not cached(toy)
 
 
@@ -101,7 +102,7 @@ def imported(name):
 def test_the_fingerprint_covers_all_that_a_kernel_can_reach():
     names = [path.relative_to(SOURCE).as_posix() for path in SOURCE.rglob("*.py")]
     imports = {name: set(imported(name)) for name in names}
-    reached = {name for name in names if "compiling.py" in imports[name]}
+    reached = {name for name in names if "numerics/compiling.py" in imports[name]}
     assert "simulation/heun.py" in reached
     while further := set().union(*(imports[name] for name in reached)) - reached:
         reached |= further
