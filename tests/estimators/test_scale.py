@@ -1,5 +1,6 @@
 """Samples, threads, pieces and other processes change no result."""
 
+import tempfile
 import threading
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -15,7 +16,6 @@ import langevinfit as lf
 from langevinfit.cli import main
 from langevinfit.data import source
 from langevinfit.estimators.filter import estimate
-from langevinfit.numerics.backends import OnDisk
 from langevinfit.numerics.threads import in_order, plain_blas
 from langevinfit.progress import listening
 
@@ -30,13 +30,28 @@ def long(rng):
     return noisy(nonlinear(well, 0.5, 0.05, 2000, 10, rng), 0.1, rng)
 
 
+def with_and_without_a_sample(X, monkeypatch):
+    quick = fit(X)
+    monkeypatch.setattr(estimate, "_pilot_problem", lambda problem: None)
+    return quick, fit(X)
+
+
+@pytest.mark.parametrize("strays", [0, 3])
+def test_a_start_from_a_clean_sample_saves_iterations(long, rng, monkeypatch, strays):
+    long[rng.integers(0, 2000, strays), rng.integers(0, 10, strays)] += 8
+    quick, plain = with_and_without_a_sample(long, monkeypatch)
+    assert quick.iterations < plain.iterations
+
+
 @pytest.mark.parametrize("strays", [0, 3, 300])
 def test_a_start_from_a_sample_ends_at_the_same_fit(long, rng, monkeypatch, strays):
-    long[rng.integers(0, 2000, strays), rng.integers(0, 10, strays)] += 8
-    quick = fit(long)
-    monkeypatch.setattr(estimate, "pilot_problem", lambda problem: None)
-    plain = fit(long)
-    assert quick.iterations < plain.iterations or strays > 100
+    frames, tracks = rng.integers(0, 2000, strays), rng.integers(0, 10, strays)
+    long[frames, tracks] += 8
+    quick, plain = with_and_without_a_sample(long, monkeypatch)
+    # Had the sample been given up, the two would be one computation, equal to the last bit.
+    assert not np.array_equal(quick.theta, plain.theta)
+    found = zip(quick.outliers.frame, quick.outliers.track, strict=True)
+    assert set(found) == set(zip(frames, tracks, strict=True))
     assert np.abs((quick.theta - plain.theta) / plain.stderr).max() < 0.05
     assert quick.stderr == pytest.approx(plain.stderr, rel=0.01)
     pd.testing.assert_frame_equal(quick.outliers, plain.outliers)
@@ -45,7 +60,10 @@ def test_a_start_from_a_sample_ends_at_the_same_fit(long, rng, monkeypatch, stra
 @pytest.mark.parametrize("tracks", [1, 100])
 def test_threads_change_nothing(long, tracks):
     X = long.T.reshape(tracks, -1).T[..., None]
-    one, three = (fit(X, threads=threads) for threads in (1, 3))
+    blocks = set()
+    with listening(lambda task, done, total: blocks.add(total)):
+        one, three = (fit(X, threads=threads) for threads in (1, 3))
+    assert max(blocks) >= 3  # or the threads would have nothing to share
     np.testing.assert_array_equal(one.theta, three.theta)
     np.testing.assert_array_equal(one.joint_covariance, three.joint_covariance)
 
@@ -88,14 +106,18 @@ def small_pieces(monkeypatch):
 
 
 @pytest.mark.parametrize("memory", [2, 0.004], ids=["in memory", "on disk"])
-def test_pieces_that_meet_between_tracks_change_nothing(long, small_pieces, memory):
+def test_pieces_that_meet_between_tracks_change_nothing(
+    long, small_pieces, memory, tmp_path, monkeypatch
+):
     long[[100, 700, 1999], [0, 4, 9]] += 8
     whole = fit(long)
     small_pieces()
-    parted = fit(long, max_memory_gb=memory)
-    passes = parted._estimate.filtered.passes
-    assert len(passes) == 5
-    assert any(isinstance(handle, OnDisk) for handle in passes.handles) == (memory < 2)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    files = set()
+    with listening(lambda *_: files.update(tmp_path.iterdir())):
+        parted = fit(long, max_memory_gb=memory)
+    assert len(parted.data.chunks) == 5
+    assert bool(files) == (memory < 2)
     assert np.abs((parted.theta - whole.theta) / whole.stderr).max() < 1e-7
     np.testing.assert_allclose(parted.joint_covariance, whole.joint_covariance, rtol=1e-6)
     pd.testing.assert_frame_equal(parted.outliers, whole.outliers)
@@ -116,10 +138,12 @@ def test_a_track_in_pieces_loses_one_step_at_each_cut(rng, small_pieces):
 def test_substeps_are_shortened_where_their_error_would_show():
     spring = lf.simulate("-x - 0.01*v", D=1e-6, dt=0.35, n_frames=5000, x0=30.0, seed=0)
     engine = lf.UnderdampedLangevinInference(spring)
-    found, exact = (engine.infer_force("-k*x - g*v", n_substeps=n) for n in (None, 24))
-    crude = engine.infer_force("-k*x - g*v", n_substeps=1)
+    found, crude, exact = (
+        engine.infer_force("-k*x - g*v", integrator="rk4", n_substeps=n) for n in (None, 1, 24)
+    )
     assert np.abs((crude.theta - exact.theta) / exact.stderr).max() > 3
     assert np.abs((found.theta - exact.theta) / exact.stderr).max() < 0.2
+    assert 1 < found.substeps < 24
 
 
 def test_a_bootstrap_on_other_processes_is_the_local_one(long):
@@ -141,4 +165,6 @@ def test_a_bad_file_costs_only_its_own_row(tmp_path, rng, monkeypatch, jobs):
     assert list(table["file"]) == ["1.txt", "'=2.txt", "4.txt"]
     assert list(table["error"].notna()) == [False, True, False]
     assert np.nanmax(np.abs(table["k"] - [1, 0, 4]) / table["k stderr"]) < 3
+    # Over a time T the error of a rate k is about sqrt(2 k / T), and more with the noise unknown.
+    assert (table["k stderr"][::2] / np.sqrt([0.02, 0.08])).between(0.8, 1.55).all()
     np.testing.assert_allclose(table["1/k"], 1 / table["k"])
