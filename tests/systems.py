@@ -104,3 +104,20 @@ def chi2(fit, truth):
     return (
         miss @ np.linalg.solve(fit.covariance / np.outer(fit.stderr, fit.stderr), miss) / len(miss)
     )
+
+
+def assert_size(stderr, size):
+    """Standard errors have this geometric mean, neither more nor less.
+
+    A bound on `chi2` passes any error bar that is wide enough, so a test states its size too. The
+    sizes are recorded from the estimators, which the tests of coverage hold to the truth. A factor
+    of 1.25 is what losing a third of the data would cost.
+    """
+    found = np.exp(np.mean(np.log(stderr)))
+    assert size / 1.25 < found < size * 1.25, f"the errors have size {found:.2g}, not {size:.2g}"
+
+
+def assert_standard_normal(z):
+    """Errors over their error bars, (recordings, parameters), have each a root mean square of 1."""
+    rms = np.sqrt(np.mean(np.square(z), axis=0))
+    assert np.all(np.abs(np.log(rms)) < 3.5 / np.sqrt(2 * len(z))), f"root mean squares {rms}"

@@ -34,8 +34,8 @@ class Case(NamedTuple):
         v = [PROBES[::-1]] * self.inertia
         found = fit.force(PROBES @ matrix.T + shift, *(u @ matrix.T / time for u in v))
         back = np.linalg.inv(matrix)
-        miss = found @ back.T * time**power - expected.force(PROBES, *v)
-        assert np.abs(miss / expected.force.error(PROBES, *v)).max() < tolerance
+        error = found @ back.T * time**power - expected.force(PROBES, *v)
+        assert np.abs(error / expected.force.error(PROBES, *v)).max() < tolerance
         D, Lambda = back @ fit.D @ back.T * time ** (2 * power - 1), back @ fit.Lambda @ back.T
         assert np.abs((D - expected.D) / expected.D_stderr).max() < tolerance
         assert np.all(np.abs(Lambda - expected.Lambda) <= tolerance * expected.Lambda_stderr)

@@ -2,7 +2,18 @@
 
 import numpy as np
 import pytest
-from systems import ROTATING_TRAP, SPRING, chi2, linear, noisy, nonlinear, van_der_pol, well
+from systems import (
+    ROTATING_TRAP,
+    SPRING,
+    assert_size,
+    assert_standard_normal,
+    chi2,
+    linear,
+    noisy,
+    nonlinear,
+    van_der_pol,
+    well,
+)
 
 import langevinfit as lf
 
@@ -32,6 +43,7 @@ def test_the_skip_trick_is_consistent_where_the_plain_fit_is_biased(rng):
     X = noisy(nonlinear(well, 0.5, 0.05, 250, 400, rng), 0.2, rng)
     skip = fit(X, 0.05, 3)
     assert chi2(skip, WELL) < 3.5
+    assert_size(skip.stderr, 0.037)
     assert skip.D[0, 0] == pytest.approx(0.5, rel=0.03)
     assert skip.localisation_error[0] == pytest.approx(0.2, rel=0.02)
     assert chi2(fit(X, 0.05, 3, eiv=False), WELL) > 100
@@ -49,6 +61,7 @@ def test_a_nonlinear_force_with_inertia(rng):
     found = fit(X, 0.05, 3, inertia=True)
     truth = {"x": -1, "v": 2, "x^2*v": -2}
     assert chi2(found, [truth.get(label, 0) for label in found.params]) < 2.5
+    assert_size(found.stderr, 0.025)
     assert found.D[0, 0] == pytest.approx(0.5, rel=0.05)
 
 
@@ -56,6 +69,7 @@ def test_the_refinements_remove_the_bias_of_coarse_sampling(rng):
     X = nonlinear(well, 0.5, 0.1, 500, 400, rng)
     refined, rough = (fit(X, 0.1, 3, eiv=False, refinements=on) for on in (True, False))
     assert chi2(refined, WELL) < 3.5
+    assert_size(refined.stderr, 0.013)
     assert chi2(rough, WELL) > 15
     assert refined.Lambda[0, 0] == 0
 
@@ -73,6 +87,7 @@ def test_intervals_cover(A, sigma, eiv):
         z.append((found.theta - [0, *A[-1]]) / found.stderr)
     assert 0.91 <= np.mean(np.abs(z) < 1.96) <= 0.985
     assert np.abs(np.mean(z, axis=0)).max() < 0.35
+    assert_standard_normal(z)
 
 
 def test_datasets_with_different_sampling_and_gaps_fit_together(rng):
@@ -86,6 +101,7 @@ def test_datasets_with_different_sampling_and_gaps_fit_together(rng):
         for tracks in (*parts, lf.Tracks.concat(parts))
     )
     assert chi2(both, [0, -1, 0.5, 0, -0.5, -2]) < 3
+    assert_size(both.stderr, 0.074)
     assert np.allclose(both.D, np.eye(2), atol=0.05)
     assert np.all(both.stderr < np.minimum(alone[0].stderr, alone[1].stderr))
 
@@ -159,7 +175,9 @@ def test_options_without_effect_are_pointed_out(spring):
 
 
 def test_leading_order_blocks_refuse_irregular_data_with_inertia(spring):
-    assert chi2(fit(spring, 0.1, inertia=True, refinements=False), [0, -1, -0.5]) < 4
+    found = fit(spring, 0.1, inertia=True, refinements=False)
+    assert chi2(found, [0, -1, -0.5]) < 4
+    assert_size(found.stderr, 0.039)
     with pytest.raises(ValueError, match="equal time steps"):
         fit(spring, np.tile([0.1, 0.3], 200), inertia=True, refinements=False)
 

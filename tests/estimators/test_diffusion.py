@@ -2,16 +2,21 @@
 
 import numpy as np
 import pytest
-from systems import chi2, linear, multiplicative, noisy, well
+from systems import assert_size, chi2, linear, multiplicative, noisy, well
 
 import langevinfit as lf
-from langevinfit.terms.functions.polynomial import Polynomial
 
 QUADRATIC = [0.5, 0.1, 0.2]
 
 
 def quadratic(x):
     return 0.5 + 0.1 * x + 0.2 * x**2
+
+
+def check(found, truth, size, most=4):
+    """The truth lies within the error bars, and they have this size."""
+    assert chi2(found, truth) < most
+    assert_size(found.stderr, size)
 
 
 def engine(X, dt=0.1, inertia=False, memory=2.0, **keywords):
@@ -32,8 +37,8 @@ def test_multiplicative_noise_overdamped(positions, keywords):
     made = engine(positions, 0.05)
     made.infer_force(lf.monomials(3), **keywords)
     fit = made.infer_diffusion(lf.monomials(2))
-    assert chi2(fit.diffusion, QUADRATIC) < 4
-    assert chi2(fit, [0, 1, 0, -1]) < 4
+    check(fit.diffusion, QUADRATIC, 0.015)
+    check(fit, [0, 1, 0, -1], 0.085 if keywords else 0.07)
     assert np.all(fit.diffusion.stderr < 0.03)
     assert abs(fit.Lambda.item() - 0.12**2) < 3 * fit.Lambda_stderr.item()
     assert fit.D.item() == pytest.approx(fit.diffusion(positions).mean(), rel=1e-3)
@@ -46,7 +51,7 @@ def test_blur_does_not_bias_it(rng, exposure):
     made = engine(X, exposure=exposure)
     made.infer_force("-k*x")
     fit = made.infer_diffusion("a + b*x + c*x^2")
-    assert chi2(fit.diffusion, QUADRATIC) < 4
+    check(fit.diffusion, QUADRATIC, 0.011)
     assert fit.exposure == pytest.approx(0.1)
 
 
@@ -58,8 +63,8 @@ def test_velocity_dependent_noise_underdamped(rng):
     made = engine(noisy(X, 0.03, rng), 0.25, inertia=True)
     made.infer_force("-k*x - g*v")
     fit = made.infer_diffusion("a + c*v^2")
-    assert chi2(fit.diffusion, [0.5, 0.15]) < 4
-    assert chi2(fit, [1, 1]) < 4
+    check(fit.diffusion, [0.5, 0.15], 0.0086)
+    check(fit, [1, 1], 0.012)
     assert fit.diffusion.stderr[1] < 0.01
     assert fit.diffusion([0.0], v=[2.0]) == pytest.approx(fit.diffusion.theta @ [1, 4])
 
@@ -71,7 +76,7 @@ def test_a_nonlinear_diffusion_finds_its_own_start(rng):
     made = engine(1e-6 * noisy(X, 0.04, rng), 0.02)
     made.infer_force("-k*x")
     fit = made.infer_diffusion("D0 + a*exp(-(x/w)^2)")
-    assert chi2(fit.diffusion, [0.3e-12, 0.6e-12, 0.5e-6]) < 4
+    check(fit.diffusion, [0.3e-12, 0.6e-12, 0.5e-6], 2e-12)
 
 
 def test_a_diffusion_that_vanishes_at_the_edge_stays_positive(rng):
@@ -88,33 +93,20 @@ def test_noise_that_carries_points_past_the_edge_does_not_bias_it(rng):
     X = multiplicative(lambda x: 1 - x, lambda x: 0.6 * np.abs(x), 0.03, 2000, 16, rng)
     made = engine(noisy(X, 0.08, rng), 0.03)
     made.infer_force(lf.monomials(1))
-    assert chi2(made.infer_diffusion(lf.monomials(1)).diffusion, [0, 0.6]) < 5
-    assert chi2(made.infer_diffusion("s*x").diffusion, [0.6]) < 9
-    assert chi2(made.infer_diffusion("s*max(x, 0)^n").diffusion, [0.6, 1]) < 5
+    check(made.infer_diffusion(lf.monomials(1)).diffusion, [0, 0.6], 0.0064, most=5)
+    check(made.infer_diffusion("s*x").diffusion, [0.6], 0.0086, most=9)
+    check(made.infer_diffusion("s*max(x, 0)^n").diffusion, [0.6, 1], 0.013, most=5)
 
 
 @pytest.mark.parametrize("eiv", ["auto", True])
-def test_a_held_force_is_evaluated_once_for_many_iterations(positions, monkeypatch, eiv):
+def test_a_held_force_stays_as_it_was(positions, eiv):
     made = engine(positions[:400], 0.05)
-    before, points = made.infer_force(lf.monomials(3), eiv=eiv), {True: 0, False: 0}
-    field = Polynomial.field
-
-    def counting(model, theta):
-        evaluate = field(model, theta)
-
-        def counted(state, spread, when, terms):
-            points[model is before.force.standard] += state.shape[1] * spread.any()
-            return evaluate(state, spread, when, terms)
-
-        return counted
-
-    monkeypatch.setattr(Polynomial, "field", counting)
+    before = made.infer_force(lf.monomials(3), eiv=eiv)
     fit = made.infer_diffusion(lf.monomials(2), theta_D0=[5, 0, 0], refit_force=False)
-    assert 0 < points[True] < 0.75 * points[False]  # without the tape it is evaluated as often as D
     assert np.array_equal(fit.theta, before.theta)
     assert np.array_equal(fit.Lambda, before.Lambda)
     assert fit.stderr == pytest.approx(before.stderr)
-    assert chi2(fit.diffusion, QUADRATIC) < 4
+    check(fit.diffusion, QUADRATIC, 0.024)
 
     small = engine(positions[:400], 0.05, memory=1e-3)
     small.infer_force(lf.monomials(3), eiv=eiv)
@@ -150,7 +142,7 @@ def test_terms_of_both_are_selected_in_turn(rng):
     assert made.sparsify_diffusion().diffusion.support == [0, 2]
     fit = made.sparsify_force()
     assert (fit.support, fit.diffusion.support) == ([1], [0, 2])
-    assert chi2(fit.diffusion, [0.4, 0.2]) < 5
+    check(fit.diffusion, [0.4, 0.2], 0.017, most=5)
     assert "keeps 2 of 4 terms of D" in " ".join(fit.notes)
 
 

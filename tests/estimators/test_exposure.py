@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from systems import chi2, noisy, nonlinear, van_der_pol
+from systems import assert_size, chi2, noisy, nonlinear, van_der_pol
 
 import langevinfit as lf
 
@@ -23,30 +23,33 @@ def fit(tracks, **keywords):
     return engine.infer_force(lf.monomials(1, velocity=True), **keywords)
 
 
-def miss(found):
+def z_of_D(found):
     return (found.D[0, 0] - D) / found.D_stderr[0, 0]
 
 
-@pytest.mark.parametrize(("open_part", "noise"), [(0.5, 0.0), (0.75, 0.1), (1.0, 0.3)])
-def test_the_exposure_is_fitted(rng, open_part, noise):
+@pytest.mark.parametrize(
+    ("open_part", "noise", "size"), [(0.5, 0.0, 0.0069), (0.75, 0.1, 0.0077), (1.0, 0.3, 0.0082)]
+)
+def test_the_exposure_is_fitted(rng, open_part, noise, size):
     X = springs(open_part, noise, rng)
     found = fit(lf.Tracks.from_arrays(X, dt=DT))
     assert found.exposure == pytest.approx(open_part * DT, abs=0.2 * DT)
-    assert abs(miss(found)) < 2.5
+    assert abs(z_of_D(found)) < 2.5
+    assert_size(found.D_stderr, size)
     assert f"open for {found.exposure / DT:.0%} of a frame" in str(found)
 
-    told = fit(lf.Tracks.from_arrays(X, dt=DT, exposure=found.exposure))
-    assert found.log_likelihood == pytest.approx(told.log_likelihood, abs=0.1)
-    assert np.all(np.abs(found.theta - told.theta) < 0.05 * told.stderr)
-    assert found.D_stderr > 1.3 * told.D_stderr
+    given = fit(lf.Tracks.from_arrays(X, dt=DT, exposure=found.exposure))
+    assert found.log_likelihood == pytest.approx(given.log_likelihood, abs=0.1)
+    assert np.all(np.abs(found.theta - given.theta) < 0.05 * given.stderr)
+    assert found.D_stderr > 1.3 * given.D_stderr
 
 
 def test_the_errors_allow_for_blur_that_is_too_weak_to_show(rng):
     recordings = np.split(springs(1.0, 0.3, rng, frames=600, tracks=200), 40, axis=1)
     fits = [fit(lf.Tracks.from_arrays(X, dt=DT)) for X in recordings]
-    misses = [miss(found) for found in fits if found.exposure is None]
-    assert len(misses) > 15
-    assert np.mean(np.square(misses)) < 3
+    z = [z_of_D(found) for found in fits if found.exposure is None]
+    assert len(z) > 15
+    assert 1 / 3 < np.mean(np.square(z)) < 3
 
 
 def test_sharp_tracks_are_seldom_taken_for_blurred(rng):
@@ -65,6 +68,7 @@ def test_a_coarse_oscillator(rng):
     found = engine.infer_force("a*v + b*x^2*v + c*x")
     assert found.exposure == pytest.approx(0.3, rel=0.1)
     assert chi2(found, [2, -2, -1]) < 3.5
+    assert_size(found.stderr, 0.017)
 
 
 def test_a_false_root_at_a_long_exposure_is_turned_down():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from systems import chi2, linear, noisy, nonlinear, van_der_pol, well
+from systems import assert_size, chi2, linear, noisy, nonlinear, van_der_pol, well
 
 import langevinfit as lf
 from langevinfit.fitting.sparsify import sparsify
@@ -26,13 +26,16 @@ def wells():
     return nonlinear(well, 0.5, 0.05, 2000, 15, np.random.default_rng(10))
 
 
-@pytest.mark.parametrize(("eiv", "sigma"), [("auto", 0.1), (True, 0.1), (False, 0)])
-def test_every_estimator_selects_and_refits(wells, rng, eiv, sigma):
+@pytest.mark.parametrize(
+    ("eiv", "sigma", "size"), [("auto", 0.1, 0.058), (True, 0.1, 0.073), (False, 0, 0.052)]
+)
+def test_every_estimator_selects_and_refits(wells, rng, eiv, sigma, size):
     engine = fitted(noisy(wells, sigma, rng), 0.05, 5, eiv=eiv)
     whole, fit = engine.fit, engine.sparsify_force(criterion="PASTIS", p=1e-3)
     assert (fit.support, fit.basis.labels, engine.fit) == ([1, 3], ("x", "x^3"), fit)
     assert (whole.support, whole.search, fit.estimator) == (list(range(6)), None, whole.estimator)
     assert chi2(fit, [1, -1]) < 4
+    assert_size(fit.stderr, size)
     assert np.all(fit.stderr < whole.stderr[[1, 3]])
     assert np.array_equal(engine.compute_force_error().covariance, fit.covariance)
     direct = engine.infer_force(fit.basis, eiv=eiv)
@@ -66,7 +69,8 @@ def test_how_decisive_the_choice_was(wells):
     alone = search.best_info_by_k[2] - search.best_info_by_k[1] - penalty
     assert made.drop_costs["x"] == pytest.approx(alone)
     assert made.drop_costs["x^3"] > made.drop_costs["x"]
-    assert "PASTIS (p = 0.001) keeps 2 of 5 terms. An exact search proves" in str(fit)
+    assert {"certified choice", "runner-up"} <= set(fit.codes)
+    assert "PASTIS (p = 0.001) keeps 2 of 5 terms" in str(fit)
     assert "The runner-up adds" in str(fit)
 
 
@@ -79,7 +83,7 @@ def test_repeated_calls_start_from_the_whole_library(wells):
     assert forced.support == [0, 1, 2, 3]
     assert forced.selection.drop_costs["x^2"] == np.inf
     assert forced.selection.drop_costs["1"] == forced.selection.drop_costs["x"]
-    assert "does not certify" in str(forced)
+    assert "uncertified choice" in forced.codes
     assert np.array_equal(engine.sparsify_force().theta, first.theta)
 
 
@@ -152,7 +156,7 @@ def test_a_repeated_term_is_kept_once(wells):
     engine.infer_force(lf.monomials(3) + lf.monomials(1))
     fit = engine.sparsify_force()
     assert sorted(label.removesuffix(" #2") for label in fit.params) == ["x", "x^3"]
-    assert "a close call" in str(fit)
+    assert "close call" in fit.codes
 
 
 @pytest.mark.parametrize("eiv", ["auto", False])
