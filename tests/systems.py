@@ -100,10 +100,8 @@ def noisy(positions, sigma, rng):
 
 def chi2(fit, truth):
     """The squared error of the coefficients, per term, in units of their reported covariance."""
-    miss = (fit.theta - np.asarray(truth)) / fit.stderr
-    return (
-        miss @ np.linalg.solve(fit.covariance / np.outer(fit.stderr, fit.stderr), miss) / len(miss)
-    )
+    z = (fit.theta - np.asarray(truth)) / fit.stderr
+    return z @ np.linalg.solve(fit.covariance / np.outer(fit.stderr, fit.stderr), z) / len(z)
 
 
 def assert_size(stderr, size):

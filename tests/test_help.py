@@ -13,7 +13,8 @@ import pytest
 import langevinfit as lf
 
 ROOT = Path(__file__).parents[1]
-MANUAL = "\n".join(p.read_text("utf-8") for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+PAGES = {ROOT / "README.md", *ROOT.glob("docs/*.md")} - {ROOT / "docs" / "architecture.md"}
+MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
 NAMES = {name: getattr(lf, name) for name in lf.__all__}
 
 

@@ -58,7 +58,8 @@ def test_a_start_from_a_sample_ends_at_the_same_fit(long, rng, monkeypatch, stra
 
 
 @pytest.mark.parametrize("tracks", [1, 100])
-def test_threads_change_nothing(long, tracks):
+def test_threads_change_nothing(long, tracks, monkeypatch):
+    monkeypatch.setattr("langevinfit.numerics.threads._BLOCK_ROWS", 4000)
     X = long.T.reshape(tracks, -1).T[..., None]
     blocks = set()
     with listening(lambda task, done, total: blocks.add(total)):

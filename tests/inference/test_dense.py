@@ -112,13 +112,18 @@ def test_the_score_of_an_unknown_exposure_is_the_dense_one(exposure, n_substeps)
     model, longest, blur = solved.fit.estimate.model, 0.2, bool(exposure)
     assert not model.observation.assumes_blur
     model = replace(model, observation=replace(model.observation, has_blur=blur, assumes_blur=blur))
-    values = solved.fit.estimate.values | {"exposure": [(exposure / longest) ** 2]}
-    found = evaluate(model, parameters := model.parameters(**values), solved.fit.data)
 
     # Under a stationary prior it does not matter when the first exposure begins.
-    force = solved.fit.theta.reshape(2, -1)
+    force, units = solved.fit.theta.reshape(2, -1), solved.fit.data.units
     A, source = np.vstack([np.eye(2, 4, 2), force[:, 1:]]), np.pad(2 * solved.fit.D, (2, 0))
-    solved.prior = np.linalg.solve(A, np.pad(-force[:, 0], (2, 0))), lyapunov(A, -source)
+    mean, cov = solved.prior = (
+        np.linalg.solve(A, np.pad(-force[:, 0], (2, 0))),
+        lyapunov(A, -source),
+    )
+    mean, cov = (mean - units.state_origin) / units.state, cov / np.outer(units.state, units.state)
+    model = replace(model, initial=replace(model.initial, mean=mean, cov=cov))
+    values = solved.fit.estimate.values | {"exposure": [(exposure / longest) ** 2]}
+    found = evaluate(model, parameters := model.parameters(**values), solved.fit.data)
 
     def dense(s):
         solved.exposure = longest * np.sqrt(s)

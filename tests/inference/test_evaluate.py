@@ -98,12 +98,19 @@ def trap(tracks, **observation):
     )
     theta = drift.from_user(np.array([0.1, -1.0, 0.0, -0.2]))
     values = {"theta": theta, "D": [0.25], "Lambda": [0.005], "Lambda 1": [0.02]}
-    return model.integrated(n_substeps=2), model.parameters(**values), data
+    own = model.parameters().with_values({key: np.array(value) for key, value in values.items()})
+    return model.integrated(n_substeps=2), own, data
 
 
 @pytest.fixture
 def tracks(rng):
     return lf.Tracks.from_arrays(noisy(linear(-1, 0.5, [0.1] * 80, 4, rng), 0.1, rng), dt=0.1)
+
+
+@pytest.mark.parametrize("values", [{"D": np.eye(1)}, {"theta": [1.0]}, {"lambda": [1.0]}])
+def test_a_value_that_fits_no_block_is_refused(tracks, values):
+    with pytest.raises(ValueError, match="no block"):
+        trap(tracks)[0].parameters(**values)
 
 
 def test_evaluating_changes_nothing(tracks):

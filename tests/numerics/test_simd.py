@@ -116,7 +116,8 @@ def small_model(dim, inertia, terms, rng, blurred=False):
         model = replace(model, observation=unknown)
     theta = 0.1 * rng.normal(size=(dim, terms)) * 0.3 ** np.arange(terms)
     noise = symmetric.pack(0.01 * np.eye(dim))
-    return model, {"theta": theta.ravel(), "D": noise, "Lambda": noise, "exposure": [0.5]}, units
+    values = {"theta": theta.ravel(), "D": noise, "Lambda": noise}
+    return model, values | ({"exposure": [0.5]} if blurred and inertia else {}), units
 
 
 def walk(points, dim, rng):

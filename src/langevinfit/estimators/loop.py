@@ -25,9 +25,9 @@ class Rule(NamedTuple):
     """Holds one assumption against a solved fit, and returns the fit revised, or None."""
 
     revise: Callable[[Any], Any]
-    most: float = 1  # revisions; what is borderline could change sides for ever
+    most: float = 1  # revisions, after which the last one stands: a borderline case never ends
     minor: bool = False  # its revision does not by itself call for another round
-    waits: bool = False  # in the first rounds, until the rules before it have nothing to revise
+    waits: bool = False  # it sits out each of the first two rounds in which an earlier rule revised
     reopens: tuple["Rule", ...] = ()  # rules whose count of revisions then starts again
 
 
@@ -77,7 +77,10 @@ def estimate(
 
 
 def first_success(attempts: Iterable[Attempt]) -> Any:
-    """The outcome of the first attempt that has one; else the first failure that counts."""
+    """The outcome of the first attempt that has one; else the first failure that counts.
+
+    At least one attempt must be neither tentative nor able to give None.
+    """
     failures: list[Exception] = []
     for run, tentative in attempts:
         try:

@@ -27,7 +27,11 @@ _SETTLED, _MOST_PASSES = 0.01, 12  # the first is a change of the log-likelihood
 
 
 class Evaluation(NamedTuple):
-    """The first axis of each array is the group of rows. No prior is included."""
+    """The first axis of each array is the group of rows. No prior is included.
+
+    For a linear model the score is the gradient of the log-likelihood. For others it leaves out
+    some of theta's effect on the covariances, on purpose: see `_tangents`.
+    """
 
     log_likelihood: Floats  # (groups,)
     score: Floats  # (groups, parameters)
@@ -97,11 +101,12 @@ def linearise(
     """The filtered states of a model that is linearised about those very states.
 
     The first pass is that of a free particle, with a D that also covers what the force does. The
-    `sample` is drawn from that pass, unless one is given.
+    `sample` is drawn from that pass, unless one is given. A few rows where the force curves sharply
+    may never settle, so the passes are limited.
     """
     D, d = model.diffusion.typical(parameters.values).copy(), data.layout.dim
     D[:d, :d] += starting_noise(data.chunks)[0]
-    free = model.forceless.parameters(**parameters.values).with_values({"D": symmetric.pack(D)})
+    free = model.forceless.parameters().with_values({**parameters.values, "D": symmetric.pack(D)})
     about = evaluate(model.forceless, free, data, Linearisation.none(data)).linearisation
     about, before = about._replace(sample=sample) if sample else about.resampled(data), np.inf
     for _ in range(_MOST_PASSES):

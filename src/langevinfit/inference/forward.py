@@ -10,7 +10,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.compiling import bare_kernel, inlined
-from langevinfit.numerics.simd import WIDTH, padded, prefetch, vector
+from langevinfit.numerics.simd import WIDTH, aligned, padded, prefetch, vector
 
 _TILE = 8  # rows whose steps are transposed together, to have their tangents last
 _FLOOR = 1e-100
@@ -94,7 +94,7 @@ class ForwardFilter:
         by_variances[0], by_variances[at["error_factor"]] = factor, 1.0
 
         def zeros(*rows: int) -> tuple[Floats, Floats]:
-            return np.zeros((*rows, n + d, wide)), np.zeros((*rows, n + d, n + d, narrow))
+            return aligned((*rows, n + d, wide)), aligned((*rows, n + d, n + d, narrow))
 
         state, first, added = zeros(), zeros(), zeros(_TILE)
         first[0][:n, 0], first[1][:n, :n, 0] = prior
@@ -121,6 +121,7 @@ def _filter(steps: Any, initial: Any, begin: int, rows: Any, work: Any, out: Any
     y, counted, variances, noise, start, innovations, out_mean, out_cov = rows
     (mean, cov), (theta_at, exposure_at, initial_mean_at, initial_cov_at) = state, places
     n, value, loosened, repeats, steady, has_covs = J.shape[1], 0, 0, 0, False, False
+    vector(0)  # only a kernel that names a vector itself is compiled to be small
     for k in range(len(run)):
         row, t = begin + k, k % _TILE
         same = k > 0 and run[k] == run[k - 1] and not variances.size

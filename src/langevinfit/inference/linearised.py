@@ -58,10 +58,11 @@ class Linearised:
     def block_size(self, want: Want = Want.NOTHING) -> int:
         """How many rows' steps to work out at once."""
         layout, sizes = self.model.layout, {key: len(own) for key, own in self.values.items()}
-        size, of_mean = layout.size + layout.dim, sizes.pop("theta") * (Want.THETA in want)
-        of_cov = sum(sizes.values()) - sizes.get("initial_mean", 0) + layout.n_forced * layout.size
-        numbers = 3 * size * (of_mean + sum(sizes.values())) + size * size * (20 + 2 * of_cov)
-        return self.resources.block_size(numbers)
+        size = layout.size + layout.dim
+        of_mean = sum(sizes.values()) - sizes["theta"] * (Want.THETA not in want)
+        of_cov = sum(sizes.get(key, 0) for key in ("D", "profile", "initial_cov"))
+        of_cov += layout.n_forced * layout.size
+        return self.resources.block_size(3 * size * of_mean + size * size * (20 + 2 * of_cov))
 
     def exposure(self, rows: Ints) -> Floats | None:
         return self.model.observation.exposure(self.values, self.chunk, rows)

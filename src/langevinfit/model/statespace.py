@@ -47,9 +47,12 @@ class StateSpaceModel:
         return cls(layout, drift, Diffusion(layout.n_forced), Observation(layout.dim), initial)
 
     def parameters(self, **values: Any) -> Parameters:
-        """Every block, with its prior and its constraints. One that has no value given is zero."""
+        """Every block, with its prior and its constraints. Matrices are given packed."""
         blocks = {"theta": Block(np.zeros(self.drift.n_params))} | self.diffusion.blocks()
         blocks |= self.observation.blocks() | self.initial.blocks()
+        for name, value in values.items():
+            if name not in blocks or np.shape(value) != blocks[name].value.shape:
+                raise ValueError(f"This model has no block {name!r} of shape {np.shape(value)}.")
         return Parameters(blocks).with_values({k: np.asarray(v, float) for k, v in values.items()})
 
     def integrated(self, **settings: Any) -> StateSpaceModel:

@@ -15,6 +15,7 @@ which are the first to check when Numba changes: `context.make_array`, the optio
 
 import operator
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, cast
 
 import numpy as np
@@ -54,6 +55,12 @@ register_model(_Index)(lambda manager, kind: models.PrimitiveModel(manager, kind
 def padded(count: int) -> int:
     """Rounded up to whole SIMD vectors."""
     return -(-count // WIDTH) * WIDTH
+
+
+def aligned(shape: Sequence[int]) -> Floats:
+    """Zeros that start on a cache line. A vector that straddles two takes longer."""
+    buffer = np.zeros(prod(shape) + WIDTH)
+    return buffer[-buffer.ctypes.data // 8 % WIDTH :][: prod(shape)].reshape(shape)
 
 
 def run_vectorised(

@@ -126,13 +126,13 @@ class Solver:
         self,
         evaluate: Evaluate,
         start: Floats,
-        settled: bool = True,
+        warm: bool = True,
         fallback: Floats | None = None,
         last_step: float = 0.0,
     ) -> Solution:
         """Find the root of `evaluate(params, memory)`, which may raise `Diverged`.
 
-        The first memory is None. Unless the evaluation is `settled` without one, a step is taken
+        The first memory is None. Unless the evaluation is `warm` without one, a step is taken
         whatever its length. The `fallback` is tried if the start diverges. `last_step` is the
         length of the one that led to the start, if that was towards the same root.
         """
@@ -142,7 +142,7 @@ class Solver:
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
         recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records()
-        while not (settled and arrives(now.distance, last_step, self.tolerance)):
+        while not (warm and arrives(now.distance, last_step, self.tolerance)):
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
                 raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
@@ -156,7 +156,7 @@ class Solver:
             )
             if trial and self._improves(now, trial, damping):
                 self.watch(trial.params)
-                settled = memory is None or now.distance < 50 * self.tolerance
+                warm = memory is None or now.distance < 50 * self.tolerance
                 earlier = [*recent[-_HISTORY:-1], now.forgetting()] if now.distance < _NEAR else []
                 recent = [*earlier, trial]
                 last_step = 0.0 if damping else now.distance

@@ -71,18 +71,21 @@ def representative(
     scale = np.outer(*[np.where(widths > 0, widths, 1.0)] * 2)  # a hidden mean may not have moved
     metric = np.linalg.pinv(squares / scale) / scale
 
-    def radii(*values: Any) -> Floats:
+    def radii(*values: Any) -> tuple[Floats, Ints]:
+        """In rising order, and the points that have them."""
         centred = states(*values) - mean[:, None]
-        return np.sum(centred * (metric @ centred), axis=0)
+        squared = np.sum(centred * (metric @ centred), axis=0)
+        return squared[order := np.argsort(squared)], order
 
-    def find(own: Floats) -> tuple[Ints, Ints]:
-        order = np.argsort(own)
-        found = np.searchsorted(own, wanted, sorter=order)
-        places = np.flatnonzero(found < np.searchsorted(own, wanted, "right", sorter=order))
+    def find(own: tuple[Floats, Ints]) -> tuple[Ints, Ints]:
+        ordered, order = own
+        found = np.searchsorted(ordered, wanted)
+        places = np.flatnonzero(found < np.searchsorted(ordered, wanted, "right"))
         return places, order[found[places]]
 
     radius = chunks.map(radii, *others)
-    wanted = _at_ranks(radius.map(np.sort), ((np.arange(SAMPLE) + 0.5) * size / SAMPLE).astype(int))
+    ranks = ((np.arange(SAMPLE) + 0.5) * size / SAMPLE).astype(int)
+    wanted = _at_ranks(radius.map(lambda own: own[0]), ranks)
     chosen, open_places = [], np.ones(SAMPLE, bool)
     for places, indices in radius.ask(find):
         chosen.append((places[open_places[places]], indices[open_places[places]]))

@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8  # more only wait for the interpreter's lock
-_BLOCK_BYTES = 100e6  # at most; in smaller blocks, threads spend long waiting for the interpreter
+_BLOCK_BYTES, _BLOCK_ROWS = 100e6, 25_096  # at most; small blocks wait for the interpreter's lock
 
 
 def available_threads() -> int:
@@ -35,7 +35,7 @@ class Resources(NamedTuple):
         """Rows per block. A multiple of 512 would map strided reads to one cache set."""
         each = 8 * numbers_per_row
         room = self.memory_bytes / 2 / (2 * self.threads + 1)  # so many blocks are under way
-        size = int(min(np.clip(_BLOCK_BYTES / each, 520, 8200), room / each))
+        size = int(min(np.clip(_BLOCK_BYTES / each, 520, _BLOCK_ROWS), room / each))
         return max(size - 8 * (size % 512 == 0), 8)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.constants import Boltzmann
 from scipy.linalg import solve_continuous_lyapunov
 
 from langevinfit.checks import choice, positive_number
@@ -19,6 +18,7 @@ from langevinfit.numerics.information import covariance_root
 from langevinfit.results.derived import Derived, propagate
 from langevinfit.results.function import FittedFunction
 
+BOLTZMANN = 1.380649e-23  # J/K, exactly
 METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9}
 SECONDS = {"h": 3600.0, "min": 60.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
@@ -95,7 +95,7 @@ class LinearSystem:
         """Einstein's relation: the drag is kT / D, and with inertia the mass is kT friction / D."""
         metre = METRES[choice(_ascii(length_unit), "length_unit", tuple(METRES))]
         second = SECONDS[choice(_ascii(time_unit), "time_unit", tuple(SECONDS))]
-        energy = Boltzmann * positive_number(temperature, "temperature") / metre**2
+        energy = BOLTZMANN * positive_number(temperature, "temperature") / metre**2
         d = self.force.units.dim
 
         def matrices(A: Floats, D: Floats) -> Floats:

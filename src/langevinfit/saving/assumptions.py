@@ -72,7 +72,8 @@ def with_assumptions(estimate: Estimate, problem: Problem, saved: Mapping[str, A
     integration = Integration(saved["integrator"], saved["n_substeps"], saved["refinement"])
     parts = diffusion, Observation(d, None, 1, *blur), initial, integration
     model = StateSpaceModel(data.layout, problem.drift, *parts)
-    return replace(estimate, model=model, values=model.parameters(**values).values)
+    found = model.parameters().with_values({key: np.array(own) for key, own in values.items()})
+    return replace(estimate, model=model, values=found.values)
 
 
 def _law(saved: Any, units: Units, least: int = 0) -> tuple[Any, Any, int]:

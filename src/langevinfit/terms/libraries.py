@@ -216,7 +216,7 @@ def _with_rank(scalars: Basis, rank: str) -> Basis:
     size = (1, scalars.dim, symmetric.count(scalars.dim))[index]
     units = (Term(tuple(ONE if i == j else ZERO for i in range(size))) for j in range(size))
     check_size(size * len(scalars))
-    terms = tuple(unit.times(term) for unit in units for term in scalars.terms)
+    terms = scalars.terms if size == 1 else tuple(u.times(t) for u in units for t in scalars.terms)
     return Basis(scalars.dim, index, terms, sums_to_one=size == 1 and scalars.sums_to_one)
 
 

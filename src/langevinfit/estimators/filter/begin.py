@@ -51,12 +51,17 @@ def forceless(problem: Problem, noise: Values | None = None) -> Iterate:
 
 def with_force(iterate: Iterate, theta: Floats) -> Iterate:
     """With the problem's force, at these starting values."""
-    problem, data = iterate.problem, iterate.data
-    fits_exposure = data.layout.inertia and data.exposure_unknown
-    observation = replace(iterate.model.observation, fits_exposure=fits_exposure)
-    model = replace(problem.model, observation=observation, initial=iterate.model.initial)
+    problem, before = iterate.problem, iterate.model
+    model = replace(problem.model, observation=before.observation, initial=before.initial)
     safe = weakest(problem.drift, iterate.about.sample) if problem.drift.linear else theta
     return iterate.revised({"theta": theta}, model=model, safe_theta=safe, acquitted=None)
+
+
+def with_exposure(iterate: Iterate) -> Iterate:
+    """With a parameter for an exposure that was not given. Each pass then pays for its tangent."""
+    fitted = iterate.data.layout.inertia and iterate.data.exposure_unknown
+    observation = replace(iterate.model.observation, fits_exposure=fitted)
+    return iterate.revised(model=replace(iterate.model, observation=observation))
 
 
 def _check_errors(data: Dataset, options: FilterOptions) -> None:

@@ -23,7 +23,7 @@ def revise_blur(iterate: Iterate) -> Iterate | None:
 
 
 def revise_hidden_blur(iterate: Iterate) -> Iterate | None:
-    """Noise can hide blur from that test. So a converged fit is held against a rival with blur.
+    """Noise can hide blur from `too_smooth`, so a converged fit is held against one with blur.
 
     The rival comes back solved, if it converges and is the likelier.
     """
@@ -66,7 +66,7 @@ def _by_score(iterate: Iterate) -> Iterate | None:
     if gains.max() <= _LEAD:
         return None
     rival = with_blur(iterate, np.sqrt(max(shifts[gains.argmax()], LEAST_EXPOSURE)))
-    rival = solve(solve(rival, LOOSE), TOLERANCE, settled=True)
+    rival = solve(solve(rival, LOOSE), TOLERANCE, warm=True)
     # Under a force that curves much within a step, a long exposure can be a false root.
     foretold = np.interp(rival.values["exposure"][0], shifts, gains)
     return rival if foretold > gains.max() - _ASTRAY else None
@@ -82,4 +82,4 @@ def _by_likelihood(iterate: Iterate) -> Iterate | None:
         behind = iterate.solved.log_likelihood - rival.solved.log_likelihood
         if behind + _LEAD > 2 * (tolerance**2 - LOOSE**2):  # 4 times what is left to gain
             return None
-    return solve(rival, TOLERANCE, settled=True)
+    return solve(rival, TOLERANCE, warm=True)

@@ -10,7 +10,7 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Points
 from langevinfit.estimators.diffusion import DiffusionRange
-from langevinfit.estimators.filter.begin import forceless, with_force
+from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
 from langevinfit.estimators.filter.blur import revise_hidden_blur
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
 from langevinfit.estimators.filter.mislinks import revise_mislinks
@@ -61,26 +61,26 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
     model = iterate.model.integrated(method=method, n_substeps=n_substeps)
     model = replace(model, diffusion=own.diffusion)
     iterate = iterate.revised({"D": own.start}, model=model, range=own)
-    # A constant model would only take away the weights that keep the force unbiased.
+    # The force is not refitted under a constant D in place of a profile, which kept it unbiased.
     refit &= own.diffusion.varies or not isinstance(before.model.diffusion, Profile)
 
-    def solve_diffusion(iterate: Iterate, tolerance: float, settled: bool) -> Iterate:
+    def solve_diffusion(iterate: Iterate, tolerance: float, warm: bool) -> Iterate:
         alone = iterate.parameters.holding("theta", *MEASUREMENT)
-        return solve(iterate, tolerance, settled, alone, most)
+        return solve(iterate, tolerance, warm, alone, most)
 
-    iterate = solve_diffusion(iterate, LOOSE, settled=True)
+    iterate = solve_diffusion(iterate, LOOSE, warm=True)
     iterate = iterate.revised(range=own.relaxed(iterate.values["D"], iterate.mean_noise))
     if refit:
         return summarise(_revised(solve(iterate, LOOSE)))
-    return summarise(solve_diffusion(iterate, TOLERANCE, settled=False), before)
+    return summarise(solve_diffusion(iterate, TOLERANCE, warm=False), before)
 
 
 def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
-    iterate = _started(_fit_noise(problem, pilot), start, pilot)
+    iterate = with_exposure(_started(_fit_noise(problem, pilot), start, pilot))
     if problem.lbfgs_iterations and not problem.force.flexible:
         iterate = in_rounds(iterate, LOOSE)
     warm = bool(pilot and pilot.clean)
-    direct = Attempt(partial(solve, iterate, LOOSE, settled=warm))
+    direct = Attempt(partial(solve, iterate, LOOSE, warm=warm))
     iterate = first_success([direct, Attempt(partial(_with_profile_first, iterate))])
     del direct  # and with it the filtered states of the start
     return summarise(_revised(iterate, warm))
@@ -96,10 +96,10 @@ def _with_profile_first(iterate: Iterate) -> Iterate | None:
 def _revised(iterate: Iterate, warm: bool = False) -> Iterate:
     """From a loose solution, revise the assumptions until they hold, and converge.
 
-    A `warm` iterate has its final initial law already.
+    A `warm` iterate comes from a clean pilot, and has its final initial law already.
     """
     iterate = revise(iterate, RULES, partial(solve, tolerance=LOOSE), done=[INITIAL_LAW] * warm)
-    iterate = iterate if iterate.converged else solve(iterate, TOLERANCE, settled=True)
+    iterate = iterate if iterate.converged else solve(iterate, TOLERANCE, warm=True)
     return revise_hidden_blur(iterate) or iterate
 
 
@@ -111,9 +111,10 @@ def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
     iterate = forceless(problem, pilot.forceless if pilot else None)
     if pilot and pilot.clean:
         iterate = iterate.revised({key: pilot.values[key] for key in ("Lambda", "error_factor")})
-        iterate = solve(iterate, np.inf, True, iterate.parameters.holding(*MEASUREMENT))
+        held = iterate.parameters.holding(*MEASUREMENT)
+        iterate = solve(iterate, np.inf, warm=True, parameters=held)
     else:
-        roughly = partial(solve, tolerance=(iterate.rough + LOOSE) / 2, settled=True)
+        roughly = partial(solve, tolerance=(iterate.rough + LOOSE) / 2, warm=True)
         iterate = revise(roughly(iterate), [ROUGH_MISLINKS], roughly)
     check_memory(iterate.data)
     return revise_initial_law(resample(iterate))
@@ -126,7 +127,7 @@ def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
         return iterate.revised(pilot.values if pilot else None)
 
     def one_step(iterate: Iterate) -> Iterate:
-        return solve(iterate.revised(pilot.values), np.inf, settled=True)
+        return solve(iterate.revised(pilot.values), np.inf, warm=True)
 
     iterate = revise(one_step(iterate), [ROUGH_MISLINKS], one_step)
     return replace(revise_initial_law(revise_substeps(iterate) or iterate), acquitted=None)
@@ -146,7 +147,7 @@ def _pilot(problem: Problem, start: Floats) -> _Pilot:
     """A loose fit to a sample, which may itself start from a smaller one."""
     earlier = _pilot(sample, start) if (sample := _pilot_problem(problem)) else None
     noise = _fit_noise(problem, earlier)
-    found = solve(_started(noise, start, earlier), LOOSE, settled=bool(earlier and earlier.clean))
+    found = solve(_started(noise, start, earlier), LOOSE, warm=bool(earlier and earlier.clean))
     values = {key: own for key, own in found.values.items() if key in ("theta", "D", *MEASUREMENT)}
     return _Pilot(noise.values, values, clean=not found.data.tally.strays)
 

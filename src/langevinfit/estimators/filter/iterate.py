@@ -94,7 +94,8 @@ class Iterate:
             "Lambda": (has_errors or problem.Lambda is not None) and not stands_in,
             "error_factor": scale_fixed or not has_errors,
         }
-        found = self.model.parameters(**self.values).holding(*filter(held.get, held))
+        found = self.model.parameters().with_values(self.values)
+        found = found.holding(*filter(held.get, held))
         if found["theta"].size:
             found = found.constrained("theta", *problem.force.constraints(problem.drift))
         if problem.Lambda is not None:
@@ -154,17 +155,17 @@ class Iterate:
 def solve(
     iterate: Iterate,
     tolerance: float,
-    settled: bool = False,
+    warm: bool = False,
     parameters: Parameters | None = None,
     most: int = 0,
 ) -> Iterate:
     """Solve for the free parameters, to within a tolerance in standard errors.
 
-    Unless the linearisation has `settled` under this model, at least one step is taken.
+    A `warm` iterate is already linearised under this model. Any other takes at least one step.
     `parameters` may stand in for the iterate's own, to hold more of them. `most` limits the steps.
     """
     problem = iterate.problem
-    if problem.force.flexible and not settled:
+    if problem.force.flexible and not warm:
         iterate = in_rounds(iterate, tolerance)
     start, sample = parameters or iterate.parameters, iterate.about.sample
     theta, fits_force = start.index("theta"), start.is_free("theta")
@@ -187,9 +188,9 @@ def solve(
         solution = solver.solve(
             lambda vector, earlier: iterate.equations(start.at(vector), earlier),
             start.vector,
-            settled,
+            warm,
             start.with_values(fallback).vector,
-            iterate.last.last_step if settled and iterate.last else 0.0,
+            iterate.last.last_step if warm and iterate.last else 0.0,
         )
     except Unconverged as failure:
         raise iterate.stalled(failure, start.at(failure.params).values) from None
@@ -200,7 +201,7 @@ def solve(
         safe_theta=solution.evaluated[theta],
         last=Solved(start.at(solution.evaluated), solution.equations, solution.last_step),
         steps=iterate.steps + solution.steps,
-        converged=settled and arrives(solution.last_step, solution.step_before, TOLERANCE),
+        converged=warm and arrives(solution.last_step, solution.step_before, TOLERANCE),
     )
 
 
@@ -211,7 +212,8 @@ def in_rounds(iterate: Iterate, tolerance: float) -> Iterate:
     def regression(theta: Floats) -> Regression:
         nonlocal iterate
         iterate = iterate.revised({"theta": theta})
-        iterate = solve(iterate, 10 * LOOSE, True, iterate.parameters.holding("theta"))
+        noise = iterate.parameters.holding("theta")
+        iterate = solve(iterate, 10 * LOOSE, warm=True, parameters=noise)
         return frozen_filter(iterate.whole(iterate.solved.at.values))
 
     try:

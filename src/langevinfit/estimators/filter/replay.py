@@ -6,7 +6,7 @@ import numpy as np
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.errors import ConvergenceError
-from langevinfit.estimators.filter.begin import forceless, with_force
+from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
 from langevinfit.estimators.filter.blur import with_blur
 from langevinfit.estimators.filter.gaps import revise_gaps
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
@@ -52,11 +52,11 @@ def replay(problem: Problem, estimate: Estimate) -> Iterate:
     def run(iterate: Iterate) -> Iterate:
         profile = ("D", "profile") if iterate.parameters["profile"].size else ()
         free = iterate.parameters.only("initial_mean", "initial_cov", *profile)
-        return solve(iterate, LOOSE, True, free)
+        return solve(iterate, LOOSE, warm=True, parameters=free)
 
     try:
         iterate = revise_initial_law(resample(run(forceless(problem))))
-        iterate = _at_estimate(with_force(iterate, estimate.theta), estimate)
+        iterate = _at_estimate(with_exposure(with_force(iterate, estimate.theta)), estimate)
         iterate = revise_gaps(iterate) or iterate
         for _ in range(_PASSES):
             iterate = run(iterate)

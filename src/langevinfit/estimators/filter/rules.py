@@ -28,6 +28,7 @@ def refuse_fast_rates(iterate: Iterate) -> None:
     at, equations, _ = iterate.solved
     if at.is_free("theta"):
         pick = at.selector("theta")[:, at.free]
+        # With half the errors, so that only a clear case is refused before the fit has converged.
         covariance = pick @ capped_inverse(equations.normal(at.free)[0]) @ pick.T
         check_rates(iterate.problem, iterate.values["theta"], covariance / 4, iterate.about.sample)
 

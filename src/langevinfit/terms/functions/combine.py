@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from scipy.sparse.csgraph import connected_components
 
 from langevinfit.data.points import Covariates, Points
 from langevinfit.numerics.arrays import Floats, Ints, Mask
@@ -111,7 +110,8 @@ def _triangle(rows: Floats) -> Floats:
 
 def coupled(touches: Mask) -> list[Ints]:
     """Groups of terms that share no output with another group; `touches` is (terms, outputs)."""
-    cluster = connected_components(touches.T @ touches)[1][touches.argmax(axis=1)]
+    linked = np.linalg.matrix_power(touches.T @ touches, touches.shape[1])  # by any chain of terms
+    cluster = linked.argmax(axis=1)[touches.argmax(axis=1)]
     return [np.flatnonzero(cluster == label) for label in np.unique(cluster)]
 
 
