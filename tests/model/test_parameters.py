@@ -27,7 +27,7 @@ def test_a_block_that_the_model_lacks_is_empty():
 
 def test_changes_make_new_parameters():
     assert OWN.at(np.arange(5.0))["profile"].tolist() == [3, 4]
-    assert OWN.only("D").free.tolist() == [False, False, True, False, False]
+    assert OWN.holding(*OWN.blocks).freeing("D").free.tolist() == [False, False, True, False, False]
     assert OWN.holding("theta").free.tolist() == [False, False, False, True, True]
     assert OWN.constrained("D").constraints == []
     assert OWN.vector.tolist() == [1, 2, 3, 4, 5]

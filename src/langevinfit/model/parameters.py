@@ -91,10 +91,6 @@ class Parameters:
     def freeing(self, *names: str) -> Parameters:
         return self._changed(names, free=True)
 
-    def only(self, *names: str) -> Parameters:
-        """With every other block held."""
-        return self.holding(*self.blocks).freeing(*names)
-
     def constrained(self, name: str, *constraints: Constraint) -> Parameters:
         """With these constraints on a block, in place of its own."""
         return self._changed((name,), constraints=constraints)

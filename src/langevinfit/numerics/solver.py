@@ -192,8 +192,12 @@ class Solver:
         return project(params, target, root, [c for c in self.limits if self.free[c[0]].all()])
 
     def _visit(self, evaluate: Evaluate, params: Floats, memory: Any) -> _Point | None:
-        equations = _attempt(evaluate, params, memory)
-        if equations is None:
+        try:
+            with np.errstate(all="ignore"):
+                equations = evaluate(params, memory)
+        except Diverged:
+            return None
+        if not all(part is None or np.isfinite(part).all() for part in equations[:4]):
             return None
         target = self.aim(params, equations)
         return _Point(params, memory, equations, target, self.distance(target - params, equations))
@@ -235,13 +239,3 @@ class Solver:
 def arrives(step: float, before: float, tolerance: float) -> bool:
     """Where the steps shrink fast, the one after this can be foreseen, with a margin of two."""
     return step < tolerance or (step < 0.5 and 2 * step**2 < tolerance * before)
-
-
-def _attempt(evaluate: Evaluate, params: Floats, memory: Any) -> Equations | None:
-    try:
-        with np.errstate(all="ignore"):
-            equations = evaluate(params, memory)
-    except Diverged:
-        return None
-    parts = equations.f, equations.G, equations.H, equations.log_likelihood
-    return equations if all(part is None or np.isfinite(part).all() for part in parts) else None

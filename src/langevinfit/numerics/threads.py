@@ -61,7 +61,7 @@ class _PlainBlas:
                 self._limit.restore_original_limits()
 
 
-plain_blas = _PlainBlas()
+plain_blas, _thread_pools = _PlainBlas(), cache(ThreadpoolController)
 
 
 def in_order(
@@ -86,11 +86,6 @@ def in_order(
         while tasks and tasks.pop().cancel():  # one that has begun may wait for any before it
             pass
         pool.shutdown()
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 @cache

@@ -86,14 +86,9 @@ def _check_enough_steps(problem: Problem, data: Dataset) -> None:
     # Single steps of one length show only the sum of diffusion and noise.
     known = problem.D is not None or problem.Lambda is not None or data.has_errors
     if not known and tally.counted_rows <= tally.segments:
-        steps = np.concatenate(data.chunks.ask(_shortest_and_longest))
+        steps = np.concatenate(data.chunks.ask(lambda c: np.unique(c.dt[c.counted_rows])))
         if np.ptp(steps) < 0.1:
             raise NotIdentifiableError(
                 "The tracks are too short to tell diffusion from measurement noise. Use longer "
                 "ones, or fix Lambda (to 0 if the positions are exact)."
             )
-
-
-def _shortest_and_longest(chunk: Chunk) -> Floats:
-    steps = chunk.dt[chunk.counted_rows]
-    return np.array([steps.min(), steps.max()]) if steps.size else steps

@@ -19,7 +19,8 @@ _ASTRAY = 4.5  # nats, or three standard errors
 
 def revise_blur(iterate: Iterate) -> Iterate | None:
     """Assume blur if the steps are smoother than any noise allows."""
-    return with_blur(iterate) if _may_blur(iterate) and too_smooth(iterate) else None
+    sharp = iterate.data.exposure_unknown and not iterate.model.observation.assumes_blur
+    return with_blur(iterate) if sharp and too_smooth(iterate) else None
 
 
 def revise_hidden_blur(iterate: Iterate) -> Iterate | None:
@@ -27,7 +28,7 @@ def revise_hidden_blur(iterate: Iterate) -> Iterate | None:
 
     The rival comes back solved, if it converges and is the likelier.
     """
-    if not _may_blur(iterate):
+    if iterate.model.observation.assumes_blur or not iterate.data.exposure_unknown:
         return None
     try:
         return (_by_score if iterate.model.observation.fits_exposure else _by_likelihood)(iterate)
@@ -52,10 +53,6 @@ def with_blur(iterate: Iterate, open_share: float = 1.0) -> Iterate:
     observation = replace(iterate.model.observation, has_blur=True, assumes_blur=True)
     model = replace(iterate.model, observation=observation)
     return iterate.revised({"exposure": np.array([open_share**2])}, model=model, acquitted=None)
-
-
-def _may_blur(iterate: Iterate) -> bool:
-    return iterate.data.exposure_unknown and not iterate.model.observation.assumes_blur
 
 
 def _by_score(iterate: Iterate) -> Iterate | None:

@@ -51,8 +51,8 @@ def replay(problem: Problem, estimate: Estimate) -> Iterate:
 
     def run(iterate: Iterate) -> Iterate:
         profile = ("D", "profile") if iterate.parameters["profile"].size else ()
-        free = iterate.parameters.only("initial_mean", "initial_cov", *profile)
-        return solve(iterate, LOOSE, warm=True, parameters=free)
+        held = iterate.parameters.holding(*iterate.parameters.blocks)
+        return solve(iterate, LOOSE, True, held.freeing("initial_mean", "initial_cov", *profile))
 
     try:
         iterate = revise_initial_law(resample(run(forceless(problem))))

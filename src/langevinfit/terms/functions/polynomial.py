@@ -10,13 +10,7 @@ from scipy.linalg import qr, solve_triangular
 from langevinfit.data.points import Covariates
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel
-from langevinfit.numerics.simd import (
-    WIDTH,
-    broadcast,
-    run_vectorised,
-    vector,
-    vector_within,
-)
+from langevinfit.numerics.simd import WIDTH, broadcast, run_vectorised, vector, vector_within
 from langevinfit.terms.functions.combine import coupled, novelty
 from langevinfit.terms.functions.function import Field, Function, Local
 
