@@ -7,7 +7,7 @@ OWN = Parameters(
     {
         "theta": Block(np.array([1.0, 2.0])),
         "D": Block(np.array([3.0]), (Cone(0.1),), free=False),
-        "profile": Block(np.array([4.0, 5.0]), prior=0.5),
+        "profile": Block(np.array([4.0, 5.0]), precision=4.0),
     }
 )
 
@@ -16,7 +16,7 @@ def test_blocks_stand_in_the_vector_in_their_order():
     assert OWN.vector.tolist() == [1, 2, 3, 4, 5]
     assert OWN.index("profile", "theta").tolist() == [3, 4, 0, 1]
     assert (OWN.selector("D", "profile") @ OWN.vector).tolist() == [3, 4, 5]
-    assert OWN.precision.tolist() == [0, 0, 0, 4, 4]
+    assert np.array_equal(OWN.precision, np.diag([0, 0, 0, 4, 4]))
     assert [(at.tolist(), limit) for at, limit in OWN.constraints] == [([2], Cone(0.1))]
 
 

@@ -51,6 +51,16 @@ class Points(NamedTuple):
     def at(self, points: Ints | Mask | slice) -> Points:
         return Points(np.ascontiguousarray(self.states[:, points]), self.covariates.at(points))
 
+    def followed_by(self, other: Points) -> Points:
+        """These points and then the others, with their covariates but without any neighbours."""
+        parts = self.covariates, other.covariates
+
+        def lookup(name: str, own: Covariates) -> Floats:
+            return np.concatenate([part.value(name) for part in parts])[own.rows]
+
+        rows = np.arange(self.size + other.size)
+        return Points(np.hstack([self.states, other.states]), Covariates(lookup, rows, 0.0 * rows))
+
     def shifted(self, component: int, distance: float) -> Points:
         shift = distance * np.eye(len(self.states))[:, component, None]
         return Points(self.states + shift, self.covariates)

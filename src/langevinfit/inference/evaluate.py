@@ -133,8 +133,8 @@ def _tangents(model: StateSpaceModel, parameters: Parameters, sample: Points) ->
     over the data. For a linear force that makes the score exact. The rest of its effect on the
     covariances is left out on purpose: it would let the force imitate a varying D.
     """
-    names = "initial_mean", "initial_cov", "Lambda", "error_factor", "exposure", "theta"
-    rows = {name: parameters.selector(name) for name in names}
+    names = "initial_mean", "initial_cov", "Lambda", "error_factor", "noise_profile", "exposure"
+    rows = {name: parameters.selector(name) for name in (*names, "theta")}
     rows["diffusion"] = parameters.selector(*model.diffusion.blocks())
     if parameters.is_free("theta"):
         rows["jacobian"] = model.mean_slopes(parameters["theta"], sample) @ rows["theta"]

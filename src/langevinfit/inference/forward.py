@@ -18,7 +18,8 @@ _SETTLED = 1e-11  # a relative change of the covariance over a tile, below which
 # The tangents, in their order after the value. Those from "theta" on move the mean alone.
 _TANGENTS = (
     *("diffusion", "jacobian"),  # the directions of dQ
-    *("initial_cov", "Lambda", "error_factor", "exposure", "theta", "initial_mean"),
+    *("initial_cov", "Lambda", "error_factor", "noise_profile", "exposure"),
+    *("theta", "initial_mean"),
 )
 
 
@@ -45,6 +46,7 @@ class Steps(NamedTuple):
     B: Floats  # (N, theta, rows)
     # (d, 1 + n + d, rows) if wanted: the mean of dy/d(exposure), and its covariance with z and y
     by_exposure: Floats
+    noise_scale: Floats  # (1 + weights, rows) if Lambda has a profile: its factor, with derivatives
     R: Floats  # (N, forced, rows), the response to a constant force
     skew: Floats  # (N, N, N, rows), the third cumulant of the noise, if wanted
     lost: Mask  # (rows,), where the flow failed and the prior stands in
@@ -100,7 +102,8 @@ class ForwardFilter:
         first[0][:n, 0], first[1][:n, :n, 0] = prior
         # The tangents of a first state die away. They must not sink to the slow subnormal numbers.
         added[0][..., at["initial_mean"]] = added[1][..., at["initial_cov"]] = _FLOOR
-        starts = (at[name].start for name in ("theta", "exposure", "initial_mean", "initial_cov"))
+        names = "theta", "exposure", "noise_profile", "initial_mean", "initial_cov"
+        starts = (at[name].start for name in names)
         self._work = state, first, zeros(), added, zeros()[1], (Lambda, by_variances), (*starts,)
 
     def __call__(self, steps: Steps, block: slice, rows: Rows) -> Slopes:
@@ -109,17 +112,20 @@ class ForwardFilter:
         values, size = np.count_nonzero(rows.counted[:, block]), len(steps.lost)
         shapes = (values, wide), (values, narrow), (size, wide), (size,), (size,)
         out = Slopes(*(np.empty(shape) for shape in shapes))
-        own, initial = (tuple(map(contiguous, parts)) for parts in (steps[:8], steps.initial))
+        own, initial = (tuple(map(contiguous, parts)) for parts in (steps[:9], steps.initial))
         _filter(own, initial, block.start, tuple(rows), self._work, tuple(out))
         return out
 
 
 @bare_kernel
 def _filter(steps: Any, initial: Any, begin: int, rows: Any, work: Any, out: Any) -> None:
-    offset, J, J_cov, Q, dQ, run, B, by_exposure = steps
+    offset, J, J_cov, Q, dQ, run, B, by_exposure, noise_scale = steps
     state, prior, room, added, earlier, (Lambda, factor), places = work
     y, counted, variances, noise, start, innovations, out_mean, out_cov = rows
-    (mean, cov), (theta_at, exposure_at, initial_mean_at, initial_cov_at) = state, places
+    (mean, cov), (theta_at, exposure_at, profile_at, initial_mean_at, initial_cov_at) = (
+        state,
+        places,
+    )
     n, value, loosened, repeats, steady, has_covs = J.shape[1], 0, 0, 0, False, False
     vector(0)  # only a kernel that names a vector itself is compiled to be small
     for k in range(len(run)):
@@ -144,6 +150,8 @@ def _filter(steps: Any, initial: Any, begin: int, rows: Any, work: Any, out: Any
         predict(state, room, (J, J_cov), k, added, t, steady)
         if not steady:
             add_noise(cov, Lambda[noise[row]], factor, variances, row)
+        if len(noise_scale):
+            _scale_noise(cov, Lambda[noise[row]], noise_scale, profile_at, k)
         _widen_exposure(mean, cov, by_exposure, exposure_at, k, steady)
         value = update(state, (y, counted, innovations), row, out, k, value, steady)
         if repeats and not steady and repeats % _TILE == 0:
@@ -203,6 +211,19 @@ def _loosen(
         for j in range(i + 1):
             for tangent in range(by_cov.shape[2]):
                 cov[i, j, cov_at + tangent] += by_cov[i, j, tangent, k]
+
+
+@inlined
+def _scale_noise(cov: Floats, Lambda: Floats, scale: Floats, at: int, k: int) -> None:
+    """Turn the Lambda in Cov(y) into scale[0, k] Lambda, and give it the profile's tangents."""
+    n = len(cov) - len(Lambda)
+    for a in range(len(Lambda)):
+        for b in range(a + 1):
+            for tangent in range(0, cov.shape[2], WIDTH):
+                own = vector(tangent)
+                cov[n + a, n + b, own] += (scale[0, k] - 1.0) * Lambda[a, b, own]
+            for weight in range(1, len(scale)):
+                cov[n + a, n + b, at + weight - 1] += scale[weight, k] * Lambda[a, b, 0]
 
 
 @inlined

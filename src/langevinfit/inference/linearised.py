@@ -60,7 +60,7 @@ class Linearised:
         layout, sizes = self.model.layout, {key: len(own) for key, own in self.values.items()}
         size = layout.size + layout.dim
         of_mean = sum(sizes.values()) - sizes["theta"] * (Want.THETA not in want)
-        of_cov = sum(sizes.get(key, 0) for key in ("D", "profile", "initial_cov"))
+        of_cov = sum(sizes.get(key, 0) for key in ("D", "profile", "noise_profile", "initial_cov"))
         of_cov += layout.n_forced * layout.size
         return self.resources.block_size(3 * size * of_mean + size * size * (20 + 2 * of_cov))
 
@@ -147,7 +147,7 @@ class Linearised:
             Q[..., initial.steps] += sandwich(J_cov.take(initial.steps, axis=-1), widened)
 
         offset, lost = moved.end - product(J, plain.mean), np.isnan(moved.end[0])
-        slopes = dQ, moved.run, moved.B, by_exposure
+        slopes = dQ, moved.run, moved.B, by_exposure, model.observation.scale(values, z)
         steps = Steps(offset, J, J_cov, Q, *slopes, moved.R, moved.skew, lost, initial)
         return self._forgetting(steps) if lost.any() else steps
 
@@ -192,7 +192,8 @@ class Linearised:
         n, pick, variances = len(before.mean), self.joint(steps), self.chunk.variances
         mean = (steps.offset + product(steps.J, before.mean))[pick]
         cov = (sandwich(steps.J_cov, before.cov) + steps.Q)[np.ix_(pick, pick)]
-        cov[n:, n:] += self.model.observation.noises(self.values).T[..., self.noise_index[rows]]
+        noise = self.model.observation.noises(self.values).T[..., self.noise_index[rows]]
+        cov[n:, n:] += noise * steps.noise_scale[:1].prod(axis=0)
         if variances is not None:
             measured = np.arange(n, len(pick))
             cov[measured, measured] += self.values["error_factor"] * variances[:, rows]

@@ -42,8 +42,8 @@ class InitialLaw:
             return {}
         narrowest = symmetric.pack(-0.9 * np.eye(len(self.mean)))
         return {
-            "initial_mean": Block(np.zeros(len(self._shape)), prior=_MEAN_PRIOR),
-            "initial_cov": Block(0 * narrowest, (Cone(floor=narrowest),), _COV_PRIOR),
+            "initial_mean": Block(np.zeros(len(self._shape)), precision=_MEAN_PRIOR**-2),
+            "initial_cov": Block(0 * narrowest, (Cone(floor=narrowest),), _COV_PRIOR**-2),
         }
 
     def directions(self, mean: Floats, cov: Floats) -> tuple[Floats, Floats]:

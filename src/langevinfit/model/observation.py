@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from langevinfit.data.chunk import Chunk, Tally
+from langevinfit.model.hermite import Hermite
 from langevinfit.model.parameters import Block, Values
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.constraints import Bounds, Cone
 
 LEAST_EXPOSURE = 0.05**2  # of the parameter, once blur is assumed
+_PRIOR = 0.5  # wide, for the weights of a profile, which are of order one at most
 _INSTANT = 1e-9  # stands for no exposure, beside recordings that have one
 
 
@@ -29,6 +31,7 @@ class Observation:
     has_blur: bool = False  # whether any exposure, given or assumed, is above zero
     assumes_blur: bool = False
     fits_exposure: bool = False  # only for positions with inertia
+    profile: Hermite | None = None  # Lambda is scaled by exp(these functions, weighted)
 
     @property
     def noise_names(self) -> list[str]:
@@ -39,6 +42,8 @@ class Observation:
         noise = Block(np.zeros(symmetric.count(self.dim)), (Cone(),))
         blocks = dict.fromkeys(self.noise_names, noise)
         blocks["error_factor"] = Block(np.ones(1), (Cone(),))
+        if self.profile:
+            blocks["noise_profile"] = Block(np.zeros(len(self.profile)), precision=_PRIOR**-2)
         if self.fits_exposure:
             share = Bounds(np.eye(1), np.full(1, LEAST_EXPOSURE), np.ones(1))
             blocks["exposure"] = Block(np.zeros(1), (share,), free=self.assumes_blur)
@@ -53,6 +58,14 @@ class Observation:
         if self.n_noises == 1:
             return np.zeros(len(chunk), np.int64)
         return np.repeat(chunk.tracks.dataset, chunk.tracks.lengths).astype(np.int64)
+
+    def scale(self, values: Values, states: Floats) -> Floats:
+        """The factor on Lambda in the frame after each state, and then its derivatives by the
+        block "noise_profile": (1 + weights, points), or with no rows if there is no profile."""
+        if not self.profile:
+            return states[:0]
+        features = self.profile(states)
+        return np.exp(values["noise_profile"] @ features) * np.vstack([1 + 0 * states[0], features])
 
     def mean_noise(self, values: Values, tally: Tally) -> Floats:
         """The covariance of a typical row's noise."""

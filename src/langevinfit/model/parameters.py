@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.constraints import Constraint, Placed
@@ -18,7 +19,7 @@ Values = Mapping[str, Floats]  # by the name of the block
 class Block(NamedTuple):
     value: Floats
     constraints: tuple[Constraint, ...] = ()
-    prior: float = np.inf  # the standard deviation of a Gaussian prior about zero
+    precision: Floats | float = 0.0  # of a Gaussian prior about zero; a number for each entry alike
     free: bool = True
 
 
@@ -50,12 +51,14 @@ class Parameters:
 
     @property
     def free(self) -> Mask:
-        return self._per_entry("free")
+        blocks = self.blocks.values()
+        return np.repeat([b.free for b in blocks], [len(b.value) for b in blocks])
 
     @property
     def precision(self) -> Floats:
-        """Of each parameter's prior."""
-        return self._per_entry("prior") ** -2.0
+        """The inverse covariance of the priors."""
+        blocks = self.blocks.values()
+        return block_diag(*(np.dot(np.eye(len(b.value)), b.precision) for b in blocks))
 
     @property
     def constraints(self) -> list[Placed]:
@@ -95,13 +98,12 @@ class Parameters:
         """With these constraints on a block, in place of its own."""
         return self._changed((name,), constraints=constraints)
 
+    def with_prior(self, name: str, precision: Floats | float) -> Parameters:
+        return self._changed((name,), precision=precision)
+
     def _changed(self, names: tuple[str, ...], **fields: Any) -> Parameters:
         own = self.blocks.items()
         return Parameters({key: b._replace(**fields) if key in names else b for key, b in own})
-
-    def _per_entry(self, field: str) -> Any:
-        blocks = self.blocks.values()
-        return np.repeat([getattr(b, field) for b in blocks], [len(b.value) for b in blocks])
 
     @cached_property
     def _places(self) -> dict[str, range]:

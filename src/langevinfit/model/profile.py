@@ -36,7 +36,7 @@ class Profile(Diffusion):
 
     def blocks(self) -> dict[str, Block]:
         weights = np.zeros(len(self.features) * symmetric.count(self.dim))
-        return super().blocks() | {"profile": Block(weights, prior=_PRIOR)}
+        return super().blocks() | {"profile": Block(weights, precision=_PRIOR**-2)}
 
     def over_steps(self, values: Values, states: Floats) -> tuple[Floats, Floats]:
         points, features = states.shape[1], self.features(states)

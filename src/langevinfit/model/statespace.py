@@ -70,7 +70,7 @@ class StateSpaceModel:
         """A free particle, whose filter needs no linearisation points, and so gives the first."""
         return replace(
             StateSpaceModel.plain(self.layout, Zero(self.layout.n_forced)),
-            observation=replace(self.observation, fits_exposure=False),
+            observation=replace(self.observation, fits_exposure=False, profile=None),
             initial=replace(self.initial, degree=0),
         )
 

@@ -12,7 +12,7 @@ from langevinfit.numerics.information import capped_inverse, covariance_root, in
 
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
-_PATIENCE = 20  # trials that set no record, in distance or in likelihood
+_PATIENCE = 6  # trials that set no record, in distance or in the objective
 # A few points that the flow barely follows can shake the root by this many standard errors.
 _JITTER = 0.25
 _HISTORY = 3
@@ -67,6 +67,8 @@ class Solution(NamedTuple):
     moved: float  # the distance from the start, in standard errors
     last_step: float
     step_before: float  # 0 unless it was undamped
+    # If no root was reached, `params` is the best point that was, and this the step from there.
+    shortfall: Floats | None = None
 
 
 class _Point(NamedTuple):
@@ -80,22 +82,30 @@ class _Point(NamedTuple):
         """A memory is as large as the data."""
         return self._replace(memory=None, equations=self.equations._replace(memory=None))
 
+    @property
+    def objective(self) -> float:
+        """The log-likelihood, less what the equations say is still to be gained."""
+        return (self.equations.log_likelihood or 0.0) - self.distance**2 / 2
+
 
 class _Records:
-    """The least distance and the highest likelihood so far."""
+    """The best point so far, and for how many trials no real progress has been made."""
 
-    def __init__(self) -> None:
-        self._distance, self._likelihood, self._idle = np.inf, -np.inf, 0
+    def __init__(self, start: _Point) -> None:
+        self.best, self.idle = start, 0
+        self._distance, self._objective = start.distance, start.objective
 
-    def since(self, point: _Point) -> int:
-        """How many calls in a row have bettered neither."""
-        self._idle += 1
+    def add(self, point: _Point | None) -> None:
+        """None stands for a trial that was turned down."""
+        self.idle += 1
+        if point is None:
+            return
         if point.distance < 0.9 * self._distance:
-            self._distance, self._idle = point.distance, 0
-        likelihood = point.equations.log_likelihood
-        if likelihood is not None and likelihood > self._likelihood + 1:
-            self._likelihood, self._idle = likelihood, 0
-        return self._idle
+            self._distance, self.idle = point.distance, 0
+        if point.objective > self._objective + 1:
+            self._objective, self.idle = point.objective, 0
+        if point.objective > self.best.objective:
+            self.best = point
 
 
 class Diverged(ArithmeticError):
@@ -118,6 +128,7 @@ class Solver:
     max_steps: int = MAX_STEPS
     tolerance: float = TOLERANCE
     nonlinear: bool = False  # then f also vanishes on plateaus far from the root
+    returns: bool = False  # with the best point where it finds no root, instead of raising
     # straighten(now, trial): a trial that follows a curved valley
     straighten: Callable[[Floats, Floats], Floats] = lambda now, trial: trial
     watch: Callable[[Floats], object] = lambda _: None  # sees each accepted point, and may raise
@@ -141,14 +152,19 @@ class Solver:
             now = self._visit(evaluate, fallback, None)
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
-        recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records()
+        recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records(now)
         while not (warm and arrives(now.distance, last_step, self.tolerance)):
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
                 raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
-            if (idle := records.since(now)) > _PATIENCE / 3 and now.distance < _JITTER:
+            if records.idle >= _PATIENCE and now.distance < _JITTER:
                 break
-            if idle > _PATIENCE:
+            if records.idle >= _PATIENCE and self.returns:
+                params, _, equations, target, distance = records.best
+                return Solution(
+                    params, params, equations, steps, 0.0, distance, 0.0, target - params
+                )
+            if records.idle > 3 * _PATIENCE:
                 raise Unconverged("its steps no longer improve the fit", now.params)
             memory = now.memory if renewed else now.equations.memory
             trial = self._visit(
@@ -156,6 +172,7 @@ class Solver:
             )
             if trial and self._improves(now, trial, damping):
                 self.watch(trial.params)
+                records.add(trial)
                 warm = memory is None or now.distance < 50 * self.tolerance
                 earlier = [*recent[-_HISTORY:-1], now.forgetting()] if now.distance < _NEAR else []
                 recent = [*earlier, trial]
@@ -166,6 +183,7 @@ class Solver:
             if memory is not None and not renewed:
                 # The trial had a newer memory than its rival. Compare like with like from here.
                 now, renewed = self._visit(evaluate, now.params, memory) or now, True
+            records.add(None)
             recent, damping = [now], max(4 * damping, 1.0)
         moved = self.distance(now.target - start, now.equations)
         return Solution(

@@ -12,8 +12,8 @@ from langevinfit.data.points import Points
 from langevinfit.estimators.diffusion import DiffusionRange
 from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
 from langevinfit.estimators.filter.blur import revise_hidden_blur
+from langevinfit.estimators.filter.curvature import curvature_prior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
-from langevinfit.estimators.filter.mislinks import revise_mislinks
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.filter.rules import (
     INITIAL_LAW,
@@ -24,9 +24,8 @@ from langevinfit.estimators.filter.rules import (
 )
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.filter.summary import MEASUREMENT, summarise
-from langevinfit.estimators.filter.varying import revise_diffusion
 from langevinfit.estimators.identifiability import check_memory
-from langevinfit.estimators.loop import Attempt, first_success, revise
+from langevinfit.estimators.loop import Attempt, revise
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.inference.filtered import Filtered
 from langevinfit.model.parameters import Values
@@ -55,7 +54,7 @@ def attempts(problem: Problem, start: Floats) -> Iterator[Attempt]:
 
 def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -> Estimate:
     """Fit the problem's diffusion with the force and the noise held, then perhaps everything."""
-    iterate = restore(problem, before)
+    iterate = _with_prior(restore(problem, before), before.D)
     own = DiffusionRange.of(problem, before.theta, before.D, iterate.mean_noise, _measured(iterate))
     method, n_substeps, _ = problem.integration
     model = iterate.model.integrated(method=method, n_substeps=n_substeps)
@@ -80,17 +79,8 @@ def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
     if problem.lbfgs_iterations and not problem.force.flexible:
         iterate = in_rounds(iterate, LOOSE)
     warm = bool(pilot and pilot.clean)
-    direct = Attempt(partial(solve, iterate, LOOSE, warm=warm))
-    iterate = first_success([direct, Attempt(partial(_with_profile_first, iterate))])
-    del direct  # and with it the filtered states of the start
+    iterate = solve(iterate, LOOSE, warm=warm)
     return summarise(_revised(iterate, warm))
-
-
-def _with_profile_first(iterate: Iterate) -> Iterate | None:
-    """Where D varies greatly, a constant one may have no solution. Seek a profile on the way."""
-    iterate = solve(iterate, iterate.rough)
-    weighted = revise_diffusion(resample(revise_mislinks(iterate) or iterate))
-    return solve(weighted, LOOSE) if weighted else None
 
 
 def _revised(iterate: Iterate, warm: bool = False) -> Iterate:
@@ -122,7 +112,7 @@ def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
 
 def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     """With the force at its start. From a clean pilot, it comes back warm."""
-    iterate = with_force(iterate, theta)
+    iterate = with_force(_with_prior(iterate), theta)
     if not (pilot and pilot.clean):
         return iterate.revised(pilot.values if pilot else None)
 
@@ -131,6 +121,16 @@ def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
 
     iterate = revise(one_step(iterate), [ROUGH_MISLINKS], one_step)
     return replace(revise_initial_law(revise_substeps(iterate) or iterate), acquitted=None)
+
+
+def _with_prior(iterate: Iterate, D: Floats | None = None) -> Iterate:
+    """With the prior on the force's curvature. D is the iterate's typical one, unless given."""
+    drift, data = iterate.problem.drift, iterate.data
+    if not (drift.linear and drift.curved and drift.n_params) or data.geometry:
+        return iterate
+    D = iterate.model.diffusion.typical(iterate.values) if D is None else D
+    precision = curvature_prior(drift, data, iterate.about, D, iterate.mean_noise)
+    return replace(iterate, curvature=precision)
 
 
 def _pilot_problem(problem: Problem) -> Problem | None:

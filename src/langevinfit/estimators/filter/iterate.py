@@ -53,9 +53,11 @@ class Iterate:
     values: Values
     about: Linearisation
     safe_theta: Floats  # at which the flow is known to hold
+    curvature: Floats | float = 0.0  # the precision of theta's prior
     range: DiffusionRange | None = None  # if the diffusion is the user's function
     acquitted: Chunks[Mask] | None = None  # rows cleared of being mislinks, under this model
     last: Solved | None = None
+    shortfall: Floats | None = None  # the step still asked for, if the last solve reached no root
     steps: int = 0
     converged: bool = False  # to the final tolerance, with nothing revised since
 
@@ -98,6 +100,7 @@ class Iterate:
         found = found.holding(*filter(held.get, held))
         if found["theta"].size:
             found = found.constrained("theta", *problem.force.constraints(problem.drift))
+            found = found.with_prior("theta", self.curvature)
         if problem.Lambda is not None:
             found = found.constrained("Lambda", Cone(floor=symmetric.pack(problem.Lambda)))
         return found.constrained("D", *self.range.constraints) if self.range else found
@@ -134,7 +137,7 @@ class Iterate:
         """The score equations with the priors, linearised where an `earlier` evaluation ended."""
         about = earlier.linearisation if earlier else self.about
         found = evaluate(self.model, parameters, self.data, about)
-        vector, prior = parameters.vector, np.diag(parameters.precision)
+        vector, prior = parameters.vector, parameters.precision
         return Equations(
             f=found.score[0] - prior @ vector,
             G=found.information[0] + prior,
@@ -176,7 +179,8 @@ def solve(
 
     diffusion = iterate.range.diffusion.function.linear if iterate.range else True
     nonlinear = not (problem.drift.linear and diffusion)
-    solver = Solver(start.free, start.constraints, most or problem.max_steps, tolerance, nonlinear)
+    most = most or problem.max_steps
+    solver = Solver(start.free, start.constraints, most, tolerance, nonlinear, returns=True)
     # A solve ends on a step that it has not tried, and a user's theta0 is untried too. Where a
     # segment's start has just changed, its correction rests on a stale linearisation point.
     fallback = {"initial_cov": 0 * start["initial_cov"]}
@@ -200,6 +204,7 @@ def solve(
         about=solution.equations.memory.linearisation,
         safe_theta=solution.evaluated[theta],
         last=Solved(start.at(solution.evaluated), solution.equations, solution.last_step),
+        shortfall=solution.shortfall,
         steps=iterate.steps + solution.steps,
         converged=warm and arrives(solution.last_step, solution.step_before, TOLERANCE),
     )

@@ -16,7 +16,13 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.information import null_space
 
-MEASUREMENT = ("Lambda", "error_factor", "exposure")  # the blocks of the observation
+# The blocks of the observation.
+MEASUREMENT = (
+    "Lambda",
+    "error_factor",
+    "noise_profile",
+    "exposure",
+)
 
 
 def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:

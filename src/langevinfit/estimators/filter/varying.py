@@ -25,7 +25,13 @@ def revise_diffusion(iterate: Iterate) -> Iterate | None:
     """Give a constant D a profile, if the steps call for one and the force is curved."""
     if not iterate.problem.reweigh or (profile := needed_profile(iterate)) is None:
         return None
+    iterate = with_noise_profile(iterate, profile.features)
     return iterate.revised(model=replace(iterate.model, diffusion=profile), acquitted=None)
+
+
+def with_noise_profile(iterate: Iterate, features: Hermite) -> Iterate:
+    observation = replace(iterate.model.observation, profile=features)
+    return iterate.revised(model=replace(iterate.model, observation=observation))
 
 
 def needed_profile(iterate: Iterate) -> Profile | None:
