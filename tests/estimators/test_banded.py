@@ -102,7 +102,8 @@ def test_datasets_with_different_sampling_and_gaps_fit_together(rng):
     )
     assert chi2(both, [0, -1, 0.5, 0, -0.5, -2]) < 3
     assert_size(both.stderr, 0.074)
-    assert np.allclose(both.D, np.eye(2), atol=0.05)
+    assert np.all(np.abs(both.D - np.eye(2)) < 3 * both.D_stderr)
+    assert_size(np.diag(both.D_stderr), 0.025)
     assert np.all(both.stderr < np.minimum(alone[0].stderr, alone[1].stderr))
 
 

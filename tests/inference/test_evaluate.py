@@ -97,7 +97,7 @@ def trap(tracks, **observation):
         StateSpaceModel.plain(data.layout, drift), observation=Observation(1, **observation)
     )
     theta = drift.from_user(np.array([0.1, -1.0, 0.0, -0.2]))
-    values = {"theta": theta, "D": [0.25], "Lambda": [0.005], "Lambda 1": [0.02]}
+    values = {"theta": theta, "D": [0.25], "Lambda": [0.005, 0.02][: model.observation.n_noises]}
     own = model.parameters().with_values({key: np.array(value) for key, value in values.items()})
     return model.integrated(n_substeps=2), own, data
 
@@ -152,14 +152,14 @@ def test_a_weight_scales_a_track_and_its_square_the_outer_product(tracks):
 
 def test_each_dataset_may_have_its_own_noise(tracks):
     parts = tracks.take([0, 1]), tracks.take([2, 3])
-    model, parameters, data = trap(lf.Tracks.concat(parts), n_noises=2)
+    model, parameters, data = trap(lf.Tracks.concat(parts), groups=(0, 1), shares=(0.5, 0.5))
     found, total = evaluate(model, parameters, data), 0.0
-    for part, name in zip(parts, ("Lambda", "Lambda 1"), strict=True):
+    for part, at in zip(parts, np.split(parameters.index("Lambda"), 2), strict=True):
         shared, own, alone = trap(part)
-        alone = evaluate(shared, own.with_values({"Lambda": parameters[name]}), alone)
+        alone = evaluate(shared, own.with_values({"Lambda": parameters.vector[at]}), alone)
         total += alone.log_likelihood.item()
         expected = alone.score[0, own.index("Lambda")]
-        assert found.score[0, parameters.index(name)] == pytest.approx(expected, rel=1e-3)
+        assert found.score[0, at] == pytest.approx(expected, rel=1e-3)
     assert found.log_likelihood.item() == pytest.approx(total, abs=1e-3)
 
 

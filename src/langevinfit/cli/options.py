@@ -112,6 +112,12 @@ _MODEL = [
     _option("--no-outliers", "Do not look for mislinked points and jumps.", is_flag=True),
     _option("--error-scale", "Fix the factor on --errors instead of fitting it.", type=float),
     _option(
+        "--dataset-noise",
+        "One measurement noise for all datasets, or one for each. By default the data decide.",
+        type=click.Choice(["auto", "shared", "separate"]),
+        default="auto",
+    ),
+    _option(
         "--select",
         f"Keep only the terms that a criterion supports: {', '.join(CRITERIA)} (the first).",
         is_flag=False,

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.points import Points
 from langevinfit.model.parameters import Parameters, Values
@@ -52,6 +54,8 @@ class Problem:
     lbfgs_iterations: int | None = None
     reweigh: bool = False  # whether a varying D that has no model may weigh the steps
     diffusion: Family | None = None  # a model of D
+    dataset_noise: str = "auto"  # or "shared" or "separate"
+    noise_groups: Ints | None = None  # of the datasets that share a noise at first; by default all
 
     def with_force(self, force: Family) -> Problem:
         return replace(self, force=force, drift=force.standardised(self.data))
@@ -77,7 +81,8 @@ class Estimate:
     model: StateSpaceModel
     values: Values  # of all its parameters
     # What is reported: "theta", the means over the data of the packed "D" and "Lambda", and any
-    # "theta_D". The filter adds the parameters of its "measurement", which a fit of D alone holds.
+    # "theta_D"; of several datasets, each one's mean in "dataset_Lambda". The filter adds the
+    # parameters of its "measurement", which a fit of D alone holds.
     reported: Parameters
     root: Floats  # (reported, directions), a square root of their covariance
     null_space: Floats  # (reported, directions) that the data do not determine
@@ -105,6 +110,18 @@ class Estimate:
     @property
     def Lambda(self) -> Floats:
         return symmetric.unpack(self.reported["Lambda"])
+
+    @property
+    def dataset_Lambda(self) -> Floats:
+        """(datasets, d, d)"""
+        packed, own = self.reported["Lambda"], self.reported["dataset_Lambda"]
+        return symmetric.unpack((own if own.size else packed).reshape(-1, len(packed)).T).T
+
+    @property
+    def dataset_error_scale(self) -> Floats:
+        """(datasets,), if there is an `error_scale`."""
+        groups = self.model.observation.group_of(np.arange(len(self.dataset_Lambda)))
+        return np.sqrt(self.values["error_factor"][groups])
 
     @property
     def open_share(self) -> float:

@@ -98,6 +98,7 @@ class Engine(Generic[Fitted]):
         huber: float | None = None,
         outliers: bool | None = None,
         error_scale: float | None = None,
+        dataset_noise: str = "auto",
         fixed: Mapping[str, float] | None = None,
         bounds: Bounds | None = None,
     ) -> Fitted:
@@ -124,6 +125,8 @@ class Engine(Generic[Fitted]):
         huber: bound the influence of residuals beyond this many standard deviations.
         outliers: False keeps the filter from looking for mislinked points and jumps.
         error_scale: fix the factor on the tracks' per-point errors, which the filter else fits.
+        dataset_noise: "shared" fits one measurement noise to all datasets, and "separate" one to
+            each. With "auto", they share one only if they are sampled alike and agree on it.
         fixed: the values of some parameters of F, by name, which are then not fitted.
         bounds: (low, high) for some parameters of F, by name, with None for an open end.
 
@@ -157,7 +160,8 @@ class Engine(Generic[Fitted]):
         if lbfgs or force.flexible or not isinstance(estimator, FilterOptions):
             self._refuse_on_workers("Neural networks, L-BFGS and estimators other than the filter")
             data = data.joined
-        recipe = Recipe(replace(problem, data=data, options=estimator))
+        problem = replace(problem, data=data, options=estimator)
+        recipe = Recipe(options.with_noise_groups(problem, dataset_noise))
         fit = self._presented(recipe.fit())
         self._recipe, self._wholes = recipe, {"force": fit}
         return fit

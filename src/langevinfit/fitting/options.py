@@ -1,6 +1,7 @@
 """The keywords of `infer_force`, checked and converted to standard units."""
 
 import warnings
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from langevinfit.checks import choice, count, positive_number, switch
 from langevinfit.discretise.step import SCHEMES
 from langevinfit.errors import InputError
+from langevinfit.estimators.pooling import starting_groups
 from langevinfit.estimators.problem import BandedOptions, FilterOptions, Problem
 
 INTEGRATORS = ("auto", *SCHEMES)
@@ -37,6 +39,24 @@ def lbfgs_iterations(inner: Any, most: Any, inertia: bool, flexible: bool) -> in
     elif iterations is not None:
         _warn("inner_maxiter has no effect without inner='lbfgs'.")
     return None
+
+
+def with_noise_groups(problem: Problem, dataset_noise: Any) -> Problem:
+    """With the datasets that share a noise at first. The problem has its estimator already."""
+    asked = choice(dataset_noise, "dataset_noise", ("auto", "shared", "separate"))
+    options, data = problem.options, problem.data
+    held = problem.Lambda is not None
+    if isinstance(options, BandedOptions):
+        held |= not (options.blend or data.layout.inertia)
+    elif data.has_errors:
+        held = options.error_scale is not None
+    if asked == "separate" and held:
+        raise InputError(
+            "Each dataset is to have a noise of its own, but no noise is fitted: it is fixed, or "
+            "the estimator is the plain one. Leave out dataset_noise, or let the noise be fitted."
+        )
+    problem = replace(problem, dataset_noise=asked)
+    return replace(problem, noise_groups=starting_groups(problem))
 
 
 def estimator(

@@ -163,7 +163,10 @@ class Result:
 
     @property
     def error_scale(self) -> float | None:
-        """The factor on the tracks' per-point errors, or None if none were used."""
+        """The factor on the tracks' per-point errors, or None if none were used.
+
+        Where it differs between datasets, it is the root mean square over the data.
+        """
         return self.estimate.error_scale
 
     @property
@@ -221,6 +224,30 @@ class Result:
         return np.sqrt(np.maximum(np.diag(self.Lambda), 0.0))
 
     @property
+    def dataset_Lambda(self) -> Floats:
+        """Lambda in each dataset, (datasets, d, d) in length^2. Those that share it are equal.
+
+        With per-point errors it is the mean over the dataset's points.
+        """
+        return self._each_dataset(self.estimate.dataset_Lambda)
+
+    @property
+    def dataset_Lambda_stderr(self) -> Floats:
+        """The standard error of each entry of `dataset_Lambda`, (datasets, d, d) in length^2."""
+        own = self.estimate.reported.index("dataset_Lambda")
+        rows = own if own.size else self.estimate.reported.index("Lambda")
+        errors = np.linalg.norm(self.estimate.root[rows], axis=1)
+        packed = errors.reshape(-1, symmetric.count(len(self.D)))
+        return self._each_dataset(symmetric.unpack(packed.T).T)
+
+    @property
+    def dataset_error_scale(self) -> Floats | None:
+        """The factor on each dataset's per-point errors, (datasets,); None if none were used."""
+        if self.error_scale is None:
+            return None
+        return np.resize(self.estimate.dataset_error_scale, len(self.dataset_Lambda))
+
+    @property
     def outliers(self) -> pd.DataFrame:
         """A table of the points that were left out, and of those before which a track was cut.
 
@@ -270,9 +297,9 @@ class Result:
         """Evaluate a formula in the fitted parameters, with its standard error and interval.
 
         expression: a formula in the parameters of the force and the diffusion, and in D and Lambda;
-            in more dimensions Dxx, Dxy, Lambdaxx and so on. Put a label that is not a plain word
-            between backticks: "-1/`Fx: x`". Where names clash, `D.a` is the diffusion's parameter
-            a, and `mean D` is D.
+            in more dimensions Dxx, Dxy, Lambdaxx and so on. Lambda[1] or Lambdaxx[1] is that of
+            dataset 1. Put a label that is not a plain word between backticks: "-1/`Fx: x`". Where
+            names clash, `D.a` is the diffusion's parameter a, and `mean D` is D.
         level: the confidence of the interval, between 0 and 1.
 
         Returns a `Derived` that holds one number, in the units that follow from the tracks'.
@@ -292,7 +319,14 @@ class Result:
         places |= {f"D.{name}": j for j, name in enumerate(own, len(names))}
         places |= {name: j for j, name in enumerate(self.params)}
         mean = np.concatenate([self.theta, self.D[upper], self.Lambda[upper], [*own.values()]])
-        return derive(expression, places, mean, self.to_user @ self.joint_root, level)
+        of_joint, of_datasets = self.roots
+        root, each = self.to_user @ of_joint, self.dataset_estimates()
+        if not of_datasets.size:  # all have the one Lambda
+            first = len(self.theta) + len(matrix)
+            of_datasets = np.tile(root[first : first + len(matrix)], (len(self.dataset_Lambda), 1))
+        places |= {key: j for j, key in enumerate(each, len(mean)) if key not in places}
+        mean = np.append(mean, [value for value, _ in each.values()])
+        return derive(expression, places, mean, np.vstack([root, of_datasets]), level)
 
     def force_error(self) -> ForceError:
         """The covariance of theta, and the error that it predicts for the force on the data.
@@ -327,6 +361,7 @@ class Result:
             *("dynamics", "estimator", "coordinates", "n_points", "n_tracks", "D", "D_stderr"),
             *("Lambda", "Lambda_stderr", "localisation_error", "notes", "iterations", "substeps"),
             *("exposure", "error_scale", "codes"),
+            *("dataset_Lambda", "dataset_Lambda_stderr", "dataset_error_scale"),
         )
 
         def described(part: FittedFunction) -> dict[str, Any]:
@@ -373,6 +408,17 @@ class Result:
         return np.transpose(np.linalg.qr(root.T, mode="r"))
 
     @cached_property
+    def roots(self) -> tuple[Floats, Floats]:
+        """A root of the covariance of the `JOINT` blocks and each dataset's Lambda, in two parts.
+
+        The first is `joint_root` with further columns of zeros. The second has the upper triangles
+        in the user's units, and no rows for a single dataset.
+        """
+        root = self.estimate.root[self.estimate.reported.index(*JOINT, "dataset_Lambda")]
+        root, joint = np.transpose(np.linalg.qr(root.T, mode="r")), len(self.joint_root)
+        return root[:joint], root[joint:] * noise_units(self.data, len(root) - joint)
+
+    @cached_property
     def to_user(self) -> Floats:
         """The matrix from the `JOINT` blocks in standard units to the user's parameters."""
         units, (_, a, b) = self.data.units, symmetric.pairs(len(self.D)).T
@@ -389,7 +435,7 @@ class Result:
         """Every parameter with its standard error, including the entries of D and Lambda.
 
         Returns (value, error) in the units of the tracks, by the parameter's name in `derive`. Both
-        are NaN for a term that a selection dropped.
+        are NaN for a term that a selection dropped. Datasets that differ in Lambda add their own.
 
         >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
         >>> fit = engine.infer_force("-k*x")
@@ -406,10 +452,39 @@ class Result:
         for name, a, b in upper:
             found[f"mean {name}" if name in found else name] = self.D[a, b], self.D_stderr[a, b]
             found[f"Lambda{name[1:]}"] = self.Lambda[a, b], self.Lambda_stderr[a, b]
+        if self.estimate.model.observation.n_noises > 1 and self.Lambda_stderr.any():
+            found |= {key: own for key, own in self.dataset_estimates().items() if key not in found}
         return found
+
+    def dataset_estimates(self) -> dict[str, tuple[float, float]]:
+        """The entries of each dataset's Lambda with their standard errors, shared or not.
+
+        Returns (value, error) in length^2, by the entry's name in `derive`.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> list(engine.infer_force("-k*x").dataset_estimates())
+        ['Lambda[0]']
+        """
+        d, each = len(self.D), zip(self.dataset_Lambda, self.dataset_Lambda_stderr, strict=True)
+        upper = [*zip(component_names(d, 2), *np.triu_indices(d), strict=True)]
+        return {
+            f"Lambda{name[1:]}[{index}]": (values[a, b], errors[a, b])
+            for index, (values, errors) in enumerate(each)
+            for name, a, b in upper
+        }
+
+    def _each_dataset(self, standard: Floats) -> Floats:
+        shape = self.data.source.outline.n_datasets, *self.Lambda.shape
+        return np.broadcast_to(standard * self.data.units.area, shape)
 
     def _stderr(self, block: str) -> Floats:
         return symmetric.unpack(np.sqrt(np.diag(self.estimate.covariance(block))))
+
+
+def noise_units(data: Dataset, rows: int) -> Floats:
+    """A column that takes so many rows of packed Lambdas to their entries in the user's units."""
+    _, a, b = symmetric.pairs(data.layout.dim).T
+    return np.resize(data.units.area[a, b] * (1 + (a == b)), (rows, 1))
 
 
 def _plain(source: Any, names: tuple[str, ...]) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from langevinfit.results.equations import latex_lines, text_lines
 from langevinfit.results.numbers import with_error
 from langevinfit.results.result import Result
 
+_MOST_LISTED = 10  # datasets, each with its noise
+
 
 def describe(fit: Result) -> str:
     bullets = [bullet(note) for note in fit.notes]
@@ -58,13 +60,26 @@ def _noise(fit: Result, axes: tuple[str, ...]) -> list[str]:
         name = f"D{axes[a]}{axes[b]}" if many else "D"
         name = f"Mean {name}" if fit.has_diffusion_model else name
         lines.append(f"{name} = {with_error(fit.D[a, b], error)}{'' if error else ' (fixed)'}")
-    for a, sigma in enumerate(fit.localisation_error):
-        variance, error = fit.Lambda[a, a], fit.Lambda_stderr[a, a]
-        if not error:
-            text = f"{sigma:.6g} (fixed)"
-        elif variance > 2 * error:
-            text = with_error(sigma, error / (2 * sigma))
-        else:
-            text = f"none detected (below {np.sqrt(max(variance, 0) + 2 * error):.2g})"
-        lines.append(f"Localisation error{f' in {axes[a]}' if many else ''}: {text}")
+    for a, axis in enumerate(axes):
+        name, error = f"Localisation error{f' in {axis}' * many}", fit.Lambda_stderr[a, a]
+        if fit.estimate.model.observation.n_noises == 1 or not error:
+            lines.append(f"{name}: {_deviation(fit.Lambda[a, a], error)}")
+            continue
+        lines.append(f"{name}, over all datasets: {_deviation(fit.Lambda[a, a], error)}")
+        each, errors = fit.dataset_Lambda[:, a, a], fit.dataset_Lambda_stderr[:, a, a]
+        listed = {f"in dataset {k}": k for k in range(len(each))}
+        if len(each) > _MOST_LISTED:
+            ends = {"least": int(each.argmin()), "greatest": int(each.argmax())}
+            listed = {f"{end}, in dataset {k}": k for end, k in ends.items()}
+        lines += [f"  {where}: {_deviation(each[k], errors[k])}" for where, k in listed.items()]
     return lines
+
+
+def _deviation(variance: float, error: float) -> str:
+    """The square root of a fitted variance."""
+    sigma = np.sqrt(max(variance, 0.0))
+    if not error:
+        return f"{sigma:.6g} (fixed)"
+    if variance > 2 * error:
+        return with_error(sigma, error / (2 * sigma))
+    return f"none detected (below {np.sqrt(sigma**2 + 2 * error):.2g})"

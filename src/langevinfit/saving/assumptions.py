@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from langevinfit.data.units import Units
+from langevinfit.estimators.pooling import starting_observation
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.model.diffusion import Diffusion, FunctionDiffusion
 from langevinfit.model.hermite import Hermite
@@ -18,7 +19,7 @@ from langevinfit.model.initial import InitialLaw
 from langevinfit.model.observation import Observation
 from langevinfit.model.profile import Profile
 from langevinfit.model.statespace import Integration, StateSpaceModel
-from langevinfit.numerics.symmetric import pack, unpack
+from langevinfit.numerics.symmetric import pack
 from langevinfit.saving.consistency import HUGE
 from langevinfit.saving.rules import require, whole
 
@@ -36,7 +37,7 @@ def assumptions(estimate: Estimate, units: Units) -> dict[str, Any]:
 
     if estimate.bridged:
         own["initial"], own["initial_noise"] = law(model.initial), model.initial.noise * units.area
-        own["Lambda"] = unpack(values["Lambda"]) * units.area
+        own["Lambda"] = np.vstack([*model.observation.noises(values) * units.area])
         own["bridged"] = estimate.bridged[0], estimate.bridged[1] * units.time
         own["weights"] = {key: values[key] for key in _WEIGHTS if key in values}
     if isinstance(D := model.diffusion, Profile):
@@ -53,8 +54,9 @@ def with_assumptions(estimate: Estimate, problem: Problem, saved: Mapping[str, A
     data, units, share, own = problem.data, problem.data.units, saved["open_share"], saved["filter"]
     D, d = _standard(saved["typical_D"], units.diffusion), units.dim
     require(np.linalg.eigvalsh(D) > 0, "the typical D must be positive definite")
-    factor = saved["error_scale"] or 0
-    values = {"D": pack(D), "exposure": [share**2], "error_factor": [factor**2]}
+    observation, scales = starting_observation(problem), [saved["error_scale"] or 0]
+    scales = scales if saved["datasets"] is None else saved["datasets"]["error_scales"]
+    values = {"D": pack(D), "exposure": [share**2], "error_factor": np.square(scales)}
     diffusion, initial = Diffusion(d), estimate.model.initial
     if family := problem.diffusion:
         diffusion = FunctionDiffusion(d, family.standardised(data), D, not family.free.variables)
@@ -65,12 +67,14 @@ def with_assumptions(estimate: Estimate, problem: Problem, saved: Mapping[str, A
         (mean, cov, degree), (steps, time) = _law(own["initial"], units), own["bridged"]
         initial = InitialLaw(mean, cov, _standard(own["initial_noise"], units.area), degree)
         values |= {key: _standard(w, np.ones(len(w))) for key, w in own["weights"].items()}
-        values["Lambda"] = pack(_standard(own["Lambda"], units.area))
+        noises = _standard(own["Lambda"], np.tile(units.area, (observation.n_noises, 1)))
+        values["Lambda"] = pack(noises.reshape(-1, d, d).T).T.ravel()
         estimate = replace(estimate, bridged=(steps, time / units.time))
         require(steps >= 1 and time >= 0, "the filter must bridge the usual step")
     blur = estimate.exposure is not None, share > 0, data.layout.inertia and data.exposure_unknown
     integration = Integration(saved["integrator"], saved["n_substeps"], saved["refinement"])
-    parts = diffusion, Observation(d, None, 1, *blur), initial, integration
+    observation = Observation(d, None, *blur, observation.groups, observation.shares)
+    parts = diffusion, observation, initial, integration
     model = StateSpaceModel(data.layout, problem.drift, *parts)
     found = model.parameters().with_values({key: np.array(own) for key, own in values.items()})
     return replace(estimate, model=model, values=found.values)

@@ -17,6 +17,7 @@ from langevinfit.data.steps import WILD, own_steps
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.data.units import Units
 from langevinfit.discretise.runge_kutta import MAX_SPAN
+from langevinfit.estimators.pooling import dataset_rows
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.results.function import FittedFunction
@@ -74,6 +75,24 @@ def check_against_tracks(data: Mapping[str, Any], dataset: Dataset) -> None:
     # An exposure is at most about a step. Tracks taken from a longer recording get some room.
     exposure = np.nanmax([data["exposure"] or 0, *tracks.exposure]) / units.time
     require(exposure <= 10 * np.nanmax(chunk.dt), "an exposure is far longer than any step")
+
+
+def check_datasets(data: Mapping[str, Any], dataset: Dataset) -> None:
+    """There must be a noise for each dataset, and Lambda must be their mean."""
+    own, units, rows = data["datasets"], dataset.units, dataset_rows(dataset)
+    noises, (entries, directions) = own["Lambda"], own["root"].shape
+    require(noises.shape == (len(rows), units.dim, units.dim), "each dataset must have one noise")
+    fits = entries == len(rows) * symmetric.count(units.dim)
+    fits &= directions >= data["covariance_root"].shape[1]
+    require(fits, "the covariance must have a row for each entry of the datasets' Lambda")
+    noises, mean = noises / units.area, data["Lambda"] / units.area
+    room = _ROUNDING * max(np.abs(mean).max(), np.abs(data["D"] / units.diffusion).max())
+    agrees = np.abs(np.average(noises, 0, rows) - mean) <= room
+    require(agrees, "Lambda must be the mean of the datasets' Lambda")
+    sound = (np.linalg.eigvalsh(noises) >= -room).all() and (abs(noises - noises.mT) <= room).all()
+    require(sound, "each dataset's Lambda must be symmetric and not negative")
+    scales = own["error_scales"]
+    require((scales >= 0) & (scales < HUGE), "an error scale is out of all proportion")
 
 
 def check_polynomials(family: Family, centre: Mapping[str, float], units: Units) -> None:

@@ -16,13 +16,13 @@ from langevinfit.numerics.arrays import Floats, read_only
 from langevinfit.numerics.symmetric import pack
 from langevinfit.output import replacing
 from langevinfit.results.function import FittedFunction
-from langevinfit.results.result import JOINT, Result
+from langevinfit.results.result import JOINT, Result, noise_units
 from langevinfit.results.shown import expanded, shown
 from langevinfit.saving import consistency, document
 from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
 from langevinfit.saving.rules import DamageError, require
-from langevinfit.saving.schema import FIT, FUNCTION
+from langevinfit.saving.schema import DATASETS, FIT, FUNCTION
 from langevinfit.saving.values import decoded, encoded
 from langevinfit.terms.jax.function import JaxFunction
 from langevinfit.terms.joined import Joined
@@ -57,21 +57,25 @@ def as_text(fit: Result) -> str:
     to_saved = _to_saved(fit, [shown(part).to_shown for part in parts])
     plain = *_EXACT, "estimator", "iterations", "substeps", "error_scale", "calls"
     content = {key: getattr(fit, key) for key in plain}
-    content |= assumptions(estimate, units) | {
-        "inertia": units.layout.inertia,
-        "notes": estimate.notes,
-        "tracks": fit.tracks,
-        "sources": [*map(str, fit.tracks.paths)],  # which no output may overwrite
-        "functions": [_function(part) for part in parts],
-        # A root keeps its precision where the terms are nearly collinear, and a covariance not.
-        "covariance_root": to_saved @ fit.joint_root,
-        "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
-        "observations": estimate.observations,
-        "outliers": estimate.outliers,
-        "sample_rows": estimate.sample.covariates.rows,
-        "sample_states": units.user_states(estimate.sample.states),
-        "first_states": fit.first_states,
-    }
+    content |= (
+        assumptions(estimate, units)
+        | {
+            "inertia": units.layout.inertia,
+            "notes": estimate.notes,
+            "tracks": fit.tracks,
+            "sources": [*map(str, fit.tracks.paths)],  # which no output may overwrite
+            "functions": [_function(part) for part in parts],
+            # A root keeps its precision where the terms are nearly collinear, and a covariance not.
+            "covariance_root": to_saved @ fit.roots[0][:, : fit.joint_root.shape[1]],
+            "datasets": _datasets(fit),
+            "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
+            "observations": estimate.observations,
+            "outliers": estimate.outliers,
+            "sample_rows": estimate.sample.covariates.rows,
+            "sample_states": units.user_states(estimate.sample.states),
+            "first_states": fit.first_states,
+        }
+    )
     data = encoded(content)["dict"]
     if inflates_too_far(data):  # as copies of one track may; `load` would refuse them
         data = encoded(content, level=0)["dict"]
@@ -96,6 +100,21 @@ def from_text(kind: type[Fitted], text: str | bytes, path: str, functions: list[
             f"{path} is damaged or was edited: {cause}.{other} Restore it from a copy, or fit and "
             "save again."
         ) from error
+
+
+def _datasets(fit: Result) -> dict[str, Any] | None:
+    """The noise of each of several datasets."""
+    if not (groups := fit.estimate.model.observation.groups):
+        return None
+    factors = np.zeros(max(groups) + 1)
+    return {
+        "groups": np.array(groups),
+        "Lambda": np.array(fit.dataset_Lambda),
+        "root": fit.roots[1],  # its first columns are those of the covariance root
+        "error_scales": np.sqrt(fit.estimate.values["error_factor"])
+        if fit.error_scale
+        else factors,
+    }
 
 
 def _function(part: FittedFunction) -> dict[str, Any]:
@@ -130,17 +149,25 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
         families.append(consistency.checked_family(part, rank, tracks, layout))
     data = Dataset.of(tracks, layout).bind(families[0].psf.domain)
     consistency.check_against_tracks(saved, data)
+    if (datasets := saved["datasets"]) is not None:
+        DATASETS.check("datasets", datasets)
+        consistency.check_datasets(saved, data)
     for family, part in zip(families, parts, strict=True):
         consistency.check_polynomials(family, part["centre"], data.units)
     free = [np.isin(f.psf.param_names, f.free.param_names) for f in families]
     force, diffusion = families[0], families[1] if parts[1:] else None
     problem = Problem(data, force, force.standardised(data), diffusion=diffusion)
     problem, units = problem.about(parts[0]["theta"][free[0]])[0], data.units
+    noises = np.zeros(0)
+    if datasets:
+        problem = replace(problem, noise_groups=datasets["groups"])
+        noises = pack(np.transpose(datasets["Lambda"] / units.area)).T.ravel()
     reported = Parameters.of(
         theta=np.zeros(free[0].sum()),
         D=pack(saved["D"] / units.diffusion),
         Lambda=pack(saved["Lambda"] / units.area),
         theta_D=np.zeros(sum(map(np.sum, free[1:]))),
+        dataset_Lambda=noises,
     )
     states = units.standard_states(saved["sample_states"])
     estimate = Estimate(
@@ -171,6 +198,10 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     require(len(forward) == len(root), "the covariance must have a row for each parameter")
     require(root[~rows] == 0, "a fixed parameter must have no error")
     root, null = (np.linalg.solve(forward[rows], own[rows]) for own in (root, null))
+    if datasets:
+        own = datasets["root"] / noise_units(data, len(noises))
+        root = np.vstack([np.pad(root, [(0, 0), (0, own.shape[1] - root.shape[1])]), own])
+        null = np.pad(null, [(0, len(noises)), (0, 0)])
     reported = reported.with_values(dict(zip(("theta", "theta_D"), weights, strict=False)))
     values = {**estimate.values, **dict(zip(("theta", "D"), weights, strict=False))}
     estimate = replace(estimate, reported=reported, values=values, root=root, null_space=null)

@@ -349,6 +349,19 @@ FUNCTION = Record(
     selection=optional(instance(Selection, "a selection")),
 )
 
+DATASETS = Record(
+    dict,
+    groups=array("indices", "datasets"),
+    Lambda=array("finite numbers", "datasets", "d", "d"),
+    root=array("finite numbers", "_", "_"),
+    error_scales=array("finite numbers", "groups"),
+    where={
+        "the groups must be numbered from 0, with an error scale for each": lambda f: (
+            np.array_equal(np.unique(f.groups), np.arange(len(f.error_scales)))
+        ),
+    },
+)
+
 FIT = Record(
     dict,
     estimator=such(
@@ -363,6 +376,7 @@ FIT = Record(
     error_scale=optional(NON_NEGATIVE),
     D=array("finite numbers", "d", "d"),
     Lambda=array("finite numbers", "d", "d"),
+    datasets=optional(instance(dict, "a dict")),
     inertia=SWITCH,
     tracks=instance(Tracks, "tracks"),
     sources=sequence(FILE_TEXT, kind=list),

@@ -84,7 +84,11 @@ def bootstrap(fit: Result, n: int, kind: str, seed: Any, executor: Any) -> Boots
         share = f"{len(failures)} of {n} repeats"
         raise ConvergenceError(f"{share} failed. The first said: {failures[0]}")
     samples = pd.DataFrame([result for result in results if not isinstance(result, str)])
-    estimate, chosen = _parameters(fit), list[str]()
+    estimate, chosen = _parameters(fit.estimates()), list[str]()
+    each = fit.dataset_estimates().keys()
+    if kind == "tracks" and fit.model.geometry:  # whole datasets are drawn, and lose their numbers
+        estimate = {key: own for key, own in estimate.items() if key not in each}
+    samples = samples.drop(columns=[*each - estimate], errors="ignore")
     for prefix, part in (("", fit.force), ("D.", fit.diffusion)):
         chosen += [prefix + name for name in part.selection.names] if part.selection else []
     selected = {name: float(samples[name].notna().mean()) for name in chosen}
@@ -114,13 +118,15 @@ def _several(fit: Result, kind: str, streams: list[Generator]) -> list[Outcome]:
 def _one(fit: Result, kind: str, rng: Generator, threads: int | None = None) -> Outcome:
     try:
         tracks = Replica(fit).tracks(rng) if kind == "parametric" else _resampled(fit, rng)
-        return _parameters(repeat(fit, tracks, threads))
+        again = repeat(fit, tracks, threads)
+        found = again.estimates()  # whether or not its datasets share their noise
+        return _parameters(found | again.dataset_estimates() | found)
     except (ConvergenceError, DivergenceError, InputError) as error:
         return str(error)
 
 
-def _parameters(fit: Result) -> dict[str, float]:
-    return {name: float(value) for name, (value, _) in fit.estimates().items()}
+def _parameters(estimates: dict[str, tuple[float, float]]) -> dict[str, float]:
+    return {name: float(value) for name, (value, _) in estimates.items()}
 
 
 def _resampled(fit: Result, rng: Generator) -> Tracks:

@@ -11,7 +11,7 @@ from langevinfit.data.neighbours import in_box
 from langevinfit.data.tracks.degrade import keep_rows
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
-from langevinfit.numerics import symmetric
+from langevinfit.estimators.pooling import noise_parts
 from langevinfit.numerics.algebra import cholesky
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.results.result import Result
@@ -116,6 +116,7 @@ class Replica:
     def __init__(self, fit: Result) -> None:
         self._fit, self._chunk = fit, fit.data.whole
         self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
+        self._noise = noise_parts(fit.estimate, fit.data)
 
     @property
     def sequential(self) -> bool:
@@ -135,15 +136,14 @@ class Replica:
         plan = Plan(tracks, given + found, 0.0)
         positions = true_positions(self._system(tracks), plan, starts[kept], None, rng)
 
-        noise, seen = fit.Lambda / units.area, ~np.isnan(whole.positions)
+        (constant, factors), dataset = self._noise, self._chunk.dataset[kept]
         if fit.error_scale and (variances := self._chunk.variances) is not None:
-            variances = fit.error_scale**2 * variances.T
-            errors = np.sqrt(variances[kept]) * units.length
+            errors = np.sqrt(factors[dataset, None] * variances.T[kept]) * units.length
             positions += errors * rng.standard_normal(positions.shape)
-            noise = noise - np.diag(np.mean(variances, axis=0, where=seen))
-        root = cholesky(symmetric.clip(noise)[..., None])[0][..., 0]
-        positions += rng.standard_normal(positions.shape) @ root.T * units.length
-        return np.where(seen[kept], positions, np.nan)
+        roots, draws = cholesky(constant.T.copy())[0], rng.standard_normal(positions.shape)
+        for axis in range(units.dim):
+            positions += roots[:, axis, dataset].T * draws[:, axis, None] * units.length
+        return np.where(np.isnan(whole.positions[kept]), np.nan, positions)
 
     def _system(self, tracks: Tracks) -> System:
         return System(self._models[0], self._models[1], tracks, self._chunk.units.layout)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from langevinfit.estimators.banded.residuals import Sensitivities, Windows, cova
 from langevinfit.estimators.banded.whitening import Whitening
 from langevinfit.inference.outer_product import OuterProduct
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.algebra import transpose
+from langevinfit.numerics.algebra import per_point, transpose
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.solver import Equations
 from langevinfit.progress import blocks
@@ -27,13 +28,15 @@ class Piece(NamedTuple):
     instrumented: Mask  # (count,)
     rows: Ints  # (count,), the first of each window
     measured_Q: Floats  # as `weights.Q`, but from the measured positions
+    noise: Floats  # (d, d, count), Lambda
+    dataset: Ints  # (count,)
 
 
 def pieces(
     windows: Windows, first: Ints, instrument: bool, size: int, task: str
 ) -> Iterator[Piece]:
     """Each block is computed with the neighbours that its instrument and its band need."""
-    width = windows.chunk.units.layout.order
+    width, dataset = windows.chunk.units.layout.order, windows.chunk.dataset
     for block in blocks(len(first), size, task, backwards=True):
         count = block.stop - block.start
         rows = first[np.clip(np.arange(block.start - width, block.stop + width), 0, len(first) - 1)]
@@ -51,7 +54,8 @@ def pieces(
                 part[..., ~has_past] = fallback[..., ~has_past]
             weights = clean
         r, u = seen.r[:, own], seen.sensitivities.u[..., own]
-        yield Piece(r, u, weights, joined, has_past[:count], rows[own], measured.Q)
+        noise = windows.noise(rows[own]), dataset[rows[own]]
+        yield Piece(r, u, weights, joined, has_past[:count], rows[own], measured.Q, *noise)
 
 
 @dataclass(frozen=True)
@@ -85,15 +89,13 @@ class Whitened(NamedTuple):
     piece: Piece
 
 
-def whitened(
-    stream: Iterable[Piece], Lambda: Floats, blend: float, huber: Huber | None
-) -> Iterator[Whitened]:
+def whitened(stream: Iterable[Piece], blend: float, huber: Huber | None) -> Iterator[Whitened]:
     whitening = None
     for piece in stream:
         (d, count), weights, joined = piece.r.shape, piece.weights, piece.joined
         whitening = whitening or Whitening(len(joined) * d - 1)
-        band = covariance_band(weights, joined, weights.Q[:, :, :, None], Lambda[..., None])[..., 0]
-        scale = whitening.factorise(band)[:, None] ** -0.5
+        band = covariance_band(weights, joined, weights.Q[:, :, :, None], piece.noise[:, :, None])
+        scale = whitening.factorise(band[..., 0])[:, None] ** -0.5
         e = (whitening.innovations("e", _rows(piece.r[:, None])) * scale)[:, 0]
         Z = u = whitening.innovations("u", _rows(piece.u)) * scale
         if blend:
@@ -140,36 +142,47 @@ class NoisePiece(NamedTuple):
     """All that the noise fit needs of a block. With a constant D, the band is linear in it."""
 
     r: Floats  # (rows,)
+    runs: list[tuple[int, slice]]  # each dataset, with its rows
     d_band: Floats  # (rows, width + 1, parameters of D and coordinates of Lambda)
     band: Floats | None = None  # if D varies; the last column of `d_band` is then its error
 
     @classmethod
-    def of(cls, piece: Piece, Lambda: Floats | None = None) -> "NoisePiece":
-        """Give Lambda if D varies."""
+    def of(cls, piece: Piece, varies: bool = False) -> "NoisePiece":
+        """Say whether D `varies`."""
         weights, r = piece.weights, _rows(piece.r[:, None])[:, 0]
+        dataset = np.repeat(piece.dataset[::-1], len(piece.r))
+        edges = np.flatnonzero(np.diff(dataset, prepend=-1, append=-1))
+        runs = [(int(dataset[a]), slice(a, b)) for a, b in pairwise(edges)]
         unit, own = symmetric.generators(len(piece.r)), weights.dQ.shape[3]
         dQ = np.pad(weights.dQ, [(0, 0)] * 3 + [(0, unit.shape[2]), (0, 0)])
-        noise = np.pad(unit, [(0, 0), (0, 0), (own, 0)])
-        if Lambda is None:
-            return cls(r, covariance_band(weights, piece.joined, dQ, noise))
+        noise = per_point(np.pad(unit, [(0, 0), (0, 0), (own, 0)]), len(piece.rows))
+        if not varies:
+            return cls(r, runs, covariance_band(weights, piece.joined, dQ, noise))
         dQ = np.concatenate([dQ, np.stack([piece.measured_Q - weights.Q, weights.Q], 3)], axis=3)
-        noise = np.dstack([noise, 0 * Lambda, Lambda])
+        noise = np.concatenate([noise, np.stack([0 * piece.noise, piece.noise], 2)], axis=2)
         bands = covariance_band(weights, piece.joined, dQ, noise)
-        return cls(r, bands[..., :-1], bands[..., -1])
+        return cls(r, runs, bands[..., :-1], bands[..., -1])
 
 
-def noise_equations(stream: Iterable[NoisePiece], noise: Floats, huber: Huber | None) -> Equations:
+def noise_equations(
+    stream: Iterable[NoisePiece], noise: Floats, huber: Huber | None, places: Ints | None = None
+) -> Equations:
     """The score and the Fisher information of the exact banded likelihood.
+
+    `places` says where in `noise` each dataset has its D and Lambda, (datasets, directions). The
+    memory is each dataset's own score, information and outer product.
 
     A varying D is taken at the predicted states for the weights. The squared residuals are held
     against its value at the measured ones, or the noise of the prediction would flatten it.
     """
-    f = G = outer = np.zeros(())
-    log_likelihood, whitening, p = 0.0, None, len(noise)
-    for r, d_band, band in stream:
+    places = np.arange(len(noise))[None] if places is None else places
+    log_likelihood, whitening, (count, p) = 0.0, None, places.shape
+    each = f, G, outer = np.zeros((count, p)), np.zeros((count, p, p)), np.zeros((count, p, p))
+    for r, runs, d_band, band in stream:
         whitening = whitening or Whitening(d_band.shape[1] - 1)
         if band is None:
-            band = (d_band.reshape(-1, p) @ noise).reshape(len(r), -1)
+            parts = [d_band[rows].reshape(-1, p) @ noise[places[k]] for k, rows in runs]
+            band = np.concatenate(parts).reshape(len(r), -1)
         variance = whitening.factorise(band)
         e = whitening.innovations("r", r[:, None])[:, 0]
         d_e, d_variance = whitening.derivatives(d_band, e)
@@ -183,9 +196,15 @@ def noise_equations(stream: Iterable[NoisePiece], noise: Floats, huber: Huber | 
         e, square = e + d_e[:, p:].sum(axis=1), square - d_log[:, p:].sum(axis=1)
         d_e, d_log = d_e[:, :p], d_log[:, :p]
         scores = d_log * (square[:, None] - 1) / 2 - d_e * e[:, None]
-        f, outer = f + scores.sum(axis=0), outer + scores.T @ scores
-        G = G + d_e.T @ d_e + d_log.T @ d_log / 2
-    return Equations(f, G, log_likelihood=None if huber else log_likelihood, outer_product=outer)
+        for k, rows in runs:
+            f[k] += scores[rows].sum(axis=0)
+            G[k] += d_e[rows].T @ d_e[rows] + d_log[rows].T @ d_log[rows] / 2
+            outer[k] += scores[rows].T @ scores[rows]
+    score, squares = np.zeros(len(noise)), np.zeros((2, len(noise), len(noise)))
+    np.add.at(score, places, f)
+    for total, own in zip(squares, (G, outer), strict=True):
+        np.add.at(total, (places[..., None], places[:, None]), own)
+    return Equations(score, squares[0], None, None if huber else log_likelihood, squares[1], each)
 
 
 def _rows(columns: Floats) -> Floats:

@@ -12,6 +12,7 @@ from langevinfit.estimators.banded.state import BandedState
 from langevinfit.estimators.diffusion import root_with_held
 from langevinfit.estimators.identifiability import check_memory
 from langevinfit.estimators.loop import Attempt
+from langevinfit.estimators.pooling import on_groups
 from langevinfit.estimators.problem import BandedOptions, Estimate, Problem, Stalled
 from langevinfit.model.parameters import Parameters
 from langevinfit.numerics import symmetric
@@ -39,7 +40,9 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
         if refit:
             return _alternate(state)
         profile = state.profile_noise("Lambda", most=most)
-    noise, earlier = state.noise.holding("Lambda"), before.root[before.reported.index("Lambda")]
+    noise, places = state.noise.holding("Lambda"), state.noise_places()
+    rows = before.reported.index("dataset_Lambda" if len(places) > 1 else "Lambda")
+    earlier = before.root[rows[np.unique(places, return_index=True)[1]]]
     own = profile.equations.covariance_root(noise.free, state.count)
     root = root_with_held(profile.equations.G, own, earlier, *map(noise.index, ("D", "Lambda")))
     return _summarise(state, profile, before.root[before.reported.index("theta")], root)
@@ -58,6 +61,7 @@ def _fit(problem: Problem, start: Floats) -> Estimate:
 def _alternate(state: BandedState) -> Estimate:
     for _ in range(_MAX_ROUNDS):
         refined, profile = state.solve_force(), state.profile_noise()
+        refined |= state.regroup(profile)
         if profile.moved < _SETTLED * (1 + 20 * state.problem.force.flexible) and not refined:
             everything = np.ones(len(state.theta), bool)
             force = state.force_equations.covariance_root(everything, state.count)
@@ -72,17 +76,23 @@ def _summarise(state: BandedState, profile: Solution, force: Floats, noise: Floa
     own, (D, Lambda) = Parameters.of(theta=state.theta, **state.noise.values), state.matrices()
     mean = state.range.mean(own["D"])[1] @ own.selector("D") if state.range else own.selector("D")
     theta_D = own.selector(*["D"] * bool(state.range))
-    slopes = np.concatenate([own.selector("theta"), mean, own.selector("Lambda"), theta_D])
+    observation = state.model.observation
+    noises = own.selector("Lambda").reshape(observation.n_noises, -1, len(own.vector))
+    each = noises[list(observation.groups)].reshape(-1, len(own.vector))
+    mean_noise = np.tensordot(observation.shares, noises, 1)
+    slopes = np.concatenate([own.selector("theta"), mean, mean_noise, theta_D, each])
     information = state.force_equations.normal(np.ones(len(state.theta), bool))[0]
     log_likelihood = profile.equations.log_likelihood
+    notes = on_groups(state.problem, observation, state.noise, profile.equations.memory)
     return Estimate(
         model=state.model,
         values=own.values,
         reported=Parameters.of(
             theta=state.theta,
             D=symmetric.pack(D),
-            Lambda=own["Lambda"],
+            Lambda=symmetric.pack(Lambda),
             theta_D=theta_D @ own.vector,
+            dataset_Lambda=each @ own.vector,
         ),
         root=slopes @ block_diag(force, noise),
         null_space=slopes @ null_space(block_diag(information, profile.equations.G)),
@@ -91,6 +101,7 @@ def _summarise(state: BandedState, profile: Solution, force: Floats, noise: Floa
         sample=state.sample,
         steps=state.steps,
         substeps=state.flow.most_substeps,
+        notes=tuple(notes) if state.noise.is_free("Lambda") else (),
     )
 
 

@@ -53,7 +53,7 @@ class Windows:
     chunk: Chunk
     flow: RungeKutta
     D: Floats
-    Lambda: Floats
+    Lambda: Floats  # (d, d), or (d, d, rows) if it differs between datasets
     want: Want
     refinements: bool
     probe: bool = False  # whether a constant force on each axis takes the place of theta
@@ -61,10 +61,14 @@ class Windows:
     crowd: Crowd | None = None
     shot_crowd: Crowd | None = None
 
+    def noise(self, first: Ints) -> Floats:
+        """Lambda in each window, (d, d, points)."""
+        shared = self.Lambda.ndim == 2
+        return per_point(self.Lambda, len(first)) if shared else self.Lambda.take(first, axis=-1)
+
     def observed(self, first: Ints) -> Residuals:
         """From the measured positions, whose noise enters the covariance with a minus sign."""
-        y, dt = self.chunk.y, self.chunk.dt
-        noise = per_point(self.Lambda, len(first))
+        y, dt, noise = self.chunk.y, self.chunk.dt, self.noise(first)
         if not self.chunk.units.layout.inertia:
             flow = self._flow(y[:, first], -noise, first)
             return Residuals(y[:, first + 1] - flow.end, self._linearise(y[:, first], [flow]), flow)
@@ -129,12 +133,11 @@ def covariance_band(parts: Sensitivities, joined: Mask, dQ: Floats, noise: Float
     """The scalar band of the residuals' covariance, last residual first, for `Whitening`.
 
     It is linear in the process covariances dQ (intervals, n, n, directions, points) and in the
-    measurement covariance `noise` (d, d, directions), and keeps the directions as its last axis.
+    measurement covariance `noise` (d, d, directions, points), and has the directions as last axis.
     `parts` runs `bandwidth` windows past the end; `joined[j]` says that window k + j overlaps k.
     """
     bandwidth, d, count = len(parts.W), parts.E.shape[1], joined.shape[1]
     band = np.zeros((count, d, (bandwidth + 1) * d, dQ.shape[3]))
-    noise = per_point(noise, count)
     for lag in range(bandwidth + 1):
         now, later = parts.at(slice(count)), parts.at(slice(lag, lag + count))
         block = sum(sandwich(now.E[j], noise, later.E[j - lag]) for j in range(lag, bandwidth + 1))

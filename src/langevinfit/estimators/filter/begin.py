@@ -13,10 +13,11 @@ from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.estimators.filter.gaps import first_limit
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.starts import broad_law
+from langevinfit.estimators.pooling import starting_observation
 from langevinfit.estimators.problem import FilterOptions, Problem
 from langevinfit.estimators.straighten import weakest
 from langevinfit.inference.filtered import Linearisation
-from langevinfit.model.observation import Observation
+from langevinfit.model.observation import NOISE
 from langevinfit.model.parameters import Values
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
@@ -35,15 +36,19 @@ def forceless(problem: Problem, noise: Values | None = None) -> Iterate:
     data = problem.data.revised(masked)
     _check_errors(data, options)
     _check_enough_steps(problem, data)
-    moments = map(symmetric.unpack, (noise["D"], noise["Lambda"])) if noise else None
-    D, Lambda = moments or starting_noise(data.chunks)
+    observation = starting_observation(problem)
+    observation = replace(observation, has_blur=any(data.source.outline.exposure > 0))
+    if noise:
+        D, Lambda = symmetric.unpack(noise["D"]), observation.mean_noise(noise, data.tally)
+    else:
+        D, Lambda = starting_noise(data.chunks)
     Lambda = 0 * Lambda if data.has_errors else Lambda
     values = {
         "D": symmetric.pack(D if problem.D is None else problem.D),
         "Lambda": symmetric.pack(Lambda if problem.Lambda is None else problem.Lambda),
         "error_factor": np.array([options.error_scale or 1.0]) ** 2,
     }
-    observation = Observation(data.layout.dim, has_blur=any(data.source.outline.exposure > 0))
+    values |= {key: np.tile(values[key], observation.n_noises) for key in NOISE}
     model = replace(problem.model, observation=observation, initial=broad_law(data, Lambda))
     values |= noise or {}
     return Iterate(problem, model.forceless, data, values, Linearisation.none(data), np.zeros(0))

@@ -10,11 +10,12 @@ from langevinfit.data.layout import Layout
 from langevinfit.estimators.filter.exposure import ExposurePosterior
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.varying import needed_profile
+from langevinfit.estimators.pooling import on_groups
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.profile import Profile
 from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.arrays import Ints
+from langevinfit.numerics.arrays import Floats, Ints
 
 # The nonlinearity times the median time step, past which the Gaussian closure showed a bias.
 _COARSE = 0.5
@@ -30,17 +31,27 @@ def on_noise(layout: Layout, reported: Parameters) -> Iterator[Note]:
         )
 
 
-def on_errors(iterate: Iterate, factor_error: float) -> Iterator[Note]:
+def on_datasets(iterate: Iterate) -> Iterator[Note]:
+    fitted = iterate.options.error_scale if iterate.data.has_errors else iterate.problem.Lambda
+    if fitted is None:
+        at, equations, _ = iterate.solved
+        sums = equations.memory.by_dataset
+        yield from on_groups(iterate.problem, iterate.model.observation, at, sums)
+
+
+def on_errors(iterate: Iterate, root: Floats) -> Iterator[Note]:
+    """`root` is that of the covariance of the block "error_factor"."""
     if not iterate.data.has_errors:
         return
-    if factor_error:
-        factor = iterate.values["error_factor"][0]
-        low, high = np.sqrt(np.maximum(factor + factor_error * np.array([-1.96, 1.96]), 0))
-        yield Note(
-            "scaled errors",
-            f"The given errors fit best when multiplied by {factor**0.5:.3g} "
-            f"(95% interval {low:.3g} to {high:.3g}), and are used so.",
-        )
+    if root.any():
+        factors = iterate.values["error_factor"]
+        reach = 1.96 * np.linalg.norm(root[0]) * np.array([-1, 1])
+        low, high = np.sqrt(np.maximum(factors[0] + reach, 0))
+        size = f"{factors[0] ** 0.5:.3g} (95% interval {low:.3g} to {high:.3g})"
+        if len(factors) > 1:
+            size = f"{factors.min() ** 0.5:.3g} to {factors.max() ** 0.5:.3g}, by dataset"
+        text = f"The given errors fit best when multiplied by {size}, and are used so."
+        yield Note("scaled errors", text)
     if unusable := iterate.data.chunks.total(_unusable_errors):
         yield Note(
             "unusable errors",

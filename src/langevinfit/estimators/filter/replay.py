@@ -13,6 +13,7 @@ from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
 from langevinfit.estimators.filter.rules import MISLINKS, VARYING_D, resample
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.loop import revise
+from langevinfit.estimators.pooling import noise_parts
 from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.inference.evaluate import linearise
 from langevinfit.model.diffusion import FunctionDiffusion
@@ -54,6 +55,9 @@ def replay(problem: Problem, estimate: Estimate) -> Iterate:
         held = iterate.parameters.holding(*iterate.parameters.blocks)
         return solve(iterate, LOOSE, True, held.freeing("initial_mean", "initial_cov", *profile))
 
+    groups = estimate.model.observation.groups
+    if len(groups) == problem.data.source.outline.n_datasets:
+        problem = replace(problem, noise_groups=np.array(groups))
     try:
         iterate = revise_initial_law(resample(run(forceless(problem))))
         iterate = _at_estimate(with_exposure(with_force(iterate, estimate.theta)), estimate)
@@ -75,9 +79,9 @@ def _at_estimate(iterate: Iterate, estimate: Estimate) -> Iterate:
         observation = replace(observation, has_blur=False)
     if isinstance(fitted.diffusion, FunctionDiffusion):
         diffusion, D = fitted.diffusion, estimate.reported["theta_D"]
-    factor = np.array([estimate.error_scale or 0.0]) ** 2
-    constant = symmetric.clip(estimate.Lambda - factor * np.diag(data.tally.mean_variances))
-    values = {"D": D, "Lambda": symmetric.pack(constant), "error_factor": factor}
+    firsts = np.unique(observation.groups or [0], return_index=True)[1]
+    constant, factor = (own[firsts] for own in noise_parts(estimate, data))
+    values = {"D": D, "Lambda": symmetric.pack(constant.T).T.ravel(), "error_factor": factor}
     model = replace(iterate.model, diffusion=diffusion, observation=observation)
     return iterate.revised(values, model=replace(model, integration=fitted.integration))
 
