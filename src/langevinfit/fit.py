@@ -35,7 +35,8 @@ class Fit(Result):
     force: the force F as a `FittedFunction`, in length / time, or with inertia length / time^2.
     diffusion: D as a `FittedFunction`. It is constant unless `infer_diffusion` gave it a model.
     D: (d, d), in length^2 / time, or with inertia length^2 / time^3. Where it varies, its mean.
-    Lambda: the covariance of the measurement noise, (d, d), in length^2.
+    Lambda: the covariance of the measurement noise, (d, d), in length^2. Of several datasets, its
+        mean over the data; `dataset_Lambda` has each one's.
     theta, stderr, covariance, params: the parameters of the force and their errors.
     log_likelihood: of the `n_observations` values that the fit counted, in nats. NaN with `huber`.
     exposure: the longest exposure time, given or found from the blur; or None.

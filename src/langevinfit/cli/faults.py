@@ -86,7 +86,8 @@ def _check_names(formulas: Iterable[str], known: list[str], more_axes: bool = Fa
     names = list(dict.fromkeys(known))
     for text in formulas:
         for word in sorted(parse(text).names.difference(names)):
-            if not (more_axes and re.search(r"x\d", word)):
+            of_dataset = re.sub(r"^(Lambda\w*)\[\d+\]$", r"\1", word) in names
+            if not (of_dataset or (more_axes and re.search(r"x\d", word))):
                 listed = (key if key.isidentifier() else f"`{key}`" for key in names[:_NAMES_SHOWN])
                 problem = f"--derive uses {word}, which is not one of {', '.join(listed)}."
                 raise pointing(text, column_of(text, word), problem)

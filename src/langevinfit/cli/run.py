@@ -48,6 +48,7 @@ class Job:
     no_noise: bool
     no_outliers: bool
     error_scale: float | None
+    dataset_noise: str
     select: str | None
     p: float | None
     derive: tuple[str, ...]
@@ -104,6 +105,7 @@ class Job:
             Lambda=0.0 if self.no_noise else None,
             outliers=not self.no_outliers,
             error_scale=self.error_scale,
+            dataset_noise=self.dataset_noise,
         )
         if D:
             fit = engine.infer_diffusion(D.psf, theta_D0=D.start, fixed=D.fixed)

@@ -24,6 +24,7 @@ def reworded(message: Any) -> str:
     text = re.sub(rf"(?<![\w'])({_KEYWORDS})=(?=[.,]| |$)", r"--\1", text)
     text = re.sub(rf"(?<![\w'])({_KEYWORDS})=", r"--\1 ", text)
     text = re.sub(r"\bfixed=|^fixed\b", "--fix", re.sub(r"theta(_D)?0", "--start", text))
+    text = text.replace("dataset_noise", "--dataset_noise")
     text = re.sub(r"--(\w+)_", r"--\1-", text.replace("error_scale", "--error_scale"))
     return "\n".join([re.sub(r"(?<![\w'/.-])dt\b", "--dt", text), *formula])
 

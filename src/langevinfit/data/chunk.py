@@ -85,6 +85,11 @@ class Chunk:
         """The index of each row's track in the whole dataset."""
         return self.first_track + self.tracks.track
 
+    @property
+    def dataset(self) -> Ints:
+        """The index of each row's dataset."""
+        return np.repeat(self.tracks.dataset.astype(np.int64), self.tracks.lengths)
+
     @cached_property
     def exposure(self) -> Floats:
         """As it was given; NaN where it was not."""

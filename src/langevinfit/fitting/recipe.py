@@ -75,6 +75,8 @@ def _check_linear_fit(problem: Problem) -> None:
     linear = Family(monomials(1, data.layout.dim, data.layout.inertia).to_psf(), {}, {}, {})
     if not data.geometry and (drift.n_params > len(linear.psf.param_names) or not drift.linear):
         usual = Problem(data, linear, linear.standardised(data), D=problem.D, Lambda=problem.Lambda)
+        usual = replace(usual, dataset_noise=problem.dataset_noise)
+        usual = replace(usual, noise_groups=problem.noise_groups)
         with suppress(Stalled):
             loop.estimate(usual, filtering.attempts)
 

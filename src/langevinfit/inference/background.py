@@ -44,7 +44,7 @@ def measured(
     (states, before, after), still, d = interpolated(chunk.y, chunk.dt), chunk.crowd, len(D)
     assert still is not None
     span = np.maximum(before + after, 1e-300)
-    noise = Lambda[..., None] * np.where(before > 0, (before**2 + after**2) / span**2, 1.0)
+    noise = np.atleast_3d(Lambda) * np.where(before > 0, (before**2 + after**2) / span**2, 1.0)
     bridge = D[..., None] * (2 * before * after / span)
     cov = bridge - noise
     if model.layout.inertia:

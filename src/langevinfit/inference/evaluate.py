@@ -1,6 +1,7 @@
 """The likelihood of a model at given parameters, with its score and information."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from langevinfit.inference.forward import tangent_places
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.sweep import Sums, Sweep
 from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.observation import NOISE
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.chunks import added
 from langevinfit.numerics.solver import Diverged
 
 _MOST_LOST = 0.005  # of the rows
@@ -39,6 +42,9 @@ class Evaluation(NamedTuple):
     outer_product: Floats  # (groups, parameters, parameters), of the rows' scores
     linearisation: Linearisation  # each row's filtered state, innovation and log density
     substeps: int  # the most that any interval took
+    # Each dataset's score, information and outer product, by the block "D" and by its own parts of
+    # "Lambda" and "error_factor".
+    by_dataset: tuple[Floats, ...] = ()
 
 
 def evaluate(
@@ -64,7 +70,7 @@ def evaluate(
     want = Want.THETA | Want.JACOBIAN if parameters.is_free("theta") else Want.NOTHING
     if isinstance(model.diffusion, FunctionDiffusion) and model.diffusion.varies:
         want |= Want.SKEW
-    tangents, noises = _tangents(model, parameters, about.sample), model.observation.noise_names
+    tangents, datasets = _tangents(model, parameters, about.sample), data.source.outline.n_datasets
     at = tangent_places({name: len(rows) for name, rows in tangents.items()})
     most_lost = 3 + _MOST_LOST * data.n_rows
 
@@ -72,7 +78,7 @@ def evaluate(
         chunk: Chunk, last: Filtered
     ) -> tuple[Filtered | None, tuple[dict[int, Sums], int, int]]:
         own = linear(chunk, last)
-        labels = own.noise_index + len(noises) * groups(chunk) if groups else own.noise_index
+        labels = chunk.dataset + datasets * groups(chunk) if groups else chunk.dataset
         found, sums, lost = Sweep(own, want, at, labels).run(most_lost)
         return found, (sums, lost, own.discretiser.most_substeps)
 
@@ -81,18 +87,45 @@ def evaluate(
     if sum(lost) > most_lost:
         raise Diverged
 
-    count, size = 1 + max(map(max, by_chunk)) // len(noises), len(parameters.vector)
-    totals = [np.zeros((count, *(size,) * rank)) for rank in (0, 1, 2, 2)]
-    for label, (log_likelihood, f, G, outer) in (item for own in by_chunk for item in own.items()):
-        (group, noise), M = divmod(label, len(noises)), np.zeros((len(f), size))
-        for name, rows in (tangents | {"Lambda": parameters.selector(noises[noise])}).items():
-            M[at[name]] = rows
-        used = np.flatnonzero(M.any(axis=1))  # the other places may hold anything
-        M, square = M[used], np.ix_(used, used)
-        own = log_likelihood, f[used] @ M, M.T @ G[square] @ M, M.T @ outer[square] @ M
-        for total, part in zip(totals, own, strict=True):
-            total[group] += part
-    return Evaluation(*totals, Linearisation(filtered, about.sample, least), max(substeps))  # type: ignore[arg-type,call-arg]
+    labels, sums = zip(*(item for own in by_chunk for item in own.items()), strict=True)
+    group, dataset = np.divmod(labels, datasets)
+    noise = model.observation.group_of(dataset)
+    totals = _totals(parameters, tangents, at, zip(group, noise, sums, strict=True))
+    places = np.r_[at["diffusion"]][: len(values["D"])], at["Lambda"], at["error_factor"]
+    own, square = np.r_[places], np.ix_(*[np.r_[places]] * 2)
+    each = tuple(np.zeros((datasets, *(len(own),) * rank)) for rank in (1, 2, 2))
+    for index, (_, f, G, outer) in zip(dataset, sums, strict=True):
+        for total, part in zip(each, (f[own], G[square], outer[square]), strict=True):
+            total[index] += part
+    return Evaluation(*totals, Linearisation(filtered, about.sample, least), max(substeps), each)  # type: ignore[arg-type,call-arg]
+
+
+def _totals(
+    parameters: Parameters,
+    tangents: dict[str, Floats],
+    at: dict[str, slice],
+    sums: Iterable[tuple[int, int, Sums]],
+) -> list[Floats]:
+    """The sums over each group by the parameters, from those by tangents of (group, noise)."""
+    gathered = defaultdict[tuple[int, int], list[Sums]](list)
+    for group, noise, own in sums:
+        gathered[group, noise].append(own)
+    size = len(parameters.vector)
+    M = np.zeros((max(place.stop for place in at.values()), size))
+    for name, rows in tangents.items():
+        M[at[name]] = rows
+    used, columns = (np.flatnonzero(M.any(axis=k)) for k in (1, 0))  # others may hold anything
+    M, square = M[np.ix_(used, columns)], np.ix_(used, used)
+    # The tangents are those of the first noise. Each further one lies this much further on.
+    stride = sum(len(tangents[key]) * np.isin(columns, parameters.index(key)) for key in NOISE)
+    totals = [np.zeros((1 + max(gathered)[0], *(size,) * rank)) for rank in (0, 1, 2, 2)]
+    for (group, noise), parts in gathered.items():
+        (log_likelihood, f, G, outer), to = added(parts), columns + noise * stride
+        totals[0][group] += log_likelihood
+        totals[1][group, to] += f[used] @ M
+        for total, part in zip(totals[2:], (G, outer), strict=True):
+            total[group, to[:, None], to] += M.T @ part[square] @ M
+    return totals
 
 
 def linearise(
@@ -135,6 +168,7 @@ def _tangents(model: StateSpaceModel, parameters: Parameters, sample: Points) ->
     """
     names = "initial_mean", "initial_cov", "Lambda", "error_factor", "noise_profile", "exposure"
     rows = {name: parameters.selector(name) for name in (*names, "theta")}
+    rows |= {name: np.split(rows[name], model.observation.n_noises)[0] for name in NOISE}
     rows["diffusion"] = parameters.selector(*model.diffusion.blocks())
     if parameters.is_free("theta"):
         rows["jacobian"] = model.mean_slopes(parameters["theta"], sample) @ rows["theta"]

@@ -86,14 +86,14 @@ class ForwardFilter:
     """Carries the state from block to block."""
 
     def __init__(
-        self, prior: tuple[Floats, Floats], noises: Floats, factor: float, at: dict[str, slice]
+        self, prior: tuple[Floats, Floats], noises: Floats, factors: Floats, at: dict[str, slice]
     ) -> None:
-        """`noises` holds each Lambda, `factor` scales the variances, and `at` places tangents."""
+        """`noises` holds each Lambda, `factors` their scales of variances; `at` places tangents."""
         n, d = len(prior[0]), noises.shape[1]
         narrow, wide = padded(at["theta"].start), padded(at["initial_mean"].stop)
-        Lambda, by_variances = np.zeros((*noises.shape, narrow)), np.zeros(narrow)
+        Lambda, by_variances = np.zeros((*noises.shape, narrow)), np.zeros((len(noises), narrow))
         Lambda[..., 0], Lambda[..., at["Lambda"]] = noises, symmetric.generators(d)
-        by_variances[0], by_variances[at["error_factor"]] = factor, 1.0
+        by_variances[:, 0], by_variances[:, at["error_factor"]] = factors, 1.0
 
         def zeros(*rows: int) -> tuple[Floats, Floats]:
             return aligned((*rows, n + d, wide)), aligned((*rows, n + d, n + d, narrow))
@@ -149,7 +149,7 @@ def _filter(steps: Any, initial: Any, begin: int, rows: Any, work: Any, out: Any
 
         predict(state, room, (J, J_cov), k, added, t, steady)
         if not steady:
-            add_noise(cov, Lambda[noise[row]], factor, variances, row)
+            add_noise(cov, Lambda[noise[row]], factor[noise[row]], variances, row)
         if len(noise_scale):
             _scale_noise(cov, Lambda[noise[row]], noise_scale, profile_at, k)
         _widen_exposure(mean, cov, by_exposure, exposure_at, k, steady)

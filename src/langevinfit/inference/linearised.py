@@ -60,6 +60,7 @@ class Linearised:
         layout, sizes = self.model.layout, {key: len(own) for key, own in self.values.items()}
         size = layout.size + layout.dim
         of_mean = sum(sizes.values()) - sizes["theta"] * (Want.THETA not in want)
+        of_mean -= (self.model.observation.n_noises - 1) * (1 + symmetric.count(layout.dim))
         of_cov = sum(sizes.get(key, 0) for key in ("D", "profile", "noise_profile", "initial_cov"))
         of_cov += layout.n_forced * layout.size
         return self.resources.block_size(3 * size * of_mean + size * size * (20 + 2 * of_cov))
@@ -196,7 +197,8 @@ class Linearised:
         cov[n:, n:] += noise * steps.noise_scale[:1].prod(axis=0)
         if variances is not None:
             measured = np.arange(n, len(pick))
-            cov[measured, measured] += self.values["error_factor"] * variances[:, rows]
+            factors = self.values["error_factor"][self.noise_index[rows]]
+            cov[measured, measured] += factors * variances[:, rows]
         return Prediction(mean, cov, steps.J[pick] * ~self.chunk.start[rows])
 
     def innovations(self, prediction: Prediction, rows: Ints) -> tuple[Floats, Floats]:

@@ -87,7 +87,7 @@ class Sweep:
         task, turn = "Fitting the force" if Want.THETA in self._want else "Fitting the noise", None
         for block in reported(_blocks(start, self._linearised.block_size(self._want)), task):
             if turn is None or start[block.start]:
-                forward = ForwardFilter(prior, noises, float(values["error_factor"][0]), self._at)
+                forward = ForwardFilter(prior, noises, values["error_factor"], self._at)
                 turn = _Turn(block, forward, Skew(model.layout.size), None, Event())
             else:
                 turn = turn._replace(block=block, after=turn.done, done=Event())

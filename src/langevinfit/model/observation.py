@@ -1,6 +1,6 @@
 """What a frame measures: y = H z, averaged over the exposure, plus noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.constraints import Bounds, Cone
 
+NOISE = "Lambda", "error_factor"  # the blocks that have a part for each group of datasets
 LEAST_EXPOSURE = 0.05**2  # of the parameter, once blur is assumed
 _PRIOR = 0.5  # wide, for the weights of a profile, which are of order one at most
 _INSTANT = 1e-9  # stands for no exposure, beside recordings that have one
@@ -20,6 +21,8 @@ _INSTANT = 1e-9  # stands for no exposure, beside recordings that have one
 class Observation:
     """The noise of a row has the covariance Lambda + error_factor * diag(its given variances).
 
+    Each group of datasets has its own part of those two blocks.
+
     An exposure that was not given is taken as zero, unless blur is assumed. It is then a share of
     the longest that the steps allow. The parameter "exposure" is the square of that share, in which
     its effect is about linear; without that parameter, the share is 1.
@@ -27,21 +30,29 @@ class Observation:
 
     dim: int
     matrix: Floats | None = None  # H, (d, n); None if the positions themselves are measured
-    n_noises: int = 1  # 1 if the recordings share their Lambda, and else how many they are
     has_blur: bool = False  # whether any exposure, given or assumed, is above zero
     assumes_blur: bool = False
-    fits_exposure: bool = False  # only for positions with inertia
+    fits_exposure: bool = False
+    groups: tuple[int, ...] = ()  # of each dataset, from 0 up; if empty, all are in one
+    shares: tuple[float, ...] = (1.0,)  # of the rows, in each group
     profile: Hermite | None = None  # Lambda is scaled by exp(these functions, weighted)
 
     @property
-    def noise_names(self) -> list[str]:
-        """The blocks that hold a packed Lambda."""
-        return ["Lambda", *(f"Lambda {index}" for index in range(1, self.n_noises))]
+    def n_noises(self) -> int:
+        return len(self.shares)
+
+    def grouped(self, groups: Ints, rows: Floats) -> "Observation":
+        """With a noise for each of these groups of the datasets, which have so many `rows`."""
+        shares = np.bincount(groups, rows) / rows.sum()
+        return replace(self, groups=tuple(groups.tolist()), shares=tuple(shares.tolist()))
+
+    def group_of(self, datasets: Ints) -> Ints:
+        return np.take(self.groups, datasets) if self.n_noises > 1 else np.zeros_like(datasets)
 
     def blocks(self) -> dict[str, Block]:
-        noise = Block(np.zeros(symmetric.count(self.dim)), (Cone(),))
-        blocks = dict.fromkeys(self.noise_names, noise)
-        blocks["error_factor"] = Block(np.ones(1), (Cone(),))
+        parts, size = self.n_noises, symmetric.count(self.dim)
+        blocks = {"Lambda": Block(np.zeros(parts * size), (Cone(),), parts=parts)}
+        blocks["error_factor"] = Block(np.ones(parts), (Cone(),), parts=parts)
         if self.profile:
             blocks["noise_profile"] = Block(np.zeros(len(self.profile)), precision=_PRIOR**-2)
         if self.fits_exposure:
@@ -51,13 +62,11 @@ class Observation:
 
     def noises(self, values: Values) -> Floats:
         """Each Lambda, (noises, d, d)."""
-        return np.array([symmetric.unpack(values[name]) for name in self.noise_names])
+        return symmetric.unpack(values["Lambda"].reshape(self.n_noises, -1).T).T
 
     def noise_index(self, chunk: Chunk) -> Ints:
         """Which Lambda each row has."""
-        if self.n_noises == 1:
-            return np.zeros(len(chunk), np.int64)
-        return np.repeat(chunk.tracks.dataset, chunk.tracks.lengths).astype(np.int64)
+        return self.group_of(chunk.dataset)
 
     def scale(self, values: Values, states: Floats) -> Floats:
         """The factor on Lambda in the frame after each state, and then its derivatives by the
@@ -69,8 +78,12 @@ class Observation:
 
     def mean_noise(self, values: Values, tally: Tally) -> Floats:
         """The covariance of a typical row's noise."""
-        constant = self.noises(values).mean(axis=0)
-        return constant + values["error_factor"] * np.diag(tally.mean_variances)
+        constant = np.tensordot(self.shares, self.noises(values), 1)
+        return constant + self.mean_factor(values) * np.diag(tally.mean_variances)
+
+    def mean_factor(self, values: Values) -> float:
+        """On the given variances."""
+        return float(np.dot(self.shares, values["error_factor"]))
 
     def open_share(self, values: Values) -> float:
         """An unknown exposure, over the longest that the steps allow."""

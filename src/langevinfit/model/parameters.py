@@ -21,6 +21,7 @@ class Block(NamedTuple):
     constraints: tuple[Constraint, ...] = ()
     precision: Floats | float = 0.0  # of a Gaussian prior about zero; a number for each entry alike
     free: bool = True
+    parts: int = 1  # of equal size, on each of which the constraints hold
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +63,12 @@ class Parameters:
 
     @property
     def constraints(self) -> list[Placed]:
-        blocks = self.blocks.items()
-        return [(self.index(name), limit) for name, block in blocks for limit in block.constraints]
+        return [
+            (part, limit)
+            for name, block in self.blocks.items()
+            for part in np.split(self.index(name), block.parts)
+            for limit in block.constraints
+        ]
 
     def index(self, *names: str) -> Ints:
         """Where these blocks lie in the vector."""
@@ -71,7 +76,7 @@ class Parameters:
 
     def selector(self, *names: str) -> Floats:
         """The matrix that picks these blocks out of the vector."""
-        return np.eye(len(self.vector))[self.index(*names)]
+        return (self.index(*names)[:, None] == np.arange(len(self.vector))).astype(float)
 
     def is_free(self, name: str) -> bool:
         return bool(self[name].size) and self.blocks[name].free

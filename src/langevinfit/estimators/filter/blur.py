@@ -7,6 +7,7 @@ from scipy.special import chdtri
 
 from langevinfit.estimators.filter.exposure import ExposurePosterior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
+from langevinfit.estimators.filter.noise import smooth_at_own_D
 from langevinfit.estimators.problem import Stalled
 from langevinfit.model.observation import LEAST_EXPOSURE
 from langevinfit.numerics.constraints import Cone
@@ -45,7 +46,7 @@ def too_smooth(iterate: Iterate) -> bool:
     )
     apart = loose.aim(at.vector, equations) - bounded.aim(at.vector, equations)
     threshold = chdtri(len(at["Lambda"]), 2 * _SIGNIFICANCE)
-    return bool(bounded.distance(apart, equations) ** 2 > threshold)
+    return bool(bounded.distance(apart, equations) ** 2 > threshold) and smooth_at_own_D(iterate)
 
 
 def with_blur(iterate: Iterate, open_share: float = 1.0) -> Iterate:

@@ -1,5 +1,6 @@
 """The posterior of an exposure that was not given, with inertia."""
 
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +37,9 @@ class ExposurePosterior(NamedTuple):
         if equations.outer_product is not None and information > 0:  # heavy tails inflate the score
             gains /= max(response @ equations.outer_product @ response / information, 1.0)
         # An exposure that would need a negative noise is ruled out.
-        _, a, b = symmetric.pairs(len(symmetric.unpack(parameters["Lambda"]))).T
-        noise = np.append(parameters.index("Lambda")[a == b], parameters.index("error_factor"))
+        each = parameters.index("Lambda").reshape(parameters.blocks["Lambda"].parts, -1)
+        _, a, b = symmetric.pairs(isqrt(2 * each.shape[1])).T
+        noise = np.append(each[:, a == b], parameters.index("error_factor"))
         noise = noise[free[noise]]
         variances = (vector + step)[noise] + np.outer(shifts, response[noise])
         odds = gains + log_ndtr(variances / errors[noise]).sum(axis=1)

@@ -11,10 +11,12 @@ from langevinfit.estimators.filter.blur import revise_blur
 from langevinfit.estimators.filter.gaps import revise_gaps
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.mislinks import revise_mislinks
+from langevinfit.estimators.filter.noise import revise_noise
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.filter.varying import revise_diffusion
 from langevinfit.estimators.identifiability import check_rates
 from langevinfit.estimators.loop import Rule
+from langevinfit.estimators.pooling import MOST_REGROUPINGS
 from langevinfit.numerics.information import capped_inverse
 
 
@@ -50,6 +52,7 @@ VARYING_D = Rule(revise_diffusion, waits=True, reopens=(MISLINKS,))
 INITIAL_LAW = Rule(revise_initial_law, minor=True)
 RULES = (
     Rule(resample, most=inf, minor=True),
+    Rule(revise_noise, most=MOST_REGROUPINGS, reopens=(MISLINKS,)),
     Rule(refuse_fast_rates),
     Rule(revise_substeps, most=inf, minor=True),
     MISLINKS,

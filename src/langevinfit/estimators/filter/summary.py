@@ -10,9 +10,9 @@ from langevinfit.estimators.filter import notes
 from langevinfit.estimators.filter.blur import too_smooth
 from langevinfit.estimators.filter.exposure import ExposurePosterior
 from langevinfit.estimators.filter.iterate import Iterate, Solved
+from langevinfit.estimators.filter.noise import reported_noise
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.parameters import Parameters
-from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.information import null_space
 
@@ -65,13 +65,14 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         substeps=equations.memory.substeps,
         notes=(
             *notes.on_noise(data.layout, reported),
-            *notes.on_errors(iterate, float(np.linalg.norm(root[at.index("error_factor")]))),
+            *notes.on_datasets(iterate),
+            *notes.on_errors(iterate, root[at.index("error_factor")]),
             *notes.on_blur(iterate, exposure, posterior, too_smooth(iterate)),
             *notes.on_tracks(iterate, outliers),
             *notes.on_dynamics(iterate),
         ),
         exposure=exposure,
-        error_scale=float(values["error_factor"][0]) ** 0.5 if data.has_errors else None,
+        error_scale=model.observation.mean_factor(values) ** 0.5 if data.has_errors else None,
         outliers=outliers,
         bridged=data.chunks.take([0]).ask(lambda chunk: chunk.bridged)[0],
     )
@@ -79,19 +80,16 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
 
 def _reported(iterate: Iterate) -> tuple[Parameters, Floats]:
     """The blocks of `Estimate.reported`, and their derivatives by the model's parameters."""
-    own, fixed, (D, D_slopes) = iterate.parameters, iterate.problem.Lambda, iterate.mean_D()
-    given = symmetric.pack(np.diag(iterate.data.tally.mean_variances))[:, None]
-    by_errors = given @ own.selector("error_factor")
+    own, (D, D_slopes) = iterate.parameters, iterate.mean_D()
+    noise, noise_slopes = reported_noise(iterate)
     slopes = {
         "theta": own.selector("theta"),
         "D": D_slopes @ own.selector(*iterate.model.diffusion.blocks()),
-        # Any excess over a fixed Lambda stands for a shorter exposure.
-        "Lambda": by_errors + own.selector("Lambda") * (fixed is None),
+        **noise_slopes,
         "theta_D": own.selector(*["D"] * bool(iterate.range)),
         "measurement": own.selector(*MEASUREMENT),
     }
-    values = {name: rows @ own.vector for name, rows in slopes.items()} | {"D": D}
-    values["Lambda"] += 0.0 if fixed is None else symmetric.pack(fixed)
+    values = {name: rows @ own.vector for name, rows in slopes.items()} | {"D": D, **noise}
     return Parameters.of(**values), np.concatenate([*slopes.values()])
 
 
