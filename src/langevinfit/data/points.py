@@ -59,7 +59,9 @@ class Points(NamedTuple):
             return np.concatenate([part.value(name) for part in parts])[own.rows]
 
         rows = np.arange(self.size + other.size)
-        return Points(np.hstack([self.states, other.states]), Covariates(lookup, rows, 0.0 * rows))
+        return Points(
+            np.hstack([self.states, other.states]), Covariates(lookup, rows, np.zeros(len(rows)))
+        )
 
     def shifted(self, component: int, distance: float) -> Points:
         shift = distance * np.eye(len(self.states))[:, component, None]

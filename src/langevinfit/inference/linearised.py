@@ -21,6 +21,9 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import identity, inverse, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.threads import Resources
+from langevinfit.terms.functions.function import Local
+
+_MOMENT = 1e-4  # of a time step
 
 
 class Prediction(NamedTuple):
@@ -158,8 +161,9 @@ class Linearised:
         """The mean of u = dy/d(the parameter "exposure"), and its covariance with z and y.
 
         Widening an exposure e about its middle moves y by d(e^2) times the acceleration over 24.
-        At e = 0 that is F / 24, with the part of a kick that it shares with the velocity. Beyond,
-        it is (x at the start of the exposure + x at its end - 2 y) / (4 e^2).
+        At e = 0 that is F / 24, with the part of a kick that it shares with the velocity; without
+        inertia it is the rate at which the mean force changes, and leaves out what acts as a noise.
+        Beyond, it is (x at the start of the exposure + x at its end - 2 y) / (4 e^2).
         """
         (*dark, last), layout = phases, self.model.layout
         n, d = layout.size, layout.dim
@@ -169,13 +173,31 @@ class Linearised:
             cov = transpose(product(last.J[:, :n], P[:, :d])) + last.cov[:d] - 2 * last.cov[n:]
         else:
             _, P, force, noise = self.discretiser.stage(last.end, last.cov, arrival, False)
-            mean, cov, scale = force.value[:d], product(force.jacobian[:d], P[:n]), np.array(24.0)
             local = symmetric.unpack(noise.value) if noise else np.atleast_3d(D)
-            cov[:, layout.forced] += 2 * local[:d]
+            (F, A, _), scale = force, np.array(24.0)
+            if not layout.inertia:
+                F, A = self._change_of_force(
+                    Gaussian(last.end[:n], P[:n, :n]), force, local, arrival
+                )
+            mean, cov = F[:d], product(A[:d], P[:n])
+            cov[:, layout.forced] += 2 * local[:d] * layout.inertia
         slope = np.hstack([mean[:, None], cov[:, np.arange(n + d) % len(last.J)]])
         slope *= self.chunk.longest_exposure[rows] ** 2 / scale
         slope[~np.isfinite(slope)] = 0.0
         return slope
+
+    def _change_of_force(
+        self, state: Gaussian, force: Local, D: Floats, covariates: Covariates
+    ) -> tuple[Floats, Floats]:
+        """Without inertia: d/dt of the force's mean over a moving Gaussian, and its Jacobian."""
+        (z, P), (F, A, _), h = state, force, _MOMENT
+        if not self.model.drift.curved or covariates.crowd:
+            return product(A, F), product(A, A)
+        growth = product(A, P) + D
+        later = self.discretiser.force(
+            z + h * F, P + h * (growth + transpose(growth)), covariates, False
+        )
+        return (later.value - F) / h, (later.jacobian - A) / h + product(later.jacobian, A)
 
     def _forgetting(self, steps: Steps) -> Steps:
         """Where the flow ran away, as a polynomial can outside the data, predict with the prior."""

@@ -81,10 +81,6 @@ class Diffusion:
         """(d, d, points)"""
         return per_point(self.typical(values), points.size)
 
-    def summed(self, values: Values, points: Points) -> tuple[Floats, Floats]:
-        """The sum of the packed D over these points, and its derivatives."""
-        return points.size * values["D"], points.size * np.eye(len(values["D"]))
-
 
 @dataclass(frozen=True, eq=False)
 class FunctionDiffusion(Diffusion):
@@ -112,6 +108,7 @@ class FunctionDiffusion(Diffusion):
         return symmetric.unpack(self.field(values).positive(packed))
 
     def summed(self, values: Values, points: Points) -> tuple[Floats, Floats]:
+        """The sum of the packed D over these points, and its derivatives."""
         each = (per_point(row, points.size) for row in np.eye(self.function.outputs))
         slopes = np.array([self.function.pullback(values["D"], points, row) for row in each])
         return symmetric.pack(self.at(values, points).sum(axis=-1)), slopes

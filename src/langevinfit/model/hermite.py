@@ -1,12 +1,18 @@
 """Smooth, bounded functions of the state, for the filter's nuisance terms."""
 
+from functools import cached_property
 from math import factorial, prod
 
 import numpy as np
 
+from langevinfit.model.parameters import Block
 from langevinfit.numerics.algebra import per_point, sandwich
 from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.constraints import Stride
 from langevinfit.terms.functions.polynomial import Moments, powers_up_to
+
+_PRIOR = 0.5  # wide, for weights that are of order one at most
+_STRIDE = 1.5
 
 
 class Hermite:
@@ -31,6 +37,21 @@ class Hermite:
     def __call__(self, states: Floats) -> Floats:
         """(functions, points)"""
         return self._weights @ self._monomials(states, np.zeros((len(states), *states.shape)))
+
+    @cached_property
+    def extremes(self) -> Floats:
+        """Their values at points out to the edge, in all directions: (points, functions)."""
+        u = np.random.default_rng(0).standard_normal((n := len(self.mean), 100 * n))
+        u *= self._reach * np.geomspace(0.3, 3, 100 * n) / np.linalg.norm(u, axis=0)
+        return self(self.mean[:, None] + np.linalg.solve(self.whiten, u)).T
+
+    def block(self, count: int = 1) -> Block:
+        """The weights in the logarithm of a profile, for each function in turn so many.
+
+        Fisher scoring overshoots a logarithm where a few innovations are large, so steps are limited.
+        """
+        stride = Stride(np.kron(self.extremes, np.eye(count)), _STRIDE)
+        return Block(np.zeros(len(self) * count), (stride,), _PRIOR**-2)
 
     def gradients(self, mean: Floats, cov: Floats) -> Floats:
         """(n, functions, points), averaged over each N(mean, cov), ignoring the drawing in."""

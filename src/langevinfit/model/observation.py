@@ -13,7 +13,6 @@ from langevinfit.numerics.constraints import Bounds, Cone
 
 NOISE = "Lambda", "error_factor"  # the blocks that have a part for each group of datasets
 LEAST_EXPOSURE = 0.05**2  # of the parameter, once blur is assumed
-_PRIOR = 0.5  # wide, for the weights of a profile, which are of order one at most
 _INSTANT = 1e-9  # stands for no exposure, beside recordings that have one
 
 
@@ -54,7 +53,7 @@ class Observation:
         blocks = {"Lambda": Block(np.zeros(parts * size), (Cone(),), parts=parts)}
         blocks["error_factor"] = Block(np.ones(parts), (Cone(),), parts=parts)
         if self.profile:
-            blocks["noise_profile"] = Block(np.zeros(len(self.profile)), precision=_PRIOR**-2)
+            blocks["noise_profile"] = self.profile.block()
         if self.fits_exposure:
             share = Bounds(np.eye(1), np.full(1, LEAST_EXPOSURE), np.ones(1))
             blocks["exposure"] = Block(np.zeros(1), (share,), free=self.assumes_blur)

@@ -17,8 +17,6 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import identity, per_point, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats
 
-_PRIOR = 0.5  # wide, for weights that are of order one at most
-
 
 @dataclass(frozen=True, eq=False)
 class Profile(Diffusion):
@@ -35,8 +33,7 @@ class Profile(Diffusion):
         return True
 
     def blocks(self) -> dict[str, Block]:
-        weights = np.zeros(len(self.features) * symmetric.count(self.dim))
-        return super().blocks() | {"profile": Block(weights, precision=_PRIOR**-2)}
+        return super().blocks() | {"profile": self.features.block(symmetric.count(self.dim))}
 
     def over_steps(self, values: Values, states: Floats) -> tuple[Floats, Floats]:
         points, features = states.shape[1], self.features(states)
@@ -54,13 +51,6 @@ class Profile(Diffusion):
     def at(self, values: Values, points: Points) -> Floats:
         blocks = (points.states[:, block] for block in points.blocks(len(values["profile"])))
         return np.dstack([self.over_steps(values, states)[0] for states in blocks])
-
-    def summed(self, values: Values, points: Points) -> tuple[Floats, Floats]:
-        total = slopes = np.zeros(())
-        for block in points.blocks(len(values["profile"])):
-            D, own = self.over_steps(values, points.states[:, block])
-            total, slopes = total + symmetric.pack(D.sum(axis=-1)), slopes + own.sum(axis=-1)
-        return total, slopes
 
 
 def _exponential(X: Floats, dX: Floats) -> tuple[Floats, Floats]:

@@ -10,6 +10,7 @@ from langevinfit.numerics.arrays import Floats, Ints
 
 _TOLERANCE = 1e-7  # in standard errors
 _MAX_ROUNDS = 80
+_WORST = 8  # rows that a trust region offers in each round
 
 # Yields (row, least) for half-spaces row @ x >= least that hold the allowed set, but perhaps not x.
 Cutter = Callable[[Floats], Iterator[tuple[Floats, float]]]
@@ -65,6 +66,22 @@ class Bounds(NamedTuple):
     def cutter(self, now: Floats, errors: Floats) -> Cutter:
         rows, least = np.vstack([self.rows, -self.rows]), np.append(self.low, -self.high)
         return lambda point: ((rows[j], least[j]) for j in np.flatnonzero(rows @ point < least))
+
+
+class Stride(NamedTuple):
+    """A trust region: one step changes no entry of rows @ x by more than `most`."""
+
+    rows: Floats
+    most: float
+
+    def cutter(self, now: Floats, errors: Floats) -> Cutter:
+        def cuts(point: Floats) -> Iterator[tuple[Floats, float]]:
+            change = self.rows @ (point - now)
+            for j in np.argsort(-np.abs(change))[:_WORST]:
+                row = -np.sign(change[j]) * self.rows[j]
+                yield row, float(row @ now - self.most)
+
+        return cuts
 
 
 def project(params: Floats, target: Floats, root: Floats, limits: Sequence[Placed]) -> Floats:

@@ -12,7 +12,8 @@ from langevinfit.numerics.information import capped_inverse, covariance_root, in
 
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
-_PATIENCE = 6  # trials that set no record, in distance or in the objective
+# Trials that set no record, in distance or in the objective. Curved valleys take more.
+_PATIENCE, _LONG_PATIENCE = 4, 20
 # A few points that the flow barely follows can shake the root by this many standard errors.
 _JITTER = 0.25
 _HISTORY = 3
@@ -159,13 +160,13 @@ class Solver:
                 raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
             if records.idle >= _PATIENCE and now.distance < _JITTER:
                 break
-            if records.idle >= _PATIENCE and self.returns:
-                params, _, equations, target, distance = records.best
-                return Solution(
-                    params, params, equations, steps, 0.0, distance, 0.0, target - params
-                )
-            if records.idle > 3 * _PATIENCE:
-                raise Unconverged("its steps no longer improve the fit", now.params)
+            if records.idle >= (
+                _PATIENCE if self.returns and not self.nonlinear else _LONG_PATIENCE
+            ):
+                if not self.returns:
+                    raise Unconverged("its steps no longer improve the fit", now.params)
+                best, _, equations, target, distance = records.best
+                return Solution(best, best, equations, steps, 0.0, distance, 0.0, target - best)
             memory = now.memory if renewed else now.equations.memory
             trial = self._visit(
                 evaluate, self.straighten(now.params, self._propose(recent, damping)), memory

@@ -23,12 +23,12 @@ from langevinfit.numerics.symmetric import pack
 from langevinfit.saving.consistency import HUGE
 from langevinfit.saving.rules import require, whole
 
-_WEIGHTS = "initial_mean", "initial_cov", "profile"
+_WEIGHTS = "initial_mean", "initial_cov", "profile", "noise_profile"
 _HIGHEST_DEGREE = 8  # twice what a fit uses; a far higher one would seem to hang
 
 
 def assumptions(estimate: Estimate, units: Units) -> dict[str, Any]:
-    """The integrator, initial law, gaps and profile of D, as fields of a saved fit."""
+    """The integrator, initial law, gaps and profiles, as fields of a saved fit."""
     model, values, own = estimate.model, estimate.values, dict[str, Any]()
 
     def law(part: InitialLaw | Hermite) -> tuple[Any, ...]:
@@ -42,6 +42,8 @@ def assumptions(estimate: Estimate, units: Units) -> dict[str, Any]:
         own["weights"] = {key: values[key] for key in _WEIGHTS if key in values}
     if isinstance(D := model.diffusion, Profile):
         own["profile"], own["profile_scale"] = law(D.features), D.root @ D.root.T * units.diffusion
+    if features := model.observation.profile:
+        own["noise_profile"] = law(features)
     return dict(zip(("integrator", "n_substeps", "refinement"), model.integration, strict=True)) | {
         "open_share": estimate.open_share,
         "typical_D": D.typical(values) * units.diffusion,
@@ -71,9 +73,10 @@ def with_assumptions(estimate: Estimate, problem: Problem, saved: Mapping[str, A
         values["Lambda"] = pack(noises.reshape(-1, d, d).T).T.ravel()
         estimate = replace(estimate, bridged=(steps, time / units.time))
         require(steps >= 1 and time >= 0, "the filter must bridge the usual step")
-    blur = estimate.exposure is not None, share > 0, data.layout.inertia and data.exposure_unknown
+    blur = estimate.exposure is not None, share > 0, data.exposure_unknown
+    features = Hermite(*_law(own["noise_profile"], units, 1)) if "noise_profile" in own else None
     integration = Integration(saved["integrator"], saved["n_substeps"], saved["refinement"])
-    observation = Observation(d, None, *blur, observation.groups, observation.shares)
+    observation = Observation(d, None, *blur, observation.groups, observation.shares, features)
     parts = diffusion, observation, initial, integration
     model = StateSpaceModel(data.layout, problem.drift, *parts)
     found = model.parameters().with_values({key: np.array(own) for key, own in values.items()})

@@ -64,8 +64,7 @@ def with_force(iterate: Iterate, theta: Floats) -> Iterate:
 
 def with_exposure(iterate: Iterate) -> Iterate:
     """With a parameter for an exposure that was not given. Each pass then pays for its tangent."""
-    fitted = iterate.data.layout.inertia and iterate.data.exposure_unknown
-    observation = replace(iterate.model.observation, fits_exposure=fitted)
+    observation = replace(iterate.model.observation, fits_exposure=iterate.data.exposure_unknown)
     return iterate.revised(model=replace(iterate.model, observation=observation))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from langevinfit.estimators.filter.exposure import ExposurePosterior
+from langevinfit.estimators.filter.exposure import SHARES, ExposurePosterior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
 from langevinfit.estimators.filter.noise import smooth_at_own_D
 from langevinfit.estimators.problem import Stalled
@@ -14,30 +14,33 @@ from langevinfit.numerics.constraints import Cone
 from langevinfit.numerics.solver import TOLERANCE, Solver
 
 _SIGNIFICANCE = 1e-3
-_LEAD = 2.0  # nats; sharp data reach it in at most 2.3% of fits
+_LEAD, _LENIENT = 2.0, 0.025  # in nats and as a chance: sharp data reach it that rarely
 _ASTRAY = 4.5  # nats, or three standard errors
 
 
 def revise_blur(iterate: Iterate) -> Iterate | None:
     """Assume blur if the steps are smoother than any noise allows."""
     sharp = iterate.data.exposure_unknown and not iterate.model.observation.assumes_blur
-    return with_blur(iterate) if sharp and too_smooth(iterate) else None
+    return (
+        with_blur(iterate) if sharp and iterate.shortfall is None and too_smooth(iterate) else None
+    )
 
 
-def revise_hidden_blur(iterate: Iterate) -> Iterate | None:
-    """Noise can hide blur from `too_smooth`, so a converged fit is held against one with blur.
+def revise_exposure(iterate: Iterate) -> Iterate | None:
+    """Hold a converged fit whose exposure was not fitted against one with another exposure.
 
     The rival comes back solved, if it converges and is the likelier.
     """
-    if iterate.model.observation.assumes_blur or not iterate.data.exposure_unknown:
+    own = iterate.parameters
+    if not own["exposure"].size or own.is_free("exposure") or iterate.shortfall is not None:
         return None
     try:
-        return (_by_score if iterate.model.observation.fits_exposure else _by_likelihood)(iterate)
+        return _by_score(iterate) or _by_likelihood(iterate)
     except Stalled:
         return None
 
 
-def too_smooth(iterate: Iterate) -> bool:
+def too_smooth(iterate: Iterate, chance: float = _SIGNIFICANCE) -> bool:
     """Whether the score of Lambda points significantly below zero."""
     (at, equations, _), parameters = iterate.solved, iterate.parameters.freeing("Lambda")
     bounded, loose = (
@@ -45,7 +48,7 @@ def too_smooth(iterate: Iterate) -> bool:
         for limits in ([Cone()], [])
     )
     apart = loose.aim(at.vector, equations) - bounded.aim(at.vector, equations)
-    threshold = chdtri(len(at["Lambda"]), 2 * _SIGNIFICANCE)
+    threshold = chdtri(len(at["Lambda"]), 2 * chance)
     return bool(bounded.distance(apart, equations) ** 2 > threshold) and smooth_at_own_D(iterate)
 
 
@@ -57,22 +60,33 @@ def with_blur(iterate: Iterate, open_share: float = 1.0) -> Iterate:
 
 
 def _by_score(iterate: Iterate) -> Iterate | None:
-    """With inertia. D and the noise are freed for it, as one fixed too high looks like blur."""
-    at, equations, _ = iterate.solved
-    freed = "D", "Lambda", *["error_factor"] * iterate.data.has_errors
-    shifts, gains, *_ = ExposurePosterior.of(equations, at.freeing(*freed))
-    if gains.max() <= _LEAD:
+    """D is freed for it, as one fixed too high looks like blur; with inertia, so is the noise."""
+    inertia, observation = iterate.data.layout.inertia, iterate.model.observation
+    noise = ("Lambda", *["error_factor"] * iterate.data.has_errors) * inertia
+    posterior = ExposurePosterior.of(iterate, iterate.solved.at.freeing("D", *noise))
+    if observation.assumes_blur:
+        now = np.interp(observation.open_share(iterate.values), SHARES, posterior.profile)
+        gains = posterior.profile - now
+    else:  # the bound on the noise has several entries, so it has a test of its own
+        gains = posterior.gains if inertia else np.minimum(posterior.gains, posterior.profile)
+    smooth = not (inertia or observation.assumes_blur) and too_smooth(iterate, _LENIENT)
+    if gains.max() <= _LEAD and not smooth:
         return None
-    rival = with_blur(iterate, np.sqrt(max(shifts[gains.argmax()], LEAST_EXPOSURE)))
+    # A shutter that is open throughout is the usual kind, so it stands unless the data object.
+    full = not inertia and gains[-1] > gains.max() - _LEAD
+    rival = with_blur(iterate, 1.0 if full else max(SHARES[gains.argmax()], LEAST_EXPOSURE**0.5))
     rival = solve(solve(rival, LOOSE), TOLERANCE, warm=True)
     # Under a force that curves much within a step, a long exposure can be a false root.
-    foretold = np.interp(rival.values["exposure"][0], shifts, gains)
-    return rival if foretold > gains.max() - _ASTRAY else None
+    foretold = np.interp(rival.model.observation.open_share(rival.values), SHARES, gains)
+    astray = foretold < gains.max() - _ASTRAY or rival.shortfall is not None
+    return None if astray else rival
 
 
 def _by_likelihood(iterate: Iterate) -> Iterate | None:
-    """Without inertia, blur differs from noise only in that it scales with a varying D."""
-    if not (iterate.model.diffusion.varies and iterate.parameters.is_free("Lambda")):
+    """Without inertia, blur also differs from a constant noise in that it scales with D."""
+    model, sharp = iterate.model, not iterate.model.observation.assumes_blur
+    constant = iterate.parameters.is_free("Lambda") and not model.observation.profile
+    if model.layout.inertia or not (model.diffusion.varies and sharp and constant):
         return None
     rival = with_blur(iterate)
     for tolerance in (iterate.rough, LOOSE):

@@ -11,7 +11,7 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Points
 from langevinfit.estimators.diffusion import DiffusionRange
 from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
-from langevinfit.estimators.filter.blur import revise_hidden_blur
+from langevinfit.estimators.filter.blur import revise_exposure
 from langevinfit.estimators.filter.curvature import curvature_prior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
 from langevinfit.estimators.filter.replay import restore
@@ -24,6 +24,7 @@ from langevinfit.estimators.filter.rules import (
 )
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.filter.summary import MEASUREMENT, summarise
+from langevinfit.estimators.filter.varying import needed_profile, with_noise_profile
 from langevinfit.estimators.identifiability import check_memory
 from langevinfit.estimators.loop import Attempt, revise
 from langevinfit.estimators.problem import Estimate, Problem
@@ -55,6 +56,8 @@ def attempts(problem: Problem, start: Floats) -> Iterator[Attempt]:
 def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -> Estimate:
     """Fit the problem's diffusion with the force and the noise held, then perhaps everything."""
     iterate = _with_prior(restore(problem, before), before.D)
+    if refit and (found := needed_profile(iterate)):  # the noise may be what varies
+        iterate = with_noise_profile(iterate, found.features)
     own = DiffusionRange.of(problem, before.theta, before.D, iterate.mean_noise, _measured(iterate))
     method, n_substeps, _ = problem.integration
     model = iterate.model.integrated(method=method, n_substeps=n_substeps)
@@ -90,7 +93,7 @@ def _revised(iterate: Iterate, warm: bool = False) -> Iterate:
     """
     iterate = revise(iterate, RULES, partial(solve, tolerance=LOOSE), done=[INITIAL_LAW] * warm)
     iterate = iterate if iterate.converged else solve(iterate, TOLERANCE, warm=True)
-    return revise_hidden_blur(iterate) or iterate
+    return revise_exposure(iterate) or iterate
 
 
 def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:

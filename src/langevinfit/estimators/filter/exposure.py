@@ -1,56 +1,97 @@
-"""The posterior of an exposure that was not given, with inertia."""
+"""The posterior of an exposure that was not given.
 
-from math import isqrt
+The filter has a tangent by s, the square of the share of a step for which the shutter is open.
+Without inertia, an exposure e also acts as a noise of variance -D e / 3. That is not linear in s,
+so it is taken along as a known shift of Lambda.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr
 
+from langevinfit.data.chunk import Chunk
+from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.model.parameters import Parameters
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.information import capped_inverse
-from langevinfit.numerics.solver import Equations
+from langevinfit.numerics.information import capped_inverse, covariance_root
+from langevinfit.numerics.solver import Solver
 
-_GRID = np.linspace(0, 1, 401) ** 2  # of the parameter, for exposures that are equally likely
+SHARES = np.linspace(0, 1, 401)
+# Shutters are often open for an instant, or throughout. With this prior, an interval about one end
+# reaches the other if the data cannot tell them apart.
+_PRIOR = np.full(len(SHARES), 0.1 / len(SHARES)) + 0.45 * np.isin(SHARES, (0, 1))
 
 
 class ExposurePosterior(NamedTuple):
     """Profile likelihood of the exposure, with the free parameters refitted to first order."""
 
-    shifts: Floats  # of the parameter "exposure", over the grid
-    gains: Floats  # of log-likelihood
-    weights: Floats  # in proportion to the probability
-    response: Floats  # of all parameters to it
+    gains: Floats  # of log-likelihood, at each of the `SHARES`, if the noise could be negative
+    losses: Floats  # because it cannot
+    weights: Floats  # the probability of each
+    directions: Floats  # (parameters, 3), in which the parameters then move from the estimate
+    amounts: Floats  # (3, shares), and how far
 
     @classmethod
-    def of(cls, equations: Equations, parameters: Parameters) -> "ExposurePosterior":
-        """The `equations` hold at these `parameters`."""
-        free, vector = parameters.holding("exposure").free, parameters.vector
-        (at,) = parameters.index("exposure")
-        f, G, (response, step, errors) = equations.f, equations.G, np.zeros((3, len(free)))
+    def of(cls, iterate: Iterate, parameters: Parameters) -> "ExposurePosterior":
+        """About the iterate's last evaluation, which these `parameters` have the values of."""
+        equations, held = iterate.solved.equations, parameters.holding("exposure")
+        free, vector, G, now = held.free, held.vector, equations.G, held["exposure"][0]
+        unbounded = held.constrained("Lambda").constrained("error_factor")
+        estimate, loose = (
+            Solver(free, own.constraints).aim(vector, equations) for own in (held, unbounded)
+        )
+        linear = (SHARES**2 + now) / (2 * np.sqrt(now)) if now else 0.0
+        amounts = np.array([1 + 0 * SHARES, SHARES**2 - now, SHARES - linear])
+
+        # What the filter would see of the two shifts, once the free parameters have made up for it.
+        noise = _smoothing(iterate) @ held.selector("Lambda")
         inverse = capped_inverse(G[np.ix_(free, free)])
-        response[at], response[free] = 1.0, -inverse @ G[free, at]
-        step[free], errors[free] = inverse @ f[free], np.sqrt(np.diag(inverse))
-        shifts, information = _GRID - vector[at], response @ G @ response
-        gains = (response @ f) * shifts - information * shifts**2 / 2
-        if equations.outer_product is not None and information > 0:  # heavy tails inflate the score
-            gains /= max(response @ equations.outer_product @ response / information, 1.0)
-        # An exposure that would need a negative noise is ruled out.
-        each = parameters.index("Lambda").reshape(parameters.blocks["Lambda"].parts, -1)
-        _, a, b = symmetric.pairs(isqrt(2 * each.shape[1])).T
-        noise = np.append(each[:, a == b], parameters.index("error_factor"))
-        noise = noise[free[noise]]
-        variances = (vector + step)[noise] + np.outer(shifts, response[noise])
-        odds = gains + log_ndtr(variances / errors[noise]).sum(axis=1)
-        return cls(shifts, gains, np.exp(odds - odds.max()), response)
+        seen = np.column_stack([held.selector("exposure")[0], -noise])
+        seen[free] -= inverse @ G[free] @ seen
+        information, score = seen.T @ G @ seen, (equations.f - G @ (loose - vector)) * ~free @ seen
+        gains = score @ amounts[1:] - np.sum(amounts[1:] * (information @ amounts[1:]), axis=0) / 2
+        if equations.outer_product is not None and (size := np.trace(information)) > 0:
+            gains /= max(np.trace(seen.T @ equations.outer_product @ seen) / size, 1.0)  # tails
 
-    def error(self) -> Floats:
-        """The root mean square error of each parameter from holding the exposure where it is."""
-        return np.sqrt(np.average(self.shifts**2, weights=self.weights)) * self.response
+        directions = np.column_stack([loose - estimate, seen[:, 0], seen[:, 1] + noise])
+        _, a, b = symmetric.pairs(iterate.data.layout.dim).T
+        each = held.index("Lambda").reshape(-1, len(a))
+        variances = np.append(each[:, a == b], held.index("error_factor"))
+        variances, errors = variances[free[variances]], np.zeros(len(free))
+        errors[free] = np.sqrt(np.diag(inverse))
+        z = (estimate[:, None] + directions @ amounts)[variances] / errors[variances, None]
+        odds = gains + log_ndtr(z).sum(axis=0)
+        weights = _PRIOR * np.exp(odds - odds.max())
+        losses = np.sum(np.minimum(z, 0) ** 2, axis=0) / 2
+        return cls(gains, losses, weights / weights.sum(), directions, amounts)
 
-    def interval(self) -> Floats:
-        """The likeliest exposures that hold 95%, as shares of the longest."""
-        order = np.argsort(-self.weights)
-        count = np.searchsorted(np.cumsum(self.weights[order]), 0.95 * self.weights.sum()) + 1
-        return np.sqrt(_GRID[[order[:count].min(), order[:count].max()]])
+    @property
+    def profile(self) -> Floats:
+        """The gain of log-likelihood at each share, with no noise below zero."""
+        return self.gains - self.losses
+
+    def root(self) -> Floats:
+        """A root of the mean square error that comes from holding the exposure where it is."""
+        return self.directions @ covariance_root(self.amounts * self.weights @ self.amounts.T)
+
+    def allowed(self) -> list[int]:
+        """The first and the last of the `SHARES` in the 95% interval of the profile."""
+        return np.flatnonzero(self.profile > self.profile.max() - 1.92)[[0, -1]].tolist()
+
+
+def _smoothing(iterate: Iterate) -> Floats:
+    """By how much the longest exposure lowers the block "Lambda" that the filter sees."""
+    observation, data = iterate.model.observation, iterate.data
+    if data.layout.inertia:
+        return 0 * iterate.parameters["Lambda"]
+
+    def sums(chunk: Chunk) -> Floats:
+        group, count = observation.noise_index(chunk), observation.n_noises
+        return np.array([np.bincount(group, w, count) for w in (chunk.longest_exposure, None)])
+
+    total, rows = data.chunks.total(sums)
+    D = mean_D(iterate).value / mean_scale(iterate).value
+    return np.outer(total / np.maximum(rows, 1) / 3, D).ravel()

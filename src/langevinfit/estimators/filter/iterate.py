@@ -11,7 +11,6 @@ import numpy as np
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
-from langevinfit.data.points import Points
 from langevinfit.estimators.diffusion import DiffusionRange
 from langevinfit.estimators.filter.frozen import frozen_filter
 from langevinfit.estimators.identifiability import check_speed
@@ -23,10 +22,8 @@ from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.linearised import Linearised
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import StateSpaceModel
-from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.chunks import Chunks
-from langevinfit.numerics.constraints import Cone
 from langevinfit.numerics.solver import TOLERANCE, Equations, Solver, Unconverged, arrives
 
 LOOSE = 3.0  # standard errors: close enough to judge the assumptions
@@ -85,15 +82,16 @@ class Iterate:
         """The model's, with what the user has fixed or bounded, and what the data cannot show."""
         problem, tally, has_errors = self.problem, self.data.tally, self.data.has_errors
         scale_fixed = self.options.error_scale is not None
-        # Without inertia a full exposure is assumed, and a constant noise stands in for less.
-        # Beside per-point errors, it can be told from their factor only if they vary.
+        noise_fixed = has_errors or problem.Lambda is not None
+        # Without inertia, an exposure looks like less of a constant noise. If that is fitted, as
+        # it is by a factor on errors that hardly differ, the exposure is left to `revise_exposure`.
         mean, square = tally.variances / np.maximum(tally.seen, 1)
-        stands_in = self.model.observation.assumes_blur and not self.data.layout.inertia
-        stands_in &= not has_errors or scale_fixed or any(square > (1 + 0.05**2) * mean**2)
+        alike = has_errors and not scale_fixed and all(square <= (1 + 0.05**2) * mean**2)
         held = {
             "theta": problem.force.flexible,
             "D": problem.D is not None,
-            "Lambda": (has_errors or problem.Lambda is not None) and not stands_in,
+            "Lambda": noise_fixed,
+            "exposure": (alike or not noise_fixed) and not self.data.layout.inertia,
             "error_factor": scale_fixed or not has_errors,
         }
         found = self.model.parameters().with_values(self.values)
@@ -101,30 +99,11 @@ class Iterate:
         if found["theta"].size:
             found = found.constrained("theta", *problem.force.constraints(problem.drift))
             found = found.with_prior("theta", self.curvature)
-        if problem.Lambda is not None:
-            found = found.constrained("Lambda", Cone(floor=symmetric.pack(problem.Lambda)))
         return found.constrained("D", *self.range.constraints) if self.range else found
 
     @property
     def mean_noise(self) -> Floats:
         return self.model.observation.mean_noise(self.values, self.data.tally)
-
-    def mean_D(self) -> tuple[Floats, Floats]:
-        """The mean of the packed D over the data, and its derivatives by the diffusion's blocks."""
-        diffusion, values = self.model.diffusion, self.parameters.values
-        if self.range:
-            return self.range.mean(values["D"])
-        if not diffusion.varies:
-            return values["D"], np.eye(len(values["D"]))
-        linear, count = self.lineariser(values), self.data.tally.counted_rows
-
-        def summed(chunk: Chunk, own: Filtered) -> tuple[Floats, Floats]:
-            rows, steps = np.flatnonzero(chunk.counted_rows) - 1, linear(chunk, own)
-            points = Points(steps.corrected(rows)[1].mean, chunk.covariates(rows))
-            return diffusion.summed(values, points)
-
-        total, slopes = self.data.chunks.total(summed, self.about.filtered)
-        return total / count, slopes / count
 
     def lineariser(self, values: Values) -> Callable[[Chunk, Filtered], Linearised]:
         return lineariser(self.model, values, self.data, self.about.least_rate)
@@ -146,11 +125,11 @@ class Iterate:
             memory=found,
         )
 
-    def stalled(self, failure: Unconverged, values: Values) -> Stalled:
+    def stalled(self, failure: Unconverged | str, values: Values) -> Stalled:
         """The failure, with what the model comes to at these values."""
         last = self.revised(values)
         theta = last.parameters["theta"]  # empty before there is a force
-        noise = symmetric.unpack(last.mean_D()[0]), last.mean_noise
+        noise = last.model.diffusion.typical(last.parameters.values), last.mean_noise
         theta = theta if theta.size else np.zeros(self.problem.drift.n_params)
         return Stalled(str(failure), self.problem, theta, noise, self.about.sample)
 
@@ -208,6 +187,17 @@ def solve(
         steps=iterate.steps + solution.steps,
         converged=warm and arrives(solution.last_step, solution.step_before, TOLERANCE),
     )
+
+
+def check_settled(iterate: Iterate) -> float:
+    """By how many standard errors the last solve fell short of a root, unless that is too far.
+
+    A force that is not linear in its parameters may be in the wrong valley, so it must be closer.
+    """
+    distance = 0.0 if iterate.shortfall is None else iterate.solved.last_step
+    if distance > (iterate.rough if iterate.problem.drift.linear else LOOSE):
+        raise iterate.stalled("its steps no longer improve the fit", iterate.values)
+    return distance
 
 
 def in_rounds(iterate: Iterate, tolerance: float) -> Iterate:

@@ -47,7 +47,7 @@ def smooth_at_own_D(iterate: Iterate) -> bool:
 
 def reported_noise(iterate: Iterate) -> tuple[Values, Values]:
     """The blocks "Lambda" and "dataset_Lambda" of an estimate, and their derivatives by name."""
-    own, fixed, observation = iterate.parameters, iterate.problem.Lambda, iterate.model.observation
+    own, observation = iterate.parameters, iterate.model.observation
     shares, variances = np.ones(1), iterate.data.tally.mean_variances[None]
     if several := len(observation.groups) > 1:
         census = Census.of(iterate.problem.data)
@@ -55,9 +55,8 @@ def reported_noise(iterate: Iterate) -> tuple[Values, Values]:
     groups = observation.group_of(np.arange(len(shares)))
     given = symmetric.pack(variances.T * np.eye(observation.dim)[..., None]).T
     each = given[..., None] * own.selector("error_factor")[groups, None]
-    if fixed is None:  # any excess over a fixed Lambda stands for a shorter exposure
-        each += own.selector("Lambda").reshape(observation.n_noises, *each.shape[1:])[groups]
-    values = each @ own.vector + (0.0 if fixed is None else symmetric.pack(fixed))
+    each += own.selector("Lambda").reshape(observation.n_noises, *each.shape[1:])[groups]
+    values = each @ own.vector
     kept = slice(len(each) * several)
     slopes = np.tensordot(shares, each, 1), each[kept].reshape(-1, each.shape[-1])
     found = {"Lambda": shares @ values, "dataset_Lambda": values[kept].ravel()}

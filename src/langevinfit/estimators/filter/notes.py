@@ -7,7 +7,7 @@ import numpy as np
 from langevinfit.checks import counted
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.layout import Layout
-from langevinfit.estimators.filter.exposure import ExposurePosterior
+from langevinfit.estimators.filter.exposure import SHARES, ExposurePosterior
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.varying import needed_profile
 from langevinfit.estimators.pooling import on_groups
@@ -19,6 +19,7 @@ from langevinfit.numerics.arrays import Floats, Ints
 
 # The nonlinearity times the median time step, past which the Gaussian closure showed a bias.
 _COARSE = 0.5
+_MATTERS = 0.1  # a relative range
 
 
 def on_noise(layout: Layout, reported: Parameters) -> Iterator[Note]:
@@ -64,8 +65,8 @@ def on_blur(
     iterate: Iterate, exposure: float | None, posterior: ExposurePosterior | None, too_smooth: bool
 ) -> Iterator[Note]:
     units, observation = iterate.data.units, iterate.model.observation
-    if observation.assumes_blur and posterior:
-        share, (low, high) = observation.open_share(iterate.values), posterior.interval()
+    if iterate.parameters.is_free("exposure") and posterior:
+        share, (low, high) = observation.open_share(iterate.values), SHARES[posterior.allowed()]
         yield Note(
             "blur found",
             "The steps show motion blur, unless the force lacks a term. They fit best with the "
@@ -75,9 +76,8 @@ def on_blur(
     elif observation.assumes_blur:
         yield Note(
             "blur found",
-            "The steps show motion blur, so the shutter is taken to be open for the whole frame. "
-            "F and D are identified, but the split between blur and localisation error is not: "
-            "give the exposure to settle it.",
+            "The steps show motion blur. The values are for a shutter that is open for "
+            f"{observation.open_share(iterate.values):.0%} of a frame.",
         )
     elif exposure is not None:
         time = exposure * units.time
@@ -88,6 +88,45 @@ def on_blur(
             "too smooth",
             "The tracks are smoother than this model allows, so do not trust it as it stands. "
             f"They may have been smoothed or interpolated, the force may lack a term, {cause}.",
+        )
+
+
+def on_exposure(
+    iterate: Iterate, posterior: ExposurePosterior | None, reported: Parameters, slopes: Floats
+) -> Iterator[Note]:
+    """The ranges of D and the localisation error, if the exposures allowed make them wide.
+
+    `slopes` are the derivatives of what is `reported` by the model's parameters.
+    """
+    if not posterior or iterate.parameters.is_free("exposure"):
+        return
+    ends, units, ranges = posterior.allowed(), iterate.data.units, []
+    at_ends = reported.vector[:, None] + slopes @ posterior.directions @ posterior.amounts[:, ends]
+    for name, label, unit, power in (
+        ("Lambda", "the localisation error", units.area, 0.5),
+        ("D", "D", units.diffusion, 1.0),
+    ):
+        values = np.diagonal(symmetric.unpack(at_ends[reported.index(name)]) * unit[..., None]).T
+        values = np.maximum(values, 0) ** power
+        if np.any(np.ptp(values, axis=1) > _MATTERS * values.max(axis=1)):
+            ranges.append(f"{label} from " + ", ".join(f"{a:.3g} to {b:.3g}" for a, b in values))
+    if ranges:
+        low, high = SHARES[ends]
+        yield Note(
+            "unknown exposure",
+            f"The data allow any exposure from {low:.0%} to {high:.0%} of a frame, which takes "
+            f"{' and '.join(ranges)}. The error bars span that. Give the exposure, even if it is "
+            "0, to narrow them.",
+        )
+
+
+def on_shortfall(distance: float) -> Iterator[Note]:
+    if distance > 1:
+        yield Note(
+            "unsettled",
+            f"The fit stopped {distance:.1f} standard errors from where its equations point, as "
+            "steps that way no longer improve it. The error bars are widened by that. A few points "
+            "that the model describes badly are the usual cause.",
         )
 
 
@@ -118,6 +157,12 @@ def on_dynamics(iterate: Iterate) -> Iterator[Note]:
             "The size of the random steps varies with the state. "
             + "Steps are weighted accordingly, and " * weighted
             + "D is the average over the data. Fit its shape with infer_diffusion.",
+        )
+    if iterate.model.observation.profile:
+        yield Note(
+            "varying noise",
+            "The measurement noise varies with the state. The fit allows for that, and gives its "
+            "average over the data.",
         )
     if iterate.model.nonlinearity(iterate.values["theta"], iterate.about.sample) > _COARSE:
         yield Note(

@@ -13,7 +13,7 @@ from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.mislinks import revise_mislinks
 from langevinfit.estimators.filter.noise import revise_noise
 from langevinfit.estimators.filter.starts import revise_initial_law
-from langevinfit.estimators.filter.varying import revise_diffusion
+from langevinfit.estimators.filter.varying import revise_diffusion, revise_noise_profile
 from langevinfit.estimators.identifiability import check_rates
 from langevinfit.estimators.loop import Rule
 from langevinfit.estimators.pooling import MOST_REGROUPINGS
@@ -59,6 +59,7 @@ RULES = (
     # Mislinks would pass for noise or for a varying D, and blur for a varying D too.
     Rule(revise_blur, waits=True, reopens=(MISLINKS,)),
     VARYING_D,
+    Rule(revise_noise_profile, waits=True),
     Rule(revise_gaps, most=3, reopens=(INITIAL_LAW,)),
     INITIAL_LAW,
 )

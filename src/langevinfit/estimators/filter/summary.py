@@ -9,7 +9,8 @@ from langevinfit.estimators.diffusion import root_with_held
 from langevinfit.estimators.filter import notes
 from langevinfit.estimators.filter.blur import too_smooth
 from langevinfit.estimators.filter.exposure import ExposurePosterior
-from langevinfit.estimators.filter.iterate import Iterate, Solved
+from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
+from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.estimators.filter.noise import reported_noise
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.parameters import Parameters
@@ -27,6 +28,7 @@ MEASUREMENT = (
 
 def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     """`before` is given if the force and the measurement were held at that estimate's values."""
+    distance = check_settled(iterate)
     model, data, (at, equations, _) = iterate.model, iterate.data, iterate.solved
     free = at.holding("exposure").free
     if not at.is_free("theta") and at["theta"].size:  # the one pass with its tangents
@@ -35,15 +37,17 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         iterate = replace(iterate, last=Solved(at, equations, 0.0))
         free = free if before else at.holding("exposure").free
     root = equations.covariance_root(free, data.tally.counted_rows)
-    posterior = ExposurePosterior.of(equations, at) if model.observation.fits_exposure else None
+    posterior = ExposurePosterior.of(iterate, at) if model.observation.fits_exposure else None
     if before:
         earlier = before.root[before.reported.index("theta", "measurement")]
         held = at.index("theta", *MEASUREMENT)
         root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
     elif posterior:
-        root = np.column_stack([root, posterior.error()])
+        root = np.column_stack([root, posterior.root()])
+    if iterate.shortfall is not None:
+        root = np.column_stack([root, iterate.shortfall])
 
-    (reported, slopes), values = _reported(iterate), iterate.parameters.values
+    (reported, slopes, beyond), values = _reported(iterate), iterate.parameters.values
     verdicts = zip(*data.chunks.ask(_verdicts), strict=True)
     outliers = dict(zip(("mislink", "frozen", "jump"), map(np.concatenate, verdicts), strict=True))
 
@@ -56,7 +60,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         model=model,
         values=values,
         reported=reported,
-        root=slopes @ root,
+        root=np.hstack([slopes @ root, beyond]),
         null_space=slopes[:, free] @ null_space(equations.normal(free)[0]),
         log_likelihood=iterate.solved.log_likelihood,
         observations=data.tally.counted.astype(float),
@@ -68,8 +72,10 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
             *notes.on_datasets(iterate),
             *notes.on_errors(iterate, root[at.index("error_factor")]),
             *notes.on_blur(iterate, exposure, posterior, too_smooth(iterate)),
+            *notes.on_exposure(iterate, posterior, reported, slopes),
             *notes.on_tracks(iterate, outliers),
             *notes.on_dynamics(iterate),
+            *notes.on_shortfall(distance),
         ),
         exposure=exposure,
         error_scale=model.observation.mean_factor(values) ** 0.5 if data.has_errors else None,
@@ -78,19 +84,23 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     )
 
 
-def _reported(iterate: Iterate) -> tuple[Parameters, Floats]:
-    """The blocks of `Estimate.reported`, and their derivatives by the model's parameters."""
-    own, (D, D_slopes) = iterate.parameters, iterate.mean_D()
-    noise, noise_slopes = reported_noise(iterate)
+def _reported(iterate: Iterate) -> tuple[Parameters, Floats, Floats]:
+    """The blocks of `Estimate.reported`; their derivatives by the model's parameters; and a root
+    of the covariance that they have beyond that of those."""
+    own, D, scale = iterate.parameters, mean_D(iterate), mean_scale(iterate)
+    noise, by = reported_noise(iterate)
     slopes = {
         "theta": own.selector("theta"),
-        "D": D_slopes @ own.selector(*iterate.model.diffusion.blocks()),
-        **noise_slopes,
+        "D": D.slopes,
+        **{key: scale.value * by[key] + noise[key][:, None] * scale.slopes for key in noise},
         "theta_D": own.selector(*["D"] * bool(iterate.range)),
         "measurement": own.selector(*MEASUREMENT),
     }
-    values = {name: rows @ own.vector for name, rows in slopes.items()} | {"D": D, **noise}
-    return Parameters.of(**values), np.concatenate([*slopes.values()])
+    values = {name: rows @ own.vector for name, rows in slopes.items()} | {"D": D.value}
+    found = Parameters.of(**values | {key: scale.value * noise[key] for key in noise})
+    by_noise = found.selector(*noise).T @ np.concatenate([*noise.values()])[:, None] @ scale.root
+    beyond = np.hstack([found.selector("D").T @ D.root, by_noise])
+    return found, np.concatenate([*slopes.values()]), beyond
 
 
 def _verdicts(chunk: Chunk) -> list[Ints]:

@@ -1,4 +1,4 @@
-"""Finding a D that varies with the state, where the user has given it no model."""
+"""Finding a D or a noise that varies with the state, where the user has given it no model."""
 
 from dataclasses import replace
 from math import comb
@@ -16,22 +16,41 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.statistics import SampleMoments
 
 _SIGNIFICANCE = 1e-3
+_NOISE_VARIES = 0.01  # more lenient, since a needless profile costs only precision
 _MAX_QUADRATIC, _MAX_QUARTIC = 200, 50  # parameters
 _POINTS_PER_PARAMETER = 100
 _BLOCK = 8200
 
 
 def revise_diffusion(iterate: Iterate) -> Iterate | None:
-    """Give a constant D a profile, if the steps call for one and the force is curved."""
+    """Give a constant D a profile, if the steps call for one and the force is curved.
+
+    Either D or the noise may be what varies, so both get one.
+    """
     if not iterate.problem.reweigh or (profile := needed_profile(iterate)) is None:
         return None
     iterate = with_noise_profile(iterate, profile.features)
     return iterate.revised(model=replace(iterate.model, diffusion=profile), acquitted=None)
 
 
-def with_noise_profile(iterate: Iterate, features: Hermite) -> Iterate:
+def with_noise_profile(iterate: Iterate, features: Hermite | None) -> Iterate:
+    """With the noise scaled by these functions of the state, if it is fitted; or by none."""
+    if not iterate.parameters.is_free("Lambda"):
+        return iterate
     observation = replace(iterate.model.observation, profile=features)
     return iterate.revised(model=replace(iterate.model, observation=observation))
+
+
+def revise_noise_profile(iterate: Iterate) -> Iterate | None:
+    """Take the noise to be constant again, unless its profile is significant by Wald's test."""
+    at, equations, _ = iterate.solved
+    if not (at.is_free("noise_profile") and iterate.model.observation.profile):
+        return None
+    root = equations.covariance_root(at.free, iterate.data.tally.counted_rows)
+    root, weights = root[at.index("noise_profile")], iterate.values["noise_profile"]
+    if chdtrc(len(weights), weights @ np.linalg.solve(root @ root.T, weights)) < _NOISE_VARIES:
+        return None
+    return with_noise_profile(iterate, None)
 
 
 def needed_profile(iterate: Iterate) -> Profile | None:
