@@ -12,6 +12,7 @@ from langevinfit.numerics.algebra import contiguous, per_point
 from langevinfit.numerics.arrays import Floats
 
 MAX_SPAN = 80.0  # a point is lost if its interval spans more relaxation times than this
+_BLOWN_UP = 1000.0  # or as soon as its present rate would make so many of the time left
 
 
 class RungeKutta(Discretiser):
@@ -44,6 +45,7 @@ class RungeKutta(Discretiser):
             piece = step(self, self._scheme, first, covariates, h, gate, D, want)
             total = piece if total is None else total.then(piece)
             z, cov, taken, left = total.end, total.cov, taken + 1, left - h
+            z[:, (self._n_substeps is None) & (left * self._limit > _BLOWN_UP * h)] = np.nan
             lose(z, cov, left, self._n_substeps is None and taken * self._limit > MAX_SPAN)
             if taken > self.most_substeps:
                 self.most_substeps = taken

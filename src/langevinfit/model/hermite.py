@@ -12,7 +12,7 @@ from langevinfit.numerics.constraints import Stride
 from langevinfit.terms.functions.polynomial import Moments, powers_up_to
 
 _PRIOR = 0.5  # wide, for weights that are of order one at most
-_STRIDE = 1.5
+_STRIDE = 2.5
 
 
 class Hermite:

@@ -90,15 +90,17 @@ class _Point(NamedTuple):
 
 
 class _Records:
-    """The best point so far, and for how many trials no real progress has been made."""
+    """The best point so far; how many trials in a row were `idle`; and how many in all were `slow`,
+    in that they did not halve the distance."""
 
     def __init__(self, start: _Point) -> None:
-        self.best, self.idle = start, 0
+        self.best, self.idle, self.slow = start, 0, 0
         self._distance, self._objective = start.distance, start.objective
 
     def add(self, point: _Point | None) -> None:
         """None stands for a trial that was turned down."""
         self.idle += 1
+        self.slow += point is None or point.distance > self._distance / 2
         if point is None:
             return
         if point.distance < 0.9 * self._distance:
@@ -158,7 +160,8 @@ class Solver:
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
                 raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
-            if records.idle >= _PATIENCE and now.distance < _JITTER:
+            crawling = self.returns and records.slow > _PATIENCE
+            if (crawling or records.idle >= _PATIENCE) and now.distance < _JITTER:
                 break
             if records.idle >= (
                 _PATIENCE if self.returns and not self.nonlinear else _LONG_PATIENCE
@@ -252,6 +255,8 @@ class Solver:
                 return False
         if now.distance < _NEAR:
             return trial.distance < max(1.2 * now.distance, self.tolerance)
+        if self.returns and not self.nonlinear:
+            return trial.distance < now.distance
         return trial.distance < now.distance * (1 if before is None else 1 - 0.4 / (1 + damping))
 
 

@@ -74,12 +74,12 @@ def _by_score(iterate: Iterate) -> Iterate | None:
         return None
     # A shutter that is open throughout is the usual kind, so it stands unless the data object.
     full = not inertia and gains[-1] > gains.max() - _LEAD
-    rival = with_blur(iterate, 1.0 if full else max(SHARES[gains.argmax()], LEAST_EXPOSURE**0.5))
-    rival = solve(solve(rival, LOOSE), TOLERANCE, warm=True)
+    share = 1.0 if full else max(SHARES[gains.argmax()], LEAST_EXPOSURE**0.5)
+    if (rival := _contest(with_blur(iterate, share), iterate, -np.inf)) is None:
+        return None
     # Under a force that curves much within a step, a long exposure can be a false root.
     foretold = np.interp(rival.model.observation.open_share(rival.values), SHARES, gains)
-    astray = foretold < gains.max() - _ASTRAY or rival.shortfall is not None
-    return None if astray else rival
+    return rival if foretold > gains.max() - _ASTRAY else None
 
 
 def _by_likelihood(iterate: Iterate) -> Iterate | None:
@@ -88,10 +88,18 @@ def _by_likelihood(iterate: Iterate) -> Iterate | None:
     constant = iterate.parameters.is_free("Lambda") and not model.observation.profile
     if model.layout.inertia or not (model.diffusion.varies and sharp and constant):
         return None
-    rival = with_blur(iterate)
-    for tolerance in (iterate.rough, LOOSE):
-        rival = solve(rival, tolerance)
-        behind = iterate.solved.log_likelihood - rival.solved.log_likelihood
-        if behind + _LEAD > 2 * (tolerance**2 - LOOSE**2):  # 4 times what is left to gain
-            return None
-    return solve(rival, TOLERANCE, warm=True)
+    return _contest(with_blur(iterate), iterate, _LEAD)
+
+
+def _contest(rival: Iterate, iterate: Iterate, lead: float) -> Iterate | None:
+    """The rival solved, unless it cannot gain that `lead` in log-likelihood.
+
+    A root is not quite the likelihood's peak, so even a rival that needs no lead may lose a little.
+    """
+    lead = max(lead, -_ASTRAY - iterate.rough)
+    for tolerance in (np.inf, iterate.rough, LOOSE, TOLERANCE):
+        rival = solve(rival, tolerance, warm=tolerance != iterate.rough)
+        ahead = rival.solved.log_likelihood - iterate.solved.log_likelihood
+        if ahead + rival.solved.last_step**2 < lead or rival.shortfall is not None:
+            return None  # that is with twice what is left to gain
+    return rival

@@ -43,7 +43,8 @@ class _Pilot(NamedTuple):
 
     forceless: Values  # the noise before there was a force
     values: Values
-    clean: bool  # whether it found no stray point
+    clean: bool  # whether it found no stray point, and is not `uneven`
+    uneven: bool  # whether its steps call for a profile of D
 
 
 def attempts(problem: Problem, start: Floats) -> Iterator[Attempt]:
@@ -70,10 +71,10 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
         alone = iterate.parameters.holding("theta", *MEASUREMENT)
         return solve(iterate, tolerance, warm, alone, most)
 
-    iterate = solve_diffusion(iterate, LOOSE, warm=True)
+    iterate = solve_diffusion(iterate, iterate.rough if refit else LOOSE, warm=True)
     iterate = iterate.revised(range=own.relaxed(iterate.values["D"], iterate.mean_noise))
     if refit:
-        return summarise(_revised(solve(iterate, LOOSE)))
+        return summarise(_revised(iterate))
     return summarise(solve_diffusion(iterate, TOLERANCE, warm=False), before)
 
 
@@ -82,16 +83,21 @@ def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
     if problem.lbfgs_iterations and not problem.force.flexible:
         iterate = in_rounds(iterate, LOOSE)
     warm = bool(pilot and pilot.clean)
-    iterate = solve(iterate, LOOSE, warm=warm)
-    return summarise(_revised(iterate, warm))
+    return summarise(_revised(iterate, warm, uneven=bool(pilot and pilot.uneven)))
 
 
-def _revised(iterate: Iterate, warm: bool = False) -> Iterate:
-    """From a loose solution, revise the assumptions until they hold, and converge.
+def _revised(iterate: Iterate, warm: bool = False, uneven: bool = False) -> Iterate:
+    """Solve loosely and revise the assumptions until they hold; then converge.
 
-    A `warm` iterate comes from a clean pilot, and has its final initial law already.
+    A `warm` iterate comes from a clean pilot, and has its final initial law already. If the steps
+    are `uneven`, a constant D is only a stage on the way, and may have no root at all.
     """
-    iterate = revise(iterate, RULES, partial(solve, tolerance=LOOSE), done=[INITIAL_LAW] * warm)
+
+    def loosely(iterate: Iterate, warm: bool = False) -> Iterate:
+        passing = uneven and not iterate.model.diffusion.varies
+        return solve(iterate, iterate.rough if passing else max(LOOSE, iterate.floor), warm)
+
+    iterate = revise(loosely(iterate, warm), RULES, loosely, done=[INITIAL_LAW] * warm)
     iterate = iterate if iterate.converged else solve(iterate, TOLERANCE, warm=True)
     return revise_exposure(iterate) or iterate
 
@@ -152,7 +158,8 @@ def _pilot(problem: Problem, start: Floats) -> _Pilot:
     noise = _fit_noise(problem, earlier)
     found = solve(_started(noise, start, earlier), LOOSE, warm=bool(earlier and earlier.clean))
     values = {key: own for key, own in found.values.items() if key in ("theta", "D", *MEASUREMENT)}
-    return _Pilot(noise.values, values, clean=not found.data.tally.strays)
+    uneven = problem.reweigh and needed_profile(found) is not None
+    return _Pilot(noise.values, values, not (uneven or found.data.tally.strays), uneven)
 
 
 def _measured(iterate: Iterate) -> Points:

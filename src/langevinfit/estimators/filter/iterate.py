@@ -55,6 +55,7 @@ class Iterate:
     acquitted: Chunks[Mask] | None = None  # rows cleared of being mislinks, under this model
     last: Solved | None = None
     shortfall: Floats | None = None  # the step still asked for, if the last solve reached no root
+    floor: float = 0.0  # a distance from the root that is in reach, if a solve has fallen short
     steps: int = 0
     converged: bool = False  # to the final tolerance, with nothing revised since
 
@@ -184,6 +185,7 @@ def solve(
         safe_theta=solution.evaluated[theta],
         last=Solved(start.at(solution.evaluated), solution.equations, solution.last_step),
         shortfall=solution.shortfall,
+        floor=iterate.floor if solution.shortfall is None else 1.3 * solution.last_step,
         steps=iterate.steps + solution.steps,
         converged=warm and arrives(solution.last_step, solution.step_before, TOLERANCE),
     )
