@@ -272,3 +272,17 @@ def test_a_noise_that_is_not_fitted_cannot_be_separate(rng, held):
         engine.infer_force("-k*x", dataset_noise="separate", **held)
     with pytest.raises(lf.InputError, match="dataset_noise must be one of"):
         engine.infer_force("-k*x", dataset_noise=True)
+
+
+@pytest.mark.parametrize("eiv", ["auto", True])
+def test_interacting_particles(rng, eiv):
+    pairs = lf.radial_pairs(["exp(-r^2)"], 2, cutoff=2.0, box=5.0)
+    parts = [
+        lf.simulate(pairs, [3.0], D=0.3, dt=dt, n_frames=60, n_tracks=10, seed=rng).degrade(
+            noise, seed=rng
+        )
+        for noise, dt in [(0.08, 0.005), (0.03, 0.02)]
+    ]
+    fit = Overdamped(lf.Tracks.concat(parts)).infer_force(pairs, eiv=eiv)
+    truth = {"Dxx": 0.3, "Dyy": 0.3, "Lambdaxx[0]": 0.08**2, "Lambdayy[1]": 0.03**2}
+    assert np.abs(misses(fit, truth)).max() < 3.2

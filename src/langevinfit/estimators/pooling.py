@@ -7,6 +7,7 @@ would bias D by as much as it narrows its error. No test could rule that out: th
 
 from collections.abc import Iterator
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import chdtrc
@@ -48,6 +49,13 @@ class Census(NamedTuple):
 
     @classmethod
     def of(cls, data: Dataset) -> "Census":
+        """Taken once for each `Dataset`."""
+        if data not in _CENSUSES:
+            _CENSUSES[data] = cls._taken(data)
+        return _CENSUSES[data]
+
+    @classmethod
+    def _taken(cls, data: Dataset) -> "Census":
         outline, power = data.source.outline, 2 * data.layout.order - 1
         count, d = outline.n_datasets, outline.dim
 
@@ -78,6 +86,9 @@ class Census(NamedTuple):
         )
         step_size = sizes / np.maximum(moves, 1) / _LOG_STEP_SPAN
         return cls(rows, counted.min(axis=0), variances.T, np.transpose(sampling), step_size)
+
+
+_CENSUSES = WeakKeyDictionary[Dataset, Census]()
 
 
 class _Evidence(NamedTuple):
@@ -113,7 +124,6 @@ def dataset_rows(data: Dataset) -> Floats:
 
 def regrouped(
     problem: Problem,
-    data: Dataset,
     observation: Observation,
     at: Parameters,
     sums: tuple[Floats, ...],
@@ -125,7 +135,7 @@ def regrouped(
     """
     if not observation.groups or not any(map(at.is_free, NOISE)):
         return None
-    now, census = np.array(observation.groups), Census.of(data)
+    now, census = np.array(observation.groups), Census.of(problem.data)
     if (groups := _settled(problem, census)) is None:
         groups = _tested(census, now, *_evidence(problem, observation, at, sums))
     if np.array_equal(groups, now):

@@ -412,6 +412,7 @@ FIT = Record(
         "the outliers must be of known kinds": lambda f: (
             {*f.outliers} <= {"mislink", "frozen", "jump"}
         ),
+        "the filter must list each kind of outlier": lambda f: not f.filter or len(f.outliers) == 3,
         "the sample must not be empty": lambda f: len(f.sample_rows),
         "the first call must be infer_force": lambda f: (
             bool(f.calls) and f.calls[0][0] == "infer_force"

@@ -116,7 +116,7 @@ class Replica:
     def __init__(self, fit: Result) -> None:
         self._fit, self._chunk = fit, fit.data.whole
         self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
-        self._noise = noise_parts(fit.estimate, fit.data)
+        self._noise = noise_parts(fit.estimate, fit.data.joined)
 
     @property
     def sequential(self) -> bool:

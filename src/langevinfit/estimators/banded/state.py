@@ -176,7 +176,7 @@ class BandedState:
         if self._regroupings == MOST_REGROUPINGS:
             return False
         at, sums = self.noise.at(profile.evaluated), profile.equations.memory
-        found = regrouped(self.problem, self.problem.data, self.model.observation, at, sums)
+        found = regrouped(self.problem, self.model.observation, at, sums)
         if found:
             self._observe(found[0], found[1]["Lambda"])
             self._regroupings, self._equations = self._regroupings + 1, None

@@ -18,7 +18,7 @@ _SIGNIFICANCE = 0.05  # lenient: it only confirms a stricter test
 def revise_noise(iterate: Iterate) -> Iterate | None:
     """Regroup the datasets, if their scores call for it. It comes back solved, in its new size."""
     (at, equations, _), observation = iterate.solved, iterate.model.observation
-    found = regrouped(iterate.problem, iterate.data, observation, at, equations.memory.by_dataset)
+    found = regrouped(iterate.problem, observation, at, equations.memory.by_dataset)
     if found is None:
         return None
     model = replace(iterate.model, observation=found[0])
@@ -50,7 +50,7 @@ def reported_noise(iterate: Iterate) -> tuple[Values, Values]:
     own, fixed, observation = iterate.parameters, iterate.problem.Lambda, iterate.model.observation
     shares, variances = np.ones(1), iterate.data.tally.mean_variances[None]
     if several := len(observation.groups) > 1:
-        census = Census.of(iterate.data)
+        census = Census.of(iterate.problem.data)
         shares, variances = census.rows / census.rows.sum(), census.variances
     groups = observation.group_of(np.arange(len(shares)))
     given = symmetric.pack(variances.T * np.eye(observation.dim)[..., None]).T

@@ -80,7 +80,7 @@ def _at_estimate(iterate: Iterate, estimate: Estimate) -> Iterate:
     if isinstance(fitted.diffusion, FunctionDiffusion):
         diffusion, D = fitted.diffusion, estimate.reported["theta_D"]
     firsts = np.unique(observation.groups or [0], return_index=True)[1]
-    constant, factor = (own[firsts] for own in noise_parts(estimate, data))
+    constant, factor = (own[firsts] for own in noise_parts(estimate, iterate.problem.data))
     values = {"D": D, "Lambda": symmetric.pack(constant.T).T.ravel(), "error_factor": factor}
     model = replace(iterate.model, diffusion=diffusion, observation=observation)
     return iterate.revised(values, model=replace(model, integration=fitted.integration))
