@@ -53,7 +53,8 @@ def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | N
     for family in filter(None, (force, diffusion)):
         if both := family.start.keys() & family.fixed.keys():
             raise InputError(f"--start and --fix both name {min(both)}. Leave it out of one.")
-    _check_names(job.derive, derivable(tracks.dim, force.psf, diffusion.psf if diffusion else None))
+    models = force.psf, diffusion.psf if diffusion else None
+    _check_names(job.derive, derivable(tracks.dim, *models, tracks.n_datasets))
     if job.select:
         if not (force.free.basis or (diffusion and diffusion.free.basis)):
             raise InputError(
@@ -64,10 +65,11 @@ def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | N
         penalties(name, 1, np.e, p, Extent.of(tracks).duration, gamma)
 
 
-def derivable(dim: int, F: PSF, D: PSF | None) -> list[str]:
+def derivable(dim: int, F: PSF, D: PSF | None, datasets: int = 1) -> list[str]:
     """The names that `Fit.derive` will know, unless a selection drops some."""
     matrix, own = component_names(dim, 2), D.param_names if D else ()
     names = [*F.param_names, *matrix, *(f"Lambda{name[1:]}" for name in matrix), *own]
+    names += [f"Lambda{name[1:]}[{index}]" for index in range(datasets) for name in matrix]
     return [*names, *(f"mean {name}" for name in matrix), *(f"D.{name}" for name in own)]
 
 
@@ -86,8 +88,7 @@ def _check_names(formulas: Iterable[str], known: list[str], more_axes: bool = Fa
     names = list(dict.fromkeys(known))
     for text in formulas:
         for word in sorted(parse(text).names.difference(names)):
-            of_dataset = re.sub(r"^(Lambda\w*)\[\d+\]$", r"\1", word) in names
-            if not (of_dataset or (more_axes and re.search(r"x\d", word))):
+            if not (more_axes and re.search(r"x\d", word)):
                 listed = (key if key.isidentifier() else f"`{key}`" for key in names[:_NAMES_SHOWN])
                 problem = f"--derive uses {word}, which is not one of {', '.join(listed)}."
                 raise pointing(text, column_of(text, word), problem)
@@ -98,13 +99,14 @@ def _check_for_any_file(job: "Job") -> None:
     given = len(job.force) or len(job.reading["coords"] or ())
     possible = {"auto": (False, True), "overdamped": (False,), "underdamped": (True,)}[job.dynamics]
     known, errors = list[str](), []
+    last = max(map(int, re.findall(r"\[(\d{1,4})\]", " ".join(job.derive))), default=0)  # dataset
     for dim, inertia in product([given] if given else [1, 2, 3], possible):
         try:
             F, D = job.force_model(dim, inertia), job.diffusion_model(dim, inertia)
         except InputError as error:
             errors.append(error)
             continue
-        known += derivable(dim, F, D)
+        known += derivable(dim, F, D, 1 + last)
         if not job.derive:
             return
     if not known:
