@@ -12,11 +12,14 @@ from langevinfit.errors import InputError
 from langevinfit.inference.smoother import smooth
 from langevinfit.numerics.arrays import Floats
 from langevinfit.results import fields, tables
+from langevinfit.results.coefficients import by_state, derivatives
 from langevinfit.results.derived import Derived
 from langevinfit.results.linear import LinearSystem, Trap
+from langevinfit.results.potential import potential
 from langevinfit.results.result import Result
 from langevinfit.results.text import as_latex, describe
 from langevinfit.terms.psf import PSF
+from langevinfit.terms.states import given_points
 
 # These are imported when first used, so that a plain fit does not wait for them.
 if TYPE_CHECKING:
@@ -68,7 +71,8 @@ class Fit(Result):
     def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """The force that gives the same motion under another convention of stochastic calculus.
 
-        The fitted force is Ito's. The conventions differ only where D varies.
+        The fitted force is Ito's. The conventions differ only where D varies. If D has no model,
+        they take the shape that the steps show.
 
         convention: "ito", "stratonovich" or "isothermal".
         x: positions, (..., d). In one dimension the last axis may be left out.
@@ -85,8 +89,57 @@ class Fit(Result):
         force = self.force(x, v, **inputs)
         if choice(convention, "convention", ("ito", "stratonovich", "isothermal")) == "ito":
             return force
-        drift = fields.noise_drift(self.diffusion, self.diffusion.points(x, v, inputs), convention)
+        found, units = by_state(self, "dataset" in inputs), self.data.units
+        points = given_points(x, v, inputs, found.variables, units, None)
+        slopes = derivatives(found.diffusion, points, range(len(units.state))[-units.dim :])
+        drift = fields.noise_drift(found.diffusion(points)[0], slopes[0], units, convention)
         return force - drift.reshape(force.shape)
+
+    def potential(
+        self, x: Any, reference: Any = None, *, in_kT: bool = False, **inputs: Any
+    ) -> Floats:
+        """The potential U, whose Boltzmann weight exp(-U / kT) is the density of the positions.
+
+        In kT it allows for a D that varies or is anisotropic, and for inertia. That needs
+        equilibrium, except in one dimension without inertia. If D has no model, it takes the shape
+        that the steps show. U is infinite where a model of D is not positive.
+
+        Otherwise U is in the units of the force times length. With a constant D, or with inertia,
+        the force at rest is -grad U; if it has a curl, only the terms from `Basis.gradient` count.
+        Where D varies without inertia, U is that in kT times the mean of the diagonal of D.
+
+        x: positions, (..., d). In one dimension an array of any shape.
+        reference: the position at which U is zero, (d,). By default the mean of the data.
+        in_kT: whether to give U / kT, which needs no temperature.
+        inputs: t, dataset and the inputs that it depends on: one number, or one for each point.
+
+        Returns one value for each point.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force(lf.monomials(3))
+        >>> fit.potential([-1.0, 0.0, 1.0], reference=0.0, in_kT=True).shape
+        (3,)
+        """
+        return potential(self, x, reference, in_kT, inputs)[0, ...]
+
+    def potential_error(
+        self, x: Any, reference: Any = None, *, in_kT: bool = False, **inputs: Any
+    ) -> Floats:
+        """The standard error of the potential, from the joint covariance of the force and D.
+
+        x: positions, (..., d). In one dimension an array of any shape.
+        reference: the position at which U and its error are zero, (d,). By default the data's mean.
+        in_kT: whether to give the error of U / kT.
+        inputs: t, dataset and the inputs that it depends on: one number, or one for each point.
+
+        Returns one value for each point, in the units of `potential`.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force(lf.monomials(3))
+        >>> fit.potential_error([0.0], reference=0.0).tolist()
+        [0.0]
+        """
+        return potential(self, x, reference, in_kT, inputs)[1, ...]
 
     def relaxation_times(self, level: float = 0.95, **inputs: Any) -> Derived:
         """The relaxation times of a linear force: one over the real part of each rate.
@@ -102,15 +155,16 @@ class Fit(Result):
         >>> fit.relaxation_times().value.shape
         (1,)
         """
-        return LinearSystem.of(self.force, self.estimate, inputs).relaxation_times(level)
+        return LinearSystem.of(self, inputs, needs_D=False).relaxation_times(level)
 
     def stationary_covariance(self, level: float = 0.95, **inputs: Any) -> Derived:
-        """The stationary covariance of the state under a linear force and the mean D.
+        """The stationary covariance of the state under a linear force.
 
-        It leaves out the measurement noise, and takes any drive to be held still.
+        It leaves out the measurement noise, and takes any drive to be held still. D is that of
+        the given dataset or inputs, as in `trap`.
 
         level: the confidence of the interval, between 0 and 1.
-        inputs: a value for dataset, or for each input, if the slopes depend on it.
+        inputs: a value for dataset, or for each input, if the slopes or D depend on it.
 
         Returns a `Derived`: of x, (d, d) in length^2; or with inertia of (x, v), (2 d, 2 d).
 
@@ -119,7 +173,7 @@ class Fit(Result):
         >>> fit.stationary_covariance().value.shape
         (1, 1)
         """
-        return LinearSystem.of(self.force, self.estimate, inputs).stationary_covariance(level)
+        return LinearSystem.of(self, inputs).stationary_covariance(level)
 
     def trap(
         self,
@@ -131,11 +185,15 @@ class Fit(Result):
     ) -> Trap:
         """Calibrate a harmonic trap in SI units, from a linear force in thermal equilibrium.
 
+        D is that of the given dataset or inputs. With no model of D, each dataset has its own
+        unless the data say that they agree. A D that varies with the state is averaged over the
+        states recorded there: the stiffness then obeys equipartition, and the drag is kT / <D>.
+
         temperature: in kelvin.
         length_unit: that of the tracks, if they do not know it: "m", "cm", "mm", "um" or "nm".
         time_unit: likewise, "h", "min", "s", "ms", "us" or "ns".
         level: the confidence of the intervals, between 0 and 1.
-        inputs: a value for dataset, or for each input, if the slopes depend on it.
+        inputs: a value for dataset, or for each input, if the slopes or D depend on it.
 
         Returns `stiffness` in N/m, `drag` in N s/m and `mass` in kg, each a `Derived` of shape
         (d, d). Without inertia the mass is None.
@@ -147,7 +205,7 @@ class Fit(Result):
         ((1, 1), None)
         """
         units = self.data.source.outline.units_with(length_unit, time_unit)
-        system = LinearSystem.of(self.force, self.estimate, inputs)
+        system = LinearSystem.of(self, inputs)
         return system.trap(temperature, str(units[0]), str(units[1]), level)
 
     def diagnose(self) -> Diagnosis:

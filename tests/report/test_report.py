@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from systems import ROTATING_TRAP, SPRING, linear, noisy, nonlinear, well
+from systems import SPRING, linear, noisy, nonlinear, well
 
 import langevinfit as lf
 
@@ -46,7 +46,7 @@ def test_the_printed_equation_is_the_force(rng, origin, unit):
 
 
 def test_a_users_text_stays_text_and_the_page_needs_no_network(rng, tmp_path):
-    X = linear(ROTATING_TRAP, np.eye(2), [0.1] * 400, 1, rng)[:, 0]
+    X = linear([[-1, 2], [-2, -1]], np.eye(2), [0.1] * 400, 1, rng)[:, 0]
     table = pd.DataFrame(X, columns=["<script>", "$x^$ & </pre> (<b>)"])
     tracks = lf.Tracks.from_dataframe(table, dt=0.1, coords=[0, 1], time_unit="<i>$")
     fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(1, 2))

@@ -7,35 +7,41 @@ from typing import Any
 import numpy as np
 
 from langevinfit.checks import normal_quantile
-from langevinfit.data.layout import state_names
 from langevinfit.errors import InputError
 from langevinfit.numerics.algebra import cholesky, product
 from langevinfit.numerics.arrays import Floats
 from langevinfit.report.axes import Axes, axes, finish, labelled, variable, wrapped
+from langevinfit.report.views import View, views
+from langevinfit.results.conditions import steps
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.innovations import Innovations
+from langevinfit.results.potential import potential
 from langevinfit.results.result import Result
 from langevinfit.terms.states import component_names
+
+Binned = tuple[Floats, Floats, Floats]  # the middle of each bin, a mean there, and its error
 
 _BINS, _FEWEST = 18, 8
 
 
 class _Cut:
-    """A line through the data along one variable, with the others at their medians."""
+    """A line through the data of one view along one variable, with the others at their medians."""
 
-    def __init__(self, fit: Result, against: str | int) -> None:
-        self.fit, units = fit, fit.data.units
+    def __init__(self, fit: Result, view: View, against: str | int) -> None:
+        self.fit, self.view, units = fit, view, fit.data.units
         self.index, name = variable(fit, against)
         is_velocity = self.index >= units.dim
         self.label = labelled(fit, name, 1, int(is_velocity))
-        self.steps = Innovations.of(fit.filtered)
-        self.along = units.user_states(self.steps.points.states)[self.index]
+        (rows, e, points, D), own = steps(fit), view.steps
+        self.steps = Innovations(rows[own], e[:, own], points.at(own), D[..., own])
+        states = units.user_states(self.steps.points.states)
+        self.medians, self.along = np.median(states, axis=1), states[self.index]
         self.along = self.along if is_velocity else wrapped(fit, self.index, self.along)
         self.grid = np.linspace(np.quantile(self.along, 0.002), np.quantile(self.along, 0.998), 121)
 
     def band(self, function: FittedFunction, at: Floats, output: int) -> tuple[Floats, Floats]:
         """One output on the line, and its standard error."""
-        points = function.points(*self.split(self.states(at)), _typical_inputs(self.fit))
+        points = function.points(*self.split(self.states(at)), self.view.condition)
         points = points._replace(covariates=points.covariates._replace(crowd=None))
         model, unit = function.standard, function.units.outputs(function.model.shape[1])[output]
         value = model.values(function.weights, points)[output]
@@ -44,8 +50,7 @@ class _Cut:
 
     def states(self, at: Floats) -> Floats:
         """The states on the line at these values of its variable, (points, n)."""
-        units, sample = self.fit.data.units, self.fit.force.sample
-        states = np.tile(np.median(units.user_states(sample.states), axis=1), (len(at), 1))
+        states = np.tile(self.medians, (len(at), 1))
         states[:, self.index] = at
         return states
 
@@ -62,7 +67,7 @@ class _Cut:
         root = cholesky(self.steps.D[::-1, ::-1])[0]
         return product(root, self.steps.e[::-1])[::-1][axis]
 
-    def binned(self, values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def binned(self, values: Floats, weights: Floats) -> Binned:
         """The middle of each bin, the weighted mean there, and its standard error."""
         edges = np.linspace(self.grid[0], self.grid[-1], _BINS + 1)
         bins = np.searchsorted(edges, self.along)
@@ -72,22 +77,27 @@ class _Cut:
         error = np.sqrt(np.bincount(bins, (weights * (values - mean[bins])) ** 2)) / total
         return middle[full], mean[full], error[full]
 
-    def draw(self, ax: Axes | None, curve: tuple[Floats, Floats], level: float) -> Axes:
-        ax, (middle, error), reach = axes(ax), curve, normal_quantile(level)
-        ax.fill_between(self.grid, middle - reach * error, middle + reach * error, alpha=0.25, lw=0)
-        ax.plot(self.grid, middle, label=f"fit, with its {100 * level:g}% band")
-        return ax
+    def draw(
+        self, ax: Axes, curve: tuple[Floats, Floats], level: float, data: Binned | None = None
+    ) -> None:
+        """A curve with its band, and any binned data. One of several views has its own colour."""
+        (middle, error), name = np.where(np.isfinite(curve), curve, np.nan), self.view.label
+        reach, label = normal_quantile(level) * error, f"fit, with its {100 * level:g}% band"
+        colour = ax.plot(self.grid, middle, label=name or label)[0].get_color()
+        ax.fill_between(self.grid, middle - reach, middle + reach, color=colour, alpha=0.25, lw=0)
+        if data:
+            colour, label = (colour, "") if name else ("k", "data")
+            ax.errorbar(*data, fmt="o", color=colour, ms=3, lw=0.8, label=label)
 
 
-def _typical_inputs(fit: Result) -> dict[str, Any]:
-    """The median of t, the dataset and each input on which the fit depends."""
-    names = (fit.force.model.variables | fit.diffusion.model.variables) - {*state_names(len(fit.D))}
-    covariates = fit.force.sample.covariates
-    return {name: np.quantile(covariates.value(name), 0.5, method="lower") for name in names}
+def _cuts(fit: Result, against: str | int, inputs: dict[str, Any]) -> list[_Cut]:
+    return [_Cut(fit, view, against) for view in views(fit, inputs)]
 
 
-def _draw_data(ax: Axes, at: Floats, values: Floats, errors: Floats) -> None:
-    ax.errorbar(at, values, errors, fmt="o", color="k", ms=3, lw=0.8, label="data")
+def _finish(ax: Axes, cut: _Cut, ylabel: str) -> Axes:
+    if cut.view.remark:
+        ax.set_title(cut.view.remark, loc="right", fontsize="small", parse_math=False)
+    return finish(ax, cut.label, ylabel)
 
 
 def plot_force(
@@ -96,6 +106,7 @@ def plot_force(
     axis: str | int = 0,
     against: str | int | None = None,
     level: float = 0.95,
+    **inputs: Any,
 ) -> Axes:
     """Plot one component of the fitted force against one variable, with its band and the data.
 
@@ -108,6 +119,8 @@ def plot_force(
     against: the coordinate or velocity on the horizontal axis, by name ("x", "v") or by index in
         the state. By default the coordinate `axis`.
     level: the confidence of the band, between 0 and 1.
+    inputs: a value for dataset, t or an input. By default each dataset or level that the fit tells
+        apart has a curve, up to six, and any other input is at its median.
 
     Returns the axes, with the force in length / time, or with inertia in length / time^2.
 
@@ -116,14 +129,15 @@ def plot_force(
     >>> ax = lf.plot_force(fit)
     """
     units, a = fit.data.units, variable(fit, axis, positions_only=True)[0]
-    cut = _Cut(fit, a if against is None else against)
-    ax, steps = cut.draw(ax, cut.band(fit.force, cut.grid, a), level), cut.steps
-    duration = fit.filtered.duration(steps.rows)
-    misfit = cut.kicks(a) * np.sqrt(2 / duration) * units.force[a]
-    middle, mean, error = cut.binned(misfit, duration / steps.D[a, a])
-    _draw_data(ax, middle, cut.band(fit.force, middle, a)[0] + mean, error)
+    cuts, ax = _cuts(fit, a if against is None else against, inputs), axes(ax)
+    for cut in cuts:
+        duration = fit.filtered.duration(cut.steps.rows)
+        misfit = cut.kicks(a) * np.sqrt(2 / duration) * units.force[a]
+        middle, mean, error = cut.binned(misfit, duration / cut.steps.D[a, a])
+        data = middle, cut.band(fit.force, middle, a)[0] + mean, error
+        cut.draw(ax, cut.band(fit.force, cut.grid, a), level, data)
     name = component_names(units.dim, 1)[a]
-    return finish(ax, cut.label, labelled(fit, name, 1, units.layout.order))
+    return _finish(ax, cuts[0], labelled(fit, name, 1, units.layout.order))
 
 
 def plot_diffusion(
@@ -132,6 +146,7 @@ def plot_diffusion(
     axis: str | int = 0,
     against: str | int | None = None,
     level: float = 0.95,
+    **inputs: Any,
 ) -> Axes:
     """Plot a diagonal entry of the fitted D against one variable, with its band and the data.
 
@@ -144,6 +159,8 @@ def plot_diffusion(
     against: the coordinate or velocity on the horizontal axis, by name ("x", "v") or by index in
         the state. By default the coordinate `axis`.
     level: the confidence of the band, between 0 and 1.
+    inputs: a value for dataset, t or an input. By default each dataset or level that the fit tells
+        apart has a curve, up to six, and any other input is at its median.
 
     Returns the axes, with D in length^2 / time, or with inertia in length^2 / time^3.
 
@@ -152,23 +169,30 @@ def plot_diffusion(
     >>> ax = lf.plot_diffusion(fit)
     """
     units, a = fit.data.units, variable(fit, axis, positions_only=True)[0]
-    cut = _Cut(fit, a if against is None else against)
+    cuts, ax = _cuts(fit, a if against is None else against, inputs), axes(ax)
     output = a * units.dim - a * (a - 1) // 2  # the entry's place in the upper triangle
-    ax = cut.draw(ax, cut.band(fit.diffusion, cut.grid, output), level)
-    fitted = 2 * fit.diffusion.standard.values(fit.diffusion.weights, cut.steps.points)[output]
-    fitted = np.maximum(np.nan_to_num(fitted), 0.02 * fit.estimate.D[a, a])
-    middle, mean, error = cut.binned(cut.kicks(a) ** 2 / fitted, np.ones(len(fitted)))
-    scale = np.maximum(cut.band(fit.diffusion, middle, output)[0], 0.0)
-    _draw_data(ax, middle, scale * mean, scale * error)
+    for cut in cuts:
+        fitted = 2 * fit.diffusion.standard.values(fit.diffusion.weights, cut.steps.points)[output]
+        fitted = np.maximum(np.nan_to_num(fitted), 0.02 * cut.steps.D[a, a].mean())
+        middle, mean, error = cut.binned(cut.kicks(a) ** 2 / fitted, np.ones(len(fitted)))
+        scale = np.maximum(cut.band(fit.diffusion, middle, output)[0], 0.0)
+        data = middle, scale * mean, scale * error
+        cut.draw(ax, cut.band(fit.diffusion, cut.grid, output), level, data)
     ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
     name = component_names(units.dim, 2)[output]
-    return finish(ax, cut.label, labelled(fit, name, 2, 2 * units.layout.order - 1))
+    return _finish(ax, cuts[0], labelled(fit, name, 2, 2 * units.layout.order - 1))
 
 
 def plot_potential(
-    fit: Result, ax: Axes | None = None, against: str | int = 0, level: float = 0.95
+    fit: Result,
+    ax: Axes | None = None,
+    against: str | int = 0,
+    level: float = 0.95,
+    *,
+    in_kT: bool = False,
+    **inputs: Any,
 ) -> Axes:
-    """Plot the potential U of the fitted force, F = -grad U, along one coordinate.
+    """Plot the potential U, as `Fit.potential` defines it, along one coordinate.
 
     U is zero at its lowest point on that line. The other coordinates are at their medians.
 
@@ -176,23 +200,30 @@ def plot_potential(
     ax: the Matplotlib axes to draw on. By default, those of a new figure.
     against: the coordinate, by name ("x") or index.
     level: the confidence of the band, between 0 and 1.
+    in_kT: whether to draw U / kT, which is minus the logarithm of the stationary density.
+    inputs: a value for dataset, t or an input. By default each dataset or level that the fit tells
+        apart has a curve, up to six, and any other input is at its median.
 
-    Returns the axes, with U in length^2 / time, or with inertia in length^2 / time^2.
+    Returns the axes, with U in kT, in length^2 / time, or with inertia in length^2 / time^2.
 
     >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
     >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
     >>> ax = lf.plot_potential(fit)
     """
-    cut = _Cut(fit, variable(fit, against, positions_only=True)[0])
-    x, inputs = cut.split(cut.states(cut.grid))[0], _typical_inputs(fit)
-    lowest = x[np.argmin(fit.potential(x, x[0], **inputs))]
-    value, error = fit.potential(x, lowest, **inputs), fit.potential_error(x, lowest, **inputs)
-    ax = cut.draw(ax, (value.ravel(), error.ravel()), level)
-    return finish(ax, cut.label, labelled(fit, "U", 2, fit.data.units.layout.order))
+    cuts, curves = _cuts(fit, variable(fit, against, positions_only=True)[0], inputs), []
+    for cut in cuts:
+        x, condition = cut.split(cut.states(cut.grid))[0], cut.view.condition
+        lowest = x[np.argmin(potential(fit, x, cut.medians[: x.shape[1]], in_kT, condition)[0])]
+        curves.append(potential(fit, x, lowest, in_kT, condition).reshape(2, -1))
+    ax = axes(ax)
+    for cut, (value, error) in zip(cuts, curves, strict=True):
+        cut.draw(ax, (value, error), level)
+    label = "U (kT)" if in_kT else labelled(fit, "U", 2, fit.data.units.layout.order)
+    return _finish(ax, cuts[0], label)
 
 
 def plot_force_field(
-    fit: Result, ax: Axes | None = None, across: str | int = 0, up: str | int = 1
+    fit: Result, ax: Axes | None = None, across: str | int = 0, up: str | int = 1, **inputs: Any
 ) -> Axes:
     """Plot the fitted flow as arrows in the plane of two variables, over the density of the data.
 
@@ -203,6 +234,8 @@ def plot_force_field(
     across: the coordinate or velocity on the horizontal axis, by name ("x", "v") or by index in
         the state.
     up: the one on the vertical axis, likewise.
+    inputs: a value for dataset, t or an input. By default the first dataset or level that the
+        force tells apart, which the title names, and the median of any other input.
 
     Returns the axes, in the units of the tracks. The arrows have a common, arbitrary scale.
 
@@ -213,7 +246,9 @@ def plot_force_field(
     units, (i, _), (j, _) = fit.data.units, variable(fit, across), variable(fit, up)
     if i == j:
         raise InputError("A plane takes two different variables. Choose another.")
-    ax, cuts = axes(ax), (_Cut(fit, i), _Cut(fit, j))
+    view = views(fit, inputs, force_only=True)[0]
+    view = views(fit, dict(view.chosen), force_only=True)[0]  # alone, so that the title names it
+    ax, cuts = axes(ax), (_Cut(fit, view, i), _Cut(fit, view, j))
     edges = [cut.grid[::3] for cut in cuts]
     counts = np.histogram2d(cuts[0].along, cuts[1].along, edges)[0]
     ax.pcolormesh(*edges, np.sqrt(counts.T), cmap="Blues", alpha=0.7, rasterized=True)
@@ -222,8 +257,8 @@ def plot_force_field(
     a, b = np.nonzero(np.histogram2d(cuts[0].along, cuts[1].along, coarse)[0] >= 2)
     states = cuts[0].states((coarse[0][a] + coarse[0][a + 1]) / 2)
     states[:, j] = (coarse[1][b] + coarse[1][b + 1]) / 2
-    force = fit.force.alone(*cuts[0].split(states), **_typical_inputs(fit))
+    force = fit.force.alone(*cuts[0].split(states), **view.condition)
     flow = np.hstack([states[:, units.dim :], force])
     if flow[:, [i, j]].any():
         ax.quiver(*states[:, [i, j]].T, *flow[:, [i, j]].T, angles="xy", width=0.004)
-    return finish(ax, cuts[0].label, cuts[1].label)
+    return _finish(ax, cuts[0], cuts[1].label)

@@ -9,6 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from langevinfit.data.layout import state_names
 from langevinfit.diagnostics.diagnosis import ALARM, diagnose
 from langevinfit.errors import InputError
@@ -17,6 +19,9 @@ from langevinfit.report import checks, functions
 from langevinfit.report.calls import calls
 from langevinfit.report.front import plot_front
 from langevinfit.report.kernel import plot_kernel
+from langevinfit.report.views import views
+from langevinfit.results.conditions import steps
+from langevinfit.results.potential import potential
 from langevinfit.results.result import Result
 from langevinfit.results.text import as_latex, results
 from langevinfit.terms.states import component_names
@@ -148,10 +153,30 @@ def _force_plots(fit: Result) -> Iterator[Plot]:
     yield "The pair kernels.", plot_kernel
     for caption, axis, against in _cuts(fit, 1):
         yield caption, partial(functions.plot_force, axis=axis, against=against)
-    for a, name in enumerate(state_names(len(fit.D))[: min(len(fit.D), _MOST_AXES)]):
-        yield f"The potential along {name}.", partial(functions.plot_potential, against=a)
+    in_kT, names = _is_in_equilibrium(fit), state_names(len(fit.D))[: len(fit.D)]
+    meaning = ", in kT. Its Boltzmann weight is the stationary density"
+    if not in_kT:
+        meaning = ", of the force alone. Out of equilibrium, it does not give the density"
+    for a, name in enumerate(names[:_MOST_AXES]):
+        others = ", with the other coordinates at their medians" * (len(names) > 1)
+        plot = partial(functions.plot_potential, against=a, in_kT=in_kT)
+        yield f"The potential along {name}{others}{meaning}.", plot
     up = len(fit.D) if fit.data.units.layout.inertia else 1
-    yield "The flow, over the density of the data.", partial(functions.plot_force_field, up=up)
+    for view in views(fit, {}, force_only=True):
+        plot = partial(functions.plot_force_field, up=up, **view.chosen)
+        yield "The flow, over the density of the data.", plot
+
+
+def _is_in_equilibrium(fit: Result) -> bool:
+    """Whether every view has a potential in kT."""
+    units = fit.data.units
+    try:
+        for view in views(fit, {}):
+            middle = np.median(units.user_states(steps(fit).points.states[:, view.steps]), axis=1)
+            potential(fit, middle[: units.dim], middle[: units.dim], True, view.condition)
+    except InputError:
+        return False
+    return True
 
 
 def _diffusion_plots(fit: Result) -> Iterator[Plot]:

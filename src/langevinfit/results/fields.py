@@ -1,14 +1,14 @@
-"""What follows from the fitted functions by calculus: the potential, and other conventions."""
+"""What follows from the fitted functions by calculus: the work, and other conventions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from langevinfit.data.points import Points
+from langevinfit.data.units import Units
 from langevinfit.errors import InputError
-from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import covariance_root
 from langevinfit.results.function import FittedFunction
@@ -16,13 +16,9 @@ from langevinfit.results.function import FittedFunction
 _BREAKS = (1e-4, 0.01, 0.5, 0.99, 0.9999)  # a narrow well lies at one end of a long way
 
 
-def potential(force: FittedFunction, x: Any, reference: Any, inputs: Mapping[str, Any]) -> Floats:
-    """U and its standard error, stacked: the work against the force on a line from `reference`."""
-    from scipy.integrate import quad_vec
-
+def work(force: FittedFunction, x: Any, reference: Any, inputs: Mapping[str, Any]) -> Floats:
+    """The work against the force at rest on a line from `reference`, and its error, stacked."""
     units, function, (weights, covariance) = force.units, force.standard, _gradient_part(force)
-    if force.model.geometry:
-        raise InputError("Interacting particles have no potential of their own. See force.kernel.")
     rest = 0.0 if units.layout.inertia else None
     ends = force.points(x, rest, inputs)
     start = units.origin if reference is None else reference
@@ -30,21 +26,41 @@ def potential(force: FittedFunction, x: Any, reference: Any, inputs: Mapping[str
     way = (ends.states - start)[: units.dim] * (units.length * units.force)[:, None]
     if not np.isfinite(way).all():
         raise InputError("The positions and the reference must be finite. Take a distant point.")
-    root, found = covariance_root(covariance), np.empty((2, ends.size))
+    root = covariance_root(covariance)
 
-    def work(part: float, block: slice) -> Floats:
-        """The integrand of U, and of its change with each independent error of the parameters."""
-        points = Points(start + part * (ends.states - start), ends.covariates).at(block)
+    def integrand(points: Points, block: slice) -> Floats:
+        """That of the work, and of its change with each independent error of the parameters."""
         slopes = root.T @ function.sensitivity(weights, points)
         columns = np.concatenate([function.values(weights, points)[:, None], slopes], axis=1)
         return -np.einsum("ak,apk->pk", way[:, block], columns)
 
-    for block in ends.blocks(100 * len(weights)):
-        integrand = partial(work, block=block)
-        total = quad_vec(integrand, 0, 1, epsrel=1e-6, limit=300, points=_BREAKS)[0]
-        found[:, block] = total[0], np.linalg.norm(total[1:], axis=0)
+    total = on_lines(integrand, ends._replace(states=start), ends.states - start, 1 + len(root.T))
     shape = np.shape(x)[:-1] if units.dim > 1 else np.shape(x)
-    return found.reshape(2, *shape)
+    return np.reshape([total[0], np.linalg.norm(total[1:], axis=0)], (2, *shape))
+
+
+def on_lines(
+    integrand: Callable[[Points, slice], Floats],
+    start: Points,
+    way: Floats,
+    rows: int,
+    tolerance: float = 1e-6,
+) -> Floats:
+    """Integrate along start + s way, for s from 0 to 1: (rows, points).
+
+    The integrand is given a block of the points, and the place of that block among them.
+    """
+    from scipy.integrate import quad_vec
+
+    def at(part: float, block: slice) -> Floats:
+        points = start.at(block)
+        return integrand(points._replace(states=points.states + part * way[:, block]), block)
+
+    out = np.empty((rows, start.size))
+    for block in start.blocks(100 * rows):
+        own = partial(at, block=block)
+        out[:, block] = quad_vec(own, 0, 1, epsrel=tolerance, limit=300, points=_BREAKS)[0]
+    return out
 
 
 def _gradient_part(force: FittedFunction) -> tuple[Floats, Floats]:
@@ -65,18 +81,17 @@ def _gradient_part(force: FittedFunction) -> tuple[Floats, Floats]:
     return keep @ force.weights, keep @ force.weight_covariance @ keep.T
 
 
-def noise_drift(diffusion: FittedFunction, points: Points, convention: str) -> Floats:
+def noise_drift(D: Floats, slopes: Floats, units: Units, convention: str) -> Floats:
     """The noise-induced drift: Ito's force less that of this convention, (points, d).
 
     That is div D for the isothermal force. For Stratonovich's it is (s . grad) s^T / 2, where s is
-    the symmetric root of 2 D. With inertia, the derivatives are by the velocity.
+    the symmetric root of 2 D. Given are D, (points, d, d), and its `slopes` by the position, or
+    with inertia by the velocity, (points, d, d, by). Both are in standard units.
     """
-    units, local = diffusion.units, diffusion.standard.at(diffusion.weights, points)
-    slopes = symmetric.unpack(local.jacobian[:, -units.dim :] / units.state[-units.dim :, None])
-    slopes = slopes.T * units.diffusion  # (points, by, d, d)
+    slopes = np.moveaxis(slopes / units.state[-units.dim :], -1, 1) * units.diffusion
     if convention == "isothermal":
         return np.einsum("kjij->ki", slopes)
-    values, axes = np.linalg.eigh(symmetric.unpack(local.value).T * units.diffusion)
+    values, axes = np.linalg.eigh(D * units.diffusion)
     roots, axes = np.sqrt(2 * np.maximum(values, 1e-300))[:, None, None], axes[:, None]
     root_slopes = axes @ (axes.mT @ (2 * slopes) @ axes / (roots + roots.mT)) @ axes.mT
     return np.einsum("klj,klij->ki", ((axes * roots) @ axes.mT)[:, 0], root_slopes) / 2

@@ -9,14 +9,16 @@ import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
 
 from langevinfit.checks import choice, positive_number
-from langevinfit.data.points import Covariates, Points
+from langevinfit.data.points import Points
 from langevinfit.errors import InputError
-from langevinfit.estimators.problem import Estimate
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import covariance_root
+from langevinfit.results import conditions
+from langevinfit.results.coefficients import Coefficients, by_dataset
 from langevinfit.results.derived import Derived, propagate
 from langevinfit.results.function import FittedFunction
+from langevinfit.results.result import Result
 
 BOLTZMANN = 1.380649e-23  # J/K, exactly
 METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9}
@@ -41,7 +43,10 @@ class Trap(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearSystem:
-    """A fitted linear force with its mean D, and their joint uncertainty.
+    """A fitted linear force and its D under one condition, with their joint uncertainty.
+
+    If D varies with the state, it is averaged over the states recorded under that condition. For a
+    linear force, that mean alone sets the stationary covariance: A C + C A^T + 2 <D> = 0.
 
     `mean` holds the force's weights and then the packed D, in standard units.
     """
@@ -52,23 +57,21 @@ class LinearSystem:
     covariance: Floats
 
     @classmethod
-    def of(cls, force: FittedFunction, estimate: Estimate, inputs: Mapping[str, Any]) -> Self:
-        """Check that the force is linear, with any `inputs` in place of the recorded ones."""
-        force.check_inputs(inputs)
-        data, recorded = estimate.sample, estimate.sample.covariates
-
-        def look_up(name: str, own: Covariates) -> Floats:
-            return inputs[name] + 0 * own.offset if name in inputs else recorded.lookup(name, own)
-
-        data = data._replace(covariates=recorded._replace(lookup=look_up))
-        slopes = force.standard.at(force.weights, data).jacobian
-        if force.model.geometry or np.ptp(slopes, axis=-1).max() > 1e-9 * np.abs(slopes).max():
-            raise InputError(
-                "This needs a force that is linear, with the same slope everywhere. If it "
-                "depends on the dataset or an input, give that by name. Else use derive."
-            )
-        mean = np.append(force.weights, estimate.reported["D"])
-        return cls(force, data.at(slice(1)), mean, estimate.covariance("theta", "D"))
+    def of(cls, fit: Result, inputs: Mapping[str, Any], needs_D: bool = True) -> Self:
+        """Check that the force is linear, and that `inputs` leave one slope and one D."""
+        condition, points = conditions.checked(fit, inputs), fit.estimate.sample
+        if condition or conditions.covariate_names(fit.force, fit.diffusion):
+            points = fit.data.whole.rough_points()  # a sample may miss a small dataset
+            points = conditions.under(points.at(conditions.described(points, condition)), condition)
+        _check_linear(fit, points)
+        if not needs_D:
+            mean = np.append(fit.force.weights, fit.estimate.reported["D"])
+            return cls(fit.force, points.at(slice(1)), mean, fit.estimate.covariance("theta", "D"))
+        found = by_dataset(fit) if condition else Coefficients.of(fit)
+        _check_one_D(fit, points, condition, found.varies)
+        force, D = found.fit.force, symmetric.pack(found.mean_diffusion(condition).T)
+        root = np.vstack([found.force_root, D[:, 1:]])
+        return cls(force, points.at(slice(1)), np.append(force.weights, D[:, 0]), root @ root.T)
 
     def relaxation_times(self, level: float) -> Derived:
         """The times, with errors propagated through the rates, which unlike them stay finite."""
@@ -125,3 +128,44 @@ class LinearSystem:
         slopes = self.force.standard.at(vector[:p], self.point).jacobian[..., 0]
         A = units.layout.jacobian(slopes * np.outer(units.force, 1 / units.state))
         return A, symmetric.unpack(vector[p:]) * units.diffusion
+
+
+def _check_linear(fit: Result, points: Points) -> None:
+    """The slopes must be the same at all the states of the sample, and at all these points."""
+    force, sample = fit.force, fit.estimate.sample
+    first = points.covariates.at(np.zeros(sample.size, np.int64))
+
+    def differ(own: Points) -> bool:
+        blocks = own.blocks(len(force.weights))
+        slopes = np.dstack([force.standard.at(force.weights, own.at(b)).jacobian for b in blocks])
+        return bool(np.ptp(slopes, axis=-1).max() > 1e-9 * np.abs(slopes).max())
+
+    if force.model.geometry or differ(sample._replace(covariates=first)):
+        raise InputError(
+            "This needs a force that is linear, with the same slope everywhere. Use derive."
+        )
+    if (names := _open_names(force, points)) and differ(points):
+        raise _undecided("The slope of the force", names)
+
+
+def _check_one_D(
+    fit: Result, points: Points, condition: conditions.Condition, varies: bool
+) -> None:
+    if names := _open_names(fit.diffusion, points):
+        raise _undecided("D", names)
+    if varies and conditions.recorded_at(fit.data.whole.rough_points(), condition) is None:
+        raise InputError(
+            "D varies with the state, and is averaged over the states recorded at these inputs, "
+            "of which there are too few. Give values that the recording holds, or use derive."
+        )
+
+
+def _open_names(part: FittedFunction, points: Points) -> list[str]:
+    """The covariates of this function that differ between the points."""
+    values = {name: points.covariates.value(name) for name in conditions.covariate_names(part)}
+    return [name for name, own in values.items() if np.ptp(own) > 1e-9 * np.abs(own).max()]
+
+
+def _undecided(what: str, names: list[str]) -> InputError:
+    keywords = " and ".join(f"{name}=" for name in names)
+    return InputError(f"{what} depends on {' and '.join(names)}. Say which, with {keywords}.")
