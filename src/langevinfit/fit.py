@@ -12,7 +12,7 @@ from langevinfit.errors import InputError
 from langevinfit.inference.smoother import smooth
 from langevinfit.numerics.arrays import Floats
 from langevinfit.results import fields, tables
-from langevinfit.results.coefficients import by_state, derivatives
+from langevinfit.results.coefficients import derivatives, resolved
 from langevinfit.results.derived import Derived
 from langevinfit.results.linear import LinearSystem, Trap
 from langevinfit.results.potential import potential
@@ -89,7 +89,7 @@ class Fit(Result):
         force = self.force(x, v, **inputs)
         if choice(convention, "convention", ("ito", "stratonovich", "isothermal")) == "ito":
             return force
-        found, units = by_state(self, "dataset" in inputs), self.data.units
+        found, units = resolved(self, inputs, shape=True), self.data.units
         points = given_points(x, v, inputs, found.variables, units, None)
         slopes = derivatives(found.diffusion, points, range(len(units.state))[-units.dim :])
         drift = fields.noise_drift(found.diffusion(points)[0], slopes[0], units, convention)
@@ -185,9 +185,9 @@ class Fit(Result):
     ) -> Trap:
         """Calibrate a harmonic trap in SI units, from a linear force in thermal equilibrium.
 
-        D is that of the given dataset or inputs. With no model of D, each dataset has its own
-        unless the data say that they agree. A D that varies with the state is averaged over the
-        states recorded there: the stiffness then obeys equipartition, and the drag is kT / <D>.
+        D is that of the given dataset or inputs. With no model of D, each has its own unless the
+        data say that they agree. A D that varies with the state is averaged over the states
+        recorded there: the stiffness then obeys equipartition, and the drag is kT / <D>.
 
         temperature: in kelvin.
         length_unit: that of the tracks, if they do not know it: "m", "cm", "mm", "um" or "nm".

@@ -78,6 +78,20 @@ def test_a_D_that_follows_an_input(rng):
         fit.trap(300, "um", "s", eta=[1, 2])
 
 
+@pytest.mark.parametrize("count", [2, 12])
+def test_an_input_has_its_own_D_without_a_model(rng, count):
+    sizes = np.repeat(np.linspace(0.5, 2, count), 12 // count)
+    X = np.hstack([linear(-2 / size, 1 / size, [0.05] * 1000, 1, rng) for size in sizes])
+    tracks = lf.Tracks.from_arrays(X, dt=0.05, exposure=0, inputs={"size": sizes})
+    fit = lf.OverdampedLangevinInference(tracks).infer_force("-k*x/size")
+    for size in (0.5, 2.0):
+        stiffness, drag, _ = fit.trap(300, "um", "s", size=size)
+        assert max(abs(z(stiffness, 2 * KT)), abs(z(drag, size * KT))) < 3
+        assert stiffness.stderr < 0.1 * stiffness.value
+    with pytest.raises(lf.InputError, match="not recorded at this value"):
+        fit.trap(300, "um", "s", size=5.0)
+
+
 def test_the_dataset_must_be_named_where_only_D_differs(rng):
     (engine := fluids(rng)).infer_force("-k*x")
     fit = engine.infer_diffusion(lf.formula("D0", per_dataset="D0"))

@@ -247,7 +247,7 @@ def plot_force_field(
     if i == j:
         raise InputError("A plane takes two different variables. Choose another.")
     view = views(fit, inputs, force_only=True)[0]
-    view = views(fit, dict(view.chosen), force_only=True)[0]  # alone, so that the title names it
+    view = views(fit, view.chosen, force_only=True)[0]  # alone, so that the title names it
     ax, cuts = axes(ax), (_Cut(fit, view, i), _Cut(fit, view, j))
     edges = [cut.grid[::3] for cut in cuts]
     counts = np.histogram2d(cuts[0].along, cuts[1].along, edges)[0]

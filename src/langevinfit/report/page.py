@@ -156,7 +156,7 @@ def _force_plots(fit: Result) -> Iterator[Plot]:
     in_kT, names = _is_in_equilibrium(fit), state_names(len(fit.D))[: len(fit.D)]
     meaning = ", in kT. Its Boltzmann weight is the stationary density"
     if not in_kT:
-        meaning = ", of the force alone. Out of equilibrium, it does not give the density"
+        meaning = ", of the force alone. It need not give the stationary density"
     for a, name in enumerate(names[:_MOST_AXES]):
         others = ", with the other coordinates at their medians" * (len(names) > 1)
         plot = partial(functions.plot_potential, against=a, in_kT=in_kT)

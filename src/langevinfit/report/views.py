@@ -7,16 +7,14 @@ import numpy as np
 
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.results import conditions
-from langevinfit.results.conditions import Condition
+from langevinfit.results.conditions import MOST_LEVELS, Condition
 from langevinfit.results.result import Result
-
-_MOST = 6  # curves that one figure can keep apart
 
 
 class View(NamedTuple):
     """One curve of a figure."""
 
-    chosen: Condition  # what the user gave, and what sets it apart from the other views
+    chosen: dict[str, Any]  # what the user gave, and what sets it apart from the other views
     condition: Condition  # that, with a value for every other covariate of the fit
     steps: Mask  # the innovations that it describes
     label: str  # for the legend; empty if there is no other view
@@ -37,7 +35,7 @@ def views(fit: Result, inputs: Mapping[str, Any], force_only: bool = False) -> l
     apart = [name for name in names if _has_levels(values[name][inside], dataset[inside])]
     table = np.reshape([values[name] for name in apart], (len(apart), points.size)).T
     levels = np.unique(table[inside], axis=0) if apart else np.zeros((1, 0))
-    shown = levels[np.unique(np.linspace(0, len(levels) - 1, _MOST).round().astype(int))]
+    shown = levels[np.unique(np.linspace(0, len(levels) - 1, MOST_LEVELS).round().astype(int))]
     medians = [name for name in names if name not in apart]
 
     remarks = [_text(given | (dict(zip(apart, shown[0], strict=True)) if len(shown) == 1 else {}))]
@@ -62,7 +60,7 @@ def views(fit: Result, inputs: Mapping[str, Any], force_only: bool = False) -> l
 
 def _has_levels(values: Floats, dataset: Floats) -> bool:
     """Whether a covariate takes few values, or one in each dataset."""
-    return len(np.unique(values)) <= _MOST or not np.diff(values)[np.diff(dataset) == 0].any()
+    return len(np.unique(values)) <= MOST_LEVELS or not np.diff(values)[np.diff(dataset) == 0].any()
 
 
 def _text(condition: Condition) -> str:

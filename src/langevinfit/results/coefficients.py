@@ -1,7 +1,7 @@
 """The force and the D that hold at each point, with their joint errors.
 
 A fit with no model of D reports one mean. A potential needs the shape of D, and a dataset's trap
-the D of that dataset. Where the data show either, it is fitted here when it is first asked for.
+that dataset's D. Where the data show either, it is fitted here when it is first asked for.
 
 A *jet* is an array whose first axis holds a value, and then its change with each independent error
 of the parameters. The norm of those changes is the standard error.
@@ -9,8 +9,9 @@ of the parameters. The norm of those changes is the standard error.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -26,15 +27,15 @@ from langevinfit.estimators.problem import Problem, Stalled
 from langevinfit.model.profile import Profile
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.information import inverse_root
+from langevinfit.numerics.information import capped_inverse, inverse_root
 from langevinfit.numerics.solver import MAX_STEPS, TOLERANCE
 from langevinfit.numerics.threads import plain_blas
-from langevinfit.results.conditions import Condition, described, steps, under
+from langevinfit.results.conditions import MOST_LEVELS, Condition, described, steps, under
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
 from langevinfit.terms.basis import Basis
 from langevinfit.terms.family import Family
-from langevinfit.terms.libraries import fourier, symmetric_matrix_basis
+from langevinfit.terms.libraries import bsplines, fourier, symmetric_matrix_basis
 
 FALSE_ALARM = 1e-3  # the chance that one D is taken for several, or equilibrium for a current
 _HARMONICS = 4  # of D on a ring: as many as the profile on a line has powers
@@ -61,7 +62,7 @@ class Coefficients:
         rows = estimate.reported.index("theta", "theta_D" if fit.has_diffusion_model else "D")
         force, own = np.split(_narrowed(estimate.root[rows]), [len(fit.force.weights)])
         if not fit.has_diffusion_model:
-            own = np.linalg.solve(part.to_user, part.units.outputs(2)[:, None] * own)
+            own = part.standard.from_user(part.units.outputs(2)[:, None] * own)
 
         def diffusion(points: Points) -> Floats:
             return _matrices(_jet(part, own, points))
@@ -91,8 +92,10 @@ class Coefficients:
 
 def derivatives(field: Field, points: Points, components: range) -> Floats:
     """Of a field by these components of the state, along a new last axis."""
-    sides = ([field(points.shifted(j, h)) for j in components] for h in (_NUDGE, -_NUDGE))
-    return np.moveaxis(np.subtract(*sides), 0, -1) / (2 * _NUDGE)
+    rises = [
+        field(points.shifted(j, _NUDGE)) - field(points.shifted(j, -_NUDGE)) for j in components
+    ]
+    return np.stack(rises, axis=-1) / (2 * _NUDGE)
 
 
 def spanned_periods(fit: Result) -> Floats:
@@ -102,37 +105,57 @@ def spanned_periods(fit: Result) -> Floats:
     return np.where(span > _ROUND * periods, periods, np.nan)
 
 
-def by_dataset(fit: Result) -> Coefficients:
-    """With a D for each dataset, if the fit has no model of D and the datasets disagree."""
-    return fit.cached(_by_dataset) or Coefficients.of(fit)
+def resolved(fit: Result, inputs: Mapping[str, Any], shape: bool) -> Coefficients:
+    """With what the data show of D, if the fit has no model of it.
 
-
-def by_state(fit: Result, one_dataset: bool) -> Coefficients:
-    """With the shape of D, if the fit has no model of it and the steps show one.
-
-    Datasets that lie apart can pass for a shape, and a shape for datasets that disagree. For
-    `one_dataset`, the likelihood decides.
+    D may follow one of these inputs or, if `shape` is true, the state. Datasets that lie apart can
+    pass for a shape, and a shape for datasets that disagree, so the likelihood decides.
     """
-    found = [fit.cached(_by_state), fit.cached(_by_dataset) if one_dataset else None]
-    return max(filter(None, found), key=lambda own: own.merit, default=None) or Coefficients.of(fit)
+    if fit.has_diffusion_model or not fit.D_stderr.any():  # the user has said what D is
+        return Coefficients.of(fit)
+    known = fit.cached(_by_covariate)
+    known |= {name: _following(fit, name) for name in inputs if name not in known}
+    found = [*map(known.get, sorted(inputs)), fit.cached(_by_state) if shape else None]
+    if not (best := max(filter(None, found), key=lambda own: own.merit, default=None)):
+        return Coefficients.of(fit)
+    for name in best.variables.intersection(inputs) - {"dataset"}:
+        levels, given = _levels(fit, name), np.asarray(inputs[name], float)[..., None]
+        inside = (levels[0] <= given) & (given <= levels[-1]) & (len(levels) > MOST_LEVELS)
+        if not (inside | np.isclose(given, levels, rtol=1e-9, atol=0)).any(axis=-1).all():
+            raise InputError(
+                f"D changes with {name}, and was not recorded at this value. Give a value that the "
+                "recording holds, or give D a model with infer_diffusion."
+            )
+    return best
 
 
-def _by_dataset(fit: Result) -> Coefficients | None:
-    count = fit.force.n_datasets
-    if count == 1 or not _is_open(fit):
+def _by_covariate(fit: Result) -> dict[str, Coefficients | None]:
+    """What `_following` has found so far, by name."""
+    return {}
+
+
+def _levels(fit: Result, name: str) -> Floats:
+    return np.unique(fit.tracks.value(name, fit.tracks.track, fit.tracks.time))
+
+
+def _following(fit: Result, name: str) -> Coefficients | None:
+    """A D for each dataset or each of a few levels; else a cubic spline in this covariate."""
+    d, levels = len(fit.D), _levels(fit, name)
+    if len(levels) == 1:
         return None
-    matrix = symmetric_matrix_basis(len(fit.D))
-    same = np.kron(np.eye(len(matrix)), np.ones((count, 1)))
-    return _unless_constant(fit, matrix.per_dataset(count), same)
+    if name == "dataset":
+        basis = symmetric_matrix_basis(d).per_dataset(fit.force.n_datasets)
+    else:
+        degree = 1 if len(levels) <= MOST_LEVELS else 3
+        knots = levels if degree == 1 else np.quantile(levels, np.linspace(0, 1, MOST_LEVELS - 2))
+        basis = bsplines(knots, d, degree, variables=name, rank="matrix")
+    return _unless_constant(fit, basis)
 
 
 def _by_state(fit: Result) -> Coefficients | None:
-    if not _is_open(fit):
-        return None
     periods, estimate = spanned_periods(fit), fit.estimate
     if fit.data.layout.size == 1 and np.isfinite(periods[0]):  # a profile knows no period
-        ring = fourier(_HARMONICS, period=periods[0], rank="matrix")
-        return _unless_constant(fit, ring, np.eye(len(ring), 1))
+        return _unless_constant(fit, fourier(_HARMONICS, period=periods[0], rank="matrix"))
     flagged = estimate.has("weighted steps") or estimate.has("varying D")
     if fit.estimator == "filter" and not flagged:  # the other estimators have not looked
         return None
@@ -143,18 +166,13 @@ def _by_state(fit: Result) -> Coefficients | None:
             raise _unresolved(failure) from None
 
 
-def _is_open(fit: Result) -> bool:
-    """Whether the user has said nothing about D: neither a model nor a value."""
-    return not fit.has_diffusion_model and bool(fit.D_stderr.any())
-
-
 def _problem(fit: Result) -> Problem:
     Lambda = None if fit.Lambda_stderr.any() else fit.estimate.Lambda
     return Problem(fit.data.joined, fit.force.family, fit.force.standard, Lambda=Lambda)
 
 
-def _unless_constant(fit: Result, basis: Basis, constants: Floats) -> Coefficients | None:
-    """Refit with this model of D, and keep it if Wald's test rejects the span of `constants`."""
+def _unless_constant(fit: Result, basis: Basis) -> Coefficients | None:
+    """Refit with this model of D, and keep it if Wald's test rejects every constant."""
     family = Family.of(basis, 2, fit.tracks, fit.data.layout)
     problem = replace(_problem(fit), diffusion=family, integration=fit.estimate.model.integration)
     with plain_blas:
@@ -163,10 +181,20 @@ def _unless_constant(fit: Result, basis: Basis, constants: Floats) -> Coefficien
         except Stalled as failure:
             raise _unresolved(failure) from None
     new = Result.of(fit.estimator, problem, found)
-    whiten = inverse_root(new.diffusion.covariance).T
-    X, b = whiten @ constants, whiten @ new.diffusion.theta
+    part, points = new.diffusion, steps(fit).points
+    whiten = inverse_root(part.weight_covariance).T
+    X, b = whiten @ _constants(part, points), whiten @ part.weights
     misfit = np.sum((b - X @ np.linalg.lstsq(X, b)[0]) ** 2)
     return Coefficients.of(new) if chdtrc(len(X) - X.shape[1], misfit) < FALSE_ALARM else None
+
+
+def _constants(part: FittedFunction, points: Points) -> Floats:
+    """The weights at which a linear model is one in a single output: (weights, outputs)."""
+    G = f = np.zeros(())
+    for block in points.blocks(part.standard.outputs * len(part.weights)):
+        terms = part.standard.sensitivity(part.weights, points.at(block))
+        G, f = G + np.sum(terms @ terms.mT, axis=0), f + terms.sum(axis=-1).T
+    return capped_inverse(G) @ f
 
 
 def _with_profile(fit: Result) -> Coefficients | None:
@@ -199,13 +227,14 @@ def _with_profile(fit: Result) -> Coefficients | None:
         return _matrices(np.concatenate([symmetric.pack(D)[:, None], own.T @ slopes], axis=1))
 
     variables = frozenset(fit.data.layout.names)
-    return Coefficients(fit, force, diffusion, variables, equations.log_likelihood - len(own))
+    merit = equations.memory.log_likelihood.item() - len(own)
+    return Coefficients(fit, force, diffusion, variables, merit)
 
 
 def _unresolved(failure: Stalled) -> InputError:
     return InputError(
-        f"This needs the D of each dataset or position, whose fit did not converge: {failure}. "
-        "Give D a model, with infer_diffusion."
+        f"The fit of how D varies, which this needs, did not converge: {failure}. Give D a model, "
+        "with infer_diffusion."
     )
 
 

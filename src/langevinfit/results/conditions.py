@@ -16,6 +16,7 @@ from langevinfit.results.result import Result
 
 Condition = Mapping[str, float]  # t, dataset and inputs, by name
 
+MOST_LEVELS = 6  # of an input that is set in steps; also the curves that one figure keeps apart
 _FEWEST = 30  # points at one value of an input, for it to be a level and not a value in passing
 
 

@@ -15,7 +15,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import covariance_root
 from langevinfit.results import conditions
-from langevinfit.results.coefficients import Coefficients, by_dataset
+from langevinfit.results.coefficients import resolved
 from langevinfit.results.derived import Derived, propagate
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
@@ -67,7 +67,7 @@ class LinearSystem:
         if not needs_D:
             mean = np.append(fit.force.weights, fit.estimate.reported["D"])
             return cls(fit.force, points.at(slice(1)), mean, fit.estimate.covariance("theta", "D"))
-        found = by_dataset(fit) if condition else Coefficients.of(fit)
+        found = resolved(fit, condition, shape=False)
         _check_one_D(fit, points, condition, found.varies)
         force, D = found.fit.force, symmetric.pack(found.mean_diffusion(condition).T)
         root = np.vstack([found.force_root, D[:, 1:]])

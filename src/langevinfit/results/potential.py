@@ -25,8 +25,8 @@ from langevinfit.results import fields
 from langevinfit.results.coefficients import (
     FALSE_ALARM,
     Coefficients,
-    by_state,
     derivatives,
+    resolved,
     spanned_periods,
 )
 from langevinfit.results.conditions import Condition, covariate_names, described, steps
@@ -47,14 +47,13 @@ def potential(
     fit.force.check_inputs(inputs)
     if fit.model.geometry:
         raise InputError("Interacting particles have no potential of their own. See force.kernel.")
-    if not in_kT and (units.layout.inertia or not by_state(fit, False).varies):
-        return fields.work(fit.force, x, reference, inputs)
-    found = by_state(fit, "dataset" in inputs)
-    if not (in_kT or found.varies):
-        return fields.work(fit.force, x, reference, inputs)
-
-    names = sorted({*covariate_names(fit.force, fit.diffusion), *inputs})
     rest, x = 0.0 if units.layout.inertia else None, as_numbers(x, "x")
+    given_points(x, rest, inputs, {*inputs}, units, None)  # checks them before any fit is made
+    for given in ({}, inputs):  # the first spares the fits that the second may take
+        if not in_kT and (units.layout.inertia or not resolved(fit, given, shape=True).varies):
+            return fields.work(fit.force, x, reference, inputs)
+    found = resolved(fit, inputs, shape=True)
+    names = sorted({*covariate_names(fit.force, fit.diffusion), *inputs})
     start = np.broadcast_to(units.origin if reference is None else reference, x.shape or 1)
     ends, starts = (given_points(own, rest, inputs, {*names}, units, None) for own in (x, start))
     if not np.isfinite(ends.states - starts.states).all():
