@@ -67,6 +67,13 @@ def test_the_band_is_that_of_the_closed_form(wall):
     assert fit.potential_error(2.0, 0.0, in_kT=True) == pytest.approx(exact.stderr, rel=1e-4)
 
 
+def test_a_printed_U_is_not_passed_off_as_the_potential(wall):
+    made, force = engine(wall, 0.03), lf.monomials(4, rank="scalar").gradient()
+    assert "this U is not the potential" in str(made.infer_force(force))
+    assert "this U" not in str(made.infer_force(force, D=0.6))
+    assert "this U" not in str(made.infer_force(lf.monomials(3)))
+
+
 def test_no_unit_or_origin_matters(wall):
     def fitted(unit, origin, dt):
         fit = engine(unit * (wall + origin), dt).infer_force(lf.monomials(3))

@@ -98,7 +98,7 @@ def test_a_potential_in_two_dimensions_beside_a_swirl(rng):
     points = rng.normal(size=(4, 2))
     assert fit.potential(points, [0, 0]) == pytest.approx(scalars[1:](points) @ fit.theta[:-1])
     assert "Fx = - dU/dx" in str(fit)
-    typed = made.infer_force(lf.potential("a*x^2 + b*y^2"))
+    typed = made.infer_force(lf.potential("a*x^2 + b*y^2"), D=1.0)
     assert typed.potential([[1, 2]], [0, 0]) == pytest.approx(typed.theta @ [1, 4])
     with pytest.raises(lf.InputError, match="not a gradient"):
         made.infer_force(lf.monomials(1, 2)).potential(points)
