@@ -51,7 +51,7 @@ def lorenz(_rng=None):
     return System(powers, weights, 100 * np.eye(3), 0.0)
 
 
-def random_system(rng, dim, inertia, varying_D):
+def random_system(rng, dim, inertia, swell=0.0):
     """Any linear and quadratic terms, confined by cubic ones."""
     n, terms = dim * (1 + inertia), {}
 
@@ -73,78 +73,16 @@ def random_system(rng, dim, inertia, varying_D):
             add(a, -rng.uniform(0.05, 0.3), dim + a, dim + a, dim + a)
     root = np.eye(dim) + 0.3 * np.tril(rng.normal(size=(dim, dim)), -1)
     D = root @ root.T * np.exp(rng.uniform(np.log(0.15), np.log(1.0)))
-    swell = rng.uniform(0.3, 1.5) / dim if varying_D else 0.0
-    return System(np.array(list(terms)), np.array(list(terms.values())).T.copy(), D, swell)
+    return System(np.array(list(terms)), np.array(list(terms.values())).T.copy(), D, swell / dim)
 
 
-@dataclass(frozen=True)
-class Trial:
-    system: System
-    conditions: dict
-    arrays: dict  # the arguments of Tracks.from_arrays
-    states: np.ndarray  # a sample of the true ones
-    D: np.ndarray  # averaged over the recording
-    Lambda: np.ndarray  # likewise
-
-
-def random_trial(seed):
-    rng = np.random.default_rng([2026, seed])
-    dim, inertia = [(1, False), (2, False), (3, False), (1, True), (2, True)][
-        rng.choice(5, p=[0.25, 0.25, 0.1, 0.28, 0.12])
-    ]
-    chances = {"noise": 0.8, "irregular": 0.2, "lost": 0.3, "lost coordinates": 0.1, "blur": 0.35}
-    chances |= {"long gaps": 0.15, "errors": 0.2, "short": 0.3, "mislinks": 0.25, "varying D": 0.2}
-    on = {name: bool(rng.random() < chance) for name, chance in chances.items()}
-    on["errors"] &= on["noise"]
-    on["unknown exposure"] = on["blur"] and not on["irregular"] and bool(rng.random() < 0.4)
-    system = random_system(rng, dim, inertia, on["varying D"])
-
-    pilot = system.simulate(np.full(2000, 0.1), 0.0, rng)[0]
-    coarseness = np.exp(rng.uniform(np.log(0.03), np.log(0.5)))
-    dt, frames = coarseness / system.rate(pilot), int(rng.choice([6000, 12_000, 24_000]))
-    steps = dt * (0.3 + rng.gamma(2.0, 0.35, frames) if on["irregular"] else np.ones(frames))
-    if on["long gaps"]:
-        steps[rng.choice(frames, 3)] *= 2000
-    exposure = steps.min() * rng.choice([1.0, rng.uniform(0.3, 1)]) * on["blur"]
-    states, X = system.simulate(steps, exposure, rng)
-
-    D = system.D * (1 + system.swell * np.mean(np.sum(states[:, :dim] ** 2, axis=1)))
-    step = np.sqrt(np.diag(D).mean() * (2 / 3 * dt**3 if inertia else 2 * dt))
-    loudness = np.exp(rng.uniform(np.log(0.2), np.log(20 if inertia else 3)))
-    sigma = min(step * loudness, (0.1 if inertia else 0.25) * X.std(axis=0).min()) * on["noise"]
-    errors = np.full(X.shape, sigma)
-    if on["errors"]:
-        errors *= rng.lognormal(-0.25, 0.5, X.shape)
-        mixing = np.eye(dim)
-    else:
-        mixing = np.eye(dim) + 0.3 * np.tril(rng.normal(size=(dim, dim)), -1)
-    X = X + (errors * rng.standard_normal(X.shape)) @ mixing.T
-    if on["mislinks"]:
-        wrong = rng.random(frames) < rng.choice([0.001, 0.003, 0.01])
-        size = (3 * X.std(axis=0) + 5 * step) * rng.uniform(1, 2, (wrong.sum(), dim))
-        X[wrong] += size * rng.choice([-1, 1], size.shape)
-    X[rng.random(frames) < rng.uniform(0.05, 0.35) * on["lost"]] = np.nan
-    X[rng.random(X.shape) < 0.1 * on["lost coordinates"]] = np.nan
-
-    cuts = []
-    if on["short"]:  # geometric lengths: single points beside a few long tracks
-        cuts = np.flatnonzero(rng.random(frames - 1) < 1 / rng.uniform(6, 20) / (1 + inertia)) + 1
-    arrays = {
-        "X": np.split(X, cuts),
-        "t": np.split(np.cumsum(steps), cuts),
-        "errors": np.split(errors * rng.uniform(0.7, 1.4), cuts) if on["errors"] else None,
-        "exposure": exposure if on["blur"] and not on["unknown exposure"] else None,
-    }
-    on |= {"underdamped": inertia, "overdamped": not inertia, "coarse": coarseness > 0.25}
-    on["loud"] = sigma > step
-    conditions = on | {
-        "dim": dim,
-        "frames": frames,
-        "rate*dt": coarseness,
-        "noise/step": sigma / step,
-    }
-    Lambda = mixing @ np.diag(np.mean(errors**2, axis=0)) @ mixing.T
-    return Trial(system, conditions, arrays, states[:: frames // 2000], D, Lambda)
+def ringing_system(rng, dim):
+    """Lightly damped springs, which stiffen by a few percent over their range."""
+    stiffness, friction = rng.uniform(0.7, 1.0, dim), 1 / np.exp(rng.uniform(2.0, 4.5, dim))
+    unit = np.eye(2 * dim, dtype=int)
+    powers = np.vstack([unit, 3 * unit[:dim]])
+    weights = -np.hstack([np.diag(own) for own in (stiffness, friction, rng.uniform(0, 0.02, dim))])
+    return System(powers, weights, np.diag(friction), 0.0)
 
 
 @numba.njit(cache=True)

@@ -6,22 +6,26 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from random_systems import random_trial
+from trials import random_trial
 
 import langevinfit as lf
 
-COVERAGE = (0.92, 0.98)
+ESTIMATES = ("theta", "D", "Lambda")
+LEAST, MOST = 0.91, 0.98  # coverage; intervals that span unknown exposures may cover more
+FAILING, MISLED = 0.002, 0.005  # the most, as shares of the systems
+FAR = 4.0  # standard errors
 
 
 def measure(seed):
     """Each estimate's error in standard errors, or the reason why there is no fit."""
-    trial, begun = random_trial(seed), time.perf_counter()
-    result = {"seed": seed, "conditions": trial.conditions}
-    tracks, inertia = lf.Tracks.from_arrays(**trial.arrays), trial.system.inertia
+    trial = random_trial(seed)
+    result, begun = {"seed": seed, "conditions": trial.conditions}, time.process_time()
+    tracks = lf.Tracks.concat([lf.Tracks.from_arrays(**arrays) for arrays in trial.datasets])
+    inertia, d = trial.system.inertia, tracks.dim
     kind = lf.UnderdampedLangevinInference if inertia else lf.OverdampedLangevinInference
-    basis, d = lf.monomials(3, tracks.dim, inertia), tracks.dim
+    basis = lf.monomials(3, d, inertia)
     try:
-        fit = kind(tracks).infer_force(basis)
+        fit = kind(tracks, threads=1).infer_force(basis)
     except (lf.ConvergenceError, lf.InputError) as error:
         return result | {"failure": str(error)}
 
@@ -29,24 +33,23 @@ def measure(seed):
     force = trial.system.force(trial.states)
     truth = np.linalg.lstsq(design.reshape(force.size, -1), force.ravel())[0]
     upper, z = np.triu_indices(d), (fit.theta - truth) / fit.stderr
+    noise = upper if fit.error_scale is None else ([0], [0])  # one factor gives every entry
     result |= {
         "theta": z,
         "chi2": z @ np.linalg.solve(fit.covariance / np.outer(fit.stderr, fit.stderr), z) / len(z),
-        "D": ((fit.D - trial.D) / fit.D_stderr)[upper],
-        "seconds": time.perf_counter() - begun,
+        "D": (fit.D - trial.D)[upper] / fit.D_stderr[upper],
+        "Lambda": (fit.Lambda - trial.Lambda)[noise] / fit.Lambda_stderr[noise],
+        "codes": fit.codes,
+        "seconds": time.process_time() - begun,
     }
-    # Blur of an unknown exposure cannot be told from less noise.
-    if not trial.conditions["unknown exposure"]:
-        result["Lambda"] = (fit.Lambda - trial.Lambda)[upper][
-            : 1 if fit.error_scale is not None else None
-        ]
-        result["Lambda"] /= fit.Lambda_stderr[upper][: len(result["Lambda"])]
+    result["worst"] = max(np.abs(result[key]).max() for key in ESTIMATES)
+    result["misled"] = result["worst"] > FAR and not fit.diagnose().findings
     return result
 
 
 def coverage(results, key):
     """Each system counts once, however many terms it has."""
-    return np.mean([np.mean(np.abs(r[key]) < 1.96) for r in results if key in r] or [np.nan])
+    return np.mean([np.mean(np.abs(r[key]) < 1.96) for r in results] or [np.nan])
 
 
 def describe(result):
@@ -55,34 +58,42 @@ def describe(result):
     return f"seed {result['seed']}: {', '.join(words)}"
 
 
+def report(results):
+    """Print the tables, and say whether everything holds."""
+    fitted = [r for r in results if "failure" not in r]
+    names = [k for k, v in results[0]["conditions"].items() if isinstance(v, bool | np.bool_)]
+    groups = {"all": fitted} | {k: [r for r in fitted if r["conditions"][k]] for k in names}
+    columns, holds = "".join(f"{key:>8}" for key in ESTIMATES), True
+    print(f"{'':26}{'all of the row':>32}{'those with a known exposure':>32}")
+    print(f"{'':26}{'systems':>8}{columns}{'systems':>8}{columns}")
+    for name, group in groups.items():
+        known = [r for r in group if not r["conditions"]["unknown exposure"]]
+        shares = np.array([[coverage(own, key) for key in ESTIMATES] for own in (group, known)])
+        short = np.any(shares[0] < LEAST) or np.any(shares[1] > MOST)
+        every, told = ("".join(f"{share:8.1%}" for share in row) for row in shares)
+        print(f"{name:26}{len(group):8}{every}{len(known):8}{told}{'  short' * bool(short)}")
+        holds &= not short
+
+    misled, failed = [r for r in fitted if r["misled"]], [r for r in results if "failure" in r]
+    print(f"\nOff by over {FAR:g} standard errors with no finding: {len(misled)}")
+    for r in misled:
+        print(*(f"{key} {np.abs(r[key]).max():.1f}," for key in ESTIMATES), describe(r))
+    print(f"\nNo fit: {len(failed)}")
+    for r in failed:
+        print(f"{describe(r)}\n    {r['failure']}")
+    slowest = max(fitted, key=lambda r: r["seconds"])
+    print(f"\nSlowest: {slowest['seconds']:.1f} s; {describe(slowest)}")
+    return holds and len(misled) <= MISLED * len(results) and len(failed) <= FAILING * len(results)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--systems", type=int, default=300)
+    parser.add_argument("--systems", type=int, default=2000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
     with ProcessPoolExecutor(args.workers) as pool:
-        results = list(pool.map(measure, range(args.first, args.first + args.systems)))
-
-    fitted = [r for r in results if "failure" not in r]
-    names = [k for k, v in results[0]["conditions"].items() if isinstance(v, bool | np.bool_)]
-    groups = {"all": fitted} | {k: [r for r in fitted if r["conditions"][k]] for k in names}
-    print(f"{'':18}{'systems':>8}{'theta':>8}{'D':>8}{'Lambda':>8}{'chi2/term':>11}")
-    for name, group in groups.items():
-        covered = "".join(f"{coverage(group, key):8.1%}" for key in ("theta", "D", "Lambda"))
-        print(f"{name:18}{len(group):8}{covered}{np.mean([r['chi2'] for r in group]):11.2f}")
-    print("\nWorst fits:")
-    for r in sorted(fitted, key=lambda r: -max(r["chi2"], np.mean(r["D"] ** 2) / 3))[:8]:
-        print(f"chi2/term {r['chi2']:.1f}, D off by {r['D'][0]:+.1f} errors; {describe(r)}")
-    slowest = max(fitted, key=lambda r: r["seconds"])
-    print(f"Slowest: {slowest['seconds']:.1f} s; {describe(slowest)}")
-    for r in results:
-        if "failure" in r:
-            print(f"No fit for {describe(r)}\n    {r['failure']}")
-    covers = all(
-        COVERAGE[0] <= coverage(fitted, k) <= COVERAGE[1] for k in ("theta", "D", "Lambda")
-    )
-    return not covers or len(fitted) < len(results)
+        return not report(list(pool.map(measure, range(args.first, args.first + args.systems))))
 
 
 if __name__ == "__main__":

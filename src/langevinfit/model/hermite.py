@@ -24,9 +24,10 @@ class Hermite:
 
     def __init__(self, mean: Floats, cov: Floats, degree: int) -> None:
         self.mean, self.cov, self.degree = mean, cov, degree
-        self._reach = 1.5 + np.sqrt(len(mean))
+        self.reach = 1.5 + np.sqrt(len(mean))
         self.whiten = np.linalg.inv(np.linalg.cholesky(cov))
         self._moments = Moments(powers_up_to(degree, len(mean)))
+        self.powers = self._moments.powers[1:]
         norms = [prod(map(factorial, powers)) ** -0.5 for powers in self._moments.powers]
         self._weights = np.diag(norms)[1:]
         self._slopes = np.einsum("ij,fim->jfm", self.whiten, self._moments.gradient(self._weights))
@@ -42,7 +43,7 @@ class Hermite:
     def extremes(self) -> Floats:
         """Their values at points out to the edge, in all directions: (points, functions)."""
         u = np.random.default_rng(0).standard_normal((n := len(self.mean), 100 * n))
-        u *= self._reach * np.geomspace(0.3, 3, 100 * n) / np.linalg.norm(u, axis=0)
+        u *= self.reach * np.geomspace(0.3, 3, 100 * n) / np.linalg.norm(u, axis=0)
         return self(self.mean[:, None] + np.linalg.solve(self.whiten, u)).T
 
     def block(self, count: int = 1) -> Block:
@@ -59,7 +60,7 @@ class Hermite:
 
     def _monomials(self, mean: Floats, cov: Floats) -> Floats:
         u = self.whiten @ (mean - self.mean[:, None])
-        u /= (1 + (np.sum(u**2, axis=0) / self._reach**2) ** 2) ** 0.25
+        u /= (1 + (np.sum(u**2, axis=0) / self.reach**2) ** 2) ** 0.25
         # A Hermite polynomial is a monomial averaged over a Gaussian of variance -1.
         cov = sandwich(per_point(self.whiten, u.shape[1]), cov) - np.eye(len(u))[..., None]
         return self._moments(u, cov)

@@ -17,6 +17,8 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import identity, per_point, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats
 
+SQUARINGS = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Profile(Diffusion):
@@ -60,9 +62,9 @@ def _exponential(X: Floats, dX: Floats) -> tuple[Floats, Floats]:
         ab = product(a, b)
         return ab + transpose(ab)
 
-    X, dX = X / 16, dX / 16
+    X, dX = X / 2**SQUARINGS, dX / 2**SQUARINGS
     out = identity(len(X), X.shape[-1]) + X + product(X, X) / 2
     slope = dX + both_sides(X, dX) / 2
-    for _ in range(4):
+    for _ in range(SQUARINGS):
         out, slope = product(out, out), both_sides(out, slope)
     return out, slope

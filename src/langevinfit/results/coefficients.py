@@ -21,6 +21,7 @@ from langevinfit.data.points import Points
 from langevinfit.errors import InputError
 from langevinfit.estimators.filter.estimate import with_diffusion
 from langevinfit.estimators.filter.iterate import solve
+from langevinfit.estimators.filter.means import mean_D
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.filter.varying import needed_profile
 from langevinfit.estimators.problem import Problem, Stalled
@@ -214,7 +215,7 @@ def _with_profile(fit: Result) -> Coefficients | None:
     # The force and the mean D keep the errors that the fit reports. The profile follows them by
     # regression, and adds what they leave open.
     theta, own = root[at.index("theta")], root[at.index(*names)]
-    known = np.vstack([theta, iterate.mean_D()[1] @ own])
+    known = np.vstack([theta, mean_D(iterate).slopes @ root])
     size = np.where(known.any(axis=1), np.linalg.norm(known, axis=1), 1.0)[:, None]
     gain = np.linalg.lstsq((known / size).T, own.T)[0].T / size.T
     reported = fit.estimate.root[fit.estimate.reported.index("theta", "D")]

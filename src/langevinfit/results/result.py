@@ -22,7 +22,7 @@ from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, read_only
 from langevinfit.numerics.threads import plain_blas
-from langevinfit.results import fields, tables
+from langevinfit.results import tables
 from langevinfit.results.cautions import cautions
 from langevinfit.results.derived import Derived, derive
 from langevinfit.results.function import FittedFunction
@@ -257,41 +257,6 @@ class Result:
         if self._outliers is not None:
             return self._outliers.copy()
         return tables.outliers(self.data, self.estimate.outliers)
-
-    def potential(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
-        """The potential U for which the force at rest is -grad U.
-
-        If the force has a curl, only the terms that came from `Basis.gradient` count.
-
-        x: positions, (..., d). In one dimension an array of any shape.
-        reference: the position at which U is zero, (d,). By default the mean of the data.
-        inputs: t, dataset and the inputs that it depends on: one number, or one for each point.
-
-        Returns one value for each point, in the units of the force times length. For overdamped
-        motion in equilibrium with a constant and isotropic D, U / D is in units of kT.
-
-        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
-        >>> fit = engine.infer_force(lf.monomials(3))
-        >>> fit.potential([-1.0, 0.0, 1.0], reference=0.0).shape
-        (3,)
-        """
-        return fields.potential(self.force, x, reference, inputs)[0, ...]
-
-    def potential_error(self, x: Any, reference: Any = None, **inputs: Any) -> Floats:
-        """The standard error of the potential, relative to its value at a reference position.
-
-        x: positions, (..., d). In one dimension an array of any shape.
-        reference: the position at which U and its error are zero, (d,). By default the data's mean.
-        inputs: t, dataset and the inputs that it depends on: one number, or one for each point.
-
-        Returns one value for each point, in the units of `potential`.
-
-        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
-        >>> fit = engine.infer_force(lf.monomials(3))
-        >>> fit.potential_error([0.0], reference=0.0).tolist()
-        [0.0]
-        """
-        return fields.potential(self.force, x, reference, inputs)[1, ...]
 
     def derive(self, expression: str, level: float = 0.95) -> Derived:
         """Evaluate a formula in the fitted parameters, with its standard error and interval.

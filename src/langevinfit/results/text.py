@@ -1,6 +1,7 @@
 """A fit as text: equations with standard errors, the noise, and notes."""
 
 import textwrap
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -39,6 +40,8 @@ def results(fit: Result) -> list[str]:
     if said := [f"{what} are in {unit}" for what, unit in units if unit]:
         lines.append("All " + ", and ".join(said))
     lines += ["", *text_lines(fit.force)]
+    if _prints_work(fit, lines):
+        lines.append("D varies, so this U is not the potential that gives the density.")
     if fit.has_diffusion_model:
         lines += ["", *text_lines(fit.diffusion)]
     lines += ["", *_noise(fit, axes)]
@@ -53,8 +56,16 @@ def as_latex(fit: Result) -> str:
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
 
+def _prints_work(fit: Result, lines: list[str]) -> bool:
+    """Whether these lines give a U, which under a varying D is only the work of the force."""
+    varies = {"varying D", "weighted steps"}.intersection(fit.codes)
+    varies |= fit.diffusion.model.variables.intersection(fit.data.layout.names)
+    return bool(varies) and fit.dynamics == "overdamped" and any(t[:4] == "U = " for t in lines)
+
+
 def _noise(fit: Result, axes: tuple[str, ...]) -> list[str]:
     many, lines = len(axes) > 1, []
+    deviation = partial(_deviation, vague="unknown exposure" in fit.codes)
     for a, b in combinations_with_replacement(range(len(axes)), 2):
         error = fit.D_stderr[a, b]
         name = f"D{axes[a]}{axes[b]}" if many else "D"
@@ -63,23 +74,26 @@ def _noise(fit: Result, axes: tuple[str, ...]) -> list[str]:
     for a, axis in enumerate(axes):
         name, error = f"Localisation error{f' in {axis}' * many}", fit.Lambda_stderr[a, a]
         if fit.estimate.model.observation.n_noises == 1 or not error:
-            lines.append(f"{name}: {_deviation(fit.Lambda[a, a], error)}")
+            lines.append(f"{name}: {deviation(fit.Lambda[a, a], error)}")
             continue
-        lines.append(f"{name}, over all datasets: {_deviation(fit.Lambda[a, a], error)}")
+        lines.append(f"{name}, over all datasets: {deviation(fit.Lambda[a, a], error)}")
         each, errors = fit.dataset_Lambda[:, a, a], fit.dataset_Lambda_stderr[:, a, a]
         listed = {f"in dataset {k}": k for k in range(len(each))}
         if len(each) > _MOST_LISTED:
             ends = {"least": int(each.argmin()), "greatest": int(each.argmax())}
             listed = {f"{end}, in dataset {k}": k for end, k in ends.items()}
-        lines += [f"  {where}: {_deviation(each[k], errors[k])}" for where, k in listed.items()]
+        lines += [f"  {where}: {deviation(each[k], errors[k])}" for where, k in listed.items()]
     return lines
 
 
-def _deviation(variance: float, error: float) -> str:
-    """The square root of a fitted variance."""
+def _deviation(variance: float, error: float, vague: bool) -> str:
+    """The square root of a fitted variance. It is `vague` if its error spans several exposures."""
     sigma = np.sqrt(max(variance, 0.0))
     if not error:
         return f"{sigma:.6g} (fixed)"
     if variance > 2 * error:
         return with_error(sigma, error / (2 * sigma))
-    return f"none detected (below {np.sqrt(sigma**2 + 2 * error):.2g})"
+    most = np.sqrt(sigma**2 + 2 * error)
+    if vague and sigma > 0.1 * most:
+        return f"{sigma:.2g} (below {most:.2g} at any exposure)"
+    return f"none detected (below {most:.2g})"

@@ -12,10 +12,12 @@ from langevinfit.data.tracks.degrade import keep_rows
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.pooling import noise_parts
+from langevinfit.model.profile import Profile
 from langevinfit.numerics.algebra import cholesky
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.results.result import Result
 from langevinfit.simulation.path import Plan, true_positions
+from langevinfit.simulation.profile import as_model
 from langevinfit.simulation.system import System
 from langevinfit.terms.family import as_psf, is_model, settled
 from langevinfit.terms.libraries import symmetric_matrix_basis
@@ -116,6 +118,8 @@ class Replica:
     def __init__(self, fit: Result) -> None:
         self._fit, self._chunk = fit, fit.data.whole
         self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
+        if isinstance(profile := fit.estimate.model.diffusion, Profile):
+            self._models[1] = as_model(profile, fit.estimate.values, fit.data.units)
         self._noise = noise_parts(fit.estimate, fit.data.joined)
 
     @property
