@@ -48,17 +48,18 @@ def test_a_wrong_fixed_diffusion_shows_in_the_scale(rng):
     assert "scale" in fit(linear(-1, 0.5, STEPS, 10, rng), D=0.8, Lambda=0).diagnose().causes
 
 
-@pytest.mark.parametrize("names", [("distribution", "msd"), ("msd", "distribution")])
-def test_a_mismatch_names_the_first_check_that_failed(rng, monkeypatch, names):
-    monkeypatch.setattr(Curves, "checks", lambda _: dict.fromkeys(names, Check(0.0, "it is off")))
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_mismatch_names_the_first_check_that_failed(rng, monkeypatch, order):
+    names = ["distribution", "mean squared displacement"][::order]
+    monkeypatch.setattr(Curves, "checks", lambda _: {name: Check(0.0, name) for name in names})
     (finding,) = fit(trap(rng)).diagnose().findings
-    assert finding.evidence == f"simulations of the fit differ in the {names[0]}: it is off"
+    assert (finding.cause, finding.evidence) == ("mismatch", names[0])
 
 
 def test_the_checks_do_not_depend_on_units_or_origin(rng):
     X = trap(rng)
     first, second = (fit(Y).diagnose().checks for Y in (X, 1e-6 * (X + 100)))
-    for name in ("scale", "tails", "autocorrelation", "force", "time", "tracks", "diffusion"):
+    for name in list(first)[:-3]:  # all but the simulations
         assert second[name].chance == pytest.approx(first[name].chance, rel=1e-3)
 
 

@@ -12,9 +12,9 @@ import pandas as pd
 
 from langevinfit.checks import counted
 from langevinfit.cli.outputs import Failures, derive_all, explained, takes_stdout
-from langevinfit.cli.terminal import reworded
 from langevinfit.cli.workers import Death, Workers, stop_requests
 from langevinfit.errors import InputError
+from langevinfit.notes import for_command
 from langevinfit.output import is_stream, replacing
 
 if TYPE_CHECKING:
@@ -113,7 +113,8 @@ def _results(job: "Job", file: Path) -> Row:
         fit = job.fit(tracks := job.read([file]), remarks.append)
         derived = derive_all(fit, job.derive, failures)
         with failures.of("The diagnostics failed"):
-            row["findings"] = ", ".join(fit.diagnose().causes)
+            diagnosis = fit.diagnose()
+            row["findings"] = ", ".join([*diagnosis.causes, *diagnosis.warnings])
     row |= {"error": " ".join(failures.messages), "dynamics": fit.dynamics}
     row |= {"points": fit.n_points, "tracks": fit.n_tracks}
     row |= {"length unit": tracks.length_unit, "time unit": tracks.time_unit}
@@ -121,8 +122,8 @@ def _results(job: "Job", file: Path) -> Row:
     for name, pair in numbers.items():
         name = f"{name} (fitted)" if name in ("file", *row, "notes") else name
         row[name], row[f"{name} stderr"] = pair
-    notes = *tracks.notes, *remarks, *(reworded(warning.message) for warning in said), *fit.notes
-    return row | {"notes": " ".join(notes)}
+    notes = *tracks.notes, *remarks, *(warning.message for warning in said), *fit.notes
+    return row | {"notes": " ".join(map(for_command, notes))}
 
 
 def _inert(cell: Any) -> Any:

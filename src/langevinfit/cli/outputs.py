@@ -11,14 +11,16 @@ from typing import Any
 import click
 import numpy as np
 
-from langevinfit.cli.terminal import progress, reworded
-from langevinfit.diagnostics.diagnosis import Diagnosis
+from langevinfit.cli.terminal import progress
+from langevinfit.diagnostics.diagnosis import Diagnosis, with_options
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
 from langevinfit.expressions.parser import parse
 from langevinfit.fit import Fit
+from langevinfit.notes import for_command
 from langevinfit.output import replacing, same_file, standard_stream
 from langevinfit.report.page import write_figure, write_report
 from langevinfit.results.derived import Derived
+from langevinfit.results.text import bullet, results
 
 # The option that asks for each kind of output, in the order of writing.
 OPTIONS = {
@@ -34,7 +36,7 @@ OPTIONS = {
 def explained(error: Exception) -> str:
     """The message for the user, with the type of any exception that is not one of our own."""
     if isinstance(error, InputError | ConvergenceError | DivergenceError):
-        return reworded(error)
+        return for_command(error)
     if isinstance(error, MemoryError):
         return "The memory ran out. Fit fewer points or terms, or lower --jobs."
     if isinstance(error, OSError):
@@ -82,9 +84,10 @@ def deliver(
     paths: by the kind of output.
     command, remarks: what was typed, and what was said while fitting, for the report.
     """
-    failures, diagnosis, lines = Failures(), None, [str(fit)]
+    notes = [bullet(for_command(note)) for note in fit.notes]
+    failures, diagnosis, lines = Failures(), None, [*results(fit), *[""] * bool(notes), *notes]
     with failures.of("The diagnostics failed"), progress():
-        diagnosis = fit.diagnose()
+        diagnosis = with_options(fit.diagnose())
         lines += ["", str(diagnosis)]
     derived = derive_all(fit, formulas, failures)
     said = [f"{text} = {number}" for text, number in derived.items()]
@@ -111,6 +114,7 @@ def deliver(
 
 def _write_json(fit: Fit, derived: dict[str, Any], diagnosis: Diagnosis | None, path: Path) -> None:
     checks = None if diagnosis is None else diagnosis.to_dict()
-    numbers = fit.to_dict() | {"derived": derived, "diagnostics": checks}
+    numbers = fit.to_dict() | {"notes": [*map(for_command, fit.notes)]}
+    numbers |= {"derived": derived, "diagnostics": checks}
     with replacing(path, "json", fit.tracks.paths) as scratch:
         scratch.write_text(json.dumps(numbers, indent=2) + "\n", "utf-8")

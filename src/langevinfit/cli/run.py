@@ -18,6 +18,7 @@ from langevinfit.data.layout import Layout
 from langevinfit.data.reading.folders import list_files
 from langevinfit.data.tracks.wrapping import unwrapped
 from langevinfit.errors import InputError
+from langevinfit.notes import for_command
 from langevinfit.output import output_kind, same_file
 from langevinfit.terms.basis import check_size
 from langevinfit.terms.family import Family
@@ -78,11 +79,11 @@ class Job:
         tracks, remarks = self.read(files), list[str]()
         click.echo(f"Read {', '.join(file.name for file in files)}: {tracks.summary()}", err=True)
         for note in tracks.notes:
-            click.echo(note, err=True)
+            click.echo(for_command(note), err=True)
 
         def remark(text: str) -> None:
             remarks.append(text)
-            click.echo(text, err=True)
+            click.echo(for_command(text), err=True)
 
         with progress():
             fit = self.fit(tracks, remark)

@@ -1,6 +1,5 @@
 """Messages and progress on the terminal."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,23 +8,8 @@ from typing import Any
 import click
 
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
+from langevinfit.notes import for_command
 from langevinfit.progress import listening
-
-_KEYWORDS = (
-    "time|track|coords|errors|scale|inputs|only|layout|bodypart|key|timezone|date_format|"
-    "length_unit"
-)
-
-
-def reworded(message: Any) -> str:
-    """With keywords spelled as options. Lines after the first show the user's own formula."""
-    text, *formula = str(message).split("\n")
-    text = re.sub(rf"(?<![\w'])({_KEYWORDS})=\[\]", r"--\1 none", text)
-    text = re.sub(rf"(?<![\w'])({_KEYWORDS})=(?=[.,]| |$)", r"--\1", text)
-    text = re.sub(rf"(?<![\w'])({_KEYWORDS})=", r"--\1 ", text)
-    text = re.sub(r"\bfixed=|^fixed\b", "--fix", re.sub(r"theta(_D)?0", "--start", text))
-    text = re.sub(r"--(\w+)_", r"--\1-", text.replace("error_scale", "--error_scale"))
-    return "\n".join([re.sub(r"(?<![\w'/.-])dt\b", "--dt", text), *formula])
 
 
 @contextmanager
@@ -33,7 +17,7 @@ def plain_messages() -> Iterator[None]:
     """Errors and warnings as single messages."""
 
     def show(message: Any, *_: Any, **__: Any) -> None:
-        click.echo(f"Warning: {reworded(message)}", err=True)
+        click.echo(f"Warning: {for_command(message)}", err=True)
 
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
@@ -41,7 +25,7 @@ def plain_messages() -> Iterator[None]:
         try:
             yield
         except (InputError, ConvergenceError, DivergenceError) as error:
-            raise click.ClickException(reworded(error)) from error
+            raise click.ClickException(for_command(error)) from error
 
 
 @contextmanager

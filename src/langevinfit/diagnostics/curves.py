@@ -55,10 +55,14 @@ class Curves(NamedTuple):
         variance = np.mean(centred**2, axis=1)
         kurtosis = np.mean(centred**4, axis=1) / variance**2
         shape = np.log([np.sqrt(variance), kurtosis]).swapaxes(0, 1)
-        checks = {"distribution": _differs(shape, "its width or its shape")}
+        checks = {"distribution": _differs(shape, "the width or the shape of the distribution")}
         if len(self.lags):
-            checks["autocorrelation of positions"] = _differs(self.autocorrelation, "it")
-            checks["mean squared displacement"] = _differs(np.log(self.msd), "it")
+            checks["autocorrelation of positions"] = _differs(
+                self.autocorrelation, "the autocorrelation of positions"
+            )
+            checks["mean squared displacement"] = _differs(
+                np.log(self.msd), "the mean squared displacement"
+            )
         return checks
 
 
@@ -83,4 +87,7 @@ def _differs(values: Floats, subject: str) -> Check:
     deviation = runs.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(runs))
     scores = np.maximum(error - _LEAST, 0) / np.maximum(deviation, 1e-12)
     chance = 2 * scores.size * stdtr(len(runs) - 1, -scores.max())
-    return Check(float(min(chance, 1.0)), f"{subject} is off by up to {error.max():.0%}")
+    return Check(
+        float(min(chance, 1.0)),
+        f"in simulations of the fit, {subject} is off by up to {error.max():.0%}",
+    )

@@ -7,6 +7,8 @@ from scipy.special import chdtrc, ndtr
 
 from langevinfit.numerics.arrays import Floats, Ints
 
+ALARM = 0.002  # the chance below which each of about a dozen checks fails
+
 
 class Check(NamedTuple):
     chance: float  # of so large a departure under the model

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from langevinfit.data.layout import state_names
 from langevinfit.diagnostics.curves import Curves
@@ -14,6 +15,7 @@ from langevinfit.report.axes import Axes, axes, finish, labelled, variable, wrap
 from langevinfit.results.result import Result
 
 _MOST_TRACKS, _MOST_POINTS = 40, 20_000
+_FEWEST_PIECES = 8  # to average in a spectrum, so that a line stands out from the scatter
 
 
 def plot_tracks(fit: Result, ax: Axes | None = None) -> Axes:
@@ -93,6 +95,37 @@ def plot_memory(fit: Result, ax: Axes | None = None) -> Axes:
     for values, name in zip(r, state_names(len(r)), strict=False):
         ax.plot(lags, values, ".-", lw=0.7, label=name if 1 < len(r) <= 6 else None)
     return finish(ax, "Lag, in frames", "Correlation of the innovations")
+
+
+def plot_spectrum(fit: Result, ax: Axes | None = None) -> Axes:
+    """Plot the power spectrum of a fit's innovations, which the right model makes flat.
+
+    A narrow peak is a spectral line, such as mains hum. Datasets at other frame rates than the
+    commonest are left out.
+
+    fit: the result of a fit.
+    ax: the Matplotlib axes to draw on. By default, those of a new figure.
+
+    Returns the axes, with each coordinate's power over its mean against the frequency, in cycles
+    per unit of time. Under the right model, 95% of the values lie in the grey band.
+
+    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
+    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
+    >>> ax = lf.plot_spectrum(fit)
+    """
+    tests = _innovations(fit)
+    if not tests.cuts:
+        raise InputError("The tracks are too short for a spectrum. Use longer ones.")
+    alike = [own for own in tests.cuts if own.points[0] in tests.cuts[0].points]
+    pieces = [alike[0], *(own for own in alike if own.number >= _FEWEST_PIECES)][-1]
+    ax, frequency = axes(ax), np.linspace(0, 0.5 / pieces.step, pieces.length + 1)
+    low, high = gammaincinv(pieces.number, [0.025, 0.975]) / pieces.number
+    ax.fill_between(frequency[[0, -1]], low, high, color="0.85", lw=0)
+    for e, name in zip(tests.e, state_names(len(tests.e)), strict=False):
+        label = name if 1 < len(tests.e) <= 6 else None
+        ax.semilogy(frequency, pieces.power(e) / pieces.number, lw=0.7, label=label)
+    across = labelled(fit, "Frequency", 0, 1).replace("(/", "(1/")
+    return finish(ax, across, "Power of the innovations")
 
 
 def plot_distribution(fit: Result, ax: Axes | None = None, axis: str | int = 0) -> Axes:
