@@ -56,8 +56,10 @@ def test_every_output_names_the_option_and_python_keeps_the_method(rng, tmp_path
 
     files = [tmp_path / name for name in ("fit.json", "fit.html", "fits.csv")]
     start = ["fit", str(source), "--dynamics", "overdamped"]
-    printed = CliRunner().invoke(main, [*start, "--json", files[0], "--report", files[1]]).output
-    CliRunner().invoke(main, [*start, "--each", files[2]])
+    printed = (
+        CliRunner().invoke(main, [*start, f"--json={files[0]}", f"--report={files[1]}"]).output
+    )
+    CliRunner().invoke(main, [*start, f"--each={files[2]}"])
     for text in (printed, *(file.read_text("utf-8") for file in files)):
         assert "--diffusion" in text
         assert "infer_" not in text
