@@ -16,6 +16,7 @@ from .report.checks import plot_distribution as plot_distribution
 from .report.checks import plot_innovations as plot_innovations
 from .report.checks import plot_memory as plot_memory
 from .report.checks import plot_msd as plot_msd
+from .report.checks import plot_spectrum as plot_spectrum
 from .report.checks import plot_tracks as plot_tracks
 from .report.front import plot_front as plot_front
 from .report.functions import plot_diffusion as plot_diffusion

@@ -96,7 +96,7 @@ def test_a_fit_that_does_not_converge_raises_with_its_state(engine):
     ("keywords", "message"),
     [
         ({"F": 3}, "must be a Basis"),
-        ({"F": lf.monomials(1, 2)}, "dim=1"),
+        ({"F": lf.monomials(1, 2)}, "model of dimension 1"),
         ({"F": lf.monomials(1, velocity=True)}, "underdamped dynamics"),
         ({"theta0": [1]}, "2 numbers"),
         ({"theta0": {"y": 1}}, "parameters are"),

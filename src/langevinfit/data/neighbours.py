@@ -30,7 +30,8 @@ class Geometry(NamedTuple):
     @classmethod
     def of(cls, space: Any, box: Any, cutoff: Any) -> Geometry:
         if whole_number(space, "The number of spatial coordinates") > 3:
-            raise InputError("Distances take at most 3 coordinates. Say how many with space=.")
+            remedy = "Use fewer, or in Python say how many with space=."
+            raise InputError(f"Distances take at most 3 coordinates. {remedy}")
         sides = as_numbers(np.nan if box is None else box, "box")
         if sides.shape not in ((), (space,)) or np.any((sides <= 0) | np.isinf(sides)):
             raise InputError(

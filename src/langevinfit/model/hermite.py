@@ -49,9 +49,9 @@ class Hermite:
     def block(self, count: int = 1) -> Block:
         """The weights in the logarithm of a profile, for each function in turn so many.
 
-        Fisher scoring overshoots a logarithm where a few innovations are large, so steps are limited.
+        Steps are limited, as Fisher scoring overshoots a logarithm where innovations are large.
         """
-        stride = Stride(np.kron(self.extremes, np.eye(count)), _STRIDE)
+        stride = Stride(np.asarray(np.kron(self.extremes, np.eye(count)), float), _STRIDE)
         return Block(np.zeros(len(self) * count), (stride,), _PRIOR**-2)
 
     def gradients(self, mean: Floats, cov: Floats) -> Floats:

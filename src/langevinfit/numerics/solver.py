@@ -10,6 +10,7 @@ from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.constraints import Placed, project
 from langevinfit.numerics.information import capped_inverse, covariance_root, inverse_root
 
+X = dict(near=2, least=0.0, start=0.0, up=1.0)
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
 # Trials that set no record, in distance or in the objective. Curved valleys take more.
@@ -155,7 +156,13 @@ class Solver:
             now = self._visit(evaluate, fallback, None)
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
-        recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records(now)
+        recent, steps, damping, renewed, records = (
+            [now],
+            0,
+            X["start"] * (now.distance > 10),
+            False,
+            _Records(now),
+        )
         while not (warm and arrives(now.distance, last_step, self.tolerance)):
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
@@ -183,6 +190,8 @@ class Solver:
                 last_step = 0.0 if damping else now.distance
                 now, steps, renewed = trial, steps + 1, False
                 damping = damping / 4 if damping > 0.3 else 0.0
+                if records.slow and self.returns and now.distance > X["near"]:
+                    damping = max(damping, X["least"])
                 continue
             if memory is not None and not renewed:
                 # The trial had a newer memory than its rival. Compare like with like from here.
@@ -256,7 +265,7 @@ class Solver:
         if now.distance < _NEAR:
             return trial.distance < max(1.2 * now.distance, self.tolerance)
         if self.returns and not self.nonlinear:
-            return trial.distance < now.distance
+            return trial.distance < now.distance * X["up"]
         return trial.distance < now.distance * (1 if before is None else 1 - 0.4 / (1 + damping))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from langevinfit.data.layout import state_names
 from langevinfit.diagnostics.diagnosis import ALARM, diagnose
 from langevinfit.errors import InputError
+from langevinfit.notes import for_command
 from langevinfit.output import check_output, figure_metadata, replacing
 from langevinfit.report import checks, functions
 from langevinfit.report.calls import calls
@@ -37,30 +38,31 @@ pre { background: #f6f8fa; padding: .8em 1em; overflow-x: auto; font-size: 14px 
 pre.copy { user-select: all; white-space: pre-wrap }
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(320px, 1fr)); gap: 1em }
 figure { margin: 0 } img { width: 100% } figcaption { font-size: 14px; color: #57606a }
-.finding, .passed { padding: .5em 1em; margin: .5em 0; border-left: 4px solid }
+.finding, p.passed { padding: .5em 1em; margin: .5em 0; border-left: 4px solid }
 .finding { background: #fff8e5; border-color: #d4a72c }
-.passed { background: #ecf8ef; border-color: #2da44e }
+p.passed { background: #ecf8ef; border-color: #2da44e }
 td, th { padding: .15em 1.2em .15em 0; text-align: left } tr.failed { font-weight: bold }
 """
 
 
-def summary(fit: Result) -> str:
+def summary(fit: Result, worded: Callable[[str], str] = str) -> str:
     head, *rest = results(fit)
-    return f"<strong>{escape(head)}</strong>{_pre(rest)}{_list(fit.notes)}"
+    return f"<strong>{escape(head)}</strong>{_pre(rest)}{_list([*map(worded, fit.notes)])}"
 
 
 def write_report(fit: Result, path: Path, command: str = "", remarks: Sequence[str] = ()) -> None:
     """`command` is the one that made the fit, and `remarks` are added to how the data were read."""
     check_output(path, "report", fit.tracks.paths)
+    worded = for_command if command else str
     title = escape(", ".join(source.name for source in fit.tracks.paths[:3]) or "Langevin fit")
     parts = [
         f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         '<meta name="generator" content="langevinfit">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<style>{_STYLE}</style><h1>{title}</h1>",
-        _list([fit.tracks.summary(), *fit.tracks.notes, *remarks]),
-        *_findings(fit),
-        f"<h2>Equation</h2>{summary(fit)}",
+        _list([fit.tracks.summary(), *map(worded, [*fit.tracks.notes, *remarks])]),
+        *_findings(fit, worded),
+        f"<h2>Equation</h2>{summary(fit, worded)}",
         f"<details><summary>LaTeX</summary>{_pre([as_latex(fit)], 'copy')}</details>",
         *_section("Force", fit, _force_plots(fit)),
         *_section("Diffusion", fit, _diffusion_plots(fit)),
@@ -107,19 +109,22 @@ def _list(items: Sequence[str]) -> str:
     return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"
 
 
-def _findings(fit: Result) -> list[str]:
+def _findings(fit: Result, worded: Callable[[str], str]) -> list[str]:
     diagnosis = fit.cached(diagnose)
-    found = [f'<p class="finding">{escape(str(finding))}</p>' for finding in diagnosis.findings]
-    return found or [f'<p class="passed">{escape(str(diagnosis))}</p>']
+    lines = [diagnosis.verdict, *(worded(str(finding)) for finding in diagnosis.findings)]
+    kind = "passed" if diagnosis.passed else "finding"
+    return [f'<p class="{kind}">{escape(line)}</p>' for line in lines]
 
 
 def _check_table(fit: Result) -> str:
-    rows = ["<tr><th>Check<th>Chance under the model<th>Largest departure"]
-    for name, (chance, detail) in fit.cached(diagnose).checks.items():
-        cells = name, f"{chance:.2g}" if chance > 1e-12 else "below 1e-12", detail
-        kind = "failed" if chance < ALARM else ""
+    diagnosis = fit.cached(diagnose)
+    rows = ["<tr><th>Check<th>Outcome<th>What it found<th>Chance under the model"]
+    for name, (chance, detail) in diagnosis.checks.items():
+        kind = "failed" if chance < ALARM else "passed"
+        cells = name, kind, detail, f"{chance:.2g}" if chance > 1e-12 else "below 1e-12"
         rows.append(f'<tr class="{kind}">' + "".join(f"<td>{escape(cell)}" for cell in cells))
-    return f"<table>{''.join(rows)}</table>"
+    remark = "<p>One fault can fail several checks. The top of this page names the causes.</p>"
+    return f"<table>{''.join(rows)}</table>{remark * bool(diagnosis.findings)}" * bool(rows[1:])
 
 
 def _section(title: str, fit: Result, plots: Iterator[Plot]) -> list[str]:
@@ -194,6 +199,7 @@ def _check_plots(fit: Result) -> Iterator[Plot]:
     yield "The longest tracks.", checks.plot_tracks
     yield "The innovations: each point less its prediction from the past.", checks.plot_innovations
     yield "Under the right model they are uncorrelated.", checks.plot_memory
+    yield "Their spectrum is then flat, with no lines.", checks.plot_spectrum
     for a in range(min(len(fit.D), _MOST_AXES)):
         yield "The distribution of positions.", partial(checks.plot_distribution, axis=a)
     yield "The autocorrelation of positions.", checks.plot_autocorrelation

@@ -63,6 +63,8 @@ def correct_all(z: Floats, values: Floats, h: Floats, work: Floats, integral: Fl
 @inlined
 def run_legs(
     machine: tuple[Ints, Floats, Ints],
+    force: tuple[Ints, Floats, Ints],
+    held: bool,
     z: Floats,
     follows: Mask,
     inputs: Floats,
@@ -74,7 +76,9 @@ def run_legs(
 ) -> None:
     """Leg after leg: z[k] goes from its start, or the end of the leg that it `follows`, to its end.
 
-    `inputs` is (legs, substeps, inputs) and `normals` is (legs, substeps, 2, d).
+    `force` is the first part of the `machine`, which leaves D as it was. If `held`, D is only
+    taken at the start of each leg. `inputs` is (legs, substeps, inputs)
+    and `normals` is (legs, substeps, 2, d).
     """
     n = z.shape[1]
     for k in range(len(z)):
@@ -83,9 +87,9 @@ def run_legs(
         for s in range(normals.shape[1]):
             for i in range(inputs.shape[2]):
                 machine[1][n + i] = inputs[k, s, i]
-            _evaluate(machine, z[k], n, values)
+            _evaluate(force if held and s else machine, z[k], n, values)
             predict(z[k], values, normals[k, s], h[k], work[k])
-            _evaluate(machine, work[k], n, values)
+            _evaluate(force, work[k], n, values)
             correct(z[k], values, h[k], work[k], integral[k])
 
 

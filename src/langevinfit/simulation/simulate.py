@@ -150,7 +150,8 @@ class Replica:
         return np.where(np.isnan(whole.positions[kept]), np.nan, positions)
 
     def _system(self, tracks: Tracks) -> System:
-        return System(self._models[0], self._models[1], tracks, self._chunk.units.layout)
+        held = isinstance(self._fit.estimate.model.diffusion, Profile)
+        return System(self._models[0], self._models[1], tracks, self._chunk.units.layout, held)
 
 
 def _per_track(values: Any, name: str, dim: int) -> Floats:

@@ -36,13 +36,21 @@ class Legs(NamedTuple):
 
 
 class System:
-    """`template` gives the inputs. Everything is in the user's units."""
+    """`template` gives the inputs, and a `held` D stays as it was at the start of each leg.
 
-    def __init__(self, force: PSF, diffusion: PSF, template: Tracks, layout: Layout) -> None:
-        self._layout, units = layout, Units.plain(layout)
+    Everything is in the user's units.
+    """
+
+    def __init__(
+        self, force: PSF, diffusion: PSF, template: Tracks, layout: Layout, held: bool = False
+    ) -> None:
+        self._layout, self._held, units = layout, held, Units.plain(layout)
         self.geometry, self._template, self._d = force.geometry, template, template.dim
         self._force, self._diffusion = force.standardised(units), diffusion.standardised(units)
-        self._entries, self._varying = units.outputs(2)[:, None], bool(diffusion.variables)
+        self._entries, self._varying = (
+            units.outputs(2)[:, None],
+            bool(diffusion.variables) and not held,
+        )
         state = state_names(template.dim)
         self._inputs = sorted((force.variables | diffusion.variables).difference(state))
         self._machine = None
@@ -72,12 +80,17 @@ class System:
         work = np.empty((count, n + 3 * d + d * d))
         if self._machine:
             room = np.empty(len(self._machine.outputs)), work
-            heun.run_legs(self._machine[:], z, follows, inputs, normals, h, *room, integral)
+            code, registers, outputs = whole = self._machine[:]
+            force_part = code[code[:, 1] <= outputs[:d].max()], registers, outputs
+            heun.run_legs(
+                whole, force_part, self._held, z, follows, inputs, normals, h, *room, integral
+            )
             return integral, work[:, :n]
         for s in range(substeps):
             points = self._points(z, legs.track, inputs[:, s])
             force = self._force.values(_NO_THETA, points)
-            D = self._diffusion.values(_NO_THETA, points) * self._entries
+            if not (self._held and s):
+                D = self._diffusion.values(_NO_THETA, points) * self._entries
             heun.predict_all(z, np.concatenate([force, D]).T.copy(), normals[:, s].copy(), h, work)
             guess = self._points(work[:, :n], legs.track, inputs[:, s])
             heun.correct_all(z, self._force.values(_NO_THETA, guess).T.copy(), h, work, integral)

@@ -159,7 +159,7 @@ def _check_applicable(psf: PSF, rank: int, tracks: Tracks, layout: Layout) -> No
     if dim != tracks.dim:
         raise InputError(
             f"The model has dimension {dim} and the tracks have {tracks.dim}. "
-            f"Build it with dim={tracks.dim}, or choose other coordinates."
+            f"Give a model of dimension {tracks.dim}, or choose other coordinates."
         )
     if own_rank != rank:
         remedy = "or take its gradient()" if (own_rank, rank) == (0, 1) else "or another formula"

@@ -94,5 +94,5 @@ def _check_enough_steps(problem: Problem, data: Dataset) -> None:
         if np.ptp(steps) < 0.1:
             raise NotIdentifiableError(
                 "The tracks are too short to tell diffusion from measurement noise. Use longer "
-                "ones, or fix Lambda (to 0 if the positions are exact)."
+                "ones, or give Lambda=0 if the positions are exact."
             )

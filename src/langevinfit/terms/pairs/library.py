@@ -166,8 +166,9 @@ def _terms(kernels: Kernels, dim: int, coupling: Coupling) -> Basis | PairFormul
         kernels = [kernels]
     scalars = kernels if isinstance(kernels, Basis) else formula_basis(kernels)
     if scalars.dim > 1 or scalars.variables - {"r"}:
+        remedy = " Build a basis with variables='r'." * isinstance(kernels, Basis)
         raise InputError(
-            "Kernels in a list or a basis depend on r alone; build a basis with variables='r'. "
+            f"Kernels in a list or a basis depend on r alone.{remedy} "
             "For parameters, give one formula that is not in a list."
         )
     pairs = ((Pair(coupling, term.parts[0]), term.group) for term in scalars.terms)
