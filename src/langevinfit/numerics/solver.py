@@ -10,7 +10,6 @@ from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.constraints import Placed, project
 from langevinfit.numerics.information import capped_inverse, covariance_root, inverse_root
 
-X = dict(near=2, least=0.0, start=0.0, up=1.0)
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
 # Trials that set no record, in distance or in the objective. Curved valleys take more.
@@ -20,7 +19,7 @@ _JITTER = 0.25
 _HISTORY = 3
 # With fewer, the outer product of the scores is itself noisy, and too small on average.
 _POINTS_PER_PARAMETER = 30
-_NEAR = 10.0  # standard errors
+_NEAR, _CLOSE = 10.0, 2.0  # standard errors
 _MOST_LOST = 3.0  # nats
 
 
@@ -91,8 +90,8 @@ class _Point(NamedTuple):
 
 
 class _Records:
-    """The best point so far; how many trials in a row were `idle`; and how many in all were `slow`,
-    in that they did not halve the distance."""
+    """The best point so far; how many trials in a row were `idle`; and how many in all were `slow`:
+    they failed, or close to the root did not halve the distance."""
 
     def __init__(self, start: _Point) -> None:
         self.best, self.idle, self.slow = start, 0, 0
@@ -101,7 +100,7 @@ class _Records:
     def add(self, point: _Point | None) -> None:
         """None stands for a trial that was turned down."""
         self.idle += 1
-        self.slow += point is None or point.distance > self._distance / 2
+        self.slow += point is None or _CLOSE > point.distance > self._distance / 2
         if point is None:
             return
         if point.distance < 0.9 * self._distance:
@@ -133,6 +132,8 @@ class Solver:
     tolerance: float = TOLERANCE
     nonlinear: bool = False  # then f also vanishes on plateaus far from the root
     returns: bool = False  # with the best point where it finds no root, instead of raising
+    # Half steps while the root is far, for equations whose memory takes some passes to catch up.
+    cautious: bool = False
     # straighten(now, trial): a trial that follows a curved valley
     straighten: Callable[[Floats, Floats], Floats] = lambda now, trial: trial
     watch: Callable[[Floats], object] = lambda _: None  # sees each accepted point, and may raise
@@ -156,13 +157,7 @@ class Solver:
             now = self._visit(evaluate, fallback, None)
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
-        recent, steps, damping, renewed, records = (
-            [now],
-            0,
-            X["start"] * (now.distance > 10),
-            False,
-            _Records(now),
-        )
+        recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records(now)
         while not (warm and arrives(now.distance, last_step, self.tolerance)):
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
@@ -177,6 +172,7 @@ class Solver:
                     raise Unconverged("its steps no longer improve the fit", now.params)
                 best, _, equations, target, distance = records.best
                 return Solution(best, best, equations, steps, 0.0, distance, 0.0, target - best)
+            damping = max(damping, self.cautious and now.distance > _CLOSE)
             memory = now.memory if renewed else now.equations.memory
             trial = self._visit(
                 evaluate, self.straighten(now.params, self._propose(recent, damping)), memory
@@ -190,8 +186,6 @@ class Solver:
                 last_step = 0.0 if damping else now.distance
                 now, steps, renewed = trial, steps + 1, False
                 damping = damping / 4 if damping > 0.3 else 0.0
-                if records.slow and self.returns and now.distance > X["near"]:
-                    damping = max(damping, X["least"])
                 continue
             if memory is not None and not renewed:
                 # The trial had a newer memory than its rival. Compare like with like from here.
@@ -265,7 +259,7 @@ class Solver:
         if now.distance < _NEAR:
             return trial.distance < max(1.2 * now.distance, self.tolerance)
         if self.returns and not self.nonlinear:
-            return trial.distance < now.distance * X["up"]
+            return trial.distance < now.distance * (1.15 if self.cautious else 1)
         return trial.distance < now.distance * (1 if before is None else 1 - 0.4 / (1 + damping))
 
 

@@ -160,7 +160,8 @@ def solve(
     diffusion = iterate.range.diffusion.function.linear if iterate.range else True
     nonlinear = not (problem.drift.linear and diffusion)
     most = most or problem.max_steps
-    solver = Solver(start.free, start.constraints, most, tolerance, nonlinear, returns=True)
+    solver = Solver(start.free, start.constraints, most, tolerance, nonlinear)
+    solver = replace(solver, returns=True, cautious=iterate.model.diffusion.varies)
     # A solve ends on a step that it has not tried, and a user's theta0 is untried too. Where a
     # segment's start has just changed, its correction rests on a stale linearisation point.
     fallback = {"initial_cov": 0 * start["initial_cov"]}
