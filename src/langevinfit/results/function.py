@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from langevinfit.checks import as_numbers, choice, normal_quantile
+from langevinfit.data.layout import state_names
 from langevinfit.data.points import Points
 from langevinfit.data.units import Units
 from langevinfit.errors import InputError
@@ -18,6 +19,7 @@ from langevinfit.expressions.functions import derivative
 from langevinfit.expressions.program import Program
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, read_only
+from langevinfit.results.rivals import Rivals
 from langevinfit.selection.choose import Selection
 from langevinfit.selection.result import SparsityResult
 from langevinfit.terms.basis import Basis
@@ -35,7 +37,8 @@ class FittedFunction:
     in length^2 / time. With inertia they are in length / time^2 and length^2 / time^3.
 
     model: the `PSF` that was fitted.
-    theta, stderr: its parameters and their standard errors, (parameters,).
+    theta, stderr: its parameters and their standard errors, (parameters,). After a selection these
+        take the terms as given, while `error` and `interval` allow for other choices.
     covariance: of theta, (parameters, parameters).
     params: theta as a dict by name.
     unidentified, at_bounds: the names of parameters whose errors need care.
@@ -134,6 +137,11 @@ class FittedFunction:
         """The `SparsityResult` of the search that chose the terms, or None without a selection."""
         return self.selection.search if self.selection else None
 
+    @cached_property
+    def rivals(self) -> Rivals | None:
+        """For the package's own use: the error that a selection adds, or None without one."""
+        return Rivals.of(self.selection, self.units)
+
     def __call__(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """Evaluate the fitted force or diffusion at these points.
 
@@ -162,6 +170,9 @@ class FittedFunction:
     def error(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """The standard error of each component of the fitted function at these points.
 
+        After a selection it includes the uncertainty of the terms. If only dropped terms depend on
+        v or an input, it may be left out: v is then zero, and the input is at its median.
+
         x: positions, (..., d). In one dimension the last axis may be left out.
         v: velocities, like x, if the model depends on them.
         inputs: t, dataset and the inputs that it depends on: one number, or one for each point.
@@ -173,17 +184,14 @@ class FittedFunction:
         >>> fit.force.error([-1.0, 0.0, 1.0]).shape
         (3,)
         """
-        points = self.points(x, v, inputs)
-        errors = np.empty((self.standard.outputs, points.size))
-        for block in points.blocks(len(errors) * len(self.weights)):
-            slopes = self.standard.sensitivity(self.weights, points.at(block))
-            errors[:, block] = self.error_from(slopes)
-        return self.shaped(errors, x)
+        return self.shaped(self.error_at(self.points(x, v, inputs)), x)
 
     def interval(
         self, x: Any, v: Any = None, level: float = 0.95, **inputs: Any
     ) -> tuple[Floats, Floats]:
         """The pointwise confidence interval of the fitted function at these points.
+
+        It is a multiple of `error`, so after a selection it includes the uncertainty of the terms.
 
         x: positions, (..., d). In one dimension the last axis may be left out.
         v: velocities, like x, if the model depends on them.
@@ -222,14 +230,12 @@ class FittedFunction:
             raise InputError("This force has no pair terms, and so no kernel.")
         unambiguous = which is None and len(labels) == 1
         label = labels[0] if unambiguous else choice(which, "which", tuple(labels))
-        r, symbols = as_numbers(r, "r"), self.model.symbols
-        values, rows = {**dict(zip(symbols, self.theta, strict=True)), "r": r.ravel()}, np.zeros(())
-        for coupling, kernel in self.model.kernels.items():
-            if coupling.label == label:
-                program = Program([kernel, *(derivative(kernel, symbol) for symbol in symbols)])
-                within = r.ravel() < coupling.geometry.cutoff
-                rows = rows + np.where(within, program(values, r.size), 0.0)
+        r = as_numbers(r, "r")
+        rows = _kernel_rows(self.model, self.theta, label, r.ravel())
         errors = self.error_from(self.to_user.T @ rows[1:])
+        if rivals := self.rivals:
+            slopes = _kernel_rows(rivals.model, np.zeros(len(rivals.root)), label, r.ravel())[1:]
+            errors = np.hypot(errors, np.linalg.norm(rivals.root.T @ slopes, axis=0))
         return rows[0].reshape(r.shape), errors.reshape(r.shape)
 
     def alone(self, x: Any, v: Any = None, **inputs: Any) -> Floats:
@@ -274,8 +280,14 @@ class FittedFunction:
     def points(self, x: Any, v: Any, inputs: Mapping[str, Any]) -> Points:
         """Check a user's positions, velocities and inputs, and convert them to standard units."""
         self.check_inputs(inputs)
-        variables = self.family.free.variables
-        return given_points(x, v, inputs, variables, self.units, self.model.geometry)
+        variables, geometry = self.family.free.variables, self.model.geometry
+        if self.rivals:
+            dropped = self.rivals.model.variables.difference(variables, state_names(self.units.dim))
+            values = {name: self.sample.covariates.value(name) for name in dropped - {*inputs}}
+            medians = {name: np.quantile(own, 0.5, method="lower") for name, own in values.items()}
+            variables, inputs = variables | dropped, {**inputs, **medians}
+            geometry = geometry and (self.rivals.model.geometry or geometry)
+        return given_points(x, v, inputs, variables, self.units, geometry)
 
     def check_inputs(self, inputs: Mapping[str, Any]) -> None:
         """Raise `InputError` for an input or a dataset that the recording does not have."""
@@ -311,6 +323,25 @@ class FittedFunction:
 
         return "\n".join(text_lines(self))
 
+    def error_at(self, points: Points) -> Floats:
+        """The standard error in standard units, (outputs, points), with that of any selection."""
+        errors = np.empty((self.standard.outputs, points.size))
+        terms = len(self.rivals.root if self.rivals else self.weights)
+        for block in points.blocks(len(errors) * terms):
+            here = points.at(block)
+            own = self.error_from(self.standard.sensitivity(self.weights, here))
+            errors[:, block] = np.hypot(own, np.linalg.norm(self.rival_errors(here), axis=1))
+        return errors
+
+    def rival_errors(self, points: Points) -> Floats:
+        """The independent errors that a selection adds, (outputs, directions, points).
+
+        They are in standard units. Without a selection there are no directions.
+        """
+        if self.rivals is None:
+            return np.zeros((self.standard.outputs, 0, points.size))
+        return self.rivals.at(points)
+
     def error_from(self, slopes: Floats) -> Floats:
         """Propagate the weights' covariance through these derivatives, (..., weights, points).
 
@@ -318,3 +349,14 @@ class FittedFunction:
         """
         variance = np.sum(slopes * (self.weight_covariance @ slopes), axis=-2)
         return np.sqrt(np.maximum(variance, 0.0))
+
+
+def _kernel_rows(model: PSF, theta: Floats, label: str, r: Floats) -> Floats:
+    """One pair kernel at these distances, then its derivative by each parameter."""
+    values = {**dict(zip(model.symbols, theta, strict=True)), "r": r}
+    rows = np.zeros((1 + len(theta), r.size))
+    for coupling, kernel in model.kernels.items():
+        if coupling.label == label:
+            program = Program([kernel, *(derivative(kernel, symbol) for symbol in model.symbols)])
+            rows += np.where(r < coupling.geometry.cutoff, program(values, r.size), 0.0)
+    return rows

@@ -14,6 +14,7 @@ from langevinfit.notes import Note
 from langevinfit.numerics.arrays import Floats
 from langevinfit.selection.criteria import Criterion, penalties
 from langevinfit.selection.heuristics import climb
+from langevinfit.selection.posterior import Posterior, average
 from langevinfit.selection.result import SparsityResult
 from langevinfit.selection.scorer import Scorer
 from langevinfit.selection.search import CHOICE_ONLY, WHOLE_FRONT, search
@@ -21,6 +22,8 @@ from langevinfit.terms.basis import Basis
 from langevinfit.terms.family import Family
 
 _CLOSE = 2.0  # a margin of e^2 in likelihood
+_UNSETTLED = 0.2  # the chance that a term was wrongly kept, or wrongly dropped
+_MOST_NAMED = 8  # unsettled terms
 _RIDGE = 1e-13  # a thousand times the rounding error of a term
 _MOST_LOST = 3.0  # nats that the ridge may hide
 
@@ -42,29 +45,36 @@ class Selection:
     margin: float  # over the runner-up
     drop_costs: dict[str, float]  # by term, with its group; infinite for one that had to stay
     restored: tuple[int, ...]  # terms that the information understated, and refits kept
+    posterior: Posterior | None  # None in a file of the first format
+
+    @property
+    def unsettled(self) -> tuple[int, ...]:
+        """The terms that may well be wrongly kept or wrongly dropped, the likeliest first."""
+        if self.posterior is None:
+            return ()
+        inclusion = self.posterior.inclusion
+        wrong = np.abs(np.isin(np.arange(len(inclusion)), self.support) - inclusion)
+        order = np.argsort(-wrong, kind="stable")
+        return tuple(order[wrong[order] > _UNSETTLED].tolist())
 
     def notes(self) -> Iterator[Note]:
         labels, level = self.library.labels, f" (p = {self.p:g})" * (self.criterion == "PASTIS")
-        proof = "An exact search proves that no other set scores higher."
+        proof = "The search was exact: no other set scores higher on these data."
         if not self.certified:
             proof = f"The search was {self.search.method}"
             proof += "." if "not certified" in proof else ", which does not certify its choice."
         of = f"{len(self.support)} of {len(labels)} terms" + " of D" * (self.library.rank == 2)
         code = "certified choice" if self.certified else "uncertified choice"
         yield Note(code, f"{self.criterion}{level} keeps {of}. {proof}")
+        if self.posterior and self.unsettled:
+            yield Note("unsettled terms", self._unsettled_text(self.posterior))
         if self.restored:
             kept = ", ".join(labels[j] for j in self.restored)
             text = f"The search had to keep {kept}: refits show more support than its score does."
             yield Note("restored terms", text)
         if self.runner_up is not None:
-            chosen, rival = set(self.support), set(self.runner_up)
-            changes = [
-                f"{verb} {', '.join(labels[j] for j in sorted(terms))}"
-                for verb, terms in (("adds", rival - chosen), ("drops", chosen - rival))
-                if terms
-            ]
             verdict = ": a close call" * (self.margin < _CLOSE)
-            differs = " and ".join(changes)
+            differs = self._changes(self.runner_up)
             rank = "runner-up" if self.certified else "best rival found"
             text = f"The {rank} {differs}, and scores {self.margin:.3g} less{verdict}."
             yield Note("close call" if verdict else "runner-up", text)
@@ -73,6 +83,32 @@ class Selection:
         if self.criterion in ("BIC", "EBIC"):
             text = f"{self.criterion} depends on the unit of time, through tau = {self.tau:.6g}."
             yield Note("unit of time", text)
+
+    def _unsettled_text(self, posterior: Posterior) -> str:
+        labels, named = self.library.labels, sorted(self.unsettled[:_MOST_NAMED])
+        terms = [f"{labels[j]} ({_percent(posterior.inclusion[j])})" for j in named]
+        if more := len(self.unsettled) - len(named):
+            terms.append(f"{more} more")
+        rivals = [
+            f"one that {self._changes(rival)} has {_percent(chance)}"
+            for rival, chance in zip(posterior.rivals, posterior.rival_probabilities, strict=True)
+        ]
+        function = "D" if self.library.rank == 2 else "the force"
+        return (
+            f"The data cannot settle the terms of {function}. In question, with the probability "
+            f"that each is present: {'; '.join(terms)}. The chosen set has a probability of "
+            f"{'; '.join([_percent(posterior.probability), *rivals])}. The error of {function} "
+            "allows for this, but those of the coefficients take the terms as given."
+        )
+
+    def _changes(self, support: tuple[int, ...]) -> str:
+        """How another support differs from the chosen one."""
+        chosen, rival = set(self.support), set(support)
+        return " and ".join(
+            f"{verb} {', '.join(self.library.labels[j] for j in sorted(terms))}"
+            for verb, terms in (("adds", rival - chosen), ("drops", chosen - rival))
+            if terms
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -87,7 +123,14 @@ class Selection:
             "runner_up": None if self.runner_up is None else list(self.runner_up),
             "margin": None if self.runner_up is None else self.margin,
             "drop_costs": {k: v if v < np.inf else None for k, v in self.drop_costs.items()},
+            "unsettled": list(self.unsettled),
+            "posterior": self.posterior and self.posterior.to_dict(),
         }
+
+
+def _percent(chance: float) -> str:
+    """A probability, which is never rounded to a certainty."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
 @dataclass(frozen=True)
@@ -155,6 +198,7 @@ def choose(
         margin=score - rest[0][0] if rest else np.inf,
         drop_costs={library.labels[j]: cost for j, cost in (lost | restored).items()},
         restored=tuple(sorted(restored)),
+        posterior=average(front, best),
     )
 
 

@@ -90,15 +90,27 @@ class Scorer:
         values = solve_triangular(triangle, self._triangle[:, -1] @ basis) / self._scale[terms]
         return values[np.argsort(terms)]
 
+    def in_terms(self, vectors: Floats) -> Floats:
+        """The coefficients of the whole library, (p, columns), that fit these values of `b`."""
+        padded = np.vstack([np.zeros((len(self.kept), vectors.shape[1])), vectors])
+        values = solve_triangular(self._triangle[:, :-1], padded)
+        return values[np.argsort(self._order)] / self._scale[:, None]
+
     def additions(self, support: Support) -> tuple[Ints, Floats]:
         """The units outside the support, and the information with each one added."""
+        basis, outside, directions = self.extensions(support)
+        seen = self.b @ basis
+        gains = _projections(directions, self.b - basis @ seen, self.widths[outside])
+        return outside, self.base_info + seen @ seen / 2 + gains
+
+    def extensions(self, support: Support) -> tuple[Floats, Ints, Floats]:
+        """An orthonormal basis of the support, the units outside it, and the columns each adds."""
         basis = self._factor(support)[0]
-        outside, seen = np.array(sorted(self.everything - support), np.int64), self.b @ basis
+        outside = np.array(sorted(self.everything - support), np.int64)
         rest = self.X[:, self.columns(self.everything - support)]
         for _ in range(2):  # the second round restores what cancellation lost
             rest = rest - basis @ (basis.T @ rest)
-        gains = _projections(rest, self.b - basis @ seen, self.widths[outside])
-        return outside, self.base_info + seen @ seen / 2 + gains
+        return basis, outside, _orthonormal(rest, self.widths[outside])
 
     def removals(self, support: Support) -> tuple[Ints, Floats]:
         """The units of the support, and the information with each one dropped."""
@@ -106,7 +118,7 @@ class Scorer:
         inside, seen = np.array(sorted(support), np.int64), self.b @ basis
         # Row j of the inverse is the direction that only column j can reach.
         own = solve_triangular(triangle, np.eye(len(triangle))).T
-        losses = _projections(own, seen, self.widths[inside])
+        losses = _projections(_orthonormal(own, self.widths[inside]), seen, self.widths[inside])
         return inside, self.base_info + seen @ seen / 2 - losses
 
     def leaders(self, units: Ints, infos: Floats, count: int) -> Iterator[tuple[int, float]]:
@@ -117,7 +129,8 @@ class Scorer:
                 yield int(units[i]), infos[i]
 
     def columns(self, support: Support) -> Ints:
-        chosen = np.isin(np.arange(len(self.units)), list(support))
+        chosen = np.zeros(len(self.units), bool)
+        chosen[list(support)] = True
         return np.flatnonzero(np.repeat(chosen, self.widths))
 
     def _factor(self, support: Support) -> tuple[Floats, Floats]:
@@ -125,14 +138,19 @@ class Scorer:
         return np.asarray(basis, np.float64), np.asarray(triangle, np.float64)
 
 
-def _projections(columns: Floats, target: Floats, widths: Ints) -> Floats:
-    """Half the squared projection of the target on each run of `widths` columns."""
-    out, first = np.empty(len(widths)), np.cumsum(widths) - widths
-    for width in np.unique(widths):
-        runs = columns[:, first[widths == width, None] + np.arange(width)].transpose(1, 0, 2)
-        basis = np.linalg.qr(runs)[0] if width > 1 else runs / np.linalg.norm(runs, axis=1)[:, None]
-        out[widths == width] = np.sum((target @ basis) ** 2, axis=1) / 2
+def _orthonormal(columns: Floats, widths: Ints) -> Floats:
+    """The columns, made orthonormal within each run of `widths`."""
+    out, first = columns / np.linalg.norm(columns, axis=0), np.cumsum(widths) - widths
+    for width in set(widths[widths > 1].tolist()):
+        runs = first[widths == width, None] + np.arange(width)
+        out[:, runs] = np.linalg.qr(columns[:, runs].transpose(1, 0, 2))[0].transpose(1, 0, 2)
     return out
+
+
+def _projections(directions: Floats, target: Floats, widths: Ints) -> Floats:
+    """Half the squared projection of the target on each run of `widths` orthonormal columns."""
+    run = np.repeat(np.arange(len(widths)), widths)
+    return np.bincount(run, (target @ directions) ** 2, len(widths)) / 2
 
 
 def _units(p: int, keep: list[int], groups: list[list[int]]) -> tuple[Ints, list[Ints]]:
