@@ -22,7 +22,7 @@ from langevinfit.terms.basis import Basis
 from langevinfit.terms.family import Family
 
 _CLOSE = 2.0  # a margin of e^2 in likelihood
-_UNSETTLED = 0.2  # the chance that a term was wrongly kept, or wrongly dropped
+_UNSETTLED = 0.1  # the chance of a term wrongly kept or dropped; it marks most wrong choices
 _MOST_NAMED = 8  # unsettled terms
 _RIDGE = 1e-13  # a thousand times the rounding error of a term
 _MOST_LOST = 3.0  # nats that the ridge may hide

@@ -28,7 +28,7 @@ _HIDDEN = 3.0  # further terms to expect for each clear one that is barely seen
 
 # The walk. These change its cost and its precision, but not what it tends to.
 _STEPS, _BURN_IN = 3000, 0.1
-_BUDGET = 1e10  # operations, of which a new base takes about terms^3
+_BUDGET = 5e9  # operations, of which a new base takes about terms^3
 _FEWEST, _MOST = 60, 400  # bases that it may score
 _DECISIVE, _SELDOM = 12.0, 0.02  # a unit whose every swap loses so many nats is tried so rarely
 _OFTEN = 5  # visits, from which a base's exact weight replaces its count
@@ -105,14 +105,15 @@ def _log_prior(scorer: Scorer, clear: Support) -> Floats:
 
     Where the clear terms stand only a few standard errors high, others like them are likely to be
     hidden; where they stand a hundred high, few are. Each further unit makes one more expected, as
-    in Polya's urn, so that the data can still show many weak terms beside strong ones.
+    in Polya's urn, so that the data can still show many weak terms beside strong ones. The
+    number of further units is beta-binomial, with a mean below half of those that are left.
     """
     units, without = scorer.removals(clear)
     info, count = scorer.info(clear), np.arange(len(scorer.units))
     heights = 2 * np.append((info - without) / scorer.widths[units], info)  # squared; last, of all
     expected = _CLEAR + _HIDDEN * np.sum(_WIDTH**2 / (_WIDTH**2 + heights))
     further = np.maximum(count - len(clear), 0)
-    odds = (expected + further) / (len(count) - len(clear) - further + 1)
+    odds = (expected + further) / (len(count) - len(clear) - further + 1 + expected)
     return np.append(0.0, np.cumsum(np.log(odds)))
 
 
