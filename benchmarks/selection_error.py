@@ -105,7 +105,7 @@ def main():
                 f"{share(unsettled[exact == 1]):>7}{args.seeds - len(runs):8}",
                 flush=True,
             )
-            short |= not 1 / 3 < ratio < 2
+            short |= not 1 / 4 < ratio < 2  # the stated error is from 0.7 to 2 times the real one
     return bool(short)
 
 

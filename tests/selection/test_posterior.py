@@ -46,7 +46,7 @@ def test_the_walk_agrees_with_the_whole_sum(seed, ties):
     assert found.probability == pytest.approx(weights[supports.index(choice)], abs=0.02)
     assert found.inclusion == pytest.approx(inclusion, abs=0.03)
     expected, root = vectors * np.maximum(values, 0) @ vectors.T, X @ found.root
-    assert np.linalg.norm(root @ root.T - expected) < 0.06 * np.linalg.norm(expected)
+    assert np.linalg.norm(root @ root.T - expected) < 0.04 * (1 + np.linalg.norm(expected))
 
 
 @pytest.mark.parametrize(("height", "least"), [(3.0, 0.6), (100.0, 0.4)])

@@ -136,7 +136,7 @@ class _Walk:
     def __init__(self, front: Front) -> None:
         self._scorer, self._moves = front.scorer, dict[Support, _Move]()
         scorer, sizes = front.scorer, np.flatnonzero(np.isfinite(front.info[:, 0]))
-        supports, infos = [front.support(k) for k in sizes], front.info[sizes, 0]
+        supports, infos = [front.support(int(k)) for k in sizes], front.info[sizes, 0]
         clear = supports[np.argmax(infos - sizes * np.log(scorer.p / _CLEAR))]
         self._log_prior = _log_prior(scorer, clear)
         scores = infos - sizes * np.log(_WIDTH) + self._log_prior[[*map(len, supports)]]
