@@ -217,6 +217,7 @@ class Engine(Generic[Fitted]):
 
         Returns `covariance`, (parameters, parameters) in the units of the tracks, and `nmse`: the
         expected squared error of the force over its mean square, with the axes weighted by 1 / D.
+        After a selection, `nmse` includes the uncertainty of the terms, and `covariance` does not.
 
         >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
         >>> fit = engine.infer_force(lf.monomials(3))
@@ -252,7 +253,8 @@ class Engine(Generic[Fitted]):
         budget: the operations that an exact search may take (1e10) before it gives up its proof.
 
         Returns a new `Fit`, which is also kept as `engine.fit`. Its `selection` describes the
-        choice, and its error bars take that choice as given.
+        choice. The force's band and expected error allow for other choices; the errors of the
+        coefficients take this one as given.
 
         >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
         >>> fit = engine.infer_force(lf.monomials(3))

@@ -45,7 +45,7 @@ class _Cut:
         points = points._replace(covariates=points.covariates._replace(crowd=None))
         model, unit = function.standard, function.units.outputs(function.model.shape[1])[output]
         value = model.values(function.weights, points)[output]
-        error = function.error_from(model.sensitivity(function.weights, points)[output])
+        error = function.error_at(points)[output]
         return unit * value, unit * error
 
     def states(self, at: Floats) -> Floats:

@@ -61,12 +61,12 @@ class Coefficients:
         """With the diffusion as the fit reports it."""
         estimate, part = fit.estimate, fit.diffusion
         rows = estimate.reported.index("theta", "theta_D" if fit.has_diffusion_model else "D")
-        force, own = np.split(_narrowed(estimate.root[rows]), [len(fit.force.weights)])
+        force, own = np.split(_narrowed(estimate.root[rows], fit), [len(fit.force.weights)])
         if not fit.has_diffusion_model:
             own = part.standard.from_user(part.units.outputs(2)[:, None] * own)
 
         def diffusion(points: Points) -> Floats:
-            return _matrices(_jet(part, own, points))
+            return _matrices(_jet(part, own, points, skip=_n_rivals(fit.force)))
 
         merit = estimate.log_likelihood - len(part.weights)
         return cls(fit, force, diffusion, frozenset(part.model.variables), merit)
@@ -182,6 +182,7 @@ def _unless_constant(fit: Result, basis: Basis) -> Coefficients | None:
         except Stalled as failure:
             raise _unresolved(failure) from None
     new = Result.of(fit.estimator, problem, found)
+    new = replace(new, force=replace(new.force, selection=fit.selection))
     part, points = new.diffusion, steps(fit).points
     whiten = inverse_root(part.weight_covariance).T
     X, b = whiten @ _constants(part, points), whiten @ part.weights
@@ -221,7 +222,7 @@ def _with_profile(fit: Result) -> Coefficients | None:
     reported = fit.estimate.root[fit.estimate.reported.index("theta", "D")]
     left = own - gain @ known
     joint = np.block([[reported[: len(theta)], 0 * theta], [gain @ reported, left]])
-    force, own = np.split(_narrowed(joint), [len(theta)])
+    force, own = np.split(_narrowed(joint, fit), [len(theta)])
 
     def diffusion(points: Points) -> Floats:
         D, slopes = profile.over_steps(at.values, points.states)
@@ -239,14 +240,21 @@ def _unresolved(failure: Stalled) -> InputError:
     )
 
 
-def _narrowed(root: Floats) -> Floats:
-    """A root of the same covariance, with no more columns than rows."""
-    return np.transpose(np.linalg.qr(root.T, mode="r"))
+def _narrowed(root: Floats, fit: Result) -> Floats:
+    """A root of the same covariance, with no more columns than rows; then empty columns for the
+    errors that a selection adds to the diffusion, and last for those of the force."""
+    room = _n_rivals(fit.diffusion) + _n_rivals(fit.force)
+    return np.pad(np.transpose(np.linalg.qr(root.T, mode="r")), ((0, 0), (0, room)))
 
 
-def _jet(part: FittedFunction, root: Floats, points: Points) -> Floats:
-    """(outputs, 1 + errors, points)"""
-    changes = root.T @ part.standard.sensitivity(part.weights, points)
+def _n_rivals(part: FittedFunction) -> int:
+    return len(part.rivals.root.T) if part.rivals else 0
+
+
+def _jet(part: FittedFunction, root: Floats, points: Points, skip: int = 0) -> Floats:
+    """(outputs, 1 + errors, points). The errors of a selection come last but for `skip` others."""
+    changes, end = root.T @ part.standard.sensitivity(part.weights, points), len(root.T) - skip
+    changes[:, end - _n_rivals(part) : end] = part.rival_errors(points)
     return np.concatenate([part.standard.values(part.weights, points)[:, None], changes], axis=1)
 
 

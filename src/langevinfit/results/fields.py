@@ -26,15 +26,19 @@ def work(force: FittedFunction, x: Any, reference: Any, inputs: Mapping[str, Any
     way = (ends.states - start)[: units.dim] * (units.length * units.force)[:, None]
     if not np.isfinite(way).all():
         raise InputError("The positions and the reference must be finite. Take a distant point.")
-    root = covariance_root(covariance)
+    root, curls = covariance_root(covariance), weights is not force.weights
+    rivals = force.rivals and (force.rivals.gradient_part() if curls else force.rivals)
 
     def integrand(points: Points, block: slice) -> Floats:
         """That of the work, and of its change with each independent error of the parameters."""
         slopes = root.T @ function.sensitivity(weights, points)
         columns = np.concatenate([function.values(weights, points)[:, None], slopes], axis=1)
+        if rivals:
+            columns = np.concatenate([columns, rivals.at(points)], axis=1)
         return -np.einsum("ak,apk->pk", way[:, block], columns)
 
-    total = on_lines(integrand, ends._replace(states=start), ends.states - start, 1 + len(root.T))
+    rows = 1 + len(root.T) + (len(rivals.root.T) if rivals else 0)
+    total = on_lines(integrand, ends._replace(states=start), ends.states - start, rows)
     shape = np.shape(x)[:-1] if units.dim > 1 else np.shape(x)
     return np.reshape([total[0], np.linalg.norm(total[1:], axis=0)], (2, *shape))
 

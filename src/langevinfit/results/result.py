@@ -261,6 +261,8 @@ class Result:
     def derive(self, expression: str, level: float = 0.95) -> Derived:
         """Evaluate a formula in the fitted parameters, with its standard error and interval.
 
+        After a selection these take the chosen terms as given, as the parameters' own errors do.
+
         expression: a formula in the parameters of the force and the diffusion, and in D and Lambda;
             in more dimensions Dxx, Dxy, Lambdaxx and so on. Lambda[1] or Lambdaxx[1] is that of
             dataset 1. Put a label that is not a plain word between backticks: "-1/`Fx: x`". Where
@@ -298,6 +300,7 @@ class Result:
 
         Returns `covariance`, (parameters, parameters) in the units of the tracks, and `nmse`: the
         expected squared error of the force over its mean square, with the axes weighted by 1 / D.
+        After a selection, `nmse` includes the uncertainty of the terms, and `covariance` does not.
 
         >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
         >>> fit = engine.infer_force(lf.monomials(3))
@@ -309,6 +312,9 @@ class Result:
         slope = np.tensordot(whiten, force.standard.sensitivity(force.weights, points), axes=1)
         error = np.sum(slope * (force.weight_covariance @ slope))
         size = np.sum((whiten @ force.standard.values(force.weights, points)) ** 2)
+        # What the chosen terms miss is part of the true force too.
+        missed = np.sum(np.tensordot(whiten, force.rival_errors(points), axes=1) ** 2)
+        error, size = error + missed, size + missed
         return ForceError(self.covariance, float(error / size) if size else np.nan)
 
     def to_dict(self) -> dict[str, Any]:

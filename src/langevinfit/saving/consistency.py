@@ -22,6 +22,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
+from langevinfit.results.rivals import Rivals
 from langevinfit.saving.rules import require
 from langevinfit.terms.family import Family, as_psf
 from langevinfit.terms.functions.expansion import expander
@@ -48,6 +49,7 @@ def checked_family(part: Mapping[str, Any], rank: int, tracks: Tracks, layout: L
         chosen = {selection.library.labels[j] for j in selection.support}
         agrees = chosen == {*family.free.param_names} and {*names} <= {*selection.names}
         require(agrees, "the model must have the terms that were selected")
+        Family.of(selection.library, rank, tracks, layout)  # its dropped terms give errors too
     return replace(family, start={}, bounds=part["bounds"])
 
 
@@ -118,6 +120,8 @@ def check_fit(fit: Result, data: Mapping[str, Any]) -> None:
     require(np.abs(fit.estimate.null_space) < HUGE, "the covariance is out of all proportion")
     for function, part in zip((fit.force, fit.diffusion), data["functions"], strict=False):
         require(_agrees(function, part), "theta must agree with theta_about_centre")
+        if rivals := Rivals.of(part["selection"], function.units):
+            require(np.abs(rivals.weights) < HUGE, "the selection's error is out of all proportion")
     _check_force(fit)
     _check_steps(fit)
     typical = np.diag(symmetric.unpack(_values(fit.diffusion, fit.force.sample).mean(axis=1)))

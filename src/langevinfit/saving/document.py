@@ -75,7 +75,8 @@ def _parsed(text: str | bytes) -> Any:
 def _from_version_1(data: Content) -> None:
     """Bring the parsed JSON of version 1 up to version 2, in place.
 
-    Version 1 lacks the filter's own assumptions, which are then found anew when needed.
+    Version 1 lacks the filter's own assumptions, which are then found anew when needed,
+    and a selection's posterior, so its errors take the terms as given.
     Its notes have no codes, and it has the centre of a map projection only in a note.
     """
     renamed = {"underdamped": "inertia", "blind": "null_space", "findings": "notes"}
@@ -85,6 +86,10 @@ def _from_version_1(data: Content) -> None:
     data.pop("uneven", None)  # a note says as much
     if isinstance(notes := data.get("notes"), dict) and isinstance(notes.get("tuple"), list):
         notes["tuple"] = [*map(_with_code, notes["tuple"])]
+    for function in data["functions"] if isinstance(data.get("functions"), list) else ():
+        match function:
+            case {"dict": {"selection": {"selection": dict(selection)}}}:
+                selection["posterior"] = None
     tracks = data.get("tracks")
     if not isinstance(tracks, dict) or not isinstance(tracks := tracks.get("tracks"), dict):
         return  # validation names the fault

@@ -147,7 +147,10 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     for rank, part in enumerate(parts, 1):
         FUNCTION.check(("force", "diffusion")[rank - 1], part)
         families.append(consistency.checked_family(part, rank, tracks, layout))
-    data = Dataset.of(tracks, layout).bind(families[0].psf.domain)
+    made = parts[0]["selection"]  # the data stay as the whole library had them
+    data = Dataset.of(tracks, layout).bind(
+        (made.library.to_psf() if made else families[0].psf).domain
+    )
     consistency.check_against_tracks(saved, data)
     if (datasets := saved["datasets"]) is not None:
         DATASETS.check("datasets", datasets)

@@ -35,6 +35,7 @@ from langevinfit.saving.rules import (
 )
 from langevinfit.selection.choose import Selection
 from langevinfit.selection.criteria import CRITERIA
+from langevinfit.selection.posterior import Posterior
 from langevinfit.selection.result import SparsityResult
 from langevinfit.terms.basis import MAX_TERMS, Basis, LinearPSF, Term
 from langevinfit.terms.formula import Formula
@@ -262,7 +263,23 @@ _INDEX = whole(0, MAX_TERMS)
 _SUPPORTS = sequence(sequence(_INDEX, kind=list), "sizes", list)
 _INFORMATION = sequence(number("a number below infinity", lambda v: v < np.inf), "sizes", list)
 
+_CHANCE = number("from 0 to 1", lambda v: 0 <= v <= 1)
+
 _SELECTIONS = {
+    "posterior": Record(
+        Posterior,
+        probability=_CHANCE,
+        inclusion=array("finite numbers", "terms"),
+        rivals=sequence(sequence(_INDEX), "rivals"),
+        rival_probabilities=sequence(_CHANCE, "rivals"),
+        root=array("finite numbers", "terms", "_"),
+        where={
+            "each term must have a probability": lambda p: (p.inclusion >= 0) & (p.inclusion <= 1),
+            "the rivals must have the terms of the library": lambda p: all(
+                _is_support(terms, len(p.inclusion)) for terms in p.rivals
+            ),
+        },
+    ),
     "search": Record(
         SparsityResult,
         p=_INDEX,
@@ -304,7 +321,11 @@ _SELECTIONS = {
         margin=EXTENDED,
         drop_costs=mapping(EXTENDED),
         restored=sequence(_INDEX),
+        posterior=optional(instance(Posterior, "a posterior")),
         where={
+            "the posterior must be of the library": lambda s: (
+                s.posterior is None or len(s.posterior.inclusion) == len(s.library)
+            ),
             "a runner-up must have a finite margin": lambda s: (
                 s.runner_up is None or np.isfinite(s.margin)
             ),
