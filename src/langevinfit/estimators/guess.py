@@ -1,7 +1,7 @@
-"""Starting values for models that are not linear in their parameters.
+"""Starting values of a model's parameters.
 
 A formula is fitted to plain finite differences of the data, from many guesses. That is biased, and
-only has to find the right valley.
+only has to find the right valley. Where the data ring, any model imitates their linear force.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from langevinfit.errors import InputError
 from langevinfit.estimators.differences import Differences
 from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.regression import Regression
-from langevinfit.estimators.straighten import weakest
+from langevinfit.estimators.straighten import imitating, weakest
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import per_point
 from langevinfit.numerics.arrays import Floats, Mask
@@ -33,7 +33,9 @@ def force_starts(problem: Problem) -> Iterator[Floats]:
     family, drift, data = problem.force, problem.drift, problem.data
     if drift.linear:
         start = drift.from_user(np.nan_to_num(family.given))
-        if not start.any() and (basis := family.free.basis) is not None and basis.known:
+        if problem.rough and (free := np.isnan(family.given)).any():
+            start = imitating(drift, problem.rough, start, free, data.sample())
+        elif not start.any() and (basis := family.free.basis) is not None and basis.known:
             start = weakest(drift, data.sample())
         yield family.allowed(drift, start)
         return
@@ -43,6 +45,8 @@ def force_starts(problem: Problem) -> Iterator[Floats]:
         return
     driven = data.source.outline.drives(drift.covariates)
     points, rates, span, D = Differences.of(data, not (driven or data.geometry))
+    if problem.rough:  # differences say nothing of a force that turns the motion within a step
+        rates = problem.rough.values(np.zeros(0), points)
     precision = capped_inverse(np.atleast_2d(np.cov(rates * np.sqrt(span))))
     W = per_point(precision, points.size) * span
     regression = Regression(drift, points, rates, 0 * rates, W)

@@ -4,7 +4,7 @@ import numpy as np
 
 from langevinfit.data.points import Points
 from langevinfit.estimators.problem import Problem
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.information import capped_inverse
 from langevinfit.terms.functions.function import Function
 
@@ -13,6 +13,12 @@ def weakest(drift: Function, points: Points) -> Floats:
     """The parameters of a linear force that best cancel its part that is not fitted."""
     zero = np.zeros(drift.n_params)
     return _matching(drift, 0.0, zero, np.eye(len(zero)), points)
+
+
+def imitating(drift: Function, other: Function, theta: Floats, free: Mask, points: Points) -> Floats:
+    """Theta, with the user's `free` parameters set so that a linear force resembles another."""
+    directions = drift.from_user(np.eye(len(theta))[:, free])
+    return _matching(drift, other.values(np.zeros(0), points), theta, directions, points)
 
 
 def straightened(problem: Problem, points: Points, now: Floats, trial: Floats) -> Floats:

@@ -6,16 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from langevinfit.errors import ConvergenceError
-from langevinfit.estimators import loop
 from langevinfit.estimators.banded import estimate as banded
 from langevinfit.estimators.filter import estimate as filtering
 from langevinfit.estimators.identifiability import check_effect, check_stalled
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
+from langevinfit.fitting import aliases
 from langevinfit.inference import background
 from langevinfit.notes import Note
 from langevinfit.results.result import Result
 from langevinfit.terms.family import Family
 from langevinfit.terms.libraries import monomials
+
+_LASTING = ("regular clock", "aliases", "beyond Nyquist")
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,12 @@ class Recipe:
     steps: int = 100  # the most that the fit of a diffusion alone may take
     refit: bool = True  # whether the force and the noise follow a new model of the diffusion
 
-    def fit(self) -> Result:
+    def fit(self, notes: tuple[Note, ...] = ()) -> Result:
+        """The `notes` are on choices that were made before."""
         problem = self.problem
         estimator = filtering if isinstance(problem.options, FilterOptions) else banded
         try:
-            return _result(problem, loop.estimate(problem, estimator.attempts))
+            return _result(problem, aliases.estimate(problem, estimator.attempts), notes)
         except Stalled as failure:
             _check_linear_fit(problem)
             if problem.drift.linear:
@@ -39,7 +42,7 @@ class Recipe:
 
     def with_force(self, fit: Result, family: Family) -> Result:
         """Another force, with the same kind of diffusion as in this fit."""
-        new = replace(self, problem=self.problem.with_force(family)).fit()
+        new = replace(self, problem=self.problem.with_force(family)).fit(_lasting(fit))
         return self.with_diffusion(new, fit.diffusion.family) if fit.has_diffusion_model else new
 
     def with_diffusion(self, fit: Result, family: Family) -> Result:
@@ -51,12 +54,18 @@ class Recipe:
             found = estimator.with_diffusion(problem, fit.estimate, *settings)
         except Stalled as failure:
             raise _convergence_error(failure) from None
-        new = _result(problem, found)
+        new = _result(problem, found, _lasting(fit))
         check_effect(family, new.diffusion.standard, new.diffusion.weights, found.sample)
         return replace(new, force=replace(new.force, selection=fit.selection))
 
 
-def _result(problem: Problem, found: Estimate) -> Result:
+def _lasting(fit: Result) -> tuple[Note, ...]:
+    """The notes on choices that hold for every fit that goes on from this one."""
+    return tuple(note for note in fit.estimate.notes if note.code in _LASTING)
+
+
+def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Result:
+    found = replace(found, notes=(*(n for n in notes if not found.has(n.code)), *found.notes))
     if problem.data.geometry:
         strength = background.coupling(found.model, found.theta, problem.data.whole, found.sample)
         if strength > background.STRONG_COUPLING:
@@ -76,7 +85,7 @@ def _check_linear_fit(problem: Problem) -> None:
     if not data.geometry and (drift.n_params > len(linear.psf.param_names) or not drift.linear):
         usual = Problem(data, linear, linear.standardised(data), D=problem.D, Lambda=problem.Lambda)
         with suppress(Stalled):
-            loop.estimate(usual, filtering.attempts)
+            aliases.estimate(usual, filtering.attempts)
 
 
 def _convergence_error(failure: Stalled) -> ConvergenceError:
