@@ -43,33 +43,48 @@ class Extent(NamedTuple):
         return cls(tracks.n_points, tracks.n_tracks, int(tracks.lengths.max()), float(duration))
 
 
+_Description = tuple[Tracks, Extent, Ints]  # the outline of some tracks, and their pieces' edges
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     pieces: Chunks[Piece]
     outline: Tracks  # has the names, units, datasets and inputs, but perhaps few of the points
     extent: Extent
     read: Callable[[], Tracks]
+    recordings: Chunks[Tracks]  # undivided: those of each file on a worker, and else all together
 
     @classmethod
     def of(cls, tracks: Tracks, inertia: bool) -> Source:
         edges = _edges(tracks, inertia)
         pieces = [_piece(Piece(tracks), start, stop) for start, stop in pairwise(edges)]
-        return cls(Chunks.of(pieces), tracks, Extent.of(tracks), lambda: tracks)
+        return cls(
+            Chunks.of(pieces), tracks, Extent.of(tracks), lambda: tracks, Chunks.of([tracks])
+        )
 
     @classmethod
     def whole(cls, tracks: Tracks) -> Source:
-        return cls(Chunks.of([Piece(tracks)]), tracks, Extent.of(tracks), lambda: tracks)
+        return cls(
+            Chunks.of([Piece(tracks)]),
+            tracks,
+            Extent.of(tracks),
+            lambda: tracks,
+            Chunks.of([tracks]),
+        )
 
     @classmethod
     def on_workers(cls, files: Files, inertia: bool, executor: Any) -> Source:
-        def load(path: Any) -> tuple[Tracks, tuple[Tracks, Extent, Ints]]:
-            tracks = files.read_one(path)
-            return tracks, (_outline(tracks), Extent.of(tracks), _edges(tracks, inertia))
-
-        loaded, found = Chunks.of(files.paths, backend_for(executor)).change(load)
-        outlines, extents, edges = zip(*found, strict=True)
-        if (aligned := files.following(outlines[0])) is not files:
+        paths = Chunks.of(files.paths, backend_for(executor))
+        loaded, found = paths.change(lambda path: _described(files.read_one(path), inertia))
+        if (aligned := files.following(found[0][0])) is not files:
             return cls.on_workers(aligned, inertia, executor)
+        return cls._divided(loaded, found, files.read)
+
+    @classmethod
+    def _divided(
+        cls, loaded: Chunks[Tracks], found: list[_Description], read: Callable[[], Tracks]
+    ) -> Source:
+        outlines, extents, edges = zip(*found, strict=True)
         outline = Tracks.concat(outlines)
         points, tracks, longest, durations = zip(*extents, strict=True)
         extent = Extent(sum(points), sum(tracks), max(longest), sum(durations))
@@ -87,7 +102,24 @@ class Source:
             return _piece(Piece(tracks, rows[file], before[file]), start, stop)
 
         pieces = loaded.take(file for file, *_ in plan).map(piece, plan)
-        return cls(pieces, outline, extent, files.read)
+        return cls(pieces, outline, extent, read, loaded)
+
+    def ask_recordings(self, question: Callable[[Tracks, int], Any]) -> list[Any]:
+        """The answers for each of the `recordings`, given the index of its first dataset."""
+        return self.recordings.ask(question, self._first_datasets)
+
+    def revised(self, revise: Callable[[Tracks, int], Tracks], inertia: bool) -> Source:
+        """With each of them replaced by such an answer, which must treat each dataset alone."""
+        if self.pieces.is_here:
+            return Source.of(revise(self.tracks, 0), inertia)
+        loaded, found = self.recordings.change(
+            lambda tracks, first: _described(revise(tracks, first), inertia), self._first_datasets
+        )
+        return self._divided(loaded, found, lambda: revise(self.tracks, 0))
+
+    @cached_property
+    def _first_datasets(self) -> list[int]:
+        return np.cumsum([0, *self.recordings.ask(lambda own: own.n_datasets)])[:-1].tolist()
 
     @cached_property
     def tracks(self) -> Tracks:
@@ -96,6 +128,10 @@ class Source:
         if not self.pieces.is_here and Extent.of(tracks)[:3] != self.extent[:3]:
             raise InputError("The files have changed since they were fitted. Fit them again.")
         return tracks
+
+
+def _described(tracks: Tracks, inertia: bool) -> tuple[Tracks, _Description]:
+    return tracks, (_outline(tracks), Extent.of(tracks), _edges(tracks, inertia))
 
 
 def _edges(tracks: Tracks, inertia: bool) -> Ints:

@@ -27,12 +27,14 @@ class Dynamics(NamedTuple):
         return f"The dynamics are taken as {self.name}: {self.reason}."
 
 
-def choose_dynamics(tracks: Tracks) -> Dynamics:
+def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
     """Decide whether tracks are overdamped or underdamped, from linear fits of both kinds.
 
     Blur and inertia both smooth the steps, but blur correlates only neighbouring ones.
 
     tracks: the recording, in any units. About its first 30,000 steps are used.
+    clock: "stamps", "regular" or "auto", as for `infer_force`. Stamps that jitter about a regular
+        camera's frames would pass for inertia, so by default each fit chooses its clock.
 
     Returns a named tuple: the `name`, "overdamped" or "underdamped"; `certain`, which is False if
     the data cannot tell; and the `reason` in words.
@@ -44,23 +46,23 @@ def choose_dynamics(tracks: Tracks) -> Dynamics:
         raise InputError(f"choose_dynamics takes Tracks, not {type(tracks).__name__}.")
     sample = keep_rows(tracks, np.cumsum(~np.isnan(tracks.interval)) <= _POINTS)
     try:
-        light = PlainEngine(sample, False).infer_force(monomials(1, tracks.dim))
+        light = PlainEngine(sample, False).infer_force(monomials(1, tracks.dim), clock=clock)
     except (ConvergenceError, NotIdentifiableError):
-        if _attempt(sample, inertia=True):
+        if _attempt(sample, inertia=True, clock=clock):
             return Dynamics("underdamped", True, "no overdamped model fits")
         return Dynamics("overdamped", False, "neither fits with a linear force")
     white = _white(light)
     # A force that bends strongly also leaves a straight one with smooth residuals. In one
     # dimension, what a force leaves unexplained cannot pass for inertia.
     if not white and 1 < tracks.dim <= _MOST_CURVED:
-        curved = _attempt(sample, inertia=False, order=3, max_outer=15)
+        curved = _attempt(sample, inertia=False, order=3, max_outer=15, clock=clock)
         if curved and _white(curved):
             light, white = curved, True
     blurred = light.estimate.has("blur found")
     if white and not blurred and not np.any(tracks.exposure > 0):
         return Dynamics("overdamped", True, "successive steps show no inertia")
 
-    heavy = _attempt(sample, inertia=True)
+    heavy = _attempt(sample, inertia=True, clock=clock)
     gain, error = _gain(heavy, light) if heavy else (-np.inf, 0.0)
     if gain > _CLEAR * error:
         return Dynamics("underdamped", True, f"inertia raises the log-likelihood by {gain:,.0f}")

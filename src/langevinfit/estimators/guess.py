@@ -34,7 +34,7 @@ def force_starts(problem: Problem) -> Iterator[Floats]:
     if drift.linear:
         start = drift.from_user(np.nan_to_num(family.given))
         if problem.rough and (free := np.isnan(family.given)).any():
-            start = imitating(drift, problem.rough, start, free, data.sample())
+            start = imitating(problem, start, free)
         elif not start.any() and (basis := family.free.basis) is not None and basis.known:
             start = weakest(drift, data.sample())
         yield family.allowed(drift, start)

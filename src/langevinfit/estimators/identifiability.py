@@ -11,6 +11,7 @@ from langevinfit.data.points import Points
 from langevinfit.data.steps import add_haar_details
 from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.estimators.problem import Estimate, Problem, Stalled
+from langevinfit.estimators.ringing import Ringing
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.terms.family import Family
@@ -24,7 +25,8 @@ _SCALES = 64
 def check_memory(data: Dataset) -> None:
     """Refuse a coordinate that is white noise within each track.
 
-    White noise has Haar details of one variance at every scale; any motion breaks that.
+    White noise has Haar details of one variance at every scale; any motion breaks that, except
+    ringing that is fast beside irregular steps.
     """
 
     def details(chunk: Chunk) -> Floats:
@@ -38,7 +40,7 @@ def check_memory(data: Dataset) -> None:
             continue
         counts, variances = counts[counts > 0], squares[counts > 0] / counts[counts > 0]
         chances = fdtr(counts[1:], counts[0], variances[1:] / variances[0])
-        if np.all(np.abs(chances - 0.5) < 0.5 - 1e-4):
+        if np.all(np.abs(chances - 0.5) < 0.5 - 1e-4) and not Ringing.of(data):
             raise _no_motion(data, axis)
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,12 @@ from scipy.sparse import csr_array
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
-from langevinfit.numerics.arrays import Floats
+from langevinfit.data.points import Points
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.information import capped_inverse
 from langevinfit.terms.functions.function import Field, Function, Local
 
-Complexes = NDArray[np.complex128]
+Complexes = NDArray[np.complexfloating]
 
 # Radians per step, or seven frames to a period. From a free particle, noisy fits fail past 1.
 FAST = 0.9
@@ -76,12 +78,14 @@ class Ringing:
     regular: bool  # whether all lags are whole steps, at which the aliases coincide
 
     @classmethod
-    def of(cls, data: Dataset) -> Ringing | None:
+    def of(cls, data: Dataset, drift: Function | None = None) -> Ringing | None:
+        """None if no mode is fast. What the `drift` may drive from outside is taken out first."""
         d, inertia = data.layout.dim, data.layout.inertia
         if d == 1 and not inertia:
             return None
-        stride = -(-data.n_rows // _PAIRS)
-        counts, _, sums = data.chunks.total(partial(_lagged, stride, 1))
+        driven = drift and data.source.outline.drives(drift.covariates)
+        lagged = partial(_lagged, drift if driven else None, -(-data.n_rows // _PAIRS))
+        counts, _, sums = data.chunks.total(partial(lagged, 1))
         if min(counts[0], counts[1:].sum()) < _CLEAR:
             return None
         sizes, axes = np.linalg.eigh(variance := sums[0] / counts[0])
@@ -89,7 +93,7 @@ class Ringing:
         near = whiten @ sums[1:].sum(axis=0) @ whiten.T / counts[1:].sum()
         if np.linalg.eigvalsh(near + near.T)[0] > 2 * _SMOOTH:
             return None
-        counts, lags, sums = data.chunks.total(partial(_lagged, stride, _LAGS))
+        counts, lags, sums = data.chunks.total(partial(lagged, _LAGS))
         used = 1 + np.flatnonzero(counts[1:])
         lags, sums = lags[used] / counts[used], whiten @ sums[used] @ whiten.T
         regular = np.allclose(lags, np.round(lags), atol=1e-3)
@@ -121,7 +125,7 @@ def _alias(frequency: float, band: int) -> float:
     return band * np.pi + (np.pi - slowest if band % 2 else slowest)
 
 
-def _lagged(stride: int, reach: int, chunk: Chunk) -> tuple[Floats, Floats, Floats]:
+def _lagged(drift: Function | None, stride: int, reach: int, chunk: Chunk) -> tuple[Any, ...]:
     """By slot of the lag: the number of pairs, their total lag, and the sum of y(t + lag) y(t)^T.
 
     One row in `stride` is paired with itself, in slot 0, and with the next `reach` rows.
@@ -136,10 +140,28 @@ def _lagged(stride: int, reach: int, chunk: Chunk) -> tuple[Floats, Floats, Floa
     dataset = np.searchsorted(chunk.tracks.dataset_bounds, first, "right")
     sizes = np.maximum(np.bincount(dataset, seen[0]), 1)
     y -= np.array([(np.bincount(dataset, own) / sizes)[dataset] for own in y[:, 0]])[:, None]
+    if drift and seen.any():
+        y[:, seen] -= _response(drift, chunk, np.minimum(rows[seen], len(chunk) - 1), y[:, seen])
     later, pair = np.nonzero(seen & seen[0] & (lag <= _LAGS))
     slot = np.round((lag := lag[later, pair]) * _SLOTS).astype(int) + (later > 0)
-    sums = [csr_array((own[later, pair], (slot, pair)), (slots, len(first))) @ y[:, 0].T for own in y]
+    sums = [
+        csr_array((own[later, pair], (slot, pair)), (slots, len(first))) @ y[:, 0].T for own in y
+    ]
     return np.bincount(slot, None, slots), np.bincount(slot, lag, slots), np.stack(sums, axis=1)
+
+
+def _response(drift: Function, chunk: Chunk, rows: Ints, y: Floats) -> Floats:
+    """The part of y at these rows that follows the drive, with a delay of up to a step."""
+    rows, first, place = np.unique(rows, return_index=True, return_inverse=True)
+    drives, zero = [np.ones((1, len(rows)))], np.zeros(drift.n_params)
+    for delay in (0.0, 0.5, 1.0):
+        at = Points(np.zeros((chunk.units.layout.size, len(rows))), chunk.covariates(rows, -delay))
+        if drift.linear:
+            drives += [drift.values(zero, at), *drift.sensitivity(zero, at)]
+        else:
+            drives += [at.covariates.value(name)[None] for name in sorted(drift.covariates)]
+    X = np.nan_to_num(np.vstack(drives), posinf=0, neginf=0)
+    return (y[:, first] @ X.T @ capped_inverse(X @ X.T) @ X)[:, place]
 
 
 def _modes(counts: Floats, lags: Floats, sums: Floats, inertia: bool, reach: int) -> list[Mode]:

@@ -15,10 +15,15 @@ def weakest(drift: Function, points: Points) -> Floats:
     return _matching(drift, 0.0, zero, np.eye(len(zero)), points)
 
 
-def imitating(drift: Function, other: Function, theta: Floats, free: Mask, points: Points) -> Floats:
-    """Theta, with the user's `free` parameters set so that a linear force resembles another."""
+def imitating(problem: Problem, theta: Floats, free: Mask) -> Floats:
+    """Theta, with the user's `free` parameters set so that the force is like the `rough` one."""
+    drift, sample, layout = problem.drift, problem.data.sample(), problem.data.layout
+    assert problem.rough is not None
+    # With each velocity also reversed, no friction can stand in for a stiffness that was given.
+    points = sample.at(np.tile(np.arange(sample.size), 2))
+    points.states[layout.velocities, sample.size :] *= -1
     directions = drift.from_user(np.eye(len(theta))[:, free])
-    return _matching(drift, other.values(np.zeros(0), points), theta, directions, points)
+    return _matching(drift, problem.rough.values(np.zeros(0), points), theta, directions, points)
 
 
 def straightened(problem: Problem, points: Points, now: Floats, trial: Floats) -> Floats:

@@ -37,7 +37,7 @@ def estimate(
 ) -> Estimate:
     """As `loop.estimate`. If the data ring, it starts from the slowest alias that they allow."""
     plain = problem.data.geometry or problem.force.flexible or not problem.drift.n_params
-    if plain or not (ringing := Ringing.of(problem.data)):
+    if plain or not (ringing := Ringing.of(problem.data, problem.drift)):
         return loop.estimate(problem, attempts)
     if not (fits := _fits(trial := _trial(problem), ringing)):
         slowest = ringing.alias(0, range(len(ringing.modes)))
@@ -144,7 +144,7 @@ def _notes(problem: Problem, chosen: _Alias, others: list[_Alias], slowest: _Ali
     if others:
         text = (
             f"The frames cannot tell the angular frequency {listed(chosen)} from its aliases, "
-            f"such as {' or '.join(map(listed, others[:BANDS - 1]))}. The slowest is kept, and "
+            f"such as {' or '.join(map(listed, others[: BANDS - 1]))}. The slowest is kept, and "
             "the error bars take it as given. To choose another, start or bound the force near "
             "it; to settle it, record faster or add a recording at another rate."
         )

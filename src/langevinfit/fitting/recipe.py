@@ -17,7 +17,7 @@ from langevinfit.results.result import Result
 from langevinfit.terms.family import Family
 from langevinfit.terms.libraries import monomials
 
-_LASTING = ("regular clock", "aliases", "beyond Nyquist")
+_LASTING = ("regular clock", "stamps kept", "aliases", "beyond Nyquist")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from langevinfit.numerics.arrays import Floats, Ints, Mask
 
 # A pattern in the last digit is taken for rounding only after this many rows show it.
 _EVIDENCE = 10
+# Where fewer of the steps are single frames, the longer ones are a schedule and not gaps.
+USUAL = 0.6
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def read_clock(
     first = np.maximum.accumulate(np.where(linked, 0, np.arange(len(time))))
     steps = np.diff(time, prepend=time[:1]) * linked
     rank = np.arange(len(time)) - first
-    repeated = linked & (steps == 0)
+    numbers, repeated = rank, linked & (steps == 0)
     copied = repeated & (positions == np.roll(positions, 1, axis=0)).all(axis=1)
     # On a coarse clock a particle may stand still by chance, but not at every repeated time.
     if steps.any() and not (repeated.any() and copied.sum() == repeated.sum()):
@@ -59,6 +61,8 @@ def read_clock(
         if frames is not None and are_whole and np.all(np.diff(frames)[linked[1:]] > 0):
             frame = (frames - frames[first]).astype(np.int64)
             frame //= np.gcd.reduce(frame)
+            # Beside stamps that jitter, only these tell for sure where a frame was dropped.
+            numbers = frame if np.mean(np.diff(frame)[linked[1:]] == 1) > USUAL else rank
             grid = _fit_grid(elapsed, frame, track, resolution)
             # Times that are whole multiples of the step have lost nothing to rounding.
             if grid and np.abs(elapsed - grid[0] * frame).max() > 0.01 * grid[0]:
@@ -69,7 +73,7 @@ def read_clock(
             if grid and not _could_be_lost_frames(in_units, frame, rank, grid[0]):
                 return Clock.of_frames(frame, grid[0], time[first] + grid[1])
     refuse_duplicates(repeated, time, place)
-    return Clock(time, rank, time, 1.0)
+    return Clock(time, numbers, time, 1.0)
 
 
 def refuse_duplicates(repeated: Mask, time: Floats, place: Callable[[int], str]) -> None:
@@ -140,8 +144,7 @@ def _candidate_frames(
         typical = np.quantile(steps[linked], 0.4, method="lower")
         single = linked & (np.abs(steps - typical) < 0.4 * typical)
         counts = np.round(steps / steps[single].mean()).astype(np.int64)
-        # Where single steps are not the rule, the longer ones are a schedule and not gaps.
-        if np.all(counts[linked] > 0) and single.sum() > 0.6 * linked.sum():
+        if np.all(counts[linked] > 0) and single.sum() > USUAL * linked.sum():
             total = np.cumsum(counts)
             candidates.append(total - total[first])
     return candidates
