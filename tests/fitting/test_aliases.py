@@ -109,6 +109,14 @@ def test_a_spring_that_hardens(rng):
     assert fit.smooth()["x"].to_numpy() == pytest.approx(clean.positions[:, 0], abs=0.25)
 
 
+def test_harmonics_reach_beyond_nyquist(rng):
+    truth, duffing = {"k": 17.0, "b": 0.4, "g": 0.05}, "-k*x - b*x^3 - g*v"
+    clean = lf.simulate(duffing, truth, 0.85, dt=1, n_frames=300, n_tracks=5, burn_in=99, seed=rng)
+    fit = Underdamped(clean.degrade(0.02, seed=rng)).infer_force(duffing)
+    assert "beyond Nyquist" in fit.codes
+    assert np.abs(errors(fit, truth)).max() < 3.5
+
+
 @pytest.mark.parametrize(("drive", "k"), [(0.3, 5.0), (1.2, 5.0), (1.2, 0.2)])
 def test_a_strong_drive_neither_hides_a_resonance_nor_passes_for_one(rng, drive, k):
     force, truth = f"a*sin({drive}*t) - k*x - g*v", {"a": 10.0, "k": k, "g": 0.1}

@@ -23,12 +23,11 @@ from langevinfit.data.dataset import Dataset
 from langevinfit.data.points import Points
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.information import capped_inverse
-from langevinfit.terms.functions.function import Field, Function, Local
+from langevinfit.terms.functions.function import Function
+from langevinfit.terms.functions.linear import FAST, Linear
 
 Complexes = NDArray[np.complexfloating]
 
-# Radians per step, or seven frames to a period. From a free particle, noisy fits fail past 1.
-FAST = 0.9
 BANDS = 4  # of width pi, in which a frequency is sought: up to two periods in a step
 _SMOOTH = 0.75  # a correlation between neighbours that leaves no room for cos(FAST)
 _PAIRS, _LAGS, _SLOTS = 4000, 12, 16  # for each lag; in rows and in steps; to a step
@@ -39,20 +38,6 @@ _PRICE = 0.005  # of a match, for each radian per step, so that of equal aliases
 _RIVAL = 0.7  # of the best match: an alias with less is ruled out by the irregular steps
 _STRAY = 6.0  # standard deviations
 _ROUND = 0.3  # of a circle's minor axis: a flatter orbit is no rotation
-
-
-class Affine(Function):
-    """The force `slopes @ state`, which has no parameters."""
-
-    curved = False
-
-    def __init__(self, slopes: Floats) -> None:
-        self.slopes, self.outputs, self.to_user = slopes, len(slopes), np.zeros((0, 0))
-        self.entries = np.zeros((0, 3), np.int64)
-
-    def field(self, theta: Floats) -> Field:
-        K = self.slopes
-        return lambda z, *_: Local(K @ z, np.repeat(K[..., None], z.shape[1], axis=2), z[:0])
 
 
 class Mode(NamedTuple):
@@ -108,7 +93,7 @@ class Ringing:
         return replace(self, modes=tuple(moved))
 
     @property
-    def force(self) -> Affine:
+    def force(self) -> Linear:
         """The linear force that has these modes, and leaves the other directions free."""
         shapes = np.array([mode.shape for mode in self.modes]).T
         poles = np.array([complex(-mode.decay, mode.frequency) for mode in self.modes])
@@ -117,7 +102,7 @@ class Ringing:
         states, forces = (np.hstack([part.real, part.imag]) for part in (states, forces))
         whiten = np.linalg.inv(np.linalg.cholesky(self.variance))
         whiten = np.kron(np.eye(1 + self.inertia), whiten)
-        return Affine(forces @ np.linalg.pinv(whiten @ states, 1e-3) @ whiten)
+        return Linear(forces @ np.linalg.pinv(whiten @ states, 1e-3) @ whiten)
 
 
 def _alias(frequency: float, band: int) -> float:

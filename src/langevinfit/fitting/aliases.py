@@ -9,17 +9,22 @@ import numpy as np
 from langevinfit.errors import ConvergenceError, NotIdentifiableError
 from langevinfit.estimators import loop
 from langevinfit.estimators.filter import estimate as filtering
-from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.filter.begin import forceless, with_force
+from langevinfit.estimators.filter.iterate import Iterate, solve
 from langevinfit.estimators.filter.replay import restore
+from langevinfit.estimators.filter.rules import resample
+from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.guess import force_starts
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
-from langevinfit.estimators.ringing import BANDS, FAST, Ringing
+from langevinfit.estimators.ringing import BANDS, Ringing
 from langevinfit.fitting.rivals import Lead
 from langevinfit.notes import Note
 from langevinfit.numerics.arrays import Floats
+from langevinfit.terms.functions.linear import FAST
 
 _ROWS, _STRETCHES = 4000, 4  # on which the aliases of a force that needs substeps are compared
 _STEPS = 10  # for each solve of a faster alias: from its own start, the right one takes about half
+_HOPELESS = 0.02  # nats for each row: several times what a rough fit leaves to gain
 _MISFITS = "varying D", "too smooth", "coarse steps"  # codes of notes
 _FAILURES = Stalled, NotIdentifiableError, ConvergenceError
 
@@ -83,6 +88,8 @@ def _fits(problem: Problem, ringing: Ringing) -> list[_Alias]:
     def add(start: Ringing | None, posed: Problem) -> None:
         hurried = replace(posed, max_steps=min(posed.max_steps, _STEPS)) if fits else posed
         with suppress(*_FAILURES):
+            if fits and start and _hopeless(hurried, next(iter(fits.values())).filtered):
+                return
             found = loop.estimate(hurried, filtering.attempts)
             own = _frequencies(found.model.jacobians(found.theta, found.sample).mean(axis=-1))
             fit = _Alias(start, found, restore(posed, found), own)
@@ -103,6 +110,24 @@ def _fits(problem: Problem, ringing: Ringing) -> list[_Alias]:
     if fits and problem.data.source.outline.drives(problem.drift.covariates):
         add(None, problem)  # the frequency may be that of the drive
     return sorted(fits.values(), key=lambda fit: fit.frequencies.sum())
+
+
+def _hopeless(problem: Problem, slowest: Iterate) -> bool:
+    """Whether a rough fit, with no revisions, leaves this alias too far behind to be worth one.
+
+    Under a curved force the wrong alias is slow to fit, as it reaches for any blur that may help.
+    """
+
+    def sketch(problem: Problem) -> Iterate:
+        problem, start = problem.about(next(force_starts(problem)))
+        noise = replace(forceless(problem), data=slowest.data)
+        noise = revise_initial_law(resample(solve(noise, noise.rough, warm=True)))
+        return solve(with_force(noise, start), noise.rough)
+
+    if problem.model.is_linear:
+        return False
+    lead = Lead.of(sketch(slowest.problem), sketch(problem))
+    return lead.verdict > 0 and lead.nats > _HOPELESS * slowest.data.tally.counted_rows
 
 
 def _started(problem: Problem, ringing: Ringing) -> Problem | None:
