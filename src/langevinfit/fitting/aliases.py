@@ -36,6 +36,10 @@ class _Alias:
     filtered: Iterate
     frequencies: Floats  # as fitted
 
+    @property
+    def misfits(self) -> bool:
+        return any(map(self.estimate.has, _MISFITS))
+
 
 def estimate(
     problem: Problem, attempts: Callable[[Problem, Floats], Iterable[loop.Attempt]]
@@ -52,7 +56,7 @@ def estimate(
 
     best = _likeliest(fits)
     # A spring that hardens, for one, skews the spectral line just as the next alias would.
-    doubted = ringing.regular and any(map(best.estimate.has, _MISFITS))
+    doubted = ringing.regular and best.misfits
     chosen, *others = (
         fit
         for place, fit in enumerate(fits)
@@ -81,9 +85,9 @@ def _trial(problem: Problem) -> Problem:
 def _fits(problem: Problem, ringing: Ringing) -> list[_Alias]:
     """The fit from each alias, the slowest first. All modes move together, and then each alone.
 
-    There are none if the slowest fails: a faster one must win, and not be left over.
+    A faster one must not win only because the slowest failed, unless it shows no sign of misfit.
     """
-    fits, tried = dict[tuple[int, ...], _Alias](), set()
+    fits, tried, worked = dict[tuple[int, ...], _Alias](), set(), list[bool]()
 
     def add(start: Ringing | None, posed: Problem) -> None:
         hurried = replace(posed, max_steps=min(posed.max_steps, _STEPS)) if fits else posed
@@ -103,10 +107,11 @@ def _fits(problem: Problem, ringing: Ringing) -> list[_Alias]:
             key = _bands([mode.frequency for mode in alias.modes])
             if key not in tried and (started := _started(problem, alias)):
                 add(alias, started)
-                if not fits:
-                    return []
+                worked.append(bool(fits))
             tried.add(key)
         ringing = (_likeliest([*fits.values()]).ringing if fits else None) or ringing
+    if fits and not worked[0]:
+        fits = {key: fit for key, fit in fits.items() if not fit.misfits}
     if fits and problem.data.source.outline.drives(problem.drift.covariates):
         add(None, problem)  # the frequency may be that of the drive
     return sorted(fits.values(), key=lambda fit: fit.frequencies.sum())
@@ -126,7 +131,11 @@ def _hopeless(problem: Problem, slowest: Iterate) -> bool:
 
     if problem.model.is_linear:
         return False
-    lead = Lead.of(sketch(slowest.problem), sketch(problem))
+    try:
+        reference = sketch(slowest.problem)
+    except _FAILURES:
+        return False
+    lead = Lead.of(reference, sketch(problem))
     return lead.verdict > 0 and lead.nats > _HOPELESS * slowest.data.tally.counted_rows
 
 
@@ -158,13 +167,13 @@ def _notes(problem: Problem, chosen: _Alias, others: list[_Alias], slowest: _Ali
         return " with ".join(f"{frequency:.4g}" for frequency in fast) or "0"
 
     notes = []
-    if chosen is not slowest and chosen.frequencies[0] > np.pi:
-        lead = Lead.of(chosen.filtered, slowest.filtered).nats
-        text = (
-            f"There are under two frames to a period: the angular frequency {listed(chosen)} "
-            f"fits better than its alias {listed(slowest)}, by {lead:,.0f} in log-likelihood. "
-            "That rests on the model being right; record faster to check."
-        )
+    if chosen.frequencies[0] > np.pi:
+        text = f"The angular frequency {listed(chosen)} leaves under two frames to a period. "
+        if chosen is not slowest:
+            lead = Lead.of(chosen.filtered, slowest.filtered).nats
+            text += f"It fits better than its alias {listed(slowest)}, by {lead:,.0f} in "
+            text += "log-likelihood. "
+        text += "That rests on the model, and on any values given for it; record faster to check."
         notes.append(Note("beyond Nyquist", text))
     if others:
         text = (
