@@ -1,6 +1,7 @@
 """Uneven time stamps: a regular camera's delays are taken out, and true times are kept."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -120,6 +121,18 @@ def test_a_column_of_frames_settles_what_was_dropped(rng):
     table = pd.DataFrame({"frame": frames, "time": tracks.time, "x": tracks.positions[:, 0]})
     fit = Overdamped(lf.Tracks.from_dataframe(table)).infer_force("-k*x")
     assert np.allclose(fit.tracks.interval[1:], DT * np.diff(frames), rtol=1e-3)
+
+
+def test_the_stamps_do_not_win_because_the_grid_is_refused(rng):
+    """A stiff trap, whose rate these frames barely resolve. Jitter would make it seem slower."""
+    on_grid = []
+    for _ in range(12):
+        x = noisy(linear(-1, 1, [1.5] * 999, 1, rng), 0.1, rng)
+        tracks = lf.Tracks.from_arrays(x, t=1.5 * late(FRAMES[:1000], rng))
+        with suppress(lf.NotIdentifiableError):
+            fit = Overdamped(tracks).infer_force("-k*x")
+            on_grid.append("regular clock" in fit.codes)
+    assert on_grid.count(False) <= 3 <= len(on_grid)
 
 
 def test_short_datasets_vote_together(rng):

@@ -5,6 +5,7 @@ tells nothing of how far the particle went.
 """
 
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,9 +21,9 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.data.tracks.wrapping import unwrapped
 from langevinfit.errors import ConvergenceError, InputError
 from langevinfit.estimators.filter import estimate as filtering
-from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.filter.iterate import Iterate, solve
 from langevinfit.estimators.filter.replay import restore
-from langevinfit.estimators.problem import Problem, Stalled
+from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.fitting import aliases
 from langevinfit.fitting.rivals import Lead
 from langevinfit.notes import Note
@@ -36,6 +37,8 @@ _SAMPLES = 1000, 30_000  # steps of a dataset: the second only if the first cann
 _MOST_AXES = 3  # any coordinate shows the clock, and a linear force has their square in terms
 _LIKELIER = float(np.log(10))  # nats by which the grid must lead where no dataset decides alone
 _STEPS = 25  # of the solver: a linear fit on the right clock takes under half
+_NEAR = 0.5  # standard errors from the peak, which costs an eighth of a nat
+_FAILURES = Stalled, InputError, ConvergenceError
 
 
 class _Rivals(NamedTuple):
@@ -95,21 +98,35 @@ def _rivals(
 
 
 def _lead(rivals: _Rivals, inertia: bool, resources: Resources) -> Lead:
-    """Of the grid over the stamps. If the fit works on one clock only, that one wins."""
-    stamped, regular = (_linear_fit(tracks, inertia, resources) for tracks in rivals[:2])
-    if stamped and regular:
-        return Lead.of(regular, stamped)
-    return Lead(np.inf if regular else -np.inf if stamped else 0.0, 0.0)
+    """Of the grid over the stamps; none if a linear force fits on neither."""
+    dim = rivals.regular.dim
+    force = Family(monomials(1, dim, inertia).to_psf(), {}, {}, {})
+    with suppress(*_FAILURES):
+        regular = Dataset.of(rivals.regular, Layout(dim, inertia), resources)
+        on_grid = Problem(regular, force, force.standardised(regular), max_steps=_STEPS)
+        both = on_grid, replace(on_grid, data=Dataset.of(rivals.stamped, regular.units, resources))
+        found = [_estimate(problem) for problem in both]
+        if either := found[0] or found[1]:
+            return Lead.of(*(_filtered(p, own, either) for p, own in zip(both, found, strict=True)))
+    return Lead(0.0, 0.0)
 
 
-def _linear_fit(tracks: Any, inertia: bool, resources: Resources) -> Iterate | None:
-    force = Family(monomials(1, tracks.dim, inertia).to_psf(), {}, {}, {})
+def _estimate(problem: Problem) -> Estimate | None:
     try:
-        data = Dataset.of(tracks, Layout(tracks.dim, inertia), resources)
-        problem = Problem(data, force, force.standardised(data), max_steps=_STEPS)
-        return restore(problem, aliases.estimate(problem, filtering.attempts))
-    except (Stalled, InputError, ConvergenceError):
+        return aliases.estimate(problem, filtering.attempts)
+    except _FAILURES:
         return None
+
+
+def _filtered(problem: Problem, own: Estimate | None, other: Estimate) -> Iterate:
+    """A fit that was refused as ill determined may still be the likelier, so it is not forfeited.
+
+    Its likelihood is then the highest that can be reached from the other clock's estimate.
+    """
+    iterate = restore(problem, own or other)
+    with suppress(*_FAILURES):
+        return iterate if own else solve(iterate, _NEAR, warm=True)
+    return iterate
 
 
 def _note(code: str, group: dict[int, _Rivals], leads: dict[int, Lead], outline: Tracks) -> Note:
@@ -122,7 +139,7 @@ def _note(code: str, group: dict[int, _Rivals], leads: dict[int, Lead], outline:
     jitter = spread([own.jitter for own in group.values()], ".2g")
     text = f"The time stamps{which} scatter by {jitter} frames about a regular step of {step}. "
     lead = sum(leads[index].nats for index in group if leads)
-    by = f" by {abs(lead):,.0f} in log-likelihood" * bool(np.isfinite(lead))
+    by = f" by {abs(lead):,.0f} in log-likelihood"
     if code == "regular clock":
         why = f"The motion follows that grid better{by}" if leads else "That grid was asked for"
         return Note(code, f"{text}{why}, so the fit and its tracks have the grid's times.")
