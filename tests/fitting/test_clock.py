@@ -28,6 +28,10 @@ def recorded(true, stamps, rng, tracks=1, inertia=False, **keywords):
     return lf.Tracks.from_arrays(positions, t=DT * stamps, **keywords)
 
 
+def verdicts(fit):
+    return tuple(code for code in fit.codes if code in ("regular clock", "stamps kept"))
+
+
 def assert_right(fit):
     for name in ("k", "D"):
         assert abs(fit.derive(name).value - 1) < 3.5 * fit.derive(name).stderr
@@ -37,14 +41,16 @@ def assert_right(fit):
 @pytest.mark.parametrize("camera_jitters", [False, True])
 def test_the_motion_tells_late_stamps_from_late_frames(rng, inertia, camera_jitters):
     stamps = late(FRAMES, rng)
-    tracks = recorded(stamps if camera_jitters else FRAMES, stamps, rng, inertia=inertia)
+    tracks = recorded(
+        stamps if camera_jitters else FRAMES, stamps, rng, inertia=inertia, exposure=0
+    )
     engine = (Underdamped if inertia else Overdamped)(tracks)
     fit = engine.infer_force("-k*x - g*v" if inertia else "-k*x")
     assert lf.choose_dynamics(tracks).name == fit.dynamics
-    assert fit.codes == ("stamps kept" if camera_jitters else "regular clock",)
+    assert verdicts(fit) == ("stamps kept" if camera_jitters else "regular clock",)
     assert np.allclose(fit.tracks.time, tracks.time if camera_jitters else DT * FRAMES, atol=0.003)
     assert_right(fit)
-    assert_size(fit.D_stderr, 0.036 if camera_jitters else 0.046)
+    assert_size(fit.D_stderr, 0.038 if camera_jitters or inertia else 0.052)
 
 
 def dropped(rng):
@@ -94,7 +100,7 @@ def test_irregular_sampling_keeps_its_stamps(rng, spacing):
     tracks = recorded(*[np.cumsum(steps[spacing])] * 2, rng)
     fit = Overdamped(tracks).infer_force("-k*x")
     assert fit.tracks is tracks
-    assert fit.codes == (("stamps kept",) if spacing == "scheduled" else ())
+    assert verdicts(fit) == (("stamps kept",) if spacing == "scheduled" else ())
 
 
 @pytest.mark.parametrize("shared", [True, False])
@@ -126,13 +132,13 @@ def test_a_column_of_frames_settles_what_was_dropped(rng):
 def test_the_stamps_do_not_win_because_the_grid_is_refused(rng):
     """A stiff trap, whose rate these frames barely resolve. Jitter would make it seem slower."""
     on_grid = []
-    for _ in range(12):
-        x = noisy(linear(-1, 1, [1.5] * 999, 1, rng), 0.1, rng)
-        tracks = lf.Tracks.from_arrays(x, t=1.5 * late(FRAMES[:1000], rng))
+    for _ in range(10):
+        x = noisy(linear(-1, 1, [1.5] * (N - 1), 1, rng), 0.1, rng)
+        tracks = lf.Tracks.from_arrays(x, t=1.5 * late(FRAMES, rng), exposure=0)
         with suppress(lf.NotIdentifiableError):
             fit = Overdamped(tracks).infer_force("-k*x")
             on_grid.append("regular clock" in fit.codes)
-    assert on_grid.count(False) <= 3 <= len(on_grid)
+    assert on_grid.count(False) <= 1 < len(on_grid)
 
 
 def test_short_datasets_vote_together(rng):

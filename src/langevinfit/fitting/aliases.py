@@ -25,7 +25,8 @@ from langevinfit.terms.functions.linear import FAST
 _ROWS, _STRETCHES = 4000, 4  # on which the aliases of a force that needs substeps are compared
 _STEPS = 10  # for each solve of a faster alias: from its own start, the right one takes about half
 _HOPELESS = 0.02  # nats for each row: several times what a rough fit leaves to gain
-_MISFITS = "varying D", "too smooth", "coarse steps"  # codes of notes
+_CURVED = 3.0  # standard errors of a lead, where the likelihood is only that of a Gaussian closure
+_MISFITS = "varying D", "too smooth", "coarse steps", "unsettled"  # codes of notes
 _FAILURES = Stalled, NotIdentifiableError, ConvergenceError
 
 
@@ -57,12 +58,13 @@ def estimate(
     best = _likeliest(fits)
     # A spring that hardens, for one, skews the spectral line just as the next alias would.
     doubted = ringing.regular and best.misfits
-    chosen, *others = (
-        fit
-        for place, fit in enumerate(fits)
-        if (doubted and place < fits.index(best))
-        or Lead.of(best.filtered, fit.filtered).verdict < 1
-    )
+
+    def stands(fit: _Alias) -> bool:
+        lead = Lead.of(best.filtered, fit.filtered)
+        unsure = doubted or (problem.drift.curved and lead.nats < _CURVED * lead.error)
+        return lead.verdict < 1 or (unsure and fits.index(fit) < fits.index(best))
+
+    chosen, *others = filter(stands, fits)
     found = chosen.estimate
     if trial is not problem:
         found = loop.estimate(replace(problem, rough=chosen.filtered.problem.rough), attempts)

@@ -112,10 +112,12 @@ def _lead(rivals: _Rivals, inertia: bool, resources: Resources) -> Lead:
 
 
 def _estimate(problem: Problem) -> Estimate | None:
+    """None unless the fit reaches the peak of its likelihood."""
     try:
-        return aliases.estimate(problem, filtering.attempts)
+        found = aliases.estimate(problem, filtering.attempts)
     except _FAILURES:
         return None
+    return None if found.has("unsettled") else found
 
 
 def _filtered(problem: Problem, own: Estimate | None, other: Estimate) -> Iterate:
