@@ -4,7 +4,7 @@ import numpy as np
 
 from langevinfit.data.points import Points
 from langevinfit.estimators.problem import Problem
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.information import capped_inverse
 from langevinfit.terms.functions.function import Function
 
@@ -13,6 +13,17 @@ def weakest(drift: Function, points: Points) -> Floats:
     """The parameters of a linear force that best cancel its part that is not fitted."""
     zero = np.zeros(drift.n_params)
     return _matching(drift, 0.0, zero, np.eye(len(zero)), points)
+
+
+def imitating(problem: Problem, theta: Floats, free: Mask) -> Floats:
+    """Theta, with the user's `free` parameters set so that the force is like the `rough` one."""
+    drift, sample, layout = problem.drift, problem.data.sample(), problem.data.layout
+    assert problem.rough is not None
+    # With each velocity also reversed, no friction can stand in for a stiffness that was given.
+    points = sample.at(np.tile(np.arange(sample.size), 2))
+    points.states[layout.velocities, sample.size :] *= -1
+    directions = drift.from_user(np.eye(len(theta))[:, free])
+    return _matching(drift, problem.rough.values(np.zeros(0), points), theta, directions, points)
 
 
 def straightened(problem: Problem, points: Points, now: Floats, trial: Floats) -> Floats:
