@@ -98,6 +98,12 @@ _MODEL = [
         type=click.Choice(["auto", "overdamped", "underdamped"]),
         default="auto",
     ),
+    _option(
+        "--clock",
+        "Whether uneven time stamps are true, or a regular camera's. By default the data decide.",
+        type=click.Choice(["auto", "stamps", "regular"]),
+        default="auto",
+    ),
     _option("--order", "Degree of a polynomial force (1).", type=int),
     _option("--harmonics", "Instead, a periodic force with this many harmonics.", type=int),
     _option("--period", "Of that force (2 pi).", type=float),

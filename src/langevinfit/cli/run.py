@@ -36,6 +36,7 @@ class Job:
     outputs: dict[str, Path]  # by kind, in the order of writing
     hold: tuple[str, ...]
     dynamics: str
+    clock: str
     order: int | None
     harmonics: int | None
     period: float | None
@@ -107,6 +108,7 @@ class Job:
             outliers=not self.no_outliers,
             error_scale=self.error_scale,
             dataset_noise=self.dataset_noise,
+            clock=self.clock,
         )
         if D:
             fit = engine.infer_diffusion(D.psf, theta_D0=D.start, fixed=D.fixed)
@@ -147,7 +149,7 @@ class Job:
                 self._checked_models(tracks, True)
             except InputError:
                 raise fault from None
-        choice = lf.choose_dynamics(unwrapped(tracks, F.domain.periods))
+        choice = lf.choose_dynamics(unwrapped(tracks, F.domain.periods), self.clock)
         remark(str(choice))
         return choice.name == "underdamped"
 

@@ -11,6 +11,7 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.filter.replay import replay
 from langevinfit.estimators.problem import Problem
+from langevinfit.fitting.clock import on_clock
 from langevinfit.fitting.engine import repeat
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Mask
@@ -63,6 +64,8 @@ def _densities(fit: Result, tracks: Tracks) -> Floats:
         if "dataset" in part.model.variables:
             part.check_inputs({"dataset": tracks.n_datasets - 1})
         Family.of(part.model.holding(part.params), rank, tracks, units.layout)
+    stamped, clock = Dataset.of(tracks, units, fit.data.resources), fit.calls[0][1].get("clock")
+    tracks = on_clock(stamped, clock or "auto", fit.model.domain.periods)[0].source.tracks
     data = Dataset.of(tracks, units, fit.data.resources, fit.model.domain)
     found = replay(Problem(data, fit.force.family, fit.force.standard), fit.estimate)
     whole = found.data.whole.counted.all(axis=0)

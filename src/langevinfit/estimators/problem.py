@@ -56,6 +56,7 @@ class Problem:
     diffusion: Family | None = None  # a model of D
     dataset_noise: str = "auto"  # or "shared" or "separate"
     noise_groups: Ints | None = None  # of the datasets that share a noise at first; by default all
+    rough: Function | None = None  # a linear force to start from, where none at all would mislead
 
     def with_force(self, force: Family) -> Problem:
         return replace(self, force=force, drift=force.standardised(self.data))

@@ -15,6 +15,7 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import FilterOptions, Problem
 from langevinfit.fitting import options
+from langevinfit.fitting.clock import on_clock
 from langevinfit.fitting.recipe import Recipe
 from langevinfit.fitting.sparsify import sparsify, with_selection
 from langevinfit.model.statespace import Integration
@@ -77,7 +78,7 @@ class Engine(Generic[Fitted]):
 
     @property
     def tracks(self) -> Tracks:
-        """The `Tracks` that are being fitted."""
+        """The `Tracks` that are being fitted, with the times that they were given."""
         return self._data.source.tracks
 
     @_recorded
@@ -101,6 +102,7 @@ class Engine(Generic[Fitted]):
         dataset_noise: str = "auto",
         fixed: Mapping[str, float] | None = None,
         bounds: Bounds | None = None,
+        clock: str = "auto",
     ) -> Fitted:
         """Fit the force F, a constant diffusion D and the covariance Lambda of the noise.
 
@@ -129,6 +131,8 @@ class Engine(Generic[Fitted]):
             each. With "auto", they share one only if they are sampled alike and agree on it.
         fixed: the values of some parameters of F, by name, which are then not fitted.
         bounds: (low, high) for some parameters of F, by name, with None for an open end.
+        clock: where the time stamps are uneven, "stamps" takes them as true, and "regular" takes
+            them for a regular camera's, noted with delays. "auto" lets each dataset decide.
 
         Returns the `Fit`, which is also kept as `engine.fit`. Raises `NotIdentifiableError` if the
         tracks show too little of the dynamics.
@@ -141,7 +145,8 @@ class Engine(Generic[Fitted]):
         if as_psf(F).geometry:
             self._refuse_on_workers("Pair forces")
         force = Family.of(F, 1, self._outline, self._layout, theta0, fixed, bounds)
-        data = self._data.bind(force.psf.domain)
+        data, notes = on_clock(self._data, clock, force.psf.domain.periods)
+        data = data.bind(force.psf.domain)
         drift, units = force.standardised(data), data.units
         lbfgs = options.lbfgs_iterations(inner, inner_maxiter, self._inertia, force.flexible)
         method = choice(integrator, "integrator", options.INTEGRATORS)
@@ -162,7 +167,7 @@ class Engine(Generic[Fitted]):
             data = data.joined
         problem = replace(problem, data=data, options=estimator)
         recipe = Recipe(options.with_noise_groups(problem, dataset_noise))
-        fit = self._presented(recipe.fit())
+        fit = self._presented(recipe.fit(notes))
         self._recipe, self._wholes = recipe, {"force": fit}
         return fit
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.chunks import added
 from langevinfit.numerics.solver import Diverged
+from langevinfit.terms.functions.linear import FAST, Linear
 
 _MOST_LOST = 0.005  # of the rows
 _SETTLED, _MOST_PASSES = 0.01, 12  # the first is a change of the log-likelihood
@@ -140,7 +142,8 @@ def linearise(
     D, d = model.diffusion.typical(parameters.values).copy(), data.layout.dim
     D[:d, :d] += starting_noise(data.chunks)[0]
     free = model.forceless.parameters().with_values({**parameters.values, "D": symmetric.pack(D)})
-    about = evaluate(model.forceless, free, data, Linearisation.none(data)).linearisation
+    first = _first_model(model, parameters["theta"], sample)
+    about = evaluate(first, free, data, Linearisation.none(data)).linearisation
     about, before = about._replace(sample=sample) if sample else about.resampled(data), np.inf
     for _ in range(_MOST_PASSES):
         found = evaluate(model, parameters.holding("theta"), data, about)
@@ -149,6 +152,15 @@ def linearise(
             break
         before = now
     return about
+
+
+def _first_model(model: StateSpaceModel, theta: Floats, sample: Points | None) -> StateSpaceModel:
+    """A free particle; but if the force turns the state fast, its mean slope over the sample."""
+    if sample and model.drift.curved:
+        A = np.nan_to_num(model.jacobians(theta, sample).mean(axis=-1))
+        if (poles := np.linalg.eigvals(A)).imag.max() > max(FAST, -poles.real.min()):
+            return replace(model.forceless, drift=Linear(A[model.layout.forced]))
+    return model.forceless
 
 
 def lineariser(

@@ -24,7 +24,10 @@ from langevinfit.numerics.arrays import Floats
 
 
 def forceless(problem: Problem, noise: Values | None = None) -> Iterate:
-    """Not yet solved. `noise` has starting values, if better ones than the moments' are known."""
+    """Not yet solved. `noise` has starting values, if better ones than the moments' are known.
+
+    If the problem has a `rough` force, that stands in for none.
+    """
     options = problem.options
     assert isinstance(options, FilterOptions)
     limit, screens = first_limit(problem.data), options.outliers
@@ -51,7 +54,8 @@ def forceless(problem: Problem, noise: Values | None = None) -> Iterate:
     values |= {key: np.tile(values[key], observation.n_noises) for key in NOISE}
     model = replace(problem.model, observation=observation, initial=broad_law(data, Lambda))
     values |= noise or {}
-    return Iterate(problem, model.forceless, data, values, Linearisation.none(data), np.zeros(0))
+    model = replace(model.forceless, drift=problem.rough) if problem.rough else model.forceless
+    return Iterate(problem, model, data, values, Linearisation.none(data), np.zeros(0))
 
 
 def with_force(iterate: Iterate, theta: Floats) -> Iterate:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from langevinfit.estimators.filter.exposure import SHARES, ExposurePosterior
+from langevinfit.estimators.filter.exposure import SHARES, ExposureLikelihood
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
 from langevinfit.estimators.filter.noise import smooth_at_own_D
 from langevinfit.estimators.problem import Stalled
@@ -63,12 +63,12 @@ def _by_score(iterate: Iterate) -> Iterate | None:
     """D is freed for it, as one fixed too high looks like blur; with inertia, so is the noise."""
     inertia, observation = iterate.data.layout.inertia, iterate.model.observation
     noise = ("Lambda", *["error_factor"] * iterate.data.has_errors) * inertia
-    posterior = ExposurePosterior.of(iterate, iterate.solved.at.freeing("D", *noise))
+    likelihood = ExposureLikelihood.of(iterate, iterate.solved.at.freeing("D", *noise))
     if observation.assumes_blur:
-        now = np.interp(observation.open_share(iterate.values), SHARES, posterior.profile)
-        gains = posterior.profile - now
+        now = np.interp(observation.open_share(iterate.values), SHARES, likelihood.profile)
+        gains = likelihood.profile - now
     else:  # the bound on the noise has several entries, so it has a test of its own
-        gains = posterior.gains if inertia else np.minimum(posterior.gains, posterior.profile)
+        gains = likelihood.gains if inertia else np.minimum(likelihood.gains, likelihood.profile)
     smooth = not (inertia or observation.assumes_blur) and too_smooth(iterate, _LENIENT)
     if gains.max() <= _LEAD and not smooth:
         return None

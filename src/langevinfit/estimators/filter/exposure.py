@@ -1,4 +1,4 @@
-"""The posterior of an exposure that was not given.
+"""The likelihood of an exposure that was not given.
 
 The filter has a tangent by s, the square of the share of a step for which the shutter is open.
 Without inertia, an exposure e also acts as a noise of variance -D e / 3. That is not linear in s,
@@ -8,7 +8,6 @@ so it is taken along as a known shift of Lambda.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.estimators.filter.iterate import Iterate
@@ -16,26 +15,23 @@ from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.model.parameters import Parameters
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.information import capped_inverse, covariance_root
+from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.solver import Solver
 
 SHARES = np.linspace(0, 1, 401)
-# Shutters are often open for an instant, or throughout. With this prior, an interval about one end
-# reaches the other if the data cannot tell them apart.
-_PRIOR = np.full(len(SHARES), 0.1 / len(SHARES)) + 0.45 * np.isin(SHARES, (0, 1))
+_Z = 1.96  # for 95%
 
 
-class ExposurePosterior(NamedTuple):
+class ExposureLikelihood(NamedTuple):
     """Profile likelihood of the exposure, with the free parameters refitted to first order."""
 
     gains: Floats  # of log-likelihood, at each of the `SHARES`, if the noise could be negative
     losses: Floats  # because it cannot
-    weights: Floats  # the probability of each
     directions: Floats  # (parameters, 3), in which the parameters then move from the estimate
     amounts: Floats  # (3, shares), and how far
 
     @classmethod
-    def of(cls, iterate: Iterate, parameters: Parameters) -> "ExposurePosterior":
+    def of(cls, iterate: Iterate, parameters: Parameters) -> "ExposureLikelihood":
         """About the iterate's last evaluation, which these `parameters` have the values of."""
         equations, held = iterate.solved.equations, parameters.holding("exposure")
         free, vector, G, now = held.free, held.vector, equations.G, held["exposure"][0]
@@ -63,10 +59,8 @@ class ExposurePosterior(NamedTuple):
         variances, errors = variances[free[variances]], np.zeros(len(free))
         errors[free] = np.sqrt(np.diag(inverse))
         z = (estimate[:, None] + directions @ amounts)[variances] / errors[variances, None]
-        odds = gains + log_ndtr(z).sum(axis=0)
-        weights = _PRIOR * np.exp(odds - odds.max())
         losses = np.sum(np.minimum(z, 0) ** 2, axis=0) / 2
-        return cls(gains, losses, weights / weights.sum(), directions, amounts)
+        return cls(gains, losses, directions, amounts)
 
     @property
     def profile(self) -> Floats:
@@ -74,12 +68,21 @@ class ExposurePosterior(NamedTuple):
         return self.gains - self.losses
 
     def root(self) -> Floats:
-        """A root of the mean square error that comes from holding the exposure where it is."""
-        return self.directions @ covariance_root(self.amounts * self.weights @ self.amounts.T)
+        """A root of the mean square error that comes from holding the exposure where it is.
 
-    def allowed(self) -> list[int]:
-        """The first and the last of the `SHARES` in the 95% interval of the profile."""
-        return np.flatnonzero(self.profile > self.profile.max() - 1.92)[[0, -1]].tolist()
+        It is taken over the two ends of the range of one standard error. For a Gaussian likelihood
+        that is the usual error; for a flat one, a 95% interval about one end reaches well past the
+        other. If the likelihood has a long tail, the interval is made to reach the end of that.
+        """
+        near, far = (
+            self.amounts[:, self.allowed(z)] / scale for z, scale in ((1, 2**0.5), (_Z, _Z))
+        )
+        widest = max([near, far[:, :1], far[:, 1:]], key=lambda own: np.sum(own[1:] ** 2))
+        return self.directions @ widest
+
+    def allowed(self, z: float = _Z) -> list[int]:
+        """The first and the last of the `SHARES` within so many standard errors of the best."""
+        return np.flatnonzero(self.profile > self.profile.max() - z**2 / 2)[[0, -1]].tolist()
 
 
 def _smoothing(iterate: Iterate) -> Floats:

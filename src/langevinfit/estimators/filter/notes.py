@@ -7,7 +7,7 @@ import numpy as np
 from langevinfit.checks import counted
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.layout import Layout
-from langevinfit.estimators.filter.exposure import SHARES, ExposurePosterior
+from langevinfit.estimators.filter.exposure import SHARES, ExposureLikelihood
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.varying import needed_profile
 from langevinfit.estimators.pooling import on_groups
@@ -62,11 +62,14 @@ def on_errors(iterate: Iterate, root: Floats) -> Iterator[Note]:
 
 
 def on_blur(
-    iterate: Iterate, exposure: float | None, posterior: ExposurePosterior | None, too_smooth: bool
+    iterate: Iterate,
+    exposure: float | None,
+    likelihood: ExposureLikelihood | None,
+    too_smooth: bool,
 ) -> Iterator[Note]:
     units, observation = iterate.data.units, iterate.model.observation
-    if iterate.parameters.is_free("exposure") and posterior:
-        share, (low, high) = observation.open_share(iterate.values), SHARES[posterior.allowed()]
+    if iterate.parameters.is_free("exposure") and likelihood:
+        share, (low, high) = observation.open_share(iterate.values), SHARES[likelihood.allowed()]
         yield Note(
             "blur found",
             "The steps show motion blur, unless the force lacks a term. They fit best with the "
@@ -92,16 +95,18 @@ def on_blur(
 
 
 def on_exposure(
-    iterate: Iterate, posterior: ExposurePosterior | None, reported: Parameters, slopes: Floats
+    iterate: Iterate, likelihood: ExposureLikelihood | None, reported: Parameters, slopes: Floats
 ) -> Iterator[Note]:
     """The ranges of D and the localisation error, if the exposures allowed make them wide.
 
     `slopes` are the derivatives of what is `reported` by the model's parameters.
     """
-    if not posterior or iterate.parameters.is_free("exposure"):
+    if not likelihood or iterate.parameters.is_free("exposure"):
         return
-    ends, units, ranges = posterior.allowed(), iterate.data.units, []
-    at_ends = reported.vector[:, None] + slopes @ posterior.directions @ posterior.amounts[:, ends]
+    ends, units, ranges = likelihood.allowed(), iterate.data.units, []
+    at_ends = (
+        reported.vector[:, None] + slopes @ likelihood.directions @ likelihood.amounts[:, ends]
+    )
     for name, label, unit, power in (
         ("Lambda", "the localisation error", units.area, 0.5),
         ("D", "D", units.diffusion, 1.0),

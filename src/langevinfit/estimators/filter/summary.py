@@ -8,7 +8,7 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.estimators.diffusion import root_with_held
 from langevinfit.estimators.filter import notes
 from langevinfit.estimators.filter.blur import too_smooth
-from langevinfit.estimators.filter.exposure import ExposurePosterior
+from langevinfit.estimators.filter.exposure import ExposureLikelihood
 from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
 from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.estimators.filter.noise import reported_noise
@@ -37,13 +37,13 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         iterate = replace(iterate, last=Solved(at, equations, 0.0))
         free = free if before else at.holding("exposure").free
     root = equations.covariance_root(free, data.tally.counted_rows)
-    posterior = ExposurePosterior.of(iterate, at) if model.observation.fits_exposure else None
+    likelihood = ExposureLikelihood.of(iterate, at) if model.observation.fits_exposure else None
     if before:
         earlier = before.root[before.reported.index("theta", "measurement")]
         held = at.index("theta", *MEASUREMENT)
         root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
-    elif posterior:
-        root = np.column_stack([root, posterior.root()])
+    elif likelihood:
+        root = np.column_stack([root, likelihood.root()])
     if iterate.shortfall is not None:
         root = np.column_stack([root, iterate.shortfall])
 
@@ -71,8 +71,8 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
             *notes.on_noise(data.layout, reported),
             *notes.on_datasets(iterate),
             *notes.on_errors(iterate, root[at.index("error_factor")]),
-            *notes.on_blur(iterate, exposure, posterior, too_smooth(iterate)),
-            *notes.on_exposure(iterate, posterior, reported, slopes),
+            *notes.on_blur(iterate, exposure, likelihood, too_smooth(iterate)),
+            *notes.on_exposure(iterate, likelihood, reported, slopes),
             *notes.on_tracks(iterate, outliers),
             *notes.on_dynamics(iterate),
             *notes.on_shortfall(distance),
