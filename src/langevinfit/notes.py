@@ -7,7 +7,6 @@ from typing import Any
 WARNINGS = {
     "too smooth": "The fit may be biased, as the tracks are smoother than the model allows",
     "coarse steps": "The fit may be biased, as the time step is coarse for this force",
-    "strong coupling": "The fit may be biased, as the particles are strongly coupled",
     "unlike D": "The fit may be biased, as the datasets differ in D",
     "unsettled": "The fit may be biased, as its equations have no exact solution",
     "at a bound": "Some error bars do not hold, as a parameter is at a bound",

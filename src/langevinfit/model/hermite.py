@@ -20,11 +20,12 @@ class Hermite:
 
     They turn into each other under rotation, so an isotropic prior on their weights knows no axes.
     Far states are drawn in smoothly to the edge of the bulk, so that no single point has leverage.
+    That edge lies `margin` beyond the typical radius, in standard deviations.
     """
 
-    def __init__(self, mean: Floats, cov: Floats, degree: int) -> None:
+    def __init__(self, mean: Floats, cov: Floats, degree: int, margin: float = 0.75) -> None:
         self.mean, self.cov, self.degree = mean, cov, degree
-        self.reach = 1.5 + np.sqrt(len(mean))
+        self.reach = margin + np.sqrt(len(mean))
         self.whiten = np.linalg.inv(np.linalg.cholesky(cov))
         self._moments = Moments(powers_up_to(degree, len(mean)))
         self.powers = self._moments.powers[1:]

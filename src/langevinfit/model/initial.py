@@ -35,7 +35,7 @@ class InitialLaw:
 
     @cached_property
     def _shape(self) -> Hermite:
-        return Hermite(self.mean, self.cov, self.degree)
+        return Hermite(self.mean, self.cov, self.degree, margin=1.5)
 
     def blocks(self) -> dict[str, Block]:
         if not self.degree:

@@ -130,7 +130,8 @@ class Solver:
     limits: Sequence[Placed] = ()
     max_steps: int = MAX_STEPS
     tolerance: float = TOLERANCE
-    nonlinear: bool = False  # then f also vanishes on plateaus far from the root
+    # Whether the likelihood must not fall: if f is its gradient, or vanishes on far plateaus too.
+    climbs: bool = False
     returns: bool = False  # with the best point where it finds no root, instead of raising
     # Half steps while the root is far, for equations whose memory takes some passes to catch up.
     cautious: bool = False
@@ -165,9 +166,7 @@ class Solver:
             crawling = self.returns and records.slow > _PATIENCE
             if (crawling or records.idle >= _PATIENCE) and now.distance < _JITTER:
                 break
-            if records.idle >= (
-                _PATIENCE if self.returns and not self.nonlinear else _LONG_PATIENCE
-            ):
+            if records.idle >= (_PATIENCE if self.returns and not self.climbs else _LONG_PATIENCE):
                 if not self.returns:
                     raise Unconverged("its steps no longer improve the fit", now.params)
                 best, _, equations, target, distance = records.best
@@ -254,11 +253,11 @@ class Solver:
         if before is not None and after is not None:
             if after > before:
                 return True
-            if self.nonlinear and after < before - _MOST_LOST:
+            if self.climbs and after < before - _MOST_LOST:
                 return False
         if now.distance < _NEAR:
             return trial.distance < max(1.2 * now.distance, self.tolerance)
-        if self.returns and not self.nonlinear:
+        if self.returns and not self.climbs:
             return trial.distance < now.distance * (1.15 if self.cautious else 1)
         return trial.distance < now.distance * (1 if before is None else 1 - 0.4 / (1 + damping))
 

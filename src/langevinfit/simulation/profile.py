@@ -9,19 +9,21 @@ import numpy as np
 
 from langevinfit.data.units import Units
 from langevinfit.expressions.tree import ONE, ZERO, Expr, name, number, total
+from langevinfit.inference.linearised import Linearised
 from langevinfit.model.hermite import Hermite
-from langevinfit.model.parameters import Values
 from langevinfit.model.profile import SQUARINGS, Profile
 from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats
 from langevinfit.terms.basis import Basis, Term
 from langevinfit.terms.psf import PSF
 
 _numbers = np.vectorize(number, otypes=[object])
 
 
-def as_model(profile: Profile, values: Values, units: Units) -> PSF:
+def as_model(profile: Profile, filtered: Linearised) -> PSF:
     """A model of the diffusion in the user's units, with no parameters."""
-    d, features = profile.dim, _features(profile.features, units)
+    values, units = filtered.values, filtered.chunk.units
+    d, features = profile.dim, _features(profile.features, _narrowing(filtered), units)
     weights = symmetric.unpack(values["profile"].reshape(len(features), -1).T)
     X, identity = _numbers(weights / 2 ** (SQUARINGS + 1)) @ features, _numbers(np.eye(d))
     T = identity + X + X @ X / 2
@@ -32,11 +34,24 @@ def as_model(profile: Profile, values: Values, units: Units) -> PSF:
     return Basis(d, 2, (), known=(Term(tuple(D[np.triu_indices(d)]), "profile"),)).to_psf()
 
 
-def _features(hermite: Hermite, units: Units) -> Any:
+def _narrowing(filtered: Linearised) -> Floats:
+    """The profile is a function of filtered means, which spread less than the true states do.
+
+    This is the linear map that takes the covariance of the true states to theirs.
+    """
+    mean, cov = filtered.about.state.at(np.flatnonzero(filtered.chunk.counted_rows))
+    narrow = np.atleast_2d(np.cov(mean))
+    root = np.linalg.cholesky(narrow + cov.mean(axis=-1))
+    whiten = np.linalg.inv(root)
+    shares, axes = np.linalg.eigh(whiten @ narrow @ whiten.T)
+    return root @ (axes * np.sqrt(shares)) @ axes.T @ whiten
+
+
+def _features(hermite: Hermite, narrowing: Floats, units: Units) -> Any:
     """An array of expressions."""
     state = np.array([name(word) for word in units.layout.names])
     centred = state - _numbers(units.state_origin + units.state * hermite.mean)
-    u = _numbers(hermite.whiten / units.state) @ centred
+    u = _numbers(hermite.whiten @ narrowing / units.state) @ centred
     u = u / (ONE + (total(u * u) / hermite.reach**2) ** 2) ** 0.25
 
     def polynomials(x: Expr) -> list[Expr]:

@@ -119,7 +119,7 @@ class Replica:
         self._fit, self._chunk = fit, fit.data.whole
         self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
         if isinstance(profile := fit.estimate.model.diffusion, Profile):
-            self._models[1] = as_model(profile, fit.estimate.values, fit.data.units)
+            self._models[1] = as_model(profile, fit.filtered)
         self._noise = noise_parts(fit.estimate, fit.data.joined)
 
     @property

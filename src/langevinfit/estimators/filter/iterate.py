@@ -158,9 +158,9 @@ def solve(
         return start.at(trial).with_values({"theta": own}).vector
 
     diffusion = iterate.range.diffusion.function.linear if iterate.range else True
-    nonlinear = not (problem.drift.linear and diffusion)
+    climbs = iterate.model.is_linear or not (problem.drift.linear and diffusion)
     most = most or problem.max_steps
-    solver = Solver(start.free, start.constraints, most, tolerance, nonlinear)
+    solver = Solver(start.free, start.constraints, most, tolerance, climbs)
     solver = replace(solver, returns=True, cautious=iterate.model.diffusion.varies)
     # A solve ends on a step that it has not tried, and a user's theta0 is untried too. Where a
     # segment's start has just changed, its correction rests on a stale linearisation point.
