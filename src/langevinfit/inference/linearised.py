@@ -12,6 +12,7 @@ from langevinfit.data.points import Covariates, Points
 from langevinfit.discretise.equation import Discretiser, Interval, Want
 from langevinfit.discretise.second_order import with_second_order
 from langevinfit.discretise.transition import Transition
+from langevinfit.inference.background import Background, moving
 from langevinfit.inference.diffuse import diffuse_states
 from langevinfit.inference.filtered import Filtered, Gaussian
 from langevinfit.inference.forward import InitialSlopes, Steps
@@ -52,6 +53,18 @@ class Linearised:
         return rows, diffuse_states(self.model.initial, self.chunk, rows, self.duration(rows))
 
     @cached_property
+    def background(self) -> Background | None:
+        """If particles interact, how they all move on from the linearisation points."""
+        if not (self.chunk.neighbours and self.model.drift.curved):
+            return None
+        rows, model = np.arange(len(self.chunk)), self.model
+        start, exposure = self.corrected(rows)[1], self.exposure(rows)
+        epoch = np.zeros(len(rows)) if exposure is None else exposure / 2
+        D = model.diffusion.at(self.values, Points(start.mean, self.chunk.covariates(rows, epoch)))
+        theta, threads = self.values["theta"], self.resources.threads
+        return moving(model, theta, self.chunk, start, D, epoch, threads)
+
+    @cached_property
     def noise_index(self) -> Ints:
         return self.model.observation.noise_index(self.chunk)
 
@@ -78,7 +91,7 @@ class Linearised:
         exposure, start = self.exposure(rows), self.chunk.start[rows]
         half = 0.0 if exposure is None else exposure * (0.5 - start)
         covariates = self.chunk.covariates(rows - ~start, half)
-        return covariates._replace(crowd=self.about.crowd or covariates.crowd)
+        return covariates._replace(crowd=self.background.crowd) if self.background else covariates
 
     def midway(self, states: Floats, rows: Ints) -> Points:
         """These states, with the covariates of the middle of the steps into these rows."""
@@ -127,6 +140,10 @@ class Linearised:
         if model.observation.fits_exposure:
             arrival = covariates.later(duration, ending=True)
             by_exposure = self._by_exposure(rows, Gaussian(z, P), phases, arrival, D)
+        if self.background:
+            own, blur = Points(z, covariates), 0.0 if exposure is None else exposure / duration
+            missed = self.background.at(covariates.rows, ~self.chunk.start[rows])
+            moved = missed.added(moved, self.discretiser, own, blur)
         if (H := model.observation.matrix) is not None:
             sharp = exposure is None
             moved = moved.mapped(np.vstack([np.eye(n), H]) if sharp else block_diag(np.eye(n), H))

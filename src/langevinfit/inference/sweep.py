@@ -58,8 +58,7 @@ class Sweep:
         variances = np.zeros((d, 0)) if chunk.variances is None else chunk.variances
         given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
         self._rows = Rows(*given, self._found.innovations, *state)
-        interacting = chunk.neighbours and linearised.model.drift.curved
-        self._ahead = np.empty((n + d, size)) if interacting else None
+        self._ahead = np.empty((n + d, size)) if linearised.background else None
 
     @np.errstate(all="ignore")
     def run(self, most_lost: float) -> tuple[Filtered | None, dict[int, Sums], int]:

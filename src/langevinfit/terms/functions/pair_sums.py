@@ -3,7 +3,8 @@
 Vectors are padded to three components and passed as tuples, which keeps them in registers. A row of
 `place` holds a position as a parabola in time (9 numbers) and its covariance (xx, yy, zz, xy, xz,
 yz). A row of `carried` holds a velocity or an angle likewise, and then its covariance with the
-position (9 numbers). For an angle, the last of those is its variance.
+position (9 numbers). For an angle, the last of those is its variance. A neighbour's `place` ends
+with the rate at which its covariance grows.
 """
 
 from typing import Any
@@ -24,7 +25,7 @@ _NOTHING = (0.0, 0.0, 0.0)
 _BATCH = 136
 _N, _COV, _CORNERS, _G, _SHARED = range(0, 15 * _BATCH, 3 * _BATCH)  # three rows each
 _DAMPING, _OWNER, _R, _ALONG, _ACROSS = range(15 * _BATCH, 20 * _BATCH, _BATCH)
-_SOFT, _CELL, _LEVEL, _VALUE, _SLOPE, ROOM = range(20 * _BATCH, 26 * _BATCH, _BATCH)
+_SOFT, _CELL, _LEVEL, _VALUE, _SLOPE, _SLOT, ROOM = range(20 * _BATCH, 27 * _BATCH, _BATCH)
 
 
 @inlined
@@ -33,22 +34,26 @@ def pair_sums(
     own: TwoArrays,
     others: TwoArrays,
     lists: tuple[Ints, Ints, Ints],
+    links: tuple[Ints, Floats],
     time: Floats,
     roles: Ints,
     box: Vector,
     span: float,
     tables: TwoArrays,
     room: Floats,
-    out: TwoArrays,
+    out: Any,
 ) -> None:
     """Add up k(r) g over each point's neighbours, with its derivatives, into `out`.
 
     `tables` hold k and dk/dr, and dk/dtheta, with one row for each level and cell. `roles` has
     bit 1 set for a row that feels the force and bit 2 for one that exerts it, and bits 4 and 8 for
-    the reverse direction.
+    the reverse direction. `links` gives each slot of the lists, if any, a row of 6 numbers: the rate
+    at which the pair's correlation takes from the covariance of its separation.
 
     `out` takes, as (5, 3, points): the force, its derivatives by each component of the own
-    position, and the factor of the own velocity or angle; then dF/dtheta, (parameters, 3, points).
+    position, and the factor of the own velocity or angle; then dF/dtheta, (parameters, 3, points);
+    then the two arrays of a `Response`, which may have no rows, and the `units` and `at` of
+    `_add_slopes`.
     """
     (place, carried), (places, carrieds), (rows, first, other) = own, others, lists
     inverse = _inverse(box[0]), _inverse(box[1]), _inverse(box[2])
@@ -62,23 +67,29 @@ def pair_sums(
             if not (roles[j] & wanted and 0 < _dot(apart, apart) < farthest):
                 continue
             _put(room, _N + m, apart)
-            _put(room, _COV + m, _plus(diagonal, 1.0, _three(places, j, 9)))
-            _put(room, _CORNERS + m, _plus(corners, 1.0, _three(places, j, 12)))
+            variances = _plus(diagonal, 1.0, _three(places, j, 9))
+            covariances = _plus(corners, 1.0, _three(places, j, 12))
+            if len(links[0]):
+                link = np.uintp(links[0][np.uintp(slot)])
+                growth = _plus(_three(places, j, 15), -1.0, _three(links[1], link, 0))
+                variances = _plus(variances, s, growth)
+                growth = _plus(_three(places, j, 18), -1.0, _three(links[1], link, 3))
+                covariances = _plus(covariances, s, growth)
+            _put(room, _COV + m, variances)
+            _put(room, _CORNERS + m, covariances)
             if kind != _RADIAL:
                 _put(room, _G + m, _plus(_at(carrieds, j, s), -1.0, _three(carried, k, 0)))
                 shared = _shared_along(carried, k, apart), _shared_along(carrieds, j, apart)
                 _put(room, _SHARED + m, _plus(shared[0], 1.0, shared[1]))
                 room[np.uintp(_DAMPING + m)] = carried[k, 17] + carrieds[j, 17]
-            room[np.uintp(_OWNER + m)], m = k, m + 1
+            room[np.uintp(_OWNER + m)], room[np.uintp(_SLOT + m)], m = k, slot, m + 1
             if m == _BATCH:
                 m = _finish(kind, room, m, span, tables, out)
     _finish(kind, room, m, span, tables, out)
 
 
 @inlined
-def _finish(
-    kind: int, room: Floats, count: int, span: float, tables: TwoArrays, out: TwoArrays
-) -> int:
+def _finish(kind: int, room: Floats, count: int, span: float, tables: TwoArrays, out: Any) -> int:
     _measure(room, count, 1 / span)
     _look_up(room, count, tables[0])
     start = 0
@@ -89,6 +100,10 @@ def _finish(
             for column in range(len(out[1])):
                 _add(out[1], column, k, _term(room, start, end, tables[1], column, kind))
             start = end
+    if len(out[2][0]):
+        _add_slopes(kind, room, count, out[2][0], out[3], out[4])
+        if kind == _RADIAL:
+            _add_second_order(room, count, span, tables[0], out[2][1], out[3][1], out[4][2])
     return 0
 
 
@@ -138,7 +153,8 @@ def _look_up(room: Floats, count: int, table: Floats) -> None:
 def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: int) -> None:
     """Add the forces of these pairs on point k, and their derivatives by its state, to `out`.
 
-    Smoothing across n adds (across / 2) k'/r to a scalar kernel, and more to a radial force.
+    Smoothing across n adds (across / 2) k'/r to a scalar kernel, and more to a radial force. Each
+    pair's slope and value become the factors of g n^T and of the identity in dF_i/dz_j.
     """
     force = by_x = by_y = by_z = _NOTHING
     hoop = drag = 0.0
@@ -149,7 +165,7 @@ def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: i
             g, second, turning = n, (slope * r - value) * soft, value * r * soft
             force = _plus(force, second, _get(room, _COV + m))
             force = _plus(force, value - second * (along - across / 2), n)
-            slope, hoop = slope - turning, hoop + turning
+            slope, hoop, value = slope - turning, hoop + turning, -turning
         else:
             g, shared, turn = _get(room, _G + m), _get(room, _SHARED + m), 1.0
             if kind != _ALIGNING:
@@ -158,7 +174,9 @@ def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: i
                 shared = shared[0] * turn, 0.0, 0.0
                 _put(room, _G + m, g)
             value += across / 2 * slope * r * soft
-            force, drag = _plus(_plus(force, value, g), -slope / r, shared), drag - value * turn
+            force, value = _plus(_plus(force, value, g), -slope / r, shared), value * turn
+            drag -= value
+        room[np.uintp(_VALUE + m)], room[np.uintp(_SLOPE + m)] = value, -slope
         by_x, by_y = _plus(by_x, slope * n[0], g), _plus(by_y, slope * n[1], g)
         by_z = _plus(by_z, slope * n[2], g)
     _add(out, 0, k, force)
@@ -166,6 +184,58 @@ def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: i
     _add(out, 2, k, _plus(by_y, hoop, (0.0, 1.0, 0.0)))
     _add(out, 3, k, _plus(by_z, hoop, (0.0, 0.0, 1.0)))
     _add(out, 4, k, (drag, drag, drag))
+
+
+@inlined
+def _add_slopes(
+    kind: int,
+    room: Floats,
+    count: int,
+    out: Floats,
+    units: TwoArrays,
+    at: tuple[int, int, int, int],
+) -> None:
+    """Add each pair's dF_i/dz_j to its slot of `out`, (slots, forced, n), in standard units.
+
+    `units` are those of the state, and one over those of the force. `at` is the first axis of the
+    force, their number, the number of spatial axes, and the first component that g compares.
+    """
+    (axis, moved, space, compared), (state, per_force) = at, units
+    for m in range(count):
+        slot, direction = np.uintp(_one(room, _SLOT + m)), _N if kind == _RADIAL else _G
+        for a in range(moved):
+            row, column = np.uintp(axis + a), np.uintp(compared + a)
+            slope = _one(room, _SLOPE + m) * _one(room, direction + a * _BATCH + m) * per_force[row]
+            for b in range(space):
+                out[slot, row, b] += slope * _one(room, _N + b * _BATCH + m) * state[b]
+            out[slot, row, column] += _one(room, _VALUE + m) * state[column] * per_force[row]
+
+
+@inlined
+def _add_second_order(
+    room: Floats, count: int, span: float, table: Floats, out: Floats, unit: Floats, space: int
+) -> None:
+    """Add tr(F_a'' C F_b'' C) of each radial pair, times `unit` twice, to its owner's row of `out`.
+
+    The force along n curves as k'' along n, and as (k / r)' across it. The force across n has only
+    the mixed derivative, which is (k / r)' too.
+    """
+    per_cell, per_axis = CELLS / (OVERHANG * span), 1 / max(space - 1, 1)
+    for m in range(count):
+        (r, along, across), (soft, cell, level) = _get(room, _R + m), _get(room, _SOFT + m)
+        row, w = np.uintp(int(level) * CELLS + int(cell)), level - int(level)
+        above, one = row + np.uintp(CELLS), np.uintp(1)
+        curve = (1 - w) * (table[row + one, 1] - table[row, 1])
+        curve += w * (table[above + one, 1] - table[above, 1])
+        along, across = max(along, 0.0), max(across, 0.0)
+        mixed = (_one(room, _SLOPE + m) * r * soft) ** 2 * across * per_axis
+        sideways, k = 2 * mixed * along, np.uintp(_one(room, _OWNER + m))
+        excess = (curve * per_cell * along) ** 2 + mixed * across - sideways
+        for a in range(space):
+            part = excess * _one(room, _N + a * _BATCH + m) * unit[a]
+            for b in range(space):
+                out[k, a, b] += part * _one(room, _N + b * _BATCH + m) * unit[b]
+            out[k, a, a] += sideways * unit[a] ** 2
 
 
 @inlined

@@ -40,7 +40,7 @@ class PairFunction(Function):
         coupling, units, d = self._coupling, self._units, self.outputs
         space, axes, carried = coupling.space, coupling.axes, coupling.carried(d)
         box, moved = (*coupling.geometry.box, 0.0, 0.0)[:3], len(range(d)[axes])
-        weights = tuple(theta)
+        weights, block = tuple(theta), (axes.start or 0, moved, space, carried.start or 0)
 
         def evaluate(state: Floats, cov: Floats, covariates: Covariates, terms: bool) -> Local:
             (n, points), crowd = state.shape, covariates.crowd
@@ -49,21 +49,22 @@ class PairFunction(Function):
                 near, cutoff = crowd.neighbours, coupling.geometry.cutoff
                 span = cutoff if cutoff < np.inf else near.farthest
                 if coupling not in crowd.cache:
-                    others = self._laid_out(crowd.path, crowd.cov)
-                    crowd.cache[coupling] = others, self._roles(crowd)
-                others, roles = crowd.cache[coupling]
+                    crowd.cache[coupling] = *self._others(crowd), self._roles(crowd)
+                others, links, roles = crowd.cache[coupling]
+                response = crowd.response or (np.zeros((0, d, n)), np.zeros((0, d, d)))
                 pair_sums(
                     KINDS.index(coupling.kind),
                     self._laid_out(state[None], cov),
                     others,
                     (np.ascontiguousarray(covariates.rows), near.first, near.other),
+                    links,
                     covariates.offset - crowd.epoch[covariates.rows],
                     roles,
                     cast(Vector, box),
                     span,
                     self._tables(weights, span, near.nearest),
                     np.empty(ROOM),
-                    (sums, by_theta),
+                    (sums, by_theta, tuple(response), (units.state, 1 / units.force), block),
                 )
             unit = units.force[axes, None]
             sums, by_theta = sums[:, :moved] / unit, by_theta[:, :moved] / unit
@@ -92,19 +93,35 @@ class PairFunction(Function):
             raise InputError("A pair kernel is not finite at some distances. Check its formula.")
         return table
 
+    def _others(self, crowd: Crowd) -> tuple[TwoArrays, tuple[Ints, Floats]]:
+        """The `others` and the `links` of `pair_sums`."""
+        place, carried = self._laid_out(crowd.path, crowd.cov)
+        if (growth := crowd.growth) is None:
+            return (place, carried), (np.zeros(0, np.int32), np.zeros((0, 6)))
+        own = self._packed(growth.own)
+        place[:, 9:] -= growth.middle[:, None] * own
+        return (np.hstack([place, own]), carried), (growth.link, self._packed(growth.shared))
+
+    def _packed(self, cov: Floats) -> Floats:
+        """The positions' part of covariances, (points, 6), in the user's units."""
+        out, length = np.zeros((cov.shape[2], 6)), self._units.state
+        for column, (a, b) in enumerate(zip(*_COVARIANCE, strict=True)):
+            if b < self._coupling.space:
+                out[:, column] = cov[a, b] * (length[a] * length[b])
+        return out
+
     def _laid_out(self, path: Floats, cov: Floats) -> TwoArrays:
         """`place` and `carried` for `pair_sums`, in the user's units."""
         units, space, points = self._units, self._coupling.space, path.shape[2]
         user = path * units.state[:, None]
         user[0] += units.state_origin[:, None]
-        cov = cov * np.outer(units.state, units.state)[..., None]
-        place, square = np.zeros((points, 5, 3)), np.zeros((points, 3, 3))
+        place = np.zeros((points, 5, 3))
         place[:, : len(path), :space] = user[:, :space].transpose(2, 0, 1)
-        square[:, :space, :space] = cov[:space, :space].T
-        place.reshape(points, 15)[:, 9:] = square[:, *_COVARIANCE]
+        place.reshape(points, 15)[:, 9:] = self._packed(cov)
         if self._coupling.kind == RADIAL:
             return place.reshape(points, 15), np.zeros((0, 18))
         carried, own = np.zeros((points, 6, 3)), self._coupling.carried(units.dim)
+        cov = cov * np.outer(units.state, units.state)[..., None]
         shared = cov[own, :space]
         carried[:, : len(path), : len(shared)] = user[:, own].transpose(2, 0, 1)
         carried[:, 3 : 3 + len(shared), :space] = shared.transpose(2, 0, 1)

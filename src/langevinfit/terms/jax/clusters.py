@@ -8,7 +8,7 @@ import numpy as np
 from langevinfit.data.neighbours import Geometry
 from langevinfit.data.points import Covariates, Points
 from langevinfit.data.units import Units
-from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.cubature import REACH, averaged
 from langevinfit.terms.functions.function import FLEXIBLE, Field, Function, Local
 from langevinfit.terms.jax.compiled import Compiled
@@ -50,11 +50,21 @@ class ClusterFunction(Function):
             out = averaged(partial(at, "slopes"), state, cov, range(moving))
             if self._geometry and covariates.crowd and covariates.crowd.cov.any():
                 # Pair forces add up, so all the neighbours can be moved at once.
-                centre, variances = at("slopes", state), np.diagonal(covariates.crowd.cov).T
+                centre, (slots, _) = at("slopes", state), _slots(covariates)
                 for i in range(moving):
-                    for sign in (s for s in (1, -1) if np.any(s * variances[i] > 0)):
+                    variances = _variances(covariates, slots, i)
+                    for sign in (s for s in (1, -1) if np.any(s * variances > 0)):
                         ahead, behind = (at("slopes", state, (i, sign, side)) for side in (1, -1))
                         out = out + sign * (ahead + behind - 2 * centre) / 6
+            if self._geometry and covariates.crowd and (response := covariates.crowd.response):
+                # The separation of a pair is about twice as uncertain as one particle is.
+                by_others = partial(self._by_neighbours, theta, covariates)
+                found, (slots, real) = (
+                    averaged(by_others, state, 2 * cov, range(moving)),
+                    _slots(covariates),
+                )
+                found = found.transpose(3, 0, 1, 2)[real] / self._unit[:, None]
+                response.slopes[slots[real], :, :moving] += found * self._units.state[:moving]
             jacobian = np.zeros((self.outputs, *state.shape))
             jacobian[:, :moving] = out[:, 1:] * self._units.state[:moving, None]
             by_theta = out[:, :0]
@@ -86,6 +96,18 @@ class ClusterFunction(Function):
         whole[self._free] = theta
         return whole
 
+    def _by_neighbours(self, theta: Floats, covariates: Covariates, states: Floats) -> Floats:
+        """dF_i/dz_j in the user's units, (neighbours as in `_slots`, outputs, state, points)."""
+        moving, most = (
+            self._units.dim * (1 + self._compiled.velocity),
+            _slots(covariates)[0].shape[1],
+        )
+        out = np.zeros((states.shape[1], most, self.outputs, moving))
+        for members, clusters in self._clusters(Points(states, covariates), None):
+            found = self._compiled.run("others", self._rank, self._whole(theta), clusters)[:, :most]
+            out[members, : found.shape[1]] = found
+        return np.moveaxis(out, 0, -1)
+
     def _run(self, job: str, theta: Floats, points: Points, nudge: Nudge | None) -> Floats:
         groups = self._clusters(points, nudge)
         found = [(k, self._compiled.run(job, self._rank, self._whole(theta), c)) for k, c in groups]
@@ -111,13 +133,13 @@ class ClusterFunction(Function):
         for size in np.unique(sizes):
             members, slots = np.flatnonzero(sizes == size), np.arange(size)
             real = slots < counts[members, None]
-            others = crowd.neighbours.other[first[members, None] + slots * real]
+            others = crowd.neighbours.other[listed := first[members, None] + slots * real]
             s = (covariates.offset - crowd.epoch[covariates.rows])[members, None]
             path = crowd.path[..., others]
             now = path[0] + s * (path[1] + s * path[2])
             if nudge:
                 i, sign, side = nudge
-                width = np.sqrt(np.maximum(sign * crowd.cov[i, i, others], 0.0))
+                width = np.sqrt(np.maximum(sign * _variances(covariates.at(members), listed, i), 0))
                 now[i] += side * (-1) ** slots * REACH * width
             rest = np.ones((len(members), size, own.shape[2]))
             rest[..., : len(now)] = now.transpose(1, 2, 0) * units.state + units.state_origin
@@ -129,3 +151,23 @@ class ClusterFunction(Function):
             if compiled.masked:
                 rest[..., 2 * compiled.dim + compiled.inputs.index("mask")] = real
             yield members, np.concatenate([own[members], rest], axis=1)
+
+
+def _slots(covariates: Covariates) -> tuple[Ints, Mask]:
+    """Each point's entries in the list of neighbours, (points, most), and which are not padding."""
+    assert covariates.crowd is not None
+    first, end = (covariates.crowd.neighbours.first[covariates.rows + k, None] for k in (0, 1))
+    slots = first + np.arange((end - first).max(initial=0))
+    return np.where(slots < end, slots, 0), slots < end
+
+
+def _variances(covariates: Covariates, slots: Ints, i: int) -> Floats:
+    """What the neighbours in these slots add to the variance of component i of the separation."""
+    crowd = covariates.crowd
+    assert crowd is not None
+    others, growth = crowd.neighbours.other[slots], crowd.growth
+    if growth is None or i >= len(growth.own):
+        return crowd.cov[i, i, others]
+    s = (covariates.offset - crowd.epoch[covariates.rows])[:, None]
+    own = crowd.cov[i, i, others] + (s - growth.middle[others]) * growth.own[i, i, others]
+    return own - s * growth.shared[i, i, growth.link[slots]]
