@@ -73,7 +73,6 @@ def test_slopes_and_gaussian_averages_match_brute_force(rng, make):
 def test_soft_colloids_in_a_periodic_box(soft, fit):
     assert abs(fit.theta[0] - 10) < 3 * fit.stderr[0] < 1.5
     assert np.all(np.abs(fit.D - 0.5 * np.eye(2)) < 3.5 * fit.D_stderr)
-    assert "strong coupling" not in fit.codes
     assert fit.n_points == np.sum(~np.isnan(soft[..., 0]))
     skip = engine(soft).infer_force(CONTACT, eiv=True)
     assert abs(skip.theta[0] - 10) < 3 * skip.stderr[0] < 3
@@ -151,11 +150,6 @@ def test_nothing_depends_on_order_origin_blocks_or_other_datasets(soft, rng):
     twice = lf.Tracks.concat([lf.Tracks.from_arrays(X, dt=0.01) for X in (short, short + 0.3)])
     both = lf.OverdampedLangevinInference(twice).infer_force(CONTACT)
     assert both.theta == pytest.approx(expected, rel=5e-3)
-
-
-def test_the_fit_says_when_the_coupling_is_too_strong(rng):
-    X = recorded(colloids(10, rng, frames=600)[::8], 0.02, rng, 6, loss=0)
-    assert "strong coupling" in engine(X, 0.08).infer_force(CONTACT).codes
 
 
 def test_a_many_body_jax_function_gives_the_fit_of_its_pair_terms(soft):

@@ -11,7 +11,6 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Covariates, Crowd, Growth, Points
 from langevinfit.data.steps import interpolated, mean_velocities
 from langevinfit.discretise.equation import Discretiser
-from langevinfit.discretise.rate import rate
 from langevinfit.discretise.transition import Transition
 from langevinfit.inference.crowd_flow import Flowed, flow
 from langevinfit.inference.filtered import Gaussian
@@ -21,7 +20,6 @@ from langevinfit.numerics.algebra import contiguous, per_point
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.threads import in_order
 
-STRONG_COUPLING = 0.3
 _GROUP = (
     40_000  # rows and listed pairs of the frames that are advanced at once, to bound the memory
 )
@@ -50,11 +48,10 @@ class Excess(NamedTuple):
             local = diffusion.field(contiguous(start.states), 0 * Q, start.covariates, True)
             dQ = diffusion.weigh(dQ, local.value, local.terms)[1]
         if (size := len(moved.end)) > n:
-            # The excess in a position grows as that from a randomly walking force does.
+            # The exposure averages an excess that grows as under a randomly walking force.
             pick, power = np.arange(size) % n, equation.layout.order + 1.5
-            share = np.where(
-                np.c_[:size] < n, 1.0, (1 - np.maximum(1 - blur, 0) ** power) / (power * blur)
-            )
+            mean = (1 - np.maximum(1 - blur, 0) ** power) / (power * blur)
+            share = np.where(np.c_[:size] < n, 1.0, np.nan_to_num(mean, nan=1.0))
             both, square = share * share[:, None], np.ix_(pick, pick)
             Q, dQ, B = both * Q[square], both[:, :, None] * dQ[square], share[:, None] * B[pick]
         slopes = moved.dQ.copy()
@@ -158,10 +155,3 @@ def durations(chunk: Chunk) -> Floats:
     shortest = np.full(chunk.instant.max() + 1, np.inf)
     np.minimum.at(shortest, chunk.instant, np.roll(np.where(chunk.start, np.inf, chunk.dt), -1))
     return np.where(np.isinf(own := shortest[chunk.instant]), chunk.usual_dt, own)
-
-
-def coupling(model: StateSpaceModel, theta: Floats, chunk: Chunk, points: Points) -> float:
-    """The root mean square rate of the pair force on a particle, times the time step."""
-    alone = points._replace(covariates=points.covariates._replace(crowd=None))
-    pairs = model.drift.at(theta, points).jacobian - model.drift.at(theta, alone).jacobian
-    return float(np.sqrt(np.mean((rate(pairs) * chunk.usual_dt[points.covariates.rows]) ** 2)))

@@ -57,7 +57,8 @@ def flow(
         now = replace(still, cov=at.cov, epoch=crowd.epoch + time - 1)
         now = replace(now, growth=growth, response=response)
         covariates = crowd.everyone._replace(offset=crowd.epoch + time, crowd=now)
-        local = force(*map(contiguous, at), covariates, bool(p) and response is not None)
+        terms = bool(p) and response is not None
+        local = force(contiguous(at.mean), contiguous(at.cov), covariates, terms)
         return Local(*(np.where(np.isfinite(part), part, 0.0) for part in local))
 
     # The tangents of Y are the value, theta, and theta with the neighbours held. Those of P are the

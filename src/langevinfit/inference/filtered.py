@@ -31,7 +31,7 @@ class Filtered(NamedTuple):
     # A varying D and neighbours turn the state N(m, P) into N(m + shift, T P T^T), still positive.
     shift: Floats | None = None  # (n, rows)
     T: Floats | None = None  # (n, n, rows)
-    crowd: Crowd | None = None  # as it moves on from these states
+    crowd: Crowd | None = None  # as it stands at these states
 
     def points(self, chunk: Chunk, rows: Mask) -> Points:
         """The filtered means at these rows."""

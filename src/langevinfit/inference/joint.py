@@ -8,7 +8,7 @@ each linked pair's covariance C_ij = Cov(z_i, z_j) obey
     C_ij' = A_i C_ij + C_ij A_j^T + A_ij P_j + P_i A_ji^T
 
 Only the terms of C_ij' that pass through a third particle are left out. So P is exact for a pair on
-its own, and else misses the closed triangles at third order in A h, and the chains at fourth.
+its own, and else misses closed triangles at third order in A h, and chains at the fourth.
 
 Arrays have the row or the link first, and tangents last, padded to whole SIMD vectors. Those past
 the first few leave out A_ij: they follow a particle whose neighbours do not yield.
@@ -24,7 +24,7 @@ from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel, inlined
 from langevinfit.numerics.simd import WIDTH, aligned, broadcast, vector
 
-# Of |A_ij| times the time step. A pair below it would change Q by under 1e-4, and is not linked.
+# Of |A_ij| times the time step. A pair below it would change Q by about 1e-4, and is not linked.
 _NEGLIGIBLE = 0.01
 
 
@@ -119,7 +119,7 @@ def _mean_term(fixed: Any, start: Any, old: Any, new: Any) -> None:
 
 @bare_kernel
 def _covariance_term(fixed: Any, start: Any, old: Any, new: Any) -> None:
-    (A, slopes, ends, h, source, coupled), (P, C), n = fixed, old, fixed[0].shape[1]
+    (A, _, _, h, source, coupled), (P, C), n = fixed, old, fixed[0].shape[1]
     for i in range(len(P)):
         for tangent in range(0, P.shape[3], WIDTH):
             t = vector(tangent)

@@ -58,6 +58,7 @@ class Sweep:
         variances = np.zeros((d, 0)) if chunk.variances is None else chunk.variances
         given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
         self._rows = Rows(*given, self._found.innovations, *state)
+        # This also advances the crowd, before the threads each ask for it.
         self._ahead = np.empty((n + d, size)) if linearised.background else None
 
     @np.errstate(all="ignore")

@@ -47,8 +47,8 @@ def pair_sums(
 
     `tables` hold k and dk/dr, and dk/dtheta, with one row for each level and cell. `roles` has
     bit 1 set for a row that feels the force and bit 2 for one that exerts it, and bits 4 and 8 for
-    the reverse direction. `links` gives each slot of the lists, if any, a row of 6 numbers: the rate
-    at which the pair's correlation takes from the covariance of its separation.
+    the reverse direction. `links` gives each slot of the lists, if any, a row of 6 numbers: the
+    rate at which the pair's correlation takes from the covariance of its separation.
 
     `out` takes, as (5, 3, points): the force, its derivatives by each component of the own
     position, and the factor of the own velocity or angle; then dF/dtheta, (parameters, 3, points);
@@ -162,7 +162,8 @@ def _add_forces(kind: int, room: Floats, start: int, end: int, out: Floats, k: i
         n, (r, along, across) = _get(room, _N + m), _get(room, _R + m)
         value, slope, soft = _one(room, _VALUE + m), _one(room, _SLOPE + m), _one(room, _SOFT + m)
         if kind == _RADIAL:
-            g, second, turning = n, (slope * r - value) * soft, value * r * soft
+            g, second = n, (slope * r - value) * soft
+            turning = slope - second * r  # k / r, which tends to k' within the smoothing's width
             force = _plus(force, second, _get(room, _COV + m))
             force = _plus(force, value - second * (along - across / 2), n)
             slope, hoop, value = slope - turning, hoop + turning, -turning

@@ -1,4 +1,7 @@
-"""A pair force as a `Function`. Its Jacobian is by a particle's own state, with others frozen."""
+"""A pair force as a `Function`. Its Jacobian is by a particle's own state.
+
+The slopes by the neighbours' states go to the crowd's `Response`, if it has one.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,0 +1,123 @@
+"""How strongly particles are coupled within a time step, and refusing what cannot be followed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.points import Crowd, Points, Response
+from langevinfit.discretise.rate import rate
+from langevinfit.errors import NotIdentifiableError
+from langevinfit.inference.crowd_flow import spread
+from langevinfit.model.statespace import StateSpaceModel
+from langevinfit.numerics.algebra import per_point
+from langevinfit.numerics.arrays import Floats
+
+# Up to these, the force and D were within about 5% in benchmarks/coupling.py. The first is the
+# `coupling`, by (whether the estimator is the filter, whether there is inertia).
+MOST_COUPLING = {(True, False): 1.5, (True, True): 0.9, (False, False): 1.0, (False, True): 0.6}
+LONGEST_STEP = 0.6
+_STRAIGHT = (
+    0.1  # a force whose slopes a step's smoothing changes by less than this counts as linear
+)
+
+
+def check_coupling(
+    model: StateSpaceModel,
+    theta: Floats,
+    noise: tuple[Floats, Floats],
+    data: Dataset,
+    sample: Points,
+    filtered: bool,
+) -> None:
+    """Refuse a pair force that the frames do not resolve. `noise` is D and Lambda.
+
+    The fitted coupling follows the true one to several times its limit. A force can hide from it
+    only in steps that jump across its range, and those are judged without the force's strength.
+    """
+    if not data.geometry:
+        return
+    if (step := relative_step(model, theta, noise, data, sample)) > LONGEST_STEP:
+        raise NotIdentifiableError(
+            "The data cannot identify this pair force: between two frames, diffusion and "
+            f"measurement noise move a pair by {step:.2g} times the distance at which it acts, and "
+            f"past {LONGEST_STEP} the fit is biased. Record faster, or locate the particles better."
+        )
+    strength, most = (
+        coupling(model, theta, data, sample),
+        MOST_COUPLING[filtered, data.layout.inertia],
+    )
+    if strength > most:
+        remedy = f"Record at least {1.2 * strength / most:.2g} times as fast"
+        if strength <= MOST_COUPLING[True, data.layout.inertia]:
+            remedy += ", or use the default estimator"
+        raise NotIdentifiableError(
+            "The data cannot identify this pair force: the particles are coupled too strongly for "
+            f"the time step. The force's rate times the step is about {strength:.2g}, and past "
+            f"{most} the fit is biased. {remedy}."
+        )
+
+
+def coupling(model: StateSpaceModel, theta: Floats, data: Dataset, points: Points) -> float:
+    """The rate of the pair force on a particle, times the time step.
+
+    It is the median over the points, each weighted by its own rate. Particles that are far from all
+    others then cannot hide stiff collisions, nor can a stray pair make a soft force look stiff.
+    """
+    states, covariates = points
+    together, alone = (
+        model.drift.at(theta, Points(states, covariates._replace(crowd=crowd))).jacobian
+        for crowd in (_sharp(covariates.crowd), None)
+    )
+    rates = np.nan_to_num(rate(together - alone)) * data.whole.usual_dt[covariates.rows]
+    return _weighted_median(rates, rates)
+
+
+def relative_step(
+    model: StateSpaceModel,
+    theta: Floats,
+    noise: tuple[Floats, Floats],
+    data: Dataset,
+    points: Points,
+) -> float:
+    """The random step of a pair's separation, over the distance at which the pair interacts.
+
+    That is the median over the pairs, each weighted by |dF_i/dz_j|. It is zero for a linear force.
+    """
+    points = points.at(np.unique(points.covariates.rows, return_index=True)[1])
+    (states, covariates), (D, Lambda), (n, size) = points, noise, points.states.shape
+    crowd, rows, geometry = _sharp(covariates.crowd), covariates.rows, data.geometry
+    assert geometry is not None
+    near, counts = crowd.neighbours, np.zeros(len(crowd.epoch), np.int64)
+    counts[rows] = np.diff(near.first)[rows]
+    owner, first = np.repeat(np.arange(size), counts[rows]), np.append(0, np.cumsum(counts))
+    other = near.other[(near.first - first)[rows[owner]] + np.arange(len(owner))]
+    crowd = replace(crowd, neighbours=replace(near, first=first, other=other))
+
+    def slopes(cov: Floats) -> Floats:
+        found = Response(np.zeros((len(other), len(D), n)), np.zeros((size, *D.shape)))
+        own = covariates._replace(crowd=replace(crowd, response=found, cache={}))
+        model.drift.field(theta)(states, cov, own, False)
+        return np.nan_to_num(found.slopes)
+
+    step = 2 * spread(np.zeros((n, n, size)), D[..., None], data.whole.usual_dt[rows])
+    step[: len(Lambda), : len(Lambda)] += 2 * per_point(Lambda, size)
+    sharp, smooth = slopes(0 * step), slopes(step)
+    weights, change = (np.linalg.norm(part, axis=(1, 2)) for part in (sharp, smooth - sharp))
+    if not change.sum() > _STRAIGHT * weights.sum() > 0:
+        return 0.0
+    length = data.units.length[: (space := len(geometry.box))]
+    apart = geometry.shortest((states[:space, owner] - crowd.path[0, :space, other].T).T * length)
+    variance = np.mean(np.diagonal(step)[owner, :space] * length**2, axis=1)
+    return _weighted_median(np.sqrt(variance / np.sum(apart**2, axis=1)), weights)
+
+
+def _sharp(crowd: Crowd | None) -> Crowd:
+    """With no uncertainty, which would smooth a stiff contact into a softer one."""
+    assert crowd is not None
+    return replace(crowd, cov=0 * crowd.cov, growth=None, cache={})
+
+
+def _weighted_median(values: Floats, weights: Floats) -> float:
+    total = np.cumsum(weights[order := np.argsort(values)])
+    return float(values[order[np.searchsorted(total, total[-1] / 2)]])
