@@ -118,12 +118,12 @@ def colloids(strength, dt, rng, frames=150, n=30, fine=10, exposure=0):
     return lf.OverdampedLangevinInference(tracks)
 
 
-@pytest.mark.parametrize("exposure", [0, 0.01], ids=["sharp", "blurred"])
-def test_the_force_and_the_diffusion_of_a_stiff_crowd(rng, exposure):
-    engine = colloids(60, 0.01, rng, frames=400, n=36, exposure=exposure)
+@pytest.mark.parametrize(("strength", "exposure"), [(60, 0), (35, 0.01)], ids=["sharp", "blurred"])
+def test_the_force_and_the_diffusion_of_a_stiff_crowd(rng, strength, exposure):
+    engine = colloids(strength, 0.01, rng, frames=400, n=36, exposure=exposure)
     fit = engine.infer_force(CONTACT, Lambda=0.01**2)
     found = fit.derive("(Dxx + Dyy)/2")
-    assert abs(fit.theta[0] - 60) < 3 * fit.stderr[0] < 6
+    assert abs(fit.theta[0] - strength) < 3 * fit.stderr[0] < 0.1 * strength
     assert abs(found.value - 0.5) < 3 * found.stderr < 0.035
 
 
@@ -131,7 +131,7 @@ def test_the_force_and_the_diffusion_of_a_stiff_crowd(rng, exposure):
     ("strength", "dt", "n", "eiv", "cause"),
     [
         (100, 0.02, 30, "auto", "coupled too strongly.*Record at least"),
-        (100, 0.01, 30, True, "coupled too strongly.*default estimator"),
+        (80, 0.01, 30, True, "coupled too strongly.*default estimator"),
         (150, 0.02, 10, "auto", "coupled too strongly"),  # most have no neighbour
         (1, 0.2, 30, "auto", "the distance at which it acts.*Record faster"),
     ],

@@ -13,10 +13,11 @@ from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import per_point
 from langevinfit.numerics.arrays import Floats
 
-# Up to these, the force and D were within about 5% in benchmarks/coupling.py. The first is the
-# `coupling`, by (whether the estimator is the filter, whether there is inertia).
-MOST_COUPLING = {(True, False): 1.5, (True, True): 0.9, (False, False): 1.0, (False, True): 0.6}
-LONGEST_STEP = 0.6
+# At these limits the bias of the force or of D reaches 5 to 8%, for the hardest kernel in
+# benchmarks/coupling.py. The first three are of the `coupling`: for the filter; for the filter when
+# blur or inertia hides part of the state; and for the banded estimators.
+MOST_COUPLING, MOST_HIDDEN, MOST_BANDED = 1.25, 0.9, 0.7
+LONGEST_STEP = 0.4  # of the `relative_step`: a kernel is smoothed across a pair to first order only
 _STRAIGHT = (
     0.1  # a force whose slopes a step's smoothing changes by less than this counts as linear
 )
@@ -32,8 +33,8 @@ def check_coupling(
 ) -> None:
     """Refuse a pair force that the frames do not resolve. `noise` is D and Lambda.
 
-    The fitted coupling follows the true one to several times its limit. A force can hide from it
-    only in steps that jump across its range, and those are judged without the force's strength.
+    Past its limit, the fitted coupling goes on rising with the true one, so its bias cannot hide
+    it. Steps that jump across the force's range could, and are judged without the force's strength.
     """
     if not data.geometry:
         return
@@ -43,13 +44,13 @@ def check_coupling(
             f"measurement noise move a pair by {step:.2g} times the distance at which it acts, and "
             f"past {LONGEST_STEP} the fit is biased. Record faster, or locate the particles better."
         )
-    strength, most = (
-        coupling(model, theta, data, sample),
-        MOST_COUPLING[filtered, data.layout.inertia],
-    )
+    exposure, strength = data.whole.exposure, coupling(model, theta, data, sample)
+    blurred = np.where(np.isnan(exposure), model.observation.assumes_blur, exposure > 0).any()
+    of_filter = MOST_HIDDEN if blurred or data.layout.inertia else MOST_COUPLING
+    most = of_filter if filtered else MOST_BANDED
     if strength > most:
         remedy = f"Record at least {1.2 * strength / most:.2g} times as fast"
-        if strength <= MOST_COUPLING[True, data.layout.inertia]:
+        if strength <= of_filter:
             remedy += ", or use the default estimator"
         raise NotIdentifiableError(
             "The data cannot identify this pair force: the particles are coupled too strongly for "
