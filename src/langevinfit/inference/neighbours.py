@@ -48,7 +48,7 @@ def with_crowd(linearised: Linearised, filtered: Filtered, ahead: Floats) -> Fil
 
     covariates = still.everyone._replace(offset=exposure / 2, crowd=crowd(expected))
     local = model.drift.at(theta, Points(np.nan_to_num(expected), covariates))
-    base, shift = np.nan_to_num(local.value), np.zeros((order, d, rows))
+    base, shift = slope(expected)[-d:], np.zeros((order, d, rows))
     # dK/dA is taken at the particle's own friction f, which for a pair on its own makes it a
     # central difference. It is interpolated in f / (1 + f), from its values at 0 and at 1.
     friction = -np.nan_to_num(local.jacobian[:, -d:])
