@@ -72,6 +72,24 @@ class Points(NamedTuple):
         return (slice(start, start + size) for start in range(0, self.size, size))
 
 
+class Growth(NamedTuple):
+    """How the covariances of a crowd's positions change in the course of a step."""
+
+    middle: Floats  # (rows,), the time after its epoch at which a row has the crowd's `cov`
+    own: Floats  # (d, d, rows), the rate at which that grows
+    shared: Floats  # (d, d, 1 + links), that of Cov(x_i, x_j) + Cov(x_j, x_i), which starts at zero
+    link: Ints  # (slots,), the place in `shared` of each entry of the list of neighbours
+
+
+class Response(NamedTuple):
+    """How the force on each particle depends on its neighbours."""
+
+    slopes: Floats  # (slots, forced, n), dF_i/dz_j for each entry of the list of neighbours
+    # (points, forced, forced), the sum over the pairs of tr(F_a'' C F_b'' C), where C is the
+    # covariance of their separation. It is left out where it is not known.
+    second_order: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Crowd:
     """The other particles as each one feels them, in standard units.
@@ -84,6 +102,8 @@ class Crowd:
     path: Floats  # (3, n, rows)
     cov: Floats  # (n, n, rows), the covariance about it, in the middle of the step
     epoch: Floats  # (rows,), as an offset from the row's time
+    growth: Growth | None = None
+    response: Response | None = None  # if given, a force that is evaluated adds to it
     cache: dict[Any, Any] = field(default_factory=dict)  # the same, as models lay it out
 
     @classmethod

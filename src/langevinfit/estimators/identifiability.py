@@ -126,6 +126,12 @@ def _decay(data: Dataset, A: Floats) -> Floats:
 
 
 def _too_fast(data: Dataset) -> NotIdentifiableError:
+    if data.geometry:
+        return NotIdentifiableError(
+            "The data cannot identify this model: the particles are coupled too strongly for the "
+            "time step, to each other or to another force, and relax between one frame and the "
+            "next. Record faster" + ", or fit overdamped dynamics" * data.layout.inertia + "."
+        )
     if data.layout.inertia:
         return NotIdentifiableError(
             "The data cannot identify an underdamped model: the velocity is forgotten between "

@@ -11,7 +11,7 @@ from langevinfit.estimators.filter import estimate as filtering
 from langevinfit.estimators.identifiability import check_effect, check_stalled
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
 from langevinfit.fitting import aliases
-from langevinfit.inference import background
+from langevinfit.inference.coupling import check_coupling
 from langevinfit.notes import Note
 from langevinfit.results.result import Result
 from langevinfit.terms.family import Family
@@ -33,12 +33,17 @@ class Recipe:
         problem = self.problem
         estimator = filtering if isinstance(problem.options, FilterOptions) else banded
         try:
-            return _result(problem, aliases.estimate(problem, estimator.attempts), notes)
+            found = aliases.estimate(problem, estimator.attempts)
         except Stalled as failure:
             _check_linear_fit(problem)
+            last = failure.problem.model, failure.theta, (failure.D, failure.Lambda)
+            check_coupling(*last, problem.data, failure.sample, estimator is filtering)
             if problem.drift.linear:
                 check_stalled(failure)
             raise _convergence_error(failure) from None
+        if found.has("unsettled"):
+            _check_linear_fit(problem)
+        return _result(problem, found, notes)
 
     def with_force(self, fit: Result, family: Family) -> Result:
         """Another force, with the same kind of diffusion as in this fit."""
@@ -66,15 +71,8 @@ def _lasting(fit: Result) -> tuple[Note, ...]:
 
 def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Result:
     found = replace(found, notes=(*(n for n in notes if not found.has(n.code)), *found.notes))
-    if problem.data.geometry:
-        strength = background.coupling(found.model, found.theta, problem.data.whole, found.sample)
-        if strength > background.STRONG_COUPLING:
-            text = (
-                f"The particles are coupled too strongly for this time step: the pair force's "
-                f"rate times the step is {strength:.2g}, and past {background.STRONG_COUPLING} the "
-                "fit is biased. Record faster."
-            )
-            found = replace(found, notes=(*found.notes, Note("strong coupling", text)))
+    noise, filtered = (found.D, found.Lambda), isinstance(problem.options, FilterOptions)
+    check_coupling(found.model, found.theta, noise, problem.data, found.sample, filtered)
     return Result.of(problem.options.name, problem, found)
 
 

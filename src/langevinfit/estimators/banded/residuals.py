@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
-from langevinfit.data.points import Crowd
+from langevinfit.data.points import Points
 from langevinfit.discretise.equation import Interval, Want
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.discretise.transition import Transition
+from langevinfit.inference.background import Background
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import (
     contiguous,
@@ -58,8 +59,8 @@ class Windows:
     refinements: bool
     probe: bool = False  # whether a constant force on each axis takes the place of theta
     # If particles interact: the crowd that moves on from each frame, and the one that a shot meets.
-    crowd: Crowd | None = None
-    shot_crowd: Crowd | None = None
+    background: Background | None = None
+    shot_background: Background | None = None
 
     def noise(self, first: Ints) -> Floats:
         """Lambda in each window, (d, d, points)."""
@@ -100,9 +101,13 @@ class Windows:
         """The neighbours set out from the frame that is this far `back`."""
         dt, origin = self.chunk.dt, np.maximum(row - back, 0)
         offset, duration = np.nan_to_num(sum(dt[row - k] for k in range(back))), dt[row + 1]
-        crowd = self.shot_crowd if shot else self.crowd
+        background = self.shot_background if shot else self.background
+        crowd = background.crowd if background else None
         covariates = self.chunk.covariates(origin, offset)._replace(crowd=crowd)
         moved = self.flow.advance(Interval(state, cov, covariates, duration, self.D), self.want)
+        if background:
+            missed = background.at(origin).kicks_only(self.D, by_theta=not back)
+            moved = missed.added(moved, self.flow, Points(state, covariates))
         moved = moved._replace(B=moved.R) if self.probe else moved
         if self.refinements:
             return moved

@@ -119,8 +119,12 @@ class Compiled:
             by_state = jax.jacfwd(lambda z: value(theta, row.at[0, :moving].set(z)))(state)
             return jnp.hstack([value(theta, row)[:, None], by_state])
 
+        def others(theta: Any, row: Any) -> Any:
+            """(the other members, outputs, their state)"""
+            return jax.jacrev(value, 1)(theta, row)[:, 1:, :moving].swapaxes(0, 1)
+
         values = jax.vmap(value, (None, 0))
         if job == "pullback":
             return jax.grad(lambda theta, rows, weights: jnp.vdot(values(theta, rows), weights))
-        jobs = {"values": value, "slopes": slopes, "terms": jax.jacrev(value)}
+        jobs = {"values": value, "slopes": slopes, "others": others, "terms": jax.jacrev(value)}
         return jax.vmap(jobs[job], (None, 0))
