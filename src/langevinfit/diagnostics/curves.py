@@ -1,5 +1,6 @@
 """The data beside simulations of the fit: distribution, autocorrelation and displacements."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import stdtr
 from langevinfit.diagnostics.statistics import Check
 from langevinfit.errors import DivergenceError, InputError
 from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.threads import in_order
 from langevinfit.results.result import Result
 from langevinfit.simulation.simulate import Replica
 
@@ -30,7 +32,10 @@ class Curves(NamedTuple):
         chunk, tracks = fit.filtered.chunk, fit.data.whole.tracks
         replica, runs = Replica(fit), _RUNS
         rank = np.arange(tracks.n_points) - tracks.bounds[tracks.track]
-        kept = np.arange(tracks.n_points) < _POINTS
+        # A D that varies takes several times the substeps.
+        kept = np.arange(tracks.n_points) < _POINTS / (
+            4 if fit.estimate.model.diffusion.varies else 1
+        )
         if not replica.sequential:
             runs, kept = _SLOW_RUNS, kept & (rank < _SLOW_FRAMES)
             if fit.model.geometry:
@@ -38,7 +43,9 @@ class Curves(NamedTuple):
                 affordable = int(np.searchsorted(np.cumsum(np.bincount(instant)), _POINTS))
                 kept = instant < min(_SLOW_FRAMES, affordable + 3)
         try:
-            draws = [replica.positions(np.random.default_rng(run), kept) for run in range(runs)]
+            _ = fit.first_states  # once, before the threads each ask for it
+            streams, threads = map(np.random.default_rng, range(runs)), fit.data.resources.threads
+            draws = list(in_order(partial(replica.positions, kept=kept), streams, threads))
         except (DivergenceError, InputError):
             return None
         rows = np.flatnonzero(kept)

@@ -16,6 +16,7 @@ from langevinfit.terms.libraries import monomials
 _POINTS = 30_000
 _MOST_CURVED = 4  # coordinates for which a cubic force is tried
 _CLEAR = 3.0  # standard errors of the gain in log-likelihood
+_SCREEN = 4000  # steps
 
 
 class Dynamics(NamedTuple):
@@ -55,9 +56,8 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
     # A force that bends strongly also leaves a straight one with smooth residuals. In one
     # dimension, what a force leaves unexplained cannot pass for inertia.
     if not white and 1 < tracks.dim <= _MOST_CURVED:
-        curved = _attempt(sample, inertia=False, order=3, max_outer=15, clock=clock)
-        if curved and _white(curved):
-            light, white = curved, True
+        curved = _white_cubic(sample, clock)
+        light, white = curved or light, bool(curved)
     blurred = light.estimate.has("blur found")
     if white and not blurred and not np.any(tracks.exposure > 0):
         return Dynamics("overdamped", True, "successive steps show no inertia")
@@ -80,6 +80,16 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
 
 def _white(fit: Result) -> bool:
     return fit.n_observations < 60 or InnovationChecks(fit).memory().chance > 10 * ALARM
+
+
+def _white_cubic(tracks: Tracks, clock: str) -> Result | None:
+    """The overdamped cubic, if it leaves white innovations. A part of the tracks may rule it out."""
+    steps, fit = np.cumsum(~np.isnan(tracks.interval)), None
+    for most in (_SCREEN, _POINTS)[int(steps[-1] < 2 * _SCREEN) :]:
+        fit = _attempt(keep_rows(tracks, steps <= most), False, 3, max_outer=15, clock=clock)
+        if (fit and not _white(fit)) or (not fit and most == _POINTS):
+            return None
+    return fit
 
 
 def _attempt(tracks: Tracks, inertia: bool, order: int = 1, **options: Any) -> Result | None:

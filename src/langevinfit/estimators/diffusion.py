@@ -24,6 +24,7 @@ from langevinfit.terms.family import Family
 from langevinfit.terms.functions.function import Function
 
 _FLOOR = 1e-6  # of D at the start
+_LOCAL = 0.97  # the share of an earlier D in the start; the rest keeps that clear of zero
 _CROWD = 20  # points
 _CUTS_PER_ROUND = 24
 
@@ -80,16 +81,30 @@ class DiffusionRange:
 
     @classmethod
     def of(
-        cls, problem: Problem, theta: Floats, typical: Floats, Lambda: Floats, points: Points
+        cls,
+        problem: Problem,
+        theta: Floats,
+        typical: Floats,
+        Lambda: Floats,
+        points: Points,
+        local: Floats | None = None,
     ) -> DiffusionRange:
-        """Unless given, the start is the least-squares projection of the typical D on the model."""
+        """Unless given, the start is the least-squares projection of the typical D on the model.
+
+        If an earlier fit has a `local` D at the points, (d, d, points), it is mostly that of this.
+        """
         family = problem.diffusion
         assert family is not None
         function, given = family.standardised(problem.data), family.given
         inner = _pulled_in(points, Lambda)
         constant = per_point(symmetric.pack(typical), points.size)
         W = np.broadcast_to(symmetric.metric(typical)[..., None], (len(constant), *constant.shape))
-        regression = Regression(function, inner, constant, 0 * constant, W)
+        target = constant
+        if local is not None:
+            target = constant + _LOCAL * (symmetric.pack(local) - constant)
+            size = np.einsum("ab,abk->k", np.linalg.inv(typical), symmetric.unpack(target))
+            W = W * (len(typical) / size) ** 2
+        regression = Regression(function, inner, target, 0 * constant, W)
         if not function.linear:
             wanted = unsettled(family, function, inner)
             start = diffusion_start(problem, function, theta, typical, wanted)

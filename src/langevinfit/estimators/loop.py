@@ -19,6 +19,7 @@ from langevinfit.numerics.arrays import Floats
 State = TypeVar("State")
 
 _MOST_WAITS = 2  # rounds
+REOPENED = 3  # revisions
 
 
 class Rule(NamedTuple):
@@ -28,7 +29,7 @@ class Rule(NamedTuple):
     most: float = 1  # revisions, after which the last one stands: a borderline case never ends
     minor: bool = False  # its revision does not by itself call for another round
     waits: bool = False  # it sits out each of the first two rounds in which an earlier rule revised
-    reopens: tuple["Rule", ...] = ()  # rules whose count of revisions then starts again
+    reopens: tuple["Rule", ...] = ()  # rules that may then revise again, up to `REOPENED` times
 
 
 class Attempt(NamedTuple):
@@ -39,14 +40,21 @@ class Attempt(NamedTuple):
 
 
 def revise(
-    state: State, rules: Sequence[Rule], solve: Callable[[State], State], done: Iterable[Rule] = ()
+    state: State,
+    rules: Sequence[Rule],
+    solve: Callable[[State], State],
+    done: Iterable[Rule] = (),
+    until: Callable[[State], bool] = lambda _: False,
 ) -> State:
     """Apply the rules in turn and solve again, until none has more than a minor revision.
 
-    The rules that are `done` count as applied once already.
+    The rules that are `done` count as applied once already. It ends early at a state for which
+    `until` is true.
     """
     applied = Counter(done)
     for round_ in count():
+        if until(state):
+            break
         unsolved = False
         for rule in rules:
             if applied[rule] >= rule.most or (rule.waits and unsolved and round_ < _MOST_WAITS):
@@ -55,7 +63,7 @@ def revise(
                 state, unsolved = revised, unsolved or not rule.minor
                 applied[rule] += 1
                 for other in rule.reopens:
-                    applied[other] = 0
+                    applied[other] = min(applied[other], max(int(other.most) - REOPENED, 0))
         if not unsolved:
             break
         state = solve(state)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.banded import estimate as banded
 from langevinfit.estimators.filter import estimate as filtering
-from langevinfit.estimators.identifiability import check_effect, check_stalled
+from langevinfit.estimators.identifiability import check_effect, check_estimate, check_stalled
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
 from langevinfit.fitting import aliases
 from langevinfit.inference.coupling import check_coupling
@@ -47,21 +47,35 @@ class Recipe:
 
     def with_force(self, fit: Result, family: Family) -> Result:
         """Another force, with the same kind of diffusion as in this fit."""
-        new = replace(self, problem=self.problem.with_force(family)).fit(_lasting(fit))
+        problem = self.problem.with_force(family)
+        filtered = isinstance(problem.options, FilterOptions)
+        if (
+            filtered
+            and self.refit
+            and fit.estimate.model.diffusion.varies
+            and fit.has_diffusion_model
+        ):
+            new = self._continued(fit, replace(problem, diffusion=fit.diffusion.family))
+            check_estimate(problem, new.estimate)
+            return new
+        new = replace(self, problem=problem).fit(_lasting(fit))
         return self.with_diffusion(new, fit.diffusion.family) if fit.has_diffusion_model else new
 
     def with_diffusion(self, fit: Result, family: Family) -> Result:
         """Go on from a fit, with another model of the diffusion."""
         problem = replace(self.problem, force=fit.force.family, drift=fit.force.standard)
-        problem, settings = replace(problem, diffusion=family, D=None), (self.steps, self.refit)
+        new = self._continued(fit, replace(problem, diffusion=family))
+        check_effect(family, new.diffusion.standard, new.diffusion.weights, new.estimate.sample)
+        return replace(new, force=replace(new.force, selection=fit.selection))
+
+    def _continued(self, fit: Result, problem: Problem) -> Result:
+        problem, settings = replace(problem, D=None), (self.steps, self.refit)
         estimator = filtering if isinstance(problem.options, FilterOptions) else banded
         try:
             found = estimator.with_diffusion(problem, fit.estimate, *settings)
         except Stalled as failure:
             raise _convergence_error(failure) from None
-        new = _result(problem, found, _lasting(fit))
-        check_effect(family, new.diffusion.standard, new.diffusion.weights, found.sample)
-        return replace(new, force=replace(new.force, selection=fit.selection))
+        return _result(problem, found, _lasting(fit))
 
 
 def _lasting(fit: Result) -> tuple[Note, ...]:

@@ -131,13 +131,17 @@ def _totals(
 
 
 def linearise(
-    model: StateSpaceModel, parameters: Parameters, data: Dataset, sample: Points | None = None
+    model: StateSpaceModel,
+    parameters: Parameters,
+    data: Dataset,
+    sample: Points | None = None,
+    passes: int = _MOST_PASSES,
 ) -> Linearisation:
     """The filtered states of a model that is linearised about those very states.
 
     The first pass is that of a free particle, with a D that also covers what the force does. The
     `sample` is drawn from that pass, unless one is given. A few rows where the force curves sharply
-    may never settle, so the passes are limited.
+    may never settle, so the `passes` are limited.
     """
     D, d = model.diffusion.typical(parameters.values).copy(), data.layout.dim
     D[:d, :d] += starting_noise(data.chunks)[0]
@@ -145,7 +149,7 @@ def linearise(
     first = _first_model(model, parameters["theta"], sample)
     about = evaluate(first, free, data, Linearisation.none(data)).linearisation
     about, before = about._replace(sample=sample) if sample else about.resampled(data), np.inf
-    for _ in range(_MOST_PASSES):
+    for _ in range(passes):
         found = evaluate(model, parameters.holding("theta"), data, about)
         about, now = found.linearisation, found.log_likelihood.item()
         if abs(now - before) < _SETTLED:

@@ -21,6 +21,10 @@ from langevinfit.numerics.chunks import added
 from langevinfit.numerics.threads import in_order
 from langevinfit.progress import reported
 
+# Where a fitted D nearly vanishes, one innovation can outweigh all the rest. Past so many standard
+# deviations, which no Gaussian reaches, a row's score grows no further.
+_WILDEST = 8.0
+
 
 class Sums(NamedTuple):
     """Over some rows, by the filter's tangents."""
@@ -105,6 +109,8 @@ class Sweep:
             turn.done.set()
 
         density = self._found.log_density[block] = -0.5 * (square + np.log(variance))
+        if self._linearised.model.diffusion.varies:
+            scores /= np.maximum(square / _WILDEST**2, 1.0)[:, None]
         counted, labels, runs = self._rows.counted[:, block], self._labels[block], []
         if (weights := self._linearised.chunk.weights) is not None:
             root = np.repeat(np.sqrt(weights[block]), counted.sum(axis=0))[:, None]

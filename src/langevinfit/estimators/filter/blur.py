@@ -100,6 +100,6 @@ def _contest(rival: Iterate, iterate: Iterate, lead: float) -> Iterate | None:
     for tolerance in (np.inf, iterate.rough, LOOSE, TOLERANCE):
         rival = solve(rival, tolerance, warm=tolerance != iterate.rough)
         ahead = rival.solved.log_likelihood - iterate.solved.log_likelihood
-        if ahead + rival.solved.last_step**2 < lead or rival.shortfall is not None:
-            return None  # that is with twice what is left to gain
+        if ahead + 0.75 * rival.solved.last_step**2 < lead or rival.shortfall is not None:
+            return None  # that is with one and a half times what is left to gain
     return rival

@@ -1,6 +1,6 @@
 """The filter's fit from start to end: the noise alone, then everything, then the revisions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, sol
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.filter.rules import (
     INITIAL_LAW,
+    MISLINKS,
     ROUGH_MISLINKS,
     RULES,
     resample,
@@ -25,8 +26,9 @@ from langevinfit.estimators.filter.rules import (
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.filter.summary import MEASUREMENT, summarise
 from langevinfit.estimators.filter.varying import needed_profile, with_noise_profile
+from langevinfit.estimators.guess import force_starts
 from langevinfit.estimators.identifiability import check_memory
-from langevinfit.estimators.loop import Attempt, revise
+from langevinfit.estimators.loop import REOPENED, Attempt, Rule, revise
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.inference.filtered import Filtered
 from langevinfit.model.parameters import Values
@@ -34,6 +36,7 @@ from langevinfit.model.profile import Profile
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.solver import TOLERANCE
 
+_WARMING = 3  # passes that restore a fit well enough to go on from it
 _STRETCHES, _SHARE = 12, 10  # of a pilot: spread over the recording, together one part in so many
 _FEWEST_POINTS, _POINTS_PER_PARAMETER = 1500, 40
 
@@ -55,11 +58,20 @@ def attempts(problem: Problem, start: Floats) -> Iterator[Attempt]:
 
 
 def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -> Estimate:
-    """Fit the problem's diffusion with the force and the noise held, then perhaps everything."""
-    iterate = _with_prior(restore(problem, before), before.D)
+    """Fit the problem's diffusion with the force and the noise held, then perhaps everything.
+
+    If everything is refitted, the problem's force may have other terms than the one `before`.
+    """
+    iterate = _with_prior(restore(problem, before, _WARMING), before.D)
     if refit and (found := needed_profile(iterate)):  # the noise may be what varies
         iterate = with_noise_profile(iterate, found.features)
-    own = DiffusionRange.of(problem, before.theta, before.D, iterate.mean_noise, _measured(iterate))
+    points, earlier = _measured(iterate), iterate.model.diffusion
+    local = earlier.at(iterate.values, points) if earlier.varies else None
+    if problem.drift is not before.model.drift:
+        theta, model = next(force_starts(problem)), replace(iterate.model, drift=problem.drift)
+        iterate = iterate.revised({"theta": theta}, model=model, safe_theta=theta)
+    theta, noise = iterate.values["theta"], iterate.mean_noise
+    own = DiffusionRange.of(problem, theta, before.D, noise, points, local)
     method, n_substeps, _ = problem.integration
     model = iterate.model.integrated(method=method, n_substeps=n_substeps)
     model = replace(model, diffusion=own.diffusion)
@@ -74,7 +86,7 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
     iterate = solve_diffusion(iterate, iterate.rough if refit else LOOSE, warm=True)
     iterate = iterate.revised(range=own.relaxed(iterate.values["D"], iterate.mean_noise))
     if refit:
-        return summarise(_revised(iterate))
+        return summarise(_revised(iterate, done=[MISLINKS] * int(MISLINKS.most - REOPENED)))
     return summarise(solve_diffusion(iterate, TOLERANCE, warm=False), before)
 
 
@@ -83,22 +95,29 @@ def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
     if problem.lbfgs_iterations and not problem.force.flexible:
         iterate = in_rounds(iterate, LOOSE)
     warm = bool(pilot and pilot.clean)
-    return summarise(_revised(iterate, warm, uneven=bool(pilot and pilot.uneven)))
+    return summarise(_revised(iterate, warm, bool(pilot and pilot.uneven), [INITIAL_LAW] * warm))
 
 
-def _revised(iterate: Iterate, warm: bool = False, uneven: bool = False) -> Iterate:
+def _revised(
+    iterate: Iterate, warm: bool = False, uneven: bool = False, done: Sequence[Rule] = ()
+) -> Iterate:
     """Solve loosely and revise the assumptions until they hold; then converge.
 
-    A `warm` iterate comes from a clean pilot, and has its final initial law already. If the steps
-    are `uneven`, a constant D is only a stage on the way, and may have no root at all.
+    A `warm` iterate is linearised under its model. If the steps are `uneven`, a constant D is only
+    a stage on the way, and may have no root at all. The rules that are `done` have been applied.
     """
 
     def loosely(iterate: Iterate, warm: bool = False) -> Iterate:
-        passing = uneven and not iterate.model.diffusion.varies
-        return solve(iterate, iterate.rough if passing else max(LOOSE, iterate.floor), warm)
+        varies = iterate.model.diffusion.varies
+        return solve(iterate, iterate.rough if uneven and not varies else LOOSE, warm or varies)
 
-    iterate = revise(loosely(iterate, warm), RULES, loosely, done=[INITIAL_LAW] * warm)
-    iterate = iterate if iterate.converged else solve(iterate, TOLERANCE, warm=True)
+    def stuck(iterate: Iterate) -> bool:
+        """Mislinks and a varying D are what a revision could mend, and both are seen to."""
+        return iterate.shortfall is not None and iterate.model.diffusion.varies
+
+    iterate = revise(loosely(iterate, warm), RULES, loosely, done, stuck)
+    if not (iterate.converged or stuck(iterate)):
+        iterate = solve(iterate, TOLERANCE, warm=True)
     return revise_exposure(iterate) or iterate
 
 

@@ -27,6 +27,7 @@ from langevinfit.numerics.chunks import Chunks
 from langevinfit.numerics.solver import TOLERANCE, Equations, Solver, Unconverged, arrives
 
 LOOSE = 3.0  # standard errors: close enough to judge the assumptions
+_EACH = 0.5  # standard errors in each parameter
 
 
 class Solved(NamedTuple):
@@ -55,7 +56,6 @@ class Iterate:
     acquitted: Chunks[Mask] | None = None  # rows cleared of being mislinks, under this model
     last: Solved | None = None
     shortfall: Floats | None = None  # the step still asked for, if the last solve reached no root
-    floor: float = 0.0  # a distance from the root that is in reach, if a solve has fallen short
     steps: int = 0
     converged: bool = False  # to the final tolerance, with nothing revised since
 
@@ -159,9 +159,11 @@ def solve(
 
     diffusion = iterate.range.diffusion.function.linear if iterate.range else True
     climbs = iterate.model.is_linear or not (problem.drift.linear and diffusion)
-    most = most or problem.max_steps
+    most, varies = most or problem.max_steps, iterate.model.diffusion.varies
+    if varies:  # the distance is a sum over many parameters, which here converge but slowly
+        tolerance = max(tolerance, min(tolerance * 4, _EACH) * np.sqrt(start.free.sum()))
     solver = Solver(start.free, start.constraints, most, tolerance, climbs)
-    solver = replace(solver, returns=True, cautious=iterate.model.diffusion.varies)
+    solver = replace(solver, returns=True, cautious=varies)
     # A solve ends on a step that it has not tried, and a user's theta0 is untried too. Where a
     # segment's start has just changed, its correction rests on a stale linearisation point.
     fallback = {"initial_cov": 0 * start["initial_cov"]}
@@ -186,7 +188,6 @@ def solve(
         safe_theta=solution.evaluated[theta],
         last=Solved(start.at(solution.evaluated), solution.equations, solution.last_step),
         shortfall=solution.shortfall,
-        floor=iterate.floor if solution.shortfall is None else 1.3 * solution.last_step,
         steps=iterate.steps + solution.steps,
         converged=warm and arrives(solution.last_step, solution.step_before, TOLERANCE),
     )

@@ -20,10 +20,11 @@ from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.solver import Diverged
 
+_RESTORING = 6  # passes at most. Each about halves the error of the linearisation points
 _PASSES = 3  # for the linearisation points to settle
 
 
-def restore(problem: Problem, estimate: Estimate) -> Iterate:
+def restore(problem: Problem, estimate: Estimate, passes: int = _RESTORING) -> Iterate:
     """The filter on the fitted data, with the estimate's own assumptions and verdicts."""
     if estimate.bridged is None:
         return replay(replace(problem, reweigh=estimate.has("weighted steps")), estimate)
@@ -36,7 +37,7 @@ def restore(problem: Problem, estimate: Estimate) -> Iterate:
 
     data = problem.data.revised(masked)
     try:
-        about = linearise(model, model.parameters(**estimate.values), data, estimate.sample)
+        about = linearise(model, model.parameters(**estimate.values), data, estimate.sample, passes)
     except Diverged:
         raise _lost("the flow diverges") from None
     iterate = Iterate(problem, model, data, estimate.values, about, safe_theta=estimate.theta)
