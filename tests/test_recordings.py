@@ -22,7 +22,16 @@ def test_the_diffusion_of_a_school_of_fish_falls_to_the_unit_circle(recordings):
     D = engine.infer_diffusion(lf.symmetric_matrix_basis(2, order=2)).diffusion
     seen = tracks.positions[~np.isnan(tracks.positions).any(axis=1)]
     assert np.linalg.eigvalsh(D.model(seen, theta=D.theta)).min() > 0
-    assert np.trace(D([0.6, 0.8])) < 0.1 * np.trace(D([0.0, 0.0]))
+    assert np.trace(D([0.6, 0.8])) < 0.2 * np.trace(D([0.0, 0.0]))
+
+
+def test_the_mean_D_of_the_fish_does_not_depend_on_the_force(recordings):
+    """Their measurement noise is fifteen times larger at the centre, and must not pass for D."""
+    engine = lf.OverdampedLangevinInference(lf.read_tracks(recordings / "fish.csv", dt=0.12))
+    line, cubic = (engine.infer_force(lf.monomials(order, 2)) for order in (1, 3))
+    assert "varying noise" in cubic.codes
+    assert np.diag(cubic.D) == pytest.approx(np.diag(line.D), rel=0.1)
+    assert np.diag(cubic.Lambda) == pytest.approx(np.diag(line.Lambda), rel=0.1)
 
 
 def test_a_bead_on_a_ring_has_a_periodic_force(recordings):

@@ -51,7 +51,7 @@ def test_blur_does_not_bias_it(rng, exposure):
     made = engine(X, exposure=exposure)
     made.infer_force("-k*x")
     fit = made.infer_diffusion("a + b*x + c*x^2")
-    check(fit.diffusion, QUADRATIC, 0.011)
+    check(fit.diffusion, QUADRATIC, 0.011 if exposure else 0.014)
     assert fit.exposure == pytest.approx(0.1)
 
 

@@ -55,9 +55,10 @@ def oscillators():
 
 
 def test_clean_data_can_have_exactly_no_noise():
-    found = [fit(linear(-1, 0.5, [0.2] * 500, 4, np.random.default_rng(s)), 0.2) for s in range(8)]
+    paths = (linear(-1, 0.5, [0.2] * 500, 4, np.random.default_rng(s)) for s in range(8))
+    found = [fit(X, 0.2, exposure=0) for X in paths]
     assert 1 <= sum(each.Lambda[0, 0] == 0 for each in found) <= 7
-    assert not any(each.exposure or len(each.outliers) or each.notes for each in found)
+    assert not any(len(each.outliers) or each.notes for each in found)
 
 
 def test_noise_far_above_the_step_is_a_full_matrix(rng):
@@ -97,7 +98,7 @@ def test_blur(rng, open_part, told):
     check(found, WELL, sizes=(0.04, 0.0085))
     assert found.exposure == pytest.approx(0.1 * open_part)
     assert ("blur given" in found.codes, "blur found" in found.codes) == (told, not told)
-    assert told or "split between blur and localisation error" in note(found, "blur found")
+    assert told or "to 100% of a frame" in note(found, "unknown exposure")
 
 
 def test_blur_is_found_with_inertia_and_beside_given_errors(rng):
@@ -168,7 +169,7 @@ def test_short_noisy_tracks(wells, rng, length, sizes):
 
 def test_short_tracks_use_every_step(wells):
     steps = pieces(wells, 2)
-    found, whole = fit(steps, 0.05, 3, Lambda=0), fit(wells, 0.05, 3, Lambda=0)
+    found, whole = (fit(X, 0.05, 3, Lambda=0, exposure=0) for X in (steps, wells))
     check(found, WELL, sizes=(0.045, 0.0043))
     assert found.stderr == pytest.approx(np.sqrt(2) * whole.stderr, rel=0.1)
 
@@ -267,7 +268,7 @@ def test_joint_intervals_cover(A):
         rng = np.random.default_rng(seed)
         X = noisy(linear(A, 0.5, [0.3] * 300, 8, rng), 0.2, rng)
         X[rng.random(X.shape) < 0.2] = np.nan
-        found = fit(X, 0.3, inertia=len(A) == 2)
+        found = fit(X, 0.3, inertia=len(A) == 2, exposure=0)
         error = np.r_[found.theta - [0, *A[-1]], found.D[0] - 0.5, found.Lambda[0] - 0.04]
         z.append(np.linalg.solve(np.linalg.cholesky(found.joint_covariance), error))
     assert 0.92 <= np.mean(np.abs(z) < 1.96) <= 0.98
@@ -277,7 +278,7 @@ def test_joint_intervals_cover(A):
 def test_the_errors_of_clean_data_reach_the_cramer_rao_bound(rng):
     """In the limit of short steps, the information is the time integral of b b^T / 2D."""
     X = nonlinear(well, 0.5, 0.01, 2000, 15, rng, fine=2)
-    found, terms = fit(X, 0.01, 3, Lambda=0), X[:-1].reshape(-1, 1) ** np.arange(4)
+    found, terms = fit(X, 0.01, 3, Lambda=0, exposure=0), X[:-1].reshape(-1, 1) ** np.arange(4)
     bound = np.linalg.inv(terms.T @ terms * 0.01 / (2 * 0.5))
     assert found.stderr == pytest.approx(np.sqrt(np.diag(bound)), rel=0.07)
     assert found.D_stderr.item() == pytest.approx(0.5 * np.sqrt(2 / len(terms)), rel=0.07)
@@ -374,10 +375,10 @@ def test_equal_errors_beside_an_unknown_exposure_stay_identified(blurred, rng):
     assert found.Lambda_stderr[0, 0] < 0.002
 
 
-def test_a_noise_fixed_too_high_is_not_taken_for_blur(wells, rng):
+def test_a_fixed_noise_is_obeyed_even_if_it_is_too_high(wells, rng):
     X = noisy(wells[:1000], 0.1, rng)
-    found = fit(X, 0.05, 3, Lambda=0.03)
-    assert found.exposure is None
+    found = fit(X, 0.05, 3, Lambda=0.03, exposure=0)
+    assert found.Lambda[0, 0] == pytest.approx(0.03)
     assert found.D[0, 0] < 0.9 * fit(X, 0.05, 3).D[0, 0]
 
 

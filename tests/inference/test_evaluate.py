@@ -17,6 +17,7 @@ from langevinfit.inference import forward
 from langevinfit.inference.evaluate import evaluate, linearise, lineariser
 from langevinfit.inference.kalman import add_noise, predict, update
 from langevinfit.inference.smoother import smooth
+from langevinfit.model.hermite import Hermite
 from langevinfit.model.observation import Observation
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.symmetric import pack, unpack
@@ -148,6 +149,28 @@ def test_a_weight_scales_a_track_and_its_square_the_outer_product(tracks):
     each = evaluate(model, parameters, data, each.linearisation, lambda chunk: chunk.track)
     for total, parts, power in zip(found, each, (1, 1, 1, 2), strict=False):
         np.testing.assert_allclose(total[0], np.tensordot(weights**power, parts, 1), rtol=1e-10)
+
+
+def test_a_profile_of_the_noise_is_that_of_errors_given_point_by_point(tracks):
+    features = Hermite(np.zeros(1), np.eye(1), 2)
+    model, parameters, data = trap(tracks, profile=features)
+    parameters = parameters.with_values({"noise_profile": np.array([0.4, -0.3])})
+    about = linearise(model, parameters, data)
+
+    def reference(vector):
+        own, before = parameters.at(vector), np.roll(about.filtered.whole.state.mean, 1, axis=1)
+        before[:, data.whole.start] = 0.0
+        errors = np.sqrt(own["Lambda"] * np.exp(own["noise_profile"] @ features(before)))
+        plain, values, given = trap(replace(tracks, errors=errors[:, None]))
+        values = values.with_values({"Lambda": np.zeros(1)})
+        return evaluate(plain, values, given, about).log_likelihood.item()
+
+    found, at = evaluate(model, parameters, data, about), parameters.vector
+    assert found.log_likelihood.item() == pytest.approx(reference(at), abs=1e-8)
+    for j in parameters.index("Lambda", "noise_profile"):
+        h = 1e-6 * np.eye(len(at))[j]
+        slope = (reference(at + h) - reference(at - h)) / 2e-6
+        assert found.score[0, j] == pytest.approx(slope, rel=1e-4)
 
 
 def test_each_dataset_may_have_its_own_noise(tracks):

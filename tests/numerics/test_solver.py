@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.constraints import Cone, project
+from langevinfit.numerics.constraints import Cone, Stride, project
 from langevinfit.numerics.solver import Diverged, Equations, Solver, Unconverged
 
 
@@ -46,3 +46,22 @@ def test_running_out_of_steps_is_a_failure_that_keeps_the_state():
     with pytest.raises(Unconverged, match="after 1 steps") as failure:
         Solver(np.ones(1, bool), max_steps=1).solve(arctangent, np.array([1.0]))
     assert abs(failure.value.params[0]) < 1
+
+
+def rootless(params, _):
+    """Equations that always point onwards, past the likelihood's peak at 0."""
+    push = np.sqrt(1 + params**2)
+    return Equations(push, np.eye(1), log_likelihood=-(params[0] ** 2) / 2)
+
+
+def test_without_a_root_the_best_point_comes_back_with_the_step_that_is_left():
+    found = Solver(np.ones(1, bool), returns=True).solve(rootless, np.array([-3.0]))
+    assert abs(found.params[0]) < 0.5
+    assert found.shortfall == pytest.approx(np.sqrt(1 + found.params**2))
+    with pytest.raises(Unconverged):
+        Solver(np.ones(1, bool)).solve(rootless, np.array([-3.0]))
+
+
+def test_a_stride_limits_only_the_directions_that_it_sees():
+    limit = np.arange(2), Stride(np.array([[1.0, 0.0]]), 2.0)
+    assert project(np.ones(2), np.array([-9.0, 9.0]), np.eye(2), [limit]) == pytest.approx([-1, 9])

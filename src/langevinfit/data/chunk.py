@@ -245,7 +245,7 @@ class Chunk:
         places = interpolated(self.y, self.dt)[0].T * self.units.length + self.units.origin
         places = places[:, : len(geometry.box)]
         steps = np.linalg.norm(np.diff(places, axis=0), axis=1)[~np.isnan(self.dt[1:])]
-        skin = 1.5 * float(np.nanquantile(steps, 0.99))
+        skin = 1.5 * float(np.quantile(np.nan_to_num(steps), 0.99))
         found = Neighbours.find(places, self.instant, geometry, skin)
         if not found.nearest < geometry.cutoff or not len(found.other):
             raise InputError(

@@ -86,7 +86,8 @@ def _lasting(fit: Result) -> tuple[Note, ...]:
 def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Result:
     found = replace(found, notes=(*(n for n in notes if not found.has(n.code)), *found.notes))
     noise, filtered = (found.D, found.Lambda), isinstance(problem.options, FilterOptions)
-    check_coupling(found.model, found.theta, noise, problem.data, found.sample, filtered)
+    where = problem.data, found.sample
+    check_coupling(found.model, found.theta, noise, *where, filtered, found.covariance("theta"))
     return Result.of(problem.options.name, problem, found)
 
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import orth
+from scipy.special import chdtrc
 
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.points import Crowd, Points, Response
@@ -12,12 +14,14 @@ from langevinfit.inference.crowd_flow import spread
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import per_point
 from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.information import capped_inverse
 
 # At these limits the bias of the force or of D reaches 5 to 8%, for the hardest kernel in
 # benchmarks/coupling.py. The first three are of the `coupling`: for the filter; for the filter when
 # blur or inertia hides part of the state; and for the banded estimators.
 MOST_COUPLING, MOST_HIDDEN, MOST_BANDED = 1.25, 0.9, 0.7
 LONGEST_STEP = 0.4  # of the `relative_step`: a kernel is smoothed across a pair to first order only
+_SIGNIFICANCE = 1e-3
 _STRAIGHT = (
     0.1  # a force whose slopes a step's smoothing changes by less than this counts as linear
 )
@@ -30,15 +34,18 @@ def check_coupling(
     data: Dataset,
     sample: Points,
     filtered: bool,
+    covariance: Floats | None = None,
 ) -> None:
     """Refuse a pair force that the frames do not resolve. `noise` is D and Lambda.
 
     Past its limit, the fitted coupling goes on rising with the true one, so its bias cannot hide
-    it. Steps that jump across the force's range could, and are judged without the force's strength.
+    it. Steps that jump across the force's range could, and are judged without the force's strength;
+    unless, by the `covariance` of theta, there may be no pair force at all, and so no range.
     """
     if not data.geometry:
         return
-    if (step := relative_step(model, theta, noise, data, sample)) > LONGEST_STEP:
+    step = relative_step(model, theta, noise, data, sample)
+    if step > LONGEST_STEP and (covariance is None or _shows(model, theta, covariance, sample)):
         raise NotIdentifiableError(
             "The data cannot identify this pair force: between two frames, diffusion and "
             f"measurement noise move a pair by {step:.2g} times the distance at which it acts, and "
@@ -111,6 +118,18 @@ def relative_step(
     apart = geometry.shortest((states[:space, owner] - crowd.path[0, :space, other].T).T * length)
     variance = np.mean(np.diagonal(step)[owner, :space] * length**2, axis=1)
     return _weighted_median(np.sqrt(variance / np.sum(apart**2, axis=1)), weights)
+
+
+def _shows(model: StateSpaceModel, theta: Floats, covariance: Floats, sample: Points) -> bool:
+    """Whether the pair force is significant, by Wald's test."""
+    if not model.drift.linear:
+        return True
+    alone = sample._replace(covariates=sample.covariates._replace(crowd=None))
+    slopes = model.drift.sensitivity(theta, sample) - model.drift.sensitivity(theta, alone)
+    axes = orth(np.hstack(list(slopes)), rcond=1e-8)
+    weights = axes.T @ theta
+    statistic = weights @ capped_inverse(axes.T @ covariance @ axes) @ weights
+    return not len(weights) or bool(chdtrc(len(weights), statistic) < _SIGNIFICANCE)
 
 
 def _sharp(crowd: Crowd | None) -> Crowd:

@@ -23,7 +23,7 @@ class Hermite:
     That edge lies `margin` beyond the typical radius, in standard deviations.
     """
 
-    def __init__(self, mean: Floats, cov: Floats, degree: int, margin: float = 0.75) -> None:
+    def __init__(self, mean: Floats, cov: Floats, degree: int, margin: float = 1.9) -> None:
         self.mean, self.cov, self.degree = mean, cov, degree
         self.reach = margin + np.sqrt(len(mean))
         self.whiten = np.linalg.inv(np.linalg.cholesky(cov))

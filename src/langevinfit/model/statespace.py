@@ -61,9 +61,9 @@ class StateSpaceModel:
 
     @property
     def is_linear(self) -> bool:
-        """Whether dz = (A z + b) dt + noise, with A, b and D the same everywhere."""
+        """Whether dz = (A z + b) dt + noise, with A, b, D and Lambda the same everywhere."""
         affine = not self.drift.curved and not self.drift.covariates
-        return affine and type(self.diffusion) is Diffusion
+        return affine and type(self.diffusion) is Diffusion and not self.observation.profile
 
     @property
     def forceless(self) -> StateSpaceModel:

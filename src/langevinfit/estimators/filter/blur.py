@@ -75,7 +75,8 @@ def _by_score(iterate: Iterate) -> Iterate | None:
     # A shutter that is open throughout is the usual kind, so it stands unless the data object.
     full = not inertia and gains[-1] > gains.max() - _LEAD
     share = 1.0 if full else max(SHARES[gains.argmax()], LEAST_EXPOSURE**0.5)
-    if (rival := _contest(with_blur(iterate, share), iterate, -np.inf)) is None:
+    # The likelihood of a curved force is approximate, so the score may overrule it a little.
+    if (rival := _contest(with_blur(iterate, share), iterate, -(iterate.rough**2) / 2)) is None:
         return None
     # Under a force that curves much within a step, a long exposure can be a false root.
     foretold = np.interp(rival.model.observation.open_share(rival.values), SHARES, gains)
@@ -92,14 +93,10 @@ def _by_likelihood(iterate: Iterate) -> Iterate | None:
 
 
 def _contest(rival: Iterate, iterate: Iterate, lead: float) -> Iterate | None:
-    """The rival solved, unless it cannot gain that `lead` in log-likelihood.
-
-    A root is not quite the likelihood's peak, so even a rival that needs no lead may lose a little.
-    """
-    lead = max(lead, -_ASTRAY - iterate.rough)
+    """The rival solved, unless it cannot gain that `lead` in log-likelihood."""
     for tolerance in (np.inf, iterate.rough, LOOSE, TOLERANCE):
         rival = solve(rival, tolerance, warm=tolerance != iterate.rough)
         ahead = rival.solved.log_likelihood - iterate.solved.log_likelihood
-        if ahead + 0.75 * rival.solved.last_step**2 < lead or rival.shortfall is not None:
-            return None  # that is with one and a half times what is left to gain
+        if ahead + 1.5 * rival.solved.last_step**2 < lead or rival.shortfall is not None:
+            return None  # that is with three times what is left to gain
     return rival

@@ -8,22 +8,18 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.estimators.diffusion import root_with_held
 from langevinfit.estimators.filter import notes
 from langevinfit.estimators.filter.blur import too_smooth
+from langevinfit.estimators.filter.closure import taken_up
 from langevinfit.estimators.filter.exposure import ExposureLikelihood
 from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
 from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.estimators.filter.noise import reported_noise
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.parameters import Parameters
+from langevinfit.model.profile import Profile
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.information import null_space
 
-# The blocks of the observation.
-MEASUREMENT = (
-    "Lambda",
-    "error_factor",
-    "noise_profile",
-    "exposure",
-)
+MEASUREMENT = "Lambda", "error_factor", "noise_profile", "exposure"  # the observation's blocks
 
 
 def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
@@ -37,17 +33,23 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         iterate = replace(iterate, last=Solved(at, equations, 0.0))
         free = free if before else at.holding("exposure").free
     root = equations.covariance_root(free, data.tally.counted_rows)
-    likelihood = ExposureLikelihood.of(iterate, at) if model.observation.fits_exposure else None
     if before:
         earlier = before.root[before.reported.index("theta", "measurement")]
         held = at.index("theta", *MEASUREMENT)
         root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
-    elif likelihood:
-        root = np.column_stack([root, likelihood.root()])
     if iterate.shortfall is not None:
         root = np.column_stack([root, iterate.shortfall])
 
     (reported, slopes, beyond), values = _reported(iterate), iterate.parameters.values
+    likelihood, spans = None, np.zeros((len(root), 0))
+    if model.observation.fits_exposure:
+        likelihood = ExposureLikelihood.of(
+            iterate, iterate.parameters.at(at.vector) if before else at
+        )
+        spans = likelihood.root()
+    # A fit of D alone holds the force and the measurement, and then adds these spans anew.
+    spanned = slopes @ spans
+    spanned[reported.index("measurement", *["theta"] * bool(before))] = 0.0
     verdicts = zip(*data.chunks.ask(_verdicts), strict=True)
     outliers = dict(zip(("mislink", "frozen", "jump"), map(np.concatenate, verdicts), strict=True))
 
@@ -60,7 +62,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         model=model,
         values=values,
         reported=reported,
-        root=np.hstack([slopes @ root, beyond]),
+        root=np.hstack([slopes @ root, beyond, spanned]),
         null_space=slopes[:, free] @ null_space(equations.normal(free)[0]),
         log_likelihood=iterate.solved.log_likelihood,
         observations=data.tally.counted.astype(float),
@@ -70,7 +72,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         notes=(
             *notes.on_noise(data.layout, reported),
             *notes.on_datasets(iterate),
-            *notes.on_errors(iterate, root[at.index("error_factor")]),
+            *notes.on_errors(iterate, np.hstack([root, spans])[at.index("error_factor")]),
             *notes.on_blur(iterate, exposure, likelihood, too_smooth(iterate)),
             *notes.on_exposure(iterate, likelihood, reported, slopes),
             *notes.on_tracks(iterate, outliers),
@@ -100,7 +102,21 @@ def _reported(iterate: Iterate) -> tuple[Parameters, Floats, Floats]:
     found = Parameters.of(**values | {key: scale.value * noise[key] for key in noise})
     by_noise = found.selector(*noise).T @ np.concatenate([*noise.values()])[:, None] @ scale.root
     beyond = np.hstack([found.selector("D").T @ D.root, by_noise])
+    if isinstance(iterate.model.diffusion, Profile):
+        found, beyond = _closed(iterate, found, beyond)
     return found, np.concatenate([*slopes.values()]), beyond
+
+
+def _closed(iterate: Iterate, found: Parameters, root: Floats) -> tuple[Parameters, Floats]:
+    """Take from the mean of a profile what it has `taken_up`. That is the leading term alone, and
+    the rest was up to twice as large in simulations, so twice it counts as an error.
+
+    Without inertia, an error of D trades against one of a fitted noise.
+    """
+    D, by_step = taken_up(iterate)
+    trades = iterate.parameters.is_free("Lambda") and not iterate.data.layout.inertia
+    error = D @ found.selector("D") - trades * by_step @ found.selector("Lambda")
+    return found.with_values({"D": found["D"] - D}), np.column_stack([root, 2 * error])
 
 
 def _verdicts(chunk: Chunk) -> list[Ints]:

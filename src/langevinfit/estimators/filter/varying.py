@@ -16,9 +16,9 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.statistics import SampleMoments
 
 _SIGNIFICANCE = 1e-3
-_NOISE_VARIES = 0.01  # more lenient, since a needless profile costs only precision
 _MAX_QUADRATIC, _MAX_QUARTIC = 200, 50  # parameters
 _POINTS_PER_PARAMETER = 100
+_BULK = 0.95
 _BLOCK = 8200
 
 
@@ -48,7 +48,7 @@ def revise_noise_profile(iterate: Iterate) -> Iterate | None:
         return None
     root = equations.covariance_root(at.free, iterate.data.tally.counted_rows)
     root, weights = root[at.index("noise_profile")], iterate.values["noise_profile"]
-    if chdtrc(len(weights), weights @ np.linalg.solve(root @ root.T, weights)) < _NOISE_VARIES:
+    if chdtrc(len(weights), weights @ np.linalg.solve(root @ root.T, weights)) < _SIGNIFICANCE:
         return None
     return with_noise_profile(iterate, None)
 
@@ -79,7 +79,22 @@ def needed_profile(iterate: Iterate) -> Profile | None:
         return None
     affordable = min(_MAX_QUARTIC, count / _POINTS_PER_PARAMETER)
     degree = 4 if q * (comb(n + 4, 4) - 1) <= affordable else 2
-    return Profile(len(D), Hermite(mean, cov, degree), np.asarray(np.linalg.cholesky(D), float))
+    return Profile(
+        len(D),
+        Hermite(*_bulk(iterate.about.sample.states), degree),
+        np.asarray(np.linalg.cholesky(D), float),
+    )
+
+
+def _bulk(states: Floats) -> tuple[Floats, Floats]:
+    """The mean and covariance without the outermost states. Heavy tails would else stretch the
+    range of the polynomials to where there are too few points to hold them."""
+    bulk = SampleMoments.of(states)
+    for _ in range(3):
+        centred = states - bulk.mean[:, None]
+        radii = np.sum(centred * np.linalg.solve(bulk.cov, centred), axis=0)
+        bulk = SampleMoments.of(states[:, radii <= np.quantile(radii, _BULK)])
+    return bulk.mean, bulk.cov
 
 
 def _whole_steps(own: Filtered) -> tuple[Floats, Floats]:
