@@ -58,7 +58,7 @@ def test_the_range_is_printed_unless_the_exposure_is_given(rng):
 
 
 @pytest.mark.parametrize(
-    ("force", "model", "dt"), [(np.negative, "-k*x", 1.0), (well, "a*x - b*x^3", 0.25)]
+    ("force", "model", "dt"), [(np.negative, "-k*x", 1.0), (well, "a*x - b*x^3", 0.1)]
 )
 def test_the_errors_foretell_what_another_exposure_would_give(rng, force, model, dt):
     X = noisy(nonlinear(force, 0.5, dt, 2000, 20, rng), 0.15, rng)

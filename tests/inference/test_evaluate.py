@@ -157,9 +157,13 @@ def test_a_profile_of_the_noise_is_that_of_errors_given_point_by_point(tracks):
     parameters = parameters.with_values({"noise_profile": np.array([0.4, -0.3])})
     about = linearise(model, parameters, data)
 
+    rows, first = lineariser(model, parameters.values, data, 0)(
+        data.whole, about.filtered.whole
+    ).diffuse
+
     def reference(vector):
         own, before = parameters.at(vector), np.roll(about.filtered.whole.state.mean, 1, axis=1)
-        before[:, data.whole.start] = 0.0
+        before[:, rows] = first.mean
         errors = np.sqrt(own["Lambda"] * np.exp(own["noise_profile"] @ features(before)))
         plain, values, given = trap(replace(tracks, errors=errors[:, None]))
         values = values.with_values({"Lambda": np.zeros(1)})

@@ -26,13 +26,13 @@ def revise_blur(iterate: Iterate) -> Iterate | None:
     )
 
 
-def revise_exposure(iterate: Iterate) -> Iterate | None:
-    """Hold a converged fit whose exposure was not fitted against one with another exposure.
+def revise_hidden_blur(iterate: Iterate) -> Iterate | None:
+    """Noise can hide blur from `revise_blur`, so a converged fit is held against one with blur.
 
     The rival comes back solved, if it converges and is the likelier.
     """
-    own = iterate.parameters
-    if not own["exposure"].size or own.is_free("exposure") or iterate.shortfall is not None:
+    observation = iterate.model.observation
+    if not observation.fits_exposure or observation.assumes_blur or iterate.shortfall is not None:
         return None
     try:
         return _by_score(iterate) or _by_likelihood(iterate)
@@ -61,33 +61,27 @@ def with_blur(iterate: Iterate, open_share: float = 1.0) -> Iterate:
 
 def _by_score(iterate: Iterate) -> Iterate | None:
     """D is freed for it, as one fixed too high looks like blur; with inertia, so is the noise."""
-    inertia, observation = iterate.data.layout.inertia, iterate.model.observation
-    noise = ("Lambda", *["error_factor"] * iterate.data.has_errors) * inertia
-    likelihood = ExposureLikelihood.of(iterate, iterate.solved.at.freeing("D", *noise))
-    if observation.assumes_blur:
-        now = np.interp(observation.open_share(iterate.values), SHARES, likelihood.profile)
-        gains = likelihood.profile - now
-    else:  # the bound on the noise has several entries, so it has a test of its own
-        gains = likelihood.gains if inertia else np.minimum(likelihood.gains, likelihood.profile)
-    smooth = not (inertia or observation.assumes_blur) and too_smooth(iterate, _LENIENT)
-    if gains.max() <= _LEAD and not smooth:
+    if iterate.noise_hides_blur:  # then the usual shutter, which is open throughout, stands for all
+        smooth = too_smooth(iterate, _LENIENT)
+        return _contest(with_blur(iterate), iterate, -_ASTRAY) if smooth else None
+    noise = ("Lambda", *["error_factor"] * iterate.data.has_errors) * iterate.data.layout.inertia
+    gains = ExposureLikelihood.of(iterate, iterate.solved.at.freeing("D", *noise)).gains
+    if gains.max() <= _LEAD:
         return None
-    # A shutter that is open throughout is the usual kind, so it stands unless the data object.
-    full = not inertia and gains[-1] > gains.max() - _LEAD
-    share = 1.0 if full else max(SHARES[gains.argmax()], LEAST_EXPOSURE**0.5)
+    rival = with_blur(iterate, max(SHARES[gains.argmax()], LEAST_EXPOSURE**0.5))
     # The likelihood of a curved force is approximate, so the score may overrule it a little.
-    if (rival := _contest(with_blur(iterate, share), iterate, -(iterate.rough**2) / 2)) is None:
+    if (solved := _contest(rival, iterate, -(iterate.rough**2) / 2)) is None:
         return None
     # Under a force that curves much within a step, a long exposure can be a false root.
-    foretold = np.interp(rival.model.observation.open_share(rival.values), SHARES, gains)
-    return rival if foretold > gains.max() - _ASTRAY else None
+    foretold = np.interp(solved.model.observation.open_share(solved.values), SHARES, gains)
+    return solved if foretold > gains.max() - _ASTRAY else None
 
 
 def _by_likelihood(iterate: Iterate) -> Iterate | None:
     """Without inertia, blur also differs from a constant noise in that it scales with D."""
-    model, sharp = iterate.model, not iterate.model.observation.assumes_blur
+    model = iterate.model
     constant = iterate.parameters.is_free("Lambda") and not model.observation.profile
-    if model.layout.inertia or not (model.diffusion.varies and sharp and constant):
+    if model.layout.inertia or not (model.diffusion.varies and constant):
         return None
     return _contest(with_blur(iterate), iterate, _LEAD)
 

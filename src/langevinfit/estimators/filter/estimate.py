@@ -11,7 +11,7 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Points
 from langevinfit.estimators.diffusion import DiffusionRange
 from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
-from langevinfit.estimators.filter.blur import revise_exposure
+from langevinfit.estimators.filter.blur import revise_hidden_blur
 from langevinfit.estimators.filter.curvature import curvature_prior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
 from langevinfit.estimators.filter.replay import restore
@@ -118,7 +118,7 @@ def _revised(
     iterate = revise(loosely(iterate, warm), RULES, loosely, done, stuck)
     if not (iterate.converged or stuck(iterate)):
         iterate = solve(iterate, TOLERANCE, warm=True)
-    return revise_exposure(iterate) or iterate
+    return revise_hidden_blur(iterate) or iterate
 
 
 def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:

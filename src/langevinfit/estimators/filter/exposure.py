@@ -51,6 +51,8 @@ class ExposureLikelihood(NamedTuple):
         gains = score @ amounts[1:] - np.sum(amounts[1:] * (information @ amounts[1:]), axis=0) / 2
         if equations.outer_product is not None and (size := np.trace(information)) > 0:
             gains /= max(np.trace(seen.T @ equations.outer_product @ seen) / size, 1.0)  # tails
+        if iterate.noise_hides_blur:  # what a curved force adds is no more than the filter's error
+            gains[:] = 0.0
 
         directions = np.column_stack([loose - estimate, seen[:, 0], seen[:, 1] + noise])
         _, a, b = symmetric.pairs(iterate.data.layout.dim).T

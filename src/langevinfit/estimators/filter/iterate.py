@@ -78,21 +78,25 @@ class Iterate:
         """A tolerance, in standard errors, that leaves 1% of the innovations' variance unfitted."""
         return LOOSE + 0.1 * float(np.sqrt(self.data.tally.counted.sum()))
 
+    @property
+    def noise_hides_blur(self) -> bool:
+        """Without inertia, an exposure looks like less of a constant noise. So it cannot be fitted
+        beside Lambda, or beside a factor on errors that hardly differ."""
+        if self.data.layout.inertia or not self.data.has_errors:
+            return self.problem.Lambda is None and not self.data.layout.inertia
+        mean, square = self.data.tally.variances / np.maximum(self.data.tally.seen, 1)
+        return self.options.error_scale is None and all(square <= (1 + 0.05**2) * mean**2)
+
     @cached_property
     def parameters(self) -> Parameters:
         """The model's, with what the user has fixed or bounded, and what the data cannot show."""
-        problem, tally, has_errors = self.problem, self.data.tally, self.data.has_errors
+        problem, has_errors = self.problem, self.data.has_errors
         scale_fixed = self.options.error_scale is not None
-        noise_fixed = has_errors or problem.Lambda is not None
-        # Without inertia, an exposure looks like less of a constant noise. If that is fitted, as
-        # it is by a factor on errors that hardly differ, the exposure is left to `revise_exposure`.
-        mean, square = tally.variances / np.maximum(tally.seen, 1)
-        alike = has_errors and not scale_fixed and all(square <= (1 + 0.05**2) * mean**2)
         held = {
             "theta": problem.force.flexible,
             "D": problem.D is not None,
-            "Lambda": noise_fixed,
-            "exposure": (alike or not noise_fixed) and not self.data.layout.inertia,
+            "Lambda": has_errors or problem.Lambda is not None,
+            "exposure": self.noise_hides_blur,
             "error_factor": scale_fixed or not has_errors,
         }
         found = self.model.parameters().with_values(self.values)
