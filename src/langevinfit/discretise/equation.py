@@ -11,7 +11,7 @@ from langevinfit.discretise.transition import Transition
 from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import contiguous
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.terms.functions.function import Local
 
 
@@ -22,6 +22,7 @@ class Want(Flag):
     THETA = auto()  # B
     JACOBIAN = auto()  # dQ by each entry of dF/dz, after dQ by each parameter of D
     SKEW = auto()
+    HELD = auto()  # no derivatives by the parameters of D, so they may be left out of dQ
 
 
 class Interval(NamedTuple):
@@ -32,6 +33,11 @@ class Interval(NamedTuple):
     covariates: Covariates  # at the start
     span: Floats  # (points,)
     D: Floats  # (d, d) or (d, d, points); unused if the diffusion has a field
+
+    def at(self, points: Ints) -> "Interval":
+        """D must be given for each point."""
+        z, cov, span, D = (part.take(points, -1) for part in (self.z, self.cov, self.span, self.D))
+        return Interval(z, cov, self.covariates.at(points), span, D)
 
 
 class Stage(NamedTuple):
@@ -78,8 +84,11 @@ class Discretiser(ABC):
             self.advance(Interval(z, cov, covariates, exposure, D), want, 1 / exposure),
         ]
 
-    def stage(self, z: Floats, cov: Floats, covariates: Covariates, terms: bool) -> Stage:
+    def stage(
+        self, z: Floats, cov: Floats, covariates: Covariates, of_F: bool, of_D: bool = False
+    ) -> Stage:
+        """With the terms of the force, and of D, if they are asked for."""
         n = self.layout.size
         own = contiguous(cov[:n, :n]) if self._curvature else np.zeros((n, *z[:n].shape))
-        noise = self.diffusion.field(z[:n], own, covariates, True) if self.diffusion else None
-        return Stage(z, cov, self.force(z[:n], own, covariates, terms), noise)
+        noise = self.diffusion.field(z[:n], own, covariates, of_D) if self.diffusion else None
+        return Stage(z, cov, self.force(z[:n], own, covariates, of_F), noise)

@@ -6,7 +6,7 @@ import numpy as np
 
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.compiling import bare_kernel
-from langevinfit.numerics.simd import WIDTH, broadcast, run_vectorised, vector, vector_within
+from langevinfit.numerics.simd import BATCH, batch, batch_within, run_vectorised, zeros
 
 
 def rate(A: Floats) -> Floats:
@@ -15,36 +15,36 @@ def rate(A: Floats) -> Floats:
     The forced rows will do, (forced, n, points): any others only integrate the velocities.
     """
     n = A.shape[1]
-    room = np.repeat(np.eye(n, k=n - len(A))[..., None], WIDTH, axis=2), np.empty((n, n, WIDTH))
-    return run_vectorised(_rate, (*room, np.empty((3, WIDTH))), (A,), [()])[0]
+    room = np.repeat(np.eye(n, k=n - len(A))[..., None], BATCH, axis=2), np.empty((n, n, BATCH))
+    return run_vectorised(_rate, (*room, np.empty((3, BATCH))), (A,), [()])[0]
 
 
 @bare_kernel
 def _rate(room: Any, given: Any, out: Any) -> None:
-    (A, square, traces), (rows,), here = room, given, vector(0)
+    (A, square, traces), (rows,), here = room, given, batch(0)
     n, points = rows.shape[1:]
-    for start in range(0, points, WIDTH):
-        k = vector_within(start, points)
+    for start in range(0, points, BATCH):
+        k = batch_within(start, points)
         for i in range(len(rows)):
             for j in range(n):
                 A[n - len(rows) + i, j, here] = rows[i, j, k]
         for i in range(n):
             for j in range(n):
-                total = broadcast(0.0)
+                total = zeros(k)
                 for m in range(n):
                     total += A[i, m, here] * A[m, j, here]
                 square[i, j, here] = total
-        second, third, fourth = broadcast(0.0), broadcast(0.0), broadcast(0.0)
+        second, third, fourth = zeros(k), zeros(k), zeros(k)
         for i in range(n):
             second += square[i, i, here]
             for j in range(n):
                 third += square[i, j, here] * A[j, i, here]
                 fourth += square[i, j, here] * square[j, i, here]
         traces[0, here], traces[1, here], traces[2, here] = second / (1.0 + (n > 1)), third, fourth
-        for t in range(WIDTH):
+        for t in range(BATCH):
             even = np.sqrt(np.maximum(abs(traces[0, t]), np.sqrt(abs(traces[2, t]))))
             odd = abs(traces[1, t]) / 2
-            out[0][min(start, points - WIDTH) + t] = np.cbrt(odd) if odd > even**3 else even
+            out[0][min(start, points - BATCH) + t] = np.cbrt(odd) if odd > even**3 else even
 
 
 @bare_kernel

@@ -10,6 +10,7 @@ from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import contiguous, per_point
 from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.simd import BATCH
 
 MAX_SPAN = 80.0  # a point is lost if its interval spans more relaxation times than this
 _BLOWN_UP = 1000.0  # or as soon as its present rate would make so many of the time left
@@ -39,8 +40,12 @@ class RungeKutta(Discretiser):
         (z, cov, covariates, left, D), total = interval, None
         z, cov, left, gate = *map(contiguous, (z, cov, left)), 0 * left if gate is None else gate
         D = per_point(D, len(left)) if D.ndim == 2 else D
+        if 0 < len(left) < BATCH:  # the kernels need a whole one, so the last point is repeated
+            again = np.minimum(np.arange(BATCH), len(left) - 1)
+            whole = Interval(z, cov, covariates, left, D).at(again)
+            return self.advance(whole, want, gate[again]).at(np.arange(len(left)))
         while True:
-            first = self.stage(z, cov, covariates, Want.THETA in want)
+            first = self.stage(z, cov, covariates, Want.THETA in want, Want.HELD not in want)
             h = self._substep(first.force.jacobian, left, taken)
             piece = step(self, self._scheme, first, covariates, h, gate, D, want)
             total = piece if total is None else total.then(piece)
@@ -51,12 +56,13 @@ class RungeKutta(Discretiser):
                 self.most_substeps = taken
             rest = np.flatnonzero(left)
             covariates = covariates.later(h) if rest.size else covariates
-            if len(rest) <= 0.6 * len(left):
+            if not rest.size or max(len(rest), BATCH) <= 0.6 * len(left):
                 break
         if rest.size:
-            part = total.at(rest)
-            midway = Interval(part.end, part.cov, covariates.at(rest), left[rest], D[..., rest])
-            total.put(rest, part.then(self.advance(midway, want, gate[rest], taken)))
+            if len(rest) < BATCH:
+                rest = np.sort(np.argsort(-left, kind="stable")[:BATCH])
+            midway = Interval(z, cov, covariates, left, D).at(rest)
+            total.put(rest, total.at(rest).then(self.advance(midway, want, gate[rest], taken)))
         return total
 
     def _substep(self, jacobian: Floats, left: Floats, taken: int) -> Floats:

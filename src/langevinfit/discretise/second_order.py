@@ -8,7 +8,7 @@ from langevinfit.data.points import Covariates
 from langevinfit.discretise.transition import Transition
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.compiling import bare_kernel
-from langevinfit.numerics.simd import WIDTH, broadcast, run_vectorised, vector, vector_within
+from langevinfit.numerics.simd import BATCH, batch, batch_within, run_vectorised, zeros
 from langevinfit.terms.functions.function import Field
 
 _SHIFT, _LEAST_SHIFT = 1e-3, 1e-300  # the first is in standard deviations
@@ -26,7 +26,7 @@ def with_second_order(
     n, d, ends = len(z), moved.R.shape[1], (z, cov, moved.end, moved.cov)
     places, P, shifts = run_vectorised(_midway, 0, ends, [(n + 1, n), (n, n), (n,)])
     slopes = np.stack([force(place, P, covariates, False).jacobian for place in places])
-    room = np.empty((d, n, n, WIDTH)), np.empty((d, d, WIDTH))
+    room = np.empty((d, n, n, BATCH)), np.empty((d, d, BATCH))
     given = P, shifts, slopes, moved.R, moved.Q
     return run_vectorised(_add_second_order, room, given, [moved.Q.shape[:2]])[0]
 
@@ -49,21 +49,21 @@ def _midway(_: int, ends: Any, out: Any) -> None:
 
 @bare_kernel
 def _add_second_order(room: Any, given: Any, out: Any) -> None:
-    (PH, W), (cov, shifts, slopes, R, Q), here = room, given, vector(0)
+    (PH, W), (cov, shifts, slopes, R, Q), here = room, given, batch(0)
     d, n, points = slopes.shape[1:]
-    for start in range(0, points, WIDTH):
-        k = vector_within(start, points)
+    for start in range(0, points, BATCH):
+        k = batch_within(start, points)
         for m in range(n):  # PH[a] = P F_a''
             across = 1.0 / shifts[m, k]
             for a in range(d):
                 for j in range(n):
                     hessian = (slopes[m, a, j, k] - slopes[n, a, j, k]) * across
                     for i in range(n):
-                        so_far = PH[a, i, j, here] if m else broadcast(0.0)
+                        so_far = PH[a, i, j, here] if m else zeros(k)
                         PH[a, i, j, here] = so_far + cov[i, m, k] * hessian
         for a in range(d):
             for b in range(a + 1):
-                total = broadcast(0.0)
+                total = zeros(k)
                 for i in range(n):
                     for j in range(n):
                         total += PH[a, i, j, here] * PH[b, j, i, here]

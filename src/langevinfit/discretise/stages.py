@@ -1,4 +1,4 @@
-"""The kernels of one Runge-Kutta step, each for a SIMD vector of points `k`.
+"""The kernels of one Runge-Kutta step, each for a batch of points `k`.
 
 The state z has n components, and then perhaps averages of its first few, which make N. The force is
 the slope of the last d of the n. Any before those are positions, whose velocities come n - d places
@@ -11,7 +11,7 @@ import numpy as np
 
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel, inlined
-from langevinfit.numerics.simd import WIDTH, broadcast, prefetch, vector, vector_within
+from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, zeros
 
 STAGES = 4  # a scheme with fewer gives the others no weight
 GAUSS_NODES = 0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0])  # the part of the step that is left
@@ -27,8 +27,8 @@ def next_stage(node: float, given: Any, out: Any) -> None:
     """z0 + t slope and P0 + t (A P + P A^T + 2 D), for t = node * h, from the stage (z, P)."""
     z0, P0, z, P, force, jacobian, gate, D, h = given
     d, n, points = jacobian.shape
-    for start in range(0, points, WIDTH):
-        k = vector_within(start, points)
+    for start in range(0, points, BATCH):
+        k = batch_within(start, points)
         time = node * h[k]
         for i in range(len(z)):
             out[0][i, k] = z0[i, k] + time * _slope(z, force, gate, n, i, k)
@@ -55,7 +55,7 @@ def _turned(P: Floats, jacobian: Floats, gate: Floats, i: int, j: int, k: slice)
         return gate[k] * P[i - n, j, k]
     if i < n - d:
         return P[n - d + i, j, k]
-    total = broadcast(0.0)
+    total = zeros(k)
     for m in range(n):
         total += jacobian[i - n + d, m, k] * P[m, j, k]
     return total
@@ -64,19 +64,19 @@ def _turned(P: Floats, jacobian: Floats, gate: Floats, i: int, j: int, k: slice)
 def room(size: int, dim: int) -> tuple[Floats, ...]:
     """For `finish` to work in: the responses, their products with A or P, the pushes and kicks."""
     shapes = [(STAGES, size, size)] * 2 + [(STAGES, size, dim), (len(GAUSS_NODES), size, dim)]
-    return tuple(np.zeros((*shape, WIDTH)) for shape in shapes)
+    return tuple(aligned((*shape, BATCH)) for shape in shapes)
 
 
 @bare_kernel
 def finish(fixed: Any, given: Any, out: Any) -> None:
     """The transition, from all stages. The outputs that are not wanted have no rows."""
-    nodes, weights, entries, (response, work, push, kick) = fixed
+    nodes, weights, entries, by_jacobian, (response, work, push, kick) = fixed
     h, root_h, gate, D, z, P, force, jacobian, terms = given
     end, cov, J, Q, R, B, dQ, responses, kicks = out
     d, n, points = jacobian[0].shape
-    here, last = vector(0), len(nodes) - 1
-    for start in range(0, points, WIDTH):
-        k = vector_within(start, points)
+    here, last = batch(0), len(nodes) - 1
+    for start in range(0, points, BATCH):
+        k = batch_within(start, points)
         _respond(nodes, weights, h, gate, jacobian, response, work, k)
         for i in range(len(end)):
             end[i, k] = z[0][i, k]
@@ -94,9 +94,8 @@ def finish(fixed: Any, given: Any, out: Any) -> None:
         _force_slopes(push, terms, entries, R, B, k)
         _noise(kick, D, Q, dQ, len(kicks) == 0, k)
         _sandwich(J, P[0], Q, work, cov, k)
-        if dQ.shape[2] > d * (d + 1) // 2:
+        if by_jacobian:
             _jacobian_slopes(len(nodes), response, P, push, work, n, dQ, k)
-        _prefetch_all(dQ, k)
         _keep(response, responses, k)
         _keep(kick, kicks, k)
 
@@ -116,18 +115,18 @@ def _respond(
 
     That is how the end moves with its slope, per unit of its weight. `pulled` is response * A.
     """
-    here, size = vector(0), response.shape[1]
+    here, size = batch(0), response.shape[1]
     for s in range(len(nodes) - 1, -1, -1):
         jacobian, later = jacobians[s], min(s + 1, len(nodes) - 1)
         d, n, _ = jacobian.shape
         reach = nodes[later] * weights[later] / weights[s] * h[k]
         for i in range(size):
             for j in range(size):
-                carried = reach * pulled[later, i, j, here] if later > s else broadcast(0.0)
+                carried = reach * pulled[later, i, j, here] if later > s else zeros(k)
                 response[s, i, j, here] = carried + 1.0 * (i == j)
             for j in range(n):
                 is_velocity = n - d <= j < 2 * (n - d)
-                total = response[s, i, j - n + d, here] if is_velocity else broadcast(0.0)
+                total = response[s, i, j - n + d, here] if is_velocity else zeros(k)
                 if j < size - n:
                     total += response[s, i, n + j, here] * gate[k]
                 for a in range(d):
@@ -143,7 +142,7 @@ def _entry(jacobian: Floats, gate: Floats, i: int, j: int, k: slice) -> Floats:
     d, n, _ = jacobian.shape
     if i >= n:
         return gate[k] * (1.0 * (j == i - n))
-    return broadcast(1.0 * (j == n - d + i)) if i < n - d else jacobian[i - n + d, j, k]
+    return zeros(k) + 1.0 * (j == n - d + i) if i < n - d else jacobian[i - n + d, j, k]
 
 
 @inlined
@@ -175,40 +174,38 @@ def _kick(
             for g in range(len(_CUBIC)):
                 values = _CUBIC[g, 0] * (i == j) + _CUBIC[g, 2] * J[i, j, k]
                 slopes = _CUBIC[g, 1] * late + _CUBIC[g, 3] * early
-                kick[g, i, a, vector(0)] = root_h[k] * (values + h[k] * slopes)
+                kick[g, i, a, batch(0)] = root_h[k] * (values + h[k] * slopes)
 
 
 @inlined
 def _force_slopes(push: Floats, terms: Any, entries: Ints, R: Floats, B: Floats, k: slice) -> None:
     """R is the sum of the pushes. B[:, j] is that of push[:, axis] * terms[row], over `entries`."""
-    here = vector(0)
+    here, (first, second, third, last) = batch(0), terms
     for i in range(len(R)):
         for a in range(R.shape[1]):
-            total = broadcast(0.0)
+            total = zeros(k)
             for s in range(STAGES):
                 total += push[s, i, a, here]
             R[i, a, k] = total
         for j in range(B.shape[1]):
             B[i, j, k] = 0.0
-            prefetch(B, (i, j, k))
         for entry in range(len(entries)):
             j, axis, row = entries[entry, 0], entries[entry, 1], entries[entry, 2]
-            total = B[i, j, k]
-            for s in range(STAGES):
-                total += push[s, i, axis, here] * terms[s][row, k]
-            B[i, j, k] = total
+            total = push[0, i, axis, here] * first[row, k] + push[1, i, axis, here] * second[row, k]
+            total += push[2, i, axis, here] * third[row, k] + push[3, i, axis, here] * last[row, k]
+            B[i, j, k] += total
 
 
 @inlined
 def _noise(kick: Floats, D: Floats, Q: Floats, dQ: Floats, constant: bool, k: slice) -> None:
     """dQ by each packed coordinate of a constant D. Q is left at zero for any other."""
-    here = vector(0)
+    here = batch(0)
     for i in range(len(Q)):
         for j in range(i + 1):
-            total, m = broadcast(0.0), 0
+            total, m = zeros(k), 0
             for a in range(len(D) * constant):
                 for b in range(a, len(D)):
-                    part = broadcast(0.0)
+                    part = zeros(k)
                     for g in range(len(_CUBIC)):
                         part += kick[g, i, a, here] * kick[g, j, b, here]
                         part += kick[g, j, a, here] * kick[g, i, b, here]
@@ -222,14 +219,14 @@ def _sandwich(J: Floats, P: Floats, Q: Floats, work: Floats, out: Floats, k: sli
     """J P J^T + Q"""
     for i in range(len(J)):
         for j in range(len(J)):
-            total = broadcast(0.0)
+            total = zeros(k)
             for m in range(len(J)):
                 total += J[i, m, k] * P[m, j, k]
-            work[0, 0, j, vector(0)] = total
+            work[0, 0, j, batch(0)] = total
         for j in range(i + 1):
             total = Q[i, j, k]
             for m in range(len(J)):
-                total += work[0, 0, m, vector(0)] * J[j, m, k]
+                total += work[0, 0, m, batch(0)] * J[j, m, k]
             out[i, j, k] = out[j, i, k] = total
 
 
@@ -248,12 +245,12 @@ def _jacobian_slopes(
 
     `shared` is the covariance of the end with the state at each stage.
     """
-    here, size, d = vector(0), len(dQ), push.shape[2]
+    here, size, d = batch(0), len(dQ), push.shape[2]
     for s in range(stages):
         P = covs[s]
         for i in range(size):
             for b in range(n):
-                total = broadcast(0.0)
+                total = zeros(k)
                 for m in range(size):
                     total += response[s, i, m, here] * P[m, b, k]
                 shared[s, i, b, here] = total
@@ -262,7 +259,7 @@ def _jacobian_slopes(
             direction = dQ.shape[2] - d * n
             for a in range(d):
                 for b in range(n):
-                    one, other = broadcast(0.0), broadcast(0.0)
+                    one, other = zeros(k), zeros(k)
                     for s in range(STAGES):
                         one += push[s, i, a, here] * shared[s, j, b, here]
                         other += push[s, j, a, here] * shared[s, i, b, here]
@@ -271,16 +268,8 @@ def _jacobian_slopes(
 
 
 @inlined
-def _prefetch_all(array: Floats, k: slice) -> None:
-    for i in range(len(array)):
-        for j in range(array.shape[1]):
-            for m in range(array.shape[2]):
-                prefetch(array, (i, j, m, k))
-
-
-@inlined
 def _keep(work: Floats, out: Floats, k: slice) -> None:
     for s in range(len(out)):
         for i in range(out.shape[1]):
             for j in range(out.shape[2]):
-                out[s, i, j, k] = work[s, i, j, vector(0)]
+                out[s, i, j, k] = work[s, i, j, batch(0)]

@@ -8,7 +8,7 @@ import numpy as np
 from langevinfit.numerics.algebra import cubed
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel
-from langevinfit.numerics.simd import WIDTH, broadcast, run_vectorised, vector, vector_within
+from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, run_vectorised, zeros
 
 _FAR = 1e4  # standard units
 
@@ -31,9 +31,9 @@ class Transition(NamedTuple):
     def then(self, later: "Transition") -> "Transition":
         """This move, followed by a later one."""
         first, second = ((t.J, t.Q[:, :, None], t.R, t.B) for t in (self, later))
-        shapes, room = [part.shape[:-1] for part in first], np.empty((len(self.J), WIDTH))
+        shapes, room = [part.shape[:-1] for part in first], aligned((len(self.J), BATCH))
         J, Q, R, B = run_vectorised(_compose, room, (*first, *second), shapes)
-        skew = cubed(later.J, self.skew) + later.skew if len(self.skew) else self.skew
+        skew = cubed(later.J, self.skew, later.skew) if len(self.skew) else self.skew
         run, given = self.run, (later.J, self.dQ, later.dQ)
         if min(self.dQ.shape[-1], later.dQ.shape[-1]) < len(run):
             _, heads, run = np.unique(run + later.run, return_index=True, return_inverse=True)
@@ -95,8 +95,8 @@ def _compose_slopes(room: Floats, given: Any, out: Any) -> None:
 def _carry(J: Floats, X: Floats, added: Floats, weight: float, out: Floats) -> None:
     """J X + weight * added"""
     for column in range(X.shape[1]):
-        for start in range(0, J.shape[2], WIDTH):
-            k = vector_within(start, J.shape[2])
+        for start in range(0, J.shape[2], BATCH):
+            k = batch_within(start, J.shape[2])
             for i in range(len(J)):
                 total = weight * added[i, column, k]
                 for m in range(len(J)):
@@ -108,18 +108,18 @@ def _carry(J: Floats, X: Floats, added: Floats, weight: float, out: Floats) -> N
 def _carry_both_sides(J: Floats, X: Floats, added: Floats, row: Floats, out: Floats) -> None:
     """J X J^T + added, for each of the symmetric matrices X[:, :, direction]."""
     for direction in range(X.shape[2]):
-        for start in range(0, J.shape[2], WIDTH):
-            k = vector_within(start, J.shape[2])
+        for start in range(0, J.shape[2], BATCH):
+            k = batch_within(start, J.shape[2])
             for i in range(len(J)):
                 for j in range(len(J)):
-                    total = broadcast(0.0)
+                    total = zeros(k)
                     for m in range(len(J)):
                         total += J[i, m, k] * X[max(j, m), min(j, m), direction, k]
-                    row[j, vector(0)] = total
+                    row[j, batch(0)] = total
                 for j in range(i + 1):
                     total = added[i, j, direction, k]
                     for m in range(len(J)):
-                        total += row[m, vector(0)] * J[j, m, k]
+                        total += row[m, batch(0)] * J[j, m, k]
                     out[i, j, direction, k] = out[j, i, direction, k] = total
 
 

@@ -16,7 +16,7 @@ from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.regression import Regression
 from langevinfit.model.diffusion import KEPT, FunctionDiffusion
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.algebra import cholesky, per_point
+from langevinfit.numerics.algebra import per_point
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.constraints import Constraint, Cutter, project, quadratic_form
 from langevinfit.numerics.information import capped_inverse, inverse_root
@@ -44,8 +44,7 @@ class Positivity(NamedTuple):
 
         def below(point: Floats, among: Ints | slice) -> tuple[Ints, Floats]:
             packed = self.function.values(point, self.points.at(among)) - bound[:, among]
-            margin = symmetric.unpack(packed + self.floor[:, among] / 2)
-            bad = ~cholesky(margin)[1] & np.isfinite(packed).all(axis=0)
+            bad = symmetric.indefinite(packed + self.floor[:, among] / 2, np.zeros(len(packed)))
             return np.arange(self.points.size)[among][bad], symmetric.unpack(packed[:, bad])
 
         def cuts(point: Floats) -> Iterator[tuple[Floats, float]]:

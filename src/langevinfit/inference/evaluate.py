@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -67,28 +68,14 @@ def evaluate(
     the flow runs away from too many rows.
     """
     about, values = about or linearise(model, parameters, data), parameters.values
-    least = least_rate(model, values["theta"], data, about.sample, about.least_rate)
-    linear = lineariser(model, values, data, least)
     want = Want.THETA | Want.JACOBIAN if parameters.is_free("theta") else Want.NOTHING
-    if isinstance(model.diffusion, FunctionDiffusion) and model.diffusion.varies:
-        want |= Want.SKEW
     tangents, datasets = _tangents(model, parameters, about.sample), data.source.outline.n_datasets
     at = tangent_places({name: len(rows) for name, rows in tangents.items()})
-    most_lost = 3 + _MOST_LOST * data.n_rows
 
-    def sweep(
-        chunk: Chunk, last: Filtered
-    ) -> tuple[Filtered | None, tuple[dict[int, Sums], int, int]]:
-        own = linear(chunk, last)
-        labels = chunk.dataset + datasets * groups(chunk) if groups else chunk.dataset
-        found, sums, lost = Sweep(own, want, at, labels).run(most_lost)
-        return found, (sums, lost, own.discretiser.most_substeps)
+    def label(chunk: Chunk) -> Ints:
+        return chunk.dataset + datasets * groups(chunk) if groups else chunk.dataset
 
-    filtered, answers = data.bulky.change(sweep, about.filtered)
-    by_chunk, lost, substeps = zip(*answers, strict=True)
-    if sum(lost) > most_lost:
-        raise Diverged
-
+    found, by_chunk, substeps = _filtered(model, values, data, about, want, at, label)
     labels, sums = zip(*(item for own in by_chunk for item in own.items()), strict=True)
     group, dataset = np.divmod(labels, datasets)
     noise = model.observation.group_of(dataset)
@@ -99,7 +86,36 @@ def evaluate(
     for index, (_, f, G, outer) in zip(dataset, sums, strict=True):
         for total, part in zip(each, (f[own], G[square], outer[square]), strict=True):
             total[index] += part
-    return Evaluation(*totals, Linearisation(filtered, about.sample, least), max(substeps), each)  # type: ignore[arg-type,call-arg]
+    return Evaluation(*totals, found, substeps, each)  # type: ignore[arg-type,call-arg]
+
+
+def _filtered(
+    model: StateSpaceModel,
+    values: Values,
+    data: Dataset,
+    about: Linearisation,
+    want: Want,
+    at: dict[str, slice],
+    label: Callable[[Chunk], Ints],
+) -> tuple[Linearisation, tuple[dict[int, Sums], ...], int]:
+    """One pass: its filtered states, each chunk's sums by label, and the most substeps."""
+    least = least_rate(model, values["theta"], data, about.sample, about.least_rate)
+    linear, most_lost = lineariser(model, values, data, least), 3 + _MOST_LOST * data.n_rows
+    if isinstance(model.diffusion, FunctionDiffusion) and model.diffusion.varies:
+        want |= Want.SKEW
+
+    def sweep(
+        chunk: Chunk, last: Filtered
+    ) -> tuple[Filtered | None, tuple[dict[int, Sums], int, int]]:
+        own = linear(chunk, last)
+        found, sums, lost = Sweep(own, want, at, label(chunk)).run(most_lost)
+        return found, (sums, lost, own.discretiser.most_substeps)
+
+    filtered, answers = data.bulky.change(sweep, about.filtered)
+    by_chunk, lost, substeps = zip(*answers, strict=True)
+    if sum(lost) > most_lost:
+        raise Diverged
+    return Linearisation(filtered, about.sample, least), by_chunk, max(substeps)  # type: ignore[arg-type]
 
 
 def _totals(
@@ -147,11 +163,12 @@ def linearise(
     D[:d, :d] += starting_noise(data.chunks)[0]
     free = model.forceless.parameters().with_values({**parameters.values, "D": symmetric.pack(D)})
     first = _first_model(model, parameters["theta"], sample)
-    about = evaluate(first, free, data, Linearisation.none(data)).linearisation
+    held = Want.HELD, tangent_places(defaultdict(int)), attrgetter("dataset")
+    about = _filtered(first, free.values, data, Linearisation.none(data), *held)[0]
     about, before = about._replace(sample=sample) if sample else about.resampled(data), np.inf
     for _ in range(passes):
-        found = evaluate(model, parameters.holding("theta"), data, about)
-        about, now = found.linearisation, found.log_likelihood.item()
+        about, by_chunk, _ = _filtered(model, parameters.values, data, about, *held)
+        now = sum(own.log_likelihood for sums in by_chunk for own in sums.values())
         if abs(now - before) < _SETTLED:
             break
         before = now

@@ -52,6 +52,15 @@ class Steps(NamedTuple):
     lost: Mask  # (rows,), where the flow failed and the prior stands in
     initial: InitialSlopes
 
+    def without_tangents(self) -> "Steps":
+        return self._replace(
+            dQ=self.dQ[:, :, :0],
+            B=self.B[:, :0],
+            by_exposure=self.by_exposure[:0],
+            noise_scale=self.noise_scale[:1],
+            initial=InitialSlopes(*(part[..., :0] for part in self.initial)),
+        )
+
 
 class Rows(NamedTuple):
     """What the filter reads of a whole chunk, and what it writes."""
@@ -92,7 +101,9 @@ class ForwardFilter:
         n, d = len(prior[0]), noises.shape[1]
         narrow, wide = padded(at["theta"].start), padded(at["initial_mean"].stop)
         Lambda, by_variances = np.zeros((*noises.shape, narrow)), np.zeros((len(noises), narrow))
-        Lambda[..., 0], Lambda[..., at["Lambda"]] = noises, symmetric.generators(d)
+        Lambda[..., 0] = noises
+        if at["Lambda"].stop > at["Lambda"].start:
+            Lambda[..., at["Lambda"]] = symmetric.generators(d)
         by_variances[:, 0], by_variances[:, at["error_factor"]] = factors, 1.0
 
         def zeros(*rows: int) -> tuple[Floats, Floats]:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.compiling import kernel
+from langevinfit.numerics.compiling import bare_kernel, kernel
+from langevinfit.numerics.simd import WIDTH, aligned, padded, vector, zeros
 
 
 @kernel
@@ -30,20 +31,50 @@ def carry_back(
                     N[i, j] += T[m, i, k] * half[m, j]
 
 
-@kernel
-def carry_cumulant(T: Floats, added: Floats, k: Floats, before: Floats) -> None:
-    """k <- (T, T, T) k + added, storing each k before it is carried on."""
-    n, turned = len(k), np.empty_like(k)
+def carry_cumulant(T: Floats, added: Floats, k: Floats) -> Floats:
+    """k <- (T, T, T) k + added at each point in turn, in place. Returns each k before that."""
+    n, before = len(k), np.empty_like(added)
+    work = aligned((n + 2, n, padded(n)))
+    work[:n, :, :n] = k
+    _carry_cumulant(T, added, work[:n], work[n], work[n + 1], aligned(work[:n].shape), before)
+    k[:] = work[:n, :, :n]
+    return before
+
+
+@bare_kernel
+def _carry_cumulant(
+    T: Floats, added: Floats, k: Floats, Tt: Floats, once: Floats, twice: Floats, before: Floats
+) -> None:
+    """The last index of k lies along SIMD vectors. T turns the other two, and then that one."""
+    n = len(k)
     for point in range(T.shape[2]):
-        for i, j, m in np.ndindex(n, n, n):
-            before[i, j, m, point] = k[i, j, m]
-        for _ in range(3):  # T acts on the first index, which then moves to the end
-            for i, j, m in np.ndindex(n, n, n):
-                total = 0.0
-                for a in range(n):
-                    total += T[i, a, point] * k[a, j, m]
-                turned[j, m, i] = total
-            for i, j, m in np.ndindex(n, n, n):
-                k[i, j, m] = turned[i, j, m]
-        for i, j, m in np.ndindex(n, n, n):
-            k[i, j, m] += added[i, j, m, point]
+        for i in range(n):
+            for j in range(n):
+                Tt[j, i] = T[i, j, point]
+                for m in range(n):
+                    before[i, j, m, point] = k[i, j, m]
+        for start in range(0, k.shape[2], WIDTH):
+            last = vector(start)
+            for i in range(n):
+                for b in range(n):
+                    total = zeros(last)
+                    for a in range(n):
+                        total += Tt[a, i] * k[a, b, last]
+                    once[b, last] = total
+                for j in range(i + 1):
+                    total = zeros(last)
+                    for b in range(n):
+                        total += Tt[b, j] * once[b, last]
+                    twice[i, j, last] = total
+        for i in range(n):
+            for j in range(i + 1):
+                for start in range(0, j + 1, WIDTH):
+                    last = vector(start)
+                    total = zeros(last)
+                    for a in range(n):
+                        total += twice[i, j, a] * Tt[a, last]
+                    once[0, last] = total
+                for m in range(j + 1):
+                    value = once[0, m] + added[i, j, m, point]
+                    k[i, j, m] = k[j, m, i] = k[m, i, j] = value
+                    k[i, m, j] = k[j, i, m] = k[m, j, i] = value

@@ -30,18 +30,24 @@ class Skew:
     ) -> tuple[Floats, Floats]:
         """The `shift` and `T` of the filtered states, whose covariance is P.
 
-        `source` is the cumulant that each step adds; `seen` holds the innovations and precisions.
+        `source` is the cumulant that each step adds to its N components, as in `Steps`.
+        `seen` holds the innovations and precisions.
         """
         (n, _, points), (innovation, precision) = P.shape, seen
         u = product(precision, innovation)
         u /= (1 + (np.sum(u * innovation, axis=0) / _WIDEST**2) ** 2) ** 0.25
         left = np.hstack([identity(n, points), -product(prediction.cov[:n, n:], precision)])
-        before, added = np.empty((n, n, n, points)), contiguous(cubed(left, source))
-        carry_cumulant(product(left, prediction.J), added, self._carry, before)
+        y = slice(n, None)
+        if len(source) == n:  # the positions themselves are measured
+            y = slice(len(u))
+            left[:, y] += left[:, n:]
+            left = contiguous(left[:, :n])
+        J = prediction.J[: len(source)]
+        before = carry_cumulant(product(left, J), cubed(left, source), self._carry)
 
-        joint = (cubed(prediction.J, before) + source)[:, :, n:]
+        joint = cubed(J, before, source)[:, :, y]
         square = u * u[:, None] - precision
-        mean = product(left, np.einsum("iabk,abk->ik", joint[:, n:], square)) / 2
+        mean = product(left, np.einsum("iabk,abk->ik", joint[:, y], square)) / 2
         cov = sandwich(left, np.einsum("ijak,ak->ijk", joint, u))
         # The expansion holds while the correction is small, and must never outgrow P.
         precision = inverse(P + 1e-9 * identity(n, points) * prediction.cov[:n, :n])

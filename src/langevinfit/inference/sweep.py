@@ -102,6 +102,7 @@ class Sweep:
         block, rows = turn.block, np.arange(turn.block.start, turn.block.stop)
         try:
             steps = self._linearised.steps(rows, self._want)
+            steps = steps.without_tangents() if Want.HELD in self._want else steps
             if turn.after:
                 turn.after.wait()
             d_mean, d_log, scores, variance, square = self._recur(turn, steps, rows)
@@ -130,7 +131,7 @@ class Sweep:
         slopes, joint = turn.forward(steps, block, self._rows), linearised.joint(steps)
         if shift is not None and T is not None:
             prediction = linearised.predict(steps, state, rows)
-            source = steps.skew[np.ix_(*[joint] * 3)] * ~linearised.chunk.diffuse[rows]
+            source = steps.skew * ~linearised.chunk.diffuse[rows]
             seen, cov = linearised.innovations(prediction, rows), state.cov[..., block]
             shift[:, block], T[..., block] = turn.skew(prediction, source, seen, cov)
         if self._ahead is not None:

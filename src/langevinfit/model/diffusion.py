@@ -8,7 +8,7 @@ import numpy as np
 from langevinfit.data.points import Points
 from langevinfit.model.parameters import Block, Values
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.algebra import add_terms, cholesky, per_point
+from langevinfit.numerics.algebra import add_terms, per_point
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.constraints import Cone
 from langevinfit.terms.functions.function import Field, Function
@@ -37,12 +37,12 @@ class DiffusionField(NamedTuple):
 
     def positive(self, packed: Floats) -> Floats:
         """The nearest positive values: a Gaussian may reach to where the function is negative."""
-        matrices, floor = symmetric.unpack(packed), _FLOOR * self.typical[..., None]
-        bad = np.flatnonzero(~cholesky(matrices - floor)[1] & np.isfinite(packed).all(axis=0))
-        if not bad.size:
+        floor = _FLOOR * self.typical
+        if not (bad := symmetric.indefinite(packed, symmetric.pack(floor))).size:
             return packed
-        matrices[..., bad] = symmetric.clip((matrices - floor)[..., bad].T).T + floor
-        return symmetric.pack(matrices)
+        packed, excess = packed.copy(), symmetric.unpack(packed[:, bad]).T - floor
+        packed[:, bad] = symmetric.pack((symmetric.clip(excess) + floor).T)
+        return packed
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,13 @@
 """Small matrices, one per point. The point index is last, so that the loops vectorise."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from langevinfit.numerics.arrays import Floats, Ints, Mask
-from langevinfit.numerics.compiling import kernel
+from langevinfit.numerics.compiling import bare_kernel, inlined, kernel
+from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, run_vectorised, zeros
 
 contiguous = np.ascontiguousarray
 
@@ -44,9 +46,11 @@ def sandwich(a: Floats, middle: Floats, b: Floats | None = None) -> Floats:
     return product(a, transpose(product(a if b is None else b, transpose(middle))))
 
 
-def cubed(a: Floats, tensor: Floats) -> Floats:
-    """a applied to each of the three indices of a symmetric tensor."""
-    return product(a, sandwich(a, tensor).transpose(2, 0, 1, 3))
+def cubed(a: Floats, tensor: Floats, added: Floats | None = None) -> Floats:
+    """a applied to each of the three indices of a symmetric tensor, plus another such tensor."""
+    given = a, tensor, tensor[:0] if added is None else added
+    room = aligned((len(tensor) + 1, len(tensor), BATCH))
+    return run_vectorised(_cubed, room, given, [(len(a),) * 3])[0]
 
 
 def inverse(a: Floats) -> Floats:
@@ -81,6 +85,39 @@ def _product(a: Floats, b: Floats, out: Floats) -> None:
                     target[k] += left[k] * right[k]
 
 
+@bare_kernel
+def _cubed(work: Floats, given: Any, out: Any) -> None:
+    """Only for i >= j >= c. `work` holds the tensor with one index turned, and then with two."""
+    (A, tensor, added), here = given, batch(0)
+    size, n, points = A.shape
+    for start in range(0, points, BATCH):
+        k = batch_within(start, points)
+        for i in range(size):
+            for a in range(n):
+                for b in range(a + 1):
+                    total = zeros(k)
+                    for m in range(n):
+                        total += A[i, m, k] * tensor[a, b, m, k]
+                    work[a, b, here] = work[b, a, here] = total
+            for j in range(i + 1):
+                for a in range(n):
+                    total = zeros(k)
+                    for m in range(n):
+                        total += A[j, m, k] * work[a, m, here]
+                    work[n, a, here] = total
+                for c in range(j + 1):
+                    total = added[i, j, c, k] if len(added) else zeros(k)
+                    for m in range(n):
+                        total += A[c, m, k] * work[n, m, here]
+                    set_symmetric(out[0], i, j, c, k, total)
+
+
+@inlined
+def set_symmetric(tensor: Floats, i: int, j: int, c: int, k: slice, value: Floats) -> None:
+    tensor[i, j, c, k] = tensor[j, c, i, k] = tensor[c, i, j, k] = value
+    tensor[i, c, j, k] = tensor[j, i, c, k] = tensor[c, j, i, k] = value
+
+
 @kernel
 def _invert(a: Floats) -> None:
     """Gauss-Jordan elimination in place."""
@@ -112,19 +149,3 @@ def add_terms(out: Floats, response: Floats, terms: Floats, entries: Ints) -> No
             weight, value = response[i, entries[entry, 1]], terms[entries[entry, 2]]
             for k in range(len(target)):
                 target[k] += weight[k] * value[k]
-
-
-@kernel
-def add_symmetric_outer(out: Floats, left: Floats, right: Floats, pairs: Ints) -> None:
-    """out[:, :, m] += l r^T + r l^T, for each row (m, a, b): l = left[:, a], r = right[:, b]."""
-    for pair in range(len(pairs)):
-        m, a, b = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
-        for i in range(len(out)):
-            for j in range(i + 1):
-                lower, upper = out[i, j, m], out[j, i, m]
-                left_i, left_j, right_i, right_j = left[i, a], left[j, a], right[i, b], right[j, b]
-                for k in range(len(lower)):
-                    lower[k] += left_i[k] * right_j[k] + left_j[k] * right_i[k]
-                if i != j:
-                    for k in range(len(lower)):
-                        upper[k] = lower[k]

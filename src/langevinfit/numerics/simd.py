@@ -2,9 +2,10 @@
 
 With `k = vector(start)`, `a[i, k]` stands for `a[i, start:start + 8]`, held in vector registers.
 The loops around it may then be as short as a state is, which would defeat the compiler's own
-vectorisation. No bounds are checked, and the last axis must be contiguous. A kernel stays in bounds
-by having that axis `padded`, or by `vector_within` under `run_vectorised`. The tests run the
-kernels uncompiled, with every vector checked.
+vectorisation. `batch(start)` stands for several vectors in a row: they share the cost of those
+loops, and their sums do not wait for each other. No bounds are checked, and the last axis must be
+contiguous. A kernel stays in bounds by having that axis `padded`, or by `batch_within` under
+`run_vectorised`. The tests run the kernels uncompiled, with every vector checked.
 
 This needs Numba 0.61 or later, and has been tested with 0.61 and 0.68. From `numba.extending` it
 uses `intrinsic`, `overload`, `type_callable`, `lower_builtin`, `register_model` and
@@ -34,22 +35,30 @@ from numba.extending import (
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.compiling import inlined
 
-WIDTH = 8
+WIDTH, BATCH = 8, 32
 _INLINED = {"_nrt": False, "forceinline": True}
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-class _Vector(types.Type):  # type: ignore[misc]
+class _Sized(types.Type):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"SIMD{type(self).__name__}_{width}")
+
+
+class _Vector(_Sized):
     """The value of `a[i, k]`."""
 
 
-class _Index(types.Type):  # type: ignore[misc]
+class _Index(_Sized):
     """The index `k`."""
 
 
-_vector, _index = _Vector("SIMD vector"), _Index("SIMD vector index")
-register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
-register_model(_Index)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.IntType(64)))
+def _held(width: int) -> Any:
+    return ir.VectorType(ir.DoubleType(), width)
+
+
+register_model(_Vector)(lambda host, kind: models.PrimitiveModel(host, kind, _held(kind.width)))
+register_model(_Index)(lambda host, kind: models.PrimitiveModel(host, kind, ir.IntType(64)))
 
 
 def padded(count: int) -> int:
@@ -71,9 +80,9 @@ def run_vectorised(
     `given` holds arrays with the point last, or tuples of them. Too few points are repeated.
     """
     points = given[0].shape[-1]
-    if 0 < points < WIDTH:
-        again = np.arange(WIDTH) % points
-        repeated = _each(lambda part: part[..., again] if part.size else part, given)
+    if 0 < points < BATCH:
+        again = np.arange(BATCH) % points
+        repeated = _each(lambda part: part.take(again, -1) if part.size else part, given)
         out = run_vectorised(kernel, fixed, repeated, shapes)
         return tuple(part[..., :points].copy() for part in out)
     out = tuple([np.empty((*shape, points)) for shape in shapes])
@@ -85,11 +94,11 @@ def _each(function: Callable[[Floats], Floats], arrays: Any) -> Any:
     return tuple([_each(function, a) if type(a) is tuple else function(a) for a in arrays])
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
-    if value.type == _VECTOR:
+def _broadcast(builder: Any, value: Any, width: int = WIDTH) -> Any:
+    if value.type == _held(width):
         return value
-    one = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), WIDTH)([0] * WIDTH))
+    one = builder.insert_element(_held(width)(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), width)([0] * width))
 
 
 def _start(context: Any, builder: Any, call: Any, values: Any) -> Any:
@@ -98,40 +107,55 @@ def _start(context: Any, builder: Any, call: Any, values: Any) -> Any:
     return values[0]
 
 
-vector = cast(Callable[[int], slice], intrinsic(lambda _, start: (_index(types.int64), _start)))
+def _indexing(width: int) -> Callable[[int], slice]:
+    return cast(Any, intrinsic(lambda _, start: (_Index(width)(types.int64), _start)))
+
+
+vector, batch = _indexing(WIDTH), _indexing(BATCH)
 broadcast = cast(
     Callable[[float], Floats],
-    intrinsic(lambda _, value: (_vector(types.float64), lambda c, b, s, a: _broadcast(b, *a))),
+    intrinsic(lambda _, x: (_Vector(WIDTH)(types.float64), lambda c, b, s, a: _broadcast(b, *a))),
+)
+# As many zeros as an index stands for.
+zeros = cast(
+    Callable[[slice], Floats],
+    intrinsic(lambda _, k: (_Vector(k.width)(k), lambda *_: _held(k.width)(None))),
 )
 
 
 @inlined
-def vector_within(start: int, points: int) -> slice:
-    """The last SIMD vector overlaps the one before, so a kernel must not add to what it finds."""
-    return vector(min(start, points - WIDTH))
+def batch_within(start: int, points: int) -> slice:
+    """The last batch overlaps the one before, so a kernel must not add to what it finds."""
+    return batch(min(start, points - BATCH))
+
+
+def _index(kind: Any) -> Any:
+    return kind[-1] if isinstance(kind, types.BaseTuple) else kind
 
 
 def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-    array = context.make_array(kinds[0])(context, builder, values[0])
-    index = cgutils.unpack_tuple(builder, values[1]) if kinds[1] != _index else [values[1]]
-    return builder.bitcast(
-        cgutils.get_item_pointer(context, builder, kinds[0], array, index), _VECTOR.as_pointer()
-    )
+    array, last = context.make_array(kinds[0])(context, builder, values[0]), _index(kinds[1])
+    index = cgutils.unpack_tuple(builder, values[1]) if kinds[1] != last else [values[1]]
+    first = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
+    return builder.bitcast(first, _held(last.width).as_pointer())
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _load(_: Any, array: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, call.args, values), align=8, typ=_VECTOR)
+        return builder.load(
+            _address(context, builder, call.args, values), align=8, typ=_held(width)
+        )
 
-    return _vector(array, index), build
+    width = _index(index).width
+    return _Vector(width)(array, index), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, call: Any, values: Any) -> None:
         address = _address(context, builder, call.args, values)
-        builder.store(_broadcast(builder, values[2]), address, align=8)
+        builder.store(_broadcast(builder, values[2], _index(call.args[1]).width), address, align=8)
 
     return types.void(array, index, value), build
 
@@ -151,8 +175,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 def _is_vector(array: Any, index: Any) -> bool:
-    parts = list(index) if isinstance(index, types.BaseTuple) else [index]
-    return parts[-1:] == [_index] and (array.ndim, array.layout) == (len(parts), "C")
+    axes = len(index) if isinstance(index, types.BaseTuple) else 1
+    return (
+        bool(axes) and type(_index(index)) is _Index and (array.ndim, array.layout) == (axes, "C")
+    )
 
 
 @overload(operator.getitem, jit_options=_INLINED)
@@ -169,14 +195,15 @@ def _setitem(array, index, value):  # type: ignore[no-untyped-def]
 
 def _define(operation: Any, instruction: str) -> None:
     """Define an operator between two SIMD vectors, or a SIMD vector and a number."""
-    pairs = (_vector, _vector), (_vector, types.float64), (types.float64, _vector)
+    number, kinds = types.float64, map(_Vector, (WIDTH, BATCH))
+    results = {pair: v for v in kinds for pair in ((v, v), (v, number), (number, v))}
 
     def build(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        both = (_broadcast(builder, value) for value in values)
+        both = (_broadcast(builder, value, call.return_type.width) for value in values)
         return getattr(builder, instruction)(*both, flags=["contract"])
 
-    type_callable(operation)(lambda _: lambda a, b: _vector if (a, b) in pairs else None)
-    for pair in pairs:
+    type_callable(operation)(lambda _: lambda a, b: results.get((a, b)))
+    for pair in results:
         lower_builtin(operation, *pair)(build)
 
 

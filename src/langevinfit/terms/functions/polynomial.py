@@ -10,7 +10,7 @@ from scipy.linalg import qr, solve_triangular
 from langevinfit.data.points import Covariates
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel
-from langevinfit.numerics.simd import WIDTH, broadcast, run_vectorised, vector, vector_within
+from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, run_vectorised, zeros
 from langevinfit.terms.functions.combine import coupled, novelty
 from langevinfit.terms.functions.function import Field, Function, Local
 
@@ -48,7 +48,7 @@ class Moments:
         self, weights: Floats, centre: Floats, mean: Floats, covariance: Floats, own: bool
     ) -> tuple[Floats, ...]:
         """`weights` @ the moments about `centre`; and the moments, which are empty unless `own`."""
-        fixed = self._exponent, self._lowered, weights, centre, np.ones((len(self.powers), WIDTH))
+        fixed = self._exponent, self._lowered, weights, centre, aligned((len(self.powers), BATCH))
         shapes = [(len(weights),), (len(self.powers) * own,)]
         return run_vectorised(_gaussian_moments, fixed, (mean, covariance), shapes)
 
@@ -129,9 +129,10 @@ def _gaussian_moments(fixed: Any, given: Any, out: Any) -> None:
     It is polynomial in the covariance, so it holds for an indefinite one too.
     """
     (exponent, lowered, weights, centre, moments), (mean, covariance) = fixed, given
-    (sums, kept), points, here = out, mean.shape[1], vector(0)
-    for start in range(0, points, WIDTH):
-        k = vector_within(start, points)
+    (sums, kept), points, here = out, mean.shape[1], batch(0)
+    moments[0, here] = 1.0
+    for start in range(0, points, BATCH):
+        k = batch_within(start, points)
         for row in range(1, len(moments)):
             i = 0
             while exponent[row, i] == 0:
@@ -146,7 +147,7 @@ def _gaussian_moments(fixed: Any, given: Any, out: Any) -> None:
         for row in range(len(kept)):
             kept[row, k] = moments[row, here]
         for i in range(len(sums)):
-            total = broadcast(0.0)
+            total = zeros(k)
             for row in range(len(moments)):
                 total += weights[i, row] * moments[row, here]
             sums[i, k] = total
