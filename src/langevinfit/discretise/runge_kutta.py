@@ -10,7 +10,7 @@ from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import contiguous, per_point
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.simd import BATCH
+from langevinfit.numerics.simd import BATCH, padded
 
 MAX_SPAN = 80.0  # a point is lost if its interval spans more relaxation times than this
 _BLOWN_UP = 1000.0  # or as soon as its present rate would make so many of the time left
@@ -48,7 +48,7 @@ class RungeKutta(Discretiser):
             first = self.stage(z, cov, covariates, Want.THETA in want, Want.HELD not in want)
             h = self._substep(first.force.jacobian, left, taken)
             piece = step(self, self._scheme, first, covariates, h, gate, D, want)
-            total = piece if total is None else total.then(piece)
+            total = piece if total is None else total.then(piece, overwrite=True)
             z, cov, taken, left = total.end, total.cov, taken + 1, left - h
             z[:, (self._n_substeps is None) & (left * self._limit > _BLOWN_UP * h)] = np.nan
             lose(z, cov, left, self._n_substeps is None and taken * self._limit > MAX_SPAN)
@@ -59,10 +59,11 @@ class RungeKutta(Discretiser):
             if not rest.size or max(len(rest), BATCH) <= 0.6 * len(left):
                 break
         if rest.size:
-            if len(rest) < BATCH:
-                rest = np.sort(np.argsort(-left, kind="stable")[:BATCH])
+            arrived = np.flatnonzero(left == 0)[: max(padded(len(rest)), BATCH) - len(rest)]
+            rest = np.sort(np.append(rest, arrived))  # to fill whole SIMD vectors
             midway = Interval(z, cov, covariates, left, D).at(rest)
-            total.put(rest, total.at(rest).then(self.advance(midway, want, gate[rest], taken)))
+            later = self.advance(midway, want, gate[rest], taken)
+            total.put(rest, total.at(rest).then(later, overwrite=True))
         return total
 
     def _substep(self, jacobian: Floats, left: Floats, taken: int) -> Floats:

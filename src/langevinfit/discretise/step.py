@@ -8,10 +8,12 @@ from langevinfit.data.points import Covariates
 from langevinfit.discretise.equation import Discretiser, Stage, Want
 from langevinfit.discretise.stages import GAUSS_NODES, STAGES, finish, next_stage, room
 from langevinfit.discretise.transition import Transition
-from langevinfit.discretise.varying import add_varying_noise, skewing
+from langevinfit.discretise.varying import third_cumulant, varying_noise
+from langevinfit.model.diffusion import DiffusionField
 from langevinfit.numerics import symmetric
+from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.simd import run_vectorised
+from langevinfit.numerics.simd import BATCH, aligned, run_vectorised
 
 
 class Scheme(NamedTuple):
@@ -74,6 +76,40 @@ def step(
         ],
     )
     if diffusion:
-        cov += (Q := add_varying_noise(diffusion, scheme.interpolation, stages, kicks, dQ, of_D))
-    skew = skewing(stages, weights, h, responses) if len(responses) else np.zeros((0, 0, 0, len(h)))
+        cov += (Q := _varying_noise(diffusion, scheme.interpolation, stages, kicks, dQ, of_D))
+    skew = (
+        _skewing(stages, weights, h, responses) if len(responses) else np.zeros((0, 0, 0, len(h)))
+    )
     return Transition(end, cov, J, Q, R, B, skew, dQ, np.arange(len(h)))
+
+
+def _varying_noise(
+    diffusion: DiffusionField,
+    interpolation: Floats,
+    stages: list[Stage],
+    kicks: Floats,
+    dQ: Floats,
+    count: int,
+) -> Floats:
+    """Q, with D at each kick averaged over the state of that moment.
+
+    Its derivatives by the parameters of D become the first `count` directions of dQ: all, or none.
+    """
+    noises, (nodes, N, d, points) = [stage.noise for stage in stages if stage.noise], kicks.shape
+    mix, q = contiguous(interpolation[::-1]), symmetric.count(d)
+    D = mix @ np.stack([noise.value for noise in noises], axis=1)
+    D = diffusion.positive(D.reshape(q, -1)).reshape(q, nodes, points)
+    terms = tuple([noise.terms for noise in (noises * STAGES)[:STAGES]])
+    entries = contiguous(diffusion.function.entries[: None if count else 0])
+    room = aligned((q + len(terms[0]) * bool(count), nodes, BATCH))
+    fixed = mix, symmetric.pairs(d), entries, count, room[:q], room[q:], dQ
+    return run_vectorised(varying_noise, fixed, (kicks, D, terms), [(N, N)])[0]
+
+
+def _skewing(stages: list[Stage], weights: Floats, h: Floats, responses: Floats) -> Floats:
+    """The third cumulant at the end. Its rate is 2 dD_ij/dz_l P_lk and its permutations."""
+    parts = [(cov, noise.jacobian) for _, cov, _, noise in (stages * STAGES)[:STAGES] if noise]
+    (q, n, _), N, d = parts[0][1].shape, responses.shape[1], len(stages[0].force.value)
+    room = aligned((len(weights), q, N + 1, BATCH)), aligned((n, BATCH))
+    fixed, given = (weights, symmetric.pairs(d), *room), (h, responses, *zip(*parts, strict=True))
+    return run_vectorised(third_cumulant, (*fixed, n - d), given, [(N, N, N)])[0]

@@ -1,14 +1,22 @@
 """Where a Gaussian state goes in some time, and how two such moves make one."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.numerics.algebra import cubed
+from langevinfit.numerics.algebra import cubed, product
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel
-from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, run_vectorised, zeros
+from langevinfit.numerics.simd import (
+    BATCH,
+    add_vectorised,
+    aligned,
+    batch,
+    batch_within,
+    empty,
+    fresh,
+    zeros,
+)
 
 _FAR = 1e4  # standard units
 
@@ -28,18 +36,19 @@ class Transition(NamedTuple):
     # the same J, Q and `cov` too, as those of a linear model do once its filter has settled.
     run: Ints
 
-    def then(self, later: "Transition") -> "Transition":
-        """This move, followed by a later one."""
-        first, second = ((t.J, t.Q[:, :, None], t.R, t.B) for t in (self, later))
-        shapes, room = [part.shape[:-1] for part in first], aligned((len(self.J), BATCH))
-        J, Q, R, B = run_vectorised(_compose, room, (*first, *second), shapes)
+    def then(self, later: "Transition", overwrite: bool = False) -> "Transition":
+        """This move, followed by a later one, whose arrays it may be allowed to `overwrite`."""
+        sums = later.Q[:, :, None], later.R, later.B, later.dQ
+        Q, R, B, dQ = sums if overwrite else (part.copy() for part in sums)
+        J, room = product(later.J, self.J), aligned((len(self.J), BATCH))
+        add_vectorised(_compose, room, (later.J, self.Q[:, :, None], self.R, self.B), (Q, R, B))
         skew = cubed(later.J, self.skew, later.skew) if len(self.skew) else self.skew
-        run, given = self.run, (later.J, self.dQ, later.dQ)
-        if min(self.dQ.shape[-1], later.dQ.shape[-1]) < len(run):
+        run, given = self.run, (later.J, self.dQ)
+        if min(self.dQ.shape[-1], dQ.shape[-1]) < len(run):
             _, heads, run = np.unique(run + later.run, return_index=True, return_inverse=True)
-            places = heads, self.run[heads], later.run[heads]
-            given = tuple(map(partial(np.take, axis=-1), given, places))
-        (dQ,) = run_vectorised(_compose_slopes, room, given, [self.dQ.shape[:-1]])
+            given = later.J.take(heads, -1), self.dQ.take(self.run[heads], -1)
+            dQ = dQ.take(later.run[heads], -1)
+        add_vectorised(_compose_slopes, room, given, (dQ,))
         return Transition(later.end, later.cov, J, Q[:, :, 0], R, B, skew, dQ, run)
 
     def mapped(self, T: Floats) -> "Transition":
@@ -54,8 +63,12 @@ class Transition(NamedTuple):
         return Transition._make([*parts, self.run])
 
     def at(self, points: Ints) -> "Transition":
-        own = (part.take(points, axis=-1) for part in self[:-2])
-        return Transition._make([*own, self.dQ.take(self.run[points], -1), np.arange(len(points))])
+        places = *[points] * (len(self) - 2), self.run[points]
+        own = (
+            part.take(at, -1, empty((*part.shape[:-1], len(at))), "clip")
+            for part, at in zip(self, places, strict=False)
+        )
+        return Transition._make([*own, np.arange(len(points))])
 
     def put(self, points: Ints, others: "Transition") -> None:
         """Overwrite these points, none of which may share a run."""
@@ -78,46 +91,45 @@ def lose(z: Floats, cov: Floats, left: Floats, stiff: bool) -> None:
 
 
 @bare_kernel
-def _compose(room: Floats, given: Any, out: Any) -> None:
-    J, Q, R, B, later_J, later_Q, later_R, later_B = given
-    _carry(later_J, J, J, 0.0, out[0])
-    _carry(later_J, R, later_R, 1.0, out[2])
-    _carry(later_J, B, later_B, 1.0, out[3])
-    _carry_both_sides(later_J, Q, later_Q, room, out[1])
+def _compose(room: Floats, given: Any, sums: Any) -> None:
+    J, Q, R, B = given
+    _carry_both_sides(J, Q, room, sums[0])
+    _carry(J, R, sums[1])
+    _carry(J, B, sums[2])
 
 
 @bare_kernel
-def _compose_slopes(room: Floats, given: Any, out: Any) -> None:
-    _carry_both_sides(given[0], given[1], given[2], room, out[0])
+def _compose_slopes(room: Floats, given: Any, sums: Any) -> None:
+    _carry_both_sides(given[0], given[1], room, sums[0])
 
 
 @bare_kernel
-def _carry(J: Floats, X: Floats, added: Floats, weight: float, out: Floats) -> None:
-    """J X + weight * added"""
+def _carry(J: Floats, X: Floats, out: Floats) -> None:
+    """Add J X."""
     for column in range(X.shape[1]):
         for start in range(0, J.shape[2], BATCH):
-            k = batch_within(start, J.shape[2])
+            k, new = batch_within(start, J.shape[2]), fresh(start, J.shape[2])
             for i in range(len(J)):
-                total = weight * added[i, column, k]
+                total = zeros(k)
                 for m in range(len(J)):
                     total += J[i, m, k] * X[m, column, k]
-                out[i, column, k] = total
+                out[i, column, k] += new * total
 
 
 @bare_kernel
-def _carry_both_sides(J: Floats, X: Floats, added: Floats, row: Floats, out: Floats) -> None:
-    """J X J^T + added, for each of the symmetric matrices X[:, :, direction]."""
+def _carry_both_sides(J: Floats, X: Floats, row: Floats, out: Floats) -> None:
+    """Add J X J^T, for each of the symmetric matrices X[:, :, direction]."""
     for direction in range(X.shape[2]):
         for start in range(0, J.shape[2], BATCH):
-            k = batch_within(start, J.shape[2])
+            k, new = batch_within(start, J.shape[2]), fresh(start, J.shape[2])
             for i in range(len(J)):
                 for j in range(len(J)):
                     total = zeros(k)
                     for m in range(len(J)):
                         total += J[i, m, k] * X[max(j, m), min(j, m), direction, k]
-                    row[j, batch(0)] = total
+                    row[j, batch(0)] = new * total
                 for j in range(i + 1):
-                    total = added[i, j, direction, k]
+                    total = out[i, j, direction, k]
                     for m in range(len(J)):
                         total += row[m, batch(0)] * J[j, m, k]
                     out[i, j, direction, k] = out[j, i, direction, k] = total

@@ -1,44 +1,14 @@
-"""What a D that depends on the state does within one Runge-Kutta step. See `stages`."""
+"""The kernels that a D which depends on the state adds to those of `stages`."""
 
 from typing import Any
 
-import numpy as np
-
-from langevinfit.discretise.equation import Stage
-from langevinfit.discretise.stages import STAGES
-from langevinfit.model.diffusion import DiffusionField
-from langevinfit.numerics import symmetric
-from langevinfit.numerics.algebra import contiguous, set_symmetric
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.algebra import set_symmetric
 from langevinfit.numerics.compiling import bare_kernel
-from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, run_vectorised, zeros
-
-
-def add_varying_noise(
-    diffusion: DiffusionField,
-    interpolation: Floats,
-    stages: list[Stage],
-    kicks: Floats,
-    dQ: Floats,
-    count: int,
-) -> Floats:
-    """Q, with D at each kick averaged over the state of that moment.
-
-    Its derivatives by the parameters of D become the first `count` directions of dQ: all, or none.
-    """
-    noises, (nodes, N, d, points) = [stage.noise for stage in stages if stage.noise], kicks.shape
-    mix, q = contiguous(interpolation[::-1]), symmetric.count(d)
-    D = mix @ np.stack([noise.value for noise in noises], axis=1)
-    D = diffusion.positive(D.reshape(q, -1)).reshape(q, nodes, points)
-    terms = tuple([noise.terms for noise in (noises * STAGES)[:STAGES]])
-    entries = contiguous(diffusion.function.entries[: None if count else 0])
-    room = aligned((q + len(terms[0]) * bool(count), nodes, BATCH))
-    fixed = mix, symmetric.pairs(d), entries, count, room[:q], room[q:], dQ
-    return run_vectorised(_varying_noise, fixed, (kicks, D, terms), [(N, N)])[0]
+from langevinfit.numerics.simd import BATCH, batch, batch_within, zeros
 
 
 @bare_kernel
-def _varying_noise(fixed: Any, given: Any, out: Any) -> None:
+def varying_noise(fixed: Any, given: Any, out: Any) -> None:
     """Q = the sum over the Gauss nodes g of kick D kick^T, with D = sum of D[m, g] generator[m]."""
     (mix, pairs, entries, count, part, local, dQ), (kick, D, terms), (Q,) = fixed, given, out
     here, (nodes, size, _, points) = batch(0), kick.shape
@@ -70,17 +40,8 @@ def _varying_noise(fixed: Any, given: Any, out: Any) -> None:
                     dQ[i, j, direction, k] = dQ[j, i, direction, k] = total
 
 
-def skewing(stages: list[Stage], weights: Floats, h: Floats, responses: Floats) -> Floats:
-    """The third cumulant at the end. Its rate is 2 dD_ij/dz_l P_lk and its permutations."""
-    parts = [(cov, noise.jacobian) for _, cov, _, noise in (stages * STAGES)[:STAGES] if noise]
-    (q, n, _), N, d = parts[0][1].shape, responses.shape[1], len(stages[0].force.value)
-    room = aligned((len(weights), q, N + 1, BATCH)), aligned((n, BATCH))
-    fixed, given = (weights, symmetric.pairs(d), *room), (h, responses, *zip(*parts, strict=True))
-    return run_vectorised(_skewing, (*fixed, n - d), given, [(N, N, N)])[0]
-
-
 @bare_kernel
-def _skewing(fixed: Any, given: Any, out: Any) -> None:
+def third_cumulant(fixed: Any, given: Any, out: Any) -> None:
     """along[s, m, c] = 2 weight h Cov(end_c, D_m at stage s); at c = N, Q_ij's response to D_m."""
     (weights, pairs, along, shared, forced), (h, response, covs, slopes), (skew,) = (
         fixed,

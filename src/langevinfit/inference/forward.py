@@ -10,7 +10,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.compiling import bare_kernel, inlined
-from langevinfit.numerics.simd import WIDTH, aligned, padded, prefetch, vector
+from langevinfit.numerics.simd import WIDTH, aligned, empty, padded, prefetch, vector
 
 _TILE = 8  # rows whose steps are transposed together, to have their tangents last
 _FLOOR = 1e-100
@@ -122,7 +122,7 @@ class ForwardFilter:
         wide, narrow = (part.shape[-1] for part in self._work[0])
         values, size = np.count_nonzero(rows.counted[:, block]), len(steps.lost)
         shapes = (values, wide), (values, narrow), (size, wide), (size,), (size,)
-        out = Slopes(*(np.empty(shape) for shape in shapes))
+        out = Slopes(*(empty(shape) for shape in shapes))
         own, initial = (tuple(map(contiguous, parts)) for parts in (steps[:9], steps.initial))
         _filter(own, initial, block.start, tuple(rows), self._work, tuple(out))
         return out

@@ -17,7 +17,7 @@ import numpy as np
 
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.compiling import inlined
-from langevinfit.numerics.simd import WIDTH, broadcast, vector
+from langevinfit.numerics.simd import BATCH, WIDTH, batch, vector, zeros
 
 _VALUE = np.eye(WIDTH)[0].copy()  # picks the value out of a vector of tangents
 
@@ -31,9 +31,15 @@ def predict(state: Any, room: Any, J: Any, k: int, added: Any, t: int, steady: b
     N is n + d, or n if the positions themselves are measured, with no blur.
     """
     (mean, cov), (N, n, _) = state, J[0].shape
-    _predict_mean(mean, room[0], J[0], k, added[0], t)
+    for tangent in range(0, _batched(mean), BATCH):
+        _predict_mean(mean, room[0], J[0], k, added[0], t, batch(tangent))
+    for tangent in range(_batched(mean), mean.shape[1], WIDTH):
+        _predict_mean(mean, room[0], J[0], k, added[0], t, vector(tangent))
     if not steady:
-        _predict_cov(cov, room[1], J[1], k, added[1], t)
+        for tangent in range(0, _batched(cov), BATCH):
+            _predict_cov(cov, room[1], J[1], k, added[1], t, batch(tangent))
+        for tangent in range(_batched(cov), cov.shape[2], WIDTH):
+            _predict_cov(cov, room[1], J[1], k, added[1], t, vector(tangent))
     for a in range(len(mean) - N):
         for tangent in range(0, mean.shape[1], WIDTH):
             mean[n + a, vector(tangent)] = mean[a, vector(tangent)]
@@ -85,35 +91,41 @@ def update(state: Any, data: Any, row: int, out: Any, k: int, value: int, steady
 
 
 @inlined
-def _predict_mean(mean: Floats, moved: Floats, J: Floats, k: int, added: Floats, t: int) -> None:
-    for i in range(len(J)):
-        for tangent in range(0, mean.shape[1], WIDTH):
-            total = added[t, i, vector(tangent)]
-            for j in range(J.shape[1]):
-                total += J[i, j, k] * mean[j, vector(tangent)]
-            moved[i, vector(tangent)] = total
-    for i in range(len(J)):
-        for tangent in range(0, mean.shape[1], WIDTH):
-            mean[i, vector(tangent)] = moved[i, vector(tangent)]
+def _batched(part: Floats) -> int:
+    """How many of its tangents make up whole batches."""
+    return part.shape[-1] & -BATCH
 
 
 @inlined
-def _predict_cov(cov: Floats, half: Floats, J: Floats, k: int, added: Floats, t: int) -> None:
+def _predict_mean(
+    mean: Floats, moved: Floats, J: Floats, k: int, added: Floats, t: int, own: slice
+) -> None:
+    for i in range(len(J)):
+        total = added[t, i, own]
+        for j in range(J.shape[1]):
+            total += J[i, j, k] * mean[j, own]
+        moved[i, own] = total
+    for i in range(len(J)):
+        mean[i, own] = moved[i, own]
+
+
+@inlined
+def _predict_cov(
+    cov: Floats, half: Floats, J: Floats, k: int, added: Floats, t: int, own: slice
+) -> None:
     N, n, _ = J.shape
-    for tangent in range(0, cov.shape[2], WIDTH):
-        own = vector(tangent)
-        for i in range(N):
-            for j in range(n):
-                total = broadcast(0.0)
-                for m in range(n):
-                    total += J[i, m, k] * cov[max(j, m), min(j, m), own]
-                half[i, j, own] = total
-        for i in range(N):
-            for j in range(i + 1):
-                total = added[t, i, j, own]
-                for m in range(n):
-                    total += J[j, m, k] * half[i, m, own]
-                cov[i, j, own] = total
+    for i in range(N):
+        for j in range(n):
+            total = zeros(own)
+            for m in range(n):
+                total += J[i, m, k] * cov[max(j, m), min(j, m), own]
+            half[i, j, own] = total
+    for i in range(N):
+        for j in range(i + 1):
+            total = added[t, i, j, own]
+            for m in range(n):
+                total += J[j, m, k] * half[i, m, own]
+            cov[i, j, own] = total
 
 
 @inlined
@@ -149,13 +161,30 @@ def _condition(mean: Floats, cov: Floats, i: int, innovation: float, steady: boo
     optimal, so the same form carries the derivatives.
     """
     precision = 1.0 / cov[i, i, 0]
+    for tangent in range(0, _batched(mean), BATCH):
+        _correct_mean(mean, cov, i, precision, batch(tangent))
+    for tangent in range(_batched(mean), mean.shape[1], WIDTH):
+        _correct_mean(mean, cov, i, precision, vector(tangent))
+    for tangent in range(0, _batched(cov), BATCH):
+        _correct_cov(mean, cov, i, precision, innovation, steady, batch(tangent))
+    for tangent in range(_batched(cov), cov.shape[2], WIDTH):
+        _correct_cov(mean, cov, i, precision, innovation, steady, vector(tangent))
+
+
+@inlined
+def _correct_mean(mean: Floats, cov: Floats, i: int, precision: float, own: slice) -> None:
+    for j in range(i):
+        mean[j, own] -= cov[i, j, 0] * precision * mean[i, own]
+
+
+@inlined
+def _correct_cov(
+    mean: Floats, cov: Floats, i: int, precision: float, innovation: float, steady: bool, own: slice
+) -> None:
+    """The covariance, and what the tangents of the gain do to the mean."""
     for j in range(i):
         gain = cov[i, j, 0] * precision
-        for tangent in range(0, mean.shape[1], WIDTH):
-            mean[j, vector(tangent)] -= gain * mean[i, vector(tangent)]
-        for tangent in range(0, cov.shape[2], WIDTH):
-            own = vector(tangent)
-            rest = cov[i, j, own] - gain * cov[i, i, own]
-            mean[j, own] += rest * (precision * innovation)
-            for m in range(0 if steady else j + 1):
-                cov[j, m, own] -= gain * cov[i, m, own] + (cov[i, m, 0] * precision) * rest
+        rest = cov[i, j, own] - gain * cov[i, i, own]
+        mean[j, own] += rest * (precision * innovation)
+        for m in range(0 if steady else j + 1):
+            cov[j, m, own] -= gain * cov[i, m, own] + (cov[i, m, 0] * precision) * rest

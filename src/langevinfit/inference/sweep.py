@@ -15,9 +15,10 @@ from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.neighbours import with_crowd
 from langevinfit.inference.outer_product import OuterProduct
 from langevinfit.inference.skew import Skew
-from langevinfit.numerics.algebra import product
+from langevinfit.numerics.algebra import gram, product
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.chunks import added
+from langevinfit.numerics.simd import WIDTH
 from langevinfit.numerics.threads import in_order
 from langevinfit.progress import reported
 
@@ -111,7 +112,8 @@ class Sweep:
 
         density = self._found.log_density[block] = -0.5 * (square + np.log(variance))
         if self._linearised.model.diffusion.varies:
-            scores /= np.maximum(square / _WILDEST**2, 1.0)[:, None]
+            wild = np.flatnonzero(~(square <= _WILDEST**2))
+            scores[wild] /= square[wild, None] / _WILDEST**2
         counted, labels, runs = self._rows.counted[:, block], self._labels[block], []
         if (weights := self._linearised.chunk.weights) is not None:
             root = np.repeat(np.sqrt(weights[block]), counted.sum(axis=0))[:, None]
@@ -120,9 +122,9 @@ class Sweep:
         done, narrow = 0, d_log.shape[1]
         for a, b in pairwise([0, *np.flatnonzero(np.diff(labels)) + 1, len(rows)]):
             values, own = slice(done, done := done + int(counted[:, a:b].sum())), scores[a:b]
-            information = d_mean[values].T @ d_mean[values]
-            information[:narrow, :narrow] += d_log[values].T @ d_log[values] / 2
-            sums = Sums(float(density[a:b].sum()), np.ones(b - a) @ own, information, own.T @ own)
+            information = gram(d_mean[values])
+            information[:narrow, :narrow] += gram(d_log[values]) / 2
+            sums = Sums(float(density[a:b].sum()), np.ones(b - a) @ own, information, gram(own))
             runs.append((int(labels[a]), rows[a:b], own, sums))
         return int(np.count_nonzero(steps.lost)), runs
 
@@ -142,7 +144,8 @@ class Sweep:
 
 def _blocks(start: Mask, size: int) -> list[slice]:
     """At most so long. Each ends with a segment, if one ends in its second half."""
-    blocks, begin = [], 0
+    blocks, begin, size = [], 0, size - size % WIDTH or size
+    size -= WIDTH * (size % 512 == 0)  # see `Resources.block_size`
     while begin < len(start):
         end = min(begin + size, len(start))
         if end < len(start) and (near := np.flatnonzero(start[end : end - size // 2 : -1])).size:

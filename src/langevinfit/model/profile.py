@@ -42,7 +42,8 @@ class Profile(Diffusion):
         unit = per_point(symmetric.generators(self.dim), points)
         X = symmetric.unpack(values["profile"].reshape(len(features), -1).T @ features)
         back, parts = np.linalg.inv(self.root), _exponential(X / 2, unit / 2)
-        T, dT = (np.einsum("ia,ab...,bj->ij...", self.root, m, back, optimize=True) for m in parts)
+        turn = np.kron(self.root, back.T)  # R m R^-1, for a flattened m
+        T, dT = ((turn @ m.reshape(len(turn), -1)).reshape(m.shape) for m in parts)
         TD = product(T, per_point(self.typical(values), points))
         half = product(TD, transpose(dT))
         by_X = symmetric.pack(half + transpose(half))

@@ -7,9 +7,19 @@ import numpy as np
 
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.compiling import bare_kernel, inlined, kernel
-from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, run_vectorised, zeros
+from langevinfit.numerics.simd import (
+    BATCH,
+    WIDTH,
+    aligned,
+    batch,
+    batch_within,
+    run_vectorised,
+    vector,
+    zeros,
+)
 
 contiguous = np.ascontiguousarray
+_PANEL, _NARROW = 32, 256  # so many rows of at most so many columns stay in the nearest caches
 
 
 def identity(size: int, points: int) -> Floats:
@@ -51,6 +61,14 @@ def cubed(a: Floats, tensor: Floats, added: Floats | None = None) -> Floats:
     given = a, tensor, tensor[:0] if added is None else added
     room = aligned((len(tensor) + 1, len(tensor), BATCH))
     return run_vectorised(_cubed, room, given, [(len(a),) * 3])[0]
+
+
+def gram(X: Floats) -> Floats:
+    """X^T X. For a few whole SIMD vectors of columns, BLAS spends half its time in packing them."""
+    if (n := X.shape[1]) % WIDTH or n > _NARROW:
+        return X.T @ X
+    _gram(contiguous(X), out := aligned((n, n)))
+    return out
 
 
 def inverse(a: Floats) -> Floats:
@@ -110,6 +128,26 @@ def _cubed(work: Floats, given: Any, out: Any) -> None:
                     for m in range(n):
                         total += A[c, m, k] * work[n, m, here]
                     set_symmetric(out[0], i, j, c, k, total)
+
+
+@bare_kernel
+def _gram(X: Floats, out: Floats) -> None:
+    for first in range(0, len(X), _PANEL):
+        panel = X[first : first + _PANEL]
+        for quarter in range(len(out) // 4):
+            i = 4 * quarter
+            left = panel[:, i:]
+            for start in range(0, i + 1, WIDTH):
+                k = vector(start)
+                a, b, c, d = out[i, k], out[i + 1, k], out[i + 2, k], out[i + 3, k]
+                for row in range(len(panel)):
+                    x = panel[row, k]
+                    a, b = a + left[row, 0] * x, b + left[row, 1] * x
+                    c, d = c + left[row, 2] * x, d + left[row, 3] * x
+                out[i, k], out[i + 1, k], out[i + 2, k], out[i + 3, k] = a, b, c, d
+    for i in range(len(out)):
+        for j in range(i):
+            out[j, i] = out[i, j]
 
 
 @inlined

@@ -16,6 +16,7 @@ which are the first to check when Numba changes: `context.make_array`, the optio
 
 import operator
 from collections.abc import Callable, Sequence
+from ctypes import addressof, c_double
 from math import prod
 from typing import Any, cast
 
@@ -36,6 +37,8 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.compiling import inlined
 
 WIDTH, BATCH = 8, 32
+_FEW = 4096  # numbers
+_FRESH = np.repeat([0.0, 1.0], BATCH)
 _INLINED = {"_nrt": False, "forceinline": True}
 
 
@@ -66,10 +69,17 @@ def padded(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 
 
-def aligned(shape: Sequence[int]) -> Floats:
+def aligned(shape: Sequence[int], allocate: Callable[[int], Floats] = np.zeros) -> Floats:
     """Zeros that start on a cache line. A vector that straddles two takes longer."""
-    buffer = np.zeros(prod(shape) + WIDTH)
-    return buffer[-buffer.ctypes.data // 8 % WIDTH :][: prod(shape)].reshape(shape)
+    buffer = allocate((size := prod(shape)) + WIDTH)
+    first = -addressof(c_double.from_buffer(buffer)) // 8 % WIDTH
+    return buffer[first : first + size].reshape(shape)
+
+
+def empty(shape: Sequence[int]) -> Floats:
+    """An array to be filled. It is `aligned` if its rows then are too, and many enough to gain."""
+    gains = shape[-1] % WIDTH == 0 and prod(shape) > _FEW
+    return aligned(shape, np.empty) if gains else np.empty(shape)
 
 
 def run_vectorised(
@@ -81,13 +91,29 @@ def run_vectorised(
     """
     points = given[0].shape[-1]
     if 0 < points < BATCH:
-        again = np.arange(BATCH) % points
-        repeated = _each(lambda part: part.take(again, -1) if part.size else part, given)
-        out = run_vectorised(kernel, fixed, repeated, shapes)
+        out = run_vectorised(kernel, fixed, _repeated(given, points), shapes)
         return tuple(part[..., :points].copy() for part in out)
-    out = tuple([np.empty((*shape, points)) for shape in shapes])
+    out = tuple([empty((*shape, points)) for shape in shapes])
     kernel(fixed, _each(np.ascontiguousarray, given), out)
     return out
+
+
+def add_vectorised(
+    kernel: Callable[..., None], fixed: Any, given: Any, sums: tuple[Floats, ...]
+) -> None:
+    """Call `kernel(fixed, given, sums)`, which adds what is `fresh` to these contiguous arrays."""
+    if not 0 < (points := sums[0].shape[-1]) < BATCH:
+        kernel(fixed, _each(np.ascontiguousarray, given), sums)
+        return
+    given, repeated = _repeated((given, sums), points)
+    kernel(fixed, given, repeated)
+    for part, found in zip(sums, repeated, strict=True):
+        part[...] = found[..., :points]
+
+
+def _repeated(arrays: Any, points: int) -> Any:
+    again = np.arange(BATCH) % points
+    return _each(lambda part: part.take(again, -1) if part.size else part, arrays)
 
 
 def _each(function: Callable[[Floats], Floats], arrays: Any) -> Any:
@@ -125,8 +151,14 @@ zeros = cast(
 
 @inlined
 def batch_within(start: int, points: int) -> slice:
-    """The last batch overlaps the one before, so a kernel must not add to what it finds."""
+    """The last batch overlaps the one before, so a kernel may add only what is `fresh`."""
     return batch(min(start, points - BATCH))
+
+
+@inlined
+def fresh(start: int, points: int) -> Floats:
+    """For the points of `batch_within`: 0 if the batch before had them, and else 1."""
+    return _FRESH[batch(min(points - start, BATCH))]
 
 
 def _index(kind: Any) -> Any:
