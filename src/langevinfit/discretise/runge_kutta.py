@@ -14,6 +14,7 @@ from langevinfit.numerics.simd import BATCH, padded
 
 MAX_SPAN = 80.0  # a point is lost if its interval spans more relaxation times than this
 _BLOWN_UP = 1000.0  # or as soon as its present rate would make so many of the time left
+_FEW = 0.6  # of the points: once no more are under way, it pays to copy them out
 
 
 class RungeKutta(Discretiser):
@@ -56,7 +57,7 @@ class RungeKutta(Discretiser):
                 self.most_substeps = taken
             rest = np.flatnonzero(left)
             covariates = covariates.later(h) if rest.size else covariates
-            if not rest.size or max(len(rest), BATCH) <= 0.6 * len(left):
+            if not rest.size or max(len(rest), BATCH) <= _FEW * len(left):
                 break
         if rest.size:
             arrived = np.flatnonzero(left == 0)[: max(padded(len(rest)), BATCH) - len(rest)]

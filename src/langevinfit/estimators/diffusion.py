@@ -40,20 +40,19 @@ class Positivity(NamedTuple):
     def cutter(self, now: Floats, errors: Floats) -> Cutter:
         bound = self.floor + self.keep * (self.function.values(now, self.points) - self.floor)
 
-        suspects = np.zeros(0, np.int64)
+        suspect = np.zeros(self.points.size, bool)
 
         def below(point: Floats, among: Ints | slice) -> tuple[Ints, Floats]:
             packed = self.function.values(point, self.points.at(among)) - bound[:, among]
             bad = symmetric.indefinite(packed + self.floor[:, among] / 2, np.zeros(len(packed)))
-            return np.arange(self.points.size)[among][bad], symmetric.unpack(packed[:, bad])
+            return bad if isinstance(among, slice) else among[bad], symmetric.unpack(packed[:, bad])
 
         def cuts(point: Floats) -> Iterator[tuple[Floats, float]]:
             """All points are looked at only when those that failed before are mended."""
-            nonlocal suspects
-            bad, excess = below(point, suspects)
+            bad, excess = below(point, np.flatnonzero(suspect))
             if not bad.size:
                 bad, excess = below(point, slice(None))
-                suspects = np.union1d(suspects, bad)
+                suspect[bad] = True
             if not bad.size:
                 return
             values, vectors = np.linalg.eigh(excess.T)

@@ -70,6 +70,8 @@ def evaluate(
     about, values = about or linearise(model, parameters, data), parameters.values
     want = Want.THETA | Want.JACOBIAN if parameters.is_free("theta") else Want.NOTHING
     tangents, datasets = _tangents(model, parameters, about.sample), data.source.outline.n_datasets
+    if not data.has_errors:  # there is nothing for the factor to move
+        tangents["error_factor"] = tangents["error_factor"][:0]
     at = tangent_places({name: len(rows) for name, rows in tangents.items()})
 
     def label(chunk: Chunk) -> Ints:
@@ -82,10 +84,11 @@ def evaluate(
     totals = _totals(parameters, tangents, at, zip(group, noise, sums, strict=True))
     places = np.r_[at["diffusion"]][: len(values["D"])], at["Lambda"], at["error_factor"]
     own, square = np.r_[places], np.ix_(*[np.r_[places]] * 2)
-    each = tuple(np.zeros((datasets, *(len(own),) * rank)) for rank in (1, 2, 2))
+    size = len(own) + (not data.has_errors)
+    each = tuple(np.zeros((datasets, *(size,) * rank)) for rank in (1, 2, 2))
     for index, (_, f, G, outer) in zip(dataset, sums, strict=True):
         for total, part in zip(each, (f[own], G[square], outer[square]), strict=True):
-            total[index] += part
+            total[(index, *map(slice, part.shape))] += part
     return Evaluation(*totals, found, substeps, each)  # type: ignore[arg-type,call-arg]
 
 

@@ -13,6 +13,7 @@ from langevinfit.numerics.simd import (
     aligned,
     batch,
     batch_within,
+    empty,
     run_vectorised,
     vector,
     zeros,
@@ -41,7 +42,7 @@ def transpose(a: Floats) -> Floats:
 def product(a: Floats, b: Floats) -> Floats:
     """a b, for a (i, j, points) and b (j, ..., points)."""
     points = a.shape[-1]
-    out = np.empty((len(a), *b.shape[1:]))
+    out = empty((len(a), *b.shape[1:]))
     columns = prod(b.shape[1:-1])
     _product(
         contiguous(a),
@@ -54,6 +55,16 @@ def product(a: Floats, b: Floats) -> Floats:
 def sandwich(a: Floats, middle: Floats, b: Floats | None = None) -> Floats:
     """a middle b^T, for middle (j, k, ..., points); b is a unless given."""
     return product(a, transpose(product(a if b is None else b, transpose(middle))))
+
+
+def chained(slopes: Floats, inner: Floats) -> Floats:
+    """The chain rule for symmetric matrices, (N, N, directions, points), in their first directions.
+
+    Those are the rows of `inner`, (rows, parameters, points), whose parameters take their place.
+    """
+    size, _, directions, _ = slopes.shape
+    shape = size, size, directions + inner.shape[1] - len(inner)
+    return run_vectorised(_chained, 0, (slopes, inner), [shape])[0]
 
 
 def cubed(a: Floats, tensor: Floats, added: Floats | None = None) -> Floats:
@@ -101,6 +112,24 @@ def _product(a: Floats, b: Floats, out: Floats) -> None:
                 left, right = a[i, j], b[j, column]
                 for k in range(len(target)):
                     target[k] += left[k] * right[k]
+
+
+@bare_kernel
+def _chained(_: int, given: Any, outputs: Any) -> None:
+    (slopes, inner), (out,) = given, outputs
+    rows, parameters, points = inner.shape
+    for direction in range(out.shape[2]):
+        for start in range(0, points, BATCH):
+            k = batch_within(start, points)
+            for i in range(len(out)):
+                for j in range(i + 1):
+                    if direction >= parameters:
+                        total = slopes[i, j, direction - parameters + rows, k]
+                    else:
+                        total = zeros(k)
+                        for m in range(rows):
+                            total += slopes[i, j, m, k] * inner[m, direction, k]
+                    out[i, j, direction, k] = out[j, i, direction, k] = total
 
 
 @bare_kernel

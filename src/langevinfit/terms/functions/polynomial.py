@@ -10,7 +10,7 @@ from scipy.linalg import qr, solve_triangular
 from langevinfit.data.points import Covariates
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel
-from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, run_vectorised, zeros
+from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, run_vectorised
 from langevinfit.terms.functions.combine import coupled, novelty
 from langevinfit.terms.functions.function import Field, Function, Local
 
@@ -147,7 +147,8 @@ def _gaussian_moments(fixed: Any, given: Any, out: Any) -> None:
         for row in range(len(kept)):
             kept[row, k] = moments[row, here]
         for i in range(len(sums)):
-            total = zeros(k)
+            total = 0.0 * moments[len(moments) - 1, here]  # a NaN shows even with no weight
             for row in range(len(moments)):
-                total += weights[i, row] * moments[row, here]
+                if weights[i, row]:
+                    total += weights[i, row] * moments[row, here]
             sums[i, k] = total
