@@ -10,7 +10,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.compiling import bare_kernel, inlined
-from langevinfit.numerics.simd import WIDTH, aligned, padded, prefetch, vector
+from langevinfit.numerics.simd import WIDTH, aligned, empty, padded, prefetch, vector
 
 _TILE = 8  # rows whose steps are transposed together, to have their tangents last
 _FLOOR = 1e-100
@@ -52,6 +52,15 @@ class Steps(NamedTuple):
     lost: Mask  # (rows,), where the flow failed and the prior stands in
     initial: InitialSlopes
 
+    def without_tangents(self) -> "Steps":
+        return self._replace(
+            dQ=self.dQ[:, :, :0],
+            B=self.B[:, :0],
+            by_exposure=self.by_exposure[:0],
+            noise_scale=self.noise_scale[:1],
+            initial=InitialSlopes(*(part[..., :0] for part in self.initial)),
+        )
+
 
 class Rows(NamedTuple):
     """What the filter reads of a whole chunk, and what it writes."""
@@ -92,7 +101,9 @@ class ForwardFilter:
         n, d = len(prior[0]), noises.shape[1]
         narrow, wide = padded(at["theta"].start), padded(at["initial_mean"].stop)
         Lambda, by_variances = np.zeros((*noises.shape, narrow)), np.zeros((len(noises), narrow))
-        Lambda[..., 0], Lambda[..., at["Lambda"]] = noises, symmetric.generators(d)
+        Lambda[..., 0] = noises
+        if at["Lambda"].stop > at["Lambda"].start:
+            Lambda[..., at["Lambda"]] = symmetric.generators(d)
         by_variances[:, 0], by_variances[:, at["error_factor"]] = factors, 1.0
 
         def zeros(*rows: int) -> tuple[Floats, Floats]:
@@ -111,7 +122,7 @@ class ForwardFilter:
         wide, narrow = (part.shape[-1] for part in self._work[0])
         values, size = np.count_nonzero(rows.counted[:, block]), len(steps.lost)
         shapes = (values, wide), (values, narrow), (size, wide), (size,), (size,)
-        out = Slopes(*(np.empty(shape) for shape in shapes))
+        out = Slopes(*(empty(shape) for shape in shapes))
         own, initial = (tuple(map(contiguous, parts)) for parts in (steps[:9], steps.initial))
         _filter(own, initial, block.start, tuple(rows), self._work, tuple(out))
         return out

@@ -1,13 +1,26 @@
 """Small matrices, one per point. The point index is last, so that the loops vectorise."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from langevinfit.numerics.arrays import Floats, Ints, Mask
-from langevinfit.numerics.compiling import kernel
+from langevinfit.numerics.compiling import bare_kernel, inlined, kernel
+from langevinfit.numerics.simd import (
+    BATCH,
+    WIDTH,
+    aligned,
+    batch,
+    batch_within,
+    empty,
+    run_vectorised,
+    vector,
+    zeros,
+)
 
 contiguous = np.ascontiguousarray
+_PANEL, _NARROW = 32, 256  # so many rows of at most so many columns stay in the nearest caches
 
 
 def identity(size: int, points: int) -> Floats:
@@ -29,7 +42,7 @@ def transpose(a: Floats) -> Floats:
 def product(a: Floats, b: Floats) -> Floats:
     """a b, for a (i, j, points) and b (j, ..., points)."""
     points = a.shape[-1]
-    out = np.empty((len(a), *b.shape[1:]))
+    out = empty((len(a), *b.shape[1:]))
     columns = prod(b.shape[1:-1])
     _product(
         contiguous(a),
@@ -44,9 +57,29 @@ def sandwich(a: Floats, middle: Floats, b: Floats | None = None) -> Floats:
     return product(a, transpose(product(a if b is None else b, transpose(middle))))
 
 
-def cubed(a: Floats, tensor: Floats) -> Floats:
-    """a applied to each of the three indices of a symmetric tensor."""
-    return product(a, sandwich(a, tensor).transpose(2, 0, 1, 3))
+def chained(slopes: Floats, inner: Floats) -> Floats:
+    """The chain rule for symmetric matrices, (N, N, directions, points), in their first directions.
+
+    Those are the rows of `inner`, (rows, parameters, points), whose parameters take their place.
+    """
+    size, _, directions, _ = slopes.shape
+    shape = size, size, directions + inner.shape[1] - len(inner)
+    return run_vectorised(_chained, 0, (slopes, inner), [shape])[0]
+
+
+def cubed(a: Floats, tensor: Floats, added: Floats | None = None) -> Floats:
+    """a applied to each of the three indices of a symmetric tensor, plus another such tensor."""
+    given = a, tensor, tensor[:0] if added is None else added
+    room = aligned((len(tensor) + 1, len(tensor), BATCH))
+    return run_vectorised(_cubed, room, given, [(len(a),) * 3])[0]
+
+
+def gram(X: Floats) -> Floats:
+    """X^T X. For a few whole SIMD vectors of columns, BLAS spends half its time in packing them."""
+    if (n := X.shape[1]) % WIDTH or n > _NARROW:
+        return X.T @ X
+    _gram(contiguous(X), out := aligned((n, n)))
+    return out
 
 
 def inverse(a: Floats) -> Floats:
@@ -81,6 +114,77 @@ def _product(a: Floats, b: Floats, out: Floats) -> None:
                     target[k] += left[k] * right[k]
 
 
+@bare_kernel
+def _chained(_: int, given: Any, outputs: Any) -> None:
+    (slopes, inner), (out,) = given, outputs
+    rows, parameters, points = inner.shape
+    for direction in range(out.shape[2]):
+        for start in range(0, points, BATCH):
+            k = batch_within(start, points)
+            for i in range(len(out)):
+                for j in range(i + 1):
+                    if direction >= parameters:
+                        total = slopes[i, j, direction - parameters + rows, k]
+                    else:
+                        total = zeros(k)
+                        for m in range(rows):
+                            total += slopes[i, j, m, k] * inner[m, direction, k]
+                    out[i, j, direction, k] = out[j, i, direction, k] = total
+
+
+@bare_kernel
+def _cubed(work: Floats, given: Any, out: Any) -> None:
+    """Only for i >= j >= c. `work` holds the tensor with one index turned, and then with two."""
+    (A, tensor, added), here = given, batch(0)
+    size, n, points = A.shape
+    for start in range(0, points, BATCH):
+        k = batch_within(start, points)
+        for i in range(size):
+            for a in range(n):
+                for b in range(a + 1):
+                    total = zeros(k)
+                    for m in range(n):
+                        total += A[i, m, k] * tensor[a, b, m, k]
+                    work[a, b, here] = work[b, a, here] = total
+            for j in range(i + 1):
+                for a in range(n):
+                    total = zeros(k)
+                    for m in range(n):
+                        total += A[j, m, k] * work[a, m, here]
+                    work[n, a, here] = total
+                for c in range(j + 1):
+                    total = added[i, j, c, k] if len(added) else zeros(k)
+                    for m in range(n):
+                        total += A[c, m, k] * work[n, m, here]
+                    set_symmetric(out[0], i, j, c, k, total)
+
+
+@bare_kernel
+def _gram(X: Floats, out: Floats) -> None:
+    for first in range(0, len(X), _PANEL):
+        panel = X[first : first + _PANEL]
+        for quarter in range(len(out) // 4):
+            i = 4 * quarter
+            left = panel[:, i:]
+            for start in range(0, i + 1, WIDTH):
+                k = vector(start)
+                a, b, c, d = out[i, k], out[i + 1, k], out[i + 2, k], out[i + 3, k]
+                for row in range(len(panel)):
+                    x = panel[row, k]
+                    a, b = a + left[row, 0] * x, b + left[row, 1] * x
+                    c, d = c + left[row, 2] * x, d + left[row, 3] * x
+                out[i, k], out[i + 1, k], out[i + 2, k], out[i + 3, k] = a, b, c, d
+    for i in range(len(out)):
+        for j in range(i):
+            out[j, i] = out[i, j]
+
+
+@inlined
+def set_symmetric(tensor: Floats, i: int, j: int, c: int, k: slice, value: Floats) -> None:
+    tensor[i, j, c, k] = tensor[j, c, i, k] = tensor[c, i, j, k] = value
+    tensor[i, c, j, k] = tensor[j, i, c, k] = tensor[c, j, i, k] = value
+
+
 @kernel
 def _invert(a: Floats) -> None:
     """Gauss-Jordan elimination in place."""
@@ -112,19 +216,3 @@ def add_terms(out: Floats, response: Floats, terms: Floats, entries: Ints) -> No
             weight, value = response[i, entries[entry, 1]], terms[entries[entry, 2]]
             for k in range(len(target)):
                 target[k] += weight[k] * value[k]
-
-
-@kernel
-def add_symmetric_outer(out: Floats, left: Floats, right: Floats, pairs: Ints) -> None:
-    """out[:, :, m] += l r^T + r l^T, for each row (m, a, b): l = left[:, a], r = right[:, b]."""
-    for pair in range(len(pairs)):
-        m, a, b = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
-        for i in range(len(out)):
-            for j in range(i + 1):
-                lower, upper = out[i, j, m], out[j, i, m]
-                left_i, left_j, right_i, right_j = left[i, a], left[j, a], right[i, b], right[j, b]
-                for k in range(len(lower)):
-                    lower[k] += left_i[k] * right_j[k] + left_j[k] * right_i[k]
-                if i != j:
-                    for k in range(len(lower)):
-                        upper[k] = lower[k]
