@@ -33,7 +33,9 @@ def use_scalars():
     from langevinfit.numerics import simd
 
     inlined = numba.njit(_nrt=False, forceinline=True)
-    simd.WIDTH = 1
+    simd.WIDTH = simd.BATCH = 1
+    simd.batch, simd.zeros = inlined(lambda start: start), inlined(lambda k: 0.0)
+    simd.fresh = inlined(lambda start, points: 1.0)
     simd.vector, simd.broadcast = inlined(lambda start: start), inlined(lambda value: value)
     simd.prefetch = inlined(lambda array, index: None)
 

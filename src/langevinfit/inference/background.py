@@ -55,7 +55,7 @@ class Excess(NamedTuple):
             both, square = share * share[:, None], np.ix_(pick, pick)
             Q, dQ, B = both * Q[square], both[:, :, None] * dQ[square], share[:, None] * B[pick]
         slopes = moved.dQ.copy()
-        slopes[:, :, : dQ.shape[2]] += dQ
+        slopes[:, :, : dQ.shape[2]] += dQ[:, :, : slopes.shape[2]]  # none if D is held
         B = moved.B + B if B.shape == moved.B.shape else moved.B
         return moved._replace(cov=moved.cov + Q, Q=moved.Q + Q, dQ=slopes, B=B)
 

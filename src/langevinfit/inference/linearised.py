@@ -19,7 +19,7 @@ from langevinfit.inference.forward import InitialSlopes, Steps
 from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.algebra import identity, inverse, product, sandwich, transpose
+from langevinfit.numerics.algebra import chained, identity, inverse, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.threads import Resources
 from langevinfit.terms.functions.function import Local
@@ -79,6 +79,8 @@ class Linearised:
         of_mean -= (self.model.observation.n_noises - 1) * (1 + symmetric.count(layout.dim))
         of_cov = sum(sizes.get(key, 0) for key in ("D", "profile", "noise_profile", "initial_cov"))
         of_cov += layout.n_forced * layout.size
+        if Want.HELD in want:
+            of_mean, of_cov = 0, symmetric.count(layout.n_forced)
         return self.resources.block_size(3 * size * of_mean + size * size * (20 + 2 * of_cov))
 
     def exposure(self, rows: Ints) -> Floats | None:
@@ -141,7 +143,7 @@ class Linearised:
         exposure = self.exposure(rows)
         phases = self.discretiser.phases(Interval(z, P, covariates, duration, D), want, exposure)
         moved, by_exposure = reduce(Transition.then, phases), np.zeros((0, 0, 0))
-        if model.observation.fits_exposure:
+        if model.observation.fits_exposure and Want.HELD not in want:
             arrival = covariates.later(duration, ending=True)
             by_exposure = self._by_exposure(rows, Gaussian(z, P), phases, arrival, D)
         if self.background:
@@ -159,10 +161,8 @@ class Linearised:
         if self.about.T is not None:
             J_cov = product(J, self.about.T[..., rows - 1])
             J_cov[..., diffuse] = J[..., diffuse]
-        if D_slopes is not None:
-            q = len(D_slopes)
-            by_D = product(dQ[:, :, :q].reshape(-1, q, len(rows)), D_slopes)
-            dQ = np.concatenate([by_D.reshape(len(J), len(J), -1, len(rows)), dQ[:, :, q:]], axis=2)
+        if D_slopes is not None and Want.HELD not in want:
+            dQ = chained(dQ, D_slopes)
         if initial.steps.size:
             widened = values["initial_cov"] @ initial.by_cov
             Q[..., initial.steps] += sandwich(J_cov.take(initial.steps, axis=-1), widened)

@@ -38,7 +38,7 @@ class Hermite:
 
     def __call__(self, states: Floats) -> Floats:
         """(functions, points)"""
-        return self._weights @ self._monomials(states, np.zeros((len(states), *states.shape)))
+        return self._weights @ self._monomials(states)
 
     @cached_property
     def extremes(self) -> Floats:
@@ -59,9 +59,11 @@ class Hermite:
         """(n, functions, points), averaged over each N(mean, cov), ignoring the drawing in."""
         return self._slopes @ self._monomials(mean, cov)
 
-    def _monomials(self, mean: Floats, cov: Floats) -> Floats:
+    def _monomials(self, mean: Floats, cov: Floats | None = None) -> Floats:
         u = self.whiten @ (mean - self.mean[:, None])
-        u /= (1 + (np.sum(u**2, axis=0) / self.reach**2) ** 2) ** 0.25
+        u /= np.sqrt(np.sqrt(1 + (np.sum(u**2, axis=0) / self.reach**2) ** 2))
         # A Hermite polynomial is a monomial averaged over a Gaussian of variance -1.
-        cov = sandwich(per_point(self.whiten, u.shape[1]), cov) - np.eye(len(u))[..., None]
-        return self._moments(u, cov)
+        shifted = per_point(-np.eye(len(u)), u.shape[1])
+        if cov is not None:
+            shifted += sandwich(per_point(self.whiten, u.shape[1]), cov)
+        return self._moments(u, shifted)
