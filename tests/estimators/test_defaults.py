@@ -25,7 +25,7 @@ def molecules(open_part, noise, rng, frames=20, tracks=300):
 
 
 def varying(D, noise, rng, dt=0.05, frames=3000, tracks=4):
-    """In the force -x - x^3, where D and the noise's deviation are functions of x; and their means."""
+    """In the force -x - x^3, with D and the noise's size as functions of x; and their means."""
     x, path = np.zeros(tracks), []
     for _ in range(frames * 10):
         x = x - (x + x**3) * dt / 10 + np.sqrt(2 * D(x) * dt / 10) * rng.standard_normal(tracks)

@@ -52,6 +52,10 @@ class Layout:
     def names(self) -> tuple[str, ...]:
         return state_names(self.dim)[: self.order * self.dim] + self.hidden
 
+    def free_noise(self, D: Floats) -> Floats:
+        """The covariance that a free particle's state gains in unit time, if nothing is hidden."""
+        return np.asarray(np.kron([[2 / 3, 1], [1, 2]] if self.inertia else [[2]], D), float)
+
     def flow(self, states: Floats, force: Floats) -> Floats:
         """dz/dt, (size, points), from the states and the force on them, (n_forced, points)."""
         return np.concatenate([states[self.velocities], force])

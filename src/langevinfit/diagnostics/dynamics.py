@@ -83,7 +83,7 @@ def _white(fit: Result) -> bool:
 
 
 def _white_cubic(tracks: Tracks, clock: str) -> Result | None:
-    """The overdamped cubic, if it leaves white innovations. A part of the tracks may rule it out."""
+    """The overdamped cubic, if it leaves white innovations. Part of the tracks may rule it out."""
     steps, fit = np.cumsum(~np.isnan(tracks.interval)), None
     for most in (_SCREEN, _POINTS)[int(steps[-1] < 2 * _SCREEN) :]:
         fit = _attempt(keep_rows(tracks, steps <= most), False, 3, max_outer=15, clock=clock)

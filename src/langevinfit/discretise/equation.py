@@ -59,7 +59,7 @@ class Discretiser(ABC):
         """Without `curvature`, the force is taken at the mean and not averaged over the state."""
         self.layout, self.drift, self._curvature = model.layout, model.drift, curvature
         self.force = model.drift.field(values["theta"])
-        self.diffusion = model.diffusion.field(values)
+        self.diffusion, self.bends = model.diffusion.field(values), model.bends
         self._averaged = self.layout.dim if model.observation.matrix is None else self.layout.size
         self.most_substeps = 1  # the largest count used so far
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.data.points import Covariates
+from langevinfit.discretise.bending import bending
 from langevinfit.discretise.equation import Discretiser, Stage, Want
 from langevinfit.discretise.stages import GAUSS_NODES, STAGES, finish, next_stage, room
 from langevinfit.discretise.transition import Transition
@@ -77,9 +78,12 @@ def step(
     )
     if diffusion:
         cov += (Q := _varying_noise(diffusion, scheme.interpolation, stages, kicks, dQ, of_D))
-    skew = (
-        _skewing(stages, weights, h, responses) if len(responses) else np.zeros((0, 0, 0, len(h)))
-    )
+    skew = np.zeros((*(N * bool(len(responses)),) * 3, len(h)))
+    if len(responses) and diffusion:
+        skew = _skewing(stages, weights, h, responses)
+    if len(responses) and equation.bends:
+        midway = covariates.later(h / 2)
+        skew += bending(equation.force, stages, np.outer(weights, h), responses, midway)
     return Transition(end, cov, J, Q, R, B, skew, dQ, np.arange(len(h)))
 
 

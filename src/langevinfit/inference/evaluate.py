@@ -104,7 +104,7 @@ def _filtered(
     """One pass: its filtered states, each chunk's sums by label, and the most substeps."""
     least = least_rate(model, values["theta"], data, about.sample, about.least_rate)
     linear, most_lost = lineariser(model, values, data, least), 3 + _MOST_LOST * data.n_rows
-    if isinstance(model.diffusion, FunctionDiffusion) and model.diffusion.varies:
+    if model.bends or (isinstance(model.diffusion, FunctionDiffusion) and model.diffusion.varies):
         want |= Want.SKEW
 
     def sweep(

@@ -1,11 +1,12 @@
-"""What a Gaussian filter misses when D depends on the state, to first order in its slope.
+"""What a Gaussian filter misses where D varies or the force curves, to first order in either.
 
 The state and the measurement then have a third cumulant k. With u = S^-1 e, and r the error that
 the Kalman update leaves, Edgeworth's expansion gives
 
     E[r | e] = k(r, e, e) : (u u^T - S^-1) / 2        Cov(r | e) = P + k(r, r, e) . u
 
-and k(r, r, r) goes on to the next frame. Without these, noise would blur the shape of D.
+and k(r, r, r) goes on to the next frame. Without these, noise would blur the shape of D,
+and make a curved force too strong.
 """
 
 import numpy as np

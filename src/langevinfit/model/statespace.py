@@ -39,6 +39,7 @@ class StateSpaceModel:
     observation: Observation
     initial: InitialLaw
     integration: Integration = field(default_factory=Integration)
+    bends: bool = False  # whether the filter follows the skew that the force's curvature builds up
 
     @classmethod
     def plain(cls, layout: Layout, drift: Function) -> StateSpaceModel:

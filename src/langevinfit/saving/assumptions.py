@@ -38,6 +38,7 @@ def assumptions(estimate: Estimate, units: Units) -> dict[str, Any]:
     if estimate.bridged:
         own["initial"], own["initial_noise"] = law(model.initial), model.initial.noise * units.area
         own["Lambda"] = np.vstack([*model.observation.noises(values) * units.area])
+        own["bends"] = model.bends
         own["bridged"] = estimate.bridged[0], estimate.bridged[1] * units.time
         own["weights"] = {key: values[key] for key in _WEIGHTS if key in values}
     if isinstance(D := model.diffusion, Profile):
@@ -78,7 +79,7 @@ def with_assumptions(estimate: Estimate, problem: Problem, saved: Mapping[str, A
     integration = Integration(saved["integrator"], saved["n_substeps"], saved["refinement"])
     observation = Observation(d, None, *blur, observation.groups, observation.shares, features)
     parts = diffusion, observation, initial, integration
-    model = StateSpaceModel(data.layout, problem.drift, *parts)
+    model = StateSpaceModel(data.layout, problem.drift, *parts, bends=own.get("bends") is True)
     found = model.parameters().with_values({key: np.array(own) for key, own in values.items()})
     return replace(estimate, model=model, values=found.values)
 

@@ -1,22 +1,55 @@
-"""What a Gaussian state misses where D and the force's slope both change within one step.
+"""Where a Gaussian no longer describes the state: the skew from a curved force, and from D.
 
-A varying D skews the state, with a third cumulant k(s) = G s^2 / 2, where G sums 4 D_ab,l D_lj
+A varying D also skews the state, with a third cumulant k(s) = G s^2 / 2, where G sums 4 D_ab,l D_lj
 over the three places of j. A curved force F turns that into variance, at the rate F_i,ab k_abj / 2
 plus its transpose. The filter leaves this out, so its profile of D takes it up.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Points
-from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.discretise.bending import hessians
+from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
 from langevinfit.inference.filtered import Filtered
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.algebra import transpose
+from langevinfit.numerics.algebra import per_point, transpose
 from langevinfit.numerics.arrays import Floats
 
+_MOST_COMPONENTS = 8  # of the state; the cost grows as their fourth power
 _NUDGE = 1e-4  # in standard units
 _MOST = 0.5  # of a row's D; past that, a leading term says little
+
+
+def revise_closure(iterate: Iterate) -> Iterate | None:
+    """Follow the skew from the force's curvature, if the bias without it would show.
+
+    What counts is the variance that the curvature adds to a step through the filter's uncertainty,
+    tr(F'' P F'' S) with S the predicted covariance, over that of the kicks. The bias in standard
+    errors was about a third of that times the root of the number of rows, in simulations.
+    """
+    model, data, values = iterate.model, iterate.data, iterate.parameters.values
+    plain = not model.drift.curved or data.geometry or iterate.problem.force.flexible
+    if plain or model.bends or model.layout.size > _MOST_COMPONENTS:
+        return None
+
+    def summed(chunk: Chunk, own: Filtered) -> Floats:
+        return own.state.cov @ chunk.counted_rows
+
+    count, D = data.tally.counted_rows, model.diffusion.typical(values)
+    P = data.chunks.total(summed, iterate.about.filtered) / count
+    S, (states, covariates) = P + model.layout.free_noise(D), iterate.about.sample
+    H = hessians(
+        model.drift.field(values["theta"]), states, per_point(S, states.shape[1]), covariates
+    )
+    H = np.nan_to_num(np.linalg.inv(np.linalg.cholesky(2 * D)) @ H)
+    share = np.vdot(np.tensordot(P, H, 1), np.tensordot(S, H, 1).swapaxes(0, 1)) / states.shape[1]
+    if share * np.sqrt(count) < 1:
+        return None
+    # The correction lags one pass behind, and the rules after this one must see it at work.
+    return solve(iterate.revised(model=replace(model, bends=True)), LOOSE)
 
 
 def taken_up(iterate: Iterate) -> tuple[Floats, Floats]:

@@ -37,7 +37,7 @@ def curvature_prior(
     points = _covering(data, about, mean, whiten)
 
     # The steps take their directions from other points, so that they turn with the data.
-    free = np.kron([[2 / 3, 1], [1, 2]] if layout.inertia else [[2]], D)
+    free = layout.free_noise(D)
     free[: layout.dim, : layout.dim] += Lambda
     values, axes = np.linalg.eigh(whiten @ free @ whiten.T)
     u = whiten @ (points.states - mean[:, None])

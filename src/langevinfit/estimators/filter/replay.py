@@ -84,7 +84,9 @@ def _at_estimate(iterate: Iterate, estimate: Estimate) -> Iterate:
     constant, factor = (own[firsts] for own in noise_parts(estimate, iterate.problem.data))
     values = {"D": D, "Lambda": symmetric.pack(constant.T).T.ravel(), "error_factor": factor}
     model = replace(iterate.model, diffusion=diffusion, observation=observation)
-    return iterate.revised(values, model=replace(model, integration=fitted.integration))
+    return iterate.revised(
+        values, model=replace(model, integration=fitted.integration, bends=fitted.bends)
+    )
 
 
 def _lost(reason: str) -> ConvergenceError:

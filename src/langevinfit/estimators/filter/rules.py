@@ -8,6 +8,7 @@ import numpy as np
 
 from langevinfit.discretise.substeps import refined
 from langevinfit.estimators.filter.blur import revise_blur
+from langevinfit.estimators.filter.closure import revise_closure
 from langevinfit.estimators.filter.gaps import revise_gaps
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.mislinks import revise_mislinks
@@ -56,6 +57,7 @@ RULES = (
     Rule(refuse_fast_rates),
     Rule(revise_substeps, most=inf, minor=True),
     MISLINKS,
+    Rule(revise_closure),
     # Mislinks would pass for noise or for a varying D, and blur for a varying D too.
     Rule(revise_blur, waits=True, reopens=(MISLINKS,)),
     VARYING_D,
