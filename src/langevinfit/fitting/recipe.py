@@ -5,13 +5,15 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.banded import estimate as banded
 from langevinfit.estimators.filter import estimate as filtering
 from langevinfit.estimators.identifiability import check_effect, check_estimate, check_stalled
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
 from langevinfit.fitting import aliases
-from langevinfit.inference.coupling import check_coupling
+from langevinfit.inference.coupling import check_coupling, remainder
 from langevinfit.notes import Note
 from langevinfit.results.result import Result
 from langevinfit.terms.family import Family
@@ -87,7 +89,12 @@ def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Resul
     found = replace(found, notes=(*(n for n in notes if not found.has(n.code)), *found.notes))
     noise, filtered = (found.D, found.Lambda), isinstance(problem.options, FilterOptions)
     where = problem.data, found.sample
-    check_coupling(found.model, found.theta, noise, *where, filtered, found.covariance("theta"))
+    covariance, own = found.covariance("theta"), found.reported
+    if share := check_coupling(found.model, found.theta, noise, *where, filtered, covariance):
+        by_theta, size = remainder(found.model, found.theta, found.sample, share)
+        by_D = size * own["D"] * found.covariance("D").any()
+        error = np.append(by_theta, by_D) @ own.selector("theta", "D")
+        found = replace(found, root=np.column_stack([found.root, error]))
     return Result.of(problem.options.name, problem, found)
 
 

@@ -21,6 +21,7 @@ from langevinfit.numerics.information import capped_inverse
 # blur or inertia hides part of the state; and for the banded estimators.
 MOST_COUPLING, MOST_HIDDEN, MOST_BANDED = 1.25, 0.9, 0.7
 LONGEST_STEP = 0.4  # of the `relative_step`: a kernel is smoothed across a pair to first order only
+_AT_LIMIT = 0.045  # the biases there were 5 to 8%, and they are of third order in the coupling
 _SIGNIFICANCE = 1e-3
 _STRAIGHT = (
     0.1  # a force whose slopes a step's smoothing changes by less than this counts as linear
@@ -35,15 +36,17 @@ def check_coupling(
     sample: Points,
     filtered: bool,
     covariance: Floats | None = None,
-) -> None:
+) -> float:
     """Refuse a pair force that the frames do not resolve. `noise` is D and Lambda.
+
+    Returns the coupling as a share of its limit.
 
     Past its limit, the fitted coupling goes on rising with the true one, so its bias cannot hide
     it. Steps that jump across the force's range could, and are judged without the force's strength;
     unless, by the `covariance` of theta, there may be no pair force at all, and so no range.
     """
     if not data.geometry:
-        return
+        return 0.0
     step = relative_step(model, theta, noise, data, sample)
     if step > LONGEST_STEP and (covariance is None or _shows(model, theta, covariance, sample)):
         raise NotIdentifiableError(
@@ -64,6 +67,21 @@ def check_coupling(
             f"the time step. The force's rate times the step is about {strength:.2g}, and past "
             f"{most} the fit is biased. {remedy}."
         )
+    return strength / most
+
+
+def remainder(
+    model: StateSpaceModel, theta: Floats, sample: Points, share: float
+) -> tuple[Floats, float]:
+    """The standard error that is left by the coupling, at this `share` of its limit.
+
+    Returns it as a change of theta that scales the pair force, and as a relative change of D.
+    """
+    size, drift = _AT_LIMIT * share**3, model.drift
+    alone = sample._replace(covariates=sample.covariates._replace(crowd=None))
+    pairs = np.nan_to_num(drift.values(theta, sample) - drift.values(theta, alone)).ravel()
+    slopes = np.nan_to_num(np.hstack(list(drift.sensitivity(theta, sample))))
+    return size * capped_inverse(slopes @ slopes.T) @ (slopes @ pairs), size
 
 
 def coupling(model: StateSpaceModel, theta: Floats, data: Dataset, points: Points) -> float:
