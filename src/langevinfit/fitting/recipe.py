@@ -15,6 +15,8 @@ from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Sta
 from langevinfit.fitting import aliases
 from langevinfit.inference.coupling import check_coupling, remainder
 from langevinfit.notes import Note
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.information import capped_inverse
 from langevinfit.results.result import Result
 from langevinfit.terms.family import Family
 from langevinfit.terms.libraries import monomials
@@ -89,13 +91,19 @@ def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Resul
     found = replace(found, notes=(*(n for n in notes if not found.has(n.code)), *found.notes))
     noise, filtered = (found.D, found.Lambda), isinstance(problem.options, FilterOptions)
     where = problem.data, found.sample
-    covariance, own = found.covariance("theta"), found.reported
+    covariance = found.covariance("theta")
     if share := check_coupling(found.model, found.theta, noise, *where, filtered, covariance):
         by_theta, size = remainder(found.model, found.theta, found.sample, share)
-        by_D = size * own["D"] * found.covariance("D").any()
-        error = np.append(by_theta, by_D) @ own.selector("theta", "D")
-        found = replace(found, root=np.column_stack([found.root, error]))
+        found = _at_least(_at_least(found, "theta", by_theta), "D", size * found.reported["D"])
     return Result.of(problem.options.name, problem, found)
+
+
+def _at_least(found: Estimate, name: str, error: Floats) -> Estimate:
+    """With this block's errors widened, if need be, until this change of it is one of them."""
+    covariance = found.covariance(name)
+    square = error @ capped_inverse(covariance) @ error if covariance.any() else 0.0
+    lacking = np.sqrt(1 - 1 / max(square, 1.0)) * error @ found.reported.selector(name)
+    return replace(found, root=np.column_stack([found.root, lacking]))
 
 
 def _check_linear_fit(problem: Problem) -> None:
