@@ -1,6 +1,6 @@
 """Fitting data that ring: the frames show a frequency only up to whole turns between them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from langevinfit.errors import ConvergenceError, NotIdentifiableError
 from langevinfit.estimators import loop
 from langevinfit.estimators.filter import estimate as filtering
 from langevinfit.estimators.filter.begin import forceless, with_force
-from langevinfit.estimators.filter.iterate import Iterate, solve
+from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.filter.rules import resample
 from langevinfit.estimators.filter.starts import revise_initial_law
@@ -125,20 +125,24 @@ def _hopeless(problem: Problem, slowest: Iterate) -> bool:
     Under a curved force the wrong alias is slow to fit, as it reaches for any blur that may help.
     """
 
-    def sketch(problem: Problem) -> Iterate:
+    def sketches(problem: Problem) -> Iterator[Iterate]:
+        """With the alias's own linear force, and then with the problem's."""
         problem, start = problem.about(next(force_starts(problem)))
         noise = replace(forceless(problem), data=slowest.data)
-        noise = revise_initial_law(resample(solve(noise, noise.rough, warm=True)))
-        return solve(with_force(noise, start), noise.rough)
+        yield (noise := solve(noise, LOOSE, warm=True))
+        yield solve(with_force(revise_initial_law(resample(noise)), start), noise.rough)
 
     if problem.model.is_linear:
         return False
-    try:
-        reference = sketch(slowest.problem)
-    except _FAILURES:
-        return False
-    lead = Lead.of(reference, sketch(problem))
-    return lead.verdict > 0 and lead.nats > _HOPELESS * slowest.data.tally.counted_rows
+    references, rivals = sketches(slowest.problem), sketches(problem)
+    while True:
+        try:
+            reference = next(references)
+        except (*_FAILURES, StopIteration):
+            return False
+        lead = Lead.of(reference, next(rivals))
+        if lead.verdict > 0 and lead.nats > _HOPELESS * slowest.data.tally.counted_rows:
+            return True
 
 
 def _started(problem: Problem, ringing: Ringing) -> Problem | None:

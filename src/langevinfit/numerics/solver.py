@@ -245,21 +245,24 @@ class Solver:
     def _improves(self, now: _Point, trial: _Point, damping: float) -> bool:
         """A step must come closer to the root or, where there is a likelihood, raise that.
 
-        The root need not be the likelihood's peak. So far from it, a step that loses likelihood
-        must close a good part of the distance that it was meant to. Near it, the way may lead
-        briefly outwards.
+        The root need not be the likelihood's peak. But a step that loses more likelihood than it
+        was meant to gain must close a good part of the distance, or it only drifts along a valley
+        that the equations do not see. Near the root, the way may lead briefly outwards.
         """
         before, after = now.equations.log_likelihood, trial.equations.log_likelihood
+        closes = trial.distance < now.distance * (1 - 0.4 / (1 + damping))
         if before is not None and after is not None:
             if after > before:
                 return True
             if self.climbs and after < before - _MOST_LOST:
                 return False
+            if not self.cautious and after < before - max(_MOST_LOST, now.distance**2 / 2):
+                return closes
         if now.distance < _NEAR:
             return trial.distance < max(1.2 * now.distance, self.tolerance)
-        if self.returns and not self.climbs:
-            return trial.distance < now.distance * (1.15 if self.cautious else 1)
-        return trial.distance < now.distance * (1 if before is None else 1 - 0.4 / (1 + damping))
+        if self.climbs:
+            return closes
+        return trial.distance < now.distance * (1.15 if self.cautious else 1)
 
 
 def arrives(step: float, before: float, tolerance: float) -> bool:

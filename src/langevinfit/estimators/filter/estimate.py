@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
+from langevinfit.data.moments import starting_noise
 from langevinfit.data.points import Points
 from langevinfit.estimators.diffusion import DiffusionRange
 from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
@@ -157,6 +158,8 @@ def _with_prior(iterate: Iterate, D: Floats | None = None) -> Iterate:
     if not (drift.linear and drift.curved and drift.n_params) or data.geometry:
         return iterate
     D = iterate.model.diffusion.typical(iterate.values) if D is None else D
+    if iterate.problem.rough:  # data that ring go far within a frame, however small the kicks
+        D = D + starting_noise(data.chunks)[0]
     precision = curvature_prior(drift, data, iterate.about, D, iterate.mean_noise)
     return replace(iterate, curvature=precision)
 
