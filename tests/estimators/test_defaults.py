@@ -124,6 +124,16 @@ def test_the_prior_leaves_a_well_posed_fit_alone(rng):
     assert held.derive("b").stderr == pytest.approx(cubic.stderr, rel=0.02)
 
 
+@pytest.mark.parametrize(("open_part", "noise"), [(1.0, 0.1), (0.0, 0.2)])
+def test_coarse_frames_do_not_make_a_curved_force_too_strong(rng, open_part, noise):
+    """Were the state taken to be Gaussian, these coefficients of 1 would be 1.7 and 1.2."""
+    X = noisy(nonlinear(well, 0.5, 0.25, 2000, 15, rng, open_part=open_part, fine=20), noise, rng)
+    found = fit(X, 0.25, "a*x - b*x^3", 0.25 * open_part)
+    assert np.all(np.abs(found.theta - 1) < 2.5 * found.stderr)
+    assert_size(found.stderr, 0.06)
+    assert covers(found, "D", 0.5)
+
+
 def test_a_noise_that_varies_does_not_pass_for_diffusion(rng):
     X, D, Lambda = varying(lambda x: 0.5 + 0 * x, lambda x: 0.05 + 0.25 * np.exp(-4 * x**2), rng)
     found = fit(X, 0.05, lf.monomials(3), exposure=0)

@@ -95,5 +95,5 @@ def _deviation(variance: float, error: float, vague: bool) -> str:
         return with_error(sigma, error / (2 * sigma))
     most = np.sqrt(sigma**2 + 2 * error)
     if vague and sigma > 0.1 * most:
-        return f"{sigma:.2g} (below {most:.2g} at any exposure)"
+        return f"{sigma:.3g}, and below {most:.2g} at any exposure"
     return f"none detected (below {most:.2g})"
