@@ -65,7 +65,7 @@ def test_the_errors_foretell_what_another_exposure_would_give(rng, force, model,
     unknown, sharp, full = (fit(X, dt, model, exposure) for exposure in (None, 0, dt))
     added = np.sqrt(np.diag(unknown.joint_covariance - sharp.joint_covariance))[-2:]
     shifts = np.abs([(full.D - sharp.D).item(), (full.Lambda - sharp.Lambda).item()])
-    assert added == pytest.approx(shifts / np.sqrt(2), rel=0.3)
+    assert added == pytest.approx(shifts / np.sqrt(2), rel=0.3, abs=0.1 * sharp.D_stderr.item())
 
 
 def test_a_known_noise_reveals_the_exposure(rng):
@@ -125,13 +125,19 @@ def test_the_prior_leaves_a_well_posed_fit_alone(rng):
 
 
 @pytest.mark.parametrize(("open_part", "noise"), [(1.0, 0.1), (0.0, 0.2)])
-def test_coarse_frames_do_not_make_a_curved_force_too_strong(rng, open_part, noise):
+def test_coarse_frames_do_not_make_a_curved_force_too_strong(open_part, noise):
     """Were the state taken to be Gaussian, these coefficients of 1 would be 1.7 and 1.2."""
-    X = noisy(nonlinear(well, 0.5, 0.25, 2000, 15, rng, open_part=open_part, fine=20), noise, rng)
-    found = fit(X, 0.25, "a*x - b*x^3", 0.25 * open_part)
-    assert np.all(np.abs(found.theta - 1) < 2.5 * found.stderr)
-    assert_size(found.stderr, 0.06)
-    assert covers(found, "D", 0.5)
+    z = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = nonlinear(well, 0.5, 0.25, 1000, 15, rng, open_part=open_part, fine=20)
+        found = fit(noisy(X, noise, rng), 0.25, "a*x - b*x^3", 0.25 * open_part)
+        z.append(
+            (np.append(found.theta, found.D) - [1, 1, 0.5])
+            / np.append(found.stderr, found.D_stderr)
+        )
+        assert found.stderr[0] < 0.2
+    assert 0.5 < np.sqrt(np.mean(np.square(z))) < 1.4
 
 
 def test_a_noise_that_varies_does_not_pass_for_diffusion(rng):

@@ -154,7 +154,8 @@ def test_a_weight_scales_a_track_and_its_square_the_outer_product(tracks):
 def test_a_profile_of_the_noise_is_that_of_errors_given_point_by_point(tracks):
     features = Hermite(np.zeros(1), np.eye(1), 2)
     model, parameters, data = trap(tracks, profile=features)
-    parameters = parameters.with_values({"noise_profile": np.array([0.4, -0.3])})
+    straight = {"theta": model.drift.from_user(np.array([0.1, -1.0, 0.0, 0.0]))}
+    parameters = parameters.with_values({"noise_profile": np.array([0.4, -0.3]), **straight})
     about = linearise(model, parameters, data)
 
     rows, first = lineariser(model, parameters.values, data, 0)(
@@ -166,7 +167,7 @@ def test_a_profile_of_the_noise_is_that_of_errors_given_point_by_point(tracks):
         before[:, rows] = first.mean
         errors = np.sqrt(own["Lambda"] * np.exp(own["noise_profile"] @ features(before)))
         plain, values, given = trap(replace(tracks, errors=errors[:, None]))
-        values = values.with_values({"Lambda": np.zeros(1)})
+        values = values.with_values({"Lambda": np.zeros(1), **straight})
         return evaluate(plain, values, given, about).log_likelihood.item()
 
     found, at = evaluate(model, parameters, data, about), parameters.vector

@@ -122,6 +122,21 @@ def errors_of_each_point(rng):
     return overdamped(noisy(X, 1.5 * errors, rng), errors=errors).infer_force(lf.monomials(3))
 
 
+@case("varying noise")
+def noise_that_varies(rng):
+    X = nonlinear(well, 0.5, 0.05, 500, 6, rng)
+    X += (0.03 + 0.3 * np.exp(-2 * X**2)) * rng.standard_normal(X.shape)
+    return overdamped(X).infer_force(lf.monomials(3))
+
+
+@case()
+def skewed_by_curvature(rng):
+    X = noisy(nonlinear(well, 0.5, 0.25, 400, 4, rng), 0.2, rng)
+    fit = overdamped(X, 0.25).infer_force(lf.monomials(3))
+    assert fit.estimate.model.bends
+    return fit
+
+
 @case("weighted steps")
 def profile_of_D(rng):
     return overdamped(varying(rng)).infer_force(lf.monomials(3))

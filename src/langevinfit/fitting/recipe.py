@@ -16,7 +16,7 @@ from langevinfit.fitting import aliases
 from langevinfit.inference.coupling import check_coupling, remainder
 from langevinfit.notes import Note
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.information import capped_inverse
+from langevinfit.numerics.information import at_least, capped_inverse
 from langevinfit.results.result import Result
 from langevinfit.terms.family import Family
 from langevinfit.terms.libraries import monomials
@@ -94,16 +94,15 @@ def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Resul
     covariance = found.covariance("theta")
     if share := check_coupling(found.model, found.theta, noise, *where, filtered, covariance):
         by_theta, size = remainder(found.model, found.theta, found.sample, share)
-        found = _at_least(_at_least(found, "theta", by_theta), "D", size * found.reported["D"])
+        found = _floored(_floored(found, "theta", by_theta), "D", size * found.reported["D"])
     return Result.of(problem.options.name, problem, found)
 
 
-def _at_least(found: Estimate, name: str, error: Floats) -> Estimate:
+def _floored(found: Estimate, name: str, error: Floats) -> Estimate:
     """With this block's errors widened, if need be, until this change of it is one of them."""
     covariance = found.covariance(name)
     square = error @ capped_inverse(covariance) @ error if covariance.any() else 0.0
-    lacking = np.sqrt(1 - 1 / max(square, 1.0)) * error @ found.reported.selector(name)
-    return replace(found, root=np.column_stack([found.root, lacking]))
+    return replace(found, root=at_least(found.root, error @ found.reported.selector(name), square))
 
 
 def _check_linear_fit(problem: Problem) -> None:

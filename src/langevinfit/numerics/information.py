@@ -33,6 +33,14 @@ def null_space(matrix: Floats) -> Floats:
     return vectors[:, values < 1.0] / scale[:, None]
 
 
+def at_least(root: Floats, error: Floats, square: float) -> Floats:
+    """The root of a covariance, widened if need be until this error is one standard error.
+
+    `square` is that of its length in standard errors before.
+    """
+    return np.column_stack([root, np.sqrt(1 - 1 / max(square, 1.0)) * error])
+
+
 def covariance_root(covariance: Floats) -> Floats:
     """R with R R^T the covariance. It has no columns for what is held fixed."""
     scale = np.sqrt(np.maximum(np.diag(covariance), 0.0))

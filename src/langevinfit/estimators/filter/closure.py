@@ -19,6 +19,7 @@ from langevinfit.numerics.algebra import per_point, transpose
 from langevinfit.numerics.arrays import Floats
 
 _MOST_COMPONENTS = 8  # of the state; the cost grows as their fourth power
+_REMAINDER = 0.2  # of the correction for curvature: 0.1 to 0.4 of it was left in simulations
 _NUDGE = 1e-4  # in standard units
 _MOST = 0.5  # of a row's D; past that, a leading term says little
 
@@ -49,7 +50,9 @@ def revise_closure(iterate: Iterate) -> Iterate | None:
     if share * np.sqrt(count) < 1:
         return None
     # The correction lags one pass behind, and the rules after this one must see it at work.
-    return solve(iterate.revised(model=replace(model, bends=True)), LOOSE)
+    bent = solve(iterate.revised(model=replace(model, bends=True)), LOOSE)
+    shift = {name: bent.values[name] - values[name] for name in ("theta", "D", "Lambda")}
+    return replace(bent, remainder={name: _REMAINDER * own for name, own in shift.items()})
 
 
 def taken_up(iterate: Iterate) -> tuple[Floats, Floats]:

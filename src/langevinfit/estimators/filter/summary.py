@@ -17,7 +17,7 @@ from langevinfit.estimators.problem import Estimate
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.profile import Profile
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.numerics.information import null_space
+from langevinfit.numerics.information import at_least, null_space
 
 MEASUREMENT = "Lambda", "error_factor", "noise_profile", "exposure"  # the observation's blocks
 
@@ -37,6 +37,9 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         earlier = before.root[before.reported.index("theta", "measurement")]
         held = at.index("theta", *MEASUREMENT)
         root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
+    if iterate.remainder:
+        left = at.at(0 * at.vector).with_values(iterate.remainder).vector
+        root = at_least(root, left, left @ equations.G @ left)
     if iterate.shortfall is not None:
         root = np.column_stack([root, iterate.shortfall])
 
