@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -19,21 +20,29 @@ from langevinfit.data.points import Covariates
 from langevinfit.discretise.equation import Interval, Want
 from langevinfit.discretise.exponential import MatrixExponential
 from langevinfit.discretise.runge_kutta import RungeKutta
-from langevinfit.inference.evaluate import evaluate
+from langevinfit.inference.evaluate import evaluate, linearise
+from langevinfit.inference.joint import LinearCrowd, Links
+from langevinfit.inference.recursions import carry_cumulant
+from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.hermite import Hermite
 from langevinfit.model.observation import Observation
+from langevinfit.model.profile import Profile
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.simd import (
+    BATCH,
     WIDTH,
+    add_vectorised,
+    batch_within,
     broadcast,
+    fresh,
     padded,
     prefetch,
     run_vectorised,
     vector,
-    vector_within,
 )
 
-POINTS = (1, 7, 8, 9, 17)
+POINTS = (1, 8, 31, 32, 33, 70)
 TANGENTS = {7, 8, 9, 15, 16, 17}
 
 
@@ -86,14 +95,14 @@ def test_a_strided_array_or_a_missing_index_does_not_compile(array):
 
 
 def test_counts_are_padded_to_whole_vectors():
-    assert [padded(count) for count in (0, *POINTS)] == [0, 8, 8, 8, 16, 24]
+    assert [padded(count) for count in (0, 1, 7, 8, 9, 17)] == [0, 8, 8, 8, 16, 24]
 
 
 @numba.njit
 def scaled_sum(factor, given, out):
     a, (b,) = given
-    for start in range(0, len(a), WIDTH):
-        k = vector_within(start, len(a))
+    for start in range(0, len(a), BATCH):
+        k = batch_within(start, len(a))
         for i in range(len(b)):
             out[0][i, k] = factor * (a[k] + b[i, k])
 
@@ -103,6 +112,22 @@ def test_a_kernel_runs_on_any_number_of_points_in_any_layout(rng, points):
     a, b = rng.normal(size=2 * points)[::2], rng.normal(size=(points, 3)).T
     (found,) = run_vectorised(scaled_sum, 2.0, (a, (b,)), [(3,)])
     np.testing.assert_array_equal(found, 2.0 * (a + b))
+
+
+@numba.njit
+def add_once(_, given, sums):
+    points = len(given[0])
+    for start in range(0, points, BATCH):
+        k = batch_within(start, points)
+        sums[0][k] += fresh(start, points) * given[0][k]
+
+
+@pytest.mark.parametrize("points", [0, *POINTS])
+def test_overlapping_batches_add_to_each_point_once(rng, points):
+    a, total = rng.normal(size=(2, points))
+    expected = a + total
+    add_vectorised(add_once, 0, (a,), (total,))
+    np.testing.assert_array_equal(total, expected)
 
 
 def small_model(dim, inertia, terms, rng, blurred=False):
@@ -149,7 +174,8 @@ def likelihoods(rng):
         model, values, units = small_model(dim, inertia, terms, rng, blurred)
         parameters = model.parameters(**values).holding(*["theta"] * (not free))
         for points in (7, 8, 9, 17) if index in (2, 6) else (9,):
-            tracks = lf.Tracks.from_arrays(units.origin + walk(points, dim, rng) / 3, dt=1.0)
+            X = units.origin + walk(points, dim, rng) / 3
+            tracks = lf.Tracks.from_arrays(X, dt=1.0, errors=0.05)
             found = evaluate(model, parameters, Dataset.of(tracks, units))
             yield from (found.log_likelihood, found.score, found.information)
 
@@ -165,8 +191,40 @@ def fits(rng):
         yield from (fit.theta, fit.stderr, fit.D, fit.smooth()["x"].to_numpy())
 
 
+def varying(rng):
+    """A D that varies, as a function and as a profile, with tangents enough to fill a batch."""
+    model, values, units = small_model(2, True, 2, rng)
+    function = lf.symmetric_matrix_basis(2, 2, True).to_psf().standardised(units)
+    D, (parameter, output, row) = np.full(function.n_params, 1e-5), function.entries.T
+    D[parameter[(row == 0) & (output != 1)]] = 0.01
+    profile = Profile(2, Hermite(np.zeros(4), np.eye(4), 2), 0.1 * np.eye(2))
+    tracks = lf.Tracks.from_arrays(units.origin + walk(BATCH + 3, 2, rng) / 3, dt=1.0)
+    kinds = (FunctionDiffusion(2, function, 0.01 * np.eye(2), False), {"D": D}), (profile, {})
+    for diffusion, own in kinds:
+        whole, data = replace(model, diffusion=diffusion), Dataset.of(tracks, units)
+        parameters = whole.parameters(**values | own)
+        found = evaluate(whole, parameters, data, linearise(whole, parameters, data, passes=1))
+        yield from (found.log_likelihood, found.score, found.information)
+    for n in WIDTH, WIDTH + 1:
+        yield carry_cumulant(rng.normal(size=(n, n, 2)), np.ones((n, n, n, 2)), np.ones((n, n, n)))
+
+
+def crowds(rng):
+    """Three particles that are all linked, with tangents on either side of a whole vector."""
+    near = SimpleNamespace(first=np.arange(0, 7, 2), other=np.array([1, 2, 0, 2, 0, 1], np.int32))
+    links, slopes, h = Links(near), rng.normal(size=(6, 1, 2)), np.full(3, 0.5)
+    links.extend(slopes, h)
+    system = LinearCrowd(rng.normal(size=(3, 2, 2)), slopes, links, h, 2)
+    for joint, tangents in (7, 8), (8, 8), (8, 16), (9, 16):
+        P, source = rng.normal(size=(2, 3, 2, 2, tangents))
+        C = rng.normal(size=(len(links.ends), 2, 2, padded(joint)))
+        yield from system.means(P[:, 0].copy(), source[:, 0].copy(), joint)[1]
+        yield from system.covariances(P, C, source, joint)[1]
+
+
 def results():
-    return [list(case(np.random.default_rng(3))) for case in (transitions, likelihoods, fits)]
+    cases = transitions, likelihoods, fits, varying, crowds
+    return [list(case(np.random.default_rng(3))) for case in cases]
 
 
 # NumPy would cut a slice short, but it checks an array of indices. That also copies what it reads,
@@ -185,8 +243,12 @@ def padded(count, plain=simd.padded):
     return plain(count)
 
 counts = []
-simd.vector, simd.padded, simd.prefetch = vector, padded, lambda array, index: None
-simd.broadcast = lambda value: np.full(simd.WIDTH, value)
+simd.vector, simd.prefetch = vector, lambda array, index: None
+simd.batch = lambda start: vector(start, np.arange(simd.BATCH))
+simd.broadcast, simd.zeros = lambda value: np.full(simd.WIDTH, value), lambda k: np.zeros(len(k))
+
+from langevinfit.inference import forward
+forward.padded = padded
 
 from test_simd import results
 sys.stdout.buffer.write(pickle.dumps((results(), counts)))

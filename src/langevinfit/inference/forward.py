@@ -58,7 +58,7 @@ class Steps(NamedTuple):
             B=self.B[:, :0],
             by_exposure=self.by_exposure[:0],
             noise_scale=self.noise_scale[:1],
-            initial=InitialSlopes(*(part[..., :0] for part in self.initial)),
+            initial=self.initial._replace(steps=self.initial.steps[:0]),
         )
 
 
@@ -120,7 +120,7 @@ class ForwardFilter:
     def __call__(self, steps: Steps, block: slice, rows: Rows) -> Slopes:
         """Filter one block of the rows, whose `steps` these are."""
         wide, narrow = (part.shape[-1] for part in self._work[0])
-        values, size = np.count_nonzero(rows.counted[:, block]), len(steps.lost)
+        values, size = int(np.count_nonzero(rows.counted[:, block])), len(steps.lost)
         shapes = (values, wide), (values, narrow), (size, wide), (size,), (size,)
         out = Slopes(*(empty(shape) for shape in shapes))
         own, initial = (tuple(map(contiguous, parts)) for parts in (steps[:9], steps.initial))

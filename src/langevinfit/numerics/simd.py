@@ -72,7 +72,7 @@ def padded(count: int) -> int:
 def aligned(shape: Sequence[int], allocate: Callable[[int], Floats] = np.zeros) -> Floats:
     """Zeros that start on a cache line. A vector that straddles two takes longer."""
     buffer = allocate((size := prod(shape)) + WIDTH)
-    first = -addressof(c_double.from_buffer(buffer)) // 8 % WIDTH
+    first = -addressof(c_double.from_buffer(buffer.data)) // 8 % WIDTH
     return buffer[first : first + size].reshape(shape)
 
 
