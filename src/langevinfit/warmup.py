@@ -3,6 +3,7 @@
 import numpy as np
 
 from langevinfit.engines import OverdampedLangevinInference
+from langevinfit.numerics.algebra import add_terms, chained
 from langevinfit.simulation.simulate import simulate
 from langevinfit.terms.libraries import bsplines, formula_basis, symmetric_matrix_basis
 from langevinfit.terms.pairs.library import radial_pairs
@@ -26,3 +27,6 @@ def compile_kernels() -> None:
     contact = radial_pairs(["1 - r"], dim=1, cutoff=1.0, box=6.0)
     tracks = simulate(contact, [5.0], dt=0.01, n_frames=50, n_tracks=8, seed=0)
     OverdampedLangevinInference(tracks).infer_force(contact, eiv=True)
+    one = np.ones((1, 1, 1))  # none of those fits reaches these two
+    chained(one[None], one)
+    add_terms(one.copy(), one, one[0], np.zeros((1, 3), np.int64))

@@ -116,7 +116,8 @@ def test_a_kernel_runs_on_any_number_of_points_in_any_layout(rng, points):
 
 @numba.njit
 def add_once(_, given, sums):
-    for start in range(0, points := len(given[0]), BATCH):
+    points = len(given[0])
+    for start in range(0, points, BATCH):
         k = batch_within(start, points)
         sums[0][k] += fresh(start, points) * given[0][k]
 
@@ -166,14 +167,15 @@ def transitions(rng):
 
 def likelihoods(rng):
     """The Kalman filter, on models whose means and covariances have each count of `TANGENTS`."""
-    models = [(1, False, terms, False, True) for terms in (3, 4, 5, 11, 12, 13)]
+    models = [(1, False, terms, False, True) for terms in (2, 3, 4, 10, 11, 12)]
     models += [(1, True, 4, True, True), (2, False, 4, False, False), (2, True, 2, True, False)]
     models += [(3, True, 2, True, False), (2, True, 2, False, True), (2, True, 2, True, True)]
     for index, (dim, inertia, terms, blurred, free) in enumerate(models):
         model, values, units = small_model(dim, inertia, terms, rng, blurred)
         parameters = model.parameters(**values).holding(*["theta"] * (not free))
         for points in (7, 8, 9, 17) if index in (2, 6) else (9,):
-            tracks = lf.Tracks.from_arrays(units.origin + walk(points, dim, rng) / 3, dt=1.0)
+            X = units.origin + walk(points, dim, rng) / 3
+            tracks = lf.Tracks.from_arrays(X, dt=1.0, errors=0.05)
             found = evaluate(model, parameters, Dataset.of(tracks, units))
             yield from (found.log_likelihood, found.score, found.information)
 
