@@ -5,8 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.banded import estimate as banded
 from langevinfit.estimators.filter import estimate as filtering
@@ -101,7 +99,7 @@ def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Resul
 def _floored(found: Estimate, name: str, error: Floats) -> Estimate:
     """With this block's errors widened, if need be, until this change of it is one of them."""
     covariance = found.covariance(name)
-    square = error @ capped_inverse(covariance) @ error if covariance.any() else 0.0
+    square = float(error @ capped_inverse(covariance) @ error) if covariance.any() else 0.0
     return replace(found, root=at_least(found.root, error @ found.reported.selector(name), square))
 
 

@@ -39,7 +39,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
     if iterate.remainder:
         left = at.at(0 * at.vector).with_values(iterate.remainder).vector
-        root = at_least(root, left, left @ equations.G @ left)
+        root = at_least(root, left, float(left @ equations.G @ left))
     if iterate.shortfall is not None:
         root = np.column_stack([root, iterate.shortfall])
 
