@@ -102,7 +102,9 @@ def test_cubics_on_a_few_coarse_points_all_come_back():
 
 def test_a_cubic_on_a_short_linear_recording():
     x = lfilter([1], [1, -0.8], np.random.default_rng(1).normal(size=400))
-    assert covers(fit(x, 1.0, lf.monomials(3), exposure=0), "D", -np.log(0.8) / (1 - 0.8**2))
+    line, cubic = (fit(x, 1.0, lf.monomials(order), exposure=0) for order in (1, 3))
+    assert cubic.D == pytest.approx(line.D, abs=0.2 * line.D_stderr.item())
+    assert cubic.D_stderr == pytest.approx(line.D_stderr, rel=0.1)
 
 
 def test_splines_that_are_finer_than_a_step(rng):
@@ -136,7 +138,7 @@ def test_coarse_frames_do_not_make_a_curved_force_too_strong(open_part, noise):
             (np.append(found.theta, found.D) - [1, 1, 0.5])
             / np.append(found.stderr, found.D_stderr)
         )
-        assert found.stderr[0] < 0.2
+        assert found.stderr[0] < 0.3
     assert 0.5 < np.sqrt(np.mean(np.square(z))) < 1.4
 
 

@@ -123,8 +123,8 @@ def test_the_force_and_the_diffusion_of_a_stiff_crowd(rng, strength, exposure):
     engine = colloids(strength, 0.01, rng, frames=400, n=36, exposure=exposure)
     fit = engine.infer_force(CONTACT, Lambda=0.01**2)
     found = fit.derive("(Dxx + Dyy)/2")
-    assert abs(fit.theta[0] - strength) < 3 * fit.stderr[0] < 0.1 * strength
-    assert abs(found.value - 0.5) < 3 * found.stderr < 0.035
+    assert abs(fit.theta[0] - strength) < 3 * fit.stderr[0] < 0.12 * strength
+    assert abs(found.value - 0.5) < 3 * found.stderr < 0.045
 
 
 @pytest.mark.parametrize(

@@ -165,7 +165,8 @@ def test_a_profile_of_the_noise_is_that_of_errors_given_point_by_point(tracks):
     def reference(vector):
         own, before = parameters.at(vector), np.roll(about.filtered.whole.state.mean, 1, axis=1)
         before[:, rows] = first.mean
-        errors = np.sqrt(own["Lambda"] * np.exp(own["noise_profile"] @ features(before)))
+        scale = np.exp(own["noise_profile"] @ features(before))
+        errors = np.sqrt(unpack(own["Lambda"]).item() * scale)
         plain, values, given = trap(replace(tracks, errors=errors[:, None]))
         values = values.with_values({"Lambda": np.zeros(1), **straight})
         return evaluate(plain, values, given, about).log_likelihood.item()

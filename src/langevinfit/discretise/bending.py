@@ -10,14 +10,15 @@ from langevinfit.numerics.algebra import contiguous, product, sandwich
 from langevinfit.numerics.arrays import Floats
 from langevinfit.terms.functions.function import Field
 
-_NUDGE = 1e-4  # in standard units
+_NUDGE, _LEAST_NUDGE = 1e-3, 1e-300  # the first is in standard deviations
 
 
 def hessians(force: Field, z: Floats, cov: Floats, covariates: Covariates) -> Floats:
     """Of the force averaged over each N(z, cov): (n, n, forced, points)."""
-    cov, places = contiguous(cov), z + _NUDGE * np.eye(len(z) + 1, len(z))[..., None]
+    cov, nudges = contiguous(cov), _NUDGE * np.sqrt(np.abs(np.diagonal(cov).T)) + _LEAST_NUDGE
+    places = contiguous(z + nudges * np.eye(len(z) + 1, len(z))[..., None])
     *moved, here = (force(place, cov, covariates, False).jacobian for place in places)
-    return (np.array(moved) - here).transpose(0, 2, 1, 3) / _NUDGE
+    return (np.array(moved) - here).transpose(0, 2, 1, 3) / nudges[:, None, None]
 
 
 def bending(

@@ -33,11 +33,13 @@ class Interval(NamedTuple):
     covariates: Covariates  # at the start
     span: Floats  # (points,)
     D: Floats  # (d, d) or (d, d, points); unused if the diffusion has a field
+    gradient: Floats | None = None  # (coordinates, n, points), of that D, which skews the state
 
     def at(self, points: Ints) -> "Interval":
         """D must be given for each point."""
         z, cov, span, D = (part.take(points, -1) for part in (self.z, self.cov, self.span, self.D))
-        return Interval(z, cov, self.covariates.at(points), span, D)
+        gradient = None if self.gradient is None else self.gradient.take(points, -1)
+        return Interval(z, cov, self.covariates.at(points), span, D, gradient)
 
 
 class Stage(NamedTuple):
@@ -74,14 +76,14 @@ class Discretiser(ABC):
         """Over any time before the exposure, and over the exposure, with which each span ends."""
         if exposure is None:
             return [self.advance(interval, want)]
-        (z, cov, covariates, span, D), more = interval, (0, self._averaged)
+        (z, cov, covariates, span, _, _), more, D = interval, (0, self._averaged), interval[4:]
         z, cov, before = np.pad(z, (more, (0, 0))), np.pad(cov, (more, more, (0, 0))), []
         if (dark := np.maximum(span - exposure, 0)).max() > 1e-12 * exposure.min():
-            before = [self.advance(Interval(z, cov, covariates, dark, D), want)]
+            before = [self.advance(Interval(z, cov, covariates, dark, *D), want)]
             z, cov, covariates = before[0].end, before[0].cov, covariates.later(dark)
         return [
             *before,
-            self.advance(Interval(z, cov, covariates, exposure, D), want, 1 / exposure),
+            self.advance(Interval(z, cov, covariates, exposure, *D), want, 1 / exposure),
         ]
 
     def stage(

@@ -67,7 +67,7 @@ class MatrixExponential(Discretiser):
 
     @np.errstate(all="ignore")
     def advance(self, interval: Interval, want: Want, gate: Floats | None = None) -> Transition:
-        z, cov, _, span, D = interval
+        z, cov, _, span, D, _ = interval
         N, n, forced = len(z), self.layout.size, self.layout.n_forced
         entries = forced * n * bool(want & (Want.THETA | Want.JACOBIAN))
         new = np.append(True, (span[1:] != span[:-1]) | (cov[..., 1:] != cov[..., :-1]).any((0, 1)))

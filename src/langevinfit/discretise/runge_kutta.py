@@ -38,17 +38,17 @@ class RungeKutta(Discretiser):
         self, interval: Interval, want: Want, gate: Floats | None = None, taken: int = 0
     ) -> Transition:
         """Points that have arrived take empty steps, until the rest are few enough to split off."""
-        (z, cov, covariates, left, D), total = interval, None
+        (z, cov, covariates, left, D, gradient), total = interval, None
         z, cov, left, gate = *map(contiguous, (z, cov, left)), 0 * left if gate is None else gate
         D = per_point(D, len(left)) if D.ndim == 2 else D
         if 0 < len(left) < BATCH:  # the kernels need a whole one, so the last point is repeated
             again = np.minimum(np.arange(BATCH), len(left) - 1)
-            whole = Interval(z, cov, covariates, left, D).at(again)
+            whole = Interval(z, cov, covariates, left, D, gradient).at(again)
             return self.advance(whole, want, gate[again]).at(np.arange(len(left)))
         while True:
             first = self.stage(z, cov, covariates, Want.THETA in want, Want.HELD not in want)
             h = self._substep(first.force.jacobian, left, taken)
-            piece = step(self, self._scheme, first, covariates, h, gate, D, want)
+            piece = step(self, self._scheme, first, covariates, h, gate, D, gradient, want)
             total = piece if total is None else total.then(piece, overwrite=True)
             z, cov, taken, left = total.end, total.cov, taken + 1, left - h
             z[:, (self._n_substeps is None) & (left * self._limit > _BLOWN_UP * h)] = np.nan
@@ -62,7 +62,7 @@ class RungeKutta(Discretiser):
         if rest.size:
             arrived = np.flatnonzero(left == 0)[: max(padded(len(rest)), BATCH) - len(rest)]
             rest = np.sort(np.append(rest, arrived))  # to fill whole SIMD vectors
-            midway = Interval(z, cov, covariates, left, D).at(rest)
+            midway = Interval(z, cov, covariates, left, D, gradient).at(rest)
             later = self.advance(midway, want, gate[rest], taken)
             total.put(rest, total.at(rest).then(later, overwrite=True))
         return total

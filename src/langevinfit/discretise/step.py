@@ -1,6 +1,6 @@
 """One Runge-Kutta step of the mean, with its derivatives and its process noise."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,11 +45,13 @@ def step(
     h: Floats,
     gate: Floats,
     D: Floats,
+    gradient: Floats | None,
     want: Want,
 ) -> Transition:
     """Advance by h from the `first` stage. D is (d, d, points), for a `BATCH` of points or more.
 
-    `gate` is 1 / exposure while the shutter is open, and 0 otherwise.
+    `gate` is 1 / exposure while the shutter is open, and 0 otherwise. D's `gradient` is as in an
+    `Interval`.
     """
     stages, N, d = [first], len(first.z), equation.layout.n_forced
     diffusion, terms, fits_D = equation.diffusion, Want.THETA in want, Want.HELD not in want
@@ -79,8 +81,8 @@ def step(
     if diffusion:
         cov += (Q := _varying_noise(diffusion, scheme.interpolation, stages, kicks, dQ, of_D))
     skew = np.zeros((*(N * bool(len(responses)),) * 3, len(h)))
-    if len(responses) and diffusion:
-        skew = _skewing(stages, weights, h, responses)
+    if len(responses) and (diffusion or gradient is not None):
+        skew = _skewing(stages, weights, h, responses, gradient)
     if len(responses) and equation.bends:
         midway = covariates.later(h / 2)
         skew += bending(equation.force, stages, np.outer(weights, h), responses, midway)
@@ -110,9 +112,12 @@ def _varying_noise(
     return run_vectorised(varying_noise, fixed, (kicks, D, terms), [(N, N)])[0]
 
 
-def _skewing(stages: list[Stage], weights: Floats, h: Floats, responses: Floats) -> Floats:
+def _skewing(
+    stages: list[Stage], weights: Floats, h: Floats, responses: Floats, gradient: Any
+) -> Floats:
     """The third cumulant at the end. Its rate is 2 dD_ij/dz_l P_lk and its permutations."""
-    parts = [(cov, noise.jacobian) for _, cov, _, noise in (stages * STAGES)[:STAGES] if noise]
+    every = (stages * STAGES)[:STAGES]
+    parts = [(cov, noise.jacobian if noise else gradient) for _, cov, _, noise in every]
     (q, n, _), N, d = parts[0][1].shape, responses.shape[1], len(stages[0].force.value)
     room = aligned((len(weights), q, N + 1, BATCH)), aligned((n, BATCH))
     fixed, given = (weights, symmetric.pairs(d), *room), (h, responses, *zip(*parts, strict=True))

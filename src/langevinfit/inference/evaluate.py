@@ -18,7 +18,6 @@ from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.forward import tangent_places
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.sweep import Sums, Sweep
-from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.observation import NOISE
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import StateSpaceModel
@@ -104,7 +103,7 @@ def _filtered(
     """One pass: its filtered states, each chunk's sums by label, and the most substeps."""
     least = least_rate(model, values["theta"], data, about.sample, about.least_rate)
     linear, most_lost = lineariser(model, values, data, least), 3 + _MOST_LOST * data.n_rows
-    if model.bends or (isinstance(model.diffusion, FunctionDiffusion) and model.diffusion.varies):
+    if model.bends or model.diffusion.varies:
         want |= Want.SKEW
 
     def sweep(

@@ -138,10 +138,11 @@ class Linearised:
             mean, P[..., diffuse] = states.at(np.searchsorted(known, rows[diffuse]))
             plain.mean[:, diffuse] = z[:, diffuse] = mean
 
-        D, D_slopes = model.diffusion.over_steps(values, z)
+        D, D_slopes, gradient = model.diffusion.over_steps(values, z)
         covariates, duration = self.departure(rows), self.duration(rows)
         exposure = self.exposure(rows)
-        phases = self.discretiser.phases(Interval(z, P, covariates, duration, D), want, exposure)
+        interval = Interval(z, P, covariates, duration, D, gradient)
+        phases = self.discretiser.phases(interval, want, exposure)
         moved, by_exposure = reduce(Transition.then, phases), np.zeros((0, 0, 0))
         if model.observation.fits_exposure and Want.HELD not in want:
             arrival = covariates.later(duration, ending=True)

@@ -1,7 +1,7 @@
 """The diffusion of a model: a constant matrix, or a function of the state."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,14 @@ from langevinfit.terms.functions.function import Field, Function
 
 _FLOOR = 1e-7  # of the typical D
 KEPT = 0.1  # one step of the solver keeps at least this part of D
+
+
+class StepDiffusion(NamedTuple):
+    """A D that holds over whole steps. If it differs between them, it has packed derivatives."""
+
+    D: Floats  # (d, d) or (d, d, points)
+    slopes: Any = None  # (coordinates, parameters, points)
+    gradient: Floats | None = None  # (coordinates, n, points), by the state that a step leaves
 
 
 class DiffusionField(NamedTuple):
@@ -66,12 +74,9 @@ class Diffusion:
         """A constant of about its size, (d, d)."""
         return symmetric.unpack(values["D"])
 
-    def over_steps(self, values: Values, states: Floats) -> tuple[Floats, Floats | None]:
-        """The D that holds over a step from each state, (d, d) or (d, d, points).
-
-        If it differs between steps, its packed derivatives come too: (coordinates, all, points).
-        """
-        return self.typical(values), None
+    def over_steps(self, values: Values, states: Floats) -> StepDiffusion:
+        """The D that holds over a step from each state."""
+        return StepDiffusion(self.typical(values))
 
     def field(self, values: Values) -> DiffusionField | None:
         """If D changes within a step, this takes the place of `over_steps`."""

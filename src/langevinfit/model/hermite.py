@@ -13,6 +13,7 @@ from langevinfit.terms.functions.polynomial import Moments, powers_up_to
 
 _PRIOR = 0.5  # wide, for weights that are of order one at most
 _STRIDE = 2.5
+_NUDGE = 1e-6  # standard deviations
 
 
 class Hermite:
@@ -54,6 +55,12 @@ class Hermite:
         """
         stride = Stride(np.asarray(np.kron(self.extremes, np.eye(count)), float), _STRIDE)
         return Block(np.zeros(len(self) * count), (stride,), _PRIOR**-2)
+
+    def slopes(self, weights: Floats, states: Floats, here: Floats) -> Floats:
+        """The derivatives of `weights @ here`, the functions at these states: (sums, n, points)."""
+        nudges = _NUDGE * np.sqrt(np.diag(self.cov))
+        moved = [weights @ (self(states + own[:, None]) - here) for own in np.diag(nudges)]
+        return np.stack(moved, axis=1) / nudges[:, None]
 
     def gradients(self, mean: Floats, cov: Floats) -> Floats:
         """(n, functions, points), averaged over each N(mean, cov), ignoring the drawing in."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from langevinfit.data.points import Points
-from langevinfit.model.diffusion import Diffusion
+from langevinfit.model.diffusion import Diffusion, StepDiffusion
 from langevinfit.model.hermite import Hermite
 from langevinfit.model.parameters import Block, Values
 from langevinfit.numerics import symmetric
@@ -37,10 +37,11 @@ class Profile(Diffusion):
     def blocks(self) -> dict[str, Block]:
         return super().blocks() | {"profile": self.features.block(symmetric.count(self.dim))}
 
-    def over_steps(self, values: Values, states: Floats) -> tuple[Floats, Floats]:
+    def over_steps(self, values: Values, states: Floats) -> StepDiffusion:
         points, features = states.shape[1], self.features(states)
         unit = per_point(symmetric.generators(self.dim), points)
-        X = symmetric.unpack(values["profile"].reshape(len(features), -1).T @ features)
+        weights = values["profile"].reshape(len(features), -1).T
+        X = symmetric.unpack(weights @ features)
         back, parts = np.linalg.inv(self.root), _exponential(X / 2, unit / 2)
         turn = np.kron(self.root, back.T)  # R m R^-1, for a flattened m
         T, dT = ((turn @ m.reshape(len(turn), -1)).reshape(m.shape) for m in parts)
@@ -49,11 +50,13 @@ class Profile(Diffusion):
         by_X = symmetric.pack(half + transpose(half))
         by_weights = (by_X[:, None] * features[:, None]).reshape(len(by_X), -1, points)
         by_D = symmetric.pack(sandwich(T, unit))
-        return product(TD, transpose(T)), np.concatenate([by_D, by_weights], axis=1)
+        slopes = np.concatenate([by_D, by_weights], axis=1)
+        gradient = product(by_X, self.features.slopes(weights, states, features))
+        return StepDiffusion(product(TD, transpose(T)), slopes, gradient)
 
     def at(self, values: Values, points: Points) -> Floats:
         blocks = (points.states[:, block] for block in points.blocks(len(values["profile"])))
-        return np.dstack([self.over_steps(values, states)[0] for states in blocks])
+        return np.dstack([self.over_steps(values, states).D for states in blocks])
 
 
 def _exponential(X: Floats, dX: Floats) -> tuple[Floats, Floats]:

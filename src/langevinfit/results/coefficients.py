@@ -225,7 +225,7 @@ def _with_profile(fit: Result) -> Coefficients | None:
     force, own = np.split(_narrowed(joint, fit), [len(theta)])
 
     def diffusion(points: Points) -> Floats:
-        D, slopes = profile.over_steps(at.values, points.states)
+        D, slopes, _ = profile.over_steps(at.values, points.states)
         return _matrices(np.concatenate([symmetric.pack(D)[:, None], own.T @ slopes], axis=1))
 
     variables = frozenset(fit.data.layout.names)

@@ -2,9 +2,11 @@
 
 A varying D also skews the state, with a third cumulant k(s) = G s^2 / 2, where G sums 4 D_ab,l D_lj
 over the three places of j. A curved force F turns that into variance, at the rate F_i,ab k_abj / 2
-plus its transpose. The filter leaves this out, so its profile of D takes it up.
+plus its transpose, and into a mean force F_i,abc k_abc / 6. The filter leaves both out, so the
+fitted D and force take them up.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,13 +16,19 @@ from langevinfit.data.points import Points
 from langevinfit.discretise.bending import hessians
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
 from langevinfit.inference.filtered import Filtered
+from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.parameters import Values
+from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.algebra import per_point, transpose
+from langevinfit.numerics.algebra import per_point, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.information import capped_inverse
 
 _MOST_COMPONENTS = 8  # of the state; the cost grows as their fourth power
-_REMAINDER = 0.2  # of the correction for curvature: 0.1 to 0.4 of it was left in simulations
-_NUDGE = 1e-4  # in standard units
+_REMAINDER = 0.3  # of the correction for curvature: 0.1 to 0.4 of it was left in simulations
+_NUDGE = 1e-2  # of a random step
+# The whole bias, over its leading term: up to so much in simulations, for the force and for D.
+_OF_FORCE, _OF_D = 4.0, 3.0
 _MOST = 0.5  # of a row's D; past that, a leading term says little
 
 
@@ -56,29 +64,84 @@ def revise_closure(iterate: Iterate) -> Iterate | None:
 
 
 def taken_up(iterate: Iterate) -> tuple[Floats, Floats]:
-    """The mean over the rows of what the packed D has taken up, and of that times the step."""
+    """The mean over the rows of what a packed profile has taken up, and of that times the step."""
     model, values = iterate.model, iterate.parameters.values
-    forced = np.arange(model.layout.size)[model.layout.forced]
-
-    def local(points: Points) -> tuple[Floats, Floats]:
-        A = model.drift.at(values["theta"], points).jacobian[:, forced]
-        return model.diffusion.at(values, points), A
 
     def summed(chunk: Chunk, own: Filtered) -> Floats:
         leaves = np.append(chunk.counted_rows[1:], False)
         every, steps = own.points(chunk, leaves), chunk.dt[chunk.counted_rows]
         total = np.zeros((2, len(values["D"])))
         for block in every.blocks(len(values["profile"])):
-            points, t = every.at(block), steps[block]
-            (D, A), moved = local(points), [local(points.shifted(i, _NUDGE)) for i in forced]
-            dD, dA = (np.array([each[k] for each in moved]) - (D, A)[k] for k in (0, 1))
-            g = 4 * np.einsum("labk,ljk->abjk", dD, D) / _NUDGE
-            G = g + g.transpose(1, 2, 0, 3) + g.transpose(2, 0, 1, 3)
-            half = np.einsum("biak,abjk->ijk", dA, G) / _NUDGE
-            excess = np.nan_to_num((half + transpose(half)) * t**2 / 24)
-            size = np.abs(np.diagonal(excess) / np.diagonal(D)).max(axis=1)
-            total += [1 + 0 * t, t] @ symmetric.pack(excess / np.maximum(size / _MOST, 1.0)).T
+            t, skewing = steps[block], _Skewing(model, values, every.at(block))
+            total += [1 + 0 * t, t] @ symmetric.pack(skewing.excess(t)).T
         return total
 
     total = iterate.data.chunks.total(summed, iterate.about.filtered)
     return total[0] / iterate.data.tally.counted_rows, total[1] / iterate.data.tally.counted_rows
+
+
+def biases(iterate: Iterate) -> Iterator[Values]:
+    """Changes of the parameters that what the filter leaves out may come to, each on its own."""
+    if iterate.remainder:
+        yield iterate.remainder
+    model, values, sample = iterate.model, iterate.parameters.values, iterate.about.sample
+    flexible = iterate.problem.force.flexible or iterate.data.geometry
+    if flexible or not (model.diffusion.varies and model.drift.curved):
+        return
+    skewing = _Skewing(model, values, sample)
+    whiten = np.linalg.inv(np.linalg.cholesky(skewing.D.T)).transpose(1, 2, 0)
+    if iterate.parameters.is_free("theta"):
+        terms = product(whiten, model.drift.sensitivity(values["theta"], sample))
+        yield {"theta": _OF_FORCE * _regressed(terms, product(whiten, skewing.force()))}
+    if isinstance(model.diffusion, FunctionDiffusion):
+        terms = symmetric.unpack(model.diffusion.function.sensitivity(values["D"], sample))
+        excess = _OF_D * skewing.excess(np.ones(sample.size))
+        D = _regressed(*(np.concatenate(sandwich(whiten, own)) for own in (terms, excess)))
+        # Without inertia, an error of D trades against one of the noise.
+        traded = -symmetric.pack(excess.mean(axis=-1)) * (not model.layout.inertia)
+        yield {"D": D, "Lambda": np.tile(traded, model.observation.n_noises)}
+
+
+def _regressed(terms: Floats, target: Floats) -> Floats:
+    """The weights of the terms, (outputs, weights, points), that come closest to the target."""
+    flat = np.nan_to_num(np.hstack(list(terms)))
+    return capped_inverse(flat @ flat.T) @ (flat @ np.nan_to_num(target).ravel())
+
+
+class _Skewing:
+    """G at some points, and what it does over a step. Indices run over the forced components."""
+
+    def __init__(self, model: StateSpaceModel, values: Values, points: Points) -> None:
+        self._model, self._theta, self._points = model, values["theta"], points
+        self._forced = np.arange(model.layout.size)[model.layout.forced]
+        self._nudges = _NUDGE * np.sqrt(np.diag(model.diffusion.typical(values)))
+        self.D, self._A = model.diffusion.at(values, points), self._slope(points)
+        moved = np.array([model.diffusion.at(values, own) for own in self._nudged(points)])
+        g = 4 * np.einsum("labk,ljk->abjk", moved - self.D, self.D / self._nudges[:, None, None])
+        self._G = g + g.transpose(1, 2, 0, 3) + g.transpose(2, 0, 1, 3)
+
+    def excess(self, t: Floats) -> Floats:
+        """The D that would add as much variance over steps of length t, (d, d, points)."""
+        half = np.einsum("biak,abjk->ijk", self._curvature(self._points, self._A), self._G)
+        excess = np.nan_to_num((half + transpose(half)) * t**2 / 24)
+        size = np.abs(np.diagonal(excess) / np.diagonal(self.D)).max(axis=1)
+        return excess / np.maximum(size / _MOST, 1.0)
+
+    def force(self) -> Floats:
+        """The mean force over a usual step, (d, points). The skew lasts only until it relaxes."""
+        here = self._curvature(self._points, self._A)
+        moved = [self._curvature(own, self._slope(own)) for own in self._nudged(self._points)]
+        third = (np.array(moved) - here) / self._nudges[:, None, None, None, None]
+        t = 1 / (1 + np.abs(np.trace(self._A)) / (2 * len(self._A)))
+        return np.einsum("cbiak,abck->ik", third, self._G) * t**2 / 36
+
+    def _nudged(self, points: Points) -> list[Points]:
+        return list(map(points.shifted, self._forced, self._nudges))
+
+    def _slope(self, points: Points) -> Floats:
+        return self._model.drift.at(self._theta, points).jacobian[:, self._forced]
+
+    def _curvature(self, points: Points, A: Floats) -> Floats:
+        """dA_ia / dz_b at [b, i, a], where A is the slope at these points."""
+        moved = np.array([self._slope(own) for own in self._nudged(points)])
+        return (moved - A) / self._nudges[:, None, None, None]

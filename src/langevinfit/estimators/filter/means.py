@@ -36,7 +36,7 @@ def mean_D(iterate: Iterate) -> Mean:
     if isinstance(diffusion, Profile):
 
         def local(states: Floats) -> tuple[Floats, Floats]:
-            D, slopes = diffusion.over_steps(values, states)
+            D, slopes, _ = diffusion.over_steps(values, states)
             return symmetric.pack(D), slopes
 
         return _realised(iterate, diffusion.features, local, pick)

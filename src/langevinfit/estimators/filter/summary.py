@@ -8,7 +8,7 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.estimators.diffusion import root_with_held
 from langevinfit.estimators.filter import notes
 from langevinfit.estimators.filter.blur import too_smooth
-from langevinfit.estimators.filter.closure import taken_up
+from langevinfit.estimators.filter.closure import biases, taken_up
 from langevinfit.estimators.filter.exposure import ExposureLikelihood
 from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
 from langevinfit.estimators.filter.means import mean_D, mean_scale
@@ -37,8 +37,8 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         earlier = before.root[before.reported.index("theta", "measurement")]
         held = at.index("theta", *MEASUREMENT)
         root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
-    if iterate.remainder:
-        left = at.at(0 * at.vector).with_values(iterate.remainder).vector
+    for bias in biases(iterate):
+        left = free * at.at(0 * at.vector).with_values(bias).vector
         root = at_least(root, left, float(left @ equations.G @ left))
     if iterate.shortfall is not None:
         root = np.column_stack([root, iterate.shortfall])

@@ -16,7 +16,7 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.statistics import SampleMoments
 
 _SIGNIFICANCE = 1e-3
-_MAX_QUADRATIC, _MAX_QUARTIC = 200, 50  # parameters
+_MAX_QUADRATIC, _MAX_QUARTIC, _MAX_HIGHER = 200, 50, 10  # parameters
 _POINTS_PER_PARAMETER = 100
 _BULK = 0.95
 _BLOCK = 8200
@@ -78,7 +78,8 @@ def needed_profile(iterate: Iterate) -> Profile | None:
     if chdtrc(cross.size, statistic) > _SIGNIFICANCE:
         return None
     affordable = min(_MAX_QUARTIC, count / _POINTS_PER_PARAMETER)
-    degree = 4 if q * (comb(n + 4, 4) - 1) <= affordable else 2
+    limits = {4: affordable, 6: min(affordable, _MAX_HIGHER), 8: min(affordable, _MAX_HIGHER)}
+    degree = max([2, *(k for k, most in limits.items() if q * (comb(n + k, k) - 1) <= most)])
     return Profile(
         len(D),
         Hermite(*_bulk(iterate.about.sample.states), degree),
