@@ -103,7 +103,7 @@ def test_cubics_on_a_few_coarse_points_all_come_back():
 def test_a_cubic_on_a_short_linear_recording():
     x = lfilter([1], [1, -0.8], np.random.default_rng(1).normal(size=400))
     line, cubic = (fit(x, 1.0, lf.monomials(order), exposure=0) for order in (1, 3))
-    assert cubic.D == pytest.approx(line.D, abs=0.2 * line.D_stderr.item())
+    assert pytest.approx(line.D, abs=0.2 * line.D_stderr.item()) == cubic.D
     assert cubic.D_stderr == pytest.approx(line.D_stderr, rel=0.1)
 
 

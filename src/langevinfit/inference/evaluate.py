@@ -27,7 +27,7 @@ from langevinfit.numerics.chunks import added
 from langevinfit.numerics.solver import Diverged
 from langevinfit.terms.functions.linear import FAST, Linear
 
-_MOST_LOST = 0.005  # of the rows
+_MOST_LOST, _WARMING = 0.005, 0.2  # of the rows
 _SETTLED, _MOST_PASSES = 0.01, 12  # the first is a change of the log-likelihood
 
 
@@ -47,6 +47,8 @@ class Evaluation(NamedTuple):
     # Each dataset's score, information and outer product, by the block "D" and by its own parts of
     # "Lambda" and "error_factor".
     by_dataset: tuple[Floats, ...] = ()
+    # Each noise's share of the score of "exposure", and of its rows of the two matrices.
+    by_exposure: tuple[Floats, ...] = ()
 
 
 def evaluate(
@@ -80,7 +82,7 @@ def evaluate(
     labels, sums = zip(*(item for own in by_chunk for item in own.items()), strict=True)
     group, dataset = np.divmod(labels, datasets)
     noise = model.observation.group_of(dataset)
-    totals = _totals(parameters, tangents, at, zip(group, noise, sums, strict=True))
+    totals, shares = _totals(parameters, tangents, at, zip(group, noise, sums, strict=True))
     places = np.r_[at["diffusion"]][: len(values["D"])], at["Lambda"], at["error_factor"]
     own, square = np.r_[places], np.ix_(*[np.r_[places]] * 2)
     size = len(own) + (not data.has_errors)
@@ -88,7 +90,7 @@ def evaluate(
     for index, (_, f, G, outer) in zip(dataset, sums, strict=True):
         for total, part in zip(each, (f[own], G[square], outer[square]), strict=True):
             total[(index, *map(slice, part.shape))] += part
-    return Evaluation(*totals, found, substeps, each)  # type: ignore[arg-type,call-arg]
+    return Evaluation(*totals, found, substeps, each, shares)  # type: ignore[arg-type,call-arg]
 
 
 def _filtered(
@@ -99,10 +101,11 @@ def _filtered(
     want: Want,
     at: dict[str, slice],
     label: Callable[[Chunk], Ints],
+    may_lose: float = _MOST_LOST,
 ) -> tuple[Linearisation, tuple[dict[int, Sums], ...], int]:
     """One pass: its filtered states, each chunk's sums by label, and the most substeps."""
     least = least_rate(model, values["theta"], data, about.sample, about.least_rate)
-    linear, most_lost = lineariser(model, values, data, least), 3 + _MOST_LOST * data.n_rows
+    linear, most_lost = lineariser(model, values, data, least), 3 + may_lose * data.n_rows
     if model.bends or model.diffusion.varies:
         want |= Want.SKEW
 
@@ -125,8 +128,9 @@ def _totals(
     tangents: dict[str, Floats],
     at: dict[str, slice],
     sums: Iterable[tuple[int, int, Sums]],
-) -> list[Floats]:
-    """The sums over each group by the parameters, from those by tangents of (group, noise)."""
+) -> tuple[list[Floats], tuple[Floats, ...]]:
+    """The sums over each group by the parameters, from those by tangents of (group, noise); and
+    an evaluation's `by_exposure`."""
     gathered = defaultdict[tuple[int, int], list[Sums]](list)
     for group, noise, own in sums:
         gathered[group, noise].append(own)
@@ -139,13 +143,17 @@ def _totals(
     # The tangents are those of the first noise. Each further one lies this much further on.
     stride = sum(len(tangents[key]) * np.isin(columns, parameters.index(key)) for key in NOISE)
     totals = [np.zeros((1 + max(gathered)[0], *(size,) * rank)) for rank in (0, 1, 2, 2)]
+    noises, e = 1 + max(noise for _, noise in gathered), at["exposure"]
+    shares = np.zeros(noises), np.zeros((noises, size)), np.zeros((noises, size))
     for (group, noise), parts in gathered.items():
         (log_likelihood, f, G, outer), to = added(parts), columns + noise * stride
         totals[0][group] += log_likelihood
         totals[1][group, to] += f[used] @ M
-        for total, part in zip(totals[2:], (G, outer), strict=True):
+        shares[0][noise] += f[e].sum()
+        for total, share, part in zip(totals[2:], shares[1:], (G, outer), strict=True):
             total[group, to[:, None], to] += M.T @ part[square] @ M
-    return totals
+            share[noise, to] += part[e].sum(axis=0)[used] @ M
+    return totals, shares
 
 
 def linearise(
@@ -159,17 +167,19 @@ def linearise(
 
     The first pass is that of a free particle, with a D that also covers what the force does. The
     `sample` is drawn from that pass, unless one is given. A few rows where the force curves sharply
-    may never settle, so the `passes` are limited.
+    may never settle, so the `passes` are limited. About the first, rough points the flow may run
+    away from more rows than `evaluate` allows.
     """
     D, d = model.diffusion.typical(parameters.values).copy(), data.layout.dim
-    D[:d, :d] += starting_noise(data.chunks)[0]
-    free = model.forceless.parameters().with_values({**parameters.values, "D": symmetric.pack(D)})
     first = _first_model(model, parameters["theta"], sample)
+    if not isinstance(first.drift, Linear):
+        D[:d, :d] += starting_noise(data.chunks)[0]
+    free = model.forceless.parameters().with_values({**parameters.values, "D": symmetric.pack(D)})
     held = Want.HELD, tangent_places(defaultdict(int)), attrgetter("dataset")
     about = _filtered(first, free.values, data, Linearisation.none(data), *held)[0]
     about, before = about._replace(sample=sample) if sample else about.resampled(data), np.inf
     for _ in range(passes):
-        about, by_chunk, _ = _filtered(model, parameters.values, data, about, *held)
+        about, by_chunk, _ = _filtered(model, parameters.values, data, about, *held, _WARMING)
         now = sum(own.log_likelihood for sums in by_chunk for own in sums.values())
         if abs(now - before) < _SETTLED:
             break

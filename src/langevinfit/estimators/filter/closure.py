@@ -23,6 +23,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import per_point, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import capped_inverse
+from langevinfit.numerics.solver import Diverged
 
 _MOST_COMPONENTS = 8  # of the state; the cost grows as their fourth power
 _REMAINDER = 0.3  # of the correction for curvature: 0.1 to 0.4 of it was left in simulations
@@ -58,9 +59,7 @@ def revise_closure(iterate: Iterate) -> Iterate | None:
     if share * np.sqrt(count) < 1:
         return None
     # The correction lags one pass behind, and the rules after this one must see it at work.
-    bent = solve(iterate.revised(model=replace(model, bends=True)), LOOSE)
-    shift = {name: bent.values[name] - values[name] for name in ("theta", "D", "Lambda")}
-    return replace(bent, remainder={name: _REMAINDER * own for name, own in shift.items()})
+    return solve(iterate.revised(model=replace(model, bends=True)), LOOSE)
 
 
 def taken_up(iterate: Iterate) -> tuple[Floats, Floats]:
@@ -82,9 +81,9 @@ def taken_up(iterate: Iterate) -> tuple[Floats, Floats]:
 
 def biases(iterate: Iterate) -> Iterator[Values]:
     """Changes of the parameters that what the filter leaves out may come to, each on its own."""
-    if iterate.remainder:
-        yield iterate.remainder
     model, values, sample = iterate.model, iterate.parameters.values, iterate.about.sample
+    if model.bends:
+        yield _remainder(iterate)
     flexible = iterate.problem.force.flexible or iterate.data.geometry
     if flexible or not (model.diffusion.varies and model.drift.curved):
         return
@@ -100,6 +99,19 @@ def biases(iterate: Iterate) -> Iterator[Values]:
         # Without inertia, an error of D trades against one of the noise.
         traded = -symmetric.pack(excess.mean(axis=-1)) * (not model.layout.inertia)
         yield {"D": D, "Lambda": np.tile(traded, model.observation.n_noises)}
+
+
+def _remainder(iterate: Iterate) -> Values:
+    """A share of the step that the parameters would take if the skew were not followed."""
+    (at, equations, _), about = iterate.solved, iterate.about
+    plain = about.filtered.map(lambda own: own._replace(shift=None, T=None))
+    try:
+        without = replace(iterate, about=about._replace(filtered=plain)).equations(at)
+    except Diverged:
+        return {}
+    free, step = at.holding("exposure").free, np.zeros(len(at.vector))
+    step[free] = capped_inverse(equations.G[np.ix_(free, free)]) @ (without.f - equations.f)[free]
+    return at.at(_REMAINDER * step).values
 
 
 def _regressed(terms: Floats, target: Floats) -> Floats:

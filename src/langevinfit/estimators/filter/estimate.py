@@ -26,12 +26,13 @@ from langevinfit.estimators.filter.rules import (
 )
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.filter.summary import MEASUREMENT, summarise
-from langevinfit.estimators.filter.varying import needed_profile, with_noise_profile
+from langevinfit.estimators.filter.varying import needed_profile
 from langevinfit.estimators.guess import force_starts
 from langevinfit.estimators.identifiability import check_memory
 from langevinfit.estimators.loop import REOPENED, Attempt, Rule, revise
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.inference.filtered import Filtered
+from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.parameters import Values
 from langevinfit.model.profile import Profile
 from langevinfit.numerics.arrays import Floats
@@ -39,6 +40,10 @@ from langevinfit.numerics.solver import TOLERANCE
 
 _WARMING = 3  # passes that restore a fit well enough to go on from it
 _STRETCHES, _SHARE = 12, 10  # of a pilot: spread over the recording, together one part in so many
+# Of the prior's usual width, for data that ring. Some sums of terms then nearly cancel over a step,
+# and only the prior holds them; and a force that curved that much would not keep ringing.
+_RINGING = 0.25
+_WILD = 100.0  # chi-squared under the prior on the curvature, for each parameter
 _FEWEST_POINTS, _POINTS_PER_PARAMETER = 1500, 40
 
 
@@ -64,15 +69,16 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
     If everything is refitted, the problem's force may have other terms than the one `before`.
     """
     iterate = _with_prior(restore(problem, before, _WARMING), before.D)
-    if refit and (found := needed_profile(iterate)):  # the noise may be what varies
-        iterate = with_noise_profile(iterate, found.features)
     points, earlier = _measured(iterate), iterate.model.diffusion
     local = earlier.at(iterate.values, points) if earlier.varies else None
-    if problem.drift is not before.model.drift:
+    if other_terms := problem.drift is not before.model.drift:
         theta, model = next(force_starts(problem)), replace(iterate.model, drift=problem.drift)
         iterate = iterate.revised({"theta": theta}, model=model, safe_theta=theta)
     theta, noise = iterate.values["theta"], iterate.mean_noise
     own = DiffusionRange.of(problem, theta, before.D, noise, points, local)
+    if other_terms and isinstance(earlier, FunctionDiffusion):  # then D's model is the same
+        start = own.diffusion.function.from_user(earlier.function.to_user @ iterate.values["D"])
+        own = replace(own.relaxed(start, noise), start=start)
     method, n_substeps, _ = problem.integration
     model = iterate.model.integrated(method=method, n_substeps=n_substeps)
     model = replace(model, diffusion=own.diffusion)
@@ -142,6 +148,8 @@ def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
 def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     """With the force at its start. From a clean pilot, it comes back warm."""
     iterate = with_force(_with_prior(iterate), theta)
+    if pilot and (own := pilot.values["theta"]) @ np.dot(iterate.curvature, own) > _WILD * len(own):
+        raise iterate.stalled("the pilot's force is wild where its sample had no data", {})
     if not (pilot and pilot.clean):
         return iterate.revised(pilot.values if pilot else None)
 
@@ -161,7 +169,7 @@ def _with_prior(iterate: Iterate, D: Floats | None = None) -> Iterate:
     if iterate.problem.rough:  # data that ring go far within a frame, however small the kicks
         D = D + starting_noise(data.chunks)[0]
     precision = curvature_prior(drift, data, iterate.about, D, iterate.mean_noise)
-    return replace(iterate, curvature=precision)
+    return replace(iterate, curvature=precision * (_RINGING**-2 if iterate.problem.rough else 1.0))
 
 
 def _pilot_problem(problem: Problem) -> Problem | None:

@@ -56,7 +56,6 @@ class Iterate:
     acquitted: Chunks[Mask] | None = None  # rows cleared of being mislinks, under this model
     last: Solved | None = None
     shortfall: Floats | None = None  # the step still asked for, if the last solve reached no root
-    remainder: Values | None = None  # of a bias that was corrected to first order
     steps: int = 0
     converged: bool = False  # to the final tolerance, with nothing revised since
 

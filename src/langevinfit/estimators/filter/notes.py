@@ -114,13 +114,18 @@ def on_exposure(
         values = np.diagonal(symmetric.unpack(at_ends[reported.index(name)]) * unit[..., None]).T
         values = np.maximum(values, 0) ** power
         if np.any(np.ptp(values, axis=1) > _MATTERS * values.max(axis=1)):
-            ranges.append(f"{label} from " + ", ".join(f"{a:.3g} to {b:.3g}" for a, b in values))
+            axes = iterate.data.source.outline.names
+            along = [f" along {axis}" * (len(axes) > 1) for axis in axes]
+            each = (
+                f"from {a:.3g} to {b:.3g}{on}" for (a, b), on in zip(values, along, strict=True)
+            )
+            ranges.append(f"{label} {', '.join(each)}")
     if ranges:
         low, high = SHARES[ends]
         yield Note(
             "unknown exposure",
             f"The data allow any exposure from {low:.0%} to {high:.0%} of a frame, which takes "
-            f"{' and '.join(ranges)}. The error bars span that. Give the exposure, even if it is "
+            f"{'; and '.join(ranges)}. The error bars span that. Give the exposure, even if it is "
             "0, to narrow them.",
         )
 

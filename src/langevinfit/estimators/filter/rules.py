@@ -61,7 +61,7 @@ RULES = (
     # Mislinks would pass for noise or for a varying D, and blur for a varying D too.
     Rule(revise_blur, waits=True, reopens=(MISLINKS,)),
     VARYING_D,
-    Rule(revise_noise_profile, waits=True),
+    Rule(revise_noise_profile, waits=True, reopens=(MISLINKS,)),
     Rule(revise_gaps, most=3, reopens=(INITIAL_LAW,)),
     INITIAL_LAW,
 )

@@ -46,10 +46,10 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     (reported, slopes, beyond), values = _reported(iterate), iterate.parameters.values
     likelihood, spans = None, np.zeros((len(root), 0))
     if model.observation.fits_exposure:
-        likelihood = ExposureLikelihood.of(
-            iterate, iterate.parameters.at(at.vector) if before else at
-        )
-        spans = likelihood.root()
+        about = iterate.parameters.at(at.vector) if before else at
+        likelihood, *groups = ExposureLikelihood.each(iterate, about)
+        # Microscopes need not share an exposure, so each may also stray from the common one.
+        spans = np.hstack([likelihood.root(), *(own.root(likelihood) for own in groups)])
     # A fit of D alone holds the force and the measurement, and then adds these spans anew.
     spanned = slopes @ spans
     spanned[reported.index("measurement", *["theta"] * bool(before))] = 0.0

@@ -16,75 +16,80 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.statistics import SampleMoments
 
 _SIGNIFICANCE = 1e-3
-_MAX_QUADRATIC, _MAX_QUARTIC, _MAX_HIGHER = 200, 50, 10  # parameters
+_LEAST = 0.03  # a correlation; the filter's own approximations leave less
+_MAX_QUADRATIC, _MOST_WEIGHTS = 200, {4: 50, 6: 10, 8: 10}  # of a profile, by its degree
 _POINTS_PER_PARAMETER = 100
 _BULK = 0.95
 _BLOCK = 8200
 
 
 def revise_diffusion(iterate: Iterate) -> Iterate | None:
-    """Give a constant D a profile, if the steps call for one and the force is curved.
-
-    Either D or the noise may be what varies, so both get one.
-    """
+    """Give a constant D a profile, if the steps call for one and the force is curved."""
     if not iterate.problem.reweigh or (profile := needed_profile(iterate)) is None:
         return None
-    iterate = with_noise_profile(iterate, profile.features)
     return iterate.revised(model=replace(iterate.model, diffusion=profile), acquitted=None)
 
 
-def with_noise_profile(iterate: Iterate, features: Hermite | None) -> Iterate:
-    """With the noise scaled by these functions of the state, if it is fitted; or by none."""
-    if not iterate.parameters.is_free("Lambda"):
-        return iterate
-    observation = replace(iterate.model.observation, profile=features)
-    return iterate.revised(model=replace(iterate.model, observation=observation))
-
-
 def revise_noise_profile(iterate: Iterate) -> Iterate | None:
-    """Take the noise to be constant again, unless its profile is significant by Wald's test."""
-    at, equations, _ = iterate.solved
-    if not (at.is_free("noise_profile") and iterate.model.observation.profile):
+    """Give the noise a profile, if it is what varies, and not only D.
+
+    The sizes of the steps cannot tell, as a noise would take up whatever the model of D lacks. But
+    only a noise makes successive innovations anticorrelated.
+    """
+    model = iterate.model
+    constant = iterate.parameters.is_free("Lambda") and not model.observation.profile
+    if not (constant and model.diffusion.varies and _depend_on_state(iterate, 1, _LEAST)):
         return None
-    root = equations.covariance_root(at.free, iterate.data.tally.counted_rows)
-    root, weights = root[at.index("noise_profile")], iterate.values["noise_profile"]
-    if chdtrc(len(weights), weights @ np.linalg.solve(root @ root.T, weights)) < _SIGNIFICANCE:
-        return None
-    return with_noise_profile(iterate, None)
+    observation = replace(model.observation, profile=_features(iterate))
+    return iterate.revised(model=replace(model, observation=observation))
 
 
 def needed_profile(iterate: Iterate) -> Profile | None:
     """A profile, if the products of whitened innovations depend on the states before them."""
-    if type(iterate.model.diffusion) is not Diffusion or iterate.problem.D is not None:
+    diffusion = iterate.model.diffusion
+    constant = type(diffusion) is Diffusion and iterate.problem.D is None
+    if not (constant and _depend_on_state(iterate, 0)):
         return None
-    filtered, D = iterate.about.filtered, iterate.model.diffusion.typical(iterate.values)
-    states = SampleMoments.joined(filtered.ask(lambda own: SampleMoments.of(_whole_steps(own)[0])))
-    (count, mean, _), cov, q = states, states.cov, symmetric.count(len(D))
-    n, (_, a, b) = len(mean), symmetric.pairs(len(D)).T
-    if q * (comb(n + 2, 2) - 1) > min(_MAX_QUADRATIC, (count - 100) / 20):
-        return None
-    features = Hermite(mean, cov, 2)
+    root = np.linalg.cholesky(diffusion.typical(iterate.values))
+    return Profile(diffusion.dim, _features(iterate), np.asarray(root, float))
+
+
+def _depend_on_state(iterate: Iterate, lag: int, least: float = 0.0) -> bool:
+    """Whether the products of innovations so many rows apart do, by the Lagrange multiplier test.
+
+    The part that does must have at least this root mean square, over that of the products.
+    """
+    filtered, d = iterate.about.filtered, iterate.model.diffusion.dim
+    states = SampleMoments.joined(filtered.ask(lambda own: SampleMoments.of(_steps(own, lag)[0])))
+    (count, mean, _), q, (_, a, b) = states, symmetric.count(d), symmetric.pairs(d).T
+    if _size(iterate, 2) > min(_MAX_QUADRATIC, (count - 100) / 20):
+        return False
+    features = Hermite(mean, states.cov, 2)
 
     def sums(own: Filtered) -> SampleMoments:
-        before, e = _whole_steps(own)
+        before, e, later = _steps(own, lag)
         spans = (slice(k, k + _BLOCK) for k in range(0, e.shape[1] + 1, _BLOCK))
-        blocks = (np.vstack([e[a, k] * e[b, k], features(before[:, k])]) for k in spans)
+        blocks = (np.vstack([e[a, k] * later[b, k], features(before[:, k])]) for k in spans)
         return SampleMoments.joined([SampleMoments.of(block) for block in blocks])
 
     squares = SampleMoments.joined(filtered.ask(sums)).squares
     cross = squares[q:, :q]
     explained = np.linalg.pinv(squares[q:, q:]) @ cross
-    statistic = count * np.sum(explained * (cross @ np.linalg.pinv(squares[:q, :q])))
-    if chdtrc(cross.size, statistic) > _SIGNIFICANCE:
-        return None
-    affordable = min(_MAX_QUARTIC, count / _POINTS_PER_PARAMETER)
-    limits = {4: affordable, 6: min(affordable, _MAX_HIGHER), 8: min(affordable, _MAX_HIGHER)}
-    degree = max([2, *(k for k, most in limits.items() if q * (comb(n + k, k) - 1) <= most)])
-    return Profile(
-        len(D),
-        Hermite(*_bulk(iterate.about.sample.states), degree),
-        np.asarray(np.linalg.cholesky(D), float),
-    )
+    share = np.sum(explained * (cross @ np.linalg.pinv(squares[:q, :q])))
+    return bool(chdtrc(cross.size, count * share) < _SIGNIFICANCE and share > q * least**2)
+
+
+def _features(iterate: Iterate) -> Hermite:
+    """Of the highest degree that the data and the cost allow."""
+    affordable = iterate.data.tally.counted_rows / _POINTS_PER_PARAMETER
+    degrees = (k for k, most in _MOST_WEIGHTS.items() if _size(iterate, k) <= min(most, affordable))
+    return Hermite(*_bulk(iterate.about.sample.states), max(degrees, default=2))
+
+
+def _size(iterate: Iterate, degree: int) -> int:
+    """The number of weights in a profile of D."""
+    n, d = iterate.model.layout.size, iterate.model.diffusion.dim
+    return symmetric.count(d) * (comb(n + degree, degree) - 1)
 
 
 def _bulk(states: Floats) -> tuple[Floats, Floats]:
@@ -98,7 +103,8 @@ def _bulk(states: Floats) -> tuple[Floats, Floats]:
     return bulk.mean, bulk.cov
 
 
-def _whole_steps(own: Filtered) -> tuple[Floats, Floats]:
-    """The state before each row at which every coordinate counts, and the innovations there."""
-    whole = (e := own.innovations[:, 1:]).all(axis=0)
-    return own.state.mean[:, :-1].compress(whole, axis=1), e.compress(whole, axis=1)
+def _steps(own: Filtered, lag: int) -> tuple[Floats, Floats, Floats]:
+    """The state before a row, the innovations there, and those `lag` rows on: where all count."""
+    e, later = own.innovations[:, 1 : -lag or None], own.innovations[:, 1 + lag :]
+    whole, before = e.all(axis=0) & later.all(axis=0), own.state.mean[:, : -1 - lag]
+    return before.compress(whole, axis=1), e.compress(whole, axis=1), later.compress(whole, axis=1)
