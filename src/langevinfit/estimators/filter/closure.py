@@ -14,7 +14,7 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Points
 from langevinfit.discretise.bending import hessians
-from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
+from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.inference.filtered import Filtered
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.parameters import Values
@@ -58,8 +58,7 @@ def revise_closure(iterate: Iterate) -> Iterate | None:
     share = np.vdot(np.tensordot(P, H, 1), np.tensordot(S, H, 1).swapaxes(0, 1)) / states.shape[1]
     if share * np.sqrt(count) < 1:
         return None
-    # The correction lags one pass behind, and the rules after this one must see it at work.
-    return solve(iterate.revised(model=replace(model, bends=True)), LOOSE)
+    return iterate.revised(model=replace(model, bends=True))
 
 
 def taken_up(iterate: Iterate) -> tuple[Floats, Floats]:

@@ -27,18 +27,25 @@ def revise_diffusion(iterate: Iterate) -> Iterate | None:
     """Give a constant D a profile, if the steps call for one and the force is curved."""
     if not iterate.problem.reweigh or (profile := needed_profile(iterate)) is None:
         return None
+    iterate = revise_noise_profile(iterate, alongside=True) or iterate
     return iterate.revised(model=replace(iterate.model, diffusion=profile), acquitted=None)
 
 
-def revise_noise_profile(iterate: Iterate) -> Iterate | None:
-    """Give the noise a profile, if it is what varies, and not only D.
+def revise_noise_profile(iterate: Iterate, alongside: bool = False) -> Iterate | None:
+    """Give the noise a profile, if it varies too: once D varies, or `alongside` a new profile of D.
 
-    The sizes of the steps cannot tell, as a noise would take up whatever the model of D lacks. But
-    only a noise makes successive innovations anticorrelated.
+    The sizes of the steps cannot tell, as a noise would take up whatever the model of D lacks.
+    But where the noise is too small, successive innovations are anticorrelated; and where D is
+    too small, they are correlated.
     """
     model = iterate.model
     constant = iterate.parameters.is_free("Lambda") and not model.observation.profile
-    if not (constant and model.diffusion.varies and _depend_on_state(iterate, 1, _LEAST)):
+    if not (constant and (alongside or model.diffusion.varies)):
+        return None
+    successive = _pattern(iterate, lag=1)
+    if successive is None or np.sum(successive**2) < successive.shape[1] * _LEAST**2:
+        return None
+    if (sizes := _pattern(iterate, lag=0)) is not None and np.vdot(sizes, successive) > 0:
         return None
     observation = replace(model.observation, profile=_features(iterate))
     return iterate.revised(model=replace(model, observation=observation))
@@ -48,22 +55,22 @@ def needed_profile(iterate: Iterate) -> Profile | None:
     """A profile, if the products of whitened innovations depend on the states before them."""
     diffusion = iterate.model.diffusion
     constant = type(diffusion) is Diffusion and iterate.problem.D is None
-    if not (constant and _depend_on_state(iterate, 0)):
+    if not constant or _pattern(iterate, lag=0) is None:
         return None
     root = np.linalg.cholesky(diffusion.typical(iterate.values))
     return Profile(diffusion.dim, _features(iterate), np.asarray(root, float))
 
 
-def _depend_on_state(iterate: Iterate, lag: int, least: float = 0.0) -> bool:
-    """Whether the products of innovations so many rows apart do, by the Lagrange multiplier test.
+def _pattern(iterate: Iterate, lag: int) -> Floats | None:
+    """How the products of innovations so many rows apart correlate with quadratics of the state.
 
-    The part that does must have at least this root mean square, over that of the products.
+    Both are whitened: (quadratics, products). None unless the Lagrange multiplier test finds it.
     """
     filtered, d = iterate.about.filtered, iterate.model.diffusion.dim
     states = SampleMoments.joined(filtered.ask(lambda own: SampleMoments.of(_steps(own, lag)[0])))
     (count, mean, _), q, (_, a, b) = states, symmetric.count(d), symmetric.pairs(d).T
     if _size(iterate, 2) > min(_MAX_QUADRATIC, (count - 100) / 20):
-        return False
+        return None
     features = Hermite(mean, states.cov, 2)
 
     def sums(own: Filtered) -> SampleMoments:
@@ -72,11 +79,13 @@ def _depend_on_state(iterate: Iterate, lag: int, least: float = 0.0) -> bool:
         blocks = (np.vstack([e[a, k] * later[b, k], features(before[:, k])]) for k in spans)
         return SampleMoments.joined([SampleMoments.of(block) for block in blocks])
 
+    def whitening(squares: Floats) -> Floats:
+        values, vectors = np.linalg.eigh(squares)
+        return vectors / np.sqrt(np.maximum(values, 1e-12 * values.max())) @ vectors.T
+
     squares = SampleMoments.joined(filtered.ask(sums)).squares
-    cross = squares[q:, :q]
-    explained = np.linalg.pinv(squares[q:, q:]) @ cross
-    share = np.sum(explained * (cross @ np.linalg.pinv(squares[:q, :q])))
-    return bool(chdtrc(cross.size, count * share) < _SIGNIFICANCE and share > q * least**2)
+    found = whitening(squares[q:, q:]) @ squares[q:, :q] @ whitening(squares[:q, :q])
+    return found if chdtrc(found.size, count * np.sum(found**2)) < _SIGNIFICANCE else None
 
 
 def _features(iterate: Iterate) -> Hermite:
