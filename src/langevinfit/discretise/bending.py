@@ -31,7 +31,10 @@ def bending(
     z, cov, (_, A, _), _ = stages[len(stages) // 2]
     (d, n, _), part = A.shape, np.zeros(())
     curvature = contiguous(hessians(force, z[:n], cov[:n, :n], covariates))
-    for stage, span, response in zip(stages, spans, responses, strict=True):
+    parts = list(zip(stages, spans, responses, strict=True))
+    if len(parts) == 4:  # the two in the middle are at one moment, and nearly the same
+        parts[1:3] = [(stages[2], spans[1] + spans[2], responses[2])]
+    for stage, span, response in parts:
         shared = product(response, stage.cov[:, :n])  # Cov(end, state now)
         bent = sandwich(shared, curvature).transpose(2, 0, 1, 3)
         part = part + product(span * response[:, n - d : n], bent)

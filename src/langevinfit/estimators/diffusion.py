@@ -26,7 +26,7 @@ from langevinfit.terms.functions.function import Function
 _FLOOR = 1e-6  # of D at the start
 _LOCAL = 0.97  # the share of an earlier D in the start; the rest keeps that clear of zero
 _CROWD = 20  # points
-_CUTS_PER_ROUND = 24
+_CUTS_PER_ROUND, _RANKED = 24, 256
 
 
 class Positivity(NamedTuple):
@@ -55,7 +55,8 @@ class Positivity(NamedTuple):
                 suspect[bad] = True
             if not bad.size:
                 return
-            values, vectors = np.linalg.eigh(excess.T)
+            some = slice(None, None, len(bad) // _RANKED + 1)  # later rounds see to the rest
+            bad, (values, vectors) = bad[some], np.linalg.eigh(excess.T[some])
             ranks = np.geomspace(1, len(bad), _CUTS_PER_ROUND).astype(int) - 1
             worst = np.argsort(values[:, 0])[np.unique(ranks)]
             slopes = self.function.sensitivity(point, self.points.at(bad[worst]))

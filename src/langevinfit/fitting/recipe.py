@@ -43,7 +43,7 @@ class Recipe:
             if problem.drift.linear:
                 check_stalled(failure)
             raise _convergence_error(failure) from None
-        if found.has("unsettled"):
+        if found.has("unsettled") and not found.model.diffusion.varies:
             _check_linear_fit(problem)
         return _result(problem, found, notes)
 

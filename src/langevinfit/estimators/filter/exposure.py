@@ -39,7 +39,7 @@ class ExposureLikelihood(NamedTuple):
     @classmethod
     def each(cls, iterate: Iterate, parameters: Parameters) -> Iterator["ExposureLikelihood"]:
         """That of one exposure for all; then, if there are several noises, that of each one's."""
-        equations, held = iterate.solved.equations, parameters.holding("exposure")
+        equations, held = iterate.solved.equations, parameters.holding("exposure").constrained("D")
         free, vector, now = held.free, held.vector, held["exposure"][0]
         unbounded = held.constrained("Lambda").constrained("error_factor")
         estimate, loose = (
