@@ -34,6 +34,15 @@ def test_the_mean_D_of_the_fish_does_not_depend_on_the_force(recordings):
     assert np.diag(cubic.Lambda) == pytest.approx(np.diag(line.Lambda), rel=0.1)
 
 
+def test_the_terms_of_the_fish_can_be_selected_under_a_varying_D(recordings):
+    engine = lf.OverdampedLangevinInference(lf.read_tracks(recordings / "fish.csv", dt=0.12))
+    engine.infer_force(lf.monomials(3, 2))
+    whole = engine.infer_diffusion(lf.symmetric_matrix_basis(2, order=2))
+    sparse = engine.sparsify_force()
+    assert len(sparse.theta) < 10
+    assert np.diag(sparse.D) == pytest.approx(np.diag(whole.D), rel=0.05)
+
+
 def test_a_bead_on_a_ring_has_a_periodic_force(recordings):
     tracks = lf.read_tracks(recordings / "ring.txt", layout="columns", only=range(10))
     engine = lf.OverdampedLangevinInference(tracks)

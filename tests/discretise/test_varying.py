@@ -11,11 +11,14 @@ import langevinfit as lf
 from langevinfit.data.layout import Layout
 from langevinfit.data.points import Covariates
 from langevinfit.data.units import Units
-from langevinfit.discretise.equation import Want
+from langevinfit.discretise.equation import Interval, Want
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.hermite import Hermite
+from langevinfit.model.profile import Profile
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
+from langevinfit.terms.functions.function import Zero
 
 
 @pytest.fixture(params=[False, True], ids=["overdamped", "underdamped"])
@@ -57,6 +60,21 @@ def test_the_covariance_and_the_skew_follow_the_moment_equations(case):
     found = run(RungeKutta(model, values), z, 0.5, np.eye(2), P, Want.SKEW)
     for own, expected in zip((found.cov, found.skew), moments(*case, 0.5), strict=True):
         np.testing.assert_allclose(own[..., 0], expected, atol=1e-5 * np.abs(expected).max())
+
+
+def test_a_profile_has_the_gradient_of_its_values_and_skews_the_state_by_it(rng):
+    """With no force and from a sharp state, the cumulant is G t^2 / 2, and G sums 4 D_ab,l D_lj."""
+    profile = Profile(2, Hermite(np.zeros(2), np.diag([1.0, 4.0]), 2), np.array([[1, 0], [0.3, 2]]))
+    values = {"theta": np.zeros(0), "D": np.array([0.3, 0.1, 0.4]), "profile": rng.normal(size=15)}
+    z, t = rng.normal(size=(2, 1)), np.full(1, 0.3)
+    D, _, gradient = profile.over_steps(values, z)
+    moved = [profile.over_steps(values, z + h[:, None]).D - D for h in 1e-7 * np.eye(2)]
+    g = 4 * np.einsum("lab,lj->abj", np.array(moved)[..., 0] / 1e-7, D[..., 0])
+
+    flow = RungeKutta(StateSpaceModel.plain(Layout(2), Zero(2)), values)
+    given = Interval(z, np.zeros((2, 2, 1)), Covariates.given({}, 1), t, D, gradient)
+    expected = (g + g.transpose(1, 2, 0) + g.transpose(2, 0, 1)) * t**2 / 2
+    np.testing.assert_allclose(flow.advance(given, Want.SKEW).skew[..., 0], expected, rtol=1e-3)
 
 
 def test_the_noise_is_linear_in_the_parameters_of_D(case):

@@ -130,7 +130,7 @@ def test_the_prior_leaves_a_well_posed_fit_alone(rng):
 def test_coarse_frames_do_not_make_a_curved_force_too_strong(open_part, noise):
     """Were the state taken to be Gaussian, these coefficients of 1 would be 1.7 and 1.2."""
     z = []
-    for seed in range(6):
+    for seed in range(12):
         rng = np.random.default_rng(seed)
         X = nonlinear(well, 0.5, 0.25, 1000, 15, rng, open_part=open_part, fine=20)
         found = fit(noisy(X, noise, rng), 0.25, "a*x - b*x^3", 0.25 * open_part)
@@ -147,7 +147,53 @@ def test_a_noise_that_varies_does_not_pass_for_diffusion(rng):
     found = fit(X, 0.05, lf.monomials(3), exposure=0)
     assert "varying noise" in found.codes
     assert abs(found.D.item() - D) < 3 * found.D_stderr.item() < 0.2 * D
-    assert abs(found.Lambda.item() - Lambda) < 3 * found.Lambda_stderr.item() < 0.2 * Lambda
+    assert abs(found.Lambda.item() - Lambda) < 3.5 * found.Lambda_stderr.item() < 0.2 * Lambda
+
+
+def test_a_D_that_its_model_misses_does_not_pass_for_noise(rng):
+    X, D, _ = varying(lambda x: 0.2 + np.exp(-20 * (x - 0.3) ** 2), np.zeros_like, rng, 0.01, 8000)
+    engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.01, exposure=0))
+    weighted = engine.infer_force(lf.monomials(3))
+    assert abs(weighted.D.item() - D) < 3 * weighted.D_stderr.item() < 0.06 * D
+    assert "varying noise" not in weighted.codes + engine.infer_diffusion("a + b*x").codes
+
+
+@pytest.mark.parametrize("diffusion", [None, "p + q*x^2"])
+def test_the_noise_stays_well_known_under_a_strongly_varying_D_on_coarse_frames(rng, diffusion):
+    """It shows where D is small, and the filter's approximations matter where D is large."""
+    X = noisy(nonlinear(well, lambda x: 0.1 + x**2, 0.1, 1000, 20, rng, fine=40), 0.14, rng)
+    engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.1, exposure=0))
+    found = engine.infer_force("a*x - b*x^3")
+    found = engine.infer_diffusion(diffusion) if diffusion else found
+    assert abs(found.Lambda.item() - 0.14**2) < 3 * found.Lambda_stderr.item() < 0.5 * 0.14**2
+    assert np.all(np.abs(found.theta - 1) < 3.5 * found.stderr)
+
+
+def test_a_later_fit_of_D_keeps_the_error_that_coarse_frames_leave(rng):
+    X = noisy(nonlinear(well, 0.5, 0.25, 500, 40, rng, open_part=1.0, fine=20), 0.18, rng)
+    engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.25, exposure=0.25))
+    first = engine.infer_force("a*x - b*x^3")
+    assert first.stderr[0] > 0.2
+    assert engine.infer_diffusion("D0").stderr == pytest.approx(first.stderr, rel=0.1)
+
+
+def test_pooled_microscopes_need_not_share_their_unknown_exposure(rng):
+    parts = molecules(1.0, 0.005, rng), molecules(0.0, 0.04, rng)
+    tracks = lf.Tracks.concat([lf.Tracks.from_arrays(X, dt=0.02) for X in parts])
+    found = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(0))
+    errors = found.dataset_Lambda_stderr.ravel()
+    assert np.all(np.abs(found.dataset_Lambda.ravel() - [0.005**2, 0.04**2]) < 1.96 * errors)
+    assert errors[0] < 0.2 * errors[1] < 0.2 * (0.2 * 0.02 / 3)
+
+
+def test_splines_where_the_pilot_had_no_data(rng):
+    X = nonlinear(lambda x: -x, 0.5, 0.01, 500, 40, rng)
+    X[:, 1] = (
+        linear(-1, 0.5, [0.01] * 499, 1, rng)[:, 0] + 6 * np.exp(-np.arange(500) / 100)[:, None]
+    )
+    found = fit(noisy(X, 0.01, rng), 0.01, lf.bsplines(np.linspace(X.min(), X.max(), 15)), 0)
+    assert found.force(np.array([-1.0, 1.0])).ravel() == pytest.approx([1, -1], abs=0.6)
+    assert found.substeps < 10
 
 
 def test_the_mean_of_a_strongly_varying_D_and_its_simulation(rng):

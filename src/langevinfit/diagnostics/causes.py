@@ -96,6 +96,8 @@ def _causes(
         if rest.memory().pattern().gain >= rivals:
             causes = _stepwise(tests.without(pattern), suspects)[0]
             causes["smooth" if smooth else "memory"] = _Cause(pattern.gain, True, memory.detail)
+    if fit.estimate.has("unlike D"):  # where D is too small, the steps look smooth
+        causes.pop("smooth", None)
     if "spectrum" in causes:  # Whitening can raise peaks of its own, at the edge of a pass band.
         causes["spectrum"] = causes["spectrum"]._replace(detail=evidence["spectrum"].detail)
     if not causes and (weighted or fit.estimate.has("varying D")):
@@ -131,9 +133,12 @@ def _finding(fit: Result, name: str, causes: dict[str, _Cause]) -> Finding:
     match name:
         case "force":
             cause, step = "missing term", "Raise the order, or add such a term to the force."
+            if fit.selection:
+                step = "If the selection dropped such a term, make it keep that; else add one."
         case "diffusion":
             cause, step = "varying D", "Let D vary with the state, with infer_diffusion."
-            step = "Add such a term to the diffusion." if fit.has_diffusion_model else step
+            if fit.has_diffusion_model:
+                step = "Add such a term to the diffusion or, if it has one, try another form."
         case "time":
             step = "Subtract the stage's drift, add" if in_mean else "Give the diffusion"
             cause, step = "drift", f"{step} a term in t, or fit a shorter range of time."

@@ -67,7 +67,8 @@ class Derived:
 
     def __repr__(self) -> str:
         if np.ndim(self.value):
-            return "\n".join(f"{list(i)} {self[i]}" for i in np.ndindex(self.value.shape))
+            places, several = np.ndindex(self.value.shape), self.value.size > 1
+            return "\n".join(f"{list(i)} " * several + str(self[i]) for i in places)
         ends = f"{100 * self.level:g}% interval {self.low:.4g} to {self.high:.4g}"
         return f"{with_error(float(self.value), float(self.stderr))}, {ends}"
 

@@ -62,20 +62,21 @@ def revise_closure(iterate: Iterate) -> Iterate | None:
 
 
 def taken_up(iterate: Iterate) -> tuple[Floats, Floats]:
-    """The mean over the rows of what a packed profile has taken up, and of that times the step."""
-    model, values = iterate.model, iterate.parameters.values
+    """The mean over the rows of what a packed profile has taken up, and its `traded` noise."""
+    model, values, noise = iterate.model, iterate.parameters.values, iterate.mean_noise
 
     def summed(chunk: Chunk, own: Filtered) -> Floats:
         leaves = np.append(chunk.counted_rows[1:], False)
         every, steps = own.points(chunk, leaves), chunk.dt[chunk.counted_rows]
-        total = np.zeros((2, len(values["D"])))
+        total = np.zeros((3, len(values["D"])))
         for block in every.blocks(len(values["profile"])):
             t, skewing = steps[block], _Skewing(model, values, every.at(block))
-            total += [1 + 0 * t, t] @ symmetric.pack(skewing.excess(t)).T
+            excess = skewing.excess(t)
+            total += [symmetric.pack(excess.sum(axis=-1)), *skewing.traded(excess, t, noise)]
         return total
 
     total = iterate.data.chunks.total(summed, iterate.about.filtered)
-    return total[0] / iterate.data.tally.counted_rows, total[1] / iterate.data.tally.counted_rows
+    return total[0] / iterate.data.tally.counted_rows, total[1] / total[2]
 
 
 def biases(iterate: Iterate) -> Iterator[Values]:
@@ -95,8 +96,7 @@ def biases(iterate: Iterate) -> Iterator[Values]:
         terms = symmetric.unpack(model.diffusion.function.sensitivity(values["D"], sample))
         excess = _OF_D * skewing.excess(np.ones(sample.size))
         D = _regressed(*(np.concatenate(sandwich(whiten, own)) for own in (terms, excess)))
-        # Without inertia, an error of D trades against one of the noise.
-        traded = -symmetric.pack(excess.mean(axis=-1)) * (not model.layout.inertia)
+        traded = np.divide(*skewing.traded(excess, np.ones(sample.size), iterate.mean_noise))
         yield {"D": D, "Lambda": np.tile(traded, model.observation.n_noises)}
 
 
@@ -137,6 +137,15 @@ class _Skewing:
         excess = np.nan_to_num((half + transpose(half)) * t**2 / 24)
         size = np.abs(np.diagonal(excess) / np.diagonal(self.D)).max(axis=1)
         return excess / np.maximum(size / _MOST, 1.0)
+
+    def traded(self, excess: Floats, t: Floats, Lambda: Floats) -> tuple[Floats, Floats]:
+        """Without inertia, an excess of D takes its variance from the noise, as far as each step
+        informs on that. This gives the weighted sum of the packed changes, and that of the weights.
+        """
+        steps = self.D * t + Lambda[..., None]
+        weights = np.linalg.det(steps.T) ** (-2 / len(steps))
+        change = symmetric.pack(excess @ (-t * weights)) * (not self._model.layout.inertia)
+        return change, np.full(len(change), weights.sum())
 
     def force(self) -> Floats:
         """The mean force over a usual step, (d, points). The skew lasts only until it relaxes."""

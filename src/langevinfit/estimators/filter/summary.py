@@ -112,13 +112,10 @@ def _reported(iterate: Iterate) -> tuple[Parameters, Floats, Floats]:
 
 def _closed(iterate: Iterate, found: Parameters, root: Floats) -> tuple[Parameters, Floats]:
     """Take from the mean of a profile what it has `taken_up`. That is the leading term alone, and
-    the rest was up to twice as large in simulations, so twice it counts as an error.
-
-    Without inertia, an error of D trades against one of a fitted noise.
-    """
-    D, by_step = taken_up(iterate)
-    trades = iterate.parameters.is_free("Lambda") and not iterate.data.layout.inertia
-    error = D @ found.selector("D") - trades * by_step @ found.selector("Lambda")
+    the rest was up to twice as large in simulations, so twice it counts as an error."""
+    D, traded = taken_up(iterate)
+    trades = iterate.parameters.is_free("Lambda")
+    error = D @ found.selector("D") + trades * traded @ found.selector("Lambda")
     return found.with_values({"D": found["D"] - D}), np.column_stack([root, 2 * error])
 
 
