@@ -83,7 +83,8 @@ class Estimate:
     values: Values  # of all its parameters
     # What is reported: "theta", the means over the data of the packed "D" and "Lambda", and any
     # "theta_D"; of several datasets, each one's mean in "dataset_Lambda". The filter adds the
-    # parameters of its "measurement", which a fit of D alone holds.
+    # parameters of its "measurement", which a fit of D alone holds. Further parts of the model add
+    # their `named` numbers, which alone are in the user's units.
     reported: Parameters
     root: Floats  # (reported, directions), a square root of their covariance
     null_space: Floats  # (reported, directions) that the data do not determine
@@ -93,6 +94,7 @@ class Estimate:
     steps: int
     substeps: int
     notes: tuple[Note, ...] = ()
+    named: tuple[str, ...] = ()  # the entries of that reported block, as `derive` knows them
     # The rest is the filter's alone.
     exposure: float | None = None  # the longest, given or found
     error_scale: float | None = None

@@ -286,14 +286,17 @@ class Result:
         places |= {f"D.{name}": j for j, name in enumerate(own, len(names))}
         places |= {name: j for j, name in enumerate(self.params)}
         mean = np.concatenate([self.theta, self.D[upper], self.Lambda[upper], [*own.values()]])
-        of_joint, of_datasets = self.roots
+        of_joint, of_datasets, of_named = self.roots
         root, each = self.to_user @ of_joint, self.dataset_estimates()
         if not of_datasets.size:  # all have the one Lambda
             first = len(self.theta) + len(matrix)
             of_datasets = np.tile(root[first : first + len(matrix)], (len(self.dataset_Lambda), 1))
         places |= {key: j for j, key in enumerate(each, len(mean)) if key not in places}
         mean = np.append(mean, [value for value, _ in each.values()])
-        return derive(expression, places, mean, np.vstack([root, of_datasets]), level)
+        named = enumerate(self.estimate.named, len(mean))
+        places |= {key: j for j, key in named if key not in places}
+        mean = np.append(mean, self.estimate.reported["named"])
+        return derive(expression, places, mean, np.vstack([root, of_datasets, of_named]), level)
 
     def force_error(self) -> ForceError:
         """The covariance of theta, and the error that it predicts for the force on the data.
@@ -379,15 +382,17 @@ class Result:
         return np.transpose(np.linalg.qr(root.T, mode="r"))
 
     @cached_property
-    def roots(self) -> tuple[Floats, Floats]:
-        """A root of the covariance of the `JOINT` blocks and each dataset's Lambda, in two parts.
+    def roots(self) -> tuple[Floats, Floats, Floats]:
+        """A root of the covariance of the `JOINT` blocks, each dataset's Lambda and what is named.
 
-        The first is `joint_root` with further columns of zeros. The second has the upper triangles
-        in the user's units, and no rows for a single dataset.
+        The first part is `joint_root` with further columns of zeros. The second has the upper
+        triangles in the user's units, and no rows for a single dataset.
         """
-        root = self.estimate.root[self.estimate.reported.index(*JOINT, "dataset_Lambda")]
-        root, joint = np.transpose(np.linalg.qr(root.T, mode="r")), len(self.joint_root)
-        return root[:joint], root[joint:] * noise_units(self.data, len(root) - joint)
+        own = self.estimate.reported
+        root = self.estimate.root[own.index(*JOINT, "dataset_Lambda", "named")]
+        ends = np.cumsum([len(self.joint_root), len(own["dataset_Lambda"])])
+        joint, datasets, named = np.split(np.transpose(np.linalg.qr(root.T, mode="r")), ends)
+        return joint, datasets * noise_units(self.data, len(datasets)), named
 
     @cached_property
     def to_user(self) -> Floats:
@@ -425,7 +430,9 @@ class Result:
             found[f"Lambda{name[1:]}"] = self.Lambda[a, b], self.Lambda_stderr[a, b]
         if self.estimate.model.observation.n_noises > 1 and self.Lambda_stderr.any():
             found |= {key: own for key, own in self.dataset_estimates().items() if key not in found}
-        return found
+        errors = np.linalg.norm(self.roots[2], axis=1)
+        named = zip(self.estimate.named, self.estimate.reported["named"], errors, strict=True)
+        return found | {key: (value, error) for key, value, error in named if key not in found}
 
     def dataset_estimates(self) -> dict[str, tuple[float, float]]:
         """The entries of each dataset's Lambda with their standard errors, shared or not.

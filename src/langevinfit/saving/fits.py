@@ -22,7 +22,7 @@ from langevinfit.saving import consistency, document
 from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
 from langevinfit.saving.rules import DamageError, require
-from langevinfit.saving.schema import DATASETS, FIT, FUNCTION
+from langevinfit.saving.schema import DATASETS, FIT, FUNCTION, NAMED
 from langevinfit.saving.values import decoded, encoded
 from langevinfit.terms.jax.function import JaxFunction
 from langevinfit.terms.joined import Joined
@@ -68,6 +68,7 @@ def as_text(fit: Result) -> str:
             # A root keeps its precision where the terms are nearly collinear, and a covariance not.
             "covariance_root": to_saved @ fit.roots[0][:, : fit.joint_root.shape[1]],
             "datasets": _datasets(fit),
+            "named": _named(fit),
             "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
             "observations": estimate.observations,
             "outliers": estimate.outliers,
@@ -115,6 +116,13 @@ def _datasets(fit: Result) -> dict[str, Any] | None:
         if fit.error_scale
         else factors,
     }
+
+
+def _named(fit: Result) -> dict[str, Any] | None:
+    """The numbers that further parts of the model report."""
+    if not (names := fit.estimate.named):
+        return None
+    return {"names": names, "values": fit.estimate.reported["named"], "root": fit.roots[2]}
 
 
 def _function(part: FittedFunction) -> dict[str, Any]:
@@ -165,12 +173,15 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     if datasets:
         problem = replace(problem, noise_groups=datasets["groups"])
         noises = pack(np.transpose(datasets["Lambda"] / units.area)).T.ravel()
+    if (named := saved["named"]) is not None:
+        NAMED.check("named", named)
     reported = Parameters.of(
         theta=np.zeros(free[0].sum()),
         D=pack(saved["D"] / units.diffusion),
         Lambda=pack(saved["Lambda"] / units.area),
         theta_D=np.zeros(sum(map(np.sum, free[1:]))),
         dataset_Lambda=noises,
+        named=named["values"] if named else np.zeros(0),
     )
     states = units.standard_states(saved["sample_states"])
     estimate = Estimate(
@@ -185,6 +196,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
         steps=saved["iterations"],
         substeps=saved["substeps"],
         notes=saved["notes"],
+        named=named["names"] if named else (),
         exposure=saved["exposure"] and saved["exposure"] / units.time,
         error_scale=saved["error_scale"],
         outliers=saved["outliers"],
@@ -201,10 +213,10 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     require(len(forward) == len(root), "the covariance must have a row for each parameter")
     require(root[~rows] == 0, "a fixed parameter must have no error")
     root, null = (np.linalg.solve(forward[rows], own[rows]) for own in (root, null))
-    if datasets:
-        own = datasets["root"] / noise_units(data, len(noises))
+    further = [datasets["root"] / noise_units(data, len(noises))] if datasets else []
+    for own in further + ([named["root"]] if named else []):
         root = np.vstack([np.pad(root, [(0, 0), (0, own.shape[1] - root.shape[1])]), own])
-        null = np.pad(null, [(0, len(noises)), (0, 0)])
+        null = np.pad(null, [(0, len(own)), (0, 0)])
     reported = reported.with_values(dict(zip(("theta", "theta_D"), weights, strict=False)))
     values = {**estimate.values, **dict(zip(("theta", "D"), weights, strict=False))}
     estimate = replace(estimate, reported=reported, values=values, root=root, null_space=null)

@@ -383,6 +383,13 @@ DATASETS = Record(
     },
 )
 
+NAMED = Record(
+    dict,
+    names=sequence(TEXT, "named"),
+    values=array("finite numbers", "named"),
+    root=array("finite numbers", "named", "_"),
+)
+
 FIT = Record(
     dict,
     estimator=such(
@@ -398,6 +405,7 @@ FIT = Record(
     D=array("finite numbers", "d", "d"),
     Lambda=array("finite numbers", "d", "d"),
     datasets=optional(instance(dict, "a dict")),
+    named=optional(instance(dict, "a dict")),
     inertia=SWITCH,
     tracks=instance(Tracks, "tracks"),
     sources=sequence(FILE_TEXT, kind=list),
