@@ -90,6 +90,17 @@ class MatrixExponential(Discretiser):
         lose(end, cov, np.zeros(len(span)), False)
         return Transition(end, cov, J, Q, R, B, np.zeros((0, 0, 0, len(span))), dQ, run)
 
+    @np.errstate(all="ignore")
+    def affine(self, spans: Floats, gate: Floats, N: int, D: Floats) -> tuple[Floats, ...]:
+        """The whole map z -> G (z, 1) + noise of each span, with its exact derivatives.
+
+        Returns G, (N, N + 1, spans); dG by theta; Q; and dQ by the packed D and then by theta.
+        """
+        entries, q = self.layout.n_forced * self.layout.size, symmetric.count(len(D))
+        G, dG, Q, dQ = self._over(spans, gate, N, D, entries)
+        dQ = np.concatenate([dQ[:N, :N, :q], self._by_theta[:entries].T @ dQ[:N, :N, q:]], axis=2)
+        return G[:N], self._by_theta.T @ dG[:N], Q[:N, :N], dQ
+
     def _over(self, spans: Floats, gate: Floats, N: int, D: Floats, entries: int) -> _Exponential:
         """The exponentials of these steps, for a state of N components."""
         if (N, entries) not in self._series:

@@ -75,6 +75,15 @@ class Problem:
         return replace(plain, integration=self.integration)
 
 
+class Rival(NamedTuple):
+    """A number of states that was tried. The one with the most log-likelihood less penalty won."""
+
+    n: int
+    switching: bool
+    log_likelihood: float  # beyond that of the first that was tried
+    penalty: float
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """All that an estimator found. It holds nothing whose size grows with the data but outliers."""
@@ -95,6 +104,7 @@ class Estimate:
     substeps: int
     notes: tuple[Note, ...] = ()
     named: tuple[str, ...] = ()  # the entries of that reported block, as `derive` knows them
+    rivals: tuple[Rival, ...] = ()
     # The rest is the filter's alone.
     exposure: float | None = None  # the longest, given or found
     error_scale: float | None = None

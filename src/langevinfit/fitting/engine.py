@@ -1,6 +1,6 @@
 """The steps that a user can ask for, each of which leads from the latest result to the next."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import wraps
 from inspect import signature
@@ -14,7 +14,7 @@ from langevinfit.data.tracks.files import Files
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import FilterOptions, Problem
-from langevinfit.fitting import options
+from langevinfit.fitting import options, states
 from langevinfit.fitting.clock import on_clock
 from langevinfit.fitting.recipe import Recipe
 from langevinfit.fitting.sparsify import sparsify, with_selection
@@ -69,6 +69,8 @@ class Engine(Generic[Fitted]):
         self.threads = count(threads, "threads") or (available_threads() if executor is None else 1)
         self.fit: Fitted | None = None
         self._recipe: Recipe
+        self._plain: Result | None = None  # if the latest fit has states, the one that they extend
+        self._states: states.Request
         self._wholes: dict[str, Result] = {}  # the fit of each part's whole library
         source = _source(tracks, self._inertia, executor)
         self._outline, self._layout = source.outline, Layout(source.outline.dim, self._inertia)
@@ -168,7 +170,7 @@ class Engine(Generic[Fitted]):
         problem = replace(problem, data=data, options=estimator)
         recipe = Recipe(options.with_noise_groups(problem, dataset_noise))
         fit = self._presented(recipe.fit(notes))
-        self._recipe, self._wholes = recipe, {"force": fit}
+        self._recipe, self._wholes, self._plain = recipe, {"force": fit}, None
         return fit
 
     @_recorded
@@ -215,6 +217,40 @@ class Engine(Generic[Fitted]):
         recipe = Recipe(replace(problem, integration=integration), steps, refit)
         fit = self._wholes["diffusion"] = self._presented(recipe.with_diffusion(before, family))
         self._recipe = recipe
+        return fit
+
+    @_recorded
+    def infer_states(
+        self,
+        n: int | None = None,
+        vary: str | Sequence[str] = "D",
+        switching: bool | None = None,
+        depth: float | None = None,
+        *,
+        per_dataset: bool = False,
+    ) -> Fitted:
+        """Fit discrete states that differ in D or in named parameters, and refit all the rest.
+
+        n: the number of states, up to 5. By default the data choose it, and may choose one.
+        vary: what differs between the states: "D", parameters of the force or the diffusion by
+            name, or a list of those. The rest, and the measurement noise, are shared.
+        switching: whether a particle can change its state. By default the data choose.
+        depth: the thickness of the focal slab, in the tracks' unit of length. The fractions then
+            count the molecules that leave it too; without it they are shares of the steps.
+        per_dataset: whether each dataset has its own fractions and rates.
+
+        Returns a new `Fit`, whose `states` describe them. It is also kept as `engine.fit`, and a
+        later selection or model of the diffusion keeps its states.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/molecules.csv"))
+        >>> fit = engine.infer_force(lf.monomials(0, dim=2))
+        >>> engine.infer_states(2, switching=True).states.D.value.shape
+        (2,)
+        """
+        plain = self._plain or self._latest()
+        asked = states.request(plain, self._recipe.problem, n, vary, switching, depth, per_dataset)
+        fit = self._presented(self._recipe.with_states(plain, asked))
+        self._plain, self._states = plain, asked
         return fit
 
     def compute_force_error(self) -> ForceError:

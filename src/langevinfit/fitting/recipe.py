@@ -10,6 +10,7 @@ from langevinfit.estimators.banded import estimate as banded
 from langevinfit.estimators.filter import estimate as filtering
 from langevinfit.estimators.identifiability import check_effect, check_estimate, check_stalled
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
+from langevinfit.estimators.states import estimate as states
 from langevinfit.fitting import aliases
 from langevinfit.inference.coupling import check_coupling, remainder
 from langevinfit.notes import Note
@@ -69,6 +70,20 @@ class Recipe:
         new = self._continued(fit, replace(problem, diffusion=family))
         check_effect(family, new.diffusion.standard, new.diffusion.weights, new.estimate.sample)
         return replace(new, force=replace(new.force, selection=fit.selection))
+
+    def with_states(self, fit: Result, request: states.Request) -> Result:
+        """Go on from a fit that has one state."""
+        problem = replace(self.problem, force=fit.force.family, drift=fit.force.standard)
+        if fit.has_diffusion_model:
+            problem = replace(problem, diffusion=fit.diffusion.family, D=None)
+        try:
+            found = states.estimate(problem, fit.estimate, request)
+        except Stalled as failure:
+            raise _convergence_error(failure) from None
+        new = _result(problem, found, _lasting(fit))
+        parts = {key: getattr(new, key) for key in ("force", "diffusion")}
+        chosen = {k: replace(own, selection=getattr(fit, k).selection) for k, own in parts.items()}
+        return replace(new, **chosen)
 
     def _continued(self, fit: Result, problem: Problem) -> Result:
         problem, settings = replace(problem, D=None), (self.steps, self.refit)

@@ -122,6 +122,15 @@ class Linearised:
         mean = mean if shift is None else mean + shift[:, rows]
         return plain, Gaussian(mean, cov if T is None else sandwich(T[..., rows], cov)), slopes
 
+    def points(self, rows: Ints) -> tuple[Gaussian, Gaussian, InitialSlopes]:
+        """The linearisation points of the steps into these rows, in the forms of `corrected`."""
+        plain, (z, P), _ = found = self.corrected(rows - 1)
+        if (diffuse := np.flatnonzero(self.chunk.diffuse[rows])).size:
+            known, states = self.diffuse
+            mean, P[..., diffuse] = states.at(np.searchsorted(known, rows[diffuse]))
+            plain.mean[:, diffuse] = z[:, diffuse] = mean
+        return found
+
     def before(self, filtered: Gaussian, rows: Ints) -> Gaussian:
         """The states from which the filter steps into these rows."""
         (mean, cov), law, start = filtered.at(rows - 1), self.model.initial, self.chunk.start[rows]
@@ -132,12 +141,7 @@ class Linearised:
     def steps(self, rows: Ints, want: Want = Want.NOTHING) -> Steps:
         """The steps into these rows. The directions of dQ are the diffusion's, then dF/dz."""
         model, values, n = self.model, self.values, self.model.layout.size
-        plain, (z, P), initial = self.corrected(rows - 1)
-        if (diffuse := np.flatnonzero(self.chunk.diffuse[rows])).size:
-            known, states = self.diffuse
-            mean, P[..., diffuse] = states.at(np.searchsorted(known, rows[diffuse]))
-            plain.mean[:, diffuse] = z[:, diffuse] = mean
-
+        (plain, (z, P), initial), diffuse = self.points(rows), self.chunk.diffuse[rows]
         D, D_slopes, gradient = model.diffusion.over_steps(values, z)
         covariates, duration = self.departure(rows), self.duration(rows)
         exposure = self.exposure(rows)

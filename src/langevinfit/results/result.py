@@ -26,6 +26,7 @@ from langevinfit.results import tables
 from langevinfit.results.cautions import cautions
 from langevinfit.results.derived import Derived, derive
 from langevinfit.results.function import FittedFunction
+from langevinfit.results.states import FittedStates
 from langevinfit.selection.choose import Selection
 from langevinfit.selection.result import SparsityResult
 from langevinfit.terms.basis import Basis
@@ -246,6 +247,13 @@ class Result:
         if self.error_scale is None:
             return None
         return np.resize(self.estimate.dataset_error_scale, len(self.dataset_Lambda))
+
+    @cached_property
+    def states(self) -> FittedStates | None:
+        """The states that `infer_states` found, or None if it was not called."""
+        if not self.estimate.model.states:
+            return None
+        return FittedStates(self.estimate, lambda: (self.data.whole, self.replay.posterior))
 
     @property
     def outliers(self) -> pd.DataFrame:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def states(chunk: Chunk, mean: Floats, deviation: Floats) -> pd.DataFrame:
     units = chunk.units
-    table = _detections(chunk, np.arange(mean.shape[1]))
+    table = detections(chunk, np.arange(mean.shape[1]))
     for i, name in enumerate(units.layout.names):
         table[name] = units.state_origin[i] + units.state[i] * mean[i]
         table[f"{name}_std"] = units.state[i] * deviation[i]
@@ -35,13 +35,13 @@ def outliers(data: Dataset, by_kind: dict[str, Ints]) -> pd.DataFrame:
 
 
 def _positions(chunk: Chunk, rows: Ints) -> pd.DataFrame:
-    table = _detections(chunk, own := rows - chunk.first_row).set_axis(rows)
+    table = detections(chunk, own := rows - chunk.first_row).set_axis(rows)
     for axis, name in enumerate(state_names(chunk.units.dim)[: chunk.units.dim]):
         table[name] = chunk.tracks.positions[own, axis]
     return table
 
 
-def _detections(chunk: Chunk, rows: Ints) -> pd.DataFrame:
+def detections(chunk: Chunk, rows: Ints) -> pd.DataFrame:
     """Indexed by the row in the tracks."""
     import pandas as pd
 

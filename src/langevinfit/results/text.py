@@ -44,6 +44,8 @@ def results(fit: Result) -> list[str]:
         lines.append("D varies, so this U is not the potential that gives the density.")
     if fit.has_diffusion_model:
         lines += ["", *text_lines(fit.diffusion)]
+    if fit.states:
+        lines += ["", *str(fit.states).split("\n")]
     lines += ["", *_noise(fit, axes)]
     if fit.force.weights.size:
         error = np.sqrt(fit.force_error().nmse)
@@ -69,7 +71,7 @@ def _noise(fit: Result, axes: tuple[str, ...]) -> list[str]:
     for a, b in combinations_with_replacement(range(len(axes)), 2):
         error = fit.D_stderr[a, b]
         name = f"D{axes[a]}{axes[b]}" if many else "D"
-        name = f"Mean {name}" if fit.has_diffusion_model else name
+        name = f"Mean {name}" if fit.has_diffusion_model or fit.estimate.model.has_states else name
         lines.append(f"{name} = {with_error(fit.D[a, b], error)}{'' if error else ' (fixed)'}")
     for a, axis in enumerate(axes):
         name, error = f"Localisation error{f' in {axis}' * many}", fit.Lambda_stderr[a, a]

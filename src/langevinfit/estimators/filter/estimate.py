@@ -68,7 +68,7 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
 
     If everything is refitted, the problem's force may have other terms than the one `before`.
     """
-    iterate = _with_prior(restore(problem, before, _WARMING), before.D)
+    iterate = with_prior(restore(problem, before, _WARMING), before.D)
     points, earlier = _measured(iterate), iterate.model.diffusion
     local = earlier.at(iterate.values, points) if earlier.varies else None
     if other_terms := problem.drift is not before.model.drift:
@@ -147,7 +147,7 @@ def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
 
 def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     """With the force at its start. From a clean pilot, it comes back warm."""
-    iterate = with_force(_with_prior(iterate), theta)
+    iterate = with_force(with_prior(iterate), theta)
     if pilot and (own := pilot.values["theta"]) @ np.dot(iterate.curvature, own) > _WILD * len(own):
         raise iterate.stalled("the pilot's force is wild where its sample had no data", {})
     if not (pilot and pilot.clean):
@@ -160,7 +160,7 @@ def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     return replace(revise_initial_law(revise_substeps(iterate) or iterate), acquitted=None)
 
 
-def _with_prior(iterate: Iterate, D: Floats | None = None) -> Iterate:
+def with_prior(iterate: Iterate, D: Floats | None = None) -> Iterate:
     """With the prior on the force's curvature. D is the iterate's typical one, unless given."""
     drift, data = iterate.problem.drift, iterate.data
     if not (drift.linear and drift.curved and drift.n_params) or data.geometry:

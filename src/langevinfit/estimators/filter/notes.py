@@ -83,8 +83,7 @@ def on_blur(
             f"{observation.open_share(iterate.values):.0%} of a frame.",
         )
     elif exposure is not None:
-        time = exposure * units.time
-        yield Note("blur given", f"Motion blur is allowed for, with an exposure of {time:.6g}.")
+        yield on_given_blur(exposure * units.time)
     if too_smooth:
         cause = "or a longer exposure" if units.layout.inertia else "or the motion may have inertia"
         yield Note(
@@ -92,6 +91,10 @@ def on_blur(
             "The tracks are smoother than this model allows, so do not trust it as it stands. "
             f"They may have been smoothed or interpolated, the force may lack a term, {cause}.",
         )
+
+
+def on_given_blur(exposure: float) -> Note:
+    return Note("blur given", f"Motion blur is allowed for, with an exposure of {exposure:.6g}.")
 
 
 def on_exposure(

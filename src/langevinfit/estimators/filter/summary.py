@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
 from langevinfit.estimators.diffusion import root_with_held
 from langevinfit.estimators.filter import notes
 from langevinfit.estimators.filter.blur import too_smooth
@@ -53,14 +54,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     # A fit of D alone holds the force and the measurement, and then adds these spans anew.
     spanned = slopes @ spans
     spanned[reported.index("measurement", *["theta"] * bool(before))] = 0.0
-    verdicts = zip(*data.chunks.ask(_verdicts), strict=True)
-    outliers = dict(zip(("mislink", "frozen", "jump"), map(np.concatenate, verdicts), strict=True))
-
-    def longest_exposure(chunk: Chunk) -> float:
-        exposure = model.observation.exposure(values, chunk, np.flatnonzero(~chunk.start))
-        return 0.0 if exposure is None else float(exposure.max(initial=0.0))
-
-    exposure = max(data.chunks.ask(longest_exposure)) or None
+    outliers, exposure = verdicts(data), longest_exposure(iterate)
     return Estimate(
         model=model,
         values=values,
@@ -119,7 +113,23 @@ def _closed(iterate: Iterate, found: Parameters, root: Floats) -> tuple[Paramete
     return found.with_values({"D": found["D"] - D}), np.column_stack([root, 2 * error])
 
 
-def _verdicts(chunk: Chunk) -> list[Ints]:
+def verdicts(data: Dataset) -> dict[str, Ints]:
     """The rows in the whole of the mislinks, the frozen points and the jumps."""
-    kinds = chunk.left_out & ~chunk.frozen, chunk.left_out & chunk.frozen, chunk.cut
-    return [chunk.first_row + np.flatnonzero(rows) for rows in kinds]
+
+    def rows(chunk: Chunk) -> list[Ints]:
+        kinds = chunk.left_out & ~chunk.frozen, chunk.left_out & chunk.frozen, chunk.cut
+        return [chunk.first_row + np.flatnonzero(own) for own in kinds]
+
+    found = map(np.concatenate, zip(*data.chunks.ask(rows), strict=True))
+    return dict(zip(("mislink", "frozen", "jump"), found, strict=True))
+
+
+def longest_exposure(iterate: Iterate) -> float | None:
+    """Given or found; None without blur."""
+    observation, values = iterate.model.observation, iterate.parameters.values
+
+    def longest(chunk: Chunk) -> float:
+        exposure = observation.exposure(values, chunk, np.flatnonzero(~chunk.start))
+        return 0.0 if exposure is None else float(exposure.max(initial=0.0))
+
+    return max(iterate.data.chunks.ask(longest)) or None

@@ -1,0 +1,1 @@
+"""Fitting a model with discrete states, and choosing how many there are."""

@@ -1,0 +1,113 @@
+"""From a fit with one state to the model that states extend."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.points import Points
+from langevinfit.data.steps import WILD
+from langevinfit.discretise.substeps import is_exact
+from langevinfit.estimators.filter.estimate import with_prior
+from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.problem import Estimate, FilterOptions, Problem
+from langevinfit.estimators.states.mixture import Mixture
+from langevinfit.inference.evaluate import linearise
+from langevinfit.inference.filtered import Linearisation
+from langevinfit.model.chain import Chain
+from langevinfit.model.diffusion import Diffusion, FunctionDiffusion
+from langevinfit.model.parameters import Values
+from langevinfit.model.states import States
+from langevinfit.model.statespace import StateSpaceModel
+from langevinfit.numerics.arrays import Floats
+
+_BROAD = 1e4  # times the variance of a step
+_STRAY = 64.0  # likewise, for a mislink
+_OPEN = 0.7  # the share of a frame at which an unknown exposure starts
+_PASSES = 2
+
+
+def one_state(
+    problem: Problem, before: Estimate, varied: Sequence[str], depth: float | None
+) -> Mixture:
+    """The earlier fit as a mixture of one. Its verdicts on mislinks are left to the states."""
+    assert isinstance(problem.options, FilterOptions)
+    assert before.bridged
+    model, values = before.model, dict(before.values)
+    data = unscreened(problem.data, before.bridged, problem.options.outliers)
+    diffusion = model.diffusion
+    if not isinstance(diffusion, FunctionDiffusion):
+        diffusion, values["D"] = Diffusion(diffusion.dim), before.reported["D"]
+    observation = replace(model.observation, profile=None)
+    if unknown := data.exposure_unknown:
+        observation = replace(observation, has_blur=True, assumes_blur=unknown, fits_exposure=True)
+        values["exposure"] = np.array([(before.open_share or _OPEN) ** 2])
+    law, d = replace(model.initial, degree=0), model.layout.dim
+    if not model.jacobians(before.theta, before.sample)[model.layout.forced, :d].any():
+        # Where a track starts is then of no account, and tracks may have been moved to one origin.
+        cov = law.cov.copy()
+        cov[:d, :d] += _BROAD * step_covariance(model, before.D, before.Lambda)
+        law = replace(law, cov=cov)
+    model = replace(model, diffusion=diffusion, observation=observation, initial=law, bends=False)
+    states = States(Chain(1), tuple(varied), *directions(problem, model, varied), depth=depth)
+    model = replace(model, states=states)
+    values = dict(model.parameters().with_values(values).values)
+    about = linearised(model, values, data, before.sample)
+    prior = with_prior(Iterate(problem, model, data, values, about, before.theta)).curvature
+    return Mixture(problem, model, data, values, about, prior)
+
+
+def unscreened(data: Dataset, bridged: tuple[float, float], screens: bool) -> Dataset:
+    """With only those points left out that no state could explain."""
+
+    def masked(chunk: Chunk) -> Chunk:
+        absurd = chunk.frozen | np.any(np.abs(chunk.y) > WILD, axis=0)
+        return replace(chunk, bridged=bridged, left_out=absurd & screens)
+
+    return data.revised(masked)
+
+
+def linearised(
+    model: StateSpaceModel, values: Values, data: Dataset, sample: Points
+) -> Linearisation:
+    """The first linearisation points: those of the last state alone, which has the greatest D."""
+    if is_exact(model):
+        return Linearisation.none(data)._replace(sample=sample)
+    alone = replace(model, states=None)
+    return linearise(alone, alone.parameters().with_values(values), data, sample, _PASSES)
+
+
+def directions(
+    problem: Problem, model: StateSpaceModel, varied: Sequence[str]
+) -> tuple[Floats, Floats]:
+    """`States.of_theta` and `of_D`. Each shift is in the user's units of its parameter."""
+    names, found = [name for name in varied if name != "D"], []
+    own = [(problem.force.free.param_names, problem.drift.to_user)]
+    if problem.diffusion and isinstance(model.diffusion, FunctionDiffusion):
+        marked = [f"D.{name}" for name in problem.diffusion.free.param_names]
+        own.append((tuple(marked), model.diffusion.function.to_user))
+    else:
+        own.append(((), np.zeros((0, 0))))
+    for known, to_user in own:
+        picked = np.array([[name == word for word in names] for name in known], float)
+        found.append(np.linalg.solve(to_user, picked.reshape(len(known), len(names))))
+    size = len(model.diffusion.blocks()["D"].value)
+    return found[0], found[1] if len(found[1]) else np.zeros((size, len(names)))
+
+
+def with_strays(fit: Mixture) -> Mixture:
+    """With mislinks and jumps that lie well beyond the steps of its fastest state."""
+    assert isinstance(fit.problem.options, FilterOptions)
+    if not fit.problem.options.outliers:
+        return fit
+    model, sample = fit.model, fit.about.sample
+    each = (model.diffusion.at(own, sample).mean(axis=-1) for own in fit.states.each(fit.values))
+    noise = model.observation.mean_noise(fit.values, fit.data.tally)
+    return fit.revised(stray=_STRAY * step_covariance(model, max(each, key=np.trace), noise))
+
+
+def step_covariance(model: StateSpaceModel, D: Floats, Lambda: Floats) -> Floats:
+    """Of the random part of a usual step, as it is measured."""
+    return model.layout.free_noise(D)[: len(Lambda), : len(Lambda)] + 2 * Lambda

@@ -1,0 +1,67 @@
+"""The fit of states from start to end: their number, then the chain's revisions, then all data."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.estimators.states import search
+from langevinfit.estimators.states.begin import one_state
+from langevinfit.estimators.states.mixture import Mixture
+from langevinfit.estimators.states.summary import alone, lengths, summarise
+from langevinfit.model.chain import CHAIN
+from langevinfit.numerics.solver import Solver
+
+_TOLERANCE = 0.1  # standard errors
+_SIGNIFICANCE = 1e-3
+_MANY_TRACKS = 100  # in each group that has its own chain; with fewer, their lengths tell little
+
+
+class Request(NamedTuple):
+    """The checked arguments of `infer_states`. A diffusion's parameter a is varied as "D.a"."""
+
+    n: int | None
+    varied: tuple[str, ...]
+    switching: bool | None
+    depth: float | None
+    per_dataset: bool
+
+
+def estimate(problem: Problem, before: Estimate, request: Request) -> Estimate:
+    """Extend an estimate of the filter's."""
+    whole = one_state(problem, before, request.varied, request.depth)
+    if request.n == 1:
+        return alone(whole, before)
+    fit, rivals = search.choose(whole, request.n, request.switching)
+    rivals = tuple(r._replace(log_likelihood=r.log_likelihood - rivals[0][2]) for r in rivals)
+    if fit.states.n == 1:
+        return replace(alone(whole, before), rivals=rivals)
+    if fit.data is not whole.data:
+        fit = search.fitted(search.on(fit, whole), _TOLERANCE)
+    groups = problem.data.source.outline.n_datasets if request.per_dataset else 1
+    if groups > 1:
+        tiled = {key: np.tile(own, groups) for key, own in fit.values.items() if key in CHAIN}
+        fit = fit.revised(tiled, chain=replace(fit.states.chain, groups=groups)).solved(_TOLERANCE)
+    fit = _tilted(fit) or fit
+    fit = fit if fit.distance < _TOLERANCE else fit.solved(_TOLERANCE)
+    return replace(summarise(fit, before), rivals=rivals)
+
+
+def _tilted(fit: Mixture) -> Mixture | None:
+    """With states that go with the lengths of the tracks: under a `depth`, or by the score test."""
+    chain, (durations, counts) = fit.states.chain, lengths(fit)
+    if counts.sum(axis=1).min() < _MANY_TRACKS:
+        return None
+    usual = float(counts.sum(axis=0) @ durations / counts.sum())
+    values = {"starts": np.kron(fit.values["starts"], [1, 0, 0])} if not chain.switches else {}
+    new = fit.revised(values, chain=replace(chain, tilted=True, usual=usual))
+    if not fit.states.depth:
+        at, solver = new.parameters, Solver(new.parameters.free, new.constraints)
+        equations = new.equations(at)
+        step = solver.distance(solver.aim(at.vector, equations) - at.vector, equations)
+        more = len(at.vector) - len(fit.parameters.vector)
+        if step**2 - fit.distance**2 < chdtri(more, _SIGNIFICANCE):
+            return None
+    return new.solved(_TOLERANCE)

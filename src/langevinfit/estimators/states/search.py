@@ -1,0 +1,142 @@
+"""Choosing the number of states, and whether they switch.
+
+Each further state starts from the best of several splits of the fit before, tried on a sample.
+Models are compared on the same rows by the Bayesian information criterion, and the search ends at
+the first number that does not pay.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.estimators.problem import Rival, Stalled
+from langevinfit.estimators.states import starts
+from langevinfit.estimators.states.begin import linearised, with_strays
+from langevinfit.estimators.states.mixture import Mixture
+
+MOST_STATES = 5
+_PILOT, _JUDGED, _STRETCHES = 3000, 100_000, 12  # rows for the starts, and for the choice
+_SKETCH, _ROUGH, _CLOSE = 12, 1.5, 0.5  # steps for a start; and tolerances, in standard errors
+# For each row and further parameter. On a long recording, the filter's approximations gain as much.
+_LEAST_GAIN = 1e-4
+_FEWEST_STRAYS = 0.5  # expected in the whole recording
+_MOST_PATHS = 128
+_NODES = {2: 0.0, 3: 0.25, 4: 0.8}  # by the fastest rate of leaving, times the usual step
+
+
+class Choice(NamedTuple):
+    fit: Mixture  # solved roughly, perhaps on a sample
+    rivals: tuple[Rival, ...]
+
+
+def choose(whole: Mixture, n: int | None, switching: bool | None) -> Choice:
+    """From a mixture of one state. What is None is chosen."""
+    modes = (True, False) if switching is None else (switching,)
+    judged, pilot = sampled(whole, _JUDGED), sampled(whole, _PILOT)
+    if n is None:
+        return _ladder(judged, pilot, modes)
+    best = pilot
+    for _ in range(n - 1):
+        best = _grown(best, pilot, modes[0])
+    fits = _fits(on(best, judged), modes, -np.inf) if len(modes) > 1 else [best]
+    rivals = [_rival(fit) for fit in fits if len(fits) > 1]
+    return Choice(max(fits, key=_score), tuple(rivals))
+
+
+def _ladder(judged: Mixture, pilot: Mixture, modes: tuple[bool, ...]) -> Choice:
+    best = fitted(judged, _CLOSE)
+    tried = [best]
+    while best.states.n < MOST_STATES:
+        bar, before = _score(best), best
+        grown = _grown(on(best, pilot), pilot, modes[0])
+        fits = _fits(on(grown, judged), modes, bar)
+        if before.states.stray is not None and before.states.scales_D and pilot is not judged:
+            # What passed for mislinks may be a state that is too rare for the sample.
+            bar = max(bar, *(_score(fit) for fit in fits)) if fits else bar
+            rare = _fits(starts.with_fast_state(before, modes[0]), modes, bar)
+            fits = [
+                max(same, key=lambda fit: fit.log_likelihood)
+                for mode in modes
+                if (same := [fit for fit in fits + rare if fit.states.chain.switches == mode])
+            ]
+        tried += fits
+        if (best := max([best, *fits], key=_score)) is before:
+            break
+    return Choice(best, tuple(_rival(fit) for fit in tried))
+
+
+def _grown(fit: Mixture, pilot: Mixture, switches: bool) -> Mixture:
+    """With one more state: the best of its splits, each sketched with a single node."""
+    found, failures = list[Mixture](), []
+    for start in starts.splits(on(fit, pilot), switches):
+        needed = max((own.log_likelihood for own in found), default=-np.inf)
+        try:
+            found.append(with_strays(start.revised(nodes=1)).solved(_ROUGH, needed, _SKETCH))
+        except Stalled as failure:
+            failures.append(failure)
+    if not found:
+        raise failures[0]
+    return starts.in_order(max(found, key=lambda own: own.log_likelihood))
+
+
+def _fits(start: Mixture, modes: tuple[bool, ...], bar: float) -> list[Mixture]:
+    """With switching and without, each only for as long as it may still score above the `bar`."""
+    found = list[Mixture]()
+    for mode in modes:
+        own = starts.with_switching(found[-1] if found else start, mode)
+        with suppress(Stalled):
+            found.append(fitted(own, _CLOSE, bar + _penalty(own)))
+            bar = max(bar, _score(found[-1]))
+    return found or [fitted(start, _CLOSE)]
+
+
+def fitted(fit: Mixture, tolerance: float, needed: float = -np.inf) -> Mixture:
+    """Solved, with as many nodes as its rates need, and with mislinks only if it finds any."""
+    fit = _with_nodes(with_strays(fit)).solved(max(tolerance, _ROUGH), needed)
+    if fit.left is not None and fit.log_likelihood < needed:
+        return fit
+    new = _with_nodes(starts.in_order(fit))
+    if new.states.stray is not None:
+        absent = new.values["strays"].sum() * new.data.tally.counted_rows < _FEWEST_STRAYS
+        new = new.revised(stray=None) if absent else new
+    same = new.states.nodes == fit.states.nodes and new.states.stray is fit.states.stray
+    return fit if same and fit.distance < tolerance else new.solved(tolerance, needed)
+
+
+def _with_nodes(fit: Mixture) -> Mixture:
+    chain = fit.states.chain
+    fastest = -chain.generator(chain.own(fit.parameters.values, 0)).min()
+    wanted = max(count for count, least in _NODES.items() if fastest >= least)
+    affordable = int(np.log(_MOST_PATHS) / np.log(max(chain.n, 2))) - 1
+    return fit.revised(nodes=max(min(wanted, affordable), 2))
+
+
+def sampled(fit: Mixture, rows: int) -> Mixture:
+    """On about so many rows, from all over the data, unless they are not many more."""
+    if fit.data.n_rows < 1.5 * rows:
+        return fit
+    firsts = np.arange(_STRETCHES) * (fit.data.n_rows // _STRETCHES)
+    data = fit.data.stretches(firsts, rows // _STRETCHES)
+    return replace(fit, data=data, about=linearised(fit.model, fit.values, data, fit.about.sample))
+
+
+def on(fit: Mixture, other: Mixture) -> Mixture:
+    """The same model and values, on the data of another."""
+    same = fit.data is other.data
+    return fit if same else replace(fit, data=other.data, about=other.about, last=None)
+
+
+def _penalty(fit: Mixture) -> float:
+    """For the parameters that the states add."""
+    count, rows = len(fit.parameters.index("scales", "shifts", "rates", "starts")), fit.data.tally
+    return count * max(np.log(rows.counted_rows) / 2, _LEAST_GAIN * rows.counted_rows)
+
+
+def _score(fit: Mixture) -> float:
+    return fit.log_likelihood - _penalty(fit) if fit.last else 0.0
+
+
+def _rival(fit: Mixture) -> Rival:
+    return Rival(fit.states.n, fit.states.chain.switches, fit.log_likelihood, _penalty(fit))

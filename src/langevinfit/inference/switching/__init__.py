@@ -1,0 +1,1 @@
+"""The Kalman filter and smoother for a model with discrete states."""

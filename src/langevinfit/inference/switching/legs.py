@@ -1,0 +1,105 @@
+"""The linear steps over the legs of some intervals, in each state, with their derivatives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from langevinfit.discretise.equation import Interval, Want
+from langevinfit.discretise.exponential import MatrixExponential
+from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.switching.graph import nodes
+from langevinfit.inference.switching.paths import Legs
+from langevinfit.numerics.algebra import identity, product
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.simd import aligned
+
+_NUDGE = 1e-6  # of the exposure
+
+
+@dataclass(frozen=True, eq=False)
+class LegMaker:
+    """Each piece of an interval has a leg before the exposure, and one within it."""
+
+    each: Sequence[Linearised]  # the model in each state, all about the same points
+    slopes: Sequence[tuple[Floats, Floats]]  # of each one's "theta" and "D", by the tangents
+    by_exposure: Floats  # (tangents,), of the logarithm of an exposure that was not given
+    count: int  # of the nodes
+
+    def __call__(self, rows: Ints) -> tuple[Legs, int]:
+        """For the steps into these rows; and from how many of them the flow ran away."""
+        first = self.each[0]
+        exposure, layout = first.exposure(rows), first.model.layout
+        spans = self.spans(rows, exposure)
+        used = np.flatnonzero(spans.any(axis=1)) if spans.any() else np.zeros(1, np.int64)
+        N, T = layout.size + layout.dim * (exposure is not None), len(self.by_exposure)
+        shape = len(rows), len(used), len(self.each), N
+        G, Q = aligned((*shape, N + 1, T)), aligned((*shape, N, T))
+        for s, (own, (of_theta, of_D)) in enumerate(zip(self.each, self.slopes, strict=True)):
+            value, dG, noise, dQ = _affine(own, rows, spans, used, exposure, N)
+            of_both = np.vstack([of_D, of_theta])[: dQ.shape[2]]
+            G[:, :, s], Q[:, :, s] = _first(dG) @ of_theta, _first(dQ) @ of_both
+            G[:, :, s, ..., 0], Q[:, :, s, ..., 0] = _first(value), _first(noise)
+            if exposure is not None and self.by_exposure.any():
+                unknown = np.isnan(first.chunk.exposure[rows])
+                less = exposure * (1 - _NUDGE * unknown)
+                moved = _affine(own, rows, self.spans(rows, less), used, less, N)
+                (t,) = np.flatnonzero(self.by_exposure)
+                for whole, change in ((G, value - moved[0]), (Q, noise - moved[2])):
+                    whole[:, :, s, ..., t] = _first(change) * (self.by_exposure[t] / _NUDGE)
+        lost = ~np.isfinite(G.reshape(len(rows), -1).sum(axis=1) + Q.reshape(len(rows), -1).sum(1))
+        if lost.any():  # the prior stands in, as in the ordinary filter
+            law, pick = first.model.initial, np.arange(N) % layout.size
+            G[lost], Q[lost] = 0.0, 0.0
+            G[lost, ..., N, 0], Q[lost, ..., 0] = law.mean[pick], law.cov[np.ix_(pick, pick)]
+        return Legs(G, Q, used // 2), int(lost.sum())
+
+    def spans(self, rows: Ints, exposure: Floats | None) -> Floats:
+        """(2 pieces, rows): each piece's time before the exposure, and then within it."""
+        first, (bounds, _) = self.each[0], nodes(self.count)
+        lit = np.zeros(len(rows)) if exposure is None else exposure
+        duration = np.where(first.chunk.start[rows], lit, first.chunk.dt[rows])
+        edges = np.outer(bounds, duration)
+        dark = np.diff(np.minimum(edges, duration - lit), axis=0)
+        if exposure is not None and self.by_exposure.any():  # so that its nudge adds no leg
+            dark[0] += 1e-300
+        return np.stack([dark, np.maximum(np.diff(edges, axis=0) - dark, 0)], 1).reshape(
+            -1, len(rows)
+        )
+
+
+def _first(array: Floats) -> Floats:
+    """With its last two axes, the leg and the row, brought to the front in reverse."""
+    return np.moveaxis(array, (-1, -2), (0, 1))
+
+
+@np.errstate(all="ignore")
+def _affine(
+    own: Linearised, rows: Ints, spans: Floats, used: Ints, exposure: Floats | None, N: int
+) -> tuple[Floats, ...]:
+    """As `MatrixExponential.affine`, with the used legs and the rows as the last axes.
+
+    A nonlinear model is linearised along this state's own flow. Its J has no derivatives, and its
+    Q has them by D alone.
+    """
+    flow, values, n = own.discretiser, own.values, own.model.layout.size
+    gates = np.outer(used % 2, 0 * rows if exposure is None else 1 / exposure)
+    if isinstance(flow, MatrixExponential):
+        D = own.model.diffusion.typical(values)
+        parts = flow.affine(spans[used].ravel(), gates.ravel(), N, D)
+        return tuple(part.reshape(*part.shape[:-1], *gates.shape) for part in parts)
+
+    (z, P), more, found = own.points(rows)[1], (0, N - n), []
+    z, P, covariates = (
+        np.pad(z, (more, (0, 0))),
+        np.pad(P, (more, more, (0, 0))),
+        own.departure(rows),
+    )
+    D = own.model.diffusion.typical(values)
+    for span, gate in zip(spans[used], gates, strict=True):
+        moved = flow.advance(Interval(z, P, covariates, span, D), Want.THETA, gate)
+        G = np.concatenate([moved.J, (moved.end - product(moved.J, z))[:, None]], axis=1)
+        dG = moved.B[:, None] * identity(N + 1, 1)[N, :, None]
+        found.append((G, dG, moved.Q, moved.dQ.take(moved.run, axis=-1)))
+        z, P, covariates = moved.end, moved.cov, covariates.later(span)
+    return tuple(np.stack(part, axis=-2) for part in zip(*found, strict=True))

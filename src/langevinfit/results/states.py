@@ -1,0 +1,210 @@
+"""The states of a fit, as users read them."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from langevinfit.checks import counted, normal_quantile
+from langevinfit.data.chunk import Chunk
+from langevinfit.estimators.problem import Estimate
+from langevinfit.inference.switching.posterior import Posterior
+from langevinfit.model.states import States
+from langevinfit.numerics.arrays import Floats
+from langevinfit.results import tables
+from langevinfit.results.derived import Derived
+from langevinfit.results.numbers import with_error
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    import pandas as pd
+
+_LEVEL = 0.95
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedStates:
+    """The states that `infer_states` found, numbered from 0 in rising order of what varies.
+
+    Each estimate is a `Derived` with a 95% interval, in the units of the tracks. Where each dataset
+    has its own fractions and rates, those and the dwell times have the dataset as a first axis.
+    `Fit.derive` knows them as D_0, fraction_0, rate_0_1, c_0 for a parameter c, and for one dataset
+    fraction_0[2]. Printed, the states are a table.
+
+    >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/molecules.csv"))
+    >>> fit = engine.infer_force(lf.monomials(0, dim=2))
+    >>> states = engine.infer_states(2, switching=True).states
+    >>> states.n, states.rates.value.shape
+    (2, (2, 2))
+    """
+
+    _estimate: Estimate
+    _posterior: Callable[[], tuple[Chunk, Posterior]]
+
+    @property
+    def n(self) -> int:
+        """The number of states."""
+        return self._model.n
+
+    @property
+    def switching(self) -> bool:
+        """Whether a particle can change its state."""
+        return self._model.chain.switches
+
+    @property
+    def depth(self) -> float | None:
+        """The thickness of the focal slab, if it was given."""
+        return self._model.depth
+
+    @property
+    def D(self) -> Derived:
+        """Each state's D, as the mean over the axes and over the data: (n,)."""
+        return self._derived(self._rows("D"), least=0.0)
+
+    @property
+    def params(self) -> dict[str, Derived]:
+        """The parameters that differ by state, by name: (n,) each."""
+        names = [name for name in self._model.varied if name != "D"]
+        short = [name.removeprefix("D.") for name in names]
+        keys = [
+            own if short.count(own) == 1 else name for own, name in zip(short, names, strict=True)
+        ]
+        return {key: self._derived(self._rows(name)) for key, name in zip(keys, names, strict=True)}
+
+    @property
+    def fractions(self) -> Derived:
+        """Each state's share of the steps or, with a `depth`, of the molecules: (n,)."""
+        return self._derived(self._by_dataset(lambda end: self._rows("fraction", end)), 0.0, 1.0)
+
+    @property
+    def rates(self) -> Derived:
+        """[i, j] is the rate of switching from i to j, per unit of time: (n, n), with 0 at i = j."""
+        return self._derived(self._rates, least=0.0)
+
+    @property
+    def dwell_times(self) -> Derived:
+        """The mean time for which each state lasts: (n,). It is infinite without switching."""
+        leaving = self._derived(self._rates.sum(axis=-2), least=0.0)
+        with np.errstate(all="ignore"):
+            time, ends = 1 / leaving.value, (1 / leaving.high, 1 / leaving.low)
+            return Derived(time, np.nan_to_num(leaving.stderr * time**2), *ends, _LEVEL)
+
+    @property
+    def evidence(self) -> pd.DataFrame:
+        """A table of the models that were compared; it is empty if nothing was left to choose.
+
+        The columns are n, switching, the gain in log_likelihood over the first row, the penalty for
+        the further parameters, and their difference, the score. The highest score is chosen. A
+        model that could not win was fitted only until that was clear.
+        """
+        import pandas as pd
+
+        columns = ["n", "switching", "log_likelihood", "penalty"]
+        table = pd.DataFrame(list(self._estimate.rivals), columns=columns)
+        return table.assign(score=table["log_likelihood"] - table["penalty"])
+
+    def probabilities(self) -> pd.DataFrame:
+        """Estimate the state of each detection from its whole track.
+
+        Returns a table with a row for each detection: dataset, track, frame and time; p_0, p_1 and
+        so on, the probability of each state at a moment of the exposure; and state, the one on the
+        likeliest path.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/molecules.csv"))
+        >>> fit = engine.infer_force(lf.monomials(0, dim=2))
+        >>> list(engine.infer_states(2, switching=True).states.probabilities())[4:]
+        ['p_0', 'p_1', 'state']
+        """
+        chunk, found = self._posterior()
+        own = {f"p_{i}": row for i, row in enumerate(found.occupancy)}
+        return tables.detections(chunk, np.arange(len(chunk))).assign(**own, state=found.likeliest)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The states as plain numbers and lists, as the option `--json` writes them.
+
+        Returns a dict by the names of the attributes. Each estimate is as `Derived.to_dict` has it.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/molecules.csv"))
+        >>> fit = engine.infer_force(lf.monomials(0, dim=2))
+        >>> engine.infer_states(2, switching=True).states.to_dict()["n"]
+        2
+        """
+        return {
+            **{name: getattr(self, name) for name in ("n", "switching", "depth")},
+            **{
+                key: getattr(self, key).to_dict()
+                for key in ("D", "fractions", "rates", "dwell_times")
+            },
+            "params": {name: own.to_dict() for name, own in self.params.items()},
+            "evidence": [rival._asdict() for rival in self._estimate.rivals],
+        }
+
+    def __repr__(self) -> str:
+        kind = ", which switch" if self.switching else ", which do not switch" * (self.n > 1)
+        shared = {"D": self.D} if self._model.scales_D else {}
+        shared, lines = shared | self.params, [f"{counted(self.n, 'state')}{kind}"]
+        several = self._model.chain.groups > 1
+        if several:
+            lines += _table(shared, self.n)
+        for group in range(self._model.chain.groups):
+            pick: Any = group if several else ()
+            own = {"Fraction" if self.depth else "Share of steps": self.fractions[pick]}
+            if self.switching:
+                own["Dwell time"] = self.dwell_times[pick]
+                own |= {f"Rate to {j}": self.rates[pick][:, j] for j in range(self.n)}  # type: ignore[index]
+            lines += [f"In dataset {group}:"] * several
+            lines += _table(own if several else shared | own, self.n)
+        return "\n".join(lines + self._comparison())
+
+    def _comparison(self) -> list[str]:
+        def label(n: int, switching: bool) -> str:
+            return f"{n}{' switching' * switching}"
+
+        scores = {label(n, on): gain - penalty for n, on, gain, penalty in self._estimate.rivals}
+        best = scores.pop(label(self.n, self.switching), 0.0)
+        others = ", ".join(f"{name} by {best - score:,.1f}" for name, score in scores.items())
+        return textwrap.wrap(f"In penalised log-likelihood this leads {others}.", 88) * bool(others)
+
+    @property
+    def _model(self) -> States:
+        assert self._estimate.model.states
+        return self._estimate.model.states
+
+    @cached_property
+    def _rates(self) -> Floats:
+        return self._by_dataset(
+            lambda end: np.array([self._rows(f"rate_{i}", end) for i in range(self.n)])
+        )
+
+    def _by_dataset(self, rows: Callable[[str], Floats]) -> Floats:
+        groups = self._model.chain.groups
+        return np.array([rows(f"[{k}]") for k in range(groups)]) if groups > 1 else rows("")
+
+    def _rows(self, name: str, end: str = "") -> Floats:
+        """Picks this number of each state out of those that are named; zero where there is none."""
+        wanted = np.array([f"{name}_{i}{end}" for i in range(self.n)])
+        return (wanted[:, None] == np.array(self._estimate.named)).astype(float)
+
+    def _derived(self, rows: Floats, least: float = -np.inf, most: float = np.inf) -> Derived:
+        reported = self._estimate.reported
+        value = rows @ reported["named"]
+        error = np.linalg.norm(rows @ self._estimate.root[reported.index("named")], axis=-1)
+        reach = normal_quantile(_LEVEL) * error
+        low, high = np.clip([value - reach, value + reach], least, most)
+        return Derived(value, error, low, high, _LEVEL)
+
+
+def _table(columns: dict[str, Derived], n: int) -> list[str]:
+    def cell(own: Derived) -> str:
+        text = with_error(float(own.value), float(own.stderr)) if own.value or own.stderr else ""
+        return text[1:-1] if text.endswith(")") else text
+
+    cells = [["State", *map(str, range(n))]]
+    cells += [[name, *(cell(own[i]) for i in range(n))] for name, own in columns.items()]
+    padded = [[text.ljust(max(map(len, column))) for text in column] for column in cells]
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
