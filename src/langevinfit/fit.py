@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from langevinfit.checks import choice
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
-from langevinfit.inference.smoother import smooth
 from langevinfit.numerics.arrays import Floats
 from langevinfit.results import fields, tables
 from langevinfit.results.coefficients import derivatives, resolved
@@ -41,6 +40,7 @@ class Fit(Result):
     Lambda: the covariance of the measurement noise, (d, d), in length^2. Of several datasets, its
         mean over the data; `dataset_Lambda` has each one's.
     theta, stderr, covariance, params: the parameters of the force and their errors.
+    states: those that `infer_states` found, or None. The force and D are then means over the steps.
     log_likelihood: of the `n_observations` values that the fit counted, in nats. NaN with `huber`.
     exposure: the longest exposure time, given or found from the blur; or None.
     estimator: "filter", "skip-trick", "plain", or a blend such as "50% skip-trick".
@@ -67,7 +67,7 @@ class Fit(Result):
         >>> list(fit.smooth().columns)
         ['dataset', 'track', 'frame', 'time', 'x', 'x_std']
         """
-        return tables.states(self.data.whole, *smooth(self.filtered))
+        return tables.states(self.data.whole, *self.smoothed())
 
     def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """The force that gives the same motion under another convention of stochastic calculus.

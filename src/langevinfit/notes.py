@@ -8,6 +8,7 @@ WARNINGS = {
     "too smooth": "The fit may be biased, as the tracks are smoother than the model allows",
     "coarse steps": "The fit may be biased, as the time step is coarse for this force",
     "unlike D": "The fit may be biased, as the datasets differ in D",
+    "fast switching": "The fit may be biased, as some states switch faster than the frames follow",
     "unsettled": "The fit may be biased, as its equations have no exact solution",
     "at a bound": "Some error bars do not hold, as a parameter is at a bound",
     "unidentified": "Some error bars do not hold, as the data cannot tell some terms apart",
@@ -18,11 +19,12 @@ WARNINGS = {
 KEYWORDS = (
     *("dt", "time", "track", "coords", "errors", "exposure", "scale", "inputs", "layout", "only"),
     *("since", "until", "bodypart", "likelihood", "key", "date_format", "timezone", "length_unit"),
-    *("time_unit", "error_scale", "cutoff", "box", "dataset_noise"),
+    *("time_unit", "error_scale", "cutoff", "box", "dataset_noise", "depth", "vary"),
 )
 # The rest, whole.
 SPELLINGS = {
     "infer_diffusion": "--diffusion",
+    "infer_states": "--states",
     "sparsify_force": "--select",
     "sparsify_diffusion": "--select",
     "theta0": "--start",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from langevinfit.cli.outputs import OPTIONS
 from langevinfit.data.source import Extent
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
+from langevinfit.estimators.states.search import MOST_STATES
 from langevinfit.expressions.parser import column_of, parse, pointing
 from langevinfit.output import check_output, same_file
 from langevinfit.selection.criteria import Criterion, penalties
@@ -54,7 +55,13 @@ def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | N
         if both := family.start.keys() & family.fixed.keys():
             raise InputError(f"--start and --fix both name {min(both)}. Leave it out of one.")
     models = force.psf, diffusion.psf if diffusion else None
-    _check_names(job.derive, derivable(tracks.dim, *models, tracks.n_datasets))
+    known = derivable(tracks.dim, *models, tracks.n_datasets)
+    _check_names(job.derive, known + _of_states(job, tracks.n_datasets))
+    fitted = ["D", *force.free.param_names, *(diffusion.free.param_names if diffusion else ())]
+    for name in (name for name in job.vary if name.removeprefix("D.") not in fitted):
+        raise InputError(
+            f"--vary names {name!r}, which is none of {', '.join(fitted[:_NAMES_SHOWN])}."
+        )
     if job.select:
         if not (force.free.basis or (diffusion and diffusion.free.basis)):
             raise InputError(
@@ -71,6 +78,18 @@ def derivable(dim: int, F: PSF, D: PSF | None, datasets: int = 1) -> list[str]:
     names = [*F.param_names, *matrix, *(f"Lambda{name[1:]}" for name in matrix), *own]
     names += [f"Lambda{name[1:]}[{index}]" for index in range(datasets) for name in matrix]
     return [*names, *(f"mean {name}" for name in matrix), *(f"D.{name}" for name in own)]
+
+
+def _of_states(job: "Job", datasets: int) -> list[str]:
+    """The names that states may add."""
+    if job.state_keywords is None:
+        return []
+    n = range(min(job.state_keywords.get("n", MOST_STATES), MOST_STATES))
+    own = [f"fraction_{i}" for i in n] + [f"rate_{i}_{j}" for i, j in permutations(n, 2)]
+    if job.states_per_dataset:
+        own = [f"{name}[{k}]" for k in range(datasets) for name in own]
+    varied = ["D", *job.vary, *(f"D.{name}" for name in job.vary)]
+    return [f"{name}_{i}" for name in varied for i in n] + own
 
 
 def integer(text: str) -> int | None:
@@ -106,7 +125,7 @@ def _check_for_any_file(job: "Job") -> None:
         except InputError as error:
             errors.append(error)
             continue
-        known += derivable(dim, F, D, 1 + last)
+        known += derivable(dim, F, D, 1 + last) + _of_states(job, 1 + last)
         if not job.derive:
             return
     if not known:
@@ -128,6 +147,7 @@ def _output_faults(job: "Job") -> Iterator[str]:
 def _number_faults(job: "Job") -> Iterator[str]:
     """Each comparison is one that NaN fails."""
     sizes = {"--period": job.period, "--cutoff": job.cutoff, "--error-scale": job.error_scale}
+    sizes["--depth"] = job.depth
     for option, size in sizes.items():
         if size is not None and not 0 < size < inf:
             yield f"{option} must be a positive number, not {size:g}."
@@ -138,6 +158,8 @@ def _number_faults(job: "Job") -> Iterator[str]:
     for option, degree in degrees.items():
         if degree is not None and degree < 0:
             yield f"{option} must be a whole number of at least 0, not {degree}."
+    if (n := integer(job.states or "")) is not None and not 1 <= n <= MOST_STATES:
+        yield f"--states must be from 1 to {MOST_STATES}, not {n}."
     if job.p is not None and not 0 < job.p < 1:
         yield f"--p must lie between 0 and 1, such as 0.001, not {job.p:g}."
     for option, values in (("--start", job.start), ("--fix", job.fix)):

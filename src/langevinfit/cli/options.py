@@ -23,6 +23,10 @@ def _items(texts: tuple[str, ...]) -> list[str]:
     return [item.strip() for text in texts for item in text.split(",")]
 
 
+def _names(_context: Any, _option: Any, texts: tuple[str, ...]) -> list[str]:
+    return _items(texts)
+
+
 def _columns(context: Any, option: Any, texts: tuple[str, ...]) -> list[Any] | None:
     if texts == ("none",) and option.name == "errors":
         return []
@@ -112,6 +116,22 @@ _MODEL = [
     _option("--cutoff", "The distance past which pairs do not interact.", type=float),
     _list("--box", "Side of a periodic box, or one for each axis.", type=float),
     _list("--diffusion", "Let D vary: a polynomial's degree, a formula, or one for each axis."),
+    _option(
+        "--states",
+        "Fit discrete states: this many or, with no number, as many as the data support.",
+        is_flag=False,
+        flag_value="auto",
+        metavar="[N]",
+    ),
+    _list("--vary", "What differs by state: D (the default), parameters, or both: D,c.", _names),
+    _option(
+        "--switching",
+        "Whether a particle can change its state. By default the data decide.",
+        type=click.Choice(["auto", "yes", "no"]),
+        default="auto",
+    ),
+    _option("--depth", "Of the focal slab, so that states count what leaves it.", type=float),
+    _option("--states-per-dataset", "Each dataset has its own fractions and rates.", is_flag=True),
     _list("--start", "Starting values of parameters: a=1,w=0.5.", _values),
     _list("--fix", "Parameters to hold fixed: w=0.5.", _values),
     _option("--no-noise", "Take the positions to be exact.", is_flag=True),
@@ -174,6 +194,10 @@ def fit(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> Non
         if not os.path.exists(select):
             raise click.BadParameter(f"Choose from {', '.join(CRITERIA)}.", param_hint="--select")
         files, select = (Path(select), *files), CRITERIA[0]  # a file that came after --select
+    if (states := given["states"]) not in (None, "auto") and not states.isdecimal():
+        if not os.path.exists(states):
+            raise click.BadParameter("Give a whole number, or none at all.", param_hint="--states")
+        files, given["states"] = (Path(states), *files), "auto"
     if not files:
         output = next((value for value in given.values() if isinstance(value, Path)), None)
         taken = f" {output} is taken as an output, even if a glob put it there." if output else ""

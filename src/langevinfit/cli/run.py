@@ -45,6 +45,11 @@ class Job:
     cutoff: float | None
     box: tuple[float, ...]
     diffusion: tuple[str, ...]
+    states: str | None
+    vary: list[str]
+    switching: str
+    depth: float | None
+    states_per_dataset: bool
     start: Values
     fix: Values
     no_noise: bool
@@ -65,6 +70,19 @@ class Job:
     def degree_of_D(self) -> int | None:
         """The degree or number of harmonics that `--diffusion` gives, or None for a formula."""
         return integer(self.diffusion[0]) if len(self.diffusion) == 1 else None
+
+    @property
+    def state_keywords(self) -> dict[str, Any] | None:
+        """Those of `infer_states`, which any of its options asks for."""
+        given = {
+            "n": integer(self.states or ""),
+            "vary": self.vary or None,
+            "switching": {"auto": None, "yes": True, "no": False}[self.switching],
+            "depth": self.depth,
+            "per_dataset": self.states_per_dataset or None,
+        }
+        given = {key: value for key, value in given.items() if value is not None}
+        return given if given or self.states else None
 
     def run(self, files: Sequence[Path], typed: list[str]) -> None:
         listed = list_files(list(files))
@@ -112,6 +130,8 @@ class Job:
         )
         if D:
             fit = engine.infer_diffusion(D.psf, theta_D0=D.start, fixed=D.fixed)
+        if self.state_keywords is not None:
+            fit = engine.infer_states(**self.state_keywords)
         if self.select:
             for part, family, sparsify in (
                 ("force", F, engine.sparsify_force),

@@ -145,12 +145,10 @@ def _finding(fit: Result, name: str, causes: dict[str, _Cause]) -> Finding:
         case "bouts":
             cause = "switching"
             step = "D or the localisation error changes in time, as when a particle binds and "
-            step += "unbinds, and the fit gives its average. Fit the bouts apart."
+            step += f"unbinds. {_more_states(fit)}"
         case "tracks":
             cause = "populations"
-            step = (
-                "Fit the groups apart, or give what sets them apart, such as a size, as an input."
-            )
+            step = f"{_more_states(fit)} Or give what sets them apart, such as a size, as an input."
         case "spectrum":
             cause = "spectral line"
             step = "Mains hum or a vibration would do this: remove it at its source, or subtract "
@@ -165,6 +163,12 @@ def _finding(fit: Result, name: str, causes: dict[str, _Cause]) -> Finding:
     if not in_mean and "force" in causes and causes["force"].gain > gain:
         step += " But mend the force first: a missing term can also do this."
     return Finding(cause, evidence, step)
+
+
+def _more_states(fit: Result) -> str:
+    if not (fit.states and fit.states.n > 1):
+        return "Look for states with infer_states."
+    return f"Try more states{', or let them switch' * (not fit.states.switching)}."
 
 
 def _smoothness(fit: Result, evidence: str) -> Finding:
@@ -187,7 +191,7 @@ def _symptoms(
     chunk = fit.filtered.chunk
     share = (chunk.left_out & ~chunk.frozen | chunk.cut).mean()
     if checks["tails"].chance < ALARM or share > _MOST_STRAYS:
-        step = "Check the linking, or look for switching between states. "
+        step = "Check the linking, or look for states with infer_states. "
         step += "The error bars allow for it."
         evidence = (
             f"{share:.1%} of the points are strays, and without them {checks['tails'].detail}"

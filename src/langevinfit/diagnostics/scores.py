@@ -10,7 +10,7 @@ from langevinfit.data.tracks.degrade import keep_rows
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.filter.replay import replay
-from langevinfit.estimators.problem import Problem
+from langevinfit.estimators.states.replay import Replay
 from langevinfit.fitting.clock import on_clock
 from langevinfit.fitting.engine import repeat
 from langevinfit.numerics import symmetric
@@ -67,9 +67,15 @@ def _densities(fit: Result, tracks: Tracks) -> Floats:
     stamped, clock = Dataset.of(tracks, units, fit.data.resources), fit.calls[0][1].get("clock")
     tracks = on_clock(stamped, clock or "auto", fit.model.domain.periods)[0].source.tracks
     data = Dataset.of(tracks, units, fit.data.resources, fit.model.domain)
-    found = replay(Problem(data, fit.force.family, fit.force.standard), fit.estimate)
-    whole = found.data.whole.counted.all(axis=0)
-    return found.about.filtered.whole.log_density[whole] - np.log(units.length).sum()
+    if (states := fit.estimate.model.states) and states.n > 1:
+        if states.chain.groups > 1:
+            fit.force.check_inputs({"dataset": tracks.n_datasets - 1})
+        found = Replay(fit.problem(data.joined), fit.estimate, fitted=False).filtered
+    else:
+        iterate = replay(fit.problem(data), fit.estimate)
+        found = iterate.whole(iterate.parameters.values)
+    whole = found.chunk.counted.all(axis=0)
+    return found.about.log_density[whole] - np.log(units.length).sum()
 
 
 def compare(fit: Result, force: Any, theta: Any, D: Any, theta_D: Any) -> Comparison:

@@ -98,6 +98,8 @@ class MatrixExponential(Discretiser):
         """
         entries, q = self.layout.n_forced * self.layout.size, symmetric.count(len(D))
         G, dG, Q, dQ = self._over(spans, gate, N, D, entries)
+        averages = np.arange(self.layout.size, N)
+        G[averages, averages] = 1.0  # what they hold already is not scaled again
         dQ = np.concatenate([dQ[:N, :N, :q], self._by_theta[:entries].T @ dQ[:N, :N, q:]], axis=2)
         return G[:N], self._by_theta.T @ dG[:N], Q[:N, :N], dQ
 

@@ -215,7 +215,11 @@ class Engine(Generic[Fitted]):
         integration = Integration(method, count(n_substeps, "n_substeps") or substeps)
         steps, refit = whole_number(maxiter, "maxiter"), switch(refit_force, "refit_force")
         recipe = Recipe(replace(problem, integration=integration), steps, refit)
-        fit = self._wholes["diffusion"] = self._presented(recipe.with_diffusion(before, family))
+        fit = plain = recipe.with_diffusion(self._plain or before, family)
+        if self._plain:
+            asked = states.request(plain, recipe.problem, *self._states)
+            fit, self._plain = recipe.with_states(plain, asked), plain
+        fit = self._wholes["diffusion"] = self._presented(fit)
         self._recipe = recipe
         return fit
 
@@ -363,20 +367,33 @@ class Engine(Generic[Fitted]):
         if part not in self._wholes:
             raise InputError("There is no model of the diffusion yet. Call infer_diffusion first.")
 
+        plains = dict[Any, Result]()  # by the estimate that extends each
+
         def refit(family: Family) -> Result:
-            if part == "diffusion":
-                return self._recipe.with_diffusion(latest, family)
-            return self._recipe.with_force(latest, family)
+            again = self._recipe.with_diffusion if part == "diffusion" else self._recipe.with_force
+            plain = again(self._plain or latest, family)
+            if not self._plain:
+                return plain
+            fit = self._recipe.with_states(plain, states.as_chosen(self._states, latest))
+            fit = replace(fit, estimate=replace(fit.estimate, rivals=latest.estimate.rivals))
+            plains[fit.estimate] = plain
+            return fit
 
         whole = self._wholes[part]
         same = {k: getattr(latest, k).family is getattr(whole, k).family for k in (part, other)}
         if same[part]:
             whole = latest
-        elif latest.has_diffusion_model and not same[other]:
+        elif self._plain or (latest.has_diffusion_model and not same[other]):
             whole = refit(getattr(whole, part).family)
+        if self._plain:
+            request = states.keeping_what_varies(request, self._states, part)
         fit = sparsify(whole, part, request, refit)
+        fit = with_selection(fit, other, getattr(latest, other).selection)
+        if self._plain:
+            plain = with_selection(plains[fit.estimate], "force", fit.selection)
+            self._plain = with_selection(plain, "diffusion", fit.diffusion.selection)
         self._wholes[part] = whole
-        return self._presented(with_selection(fit, other, getattr(latest, other).selection))
+        return self._presented(fit)
 
 
 class PlainEngine(Engine[Result]):
@@ -404,11 +421,16 @@ def _source(given: Any, inertia: bool, executor: Any) -> Source:
 
 
 def repeat(fit: Result, tracks: Tracks, threads: int | None = None) -> Result:
-    """Repeat the calls that made a fit on other tracks. A nonlinear force starts where it ended."""
+    """Repeat the calls that made a fit on other tracks. A nonlinear force starts where it ended.
+
+    The states keep their number, since those of another number could not be compared with them.
+    """
     resources = fit.data.resources._replace(threads=threads or fit.data.resources.threads)
     engine = PlainEngine(tracks, fit.data.layout.inertia, resources)
     for name, keywords in fit.calls:
         if name == "infer_force" and not (fit.force.standard.linear or fit.force.family.flexible):
             keywords = keywords | {"theta0": fit.params}
+        if name == "infer_states" and fit.states:
+            keywords = keywords | {"n": fit.states.n, "switching": fit.states.switching}
         getattr(engine, name)(**keywords)
     return engine._latest()

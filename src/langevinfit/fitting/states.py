@@ -1,5 +1,6 @@
 """Checking a request for states, and extending a result by them."""
 
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from langevinfit.checks import count, positive_number, switch
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import FilterOptions, Problem
-from langevinfit.estimators.states.estimate import Request
+from langevinfit.estimators.states.estimate import Request as Request
 from langevinfit.estimators.states.search import MOST_STATES
 from langevinfit.results.result import Result
+from langevinfit.selection import choose
 
 _ROWS_PER_STATE = 20
 
@@ -25,15 +27,15 @@ def request(
         )
     if fit.model.geometry or problem.force.flexible:
         raise InputError(
-            "States cannot be fitted with pair forces or a neural network. Use a basis or a formula."
+            "States cannot be fitted with pair forces or a neural network. Use another force."
         )
     n, layout = count(n, "n"), fit.data.layout
     if (n or 0) > MOST_STATES:
         raise InputError(f"At most {MOST_STATES} states can be fitted, not {n}. Ask for fewer.")
     if (rows := fit.data.tally.counted_rows) < _ROWS_PER_STATE * (n or 2):
         raise InputError(
-            f"The tracks have {rows} usable steps, and each state needs {_ROWS_PER_STATE}. Use more "
-            "data, or fewer states."
+            f"The tracks have {rows} usable steps, and each state needs {_ROWS_PER_STATE}. Use "
+            "more data, or fewer states."
         )
     switching = None if switching is None else switch(switching, "switching")
     if switching and n == 1:
@@ -77,3 +79,16 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
                 "be scaled as a whole. Name those that differ by state, with vary=."
             )
     return varied
+
+
+def as_chosen(asked: Request, fit: Result) -> Request:
+    """The same request, with what this fit has chosen as given."""
+    assert fit.states
+    return asked._replace(n=fit.states.n, switching=fit.states.switching)
+
+
+def keeping_what_varies(selection: choose.Request, asked: Request, part: str) -> choose.Request:
+    """A term of the "force" or the "diffusion" that differs by state may be zero on average."""
+    own = [name for name in asked.varied if name.startswith("D.") == (part == "diffusion")]
+    given = [selection.keep] if isinstance(selection.keep, str | int) else [*selection.keep]
+    return replace(selection, keep=given + [name.removeprefix("D.") for name in own if name != "D"])

@@ -16,7 +16,7 @@ from langevinfit.diagnostics.diagnosis import ALARM, diagnose
 from langevinfit.errors import InputError
 from langevinfit.notes import for_command
 from langevinfit.output import check_output, figure_metadata, replacing
-from langevinfit.report import checks, functions
+from langevinfit.report import checks, functions, states
 from langevinfit.report.calls import calls
 from langevinfit.report.front import plot_front
 from langevinfit.report.kernel import plot_kernel
@@ -64,6 +64,7 @@ def write_report(fit: Result, path: Path, command: str = "", remarks: Sequence[s
         *_findings(fit, worded),
         f"<h2>Equation</h2>{summary(fit, worded)}",
         f"<details><summary>LaTeX</summary>{_pre([as_latex(fit)], 'copy')}</details>",
+        *_section("States", fit, _state_plots()),
         *_section("Force", fit, _force_plots(fit)),
         *_section("Diffusion", fit, _diffusion_plots(fit)),
         *_section("Selection", fit, _selection_plots(fit)),
@@ -154,7 +155,15 @@ def _cuts(fit: Result, rank: int) -> Iterator[tuple[str, int, int]]:
             yield f"{name} against {names[against]}{others}.", a, against
 
 
+def _state_plots() -> Iterator[Plot]:
+    yield "The sizes of the steps, under those of simulations of the fit.", states.plot_steps
+    yield "The longest tracks, by the state on their likeliest path.", states.plot_states
+    yield "How long the states last on that path, and in the fit (dashed).", states.plot_dwell_times
+
+
 def _force_plots(fit: Result) -> Iterator[Plot]:
+    if (own := fit.estimate.model.states) and own.n > 1 and own.of_theta.any():
+        return  # their mean force would describe none of them
     yield "The pair kernels.", plot_kernel
     for caption, axis, against in _cuts(fit, 1):
         yield caption, partial(functions.plot_force, axis=axis, against=against)
@@ -185,6 +194,8 @@ def _is_in_equilibrium(fit: Result) -> bool:
 
 
 def _diffusion_plots(fit: Result) -> Iterator[Plot]:
+    if fit.estimate.model.has_states and not fit.has_diffusion_model:
+        return
     for caption, axis, against in _cuts(fit, 2):
         yield caption, partial(functions.plot_diffusion, axis=axis, against=against)
 

@@ -112,6 +112,8 @@ def resolved(fit: Result, inputs: Mapping[str, Any], shape: bool) -> Coefficient
     D may follow one of these inputs or, if `shape` is true, the state. Datasets that lie apart can
     pass for a shape, and a shape for datasets that disagree, so the likelihood decides.
     """
+    if fit.estimate.model.has_states:
+        raise differs_by_state()
     if fit.has_diffusion_model or not fit.D_stderr.any():  # the user has said what D is
         return Coefficients.of(fit)
     known = fit.cached(_by_covariate)
@@ -128,6 +130,12 @@ def resolved(fit: Result, inputs: Mapping[str, Any], shape: bool) -> Coefficient
                 "recording holds, or give D a model with infer_diffusion."
             )
     return best
+
+
+def differs_by_state() -> InputError:
+    return InputError(
+        "This differs from state to state. Derive it from the parameters of one, such as D_0."
+    )
 
 
 def _by_covariate(fit: Result) -> dict[str, Coefficients | None]:

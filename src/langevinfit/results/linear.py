@@ -15,7 +15,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import covariance_root
 from langevinfit.results import conditions
-from langevinfit.results.coefficients import resolved
+from langevinfit.results.coefficients import differs_by_state, resolved
 from langevinfit.results.derived import Derived, propagate
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
@@ -140,6 +140,10 @@ def _check_linear(fit: Result, points: Points) -> None:
         slopes = np.dstack([force.standard.at(force.weights, own.at(b)).jacobian for b in blocks])
         return bool(np.ptp(slopes, axis=-1).max() > 1e-9 * np.abs(slopes).max())
 
+    if states := (model := fit.estimate.model).states:
+        each = [model.jacobians(own["theta"], sample) for own in states.each(fit.estimate.values)]
+        if np.ptp(each, axis=0).max() > 1e-9 * np.abs(each).max():
+            raise differs_by_state()
     if force.model.geometry or differ(sample._replace(covariates=first)):
         raise InputError(
             "This needs a force that is linear, with the same slope everywhere. Use derive."

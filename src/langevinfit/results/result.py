@@ -11,16 +11,18 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from scipy.linalg import block_diag
 
+from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.estimators.states.replay import Replay
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.smoother import smooth
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.arrays import Floats, read_only
+from langevinfit.numerics.arrays import Floats, Ints, read_only
 from langevinfit.numerics.threads import plain_blas
 from langevinfit.results import tables
 from langevinfit.results.cautions import cautions
@@ -253,7 +255,14 @@ class Result:
         """The states that `infer_states` found, or None if it was not called."""
         if not self.estimate.model.states:
             return None
-        return FittedStates(self.estimate, lambda: (self.data.whole, self.replay.posterior))
+
+        def found() -> tuple[Chunk, Floats, Ints]:
+            if self.estimate.model.has_states:
+                return self.data.whole, *self.replay.posterior[1:3]
+            rows = self.data.n_rows
+            return self.data.whole, np.ones((1, rows)), np.zeros(rows, np.int64)
+
+        return FittedStates(self.estimate, found)
 
     @property
     def outliers(self) -> pd.DataFrame:
@@ -274,7 +283,8 @@ class Result:
         expression: a formula in the parameters of the force and the diffusion, and in D and Lambda;
             in more dimensions Dxx, Dxy, Lambdaxx and so on. Lambda[1] or Lambdaxx[1] is that of
             dataset 1. Put a label that is not a plain word between backticks: "-1/`Fx: x`". Where
-            names clash, `D.a` is the diffusion's parameter a, and `mean D` is D.
+            names clash, `D.a` is the diffusion's parameter a, and `mean D` is D. The `states`
+            add D_0, fraction_0, rate_0_1 and so on.
         level: the confidence of the interval, between 0 and 1.
 
         Returns a `Derived` that holds one number, in the units that follow from the tracks'.
@@ -354,6 +364,7 @@ class Result:
             **_plain(self.data.source.outline, ("length_unit", "time_unit")),
             **described(self.force),
             "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
+            "states": self.states and self.states.to_dict(),
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
             "force_nmse": None if np.isnan(nmse := self.force_error().nmse) else nmse,
             "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
@@ -364,10 +375,26 @@ class Result:
     @cached_property
     def filtered(self) -> Linearised:
         """The Kalman filter's pass over all the data in standard units, run on first use."""
+        if self.estimate.model.has_states:
+            return self.replay.filtered
         with plain_blas:
-            problem = Problem(self.data.joined, self.force.family, self.force.standard)
-            iterate = restore(problem, self.estimate)
+            iterate = restore(self.problem(self.data.joined), self.estimate)
         return iterate.whole(iterate.parameters.values)
+
+    @cached_property
+    def replay(self) -> Replay:
+        """The switching filter's pass over all the data, if there are several states."""
+        with plain_blas:
+            return Replay(self.problem(self.data.joined), self.estimate)
+
+    def problem(self, data: Dataset) -> Problem:
+        """This fit's models, posed on these data."""
+        diffusion = self.diffusion.family if self.has_diffusion_model else None
+        return Problem(data, self.force.family, self.force.standard, diffusion=diffusion)
+
+    def smoothed(self) -> tuple[Floats, Floats]:
+        """The mean and the deviation of each row's state in standard units, given its track."""
+        return smooth(self.replay.averaged if self.estimate.model.has_states else self.filtered)
 
     @cached_property
     def first_states(self) -> Floats:
@@ -378,7 +405,7 @@ class Result:
         if self._first_states is not None:
             return self._first_states
         first = np.isnan(self.data.whole.dt)
-        return self.data.units.user_states(smooth(self.filtered)[0][:, first]).T
+        return self.data.units.user_states(self.smoothed()[0][:, first]).T
 
     @cached_property
     def joint_root(self) -> Floats:

@@ -12,9 +12,8 @@ import numpy as np
 from langevinfit.checks import counted, normal_quantile
 from langevinfit.data.chunk import Chunk
 from langevinfit.estimators.problem import Estimate
-from langevinfit.inference.switching.posterior import Posterior
 from langevinfit.model.states import States
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.results import tables
 from langevinfit.results.derived import Derived
 from langevinfit.results.numbers import with_error
@@ -44,7 +43,7 @@ class FittedStates:
     """
 
     _estimate: Estimate
-    _posterior: Callable[[], tuple[Chunk, Posterior]]
+    _posterior: Callable[[], tuple[Chunk, Floats, Ints]]  # with the occupancy and likeliest states
 
     @property
     def n(self) -> int:
@@ -83,7 +82,7 @@ class FittedStates:
 
     @property
     def rates(self) -> Derived:
-        """[i, j] is the rate of switching from i to j, per unit of time: (n, n), with 0 at i = j."""
+        """[i, j] is the rate of switching from i to j, per unit of time: (n, n), 0 at i = j."""
         return self._derived(self._rates, least=0.0)
 
     @property
@@ -120,9 +119,9 @@ class FittedStates:
         >>> list(engine.infer_states(2, switching=True).states.probabilities())[4:]
         ['p_0', 'p_1', 'state']
         """
-        chunk, found = self._posterior()
-        own = {f"p_{i}": row for i, row in enumerate(found.occupancy)}
-        return tables.detections(chunk, np.arange(len(chunk))).assign(**own, state=found.likeliest)
+        chunk, occupancy, likeliest = self._posterior()
+        own = {f"p_{i}": row for i, row in enumerate(occupancy)}
+        return tables.detections(chunk, np.arange(len(chunk))).assign(**own, state=likeliest)
 
     def to_dict(self) -> dict[str, Any]:
         """The states as plain numbers and lists, as the option `--json` writes them.
@@ -163,12 +162,12 @@ class FittedStates:
 
     def _comparison(self) -> list[str]:
         def label(n: int, switching: bool) -> str:
-            return f"{n}{' switching' * switching}"
+            return "one state" if n == 1 else f"{n} that {'do not ' * (not switching)}switch"
 
         scores = {label(n, on): gain - penalty for n, on, gain, penalty in self._estimate.rivals}
         best = scores.pop(label(self.n, self.switching), 0.0)
-        others = ", ".join(f"{name} by {best - score:,.1f}" for name, score in scores.items())
-        return textwrap.wrap(f"In penalised log-likelihood this leads {others}.", 88) * bool(others)
+        others = "; ".join(f"{name} by {best - score:,.1f}" for name, score in scores.items())
+        return textwrap.wrap(f"In penalised log-likelihood this beats {others}.", 88) * bool(others)
 
     @property
     def _model(self) -> States:

@@ -83,7 +83,7 @@ def _from_version_1(data: Content) -> None:
     data |= {new: data.pop(old) for old, new in renamed.items() if old in data}
     data |= {"refinement": 1.0, "typical_D": data.get("D"), "filter": {"dict": {}}}
     data["datasets"] = None  # they shared one noise
-    data["named"] = None
+    data["named"] = data["states"] = None
     data.pop("uneven", None)  # a note says as much
     if isinstance(notes := data.get("notes"), dict) and isinstance(notes.get("tuple"), list):
         notes["tuple"] = [*map(_with_code, notes["tuple"])]

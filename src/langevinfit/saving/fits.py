@@ -23,6 +23,7 @@ from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
 from langevinfit.saving.rules import DamageError, require
 from langevinfit.saving.schema import DATASETS, FIT, FUNCTION, NAMED
+from langevinfit.saving.states import check_states, saved_states, with_states
 from langevinfit.saving.values import decoded, encoded
 from langevinfit.terms.jax.function import JaxFunction
 from langevinfit.terms.joined import Joined
@@ -69,6 +70,7 @@ def as_text(fit: Result) -> str:
             "covariance_root": to_saved @ fit.roots[0][:, : fit.joint_root.shape[1]],
             "datasets": _datasets(fit),
             "named": _named(fit),
+            "states": saved_states(fit),
             "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
             "observations": estimate.observations,
             "outliers": estimate.outliers,
@@ -220,8 +222,11 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     reported = reported.with_values(dict(zip(("theta", "theta_D"), weights, strict=False)))
     values = {**estimate.values, **dict(zip(("theta", "D"), weights, strict=False))}
     estimate = replace(estimate, reported=reported, values=values, root=root, null_space=null)
+    if saved["states"] is not None:
+        estimate = with_states(estimate, problem, saved["states"])
     fit = kind.of(saved["estimator"], problem, estimate)
     consistency.check_fit(fit, saved)
+    check_states(fit)
     exact = {key: saved[key] for key in _EXACT}
     exact |= {"D": read_only(saved["D"]), "Lambda": read_only(saved["Lambda"])}
     for key, part in zip(("force", "diffusion"), parts, strict=False):

@@ -406,6 +406,7 @@ FIT = Record(
     Lambda=array("finite numbers", "d", "d"),
     datasets=optional(instance(dict, "a dict")),
     named=optional(instance(dict, "a dict")),
+    states=optional(instance(dict, "a dict")),
     inertia=SWITCH,
     tracks=instance(Tracks, "tracks"),
     sources=sequence(FILE_TEXT, kind=list),

@@ -18,6 +18,7 @@ from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.results.result import Result
 from langevinfit.simulation.path import Plan, true_positions
 from langevinfit.simulation.profile import as_model
+from langevinfit.simulation.states import Switching
 from langevinfit.simulation.system import System
 from langevinfit.terms.family import as_psf, is_model, settled
 from langevinfit.terms.libraries import symmetric_matrix_basis
@@ -120,6 +121,8 @@ class Replica:
         self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
         if isinstance(profile := fit.estimate.model.diffusion, Profile):
             self._models[1] = as_model(profile, fit.filtered)
+        self._states = Switching(fit) if fit.estimate.model.has_states else None
+        self._models = self._states.models() if self._states else self._models
         self._noise = noise_parts(fit.estimate, fit.data.joined)
 
     @property
@@ -132,8 +135,13 @@ class Replica:
 
     def positions(self, rng: np.random.Generator, kept: Mask) -> Floats:
         """Positions, (rows, d), at the kept rows, which must include each track's first."""
+        return self.drawn(rng, kept).positions
+
+    def drawn(self, rng: np.random.Generator, kept: Mask) -> Tracks:
+        """The same as tracks, with any hidden input that was drawn for them."""
         fit, whole, units = self._fit, self._chunk.tracks, self._chunk.units
         tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, len(units.state)))
+        tracks = self._states.drawn(tracks, rng) if self._states else tracks
         starts[np.isnan(whole.interval)] = fit.first_states
         given = np.nan_to_num(tracks.exposure)[tracks.track] * bool(fit.exposure)
         found = fit.estimate.open_share * self._chunk.longest_exposure[kept] * units.time
@@ -147,7 +155,7 @@ class Replica:
         roots, draws = cholesky(constant.T.copy())[0], rng.standard_normal(positions.shape)
         for axis in range(units.dim):
             positions += roots[:, axis, dataset].T * draws[:, axis, None] * units.length
-        return np.where(np.isnan(whole.positions[kept]), np.nan, positions)
+        return replace(tracks, positions=np.where(np.isnan(tracks.positions), np.nan, positions))
 
     def _system(self, tracks: Tracks) -> System:
         held = isinstance(self._fit.estimate.model.diffusion, Profile)

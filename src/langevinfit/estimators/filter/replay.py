@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
 from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
 from langevinfit.estimators.filter.blur import with_blur
@@ -28,20 +29,26 @@ def restore(problem: Problem, estimate: Estimate, passes: int = _RESTORING) -> I
     """The filter on the fitted data, with the estimate's own assumptions and verdicts."""
     if estimate.bridged is None:
         return replay(replace(problem, reweigh=estimate.has("weighted steps")), estimate)
-    limit, kinds, model = estimate.bridged, estimate.outliers, estimate.model
-    out, jumps = np.append(kinds["mislink"], kinds["frozen"]), kinds["jump"]
-
-    def masked(chunk: Chunk) -> Chunk:
-        rows = chunk.first_row + np.arange(len(chunk))
-        return replace(chunk, bridged=limit, left_out=np.isin(rows, out), cut=np.isin(rows, jumps))
-
-    data = problem.data.revised(masked)
+    model, data = estimate.model, judged(problem.data, estimate)
     try:
         about = linearise(model, model.parameters(**estimate.values), data, estimate.sample, passes)
     except Diverged:
         raise _lost("the flow diverges") from None
     iterate = Iterate(problem, model, data, estimate.values, about, safe_theta=estimate.theta)
     return replace(iterate, steps=estimate.steps)
+
+
+def judged(data: Dataset, estimate: Estimate) -> Dataset:
+    """With the estimate's verdicts on gaps, mislinks and jumps."""
+    limit, kinds = estimate.bridged, estimate.outliers
+    out, jumps = np.append(kinds["mislink"], kinds["frozen"]), kinds["jump"]
+    assert limit
+
+    def masked(chunk: Chunk) -> Chunk:
+        rows = chunk.first_row + np.arange(len(chunk))
+        return replace(chunk, bridged=limit, left_out=np.isin(rows, out), cut=np.isin(rows, jumps))
+
+    return data.revised(masked)
 
 
 def replay(problem: Problem, estimate: Estimate) -> Iterate:

@@ -18,6 +18,7 @@ from langevinfit.inference.evaluate import linearise
 from langevinfit.inference.filtered import Linearisation
 from langevinfit.model.chain import Chain
 from langevinfit.model.diffusion import Diffusion, FunctionDiffusion
+from langevinfit.model.initial import InitialLaw
 from langevinfit.model.parameters import Values
 from langevinfit.model.states import States
 from langevinfit.model.statespace import StateSpaceModel
@@ -44,12 +45,7 @@ def one_state(
     if unknown := data.exposure_unknown:
         observation = replace(observation, has_blur=True, assumes_blur=unknown, fits_exposure=True)
         values["exposure"] = np.array([(before.open_share or _OPEN) ** 2])
-    law, d = replace(model.initial, degree=0), model.layout.dim
-    if not model.jacobians(before.theta, before.sample)[model.layout.forced, :d].any():
-        # Where a track starts is then of no account, and tracks may have been moved to one origin.
-        cov = law.cov.copy()
-        cov[:d, :d] += _BROAD * step_covariance(model, before.D, before.Lambda)
-        law = replace(law, cov=cov)
+    law = first_law(model.initial, before)
     model = replace(model, diffusion=diffusion, observation=observation, initial=law, bends=False)
     states = States(Chain(1), tuple(varied), *directions(problem, model, varied), depth=depth)
     model = replace(model, states=states)
@@ -57,6 +53,15 @@ def one_state(
     about = linearised(model, values, data, before.sample)
     prior = with_prior(Iterate(problem, model, data, values, about, before.theta)).curvature
     return Mixture(problem, model, data, values, about, prior)
+
+
+def first_law(law: InitialLaw, fitted: Estimate) -> InitialLaw:
+    """A Gaussian. Where the force does not depend on the position it is broad, since tracks may
+    have been moved to one origin."""
+    model, cov, d = fitted.model, law.cov.copy(), len(fitted.D)
+    if not model.jacobians(fitted.theta, fitted.sample)[model.layout.forced, :d].any():
+        cov[:d, :d] += _BROAD * step_covariance(model, fitted.D, fitted.Lambda)
+    return replace(law, cov=cov, degree=0)
 
 
 def unscreened(data: Dataset, bridged: tuple[float, float], screens: bool) -> Dataset:
@@ -105,7 +110,12 @@ def with_strays(fit: Mixture) -> Mixture:
     model, sample = fit.model, fit.about.sample
     each = (model.diffusion.at(own, sample).mean(axis=-1) for own in fit.states.each(fit.values))
     noise = model.observation.mean_noise(fit.values, fit.data.tally)
-    return fit.revised(stray=_STRAY * step_covariance(model, max(each, key=np.trace), noise))
+    # A chance that has fallen far, on a sample for one, would take many steps to recover.
+    chances = np.maximum(fit.values.get("strays", np.zeros(2)), 2 / fit.data.tally.counted_rows)
+    chances = np.minimum(chances, 0.01)
+    return fit.revised(
+        {"strays": chances}, stray=_STRAY * step_covariance(model, max(each, key=np.trace), noise)
+    )
 
 
 def step_covariance(model: StateSpaceModel, D: Floats, Lambda: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The fit of states from start to end: their number, then the chain's revisions, then all data."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
@@ -55,7 +55,7 @@ def _tilted(fit: Mixture) -> Mixture | None:
     if counts.sum(axis=1).min() < _MANY_TRACKS:
         return None
     usual = float(counts.sum(axis=0) @ durations / counts.sum())
-    values = {"starts": np.kron(fit.values["starts"], [1, 0, 0])} if not chain.switches else {}
+    values: Any = {"starts": np.kron(fit.values["starts"], [1, 0, 0])} if not chain.switches else {}
     new = fit.revised(values, chain=replace(chain, tilted=True, usual=usual))
     if not fit.states.depth:
         at, solver = new.parameters, Solver(new.parameters.free, new.constraints)

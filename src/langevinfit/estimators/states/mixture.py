@@ -51,7 +51,7 @@ class Mixture:
     @property
     def evaluation(self) -> SwitchingEvaluation:
         assert self.last
-        return self.last.memory  # type: ignore[no-any-return]
+        return self.last.memory
 
     @property
     def log_likelihood(self) -> float:
@@ -117,6 +117,8 @@ class Mixture:
         def evaluated(vector: Floats, earlier: SwitchingEvaluation | None) -> Equations:
             if trials and (len(trials) == most or _hopeless(trials, needed)):
                 raise Unconverged("", vector)
+            if linear and best and np.array_equal(vector, best[0][0]):
+                return best[0][1]  # the solver asks again in case the linearisation has moved
             found = self.equations(start.at(vector), earlier)
             if found.memory.log_likelihood > max(trials, default=-np.inf):
                 best[:] = [(vector, found)]
@@ -159,4 +161,4 @@ class Mixture:
 def _hopeless(trials: list[float], needed: float) -> bool:
     """Whether ten more rounds like the last three trials would still leave it short."""
     best = max(trials)
-    return len(trials) > 4 and best + 10 * (best - max(trials[:-3])) < needed
+    return len(trials) > 3 and best + 10 * (best - max(trials[:-3])) < needed

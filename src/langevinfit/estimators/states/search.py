@@ -46,25 +46,19 @@ def choose(whole: Mixture, n: int | None, switching: bool | None) -> Choice:
 
 
 def _ladder(judged: Mixture, pilot: Mixture, modes: tuple[bool, ...]) -> Choice:
-    best = fitted(judged, _CLOSE)
-    tried = [best]
+    tried = [best := fitted(judged, _CLOSE)]
     while best.states.n < MOST_STATES:
         bar, before = _score(best), best
-        grown = _grown(on(best, pilot), pilot, modes[0])
-        fits = _fits(on(grown, judged), modes, bar)
-        if before.states.stray is not None and before.states.scales_D and pilot is not judged:
-            # What passed for mislinks may be a state that is too rare for the sample.
-            bar = max(bar, *(_score(fit) for fit in fits)) if fits else bar
-            rare = _fits(starts.with_fast_state(before, modes[0]), modes, bar)
-            fits = [
-                max(same, key=lambda fit: fit.log_likelihood)
-                for mode in modes
-                if (same := [fit for fit in fits + rare if fit.states.chain.switches == mode])
-            ]
+        fits = _fits(on(_grown(best, pilot, modes[0]), judged), modes, bar)
+        best = max([best, *fits], key=_score)
+        if best.states.stray is not None and best.states.scales_D and pilot is not judged:
+            # What passes for mislinks may be a state that is too rare for the sample.
+            fits += _fits(starts.with_fast_state(before, modes[0]), modes, _score(best))
+            fits = [*{fit.states.chain.switches: fit for fit in sorted(fits, key=_score)}.values()]
         tried += fits
-        if (best := max([best, *fits], key=_score)) is before:
+        if (best := max([before, *fits], key=_score)) is before:
             break
-    return Choice(best, tuple(_rival(fit) for fit in tried))
+    return Choice(best, tuple(map(_rival, tried)))
 
 
 def _grown(fit: Mixture, pilot: Mixture, switches: bool) -> Mixture:
@@ -93,9 +87,12 @@ def _fits(start: Mixture, modes: tuple[bool, ...], bar: float) -> list[Mixture]:
 
 
 def fitted(fit: Mixture, tolerance: float, needed: float = -np.inf) -> Mixture:
-    """Solved, with as many nodes as its rates need, and with mislinks only if it finds any."""
-    fit = _with_nodes(with_strays(fit)).solved(max(tolerance, _ROUGH), needed)
-    if fit.left is not None and fit.log_likelihood < needed:
+    """Solved, with as many nodes as its rates need, and with mislinks only if it finds any.
+
+    If it cannot reach the log-likelihood that is `needed`, it is left rough.
+    """
+    fit = with_strays(fit).revised(nodes=2).solved(max(tolerance, _ROUGH), needed)
+    if fit.log_likelihood + fit.distance**2 < needed:
         return fit
     new = _with_nodes(starts.in_order(fit))
     if new.states.stray is not None:

@@ -1,4 +1,4 @@
-"""Where the fit of one more state starts: from a fit with one fewer, one of whose states is split."""
+"""Where the fit of one more state starts: from the fit before, with one of its states split."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,7 @@ _APART = 0.7  # of what a shift acts on
 
 
 def splits(fit: Mixture, switches: bool) -> Iterator[Mixture]:
-    """Each state split in D, or in each other parameter that varies; then a rare, fast one added."""
+    """Each state split in each thing that varies; then with a rare, fast one added."""
     states, (scales, shifts) = fit.states, fit.states.differences(fit.values)
     ways = [(_SLOWER, _FASTER, np.zeros(shifts.shape[1]))] * states.scales_D
     ways += [(1.0, 1.0, step) for step in np.diag(_shift_sizes(fit))]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
@@ -33,7 +34,7 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
     assert fit.last
     if fit.left is not None and fit.distance > LOOSE * np.sqrt(fit.parameters.free.sum()):
         raise fit.stalled("its steps no longer improve the states")
-    at, data, numbers = fit.parameters, fit.data, _Numbers(fit)
+    at, data, numbers = fit.parameters, fit.data, Numbers(fit)
     root = fit.last.covariance_root(at.free, fit.evaluation.clusters)
     root = root if fit.left is None else np.column_stack([root, fit.left])
     plain = Iterate(fit.problem, fit.model, data, at.values, fit.about, at["theta"])
@@ -76,7 +77,7 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
 
 def alone(fit: Mixture, before: Estimate) -> Estimate:
     """The earlier estimate, as that of the one state in this mixture."""
-    numbers, own = _Numbers(fit), before.reported
+    numbers, own = Numbers(fit), before.reported
     pick = {
         "theta": own.selector("theta"),
         "D": own.selector("theta_D" if own["theta_D"].size else "D"),
@@ -114,11 +115,11 @@ def staying(D: Floats, depth: float, dt: float) -> Floats:
     return erf(a) + np.expm1(-(np.minimum(a, 30) ** 2)) / (a * np.sqrt(np.pi))
 
 
-class _Numbers:
+class Numbers:
     """What is reported, as a function of the values."""
 
     def __init__(self, fit: Mixture) -> None:
-        self._fit, self._lengths, states = fit, lengths(fit), fit.states
+        self._fit, states = fit, fit.states
         self._function = isinstance(diffusion := fit.model.diffusion, FunctionDiffusion)
         in_user = diffusion.function.to_user if isinstance(diffusion, FunctionDiffusion) else None
         force = fit.problem.drift.to_user
@@ -127,8 +128,9 @@ class _Numbers:
         self.of_D = (
             states.of_D.T if in_user is None else np.round(in_user @ states.of_D).T @ in_user
         )
+        # The model's states, in the order in which they are reported.
         each = self._each(fit.parameters.values)[2]
-        self._order = np.argsort(each[int(states.varied[0] != "D")], kind="stable")
+        self.order = np.argsort(each[int(states.varied[0] != "D")], kind="stable")
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -140,14 +142,28 @@ class _Numbers:
         groups = [f"[{k}]" for k in range(states.chain.groups)] if states.chain.groups > 1 else [""]
         return *(f"{name}_{i}" for name in varied for i in n), *(a + b for b in groups for a in own)
 
+    @cached_property
+    def _lengths(self) -> tuple[Floats, Floats]:
+        return lengths(self._fit)
+
+    def shares(self, values: Values) -> Floats:
+        """Of all the steps, in the model's order."""
+        total = np.sum([time for time, _ in self._expected(values)], axis=0)
+        return total / total.sum()
+
+    def _expected(self, values: Values) -> list[tuple[Floats, Floats]]:
+        chain, (durations, counts) = self._fit.states.chain, self._lengths
+        return [
+            chain.expected(chain.own(values, k), durations, own) for k, own in enumerate(counts)
+        ]
+
     def __call__(self, values: Values) -> dict[str, Floats]:
         """The blocks of `Estimate.reported`. The force and D are their means over the steps."""
-        chain, order, (each, D, table) = self._fit.states.chain, self._order, self._each(values)
+        chain, order, (each, D, table) = self._fit.states.chain, self.order, self._each(values)
         units, depth = self._fit.data.units, self._fit.states.depth
         kept = staying(table[0], depth, units.time) if depth else np.ones(chain.n)
         named, total = [table[:, order].ravel()], np.zeros(chain.n)
-        for group, counts in enumerate(self._lengths[1]):
-            time, switches = chain.expected(chain.own(values, group), self._lengths[0], counts)
+        for time, switches in self._expected(values):
             total, time = total + time, time / kept + 1e-300
             rates = switches / np.sqrt(np.outer(kept, kept)) / time[:, None] / units.time
             rates = rates[np.ix_(order, order)][~np.eye(chain.n, dtype=bool)]

@@ -98,7 +98,8 @@ def _viterbi(pairs: Floats, start: Mask, ends: Ints) -> None:
                 given += pairs[k, i, j]
             so_far = 0.0 if start[k] else best[k, i] - np.log(given)
             for j in range(n):
-                if (score := so_far + np.log(pairs[k, i, j])) > best[k + 1, j]:
+                score = so_far + np.log(pairs[k, i, j])
+                if score > best[k + 1, j]:
                     best[k + 1, j], before[k, j] = score, i
     state = 0
     for k in range(rows - 1, -1, -1):

@@ -1,0 +1,118 @@
+"""The states of a fit as a hidden input, which is drawn for each simulated track."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from langevinfit.data.detections.inputs import Series
+from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.expressions.tree import name, node, number, total
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.compiling import kernel
+from langevinfit.results.function import FittedFunction
+from langevinfit.results.result import Result
+from langevinfit.terms.basis import Basis, Term
+from langevinfit.terms.psf import PSF
+
+STATE = "hidden state"  # the input's name, which no formula can have; in the order of the report
+_TRIES = 1000  # to end in a state that the tracks' ends favour
+
+
+class Switching:
+    """The first state of a track goes with its length, as it does in the fit."""
+
+    def __init__(self, fit: Result) -> None:
+        assert fit.estimate.model.states
+        self._fit, self._states = fit, fit.estimate.model.states
+        self._reported = np.argsort(fit.replay.numbers.order)
+        self._first = None
+        if self._states.of_theta.any():  # then the first position is news of the state too
+            first = fit.data.whole.tracks.bounds[:-1]
+            self._first = fit.replay.posterior.occupancy[self._reported][:, first].T
+
+    def models(self) -> list[PSF]:
+        """The force and the diffusion, with no parameters."""
+        fit, each = self._fit, self._states.each(self._fit.estimate.values)
+        weights = [own["D"] for own in each]
+        if not fit.has_diffusion_model:
+            weights = [
+                fit.diffusion.standard.from_user(fit.data.units.outputs(2) * D) for D in weights
+            ]
+        force = self._by_state(fit.force, [own["theta"] for own in each])
+        return [force, self._by_state(fit.diffusion, weights)]
+
+    def drawn(self, tracks: Tracks, rng: np.random.Generator) -> Tracks:
+        """With the input. These are the fitted tracks, or the first rows of the first of them."""
+        chain, whole = self._states.chain, self._fit.data.whole.tracks
+        step, count = self._fit.data.units.time, tracks.n_tracks
+        begin = whole.time[whole.bounds[:count]]
+        durations = (whole.time[whole.bounds[1 : count + 1] - 1] - begin) / step
+        found = []
+        for group in range(chain.groups):
+            own = np.flatnonzero(whole.dataset[:count] * (chain.groups > 1) == group)
+            track, time, state = self._paths(group, own, durations[own], rng)
+            found.append((track, begin[track] + step * time, self._reported[state]))
+        track, time, state = map(np.concatenate, zip(*found, strict=True))
+        order = np.lexsort((time, track))
+        bounds = np.searchsorted(track[order], np.arange(count + 1))
+        series = Series(time[order], state[order].astype(float), bounds, held=True)
+        return replace(tracks, inputs={**tracks.inputs, STATE: series})
+
+    def _paths(
+        self, group: int, tracks: Ints, durations: Floats, rng: np.random.Generator
+    ) -> tuple[Ints, Floats, Ints]:
+        """The track, time and new state of each event, by uniformisation. Half a step is added at
+        both ends, for the exposure."""
+        chain = self._states.chain
+        own = chain.own(self._fit.estimate.values, group)
+        first = chain.first(own, durations) if self._first is None else self._first[tracks]
+        R, last = chain.generator(own), chain.last(own)
+        pace, left, found = -R.min(), np.arange(len(tracks)), []
+        moves = np.cumsum(np.eye(chain.n) + R / (pace or 1.0), axis=1)
+        for tried in range(_TRIES):
+            counts = 1 + rng.poisson(pace * (durations[left] + 1))
+            which, heads = np.repeat(left, counts), np.cumsum(counts) - counts
+            part = rng.random(len(which))
+            part[heads] = 0.0
+            part = part[np.lexsort((part, which))]
+            state, sums = np.full(len(which), -1), np.cumsum(first[left], axis=1)
+            state[heads] = np.sum(sums[:, :-1] < sums[:, -1:] * rng.random((len(left), 1)), axis=1)
+            _walk(state, moves, rng.random(len(which)))
+            kept = (
+                rng.random(len(left)) * last.max() * (tried < _TRIES - 1)
+                < last[state[heads + counts - 1]]
+            )
+            events = np.repeat(kept, counts)
+            found.append(
+                (
+                    tracks[which][events],
+                    (part * (durations[which] + 1) - 0.5)[events],
+                    state[events],
+                )
+            )
+            if not (left := left[~kept]).size:
+                break
+        track, time, state = map(np.concatenate, zip(*found, strict=True))
+        return track, time, state
+
+    def _by_state(self, part: FittedFunction, weights: list[Floats]) -> PSF:
+        if not np.ptp(weights, axis=0).any():
+            return part.model.holding(part.params)
+        changes = (part.to_user @ (own - part.weights) for own in weights)
+        each = (dict(zip(part.params, part.theta + own, strict=True)) for own in changes)
+        outputs = zip(*(part.model.holding(own).expressions or () for own in each), strict=True)
+        picks = [node("equals", name(STATE), number(state)) for state in self._reported]
+        parts = (
+            total(pick * expr for pick, expr in zip(picks, own, strict=True)) for own in outputs
+        )
+        return Basis(*part.model.shape, (), known=(Term(tuple(parts), "states"),)).to_psf()
+
+
+@kernel
+def _walk(state: Ints, moves: Floats, draws: Floats) -> None:
+    """Fill in each state that is -1, from the one before it and these cumulative chances."""
+    for k in range(len(state)):
+        if state[k] < 0:
+            state[k] = 0
+            for j in range(len(moves) - 1):
+                state[k] += moves[state[k - 1], j] < draws[k]
