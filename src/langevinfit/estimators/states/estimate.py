@@ -12,9 +12,9 @@ from langevinfit.estimators.states.begin import one_state
 from langevinfit.estimators.states.mixture import Mixture
 from langevinfit.estimators.states.summary import alone, lengths, summarise
 from langevinfit.model.chain import CHAIN
-from langevinfit.numerics.solver import Solver
 
-_TOLERANCE = 0.1  # standard errors
+_TOLERANCE, _RELATIVE = 0.1, 2e-3  # standard errors; and the same over the root of the rows
+_HARMLESS = 1.0  # standard errors, by which a further node moves all the parameters together
 _SIGNIFICANCE = 1e-3
 _MANY_TRACKS = 100  # in each group that has its own chain; with fewer, their lengths tell little
 
@@ -38,18 +38,30 @@ def estimate(problem: Problem, before: Estimate, request: Request) -> Estimate:
     rivals = tuple(r._replace(log_likelihood=r.log_likelihood - rivals[0][2]) for r in rivals)
     if fit.states.n == 1:
         return replace(alone(whole, before), rivals=rivals)
+    # The more data, the better the last step foretells the root.
+    tolerance = max(_TOLERANCE, _RELATIVE * np.sqrt(whole.data.tally.counted_rows))
     if fit.data is not whole.data:
-        fit = search.fitted(search.on(fit, whole), _TOLERANCE)
+        fit = search.fitted(search.on(fit, whole), tolerance)
     groups = problem.data.source.outline.n_datasets if request.per_dataset else 1
     if groups > 1:
         tiled = {key: np.tile(own, groups) for key, own in fit.values.items() if key in CHAIN}
-        fit = fit.revised(tiled, chain=replace(fit.states.chain, groups=groups)).solved(_TOLERANCE)
-    fit = _tilted(fit) or fit
-    fit = fit if fit.distance < _TOLERANCE else fit.solved(_TOLERANCE)
+        fit = fit.revised(tiled, chain=replace(fit.states.chain, groups=groups)).solved(tolerance)
+    fit = _tilted(fit, tolerance) or fit
+    fit = _refined(fit if fit.distance < tolerance else fit.solved(tolerance), tolerance)
     return replace(summarise(fit, before), rivals=rivals)
 
 
-def _tilted(fit: Mixture) -> Mixture | None:
+def _refined(fit: Mixture, tolerance: float) -> Mixture:
+    """With one more node at which to switch, until that changes little or costs too much."""
+    while fit.states.chain.switches and fit.states.nodes < search.most_nodes(fit.states.n):
+        fit = fit.revised(nodes=fit.states.nodes + 1).solved(np.inf)
+        if fit.distance < max(_HARMLESS, tolerance):
+            break
+        fit = fit.solved(tolerance)
+    return fit
+
+
+def _tilted(fit: Mixture, tolerance: float) -> Mixture | None:
     """With states that go with the lengths of the tracks: under a `depth`, or by the score test."""
     chain, (durations, counts) = fit.states.chain, lengths(fit)
     if counts.sum(axis=1).min() < _MANY_TRACKS:
@@ -58,10 +70,7 @@ def _tilted(fit: Mixture) -> Mixture | None:
     values: Any = {"starts": np.kron(fit.values["starts"], [1, 0, 0])} if not chain.switches else {}
     new = fit.revised(values, chain=replace(chain, tilted=True, usual=usual))
     if not fit.states.depth:
-        at, solver = new.parameters, Solver(new.parameters.free, new.constraints)
-        equations = new.equations(at)
-        step = solver.distance(solver.aim(at.vector, equations) - at.vector, equations)
-        more = len(at.vector) - len(fit.parameters.vector)
-        if step**2 - fit.distance**2 < chdtri(more, _SIGNIFICANCE):
+        more = len(new.parameters.vector) - len(fit.parameters.vector)
+        if (new := new.solved(np.inf)).distance ** 2 < chdtri(more, _SIGNIFICANCE):
             return None
-    return new.solved(_TOLERANCE)
+    return new.solved(tolerance)

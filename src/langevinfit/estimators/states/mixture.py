@@ -126,7 +126,7 @@ class Mixture:
             return found
 
         try:
-            found = replace(solver, returns=True).solve(evaluated, start.vector, warm=linear)
+            found = replace(solver, returns=True).solve(evaluated, start.vector, warm=True)
             vector, last, distance, left = (
                 found.params,
                 found.equations,

@@ -22,7 +22,7 @@ _SKETCH, _ROUGH, _CLOSE = 12, 1.5, 0.5  # steps for a start; and tolerances, in 
 # For each row and further parameter. On a long recording, the filter's approximations gain as much.
 _LEAST_GAIN = 1e-4
 _FEWEST_STRAYS = 0.5  # expected in the whole recording
-_MOST_PATHS = 128
+_MOST_PATHS = 127  # which allows 5 nodes for two states, 3 for three, and 2 for more
 _NODES = {2: 0.0, 3: 0.25, 4: 0.8}  # by the fastest rate of leaving, times the usual step
 
 
@@ -106,8 +106,11 @@ def _with_nodes(fit: Mixture) -> Mixture:
     chain = fit.states.chain
     fastest = -chain.generator(chain.own(fit.parameters.values, 0)).min()
     wanted = max(count for count, least in _NODES.items() if fastest >= least)
-    affordable = int(np.log(_MOST_PATHS) / np.log(max(chain.n, 2))) - 1
-    return fit.revised(nodes=max(min(wanted, affordable), 2))
+    return fit.revised(nodes=min(wanted, most_nodes(chain.n)))
+
+
+def most_nodes(states: int) -> int:
+    return int(np.log(_MOST_PATHS) / np.log(max(states, 2))) - 1
 
 
 def sampled(fit: Mixture, rows: int) -> Mixture:
