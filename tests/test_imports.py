@@ -10,7 +10,7 @@ ORDER = [
     *("errors", "notes", "numerics", "checks", "output", "progress", "expressions", "data"),
     *("terms", "model", "discretise", "inference", "estimators", "selection", "results"),
     *("fitting", "saving", "simulation", "diagnostics", "report"),
-    *("fit", "engines", "warmup", "__init__", "cli"),
+    *("fit", "engines", "warmup", "__init__", "cli", "__main__"),
 ]
 
 

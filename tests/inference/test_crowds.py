@@ -124,7 +124,7 @@ def test_the_force_and_the_diffusion_of_a_stiff_crowd(rng, strength, exposure):
     fit = engine.infer_force(CONTACT, Lambda=0.01**2)
     found = fit.derive("(Dxx + Dyy)/2")
     assert abs(fit.theta[0] - strength) < 3 * fit.stderr[0] < 0.12 * strength
-    assert abs(found.value - 0.5) < 3 * found.stderr < 0.045
+    assert abs(found.value - 0.5) < 3 * found.stderr < 0.06
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_a_varying_D_moves_the_minimum(wall, how, tmp_path):
     in_kT = fit.potential(GRID, 1.0, in_kT=True)
     assert fit.potential(GRID, 1.0) == pytest.approx(fit.D.item() * in_kT, rel=0.02)
     drift = fit.force([0.5, 1.5]) - fit.force_in("isothermal", [0.5, 1.5])
-    assert drift == pytest.approx([0.3, 0.9], rel=0.2)
+    assert drift == pytest.approx([0.3, 0.9], abs=0.1)
 
     fit.save(tmp_path / "fit.json")
     again = lf.load(tmp_path / "fit.json")
