@@ -18,7 +18,7 @@ class Trial:
     datasets: list  # for each, the arguments of Tracks.from_arrays
     states: np.ndarray  # a sample of the true ones
     D: np.ndarray  # averaged over the recording
-    Lambda: np.ndarray  # likewise
+    Lambda: np.ndarray  # averaged over the points that were seen
 
 
 def log_uniform(rng, low, high):
@@ -62,7 +62,8 @@ def random_trial(seed):
     on |= {"coarse": coarseness > 0.25 and not on["ringing"]}
     sizes = {"dim": dim, "frames": frames, "rate*dt": coarseness, "noise/step": max(loudness)}
     sample = states[:: len(states) // 2000 + 1]
-    return Trial(system, on | sizes, list(datasets), sample, D, np.mean(noises, axis=0))
+    seen = [np.sum(~np.isnan(np.concatenate(own["X"])).all(axis=1)) for own in datasets]
+    return Trial(system, on | sizes, list(datasets), sample, D, np.average(noises, 0, seen))
 
 
 def record(system, on, dt, share, frames, rng):

@@ -7,6 +7,7 @@ fitted D and force take them up.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import per_point, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.information import capped_inverse
+from langevinfit.numerics.information import capped_inverse, inverse_root
 from langevinfit.numerics.solver import Diverged
 
 _MOST_COMPONENTS = 8  # of the state; the cost grows as their fourth power
@@ -30,6 +31,8 @@ _REMAINDER = 0.3  # of the correction for curvature: 0.1 to 0.4 of it was left i
 _NUDGE = 1e-2  # of a random step
 # The whole bias, over its leading term: up to so much in simulations, for the force and for D.
 _OF_FORCE, _OF_D = 4.0, 3.0
+# A direction is probed if the prior gives it this share of its information.
+_HELD, _MOST_PROBED, _FLATTEST = 0.1, 12, 0.25  # the last is a slope, over that expected
 _MOST = 0.5  # of a row's D; past that, a leading term says little
 
 
@@ -84,6 +87,8 @@ def biases(iterate: Iterate) -> Iterator[Values]:
     model, values, sample = iterate.model, iterate.parameters.values, iterate.about.sample
     if model.bends:
         yield _remainder(iterate)
+    if iterate.problem.rough and np.ndim(iterate.curvature):
+        yield from _flat_directions(iterate)
     flexible = iterate.problem.force.flexible or iterate.data.geometry
     if flexible or not (model.diffusion.varies and model.drift.curved):
         return
@@ -111,6 +116,22 @@ def _remainder(iterate: Iterate) -> Values:
     free, step = at.holding("exposure").free, np.zeros(len(at.vector))
     step[free] = capped_inverse(equations.G[np.ix_(free, free)]) @ (without.f - equations.f)[free]
     return at.at(_REMAINDER * step).values
+
+
+def _flat_directions(iterate: Iterate) -> Iterator[Values]:
+    """The errors of the sums of terms that nearly cancel over a step of data that ring.
+
+    The information leaves out how the gain moves with them, which there is of the same size. So
+    the slope of their equations is measured, at two standard errors to either side.
+    """
+    at, equations, _ = iterate.solved
+    free, theta = at.holding("exposure").free, at.index("theta")
+    root = np.eye(len(free))[:, free] @ inverse_root(equations.G[np.ix_(free, free)])
+    shares, axes = np.linalg.eigh(root[theta].T @ iterate.curvature @ root[theta])
+    for step in (root @ axes[:, shares > _HELD]).T[-_MOST_PROBED:]:
+        with suppress(Diverged):
+            below, above = (iterate.equations(at.at(at.vector + s * step)).f for s in (-2, 2))
+            yield at.at(step / np.fmax(step @ (below - above) / 4, _FLATTEST)).values
 
 
 def _regressed(terms: Floats, target: Floats) -> Floats:

@@ -39,7 +39,11 @@ def mean_D(iterate: Iterate) -> Mean:
             D, slopes, _ = diffusion.over_steps(values, states)
             return symmetric.pack(D), slopes
 
-        return _realised(iterate, diffusion.features, local, pick)
+        # Under noise a row tells less of its D than a squared step would, by this share.
+        size = own["D"] @ own.selector("D")
+        share = 2 * size @ iterate.solved.equations.G @ size / iterate.data.tally.counted.sum()
+        found = _realised(iterate, diffusion.features, local, pick)
+        return found._replace(root=found.root / np.sqrt(min(share, 1.0)))
     D = values["D"]
     value, slopes = iterate.range.mean(D) if iterate.range else (D, np.eye(len(D)))
     return Mean(value, slopes @ pick, np.zeros((len(value), 0)))
