@@ -74,9 +74,9 @@ class Case:
             edges, moves = np.linspace(0, 1, pieces + 1), np.full(pieces, 1 / pieces)
         spans = np.append(self.exposure, np.diff(self.t))
         order, found = self.layout.order, []
-        before = np.concatenate([moves * span for span in spans])
+        before = np.concatenate([moves * span for span in (0, *spans[1:])])
         if pieces:  # from the middle of one piece to that of the next
-            before = (before + np.roll(before, 1)) / 2
+            before = (before + np.append(0, before[:-1])) / 2
         steps = [expm(RATES * time) for time in before]
         linked = [k for k, step in enumerate(steps) if k and step[0, 1] > 0]
         stationary = np.array([RATES[1, 0], RATES[0, 1]]) / -np.trace(RATES)

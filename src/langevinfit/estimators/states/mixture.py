@@ -111,7 +111,7 @@ class Mixture:
         It gives up early if the log-likelihood is not going to reach what is `needed`.
         """
         start, linear = self.parameters, self.model.is_linear
-        solver = Solver(start.free, self.constraints, self.problem.max_steps * 2, tolerance, linear)
+        solver = Solver(start.free, self.constraints, self.problem.max_steps, tolerance, linear)
         trials, best = list[float](), list[tuple[Floats, Equations]]()
 
         def evaluated(vector: Floats, earlier: SwitchingEvaluation | None) -> Equations:

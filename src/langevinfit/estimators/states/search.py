@@ -21,6 +21,9 @@ _PILOT, _JUDGED, _STRETCHES = 3000, 100_000, 12  # rows for the starts, and for 
 _SKETCH, _ROUGH, _CLOSE = 12, 1.5, 0.5  # steps for a start; and tolerances, in standard errors
 # For each row and further parameter. On a long recording, the filter's approximations gain as much.
 _LEAST_GAIN = 1e-4
+# For each row and state beyond a few. Real molecules vary smoothly too, which more states only cut
+# ever finer.
+_FEW, _FURTHER_GAIN = 3, 3e-3
 _FEWEST_STRAYS = 0.5  # expected in the whole recording
 _MOST_PATHS = 127  # which allows 5 nodes for two states, 3 for three, and 2 for more
 _NODES = {2: 0.0, 3: 0.25, 4: 0.8}  # by the fastest rate of leaving, times the usual step
@@ -51,9 +54,11 @@ def _ladder(judged: Mixture, pilot: Mixture, modes: tuple[bool, ...]) -> Choice:
         bar, before = _score(best), best
         fits = _fits(on(_grown(best, pilot, modes[0]), judged), modes, bar)
         best = max([best, *fits], key=_score)
-        if best.states.stray is not None and best.states.scales_D and pilot is not judged:
+        strays = best.states.stray is not None and before.states.n < _FEW
+        if strays and best.states.scales_D and pilot is not judged:
             # What passes for mislinks may be a state that is too rare for the sample.
-            fits += _fits(starts.with_fast_state(before, modes[0]), modes, _score(best))
+            mode = best.states.chain.switches if best.states.n > 1 else modes[0]
+            fits += _fits(starts.with_fast_state(before, mode), (mode,), _score(best))
             fits = [*{fit.states.chain.switches: fit for fit in sorted(fits, key=_score)}.values()]
         tried += fits
         if (best := max([before, *fits], key=_score)) is before:
@@ -130,8 +135,10 @@ def on(fit: Mixture, other: Mixture) -> Mixture:
 
 def _penalty(fit: Mixture) -> float:
     """For the parameters that the states add."""
-    count, rows = len(fit.parameters.index("scales", "shifts", "rates", "starts")), fit.data.tally
-    return count * max(np.log(rows.counted_rows) / 2, _LEAST_GAIN * rows.counted_rows)
+    count = len(fit.parameters.index("scales", "shifts", "rates", "starts"))
+    rows = fit.data.tally.counted_rows
+    further = max(fit.states.n - _FEW, 0) * _FURTHER_GAIN * rows
+    return float(count * max(np.log(rows) / 2, _LEAST_GAIN * rows) + further)
 
 
 def _score(fit: Mixture) -> float:

@@ -9,12 +9,12 @@ from langevinfit.estimators.states.mixture import Mixture
 from langevinfit.model.chain import Chain, stationary
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Ints
 
 _SLOWER, _FASTER, _FAR_FASTER = 0.2, 1.8, 25.0  # factors on a state's D
 _RARE = 0.01  # the share of a state that is far faster than the others
 _DWELL = 15.0  # usual steps
-_LEAST_SCALE, _LEAST_SHARE = 1e-4, 0.02  # from which a state can still recover
+_FAINT, _LEAST_SHARE = 0.02, 0.01  # a rate or a share that starts lower is slow to recover
 _APART = 0.7  # of what a shift acts on
 
 
@@ -24,29 +24,31 @@ def splits(fit: Mixture, switches: bool) -> Iterator[Mixture]:
     ways = [(_SLOWER, _FASTER, np.zeros(shifts.shape[1]))] * states.scales_D
     ways += [(1.0, 1.0, step) for step in np.diag(_shift_sizes(fit))]
     for state in range(states.n):
-        twice = np.sort(np.append(np.arange(states.n), state))
+        parents, pair = np.sort(np.append(np.arange(states.n), state)), slice(state, state + 2)
         for slower, faster, step in ways:
-            new = scales[twice], shifts[twice], shares(fit)[twice]
-            new[0][state : state + 2] *= slower, faster
-            new[1][state : state + 2] += -step, step
-            new[2][state : state + 2] /= 2
-            yield arranged(fit, *new, switches)
+            new = scales[parents], shifts[parents], np.ones(len(parents))
+            new[0][pair] *= slower, faster
+            new[1][pair] += -step, step
+            new[2][pair] = 0.5
+            yield _arranged(fit, parents, *new, switches)
     if states.scales_D:
         yield with_fast_state(fit, switches)
 
 
 def with_fast_state(fit: Mixture, switches: bool) -> Mixture:
     scales, shifts = fit.states.differences(fit.values)
-    more = np.append(scales, _FAR_FASTER * scales.max()), np.vstack([shifts, shifts[-1]])
-    return arranged(fit, *more, np.append(shares(fit), _RARE), switches)
+    parents = np.append(np.arange(len(scales)), scales.argmax())
+    more = np.append(scales, _FAR_FASTER * scales.max()), shifts[parents]
+    parts = np.append(1 + 0 * scales, min(_RARE / shares(fit)[parents[-1]], 0.5))
+    return _arranged(fit, parents, *more, parts, switches)
 
 
 def with_switching(fit: Mixture, switches: bool) -> Mixture:
     """The same states, which switch or do not."""
-    same = switches == fit.states.chain.switches
-    return (
-        fit if same else arranged(fit, *fit.states.differences(fit.values), shares(fit), switches)
-    )
+    if switches == fit.states.chain.switches:
+        return fit
+    same = np.arange(fit.states.n)
+    return _arranged(fit, same, *fit.states.differences(fit.values), 1.0 + 0 * same, switches)
 
 
 def shares(fit: Mixture) -> Floats:
@@ -56,17 +58,30 @@ def shares(fit: Mixture) -> Floats:
     return stationary(chain.generator(own)) if chain.switches else chain.first(own, np.ones(1))[0]
 
 
-def arranged(
-    fit: Mixture, scales: Floats, shifts: Floats, shares: Floats, switches: bool
+def _arranged(
+    fit: Mixture, parents: Ints, scales: Floats, shifts: Floats, parts: Floats, switches: bool
 ) -> Mixture:
-    """With these states, under a new chain in which the commonest lasts about `_DWELL`."""
-    order, n = np.argsort(scales, kind="stable"), len(scales)
-    scales = np.maximum(scales, _LEAST_SCALE * scales.max())
-    shares = np.maximum(shares[order], min(_LEAST_SHARE, shares[-1]))
-    new = fit.revised(chain=Chain(n, switches))
+    """With these states, each of which takes a part of its parent's share and rates.
+
+    Where there are none to inherit, the commonest state is entered about once in `_DWELL`.
+    """
+    chain, order, n = fit.states.chain, np.argsort(scales, kind="stable"), len(scales)
+    parents, parts = parents[order], parts[order]
+    own = np.maximum(shares(fit), _LEAST_SHARE)[parents] * parts
+    rates = np.broadcast_to(own / own.max() / _DWELL, (n, n))
+    if chain.switches:
+        before = chain.generator(chain.own(fit.values, 0))[np.ix_(parents, parents)] * parts
+        rates = np.where(parents == parents[:, None], rates, np.maximum(before, _FAINT * rates))
+    new, scales = (
+        fit.revised(chain=Chain(n, switches)),
+        np.maximum(scales, _FAINT**2 * scales.max()),
+    )
     values = new.states.with_differences(fit.parameters.values, scales[order], shifts[order])
-    rates = np.broadcast_to(shares / shares.max() / _DWELL, (n, n))[~np.eye(n, dtype=bool)]
-    values = {**values, "rates": rates, "starts": np.log(shares[:-1] / shares[-1])}
+    values = {
+        **values,
+        "rates": rates[~np.eye(n, dtype=bool)],
+        "starts": np.log(own[:-1] / own[-1]),
+    }
     return replace(new, values=new.model.parameters().with_values(values).values, last=None)
 
 

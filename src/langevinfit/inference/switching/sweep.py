@@ -139,7 +139,7 @@ class Group:
         if not is_exact(self._sweep.model):
             return None
         first = self._sweep.each[0]
-        keys, exposure = first.duration(self._rows) + 0j, first.exposure(self._rows)
+        keys, exposure = self._linked(self._rows) + 0j, first.exposure(self._rows)
         if exposure is not None:  # of which one that is given has no derivative
             keys = (
                 keys + 1j * np.where(np.isnan(first.chunk.exposure[self._rows]), -1, 1) * exposure
@@ -149,7 +149,7 @@ class Group:
 
     def _steps(self, rows: Ints) -> tuple[PathSteps, Floats, int]:
         (legs, lost), paths = self.legs(rows), self._sweep.graph.paths
-        duration = self._sweep.each[0].duration(rows)
+        duration = self._linked(rows)
         chances = aligned((len(rows), len(paths), self._pick.shape[1]))
         chances[..., 0] = 1.0
         for node, share in enumerate(nodes(self._sweep.count)[1]):
@@ -159,6 +159,11 @@ class Group:
             chances[..., 1:] += P[..., 1:]
         steps = composed(legs, paths, self._sweep.model.layout.size)
         return steps, chances.reshape(-1, chances.shape[-1]), lost
+
+    def _linked(self, rows: Ints) -> Floats:
+        """The time for which the chain moves. A segment's first frame, which does not count, is in
+        one state."""
+        return np.where(self._sweep.chunk.start[rows], 0.0, self._sweep.chunk.dt[rows])
 
     def _first(self, durations: Floats) -> Floats:
         distinct, place = np.unique(np.round(durations, 9), return_inverse=True)
