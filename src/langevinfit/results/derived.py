@@ -47,7 +47,7 @@ class Derived:
     def __float__(self) -> float:
         return float(self.value)
 
-    def __getitem__(self, index: int | tuple[int, ...]) -> "Derived":
+    def __getitem__(self, index: Any) -> "Derived":
         parts = self.value, self.stderr, self.low, self.high
         value, stderr, low, high = (part[index] for part in parts)
         return Derived(value, stderr, low, high, self.level)

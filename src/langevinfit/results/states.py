@@ -155,7 +155,7 @@ class FittedStates:
             own = {"Fraction" if self.depth else "Share of steps": self.fractions[pick]}
             if self.switching:
                 own["Dwell time"] = self.dwell_times[pick]
-                own |= {f"Rate to {j}": self.rates[pick][:, j] for j in range(self.n)}  # type: ignore[index]
+                own |= {f"Rate to {j}": self.rates[pick][:, j] for j in range(self.n)}
             lines += [f"In dataset {group}:"] * several
             lines += _table(own if several else shared | own, self.n)
         return "\n".join(lines + self._comparison())
