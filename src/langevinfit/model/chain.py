@@ -19,6 +19,7 @@ from langevinfit.numerics.constraints import Bounds, Cone, Stride
 
 CHAIN = "rates", "starts", "ends"  # the blocks that have a part for each group of datasets
 FASTEST = 2.0  # rate times the usual step; frames resolve no more
+LEAST = 1e-10  # stands for zero in a rate, a chance or a scale, whose logarithm has derivatives
 _KEPT = 0.1  # one step of the solver keeps at least this part of a rate
 _PRIOR, _STRIDE = 4.0, 2.0  # the width of the prior on log-odds, and their longest step
 _REACH, _TERMS = 0.5, 16  # of the series for the exponential
@@ -47,7 +48,7 @@ class Chain:
             if size
         }
         if count := self.n * odds * self.switches:
-            limits = Cone(_KEPT), Bounds(np.eye(1), np.full(1, -np.inf), np.full(1, FASTEST))
+            limits = Cone(_KEPT, LEAST), Bounds(np.eye(1), np.full(1, -np.inf), np.full(1, FASTEST))
             blocks["rates"] = Block(np.full(count, 0.05), limits, parts=count)
         return blocks
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from langevinfit.model.chain import Chain
+from langevinfit.model.chain import LEAST, Chain
 from langevinfit.model.parameters import Block, Parameters, Values
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.constraints import Bounds, Cone
@@ -49,12 +49,12 @@ class States:
             return {}
         blocks = self.chain.blocks()
         if others and self.scales_D:
-            blocks["scales"] = Block(np.ones(others), (Cone(_KEPT),), parts=others)
+            blocks["scales"] = Block(np.ones(others), (Cone(_KEPT, LEAST),), parts=others)
         blocks["shifts"] = Block(np.zeros(others * self.of_theta.shape[1]))
         if self.stray is not None:
             most = Bounds(np.eye(1), np.full(1, -np.inf), np.full(1, _MOST_STRAYS))
             least = Bounds(np.eye(1), np.full(1, _NEAREST), np.full(1, np.inf))
-            blocks["strays"] = Block(np.full(2, 1e-3), (Cone(_KEPT), most), parts=2)
+            blocks["strays"] = Block(np.full(2, 1e-3), (Cone(_KEPT, LEAST), most), parts=2)
             blocks["stray_size"] = Block(np.zeros(1), (least,), _STRAY_PRIOR**-2)
         return blocks
 

@@ -53,7 +53,8 @@ def estimate(problem: Problem, before: Estimate, request: Request) -> Estimate:
 
 def _refined(fit: Mixture, tolerance: float) -> Mixture:
     """With one more node at which to switch, until that changes little or costs too much."""
-    while fit.states.chain.switches and fit.states.nodes < search.most_nodes(fit.states.n):
+    most = search.most_nodes(fit.states.n) * fit.states.chain.switches
+    while fit.left is None and fit.states.nodes < most:
         fit = fit.revised(nodes=fit.states.nodes + 1).solved(np.inf)
         if fit.distance < max(_HARMLESS, tolerance):
             break

@@ -97,11 +97,22 @@ class Mixture:
         )
         vector, prior = at.vector, at.precision
         extra = prior + np.diag(at.selector("exposure").sum(axis=0)) / _ANY_EXPOSURE**2
+        G, outer = found.information.copy(), found.outer_product.copy()
+        for size in at.index("stray_size"):
+            # Mislinks of one size have one score, so its outer product is no guide. This is the
+            # curvature: half the sum of their squares, from their number and the score.
+            tally = self.data.tally
+            count = at["strays"] @ (found.score[at.index("strays")] + tally.counted_rows)
+            for matrix in (G, outer):
+                matrix[size] = matrix[:, size] = 0.0
+                matrix[size, size] = max(count, 0) * len(tally.counted) / 2 + max(
+                    found.score[size], 0
+                )
         return Equations(
             f=found.score - prior @ vector,
-            G=found.information + extra,
+            G=G + extra,
             log_likelihood=float(found.log_likelihood - vector @ prior @ vector / 2),
-            outer_product=found.outer_product + extra,
+            outer_product=outer + extra,
             memory=found,
         )
 
@@ -111,7 +122,7 @@ class Mixture:
         It gives up early if the log-likelihood is not going to reach what is `needed`.
         """
         start, linear = self.parameters, self.model.is_linear
-        solver = Solver(start.free, self.constraints, self.problem.max_steps, tolerance, linear)
+        solver = Solver(start.free, self.constraints, self.problem.max_steps, tolerance, True)
         trials, best = list[float](), list[tuple[Floats, Equations]]()
 
         def evaluated(vector: Floats, earlier: SwitchingEvaluation | None) -> Equations:

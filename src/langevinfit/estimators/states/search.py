@@ -97,7 +97,7 @@ def fitted(fit: Mixture, tolerance: float, needed: float = -np.inf) -> Mixture:
     If it cannot reach the log-likelihood that is `needed`, it is left rough.
     """
     fit = with_strays(fit).revised(nodes=2).solved(max(tolerance, _ROUGH), needed)
-    if fit.log_likelihood + fit.distance**2 < needed:
+    if fit.log_likelihood + (fit.left is None) * fit.distance**2 < needed:
         return fit
     new = _with_nodes(starts.in_order(fit))
     if new.states.stray is not None:
