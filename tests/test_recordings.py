@@ -72,3 +72,12 @@ def test_a_cubic_force_converges_on_hopping_cells(recordings):
     tracks = lf.read_tracks(recordings / "cells.txt", dt=10, layout="rows")
     fit = lf.UnderdampedLangevinInference(tracks).infer_force(lf.monomials(3, velocity=True))
     assert fit.force(50.0, 0.0) < 0 < fit.force(-50.0, 0.0)
+
+
+def test_halotag_has_a_bound_state(recordings):
+    tracks = lf.read_tracks(recordings / "halotag.csv", dt=0.00748, scale=0.16)
+    engine = lf.OverdampedLangevinInference(tracks)
+    engine.infer_force(lf.monomials(0, 2))
+    fit = engine.infer_states(3, switching=False)
+    assert fit.states.D.value[0] < 0.05 < 10 < fit.states.D.value[2]
+    assert np.all(fit.localisation_error < 0.06)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from switchers import bound_and_free
 from systems import linear, noisy, nonlinear, well
 
 import langevinfit as lf
@@ -233,3 +234,16 @@ def test_mistakes(folder, local, tmp_path):
                 mistake()
     with pytest.raises(lf.InputError, match="has shut down"):
         engine.infer_force("-k*x")
+
+
+def test_states_on_workers_are_the_local_ones(client, rng, tmp_path):
+    for index in range(2):
+        X = bound_and_free(rng, tracks=300)[0]
+        X[4, :4] += 60
+        lf.Tracks.from_arrays(X, dt=1.0).save(tmp_path / f"{index}.csv")
+    here = fitted(lf.read_tracks(tmp_path, exposure=1.0), lf.monomials(0, 2))
+    there = fitted(lf.Files(tmp_path, exposure=1.0), lf.monomials(0, 2), executor=client)
+    fits = [engine.infer_states(2, switching=True, per_dataset=True) for engine in (here, there)]
+    assert_same(*fits, tolerance=1e-4)
+    assert str(fits[0]) == str(fits[1])
+    assert len(fits[1].outliers) >= 8

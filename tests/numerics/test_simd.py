@@ -20,13 +20,17 @@ from langevinfit.data.points import Covariates
 from langevinfit.discretise.equation import Interval, Want
 from langevinfit.discretise.exponential import MatrixExponential
 from langevinfit.discretise.runge_kutta import RungeKutta
+from langevinfit.estimators.states.begin import linearised
 from langevinfit.inference.evaluate import evaluate, linearise
 from langevinfit.inference.joint import LinearCrowd, Links
 from langevinfit.inference.recursions import carry_cumulant
+from langevinfit.inference.switching import evaluate as switching
+from langevinfit.model.chain import Chain
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.hermite import Hermite
 from langevinfit.model.observation import Observation
 from langevinfit.model.profile import Profile
+from langevinfit.model.states import States
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.simd import (
@@ -209,6 +213,25 @@ def varying(rng):
         yield carry_cumulant(rng.normal(size=(n, n, 2)), np.ones((n, n, n, 2)), np.ones((n, n, n)))
 
 
+def states(rng):
+    """The switching filter, with one vector of tangents and with more, and with every branch."""
+    for dim, inertia, terms, blurred in (
+        (1, False, 1, False),
+        (1, True, 3, True),
+        (2, False, 4, True),
+    ):
+        model, values, units = small_model(dim, inertia, terms, rng, blurred)
+        shifts = np.eye(dim * terms, 1), np.zeros((symmetric.count(dim), 1))
+        stray = np.eye(dim) if blurred else None
+        model = replace(model, states=States(Chain(2, True), ("D", "a"), *shifts, 1, stray))
+        parameters = model.parameters(**values, scales=[0.1])
+        data = Dataset.of(
+            lf.Tracks.from_arrays(units.origin + walk(5, dim, rng) / 3, dt=1.0), units
+        )
+        about = linearised(model, parameters.values, data, data.sample())
+        yield from switching.evaluate(model, parameters, data, about)[:3]
+
+
 def crowds(rng):
     """Three particles that are all linked, with tangents on either side of a whole vector."""
     near = SimpleNamespace(first=np.arange(0, 7, 2), other=np.array([1, 2, 0, 2, 0, 1], np.int32))
@@ -223,7 +246,7 @@ def crowds(rng):
 
 
 def results():
-    cases = transitions, likelihoods, fits, varying, crowds
+    cases = transitions, likelihoods, fits, varying, states, crowds
     return [list(case(np.random.default_rng(3))) for case in cases]
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from switchers import bound_and_free, free, molecules
+from switchers import driven as switching
 from systems import ROTATING_TRAP, SPRING, driven, linear, multiplicative, noisy, nonlinear, well
 
 import langevinfit as lf
@@ -253,6 +255,39 @@ def roughly(value):
 
 def chances(fit):
     return {name: check.chance for name, check in fit.diagnose().checks.items()}
+
+
+@case("fitted exposure", "mislinks")
+def switching_states(rng):
+    X = bound_and_free(rng, tracks=150)[0]
+    X[4, :6] += 60
+    fit = free(X, exposure=None).infer_states(2, switching=True, depth=5.0)
+    assert fit.estimate.model.states.chain.tilted
+    return fit
+
+
+@case()
+def one_state(rng):
+    fit = free(molecules([1.0], [1.0], None, rng, tracks=80)[0]).infer_states()
+    assert fit.states.n == 1
+    return fit
+
+
+@case()
+def states_of_a_force_and_a_diffusion_in_each_dataset(rng):
+    def force(state, x, v):
+        return 2 * (2 * state - x) + 100
+
+    parts = (
+        switching(force, [0.1, 0.5], r * (1 - np.eye(2)), [0.1] * 300, rng, 3) for r in (0.3, 1)
+    )
+    tracks = lf.Tracks.concat(lf.Tracks.from_arrays(X[40:], dt=0.1, exposure=0) for X in parts)
+    engine = lf.OverdampedLangevinInference(tracks)
+    engine.infer_force(lf.monomials(1))
+    engine.infer_diffusion("a + b*x")
+    fit = engine.infer_states(2, ["1", "D"], switching=True, per_dataset=True)
+    assert fit.states.rates.value.shape == (2, 2, 2)
+    return fit
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -158,7 +158,7 @@ def _cuts(fit: Result, rank: int) -> Iterator[tuple[str, int, int]]:
 def _state_plots() -> Iterator[Plot]:
     yield "The sizes of the steps, under those of simulations of the fit.", states.plot_steps
     yield "The longest tracks, by the state on their likeliest path.", states.plot_states
-    yield "How long the states last on that path, and in the fit (dashed).", states.plot_dwell_times
+    yield "How long they last on that path, and in a simulation (dashed).", states.plot_dwell_times
 
 
 def _force_plots(fit: Result) -> Iterator[Plot]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from langevinfit.data.dataset import Dataset
 from langevinfit.data.layout import state_names
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import DivergenceError, InputError
+from langevinfit.estimators.states.replay import Replay
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.report.axes import Axes, axes, finish, labelled
 from langevinfit.results.result import Result
@@ -41,10 +43,7 @@ def plot_steps(fit: Result, ax: Axes | None = None) -> Axes:
     edges = np.geomspace(np.quantile(sizes[sizes > 0], 0.002), 1.2 * sizes.max(), _BINS + 1)
     counts, replica, runs = np.zeros((n, _BINS)), Replica(fit), _SIMULATED // kept.sum() + 1
     for _ in range(runs := min(runs, 20)):
-        try:
-            drawn = replica.drawn(rng, kept)
-        except DivergenceError as error:
-            raise InputError(f"The fit cannot be simulated. {error}") from None
+        drawn = _drawn(replica, rng, kept)
         during = drawn.value(STATE, drawn.track[early], (drawn.time - drawn.interval / 2)[early])
         counts += np.histogram2d(during, _sizes(drawn, early), [np.arange(n + 1), edges])[0]
     ax, middles, shares = axes(ax), np.sqrt(edges[1:] * edges[:-1]), counts / runs / len(early)
@@ -91,43 +90,54 @@ def plot_states(fit: Result, ax: Axes | None = None) -> Axes:
 
 
 def plot_dwell_times(fit: Result, ax: Axes | None = None) -> Axes:
-    """Plot how long each state lasts on the likeliest path, beside the fit's exponential.
+    """Plot how long each state lasts on the likeliest path, in the data and in a simulation.
 
-    The steps are Kaplan and Meier's estimate, which allows for tracks that end first. That path
-    misses the briefest visits to other states, so it may lie above the fit.
+    That path misses the briefest visits, so the others seem longer than the fitted dwell times. The
+    dashed curves therefore come from a simulation of the fit that is read in the same way. Both are
+    Kaplan and Meier's estimates, which allow for tracks that end first.
 
     fit: the result of `infer_states`, with states that switch.
     ax: the Matplotlib axes to draw on. By default, those of a new figure.
 
-    Returns the axes, with the share of the visits that last longer, on a logarithmic scale, against
-    time in the unit of the tracks.
+    Returns the axes, with the share of the visits that last longer, against time in the unit of the
+    tracks.
 
     >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/molecules.csv"))
     >>> fit = engine.infer_force(lf.monomials(0, dim=2))
     >>> ax = lf.plot_dwell_times(engine.infer_states(2, switching=True))
     """
-    n, tracks = _count(fit), fit.data.whole.tracks
+    n, data = _count(fit), fit.data.joined
     if not (fit.states and fit.states.switching):
         raise InputError("These states do not switch, so they have no dwell times.")
-    path, first = fit.replay.posterior.likeliest, np.isnan(tracks.interval)
-    heads = np.flatnonzero(first | (np.diff(path, prepend=-1) != 0))
-    after = np.append(heads[1:], len(path))
-    ended = ~np.append(first, True)[after]
-    lasted = tracks.time[after - 1 + ended] - tracks.time[heads]
-    ax, times = axes(ax), fit.states.dwell_times.value.reshape(-1, n)
-    for state in range(n):
-        own = (path[heads] == state) & (lasted > 0)
-        t, left = _survival(lasted[own], ended[own])
-        ax.step(t, left, where="post", color=f"C{state}", label=f"state {state}")
-        ax.plot(t, np.exp(-t[:, None] / times[:, state]), "--", color=f"C{state}", lw=1)
-    ax.set_yscale("log")
-    ax.set_ylim(0.005, 1.1)
+    drawn = _drawn(Replica(fit), np.random.default_rng(0), np.ones(data.n_rows, bool))
+    again = Dataset.of(drawn, data.units, data.resources, data.domain)
+    simulated = Replay(fit.problem(again.joined), fit.estimate, fitted=False)
+    ax = axes(ax)
+    for replay, style in ((fit.replay, "-"), (simulated, "--")):
+        for state in range(n):
+            t, left = _survival(replay.filtered.chunk.tracks, replay.posterior.likeliest == state)
+            label = f"state {state}" * (replay is fit.replay)
+            ax.step(t, left, style, where="post", color=f"C{state}", label=label)
+    ax.set_ylim(0, 1.03)
     return finish(ax, labelled(fit, "Time", 0, -1), "Share that lasts longer")
 
 
-def _survival(lasted: Floats, ended: Mask) -> tuple[Floats, Floats]:
-    """Up to the time that five visits still reach."""
-    order = np.lexsort((~ended, lasted))[:-5]
+def _drawn(replica: Replica, rng: np.random.Generator, kept: Mask) -> Tracks:
+    try:
+        return replica.drawn(rng, kept)
+    except DivergenceError as error:
+        raise InputError(f"The fit cannot be simulated. {error}") from None
+
+
+def _survival(tracks: Tracks, inside: Mask) -> tuple[Floats, Floats]:
+    """Of the visits to these rows, up to the time that five of them still reach."""
+    first = np.isnan(tracks.interval)
+    heads = np.flatnonzero(first | (inside != np.roll(inside, 1)))
+    after = np.append(heads[1:], len(inside))
+    ended = ~np.append(first, True)[after]
+    lasted = tracks.time[after - 1 + ended] - tracks.time[heads]
+    lasted, ended = (own[inside[heads] & (lasted > 0)] for own in (lasted, ended))
+    order = np.argsort(lasted * (1 - 1e-6 * ended))[:-5]  # of two as long, one that ends is first
     left = np.cumprod(1 - ended[order] / (len(lasted) - np.arange(len(order))))
     return np.append(0.0, lasted[order]), np.append(1.0, left)
 

@@ -102,7 +102,7 @@ class Mixture:
             # Mislinks of one size have one score, so its outer product is no guide. This is the
             # curvature: half the sum of their squares, from their number and the score.
             tally = self.data.tally
-            count = at["strays"] @ (found.score[at.index("strays")] + tally.counted_rows)
+            count = float(at["strays"] @ (found.score[at.index("strays")] + tally.counted_rows))
             for matrix in (G, outer):
                 matrix[size] = matrix[:, size] = 0.0
                 matrix[size, size] = max(count, 0) * len(tally.counted) / 2 + max(

@@ -48,7 +48,7 @@ def with_switching(fit: Mixture, switches: bool) -> Mixture:
     if switches == fit.states.chain.switches:
         return fit
     same = np.arange(fit.states.n)
-    return _arranged(fit, same, *fit.states.differences(fit.values), 1.0 + 0 * same, switches)
+    return _arranged(fit, same, *fit.states.differences(fit.values), np.ones(len(same)), switches)
 
 
 def shares(fit: Mixture) -> Floats:
