@@ -68,16 +68,27 @@ def _ladder(judged: Mixture, pilot: Mixture, modes: tuple[bool, ...]) -> Choice:
 
 def _grown(fit: Mixture, pilot: Mixture, switches: bool) -> Mixture:
     """With one more state: the best of its splits, each sketched with a single node."""
-    found, failures = list[Mixture](), []
-    for start in starts.splits(on(fit, pilot), switches):
-        needed = max((own.log_likelihood for own in found), default=-np.inf)
+    fit, found, failures = on(fit, pilot), list[Mixture](), []
+
+    def sketch(start: Mixture) -> None:
+        needed = found[-1].log_likelihood if found else -np.inf
         try:
             found.append(with_strays(start.revised(nodes=1)).solved(_ROUGH, needed, _SKETCH))
         except Stalled as failure:
             failures.append(failure)
+        found.sort(key=lambda own: own.log_likelihood)
+
+    for start in starts.splits(fit, switches):
+        sketch(start)
     if not found:
         raise failures[0]
-    return starts.in_order(max(found, key=lambda own: own.log_likelihood))
+    if fit.states.scales_D and (_has_strays(found[-1]) or found[-1].states.stray is None):
+        sketch(starts.with_fast_state(fit, switches))
+    return starts.in_order(found[-1])
+
+
+def _has_strays(fit: Mixture) -> bool:
+    return bool(fit.parameters["strays"].sum() * fit.data.tally.counted_rows > _FEWEST_STRAYS)
 
 
 def _fits(start: Mixture, modes: tuple[bool, ...], bar: float) -> list[Mixture]:
@@ -100,9 +111,7 @@ def fitted(fit: Mixture, tolerance: float, needed: float = -np.inf) -> Mixture:
     if fit.log_likelihood + (fit.left is None) * fit.distance**2 < needed:
         return fit
     new = _with_nodes(starts.in_order(fit))
-    if new.states.stray is not None:
-        absent = new.values["strays"].sum() * new.data.tally.counted_rows < _FEWEST_STRAYS
-        new = new.revised(stray=None) if absent else new
+    new = new if _has_strays(new) else new.revised(stray=None)
     same = new.states.nodes == fit.states.nodes and new.states.stray is fit.states.stray
     return fit if same and fit.distance < tolerance else new.solved(tolerance, needed)
 

@@ -19,7 +19,7 @@ _APART = 0.7  # of what a shift acts on
 
 
 def splits(fit: Mixture, switches: bool) -> Iterator[Mixture]:
-    """Each state split in each thing that varies; then with a rare, fast one added."""
+    """With each state split in each thing that varies."""
     states, (scales, shifts) = fit.states, fit.states.differences(fit.values)
     ways = [(_SLOWER, _FASTER, np.zeros(shifts.shape[1]))] * states.scales_D
     ways += [(1.0, 1.0, step) for step in np.diag(_shift_sizes(fit))]
@@ -31,11 +31,10 @@ def splits(fit: Mixture, switches: bool) -> Iterator[Mixture]:
             new[1][pair] += -step, step
             new[2][pair] = 0.5
             yield _arranged(fit, parents, *new, switches)
-    if states.scales_D:
-        yield with_fast_state(fit, switches)
 
 
 def with_fast_state(fit: Mixture, switches: bool) -> Mixture:
+    """With a rare one added, which is far faster than the others."""
     scales, shifts = fit.states.differences(fit.values)
     parents = np.append(np.arange(len(scales)), scales.argmax())
     more = np.append(scales, _FAR_FASTER * scales.max()), shifts[parents]
