@@ -64,22 +64,24 @@ def revise_closure(iterate: Iterate) -> Iterate | None:
     return iterate.revised(model=replace(model, bends=True))
 
 
-def taken_up(iterate: Iterate) -> tuple[Floats, Floats]:
-    """The mean over the rows of what a packed profile has taken up, and its `traded` noise."""
+def taken_up(iterate: Iterate) -> tuple[Floats, Floats, Floats]:
+    """The mean over the rows of what a packed profile has taken up; the noise that is `traded` for
+    that; and the packed D where the noise shows, which is mostly where D is small."""
     model, values, noise = iterate.model, iterate.parameters.values, iterate.mean_noise
 
     def summed(chunk: Chunk, own: Filtered) -> Floats:
         leaves = np.append(chunk.counted_rows[1:], False)
         every, steps = own.points(chunk, leaves), chunk.dt[chunk.counted_rows]
-        total = np.zeros((3, len(values["D"])))
+        total = np.zeros((4, len(values["D"])))
         for block in every.blocks(len(values["profile"])):
             t, skewing = steps[block], _Skewing(model, values, every.at(block))
             excess = skewing.excess(t)
-            total += [symmetric.pack(excess.sum(axis=-1)), *skewing.traded(excess, t, noise)]
+            total[:3] += [symmetric.pack(excess.sum(axis=-1)), *skewing.traded(excess, t, noise)]
+            total[3] -= skewing.traded(skewing.D / t, t, noise)[0]
         return total
 
     total = iterate.data.chunks.total(summed, iterate.about.filtered)
-    return total[0] / iterate.data.tally.counted_rows, total[1] / total[2]
+    return total[0] / iterate.data.tally.counted_rows, total[1] / total[2], total[3] / total[2]
 
 
 def biases(iterate: Iterate) -> Iterator[Values]:

@@ -20,6 +20,7 @@ from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.information import at_least, null_space
 
 MEASUREMENT = "Lambda", "error_factor", "noise_profile", "exposure"  # the observation's blocks
+_HALF_OPEN = 0.5 / 1.96  # an error of the open share, whose 95% interval reaches half a frame
 
 
 def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
@@ -112,11 +113,18 @@ def _reported(iterate: Iterate) -> tuple[Parameters, Floats, Floats]:
 
 def _closed(iterate: Iterate, found: Parameters, root: Floats) -> tuple[Parameters, Floats]:
     """Take from the mean of a profile what it has `taken_up`. That is the leading term alone, and
-    the rest was up to twice as large in simulations, so twice it counts as an error."""
-    D, traded = taken_up(iterate)
+    the rest was up to twice as large in simulations, so twice it counts as an error. The noise is
+    not corrected, and gets twice as much again.
+
+    Without inertia, a constant noise hides only the blur of the D where the noise shows. The rest
+    of D seems smaller by a third of the open share, which is known only to within about a half.
+    """
+    (D, traded, shown), pick = taken_up(iterate), found.selector("D")
     trades = iterate.parameters.is_free("Lambda")
-    error = D @ found.selector("D") + trades * traded @ found.selector("Lambda")
-    return found.with_values({"D": found["D"] - D}), np.column_stack([root, 2 * error])
+    errors = [2 * D @ pick + 4 * trades * traded @ found.selector("Lambda")]
+    if iterate.data.exposure_unknown and iterate.noise_hides_blur:
+        errors.append((found["D"] - shown) / 3 * _HALF_OPEN @ pick)
+    return found.with_values({"D": found["D"] - D}), np.column_stack([root, *errors])
 
 
 def _verdicts(chunk: Chunk) -> list[Ints]:
