@@ -59,6 +59,7 @@ KINDS = {
     "fit": Kind("a saved fit", (), (r'\{\s*"format":\s*"langevinfit fit"',)),
     "json": Kind("a JSON file of results", (), (_RESULTS,)),
     "table": Kind("a table of results", (".csv",), (_TABLE,)),
+    "states": Kind("a table of states", (".csv",), (r"dataset,track,frame,time,p_0,",)),
     "report": Kind("a report", (".html", ".htm"), _REPORTS),
     "front": _figure("front", "a figure of a selection", "Information still lacking (nats)"),
     "kernel": _figure("kernel", "a figure of a pair kernel", "Kernel k(r)"),

@@ -38,6 +38,9 @@ def test_each_option_reaches_the_fit(tmp_path):
     options = "--states", 2, "--switching", "no", "--depth", 0.7, "--vary", "D"
     assert "do not switch" in (text := run(SAMPLE, *options).stdout)
     assert "Fraction" in text
+    for _ in range(2):  # it may replace its own kind
+        assert not run(SAMPLE, *options, "--probabilities", tmp_path / "p.csv").exit_code
+    assert pd.read_csv(tmp_path / "p.csv").shape == (len(pd.read_csv(SAMPLE)), 7)
     run(SAMPLE, *options, "--each", tmp_path / "table.csv")
     assert {"D_0", "D_1 stderr", "fraction_0"} <= {*pd.read_csv(tmp_path / "table.csv")}
 
@@ -47,6 +50,7 @@ def test_each_option_reaches_the_fit(tmp_path):
     [
         (("--states", 9), "from 1 to 5"),
         (("--states", "two"), "whole number"),
+        (("--probabilities", "p.csv"), "Add --states"),
         (("--depth", 0), "--depth must be a positive"),
         (("--vary", "k"), "--vary names 'k'"),
         (("--states", 2, "--derive", "D_2"), "--derive uses D_2"),

@@ -11,7 +11,7 @@ import click
 import pandas as pd
 
 from langevinfit.checks import counted
-from langevinfit.cli.outputs import Failures, derive_all, explained, takes_stdout
+from langevinfit.cli.outputs import Failures, derive_all, explained, inert, takes_stdout
 from langevinfit.cli.workers import Death, Workers, stop_requests
 from langevinfit.errors import InputError
 from langevinfit.notes import for_command
@@ -59,10 +59,10 @@ class _Table:
 
     def _text(self) -> bytes:
         rows = (self.rows[index] for index in sorted(self.rows))
-        table = pd.DataFrame([{key: _inert(cell) for key, cell in row.items()} for row in rows])
+        table = pd.DataFrame([{key: inert(cell) for key, cell in row.items()} for row in rows])
         numbers = [name for name in table if name not in (*_COLUMNS, "notes")]
         table = table.reindex(columns=[*_COLUMNS, *numbers, "notes"])
-        table = table.astype({"points": "Int64", "tracks": "Int64"}).rename(columns=_inert)
+        table = table.astype({"points": "Int64", "tracks": "Int64"}).rename(columns=inert)
         return table.to_csv(index=False).encode("utf-8", "backslashreplace")
 
 
@@ -124,8 +124,3 @@ def _results(job: "Job", file: Path) -> Row:
         row[name], row[f"{name} stderr"] = pair
     notes = *tracks.notes, *remarks, *(warning.message for warning in said), *fit.notes
     return row | {"notes": " ".join(map(for_command, notes))}
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

@@ -136,6 +136,8 @@ def _check_for_any_file(job: "Job") -> None:
 def _output_faults(job: "Job") -> Iterator[str]:
     if job.each and len(job.outputs) > 1:
         yield "--each writes one table. Leave out the other outputs."
+    if "states" in job.outputs and job.state_keywords is None:
+        yield "--probabilities are those of states. Add --states."
     if job.jobs is not None and not job.each:
         yield "--jobs belongs to --each. Add that."
     for (kind, path), (other_kind, other) in combinations(job.outputs.items(), 2):

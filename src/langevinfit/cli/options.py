@@ -157,6 +157,7 @@ _OUTPUTS = [
     _option("--report", "Write a web page with figures to this file.", type=_OUTPUT),
     _option("--json", "Write the results to this file.", type=_OUTPUT),
     _option("--save", "Write the whole fit to this file, for langevinfit.load.", type=_OUTPUT),
+    _option("--probabilities", "Write each point's state to this .csv file.", type=_OUTPUT),
     _option("--front", "Plot the selection to this .png, .pdf or .svg file.", type=_OUTPUT),
     _option("--kernel", "Plot the pair kernel likewise.", type=_OUTPUT),
     _option("--each", "Fit each file on its own, into a row of this .csv table.", type=_OUTPUT),

@@ -26,6 +26,7 @@ from langevinfit.results.text import bullet, results
 OPTIONS = {
     "fit": "--save",
     "json": "--json",
+    "states": "--probabilities",
     "front": "--front",
     "kernel": "--kernel",
     "report": "--report",
@@ -98,6 +99,7 @@ def deliver(
     writers: dict[str, Callable[[Path], None]] = {
         "fit": fit.save,
         "json": partial(_write_json, fit, numbers, diagnosis),
+        "states": partial(_write_probabilities, fit),
         "front": partial(write_figure, fit, kind="front"),
         "kernel": partial(write_figure, fit, kind="kernel"),
         "report": partial(write_report, fit, command=command, remarks=[*remarks, *said]),
@@ -110,6 +112,19 @@ def deliver(
     if failures.messages:
         kept = [f"Written all the same: {', '.join(written)}."] if written else []
         raise click.ClickException("\n".join([*failures.messages, *kept]))
+
+
+def inert(cell: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+def _write_probabilities(fit: Fit, path: Path) -> None:
+    assert fit.states
+    table = fit.states.probabilities()
+    table["track"] = table["track"].map(inert)
+    with replacing(path, "states", fit.tracks.paths) as scratch:
+        table.to_csv(scratch, index=False, errors="backslashreplace")
 
 
 def _write_json(fit: Fit, derived: dict[str, Any], diagnosis: Diagnosis | None, path: Path) -> None:

@@ -115,6 +115,14 @@ def test_a_diffusion_that_varies_in_each_state(rng, model, vary):
     assert covers(fit.derive("b/a" if vary == "D" else "b"), 1.0, 0.25)
 
 
+def test_a_later_model_of_the_diffusion_keeps_the_states(rng):
+    engine = free(bound_and_free(rng, tracks=150, dim=1)[0])
+    first = engine.infer_states(2, switching=True).states
+    later = engine.infer_diffusion("a").states
+    assert np.all(np.abs(z(first.D, later.D.value)) < 0.3)
+    assert engine.infer_force(lf.monomials(0)).states is None
+
+
 def test_mislinks_do_not_become_a_state(rng):
     X = molecules([1.0], [1.0], None, rng, tracks=300, frames=15)[0]
     wrong = rng.random(X.shape[:2]) < 0.01
