@@ -33,6 +33,7 @@ class Mixture:
     values: Values
     about: Linearisation
     curvature: Floats | float = 0.0  # the precision of theta's prior
+    holds_force: bool = False
     last: Equations | None = None  # one short step from the values; their memory is the evaluation
     left: Floats | None = None  # the step still asked for, if the last solve reached no root
     distance: float = np.inf  # the length of the last step, in standard errors
@@ -64,6 +65,7 @@ class Mixture:
         problem, has_errors = self.problem, self.data.has_errors
         assert isinstance(problem.options, FilterOptions)
         held = {
+            "theta": self.holds_force,
             "D": problem.D is not None,
             "Lambda": has_errors or problem.Lambda is not None,
             "error_factor": problem.options.error_scale is not None or not has_errors,

@@ -24,7 +24,7 @@ _LEAST_GAIN = 1e-4
 # For each row and state beyond a few. Real molecules vary smoothly too, which more states only cut
 # ever finer.
 _FEW, _FURTHER_GAIN = 3, 3e-3
-_FEWEST_STRAYS = 0.5  # expected in the whole recording
+_FEWEST_STRAYS, _ENOUGH = 0.5, 10  # expected: in all the data; in a sample that shows their kind
 _MOST_PATHS = 127  # which allows 5 nodes for two states, 3 for three, and 2 for more
 _NODES = {2: 0.0, 3: 0.25, 4: 0.8}  # by the fastest rate of leaving, times the usual step
 
@@ -52,17 +52,20 @@ def _ladder(judged: Mixture, pilot: Mixture, modes: tuple[bool, ...]) -> Choice:
     tried = [best := fitted(judged, _CLOSE)]
     while best.states.n < MOST_STATES:
         bar, before = _score(best), best
-        fits = _fits(on(_grown(best, pilot, modes[0]), judged), modes, bar)
+        # A force that the states share has settled by now, and its derivatives cost much.
+        start = replace(best, holds_force=best.states.n > 1 and not best.states.of_theta.any())
+        fits = _fits(on(_grown(start, pilot, modes[0]), judged), modes, bar)
         best = max([best, *fits], key=_score)
-        strays = best.states.stray is not None and before.states.n < _FEW
-        if strays and best.states.scales_D and pilot is not judged:
+        sampled_strays = best.parameters["strays"].sum() * pilot.data.n_rows
+        if 0 < sampled_strays < _ENOUGH and best.states.scales_D and pilot is not judged:
             # What passes for mislinks may be a state that is too rare for the sample.
             mode = best.states.chain.switches if best.states.n > 1 else modes[0]
-            fits += _fits(starts.with_fast_state(before, mode), (mode,), _score(best))
+            fits += _fits(starts.with_fast_state(start, mode), (mode,), _score(best))
             fits = [*{fit.states.chain.switches: fit for fit in sorted(fits, key=_score)}.values()]
         tried += fits
         if (best := max([before, *fits], key=_score)) is before:
             break
+    best = replace(best, holds_force=False, distance=np.inf) if best.holds_force else best
     return Choice(best, tuple(map(_rival, tried)))
 
 

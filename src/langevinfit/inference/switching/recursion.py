@@ -69,7 +69,8 @@ class Recursion:
         slopes = *aligned((2, d, T)), aligned((count, T)), *np.empty((2, count))
         e = np.empty((d, 1)), np.zeros((count, d)), np.empty(count)
         one = np.empty((d, 1)), np.empty((d, 1), bool)
-        self._work = slots, branches, room, gaussians(1, n + d)[:2], slopes, e, one
+        turned = gaussians(1, n + d)[:2], np.empty((n + d, n))
+        self._work = slots, branches, room, turned, slopes, e, one
 
     def __call__(
         self, steps: PathSteps, chances: Floats, run: Ints, first: Floats, begin: int, out: Found
@@ -90,7 +91,7 @@ def _filter(
     (source, path, kind, _, bounds, state, merged, paths) = graph
     (_, _, Lambda, factor, stray, kinds, last), (y, counted, variances, start) = shared, rows
     (steps, turns, chances, run, first), (J, _, offset, Q) = given, given[0]
-    slots, branches, room, added, slopes, (e, innovations, scratch), (one, counts) = work
+    slots, branches, room, (added, JP), slopes, (e, innovations, scratch), (one, counts) = work
     (means, covs, weights), (log_density, scores, out_mean, out_cov, kept, tails) = branches, out
     n, segment, (variance, square) = J.shape[1], 0, slopes[3:]
     for k in range(len(run)):
@@ -110,7 +111,7 @@ def _filter(
             own = means[c], covs[c]
             _copy(slots[0][before], slots[1][before], own[0], own[1], n)
             if turns:
-                _turn(own[0], own[1], steps, step, added)
+                _turn(own[0], own[1], steps, step, JP, added)
                 predict(own, room, (J, J), step, added, 0, False)
             else:
                 predict(own, room, (J, J), step, (offset, Q), step, False)
@@ -172,9 +173,14 @@ def _copy(mean: Floats, cov: Floats, to_mean: Floats, to_cov: Floats, n: int) ->
 
 
 @inlined
-def _turn(mean: Floats, cov: Floats, steps: Any, step: int, added: Any) -> None:
+def _turn(mean: Floats, cov: Floats, steps: Any, step: int, JP: Floats, added: Any) -> None:
     """The step's offset and Q, with what the derivatives of J do to this Gaussian."""
     (J, dJ, offset, Q), (N, n, _) = steps, steps[0].shape
+    for i in range(N):
+        for m in range(n):
+            JP[i, m] = 0.0
+            for b in range(n):
+                JP[i, m] += J[i, b, step] * cov[max(m, b), min(m, b), 0]
     for tangent in range(0, mean.shape[1], WIDTH):
         t = vector(tangent)
         for i in range(N):
@@ -185,11 +191,7 @@ def _turn(mean: Floats, cov: Floats, steps: Any, step: int, added: Any) -> None:
             for j in range(i + 1):
                 total = Q[step, i, j, t]
                 for m in range(n):
-                    of_i = of_j = 0.0
-                    for b in range(n):
-                        of_i += cov[max(m, b), min(m, b), 0] * J[i, b, step]
-                        of_j += cov[max(m, b), min(m, b), 0] * J[j, b, step]
-                    total += of_j * dJ[step, i, m, t] + of_i * dJ[step, j, m, t]
+                    total += JP[j, m] * dJ[step, i, m, t] + JP[i, m] * dJ[step, j, m, t]
                 added[1][0, i, j, t] = total
 
 
