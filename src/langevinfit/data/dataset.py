@@ -173,17 +173,20 @@ class Dataset:
 
         def detached(chunk: Chunk, *values: Any) -> tuple[Any, ...]:
             states, own = pick(chunk, *values)
-            return states, chunk.first_row + own.rows, [own.value(name) for name in names]
+            return states, chunk.first_row + own.rows, [*map(own.value, names)], own.deviations
 
         found = self.chunks.ask(detached, *others)
-        states, rows, values = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
+        *parts, each = zip(*found, strict=True)
+        states, rows, values = (np.concatenate(part, axis=-1) for part in parts)
+        deviations = {key: np.concatenate([own[key] for own in each]) for key in each[0]}
         order = np.argsort(rows)
         known, table = rows[order], dict(zip(names, values[:, order], strict=True))
 
         def look_up(name: str, at: Covariates) -> Floats:
             return table[name][np.searchsorted(known, at.rows)] + (name == "t") * unit * at.offset
 
-        return Points(np.ascontiguousarray(states), Covariates(look_up, rows, np.zeros(len(rows))))
+        covariates = Covariates(look_up, rows, np.zeros(len(rows)), deviations=deviations)
+        return Points(np.ascontiguousarray(states), covariates)
 
 
 def _typical_errors(pieces: Chunks[Piece]) -> Floats:

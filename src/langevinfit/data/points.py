@@ -12,6 +12,7 @@ from langevinfit.data.neighbours import Neighbours
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 
 _BLOCK_NUMBERS = 1 << 21
+DEVIATION = "~"  # opens the name of a track's deviation from the mean of a parameter
 
 
 class Covariates(NamedTuple):
@@ -22,17 +23,21 @@ class Covariates(NamedTuple):
     offset: Floats  # standard time since that row's
     ending: bool = False  # at the very time of a switch, whether to take the value before it
     crowd: Crowd | None = None  # without one, each particle is alone
+    deviations: Mapping[str, Floats] = {}  # at each point, by name; one that is absent is zero
 
     @classmethod
     def given(cls, values: Mapping[str, Floats], points: int) -> Covariates:
         return cls(lambda name, own: values[name][own.rows], np.arange(points), np.zeros(points))
 
     def value(self, name: str) -> Floats:
-        """t, dataset or an input, in the user's units."""
+        """t, dataset, an input or a deviation, in the user's units."""
+        if name.startswith(DEVIATION):
+            return self.deviations.get(name, np.zeros(len(self.rows)))
         return self.lookup(name, self)
 
     def at(self, points: Ints | Mask | slice) -> Covariates:
-        return self._replace(rows=self.rows[points], offset=self.offset[points])
+        own = {name: values[points] for name, values in self.deviations.items()}
+        return self._replace(rows=self.rows[points], offset=self.offset[points], deviations=own)
 
     def later(self, time: Floats | float, ending: bool = False) -> Covariates:
         return self._replace(offset=self.offset + time, ending=ending)
@@ -59,9 +64,9 @@ class Points(NamedTuple):
             return np.concatenate([part.value(name) for part in parts])[own.rows]
 
         rows = np.arange(self.size + other.size)
-        return Points(
-            np.hstack([self.states, other.states]), Covariates(lookup, rows, np.zeros(len(rows)))
-        )
+        own = {key: np.hstack([part.value(key) for part in parts]) for key in parts[0].deviations}
+        covariates = Covariates(lookup, rows, np.zeros(len(rows)), deviations=own)
+        return Points(np.hstack([self.states, other.states]), covariates)
 
     def shifted(self, component: int, distance: float) -> Points:
         shift = distance * np.eye(len(self.states))[:, component, None]

@@ -11,6 +11,7 @@ import numpy as np
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.points import Points
 from langevinfit.errors import InputError
+from langevinfit.estimators.centring import centred
 from langevinfit.estimators.differences import Differences
 from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.regression import Regression
@@ -30,7 +31,7 @@ _SAME_VALLEY = 1.0  # nats
 
 def force_starts(problem: Problem) -> Iterator[Floats]:
     """Starting values of theta, the likeliest first."""
-    family, drift, data = problem.force, problem.drift, problem.data
+    family, drift, data = problem.force, problem.drift, centred(problem)
     if drift.linear:
         start = drift.from_user(np.nan_to_num(family.given))
         if problem.rough and (free := np.isnan(family.given)).any():

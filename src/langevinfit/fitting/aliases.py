@@ -8,6 +8,7 @@ import numpy as np
 
 from langevinfit.errors import ConvergenceError, NotIdentifiableError
 from langevinfit.estimators import loop
+from langevinfit.estimators.centring import centred
 from langevinfit.estimators.filter import estimate as filtering
 from langevinfit.estimators.filter.begin import forceless, with_force
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
@@ -47,7 +48,7 @@ def estimate(
 ) -> Estimate:
     """As `loop.estimate`. If the data ring, it starts from the slowest alias that they allow."""
     plain = problem.data.geometry or problem.force.flexible or not problem.drift.n_params
-    if plain or not (ringing := Ringing.of(problem.data, problem.drift)):
+    if plain or not (ringing := Ringing.of(centred(problem), problem.drift)):
         return loop.estimate(problem, attempts)
     if not (fits := _fits(trial := _trial(problem), ringing)):
         slowest = ringing.alias(0, range(len(ringing.modes)))
@@ -75,7 +76,7 @@ def _trial(problem: Problem) -> Problem:
     """The problem on which aliases are compared: by the filter, with one weighting of the steps."""
     if not isinstance(problem.options, FilterOptions):
         problem = replace(problem, options=FilterOptions())
-    if problem.model.is_linear:
+    if problem.model.is_linear or problem.force.per_track:
         return problem
     data = problem.data
     if data.n_rows > _ROWS:

@@ -79,6 +79,21 @@ def evaluate(
         return chunk.dataset + datasets * groups(chunk) if groups else chunk.dataset
 
     found, by_chunk, substeps = _filtered(model, values, data, about, want, at, label)
+    return assembled(model, parameters, data, tangents, at, found, by_chunk, substeps)
+
+
+def assembled(
+    model: StateSpaceModel,
+    parameters: Parameters,
+    data: Dataset,
+    tangents: dict[str, Floats],
+    at: dict[str, slice],
+    found: Linearisation,
+    by_chunk: Iterable[dict[int, Sums]],
+    substeps: int,
+) -> Evaluation:
+    """From each chunk's sums by tangents. Their labels count the datasets within each group."""
+    values, datasets = parameters.values, data.source.outline.n_datasets
     labels, sums = zip(*(item for own in by_chunk for item in own.items()), strict=True)
     group, dataset = np.divmod(labels, datasets)
     noise = model.observation.group_of(dataset)

@@ -22,6 +22,30 @@ class Gaussian(NamedTuple):
         return Gaussian(self.mean.take(rows, -1, mode="clip"), self.cov.take(rows, -1, mode="clip"))
 
 
+class Deviations(NamedTuple):
+    """How each track of a chunk differed from the population's mean, in one pass."""
+
+    by_name: dict[str, Floats]  # (tracks,) each, in the user's units
+    start: Floats  # (n, tracks), how far that moves the law of the track's first state
+    start_slopes: Floats  # (n, theta), the derivative of `start`
+
+    def given_to(self, covariates: Covariates, chunk: Chunk) -> Covariates:
+        track = chunk.tracks.track[covariates.rows]
+        return covariates._replace(deviations={k: own[track] for k, own in self.by_name.items()})
+
+
+class Posteriors(NamedTuple):
+    """The law of each track's own parameters, given its data, as a quadrature rule.
+
+    The node z stands for the values mode + root z, in the units of the `Population`.
+    """
+
+    mode: Floats  # (tracks, q)
+    root: Floats  # (tracks, q, q)
+    weights: Floats  # (tracks, nodes)
+    excess: Floats  # (tracks,), of the log-likelihood over Laplace's approximation
+
+
 class Filtered(NamedTuple):
     """The rows of one chunk. Each depends on that row and earlier ones only."""
 
@@ -32,10 +56,14 @@ class Filtered(NamedTuple):
     shift: Floats | None = None  # (n, rows)
     T: Floats | None = None  # (n, n, rows)
     crowd: Crowd | None = None  # as it stands at these states
+    deviations: Deviations | None = None  # if parameters differ by track
+    posteriors: Posteriors | None = None
 
     def points(self, chunk: Chunk, rows: Mask) -> Points:
         """The filtered means at these rows."""
         covariates = chunk.covariates(np.flatnonzero(rows))
+        if self.deviations:
+            covariates = self.deviations.given_to(covariates, chunk)
         if self.crowd:
             covariates = covariates._replace(offset=self.crowd.epoch[rows], crowd=self.crowd)
         return Points(self.state.mean.compress(rows, axis=1), covariates)

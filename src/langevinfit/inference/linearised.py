@@ -97,6 +97,8 @@ class Linearised:
         exposure, start = self.exposure(rows), self.chunk.start[rows]
         half = 0.0 if exposure is None else exposure * (0.5 - start)
         covariates = self.chunk.covariates(rows - ~start, half)
+        if self.about.deviations:
+            covariates = self.about.deviations.given_to(covariates, self.chunk)
         return covariates._replace(crowd=self.background.crowd) if self.background else covariates
 
     def midway(self, states: Floats, rows: Ints) -> Points:
@@ -115,7 +117,10 @@ class Linearised:
         slopes = InitialSlopes(np.zeros(0, np.int64), np.zeros((n, 0, 0)), np.zeros((n, n, 0, 0)))
         if law.degree:
             at = np.flatnonzero(self.chunk.initial[rows])
-            slopes = InitialSlopes(at, *law.directions(*plain.at(at)))
+            known = plain.at(at)
+            if own := self.about.deviations:
+                known.mean[:] -= own.start[:, self.chunk.tracks.track[rows[at]]]
+            slopes = InitialSlopes(at, *law.directions(*known))
             mean, cov = mean.copy(), cov.copy()
             mean[:, at] += self.values["initial_mean"] @ slopes.by_mean
             cov[..., at] += self.values["initial_cov"] @ slopes.by_cov
@@ -169,6 +174,12 @@ class Linearised:
             Q[..., initial.steps] += sandwich(J_cov.take(initial.steps, axis=-1), widened)
 
         offset, lost = moved.end - product(J, plain.mean), np.isnan(moved.end[0])
+        if tracks := self.about.deviations:  # each has a law of its first state of its own
+            first = np.flatnonzero(self.chunk.start[rows])
+            lever, track = J.take(first, axis=-1), self.chunk.tracks.track[rows[first]]
+            offset[:, first] += product(lever, tracks.start.take(track, axis=-1))
+            if Want.THETA in want:
+                moved.B[..., first] += np.einsum("ijk,jp->ipk", lever, tracks.start_slopes)
         slopes = dQ, moved.run, moved.B, by_exposure, model.observation.scale(values, z)
         steps = Steps(offset, J, J_cov, Q, *slopes, moved.R, moved.skew, lost, initial)
         return self._forgetting(steps) if lost.any() else steps

@@ -129,7 +129,7 @@ class Sweep:
         return int(np.count_nonzero(steps.lost)), runs
 
     def _recur(self, turn: _Turn, steps: Steps, rows: Ints) -> Slopes:
-        linearised, block, (state, _, _, shift, T, _) = self._linearised, turn.block, self._found
+        linearised, block, (state, _, _, shift, T, *_) = self._linearised, turn.block, self._found
         slopes, joint = turn.forward(steps, block, self._rows), linearised.joint(steps)
         if shift is not None and T is not None:
             prediction = linearised.predict(steps, state, rows)

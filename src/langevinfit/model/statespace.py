@@ -13,6 +13,7 @@ from langevinfit.model.diffusion import Diffusion
 from langevinfit.model.initial import InitialLaw
 from langevinfit.model.observation import Observation
 from langevinfit.model.parameters import Block, Parameters
+from langevinfit.model.population import Population
 from langevinfit.numerics.arrays import Floats
 from langevinfit.terms.functions.function import Function, Zero
 
@@ -40,6 +41,7 @@ class StateSpaceModel:
     initial: InitialLaw
     integration: Integration = field(default_factory=Integration)
     bends: bool = False  # whether the filter follows the skew that the force's curvature builds up
+    population: Population | None = None  # the law of the parameters that differ by track
 
     @classmethod
     def plain(cls, layout: Layout, drift: Function) -> StateSpaceModel:
@@ -51,6 +53,7 @@ class StateSpaceModel:
         """Every block, with its prior and its constraints. Matrices are given packed."""
         blocks = {"theta": Block(np.zeros(self.drift.n_params))} | self.diffusion.blocks()
         blocks |= self.observation.blocks() | self.initial.blocks()
+        blocks |= self.population.blocks() if self.population else {}
         for name, value in values.items():
             if name not in blocks or np.shape(value) != blocks[name].value.shape:
                 raise ValueError(f"This model has no block {name!r} of shape {np.shape(value)}.")

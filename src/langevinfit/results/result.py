@@ -85,6 +85,7 @@ class Result:
         data, units, outline = problem.data, problem.data.units, problem.data.source.outline
         if data.chunks.is_whole:  # as on loading: at the rows' times, with neighbours at rest
             covariates = data.whole.covariates(estimate.sample.covariates.rows)
+            covariates = covariates._replace(deviations=estimate.sample.covariates.deviations)
             estimate = replace(estimate, sample=estimate.sample._replace(covariates=covariates))
         own, count = estimate.reported, outline.n_datasets
         names = frozenset({"t", "dataset", *outline.inputs})

@@ -23,6 +23,7 @@ from langevinfit.terms.functions.combine import conditioned
 from langevinfit.terms.functions.function import FLEXIBLE, Function
 from langevinfit.terms.functions.polynomial import Polynomial
 from langevinfit.terms.guesses import linear_parameters
+from langevinfit.terms.per_track import deviating, per_track_names
 from langevinfit.terms.psf import PSF
 from langevinfit.terms.states import RANKS, uses_velocity
 
@@ -35,6 +36,7 @@ class Family:
     start: Mapping[str, float]
     fixed: Mapping[str, float]
     bounds: Mapping[str, tuple[float, float]]
+    per_track: tuple[str, ...] = ()  # the parameters that differ from track to track
 
     @classmethod
     def of(
@@ -64,7 +66,7 @@ class Family:
             low, high = bounds.get(key, (value, value))
             if not low <= value <= high:
                 raise InputError(f"{key} is given as {value:g}, outside its bounds. Change either.")
-        return cls(psf, psf.initial | start, fixed, bounds)
+        return cls(psf, psf.initial | start, fixed, bounds, per_track_names(psf, fixed))
 
     @cached_property
     def free(self) -> PSF:
@@ -122,6 +124,8 @@ class Family:
     def standardised(self, data: Dataset) -> Function:
         """The free part as a `Function`, with terms conditioned over the data if they need it."""
         function = self.free.standardised(data.units)
+        if self.per_track:
+            function = deviating(self.free, self.per_track, data.units)
         if isinstance(function, Polynomial) or not function.linear or not function.n_params:
             return function
         return conditioned(function, np.zeros(function.n_params), data.over_points)

@@ -28,6 +28,7 @@ def formula(
     *,
     inputs: str | Sequence[str] = (),
     per_dataset: str | Sequence[str] = (),
+    per_track: str | Sequence[str] = (),
 ) -> Formula:
     """Build a model of a force or a diffusion from text, such as "-k*x + a*tanh(x/w)".
 
@@ -39,6 +40,7 @@ def formula(
         one formula is isotropic, one for each axis is diagonal, and a list of rows is the matrix.
     inputs: names that must be inputs. Those of the tracks are recognised without it.
     per_dataset: parameters that take a value of their own in each dataset: k[0], k[1] and so on.
+    per_track: parameters that are Gaussian across tracks. The fit gives their mean and `spread`.
 
     Returns a `PSF`, whose parameters are in the order in which they were typed.
 
@@ -47,33 +49,40 @@ def formula(
     """
     rows: list[Any] = list(text) if isinstance(text, list | tuple) else [text]
     check_size(len(rows))
+    names = _words(inputs), _words(per_dataset), _words(per_track)
     if not rows:
         raise InputError("There is no formula. Give one for each axis, such as '-k*x'.")
     if any(isinstance(row, list | tuple) for row in rows):
         if not all(isinstance(row, list | tuple) and len(row) == len(rows) for row in rows):
             raise InputError(f"A matrix needs {len(rows)} rows of {len(rows)} formulas.")
         texts = tuple(entry for row in rows for entry in row)
-        return Formula(texts, "matrix", len(rows), 2, _words(inputs), _words(per_dataset))
+        return Formula(texts, "matrix", len(rows), 2, *names)
     dim = len(rows) if len(rows) > 1 else least_dim(rows[0])
     form, rank = ("axes", 1) if len(rows) > 1 else ("scalar", int(dim == 1))
-    return Formula(tuple(rows), form, dim, rank, _words(inputs), _words(per_dataset))
+    return Formula(tuple(rows), form, dim, rank, *names)
 
 
 def potential(
-    text: str, *, inputs: str | Sequence[str] = (), per_dataset: str | Sequence[str] = ()
+    text: str,
+    *,
+    inputs: str | Sequence[str] = (),
+    per_dataset: str | Sequence[str] = (),
+    per_track: str | Sequence[str] = (),
 ) -> Formula:
     """Build a model of the force -grad U from a formula for the potential U.
 
     text: one formula for U, in the units of the force times length, by the rules of `formula`.
     inputs: names that must be inputs. Those of the tracks are recognised without it.
     per_dataset: parameters that take a value of their own in each dataset: k[0], k[1] and so on.
+    per_track: parameters that are Gaussian across tracks. The fit gives their mean and `spread`.
 
     Returns a `PSF` for the force.
 
     >>> lf.potential("k*(x^2 + y^2)/2")([[1.0, 2.0]], theta={"k": 3.0}).tolist()
     [[-3.0, -6.0]]
     """
-    return Formula((text,), "potential", least_dim(text), 1, _words(inputs), _words(per_dataset))
+    names = _words(inputs), _words(per_dataset), _words(per_track)
+    return Formula((text,), "potential", least_dim(text), 1, *names)
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,15 +93,23 @@ class Formula(PSF):
     rank: int
     inputs: tuple[str, ...]
     per_dataset: tuple[str, ...]
+    per_track: tuple[str, ...] = ()
     datasets: int = 1
     held: tuple[tuple[str, float], ...] = ()
 
     def __post_init__(self) -> None:
         check_size(self.dim)
-        if absent := {*self.inputs, *self.per_dataset} - names_in(self._read):
+        if absent := {*self.inputs, *self.per_dataset, *self.per_track} - names_in(self._read):
             raise InputError(f"{min(absent)!r} is not in the formula. Check its spelling.")
         if wrong := set(self.per_dataset).difference(self._typed):
             raise InputError(f"{min(wrong)!r} is not a parameter, so it cannot differ by dataset.")
+        if wrong := set(self.per_track).difference(self._typed):
+            raise InputError(f"{min(wrong)!r} is not a parameter, so it cannot differ by track.")
+        if both := set(self.per_track).intersection(self.per_dataset):
+            raise InputError(
+                f"{min(both)!r} cannot differ both by dataset and by track. Add a second "
+                "parameter to it that differs by dataset, and fix that in one of them."
+            )
         if self.form == "matrix":
             matrix = np.array(self._read, object).reshape(self.dim, self.dim)
             if np.any(matrix != matrix.T):

@@ -15,6 +15,7 @@ from langevinfit.estimators.filter.begin import forceless, with_exposure, with_f
 from langevinfit.estimators.filter.blur import revise_hidden_blur
 from langevinfit.estimators.filter.curvature import curvature_prior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
+from langevinfit.estimators.filter.per_track import with_population
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.filter.rules import (
     INITIAL_LAW,
@@ -82,7 +83,7 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
     method, n_substeps, _ = problem.integration
     model = iterate.model.integrated(method=method, n_substeps=n_substeps)
     model = replace(model, diffusion=own.diffusion)
-    iterate = iterate.revised({"D": own.start}, model=model, range=own)
+    iterate = with_population(iterate.revised({"D": own.start}, model=model, range=own))
     # The force is not refitted under a constant D in place of a profile, which kept it unbiased.
     refit &= own.diffusion.varies or not isinstance(before.model.diffusion, Profile)
 
@@ -147,7 +148,7 @@ def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
 
 def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     """With the force at its start. From a clean pilot, it comes back warm."""
-    iterate = with_force(_with_prior(iterate), theta)
+    iterate = with_population(with_force(_with_prior(iterate), theta))
     if pilot and (own := pilot.values["theta"]) @ np.dot(iterate.curvature, own) > _WILD * len(own):
         raise iterate.stalled("the pilot's force is wild where its sample had no data", {})
     if not (pilot and pilot.clean):
@@ -177,6 +178,8 @@ def _pilot_problem(problem: Problem) -> Problem | None:
     data, total = problem.data, problem.data.n_rows
     wanted = max(total // _SHARE, _FEWEST_POINTS, _POINTS_PER_PARAMETER * problem.drift.n_params)
     if total < 5 * wanted or not problem.drift.linear or problem.lbfgs_iterations or data.geometry:
+        return None
+    if problem.force.per_track:  # a sample would have other tracks
         return None
     starts = np.arange(_STRETCHES) * (total // _STRETCHES)
     return replace(problem, data=data.stretches(starts, wanted // _STRETCHES))

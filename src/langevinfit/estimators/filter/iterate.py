@@ -20,6 +20,7 @@ from langevinfit.estimators.straighten import straightened
 from langevinfit.inference.evaluate import Evaluation, evaluate, lineariser
 from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.per_track import integrate
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.arrays import Floats, Mask
@@ -120,7 +121,8 @@ class Iterate:
     def equations(self, parameters: Parameters, earlier: Evaluation | None = None) -> Equations:
         """The score equations with the priors, linearised where an `earlier` evaluation ended."""
         about = earlier.linearisation if earlier else self.about
-        found = evaluate(self.model, parameters, self.data, about)
+        run = integrate if self.model.population else evaluate
+        found = run(self.model, parameters, self.data, about)
         vector, prior = parameters.vector, parameters.precision
         return Equations(
             f=found.score[0] - prior @ vector,

@@ -10,12 +10,14 @@ from langevinfit.estimators.filter.begin import forceless, with_exposure, with_f
 from langevinfit.estimators.filter.blur import with_blur
 from langevinfit.estimators.filter.gaps import revise_gaps
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
+from langevinfit.estimators.filter.per_track import with_fitted_population
 from langevinfit.estimators.filter.rules import MISLINKS, VARYING_D, resample
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.loop import revise
 from langevinfit.estimators.pooling import noise_parts
 from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.inference.evaluate import linearise
+from langevinfit.inference.per_track import linearise_tracks
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.solver import Diverged
@@ -37,7 +39,8 @@ def restore(problem: Problem, estimate: Estimate, passes: int = _RESTORING) -> I
 
     data = problem.data.revised(masked)
     try:
-        about = linearise(model, model.parameters(**estimate.values), data, estimate.sample, passes)
+        settle = linearise_tracks if model.population else linearise
+        about = settle(model, model.parameters(**estimate.values), data, estimate.sample, passes)
     except Diverged:
         raise _lost("the flow diverges") from None
     iterate = Iterate(problem, model, data, estimate.values, about, safe_theta=estimate.theta)
@@ -62,6 +65,7 @@ def replay(problem: Problem, estimate: Estimate) -> Iterate:
     try:
         iterate = revise_initial_law(resample(run(forceless(problem))))
         iterate = _at_estimate(with_exposure(with_force(iterate, estimate.theta)), estimate)
+        iterate = with_fitted_population(iterate, estimate)
         iterate = revise_gaps(iterate) or iterate
         for _ in range(_PASSES):
             iterate = run(iterate)

@@ -13,7 +13,7 @@ from langevinfit.estimators.filter.gaps import revise_gaps
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.mislinks import revise_mislinks
 from langevinfit.estimators.filter.noise import revise_noise
-from langevinfit.estimators.filter.starts import revise_initial_law
+from langevinfit.estimators.filter.per_track import revise_starts
 from langevinfit.estimators.filter.varying import revise_diffusion, revise_noise_profile
 from langevinfit.estimators.identifiability import check_rates
 from langevinfit.estimators.loop import Rule
@@ -50,7 +50,7 @@ def revise_substeps(iterate: Iterate) -> Iterate | None:
 MISLINKS = Rule(revise_mislinks, most=8)
 ROUGH_MISLINKS = Rule(partial(revise_mislinks, rough=True), most=8)
 VARYING_D = Rule(revise_diffusion, waits=True, reopens=(MISLINKS,))
-INITIAL_LAW = Rule(revise_initial_law, minor=True)
+INITIAL_LAW = Rule(revise_starts, minor=True)
 RULES = (
     Rule(resample, most=inf, minor=True),
     Rule(revise_noise, most=MOST_REGROUPINGS, reopens=(MISLINKS,)),

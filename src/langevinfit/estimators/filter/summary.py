@@ -13,6 +13,7 @@ from langevinfit.estimators.filter.exposure import ExposureLikelihood
 from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
 from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.estimators.filter.noise import reported_noise
+from langevinfit.estimators.filter.spreads import with_spreads
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.profile import Profile
@@ -44,6 +45,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         root = np.column_stack([root, iterate.shortfall])
 
     (reported, slopes, beyond), values = _reported(iterate), iterate.parameters.values
+    reported, slopes, beyond, named = with_spreads(iterate, root, reported, slopes, beyond)
     likelihood, spans = None, np.zeros((len(root), 0))
     if model.observation.fits_exposure:
         about = iterate.parameters.at(at.vector) if before else at
@@ -82,6 +84,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
             *notes.on_dynamics(iterate),
             *notes.on_shortfall(distance),
         ),
+        named=named,
         exposure=exposure,
         error_scale=model.observation.mean_factor(values) ** 0.5 if data.has_errors else None,
         outliers=outliers,

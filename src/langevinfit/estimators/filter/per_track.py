@@ -1,0 +1,271 @@
+"""Where the fit of a population starts, and the law of its tracks' first states."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from langevinfit.checks import counted
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.points import Points
+from langevinfit.errors import InputError
+from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.filter.starts import revise_initial_law
+from langevinfit.estimators.problem import Estimate
+from langevinfit.inference.filtered import Deviations, Filtered, Gaussian
+from langevinfit.inference.track_filter import own_parameters
+from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.population import (
+    BLOCKS,
+    MOST_PARAMETERS,
+    Features,
+    Population,
+    first_frames,
+    informative,
+    middles,
+)
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.chunks import Chunks
+from langevinfit.numerics.information import capped_inverse
+from langevinfit.numerics.statistics import SampleMoments
+from langevinfit.terms.per_track import is_additive, movable_axes
+
+_FEWEST = 3  # tracks
+# Tracks for each feature of their starts. With fewer, the bias that the features take out is a
+# small part of a standard error. The state itself matters most, and comes in first.
+_PER_LINEAR, _PER_FURTHER = 5, 20
+
+
+def with_population(iterate: Iterate) -> Iterate:
+    """With the population that the problem's models ask for, if they do, at its starting values."""
+    problem, model, data, before = (
+        iterate.problem,
+        iterate.model,
+        iterate.data,
+        iterate.model.population,
+    )
+    families = {1: problem.force, 2: problem.diffusion if iterate.range else None}
+    asked = {rank: family for rank, family in families.items() if family and family.per_track}
+    members = tuple((rank, name) for rank, family in asked.items() for name in family.per_track)
+    indices = tuple(asked[rank].free.param_names.index(name) for rank, name in members)
+    additive = not model.diffusion.varies and all(
+        is_additive(family.free, family.per_track) for family in asked.values()
+    )
+    if not (members or before):
+        return iterate
+    if before and before.members == members:
+        own = replace(before, indices=indices, additive=additive)
+        return iterate.revised(model=replace(model, population=own))
+    values = {key: own for key, own in iterate.values.items() if key not in BLOCKS}
+    filtered = iterate.about.filtered.map(lambda own: own._replace(posteriors=None))
+    about = iterate.about._replace(filtered=filtered)
+    iterate = replace(iterate, values=values, about=about, model=replace(model, population=None))
+    if not members:
+        return iterate
+    _check(data, len(members))
+    q, (n, d), count = len(members), (data.layout.size, data.layout.dim), _count(data)
+    features, middle = _features(data, count, additive), data.units.origin
+    blank = np.zeros((q, d)), middle, np.zeros((n, q)), np.zeros(q)
+    own = Population(members, indices, np.ones(q), features, count, additive, *blank)
+    return _started(iterate, own)
+
+
+def with_fitted_population(iterate: Iterate, estimate: Estimate) -> Iterate:
+    """On other tracks, with the estimate's population and its law of the first states."""
+    if not (population := estimate.model.population):
+        return iterate
+    model = replace(iterate.model, population=population, initial=estimate.model.initial)
+    return iterate.revised({key: estimate.values[key] for key in BLOCKS}, model=model)
+
+
+def revise_starts(iterate: Iterate) -> Iterate:
+    """Revise the law of the first states, which for a population moves with each track's values."""
+    if not (population := iterate.model.population):
+        return revise_initial_law(iterate)
+
+    def moments(own: Filtered) -> tuple[Floats, Floats]:
+        assert own.posteriors is not None
+        return population.moments(*own.posteriors[:3])
+
+    return _with_first_states(iterate, iterate.about.filtered.map(moments))
+
+
+def _check(data: Dataset, size: int) -> None:
+    if size > MOST_PARAMETERS:
+        raise InputError(
+            f"{size} parameters differ by track, and the limit is {MOST_PARAMETERS}. Name fewer in "
+            "per_track, or fit long tracks one by one."
+        )
+    if (count := _count(data)) < _FEWEST:
+        raise InputError(
+            f"A spread across tracks takes at least {_FEWEST} tracks with a step, and the data have "
+            f"{counted(count, 'such track')}. Leave out per_track."
+        )
+
+
+def _count(data: Dataset) -> int:
+    return int(data.chunks.total(lambda chunk: informative(chunk).sum()))
+
+
+def _over_tracks(data: Dataset, rows: Any, *others: Any) -> SampleMoments:
+    """The moments of `rows(chunk, *others)`, (tracks, columns), over the tracks that have a step."""
+
+    def moments(chunk: Chunk, *own: Any) -> SampleMoments:
+        table = rows(chunk, *own)
+        return SampleMoments.of(table[informative(chunk) & np.isfinite(table).all(axis=1)].T)
+
+    return SampleMoments.joined(data.chunks.ask(moments, *others))
+
+
+def _features(data: Dataset, count: int, additive: bool) -> Features:
+    """As many as the tracks can afford. For an additive force the linear ones are all it takes."""
+    first, n = _over_tracks(data, first_frames), data.layout.size
+    width, unit = (
+        np.sqrt(np.diag(first.squares) / max(first.size, 1)),
+        np.append(data.units.state, 1),
+    )
+    varies = width > 1e-6 * unit
+    found = Features(first.mean, np.where(varies, width, unit), np.zeros(0), np.zeros(0))
+    further = count >= _PER_FURTHER * (2 * n + 1) and not additive
+    wanted = np.r_[[count >= _PER_LINEAR * n] * n, [further] * (n + 1), False] & np.tile(varies, 2)
+    raw = _over_tracks(data, found.raw)
+    sizes, axes = np.linalg.eigh((raw.squares / raw.size)[np.ix_(wanted, wanted)])
+    kept = sizes > 1e-6
+    mixing = np.eye(len(wanted))[:, wanted] @ (axes[:, kept] / np.sqrt(sizes[kept]))
+    return replace(found, offset=raw.mean, mixing=mixing)
+
+
+def _started(iterate: Iterate, population: Population) -> Iterate:
+    """The spread starts at the error of one track; or, for a centre, at that of the tracks."""
+    data, units, parameters = iterate.data, iterate.data.units, iterate.parameters
+    rows, directions = own_parameters(iterate.model, parameters, population)
+    points = _at_own_centres(iterate)
+    by_force, by_diffusion = _responses(iterate, directions, points)
+    information = np.nanmean(np.sum(by_force**2, axis=0), axis=-1)
+    information += np.nanmean(np.sum(by_diffusion**2, axis=0), axis=-1)
+    if not np.all(information > 0):
+        name = population.members[int(np.argmin(information > 0))][1]
+        raise InputError(
+            f"The model does not respond to {name!r} at its starting values, so that cannot "
+            "differ by track. Start elsewhere, or leave it out of per_track."
+        )
+    scale = (information * data.tally.counted_rows / population.count) ** -0.5
+    guess = _guess(iterate, by_force, points)
+    population = replace(population, scale=scale, guess=guess, centre=rows @ parameters.vector)
+
+    def guessed(chunk: Chunk) -> tuple[Floats, Floats]:
+        u = (population.centre + np.nan_to_num(middles(chunk)) * units.length @ guess.T) / scale
+        return u, np.broadcast_to(np.eye(len(scale)) * guess.any(axis=1), (*u.shape, len(scale)))
+
+    q, moments = population.size, data.chunks.map(guessed)
+    both = _over_tracks(data, lambda c, own: np.hstack([own[0], population.features(c)]), moments)
+    cov = both.squares / both.size
+    B = cov[:q, q:]
+    values = {
+        "track_slopes": B.ravel(),
+        "track_cov": symmetric.pack(cov[:q, :q] - B @ B.T + np.eye(q)),
+    }
+    iterate = iterate.revised(values, model=replace(iterate.model, population=population))
+    moved = parameters.vector + (both.mean[:q] * scale - population.centre) @ directions
+    iterate = iterate.revised({"theta": parameters.at(moved)["theta"]})
+
+    def deviating(chunk: Chunk, own: Filtered, found: tuple[Floats, Floats]) -> Filtered:
+        each = zip(population.covariates, ((found[0] - both.mean[:q]) * scale).T, strict=True)
+        still = np.zeros((data_size, len(found[0]))), np.zeros((data_size, thetas))
+        return own._replace(deviations=Deviations(dict(each), *still))
+
+    data_size, thetas = data.layout.size, len(parameters["theta"])
+    about = iterate.about._replace(
+        filtered=data.chunks.map(deviating, iterate.about.filtered, moments)
+    )
+    return _with_first_states(replace(iterate, about=about), moments)
+
+
+def _at_own_centres(iterate: Iterate) -> Points:
+    """The sample of the states, as if the tracks lay over each other where they could."""
+    force, sample = iterate.problem.force, iterate.about.sample
+    if not force.per_track or sample.covariates.deviations:
+        return sample
+    axes = movable_axes(force.free, force.per_track)
+
+    def moved(chunk: Chunk, own: Filtered) -> Points:
+        points = own.points(chunk, chunk.counted_rows)
+        shift = np.nan_to_num(middles(chunk) * axes)[chunk.tracks.track[points.covariates.rows]]
+        points.states[: len(axes)] -= shift.T
+        return points
+
+    return iterate.data.sample(moved, iterate.about.filtered)
+
+
+def _whitening(iterate: Iterate) -> Floats:
+    """It takes a force to its effect on a usual step, in standard deviations of the kicks."""
+    return np.linalg.inv(np.linalg.cholesky(2 * iterate.model.diffusion.typical(iterate.values)))
+
+
+def _responses(iterate: Iterate, directions: Floats, points: Points) -> tuple[Floats, Floats]:
+    """How each direction changes the force, and D, as (outputs, q, points). The sum of the squares
+    is the information in one step."""
+    model, parameters, whiten = iterate.model, iterate.parameters, _whitening(iterate)
+    terms = model.drift.sensitivity(parameters["theta"], points)
+    by_force = np.tensordot(whiten, directions[:, parameters.index("theta")] @ terms, 1)
+    if not isinstance(model.diffusion, FunctionDiffusion):
+        return by_force, 0 * by_force
+    terms = model.diffusion.function.sensitivity(parameters["D"], points)
+    root = np.linalg.cholesky(symmetric.metric(model.diffusion.scale)).T
+    return by_force, np.tensordot(root, directions[:, parameters.index("D")] @ terms, 1)
+
+
+def _guess(iterate: Iterate, by_force: Floats, points: Points) -> Floats:
+    """The change of each track's parameters that moves its force by one unit along each axis."""
+    force, units = iterate.problem.force, iterate.data.units
+    if not force.per_track:
+        return np.zeros((by_force.shape[1], units.dim))
+    slopes = iterate.model.drift.at(iterate.values["theta"], points).jacobian[:, : units.dim]
+    slopes = np.tensordot(_whitening(iterate), slopes, 1)
+    X, Y = (np.nan_to_num(np.hstack(list(part))) for part in (by_force, slopes))
+    found = -capped_inverse(X @ X.T) @ X @ Y.T * movable_axes(force.free, force.per_track)
+    size = np.linalg.norm(X, axis=1)[:, None] * np.abs(found)
+    return np.where(size > 1e-6 * np.linalg.norm(Y, axis=1), found, 0.0) / units.length
+
+
+def _with_first_states(iterate: Iterate, moments: Chunks[tuple[Floats, Floats]]) -> Iterate:
+    """With the regression of the first states on u, and the law of what that leaves of them.
+
+    `moments` has the mean and the covariance of each track's u.
+    """
+    population, data, units = iterate.model.population, iterate.data, iterate.data.units
+    assert population is not None
+    q, n, scale = population.size, data.layout.size, population.scale
+    both = _over_tracks(data, lambda c, own: np.hstack([own[0], first_frames(c)[:, :n]]), moments)
+    V = data.chunks.total(lambda c, own: own[1][informative(c)].sum(axis=0), moments)
+    V, cov = V / population.count, both.squares / max(both.size, 1)
+    # A spread that the tracks barely resolve must not be made to explain where they start.
+    ridge = np.eye(q) * np.sqrt(2 / population.count)
+    of_force = np.array([rank == 1 for rank, _ in population.members])
+    of_force &= population.features.mixing.size > 0
+    inverse = np.linalg.inv((cov[:q, :q] + V + ridge)[np.ix_(of_force, of_force)])
+    coupling, centre = np.zeros((n, q)), both.mean[:q]
+    coupling[:, of_force] = cov[q:, :q][:, of_force] @ inverse
+    C = coupling / units.state[:, None]
+
+    def shift(chunk: Chunk, own: tuple[Floats, Floats]) -> Floats:
+        return (C @ (own[0] - centre).T)[:, chunk.tracks.track]
+
+    def moved(chunk: Chunk, own: tuple[Floats, Floats]) -> Chunk:
+        return replace(chunk, y=chunk.y - shift(chunk, own)[: len(chunk.y)])
+
+    def states(chunk: Chunk, own: tuple[Floats, Floats], found: Filtered) -> Filtered:
+        return found._replace(state=Gaussian(found.state.mean - shift(chunk, own), found.state.cov))
+
+    about = iterate.about._replace(
+        filtered=data.chunks.map(states, moments, iterate.about.filtered)
+    )
+    law = revise_initial_law(
+        replace(iterate, data=data.revised(moved, moments), about=about)
+    ).model.initial
+    population = replace(population, coupling=coupling / scale, centre=centre * scale)
+    law = replace(law, cov=law.cov + C @ V @ C.T)
+    iterate = iterate.revised(model=replace(iterate.model, population=population, initial=law))
+    return replace(iterate, about=iterate.about.resampled(data))
