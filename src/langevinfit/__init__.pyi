@@ -24,6 +24,7 @@ from .report.functions import plot_force as plot_force
 from .report.functions import plot_force_field as plot_force_field
 from .report.functions import plot_potential as plot_potential
 from .report.kernel import plot_kernel as plot_kernel
+from .report.per_track import plot_spread as plot_spread
 from .results.derived import Derived as Derived
 from .results.function import FittedFunction as FittedFunction
 from .selection.metrics import overlap_metrics as overlap_metrics

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 from langevinfit.checks import choice
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
-from langevinfit.inference.smoother import smooth
 from langevinfit.numerics.arrays import Floats
-from langevinfit.results import fields, tables
+from langevinfit.results import fields, per_track, tables
 from langevinfit.results.coefficients import derivatives, resolved
 from langevinfit.results.derived import Derived
 from langevinfit.results.linear import LinearSystem, Trap
@@ -67,7 +66,31 @@ class Fit(Result):
         >>> list(fit.smooth().columns)
         ['dataset', 'track', 'frame', 'time', 'x', 'x_std']
         """
-        return tables.states(self.data.whole, *smooth(self.filtered))
+        return tables.states(self.data.whole, *self.smoothed())
+
+    @property
+    def spread(self) -> dict[str, Derived]:
+        """The standard deviation across tracks of each parameter in `per_track=`, in its own unit.
+
+        Each has a 95% interval, which may reach zero. `derive` knows that of c as `spread_c`.
+        """
+        return per_track.spreads(self)
+
+    def per_track(self) -> pd.DataFrame:
+        """Estimate each track's own value of the parameters that differ by track.
+
+        The estimates are posterior means, so those of short tracks are shrunk to the population's.
+
+        Returns a table with a row for each track: dataset, track and n_points; then each such
+        parameter in its own unit, beside its standard deviation.
+
+        >>> own = {"c": range(8)}
+        >>> tracks = lf.simulate("c - x", inputs=own, dt=0.2, n_frames=50, n_tracks=8, seed=0)
+        >>> force = lf.formula("-k*(x - centre)", per_track="centre")
+        >>> list(lf.OverdampedLangevinInference(tracks).infer_force(force).per_track())
+        ['dataset', 'track', 'n_points', 'centre', 'centre_std']
+        """
+        return per_track.table(self)
 
     def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """The force that gives the same motion under another convention of stochastic calculus.

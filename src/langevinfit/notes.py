@@ -18,7 +18,7 @@ WARNINGS = {
 KEYWORDS = (
     *("dt", "time", "track", "coords", "errors", "exposure", "scale", "inputs", "layout", "only"),
     *("since", "until", "bodypart", "likelihood", "key", "date_format", "timezone", "length_unit"),
-    *("time_unit", "error_scale", "cutoff", "box", "dataset_noise"),
+    *("time_unit", "error_scale", "cutoff", "box", "dataset_noise", "per_track"),
 )
 # The rest, whole.
 SPELLINGS = {

@@ -23,6 +23,10 @@ def _items(texts: tuple[str, ...]) -> list[str]:
     return [item.strip() for text in texts for item in text.split(",")]
 
 
+def _names(_context: Any, _option: Any, texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_items(texts)))
+
+
 def _columns(context: Any, option: Any, texts: tuple[str, ...]) -> list[Any] | None:
     if texts == ("none",) and option.name == "errors":
         return []
@@ -112,6 +116,7 @@ _MODEL = [
     _option("--cutoff", "The distance past which pairs do not interact.", type=float),
     _list("--box", "Side of a periodic box, or one for each axis.", type=float),
     _list("--diffusion", "Let D vary: a polynomial's degree, a formula, or one for each axis."),
+    _list("--per-track", "Parameters that differ from track to track: cx,cy.", _names),
     _list("--start", "Starting values of parameters: a=1,w=0.5.", _values),
     _list("--fix", "Parameters to hold fixed: w=0.5.", _values),
     _option("--no-noise", "Take the positions to be exact.", is_flag=True),

@@ -13,6 +13,7 @@ import langevinfit as lf
 from langevinfit.cli.each import fit_each
 from langevinfit.cli.faults import check_model, check_options, integer, spline_count
 from langevinfit.cli.outputs import deliver
+from langevinfit.cli.per_track import with_per_track
 from langevinfit.cli.terminal import progress
 from langevinfit.data.layout import Layout
 from langevinfit.data.reading.folders import list_files
@@ -45,6 +46,7 @@ class Job:
     cutoff: float | None
     box: tuple[float, ...]
     diffusion: tuple[str, ...]
+    per_track: tuple[str, ...]
     start: Values
     fix: Values
     no_noise: bool
@@ -127,6 +129,7 @@ class Job:
         """The force and any diffusion, with their starting and fixed values."""
         F = self.force_model(tracks.dim, inertia)
         D = self.diffusion_model(tracks.dim, inertia)
+        F, D = with_per_track(self.per_track, F, D)
         (start, start_D), (fix, fix_D) = _shared_out(self.start, F, D), _shared_out(self.fix, F, D)
         layout = Layout(tracks.dim, inertia)
         force = Family.of(F, 1, tracks, layout, start, fix)

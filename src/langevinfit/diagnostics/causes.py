@@ -7,6 +7,7 @@ another is named only if its check still fails on what is left.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from langevinfit.diagnostics.confinement import FEWEST_TRACKS, remedy
 from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.diagnostics.patterns import Evidence, Pattern
 from langevinfit.diagnostics.statistics import ALARM, Check
@@ -23,6 +24,7 @@ _CHECKS = {
     "time": InnovationChecks.time,
     "bouts": InnovationChecks.bouts,
     "tracks": InnovationChecks.tracks,
+    "confinement": InnovationChecks.confinement,
     "spectrum": InnovationChecks.line,
 }
 
@@ -31,7 +33,7 @@ class Finding(NamedTuple):
     """One likely cause of a misfit.
 
     cause: "missing term", "varying D", "drift", "switching", "populations", "spectral line",
-        "inertia", "smoothing", "memory", "scale", "heavy tails" or "mismatch".
+        "confinement", "inertia", "smoothing", "memory", "scale", "heavy tails" or "mismatch".
     evidence: what the checks saw, in words.
     next_step: what to try.
     """
@@ -53,6 +55,7 @@ class _Cause(NamedTuple):
 def specific_checks(tests: InnovationChecks) -> dict[str, Evidence]:
     """The checks that each point to one cause, where the tracks allow them."""
     allowed = {"tracks": tests.n_tracks > 1, "spectrum": bool(tests.cuts)}
+    allowed["confinement"] = tests.n_tracks >= FEWEST_TRACKS
     return {name: check(tests) for name, check in _CHECKS.items() if allowed.get(name, True)}
 
 
@@ -151,6 +154,10 @@ def _finding(fit: Result, name: str, causes: dict[str, _Cause]) -> Finding:
             step = (
                 "Fit the groups apart, or give what sets them apart, such as a size, as an input."
             )
+            if in_mean:
+                step += " Or let a parameter of the force differ by track, with per_track=."
+        case "confinement":
+            cause, step = "confinement", remedy(len(fit.D), fit.data.layout.inertia)
         case "spectrum":
             cause = "spectral line"
             step = "Mains hum or a vibration would do this: remove it at its source, or subtract "

@@ -26,6 +26,7 @@ _PASSED = {
     "time": "no drift shows over the recording",
     "bouts": "large steps do not come in bouts",
     "tracks": "no difference between the tracks shows",
+    "confinement": "no track shows a centre of its own",
     "spectrum": "no spectral line shows",
     "distribution": "simulations of the fit agree with the data",
     "autocorrelation of positions": "simulations of the fit agree with the data",

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from langevinfit.diagnostics import lines
+from langevinfit.diagnostics.confinement import confinement
 from langevinfit.diagnostics.patterns import (
     Evidence,
     Pattern,
@@ -182,6 +183,12 @@ class InnovationChecks:
 
         chance = min(1.0, len(chances) * chances[what])
         return Evidence(chance, f"tracks differ most in {what}", pattern)
+
+    def confinement(self) -> Evidence:
+        """Whether each track is held at a place of its own, beyond any force that all share."""
+        shared, axes = self._candidates(3)[1], range(len(self.e))
+        controls = [np.vstack([shared, self._fitted(axis)]) for axis in axes]
+        return confinement(self.e, self.points.states[axes], self._segment, controls)
 
     def time(self) -> Evidence:
         """Slow changes over each dataset."""

@@ -11,6 +11,7 @@ from langevinfit.estimators.filter import estimate as filtering
 from langevinfit.estimators.identifiability import check_effect, check_estimate, check_stalled
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
 from langevinfit.fitting import aliases
+from langevinfit.fitting.per_track import for_population
 from langevinfit.inference.coupling import check_coupling, remainder
 from langevinfit.notes import Note
 from langevinfit.numerics.arrays import Floats
@@ -32,7 +33,7 @@ class Recipe:
 
     def fit(self, notes: tuple[Note, ...] = ()) -> Result:
         """The `notes` are on choices that were made before."""
-        problem = self.problem
+        problem = for_population(self.problem)
         estimator = filtering if isinstance(problem.options, FilterOptions) else banded
         try:
             found = aliases.estimate(problem, estimator.attempts)
@@ -71,7 +72,7 @@ class Recipe:
         return replace(new, force=replace(new.force, selection=fit.selection))
 
     def _continued(self, fit: Result, problem: Problem) -> Result:
-        problem, settings = replace(problem, D=None), (self.steps, self.refit)
+        problem, settings = for_population(replace(problem, D=None)), (self.steps, self.refit)
         estimator = filtering if isinstance(problem.options, FilterOptions) else banded
         try:
             found = estimator.with_diffusion(problem, fit.estimate, *settings)

@@ -73,14 +73,27 @@ def integrate(
 def linearise_tracks(
     model: StateSpaceModel, parameters: Parameters, data: Dataset, sample: Points, passes: int
 ) -> Linearisation:
-    """As `linearise`, for a model with a population."""
+    """As `linearise`, for a model with a population. It needs a `sample` with each point's
+    deviations, and so draws its own."""
     law = InitialLaw(model.initial.mean, _FLAT * model.initial.cov, model.initial.noise)
-    about = linearise(replace(model, initial=law), parameters, data, passes=0)._replace(
-        sample=sample
-    )
+    about = linearise(replace(model, initial=law), parameters, data, passes=0)
+    about = with_guesses(model, parameters, data, about)
     for _ in range(min(passes, 2)):
-        about = integrate(model, parameters, data, about).linearisation
+        about = integrate(model, parameters, data, about).linearisation.resampled(data)
     return about
+
+
+def with_guesses(
+    model: StateSpaceModel, parameters: Parameters, data: Dataset, about: Linearisation
+) -> Linearisation:
+    """The same states, with a first guess at each track's values, and a sample that has those."""
+    integral = Integral.of(model, parameters, data, about)[0]
+
+    def guessed(chunk: Chunk, own: Filtered) -> Filtered:
+        own = own._replace(posteriors=None)
+        return integral.run.at_values(chunk, own, integral.guesses(chunk)).about
+
+    return about._replace(filtered=data.chunks.map(guessed, about.filtered)).resampled(data)
 
 
 def _guarded(gaussian: Floats, observed: Floats, trust: float, prior: Floats) -> Floats:
@@ -157,6 +170,13 @@ class Integral:
         """Of each track's u, given how it starts: (tracks, q)."""
         return self.run.mean + self.population.features(chunk) @ self.B.T
 
+    def guesses(self, chunk: Chunk) -> Floats:
+        """At each track's u, without the filter: a centre is near the middle of its track."""
+        own = self.population
+        away = np.nan_to_num(middles(chunk) * chunk.units.length + chunk.units.origin - own.middle)
+        placed = self.run.mean + away @ own.guess.T / own.scale
+        return np.where(own.guess.any(axis=1), placed, self.prior_means(chunk))
+
     @np.errstate(all="ignore")
     def __call__(self, chunk: Chunk, about: Filtered) -> tuple[Filtered, tuple[object, ...]]:
         """The states at the modes; the sums for Gaussian posteriors and for the true ones; the
@@ -184,12 +204,9 @@ class Integral:
 
     def _modes(self, chunk: Chunk, about: Filtered, prior: Floats) -> tuple[Floats, Pass]:
         """Fisher scoring for all tracks at once. A step that loses posterior density is halved."""
-        own, u = self.population, prior
+        u = self.guesses(chunk)
         if about.posteriors:  # but the population may have become much narrower since
             u = prior + self._shortened(about.posteriors.mode - prior, 2 * _LONGEST)
-        elif (movable := own.guess.any(axis=1)).any():
-            away = middles(chunk) * chunk.units.length + chunk.units.origin - own.middle
-            u = np.where(movable, self.run.mean + np.nan_to_num(away) @ own.guess.T / own.scale, u)
         best, step, height = prior, u - prior, np.full(len(u), -np.inf)
         moving, slack = informative(chunk), np.zeros(len(u))
         step *= moving[:, None]

@@ -36,6 +36,7 @@ def _code(value: Any) -> str:
     if isinstance(value, Formula):
         texts = np.reshape(value.texts, (value.dim,) * 2 if value.form == "matrix" else -1).tolist()
         further = f", per_dataset={list(value.per_dataset)}" * bool(value.per_dataset)
+        further += f", per_track={list(value.per_track)}" * bool(value.per_track)
         maker = "potential" if value.form == "potential" else "formula"
         return f"lf.{maker}({texts[0] if len(texts) == 1 else texts!r}{further})"
     return repr(value.tolist() if isinstance(value, np.ndarray) else value)

@@ -20,8 +20,10 @@ from langevinfit.report import checks, functions
 from langevinfit.report.calls import calls
 from langevinfit.report.front import plot_front
 from langevinfit.report.kernel import plot_kernel
+from langevinfit.report.per_track import plot_spread
 from langevinfit.report.views import views
 from langevinfit.results.conditions import steps
+from langevinfit.results.per_track import spreads
 from langevinfit.results.potential import potential
 from langevinfit.results.result import Result
 from langevinfit.results.text import as_latex, results
@@ -66,6 +68,7 @@ def write_report(fit: Result, path: Path, command: str = "", remarks: Sequence[s
         f"<details><summary>LaTeX</summary>{_pre([as_latex(fit)], 'copy')}</details>",
         *_section("Force", fit, _force_plots(fit)),
         *_section("Diffusion", fit, _diffusion_plots(fit)),
+        *_section("Across tracks", fit, _spread_plots(fit)),
         *_section("Selection", fit, _selection_plots(fit)),
         *_section("Diagnostics", fit, _check_plots(fit)),
         _check_table(fit),
@@ -187,6 +190,11 @@ def _is_in_equilibrium(fit: Result) -> bool:
 def _diffusion_plots(fit: Result) -> Iterator[Plot]:
     for caption, axis, against in _cuts(fit, 2):
         yield caption, partial(functions.plot_diffusion, axis=axis, against=against)
+
+
+def _spread_plots(fit: Result) -> Iterator[Plot]:
+    for name in spreads(fit):
+        yield f"Each track's {name}, in rising order.", partial(plot_spread, name=name)
 
 
 def _selection_plots(fit: Result) -> Iterator[Plot]:

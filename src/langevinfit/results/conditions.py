@@ -38,7 +38,9 @@ def steps(fit: Result) -> Innovations:
 
 
 def _innovations(fit: Result) -> Innovations:
-    return Innovations.of(fit.filtered)
+    found = Innovations.of(fit.filtered)
+    typical = found.points.covariates._replace(deviations={})  # a fit shows the mean track
+    return found._replace(points=found.points._replace(covariates=typical))
 
 
 def recorded_at(points: Points, condition: Condition) -> Mask | None:

@@ -22,7 +22,7 @@ from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, read_only
 from langevinfit.numerics.threads import plain_blas
-from langevinfit.results import tables
+from langevinfit.results import per_track, tables
 from langevinfit.results.cautions import cautions
 from langevinfit.results.derived import Derived, derive
 from langevinfit.results.function import FittedFunction
@@ -85,8 +85,9 @@ class Result:
         data, units, outline = problem.data, problem.data.units, problem.data.source.outline
         if data.chunks.is_whole:  # as on loading: at the rows' times, with neighbours at rest
             covariates = data.whole.covariates(estimate.sample.covariates.rows)
-            covariates = covariates._replace(deviations=estimate.sample.covariates.deviations)
             estimate = replace(estimate, sample=estimate.sample._replace(covariates=covariates))
+        typical = estimate.sample.covariates._replace(deviations={})  # a fit shows the mean track
+        estimate = replace(estimate, sample=estimate.sample._replace(covariates=typical))
         own, count = estimate.reported, outline.n_datasets
         names = frozenset({"t", "dataset", *outline.inputs})
 
@@ -347,6 +348,7 @@ class Result:
             **_plain(self.data.source.outline, ("length_unit", "time_unit")),
             **described(self.force),
             "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
+            **per_track.as_dict(self),
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
             "force_nmse": None if np.isnan(nmse := self.force_error().nmse) else nmse,
             "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
@@ -357,10 +359,18 @@ class Result:
     @cached_property
     def filtered(self) -> Linearised:
         """The Kalman filter's pass over all the data in standard units, run on first use."""
+        if self.estimate.model.population:
+            return self.cached(per_track.individuals).drawn()
         with plain_blas:
             problem = Problem(self.data.joined, self.force.family, self.force.standard)
             iterate = restore(problem, self.estimate)
         return iterate.whole(iterate.parameters.values)
+
+    def smoothed(self) -> tuple[Floats, Floats]:
+        """The mean and standard deviation of each row's state, (n, rows) in standard units."""
+        if self.estimate.model.population:
+            return self.cached(per_track.individuals).smoothed
+        return smooth(self.filtered)
 
     @cached_property
     def first_states(self) -> Floats:
@@ -371,7 +381,7 @@ class Result:
         if self._first_states is not None:
             return self._first_states
         first = np.isnan(self.data.whole.dt)
-        return self.data.units.user_states(smooth(self.filtered)[0][:, first]).T
+        return self.data.units.user_states(self.smoothed()[0][:, first]).T
 
     @cached_property
     def joint_root(self) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from langevinfit.checks import counted
 from langevinfit.data.layout import state_names
+from langevinfit.results import per_track
 from langevinfit.results.equations import latex_lines, text_lines
 from langevinfit.results.numbers import with_error
 from langevinfit.results.result import Result
@@ -44,6 +45,7 @@ def results(fit: Result) -> list[str]:
         lines.append("D varies, so this U is not the potential that gives the density.")
     if fit.has_diffusion_model:
         lines += ["", *text_lines(fit.diffusion)]
+    lines += per_track.text_lines(fit)
     lines += ["", *_noise(fit, axes)]
     if fit.force.weights.size:
         error = np.sqrt(fit.force_error().nmse)

@@ -122,7 +122,8 @@ def check_fit(fit: Result, data: Mapping[str, Any]) -> None:
         require(_agrees(function, part), "theta must agree with theta_about_centre")
         if rivals := Rivals.of(part["selection"], function.units):
             require(np.abs(rivals.weights) < HUGE, "the selection's error is out of all proportion")
-    _check_force(fit)
+    if not fit.force.family.per_track:  # else no track need lie near the mean force's centre
+        _check_force(fit)
     _check_steps(fit)
     typical = np.diag(symmetric.unpack(_values(fit.diffusion, fit.force.sample).mean(axis=1)))
     ratio = typical / np.diag(fit.estimate.D)

@@ -85,6 +85,8 @@ def _from_version_1(data: Content) -> None:
     data["datasets"] = None  # they shared one noise
     data["named"] = None
     data.pop("uneven", None)  # a note says as much
+    data["population"] = None
+    _with_no_per_track(data)
     if isinstance(notes := data.get("notes"), dict) and isinstance(notes.get("tuple"), list):
         notes["tuple"] = [*map(_with_code, notes["tuple"])]
     for function in data["functions"] if isinstance(data.get("functions"), list) else ():
@@ -98,6 +100,14 @@ def _from_version_1(data: Content) -> None:
     said = rf"Degrees are projected to metres about longitude {degrees}, latitude {degrees}\."
     found = re.search(said, json.dumps(tracks.get("notes")))
     tracks["map_centre"] = found and {"tuple": [*map(float, found.groups())]}
+
+
+def _with_no_per_track(data: Any) -> None:
+    """Give that field to every formula."""
+    if isinstance(data, dict) and isinstance(data.get("formula"), dict):
+        data["formula"]["per_track"] = {"tuple": []}
+    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        _with_no_per_track(item)
 
 
 def _with_code(text: Any) -> Content:

@@ -21,6 +21,7 @@ from langevinfit.results.shown import expanded, shown
 from langevinfit.saving import consistency, document
 from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
+from langevinfit.saving.per_track import saved_population, with_per_track, with_saved_population
 from langevinfit.saving.rules import DamageError, require
 from langevinfit.saving.schema import DATASETS, FIT, FUNCTION, NAMED
 from langevinfit.saving.values import decoded, encoded
@@ -69,6 +70,7 @@ def as_text(fit: Result) -> str:
             "covariance_root": to_saved @ fit.roots[0][:, : fit.joint_root.shape[1]],
             "datasets": _datasets(fit),
             "named": _named(fit),
+            "population": saved_population(estimate),
             "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
             "observations": estimate.observations,
             "outliers": estimate.outliers,
@@ -155,6 +157,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     for rank, part in enumerate(parts, 1):
         FUNCTION.check(("force", "diffusion")[rank - 1], part)
         families.append(consistency.checked_family(part, rank, tracks, layout))
+    families = with_per_track(families, saved["population"])
     made = parts[0]["selection"]  # the data stay as the whole library had them
     data = Dataset.of(tracks, layout).bind(
         (made.library.to_psf() if made else families[0].psf).domain
@@ -202,6 +205,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
         outliers=saved["outliers"],
     )
     estimate = with_assumptions(estimate, problem, saved)
+    estimate = with_saved_population(estimate, families, data, saved["population"])
     blank = Result.of(saved["estimator"], problem, estimate)
     maps, weights = [], []
     for own, part, kept in zip((blank.force, blank.diffusion), parts, free, strict=False):

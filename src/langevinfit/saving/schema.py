@@ -213,6 +213,7 @@ _MODELS = {
         rank=_RANK,
         inputs=sequence(TEXT),
         per_dataset=sequence(TEXT),
+        per_track=sequence(TEXT),
         datasets=whole(1, 10**9),
         held=sequence(such("a name and a finite number", _is_setting)),
         where={
@@ -407,6 +408,7 @@ FIT = Record(
     datasets=optional(instance(dict, "a dict")),
     named=optional(instance(dict, "a dict")),
     inertia=SWITCH,
+    population=optional(instance(dict, "a dict")),
     tracks=instance(Tracks, "tracks"),
     sources=sequence(FILE_TEXT, kind=list),
     functions=sequence(instance(dict, "a dict"), kind=list),

@@ -166,6 +166,7 @@ def choose(
     if not len(library):
         raise InputError("The basis is empty, so there is nothing to choose from.")
     keep = [] if request.keep is None else library.indices(request.keep)
+    keep = sorted({*keep, *map(library.labels.index, family.per_track)})  # whatever their means
     scorer = Scorer(root, target, _RIDGE, [*keep, *restored], _groups(request.groups, library))
     if target @ target / 2 - scorer.total_info > _MOST_LOST + 1e-9 * scorer.total_info:
         raise InputError(

@@ -17,6 +17,7 @@ from langevinfit.numerics.algebra import cholesky
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.results.result import Result
 from langevinfit.simulation.path import Plan, true_positions
+from langevinfit.simulation.per_track import as_fitted, drawn
 from langevinfit.simulation.profile import as_model
 from langevinfit.simulation.system import System
 from langevinfit.terms.family import as_psf, is_model, settled
@@ -117,7 +118,7 @@ class Replica:
 
     def __init__(self, fit: Result) -> None:
         self._fit, self._chunk = fit, fit.data.whole
-        self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
+        self._models = [as_fitted(part) for part in (fit.force, fit.diffusion)]
         if isinstance(profile := fit.estimate.model.diffusion, Profile):
             self._models[1] = as_model(profile, fit.filtered)
         self._noise = noise_parts(fit.estimate, fit.data.joined)
@@ -133,8 +134,9 @@ class Replica:
     def positions(self, rng: np.random.Generator, kept: Mask) -> Floats:
         """Positions, (rows, d), at the kept rows, which must include each track's first."""
         fit, whole, units = self._fit, self._chunk.tracks, self._chunk.units
+        whole, first_states = drawn(fit, whole, rng)
         tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, len(units.state)))
-        starts[np.isnan(whole.interval)] = fit.first_states
+        starts[np.isnan(whole.interval)] = first_states
         given = np.nan_to_num(tracks.exposure)[tracks.track] * bool(fit.exposure)
         found = fit.estimate.open_share * self._chunk.longest_exposure[kept] * units.time
         plan = Plan(tracks, given + found, 0.0)

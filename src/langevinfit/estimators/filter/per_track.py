@@ -13,7 +13,8 @@ from langevinfit.errors import InputError
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.problem import Estimate
-from langevinfit.inference.filtered import Deviations, Filtered, Gaussian
+from langevinfit.inference.filtered import Filtered, Gaussian
+from langevinfit.inference.per_track import with_guesses
 from langevinfit.inference.track_filter import own_parameters
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.population import (
@@ -77,7 +78,7 @@ def with_fitted_population(iterate: Iterate, estimate: Estimate) -> Iterate:
     if not (population := estimate.model.population):
         return iterate
     model = replace(iterate.model, population=population, initial=estimate.model.initial)
-    return iterate.revised({key: estimate.values[key] for key in BLOCKS}, model=model)
+    return _guessing(iterate.revised({key: estimate.values[key] for key in BLOCKS}, model=model))
 
 
 def revise_starts(iterate: Iterate) -> Iterate:
@@ -167,20 +168,18 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
         "track_slopes": B.ravel(),
         "track_cov": symmetric.pack(cov[:q, :q] - B @ B.T + np.eye(q)),
     }
+    middle = _over_tracks(data, middles).mean * units.length + units.origin
+    population = replace(population, middle=middle)
     iterate = iterate.revised(values, model=replace(iterate.model, population=population))
     moved = parameters.vector + (both.mean[:q] * scale - population.centre) @ directions
     iterate = iterate.revised({"theta": parameters.at(moved)["theta"]})
 
-    def deviating(chunk: Chunk, own: Filtered, found: tuple[Floats, Floats]) -> Filtered:
-        each = zip(population.covariates, ((found[0] - both.mean[:q]) * scale).T, strict=True)
-        still = np.zeros((data_size, len(found[0]))), np.zeros((data_size, thetas))
-        return own._replace(deviations=Deviations(dict(each), *still))
+    return _with_first_states(_guessing(iterate), moments)
 
-    data_size, thetas = data.layout.size, len(parameters["theta"])
-    about = iterate.about._replace(
-        filtered=data.chunks.map(deviating, iterate.about.filtered, moments)
-    )
-    return _with_first_states(replace(iterate, about=about), moments)
+
+def _guessing(iterate: Iterate) -> Iterate:
+    about = with_guesses(iterate.model, iterate.parameters, iterate.data, iterate.about)
+    return replace(iterate, about=about)
 
 
 def _at_own_centres(iterate: Iterate) -> Points:

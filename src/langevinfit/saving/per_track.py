@@ -1,0 +1,114 @@
+"""The law of the parameters that differ by track, as a field of a saved fit."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from langevinfit.data.dataset import Dataset
+from langevinfit.estimators.filter.spreads import spread_names
+from langevinfit.estimators.problem import Estimate
+from langevinfit.model.population import MOST_PARAMETERS, Features, Population
+from langevinfit.numerics import symmetric
+from langevinfit.saving.rules import TEXT, Record, array, instance, require, sequence, whole
+from langevinfit.terms.family import Family
+
+_FAR = 1e12  # in units of the tracks' own scatter, or of the error of one track
+_REAL = "finite numbers"
+_POPULATION = Record(
+    dict,
+    ranks=sequence(whole(1, 2), "q"),
+    names=sequence(TEXT, "q"),
+    scale=array(_REAL, "q"),
+    count=whole(3, 10**12),
+    additive=instance(bool, "true or false"),
+    guess=array(_REAL, "q", "d"),
+    middle=array(_REAL, "d"),
+    coupling=array(_REAL, "n", "q"),
+    centre=array(_REAL, "q"),
+    feature_centre=array(_REAL, "n + 1"),
+    feature_width=array(_REAL, "n + 1"),
+    feature_offset=array(_REAL, "2 n + 2"),
+    feature_mixing=array(_REAL, "2 n + 2", "features"),
+    slopes=array(_REAL, "q", "features"),
+    residual=array(_REAL, "q", "q"),
+    where={
+        "there must be a few parameters, each named once": lambda p: (
+            0 < len(p.names) == len({*zip(p.ranks, p.names, strict=True)}) <= MOST_PARAMETERS
+        ),
+        "the scales must be positive": lambda p: np.append(p.scale, p.feature_width) > 0,
+        "the covariance must be symmetric": lambda p: p.residual == p.residual.T,
+    },
+)
+_OWN = "scale", "count", "additive", "guess", "middle", "coupling", "centre"
+
+
+def saved_population(estimate: Estimate) -> dict[str, Any] | None:
+    """The slopes and the residual covariance are in units of the `scale`; the rest in the user's."""
+    if not (own := estimate.model.population):
+        return None
+    ranks, names = zip(*own.members, strict=True)
+    law = own.slopes(estimate.values), symmetric.unpack(estimate.values["track_cov"])
+    return {
+        **{"ranks": ranks, "names": names, "slopes": law[0], "residual": law[1]},
+        **{key: getattr(own, key) for key in _OWN},
+        **{f"feature_{key}": value for key, value in vars(own.features).items()},
+    }
+
+
+def with_per_track(families: list[Family], saved: Mapping[str, Any] | None) -> list[Family]:
+    """The families with the parameters that differ by track, which selected terms do not hold."""
+    if saved is not None:
+        _POPULATION.check("population", saved)
+    members = [*zip(saved["ranks"], saved["names"], strict=True)] if saved else []
+    found = []
+    for rank, family in enumerate(families, 1):
+        names = tuple(name for name in family.free.param_names if (rank, name) in members)
+        plain = family.free.expressions is not None and not family.free.kernels
+        agree = family.per_track in ((), names) and (plain or not names)
+        require(agree, "the population must have the parameters that differ by track")
+        found.append(replace(family, per_track=names))
+    listed = [(rank, name) for rank, own in enumerate(found, 1) for name in own.per_track]
+    require(listed == members, "the population must have the parameters of the models")
+    return found
+
+
+def with_saved_population(
+    estimate: Estimate, families: list[Family], data: Dataset, saved: Mapping[str, Any] | None
+) -> Estimate:
+    """The inverse of `saved_population`, for fields that `with_per_track` has checked."""
+    if saved is None:
+        return estimate
+    units, members = data.units, tuple(zip(saved["ranks"], saved["names"], strict=True))
+    parts = {key: saved[f"feature_{key}"] for key in ("centre", "width", "offset", "mixing")}
+    indices = tuple(families[rank - 1].free.param_names.index(name) for rank, name in members)
+    own = Population(members, indices, features=Features(**parts), **{k: saved[k] for k in _OWN})
+    n, sizes = len(units.state), (len(own.middle), len(own.coupling), *map(len, parts.values()))
+    fits = sizes == (units.dim, n, n + 1, n + 1, 2 * n + 2, 2 * n + 2)
+    require(fits, "the population must have the dimension of the tracks")
+    require(own.count <= data.source.extent.n_tracks, "the population has too many tracks")
+    require(estimate.bridged is not None, "only the filter fits a population")
+    values = {
+        "track_slopes": saved["slopes"].ravel(),
+        "track_cov": symmetric.pack(saved["residual"]),
+    }
+    moves = (
+        own.coupling * own.scale / units.state[:, None],
+        own.guess.T / own.scale * units.length[:, None],
+    )
+    away = (own.middle - units.origin) / units.length
+    for part in (own.features(data.whole), *values.values(), *moves, away):
+        require(np.abs(part) < _FAR, "the population is out of all proportion to the tracks")
+    least, *_, most = np.repeat(np.linalg.eigvalsh(saved["residual"]), 2)
+    require(least >= -1e-6 * max(most, 1.0), "the population's covariance must not be negative")
+
+    named = dict(zip(estimate.named, estimate.reported["named"], strict=True))
+    spreads = [named.get(name, np.nan) for name in spread_names(own)]
+    variances = np.maximum(np.diag(own.covariance(values)), 0) * own.count / (own.count - 1)
+    agree = np.isclose(np.square(spreads / own.scale), variances, 1e-6, 1e-9) & (
+        np.array(spreads) >= 0
+    )
+    require(agree, "each spread must agree with the population")
+    model = replace(estimate.model, population=own)
+    return replace(estimate, model=model, values={**estimate.values, **values})
