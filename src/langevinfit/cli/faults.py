@@ -54,7 +54,7 @@ def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | N
         if both := family.start.keys() & family.fixed.keys():
             raise InputError(f"--start and --fix both name {min(both)}. Leave it out of one.")
     models = force.psf, diffusion.psf if diffusion else None
-    _check_names(job.derive, derivable(tracks.dim, *models, tracks.n_datasets))
+    _check_names(job.derive, derivable(tracks.dim, *models, tracks.n_datasets) + _spreads(job))
     if job.select:
         if not (force.free.basis or (diffusion and diffusion.free.basis)):
             raise InputError(
@@ -71,6 +71,10 @@ def derivable(dim: int, F: PSF, D: PSF | None, datasets: int = 1) -> list[str]:
     names = [*F.param_names, *matrix, *(f"Lambda{name[1:]}" for name in matrix), *own]
     names += [f"Lambda{name[1:]}[{index}]" for index in range(datasets) for name in matrix]
     return [*names, *(f"mean {name}" for name in matrix), *(f"D.{name}" for name in own)]
+
+
+def _spreads(job: "Job") -> list[str]:
+    return [f"spread_{own}" for name in job.per_track for own in (name, name.removeprefix("D."))]
 
 
 def integer(text: str) -> int | None:
@@ -106,7 +110,7 @@ def _check_for_any_file(job: "Job") -> None:
         except InputError as error:
             errors.append(error)
             continue
-        known += derivable(dim, F, D, 1 + last)
+        known += derivable(dim, F, D, 1 + last) + _spreads(job)
         if not job.derive:
             return
     if not known:

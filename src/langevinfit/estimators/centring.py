@@ -5,21 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
-from langevinfit.data.dataset import Dataset
 from langevinfit.estimators.problem import Problem
 from langevinfit.model.population import middles
+from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.terms.per_track import movable_axes
 
 
-def centred(problem: Problem) -> Dataset:
-    """The data with each track moved to the middle of all, along the axes where its own parameters
-    could move it. That makes a force too stiff, but leaves it in the right valley."""
-    family = problem.force
-    if not family.per_track or not (axes := movable_axes(family.free, family.per_track)).any():
-        return problem.data
+def own_axes(problem: Problem) -> Mask:
+    """Those along which each track's own parameters could move its force, (d,)."""
+    force, none = problem.force, np.zeros(problem.data.layout.dim, bool)
+    return movable_axes(force.free, force.per_track) if force.per_track else none
 
-    def moved(chunk: Chunk) -> Chunk:
-        shift = np.nan_to_num(middles(chunk) * axes).T
-        return replace(chunk, y=chunk.y - shift[:, chunk.tracks.track])
 
-    return problem.data.revised(moved)
+def offsets(chunk: Chunk, axes: Mask) -> Floats:
+    """The middle of each row's track along these axes, (d, rows)."""
+    return np.nan_to_num(middles(chunk) * axes).T[:, chunk.tracks.track]
+
+
+def centred(problem: Problem) -> Problem:
+    """With each track moved to the middle of all, along the `own_axes`. That makes a force too
+    stiff, but leaves it in the right valley."""
+    if not (axes := own_axes(problem)).any():
+        return problem
+    data = problem.data.revised(lambda chunk: replace(chunk, y=chunk.y - offsets(chunk, axes)))
+    return replace(problem, data=data)

@@ -31,7 +31,7 @@ _SAME_VALLEY = 1.0  # nats
 
 def force_starts(problem: Problem) -> Iterator[Floats]:
     """Starting values of theta, the likeliest first."""
-    family, drift, data = problem.force, problem.drift, centred(problem)
+    family, drift, data = problem.force, problem.drift, centred(problem).data
     if drift.linear:
         start = drift.from_user(np.nan_to_num(family.given))
         if problem.rough and (free := np.isnan(family.given)).any():

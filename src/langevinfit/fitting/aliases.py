@@ -48,7 +48,7 @@ def estimate(
 ) -> Estimate:
     """As `loop.estimate`. If the data ring, it starts from the slowest alias that they allow."""
     plain = problem.data.geometry or problem.force.flexible or not problem.drift.n_params
-    if plain or not (ringing := Ringing.of(centred(problem), problem.drift)):
+    if plain or not (ringing := Ringing.of(centred(problem).data, problem.drift)):
         return loop.estimate(problem, attempts)
     if not (fits := _fits(trial := _trial(problem), ringing)):
         slowest = ringing.alias(0, range(len(ringing.modes)))
@@ -133,7 +133,7 @@ def _hopeless(problem: Problem, slowest: Iterate) -> bool:
         yield (noise := solve(noise, LOOSE, warm=True))
         yield solve(with_force(revise_initial_law(resample(noise)), start), noise.rough)
 
-    if problem.model.is_linear:
+    if problem.model.is_linear or problem.force.per_track:
         return False
     references, rivals = sketches(slowest.problem), sketches(problem)
     while True:

@@ -44,6 +44,7 @@ class Posteriors(NamedTuple):
     root: Floats  # (tracks, q, q)
     weights: Floats  # (tracks, nodes)
     excess: Floats  # (tracks,), of the log-likelihood over Laplace's approximation
+    shares: Floats  # (tracks,), what the integral adds to the log density of each row at the mode
 
 
 class Filtered(NamedTuple):

@@ -57,7 +57,7 @@ class Individuals:
         of unit size. At the best estimates they would be neither. The random numbers are dealt out
         by the rank of each track's likelihood, so that the order of the tracks does not matter.
         """
-        mode, root, weights, _ = self._posteriors
+        mode, root, weights, *_ = self._posteriors
         totals = np.add.reduceat(self.at_modes.log_density, self.chunk.tracks.bounds[:-1])
         chances = np.random.default_rng(0).random(len(mode))[np.argsort(np.argsort(totals))]
         nodes = np.sum(np.cumsum(weights, axis=1)[:, :-1] < chances[:, None], axis=1)
@@ -68,7 +68,7 @@ class Individuals:
     @cached_property
     def smoothed(self) -> tuple[Floats, Floats]:
         """As `smooth` gives them, with each track's own values integrated out."""
-        (mode, root, weights, _), centre = self._posteriors, self.at_modes.state.mean
+        (mode, root, weights, *_), centre = self._posteriors, self.at_modes.state.mean
         first, second = np.zeros((2, *centre.shape))
         for z, weight in zip(self.integral.population.rule[0], weights.T, strict=True):
             mean, deviation = smooth(self.given(mode + root @ z))

@@ -190,7 +190,8 @@ class Integral:
         sizes = np.add.reduceat(chunk.counted_rows, chunk.tracks.bounds[:-1], dtype=float)
         share = (nodes.log_likelihood - at_mode.log_likelihood) / np.maximum(sizes, 1)
         density = at_mode.filtered.log_density + share[chunk.tracks.track] * chunk.counted_rows
-        found = at_mode.filtered._replace(log_density=density, posteriors=nodes.posteriors)
+        posteriors = nodes.posteriors._replace(shares=share)
+        found = at_mode.filtered._replace(log_density=density, posteriors=posteriors)
         sums = self._sums(chunk, at_mode, nodes)
         return found, (*sums, at_mode.lost, at_mode.substeps, (sizes.sum(), sizes @ sizes))
 
@@ -204,8 +205,9 @@ class Integral:
 
     def _modes(self, chunk: Chunk, about: Filtered, prior: Floats) -> tuple[Floats, Pass]:
         """Fisher scoring for all tracks at once. A step that loses posterior density is halved."""
-        u = self.guesses(chunk)
-        if about.posteriors:  # but the population may have become much narrower since
+        if not about.posteriors:
+            u = self.guesses(chunk)
+        else:  # the population may have become much narrower since
             u = prior + self._shortened(about.posteriors.mode - prior, 2 * _LONGEST)
         best, step, height = prior, u - prior, np.full(len(u), -np.inf)
         moving, slack = informative(chunk), np.zeros(len(u))
@@ -264,7 +266,7 @@ class Integral:
             moments = moments * np.exp(before - top)[:, None, None] + v[:, None] * v[..., None]
         excess = logsumexp(logs, axis=0)
         volume = np.linalg.slogdet(root)[1] - np.linalg.slogdet(self.Sigma)[1] / 2
-        posteriors = Posteriors(mode, root, np.exp(logs - excess).T, np.asarray(excess))
+        posteriors = Posteriors(mode, root, np.exp(logs - excess).T, np.asarray(excess), 0 * peak)
         return _Nodes(peak + excess + volume, posteriors, moments / moments[:, :1, :1], information)
 
     def _sums(self, chunk: Chunk, at_mode: Pass, nodes: _Nodes) -> list[dict[int, Sums]]:

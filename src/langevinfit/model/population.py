@@ -122,7 +122,7 @@ def first_frames(chunk: Chunk) -> Floats:
     logarithm of its number of points. They are in the user's units, and NaN if it has none."""
     tracks, state = (
         chunk.tracks,
-        np.full((chunk.units.layout.order, *middles(chunk).T.shape), np.nan),
+        np.full((chunk.units.layout.order, len(chunk.y), chunk.tracks.n_tracks), np.nan),
     )
     for axis, seen in enumerate(chunk.seen & chunk.diffuse):
         rows = np.flatnonzero(seen)
@@ -135,11 +135,14 @@ def first_frames(chunk: Chunk) -> Floats:
     return np.column_stack([*np.concatenate(state), np.log(tracks.lengths)])
 
 
-@np.errstate(invalid="ignore")
 def middles(chunk: Chunk) -> Floats:
-    """The mean of each track's positions in standard units, (tracks, d); NaN if it has none."""
-    total, count = (
-        np.add.reduceat(part, chunk.tracks.bounds[:-1], axis=1, dtype=float)
-        for part in (np.nan_to_num(chunk.observed), chunk.seen)
-    )
-    return np.transpose(total / count)
+    """The median of each track's positions in standard units, (tracks, d); NaN if it has none.
+
+    It is of the tracks as they were given, whatever has become of the chunk's own positions.
+    """
+    tracks, first, found = chunk.tracks, chunk.tracks.bounds[:-1], []
+    for values in tracks.positions.T:
+        ordered = values[np.lexsort((values, tracks.track))]
+        last = np.maximum(np.add.reduceat(~np.isnan(values), first, dtype=int) - 1, 0)
+        found.append((ordered[first + last // 2] + ordered[first + (last + 1) // 2]) / 2)
+    return (np.transpose(found) - chunk.units.origin) / chunk.units.length

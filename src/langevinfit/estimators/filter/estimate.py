@@ -10,12 +10,13 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.moments import starting_noise
 from langevinfit.data.points import Points
+from langevinfit.estimators.centring import centred
 from langevinfit.estimators.diffusion import DiffusionRange
 from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
 from langevinfit.estimators.filter.blur import revise_hidden_blur
 from langevinfit.estimators.filter.curvature import curvature_prior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
-from langevinfit.estimators.filter.per_track import with_population
+from langevinfit.estimators.filter.per_track import uncentred, with_population
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.filter.rules import (
     INITIAL_LAW,
@@ -27,6 +28,7 @@ from langevinfit.estimators.filter.rules import (
 )
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.filter.summary import MEASUREMENT, summarise
+from langevinfit.estimators.filter.track_blur import revise_track_blur
 from langevinfit.estimators.filter.varying import needed_profile
 from langevinfit.estimators.guess import force_starts
 from langevinfit.estimators.identifiability import check_memory
@@ -99,7 +101,8 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
 
 
 def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
-    iterate = with_exposure(_started(_fit_noise(problem, pilot), start, pilot))
+    noise = replace(_fit_noise(centred(problem), pilot), problem=problem)
+    iterate = with_exposure(_started(noise, start, pilot))
     if problem.lbfgs_iterations and not problem.force.flexible:
         iterate = in_rounds(iterate, LOOSE)
     warm = bool(pilot and pilot.clean)
@@ -126,7 +129,7 @@ def _revised(
     iterate = revise(loosely(iterate, warm), RULES, loosely, done, stuck)
     if not (iterate.converged or stuck(iterate)):
         iterate = solve(iterate, TOLERANCE, warm=True)
-    return revise_hidden_blur(iterate) or iterate
+    return revise_track_blur(iterate) or revise_hidden_blur(iterate) or iterate
 
 
 def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
@@ -148,7 +151,7 @@ def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
 
 def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     """With the force at its start. From a clean pilot, it comes back warm."""
-    iterate = with_population(with_force(_with_prior(iterate), theta))
+    iterate = with_population(uncentred(with_force(_with_prior(iterate), theta)))
     if pilot and (own := pilot.values["theta"]) @ np.dot(iterate.curvature, own) > _WILD * len(own):
         raise iterate.stalled("the pilot's force is wild where its sample had no data", {})
     if not (pilot and pilot.clean):

@@ -59,6 +59,7 @@ class Iterate:
     shortfall: Floats | None = None  # the step still asked for, if the last solve reached no root
     steps: int = 0
     converged: bool = False  # to the final tolerance, with nothing revised since
+    exposures: list[Any] | None = None  # each `ExposureLikelihood`, if it took fits of its own
 
     def revised(self, values: Values | None = None, **changes: Any) -> Iterate:
         """With some of its values, or of its fields, changed."""

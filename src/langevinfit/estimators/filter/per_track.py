@@ -10,6 +10,7 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.points import Points
 from langevinfit.errors import InputError
+from langevinfit.estimators.centring import offsets, own_axes
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.problem import Estimate
@@ -17,6 +18,7 @@ from langevinfit.inference.filtered import Filtered, Gaussian
 from langevinfit.inference.per_track import with_guesses
 from langevinfit.inference.track_filter import own_parameters
 from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.initial import InitialLaw
 from langevinfit.model.population import (
     BLOCKS,
     MOST_PARAMETERS,
@@ -31,7 +33,7 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.chunks import Chunks
 from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.statistics import SampleMoments
-from langevinfit.terms.per_track import is_additive, movable_axes
+from langevinfit.terms.per_track import is_additive
 
 _FEWEST = 3  # tracks
 # Tracks for each feature of their starts. With fewer, the bias that the features take out is a
@@ -71,6 +73,22 @@ def with_population(iterate: Iterate) -> Iterate:
     blank = np.zeros((q, d)), middle, np.zeros((n, q)), np.zeros(q)
     own = Population(members, indices, np.ones(q), features, count, additive, *blank)
     return _started(iterate, own)
+
+
+def uncentred(iterate: Iterate) -> Iterate:
+    """From a fit of the noise to `centred` tracks, back to the problem's own. The sample stays."""
+    if not (axes := own_axes(iterate.problem)).any():
+        return iterate
+
+    def moved(chunk: Chunk, own: Filtered) -> Filtered:
+        shift = np.pad(offsets(chunk, axes), [(0, len(own.state.mean) - len(axes)), (0, 0)])
+        return own._replace(state=Gaussian(own.state.mean + shift, own.state.cov))
+
+    data = iterate.data.revised(
+        lambda own, given: replace(own, y=given.y), iterate.problem.data.chunks
+    )
+    about = iterate.about._replace(filtered=data.chunks.map(moved, iterate.about.filtered))
+    return replace(iterate, data=data, about=about)
 
 
 def with_fitted_population(iterate: Iterate, estimate: Estimate) -> Iterate:
@@ -142,7 +160,7 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
     """The spread starts at the error of one track; or, for a centre, at that of the tracks."""
     data, units, parameters = iterate.data, iterate.data.units, iterate.parameters
     rows, directions = own_parameters(iterate.model, parameters, population)
-    points = _at_own_centres(iterate)
+    points = iterate.about.sample  # of centred tracks, or else with their deviations
     by_force, by_diffusion = _responses(iterate, directions, points)
     information = np.nanmean(np.sum(by_force**2, axis=0), axis=-1)
     information += np.nanmean(np.sum(by_diffusion**2, axis=0), axis=-1)
@@ -182,22 +200,6 @@ def _guessing(iterate: Iterate) -> Iterate:
     return replace(iterate, about=about)
 
 
-def _at_own_centres(iterate: Iterate) -> Points:
-    """The sample of the states, as if the tracks lay over each other where they could."""
-    force, sample = iterate.problem.force, iterate.about.sample
-    if not force.per_track or sample.covariates.deviations:
-        return sample
-    axes = movable_axes(force.free, force.per_track)
-
-    def moved(chunk: Chunk, own: Filtered) -> Points:
-        points = own.points(chunk, chunk.counted_rows)
-        shift = np.nan_to_num(middles(chunk) * axes)[chunk.tracks.track[points.covariates.rows]]
-        points.states[: len(axes)] -= shift.T
-        return points
-
-    return iterate.data.sample(moved, iterate.about.filtered)
-
-
 def _whitening(iterate: Iterate) -> Floats:
     """It takes a force to its effect on a usual step, in standard deviations of the kicks."""
     return np.linalg.inv(np.linalg.cholesky(2 * iterate.model.diffusion.typical(iterate.values)))
@@ -224,7 +226,7 @@ def _guess(iterate: Iterate, by_force: Floats, points: Points) -> Floats:
     slopes = iterate.model.drift.at(iterate.values["theta"], points).jacobian[:, : units.dim]
     slopes = np.tensordot(_whitening(iterate), slopes, 1)
     X, Y = (np.nan_to_num(np.hstack(list(part))) for part in (by_force, slopes))
-    found = -capped_inverse(X @ X.T) @ X @ Y.T * movable_axes(force.free, force.per_track)
+    found = -capped_inverse(X @ X.T) @ X @ Y.T * own_axes(iterate.problem)
     size = np.linalg.norm(X, axis=1)[:, None] * np.abs(found)
     return np.where(size > 1e-6 * np.linalg.norm(Y, axis=1), found, 0.0) / units.length
 
@@ -266,5 +268,18 @@ def _with_first_states(iterate: Iterate, moments: Chunks[tuple[Floats, Floats]])
     ).model.initial
     population = replace(population, coupling=coupling / scale, centre=centre * scale)
     law = replace(law, cov=law.cov + C @ V @ C.T)
+    if data.layout.inertia and law.degree:
+        rest = np.hstack([-coupling, np.eye(n)]) / units.state[:, None]
+        law = _with_first_velocities(law, both.mean[q:] / units.state, rest @ cov @ rest.T)
     iterate = iterate.revised(model=replace(iterate.model, population=population, initial=law))
     return replace(iterate, about=iterate.about.resampled(data))
+
+
+def _with_first_velocities(law: InitialLaw, mean: Floats, cov: Floats) -> InitialLaw:
+    """With the velocities as the first two frames show them, in this `mean` and `cov` of the state.
+
+    Tracks that drift apart make later velocities follow the positions, as first ones need not.
+    """
+    v, new = slice(len(law.noise), None), law.cov.copy()
+    new[v, v] += symmetric.clip(cov[v, v] - 2 * law.noise - law.cov[v, v])
+    return replace(law, mean=np.append(law.mean[: v.start], mean[v]), cov=new)

@@ -14,6 +14,7 @@ from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.mislinks import revise_mislinks
 from langevinfit.estimators.filter.noise import revise_noise
 from langevinfit.estimators.filter.per_track import revise_starts
+from langevinfit.estimators.filter.track_strays import revise_track_strays
 from langevinfit.estimators.filter.varying import revise_diffusion, revise_noise_profile
 from langevinfit.estimators.identifiability import check_rates
 from langevinfit.estimators.loop import Rule
@@ -54,6 +55,7 @@ INITIAL_LAW = Rule(revise_starts, minor=True)
 RULES = (
     Rule(resample, most=inf, minor=True),
     Rule(revise_noise, most=MOST_REGROUPINGS, reopens=(MISLINKS,)),
+    Rule(revise_track_strays, most=2),
     Rule(refuse_fast_rates),
     Rule(revise_substeps, most=inf, minor=True),
     MISLINKS,

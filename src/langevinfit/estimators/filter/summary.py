@@ -49,7 +49,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     likelihood, spans = None, np.zeros((len(root), 0))
     if model.observation.fits_exposure:
         about = iterate.parameters.at(at.vector) if before else at
-        likelihood, *groups = ExposureLikelihood.each(iterate, about)
+        likelihood, *groups = iterate.exposures or ExposureLikelihood.each(iterate, about)
         # Microscopes need not share an exposure, so each may also stray from the common one.
         spans = np.hstack([likelihood.root(), *(own.root(likelihood) for own in groups)])
     # A fit of D alone holds the force and the measurement, and then adds these spans anew.
