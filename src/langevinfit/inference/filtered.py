@@ -35,16 +35,18 @@ class Deviations(NamedTuple):
 
 
 class Posteriors(NamedTuple):
-    """The law of each track's own parameters, given its data, as a quadrature rule.
-
-    The node z stands for the values mode + root z, in the units of the `Population`.
-    """
+    """The law of each track's own parameters given its data, in the units of the `Population`."""
 
     mode: Floats  # (tracks, q)
-    root: Floats  # (tracks, q, q)
-    weights: Floats  # (tracks, nodes)
+    nodes: Floats  # (nodes, tracks, q), of a quadrature rule
+    weights: Floats  # (nodes, tracks)
     excess: Floats  # (tracks,), of the log-likelihood over Laplace's approximation
     shares: Floats  # (tracks,), what the integral adds to the log density of each row at the mode
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """The means, (tracks, q), and the covariances, (tracks, q, q)."""
+        mean = np.einsum("nt,nta->ta", self.weights, self.nodes)
+        return mean, np.einsum("nt,nta,ntb->tab", self.weights, *[self.nodes - mean] * 2)
 
 
 class Filtered(NamedTuple):

@@ -34,16 +34,15 @@ class Individuals:
         The errors include those of the population's mean and variance, as far as each estimate is
         shrunk towards the population. So they do not vanish with the spread.
         """
-        own, precision = self.integral.population, self.integral.precision
-        (mean, cov), phi = own.moments(*self._posteriors[:3]), own.features(self.chunk)
-        W = np.diagonal(precision - precision @ cov @ precision, axis1=1, axis2=2)
-        score = (mean - self.integral.prior_means(self.chunk)) @ precision
+        own, law = self.integral.population, self.integral.law
+        (mean, cov), phi = self._posteriors.moments(), own.features(self.chunk)
+        r = mean - self.integral.prior_means(self.chunk)
+        precision = law.precision(r)
+        W = np.einsum("taa->ta", precision - precision @ cov @ precision)
         of_prior = (1 + np.sum(phi**2, axis=1))[:, None] / np.abs(W.sum(axis=0))
-        of_prior += 2 * score**2 / np.sum(W**2, axis=0)
-        variance = np.einsum("taa->ta", cov) + np.einsum(
-            "tab,tb->ta", (cov @ precision) ** 2, of_prior
-        )
-        return mean * own.scale, np.sqrt(variance) * own.scale
+        of_prior += 2 * np.einsum("tab,tb->ta", precision, r) ** 2 / np.sum(W**2, axis=0)
+        shrunk = np.einsum("tab,tb->ta", (cov @ precision) ** 2, of_prior)
+        return mean * own.scale, np.sqrt(np.einsum("taa->ta", cov) + shrunk) * own.scale
 
     def given(self, u: Floats, chunk: Chunk | None = None) -> Linearised:
         """The filter's pass at these values of each track, (tracks, q)."""
@@ -57,21 +56,19 @@ class Individuals:
         of unit size. At the best estimates they would be neither. The random numbers are dealt out
         by the rank of each track's likelihood, so that the order of the tracks does not matter.
         """
-        mode, root, weights, *_ = self._posteriors
+        mode, nodes, weights, *_ = self._posteriors
         totals = np.add.reduceat(self.at_modes.log_density, self.chunk.tracks.bounds[:-1])
         chances = np.random.default_rng(0).random(len(mode))[np.argsort(np.argsort(totals))]
-        nodes = np.sum(np.cumsum(weights, axis=1)[:, :-1] < chances[:, None], axis=1)
-        return self.given(
-            mode + np.einsum("tab,tb->ta", root, self.integral.population.rule[0][nodes])
-        )
+        chosen = np.sum(np.cumsum(weights, axis=0)[:-1] < chances, axis=0)
+        return self.given(nodes[chosen, np.arange(len(mode))])
 
     @cached_property
     def smoothed(self) -> tuple[Floats, Floats]:
         """As `smooth` gives them, with each track's own values integrated out."""
-        (mode, root, weights, *_), centre = self._posteriors, self.at_modes.state.mean
+        (_, nodes, weights, *_), centre = self._posteriors, self.at_modes.state.mean
         first, second = np.zeros((2, *centre.shape))
-        for z, weight in zip(self.integral.population.rule[0], weights.T, strict=True):
-            mean, deviation = smooth(self.given(mode + root @ z))
+        for u, weight in zip(nodes, weights, strict=True):
+            mean, deviation = smooth(self.given(u))
             own = weight[self.chunk.tracks.track]
             first += np.where(own > _NEGLIGIBLE, own * (mean - centre), 0.0)
             second += np.where(own > _NEGLIGIBLE, own * ((mean - centre) ** 2 + deviation**2), 0.0)
@@ -82,7 +79,8 @@ class Individuals:
         (tracks, q), and their first states, (tracks, n), both in the user's units."""
         integral, chunk = self.integral, self.chunk
         u = integral.prior_means(chunk)
-        u += rng.standard_normal(u.shape) @ np.linalg.cholesky(integral.Sigma).T
+        r = rng.standard_normal(u.shape) @ integral.law.root.T
+        u += r * integral.law.widths(r)
         first_frames = replace(chunk, left_out=chunk.left_out | ~chunk.diffuse)
         mean, deviation = (
             own[:, np.isnan(chunk.dt)] for own in smooth(self.given(u, first_frames))

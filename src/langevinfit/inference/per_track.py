@@ -6,8 +6,8 @@ score is the posterior mean of the score at known u (Fisher's identity), and the
 the mean information less the posterior variance of that score (Louis's).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,19 +30,28 @@ from langevinfit.inference.filtered import Filtered, Linearisation, Posteriors
 from langevinfit.inference.forward import tangent_places
 from langevinfit.inference.sweep import Sums
 from langevinfit.inference.track_filter import Pass, TrackFilter, own_parameters
+from langevinfit.inference.track_sums import TrackSums
 from langevinfit.model.initial import InitialLaw
 from langevinfit.model.parameters import Parameters
-from langevinfit.model.population import BLOCKS, Population, informative, middles
+from langevinfit.model.population import (
+    BLOCKS,
+    ENOUGH_TRACKS,
+    Population,
+    Prior,
+    gauss_hermite,
+    informative,
+    middles,
+)
 from langevinfit.model.statespace import StateSpaceModel
-from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import inverse_root
 from langevinfit.numerics.solver import Diverged
 
 _AT_MODE, _MOST_STEPS = 0.1, 15  # the first is a step, in standard deviations of the posterior
 _LONGEST = 3.0  # step towards a mode, in standard deviations of the population
-_ENOUGH = 30.0  # tracks, at which their scatter counts as much as what the model says of it
+_FEW = 3.0  # tracks, at which Louis's information counts as much as that of Gaussian posteriors
 _LEAST_KEPT = 0.1  # of the information that Gaussian posteriors would give, in any direction
+_NARROW = 0.5  # a spread, in errors of one track, below which posteriors are all but the prior
 _FLAT = 1e4  # widens the law of the first state until it says nothing
 
 
@@ -62,8 +71,9 @@ def integrate(
     now = Linearisation(filtered, about.sample, least)
     rough, found = (assembled(*given, now, own, max(substeps)) for own in (gaussian, observed))
     total, square = np.sum(sizes, axis=0)
-    trust = 1 / (1 + _ENOUGH * square / max(total, 1.0) ** 2)
-    G = _guarded(rough.information[0], found.information[0], trust, parameters.precision)
+    count = total**2 / max(square, 1.0)  # of equally long tracks that would tell as much
+    trust, weight = count / (count + ENOUGH_TRACKS), count / (count + _FEW)
+    G = _guarded(rough.information[0], found.information[0], weight, parameters.precision)
     outer = trust * found.outer_product + (1 - trust) * (
         G + rough.outer_product - rough.information
     )
@@ -114,7 +124,7 @@ class _Nodes(NamedTuple):
     log_likelihood: Floats  # (tracks,)
     posteriors: Posteriors
     # (tracks, m, m), the posterior mean of v v^T. The vector v holds 1, the filter's score less
-    # that at the mode, and the scores of the mean and of the packed Sigma of the track's prior.
+    # that at the mode, and the `Prior.scores`.
     moments: Floats
     information: dict[int, Floats]  # the posterior mean of the filter's, by dataset
 
@@ -123,12 +133,11 @@ class _Nodes(NamedTuple):
 class Integral:
     """The integral over the tracks of any chunk, at given parameters.
 
-    It appends tangents to the filter's: for the means of u, for B and for Sigma.
+    It appends tangents to the filter's: for the means of u, and for the blocks of the population.
     """
 
     run: TrackFilter
-    B: Floats
-    Sigma: Floats
+    law: Prior
     tangents: dict[str, Floats]
     places: dict[str, slice]
 
@@ -155,20 +164,15 @@ class Integral:
         run = TrackFilter(population, linear, mean, by_theta, want, at, along)
         tangents["population"] = np.vstack([rows, parameters.selector(*BLOCKS)])
         places = at | {"population": slice(len(along), len(along) + len(tangents["population"]))}
-        law = population.slopes(values), population.residual(values)
-        return cls(run, *law, tangents, places), least
+        return cls(run, population.prior(parameters), tangents, places), least
 
     @property
     def population(self) -> Population:
         return self.run.population
 
-    @cached_property
-    def precision(self) -> Floats:
-        return np.linalg.inv(self.Sigma)
-
     def prior_means(self, chunk: Chunk) -> Floats:
         """Of each track's u, given how it starts: (tracks, q)."""
-        return self.run.mean + self.population.features(chunk) @ self.B.T
+        return self.run.mean + self.population.features(chunk) @ self.law.B.T
 
     def guesses(self, chunk: Chunk) -> Floats:
         """At each track's u, without the filter: a centre is near the middle of its track."""
@@ -183,8 +187,7 @@ class Integral:
         rows lost; the most substeps; and the sums of the tracks' sizes and of their squares."""
         prior, last = self.prior_means(chunk), about.posteriors
         mode, at_mode = self._modes(chunk, about, prior)
-        root = np.linalg.cholesky(np.linalg.inv(self._curvature(at_mode)))
-        nodes = self._nodes(chunk, at_mode, prior, mode, root, last.excess if last else 0.0)
+        nodes = self._nodes(chunk, at_mode, prior, mode, last.excess if last else 0.0)
 
         # Each track's rows share what the integral changes of its likelihood.
         sizes = np.add.reduceat(chunk.counted_rows, chunk.tracks.bounds[:-1], dtype=float)
@@ -192,16 +195,15 @@ class Integral:
         density = at_mode.filtered.log_density + share[chunk.tracks.track] * chunk.counted_rows
         posteriors = nodes.posteriors._replace(shares=share)
         found = at_mode.filtered._replace(log_density=density, posteriors=posteriors)
-        sums = self._sums(chunk, at_mode, nodes)
+        sums = self._sums(chunk, at_mode, prior, nodes)
         return found, (*sums, at_mode.lost, at_mode.substeps, (sizes.sum(), sizes @ sizes))
 
-    def _curvature(self, found: Pass) -> Floats:
-        """Of each track's log posterior, by Fisher's information."""
-        return found.information @ self.run.along + self.precision
-
-    def _log_prior(self, away: Floats) -> Floats:
-        """Without its constant."""
-        return -np.sum(away @ self.precision * away, axis=1) / 2
+    def _newton(self, found: Pass, r: Floats) -> tuple[Floats, Floats]:
+        """The slope of each track's log posterior, and its curvature by Fisher's information."""
+        law, along = self.law, self.run.along
+        tilted = law.locations.sum() / 2 * np.outer(law.tilt, law.tilt)
+        curvature = found.information @ along + law.precision(r) + tilted
+        return found.score @ along - law.scores(r)[0], curvature
 
     def _modes(self, chunk: Chunk, about: Filtered, prior: Floats) -> tuple[Floats, Pass]:
         """Fisher scoring for all tracks at once. A step that loses posterior density is halved."""
@@ -215,9 +217,8 @@ class Integral:
         for _ in range(_MOST_STEPS):
             u = best + step * moving[:, None]
             found = self.run(chunk, about, u)
-            now, about = found.log_likelihood + self._log_prior(u - prior), found.filtered
-            slope = found.score @ self.run.along - (u - prior) @ self.precision
-            curvature = self._curvature(found)
+            now, about = found.log_likelihood + self.law.log_density(u - prior), found.filtered
+            slope, curvature = self._newton(found, u - prior)
             newton = np.linalg.solve(curvature, slope[..., None])[..., 0]
             rises = moving & (now > height - slack)
             best, height = np.where(rises[:, None], u, best), np.where(rises, now, height)
@@ -231,135 +232,93 @@ class Integral:
 
     def _shortened(self, steps: Floats, most: float) -> Floats:
         """To at most so many standard deviations of the population."""
-        return steps / np.maximum(np.sqrt(-2 * self._log_prior(steps)) / most, 1.0)[:, None]
+        lengths = np.sqrt(np.sum(steps @ self.law.inverse * steps, axis=1, keepdims=True))
+        return steps / np.maximum(lengths / most, 1.0)
+
+    def _rule(
+        self, chunk: Chunk, at_mode: Pass, prior: Floats, mode: Floats
+    ) -> Iterator[tuple[Floats, Floats, Filtered]]:
+        """Each node's u, the logarithm of its weight, and states to linearise about.
+
+        The width and the place of the locations' posterior change with the shapes. So at each node
+        of the shapes, the nodes of the locations are laid anew.
+        """
+        (inner, outer), orders = self.population.kinds, self.population.orders
+        cov = np.linalg.inv(self._newton(at_mode, mode - prior)[1])
+        root = np.linalg.cholesky(cov[:, outer[:, None], outer])
+        following = cov[..., outer] @ np.linalg.inv(root).mT
+        for z, weight in zip(*gauss_hermite(orders[1], len(outer)), strict=True):
+            centre, found = mode + following @ z, at_mode
+            if inner.size and z.any():
+                found = self.run(
+                    chunk, self.run.held(chunk, found.filtered, centre).filtered, centre
+                )
+            slope, curvature = self._newton(found, centre - prior)
+            given = np.linalg.inv(curvature[:, inner[:, None], inner])
+            centre[:, inner] += np.einsum("tab,tb->ta", given, slope[:, inner])
+            width = np.linalg.cholesky(given)
+            base = np.linalg.slogdet(root)[1] + np.linalg.slogdet(width)[1] + z @ z / 2
+            for y, share in zip(*gauss_hermite(orders[0], len(inner)), strict=True):
+                u = centre.copy()
+                u[:, inner] += width @ y
+                yield u, base + np.log(weight * share) + y @ y / 2, found.filtered
 
     def _nodes(
-        self,
-        chunk: Chunk,
-        at_mode: Pass,
-        prior: Floats,
-        mode: Floats,
-        root: Floats,
-        excess: Floats | float,
+        self, chunk: Chunk, at_mode: Pass, prior: Floats, mode: Floats, excess: Floats | float
     ) -> _Nodes:
         """The information is summed before the weights can be normalised, so it takes the `excess`
         of the last evaluation, which is soon the same."""
-        generators = symmetric.generators(self.population.size)
-        peak = at_mode.log_likelihood + self._log_prior(mode - prior)
-        logs, information = [], dict[int, Floats]()
+        volume = np.linalg.slogdet(self._newton(at_mode, mode - prior)[1])[1] / 2
+        laplace = at_mode.log_likelihood + self.law.log_density(mode - prior) - volume
+        nodes, logs, information = [], [], dict[int, Floats]()
         top, moments = np.full(len(mode), -np.inf), np.zeros((len(mode), 1, 1))
-        for z, weight in zip(*self.population.rule, strict=True):
-            u = mode + root @ z
-            rest = np.log(weight) + z @ z / 2 + self._log_prior(u - prior) - peak
+        for u, weight, about in self._rule(chunk, at_mode, prior, mode):
+            rest = weight + self.law.log_density(u - prior) - laplace
             # The score is unbiased only about states that were filtered at these very values.
-            first = self.run.held(chunk, at_mode.filtered, u)
+            first = self.run.held(chunk, about, u)
             weights = np.exp(np.minimum(first.log_likelihood + rest - excess, 0.0))
             found = self.run(chunk, first.filtered, u, np.nan_to_num(weights))
+            nodes.append(u)
             logs.append(np.nan_to_num(found.log_likelihood + rest, nan=-1e300, neginf=-1e300))
             for label, own in found.sums.items():
                 information[label] = information.get(label, 0.0) + own.information
-            a = (u - prior) @ self.precision
-            by_cov = np.tensordot(a[:, None] * a[..., None] - self.precision, generators) / 2
-            v = np.column_stack([np.ones(len(u)), (found.score - at_mode.score)[:, 1:], a, by_cov])
+            change = (found.score - at_mode.score)[:, 1:]
+            v = np.column_stack([np.ones(len(u)), change, *self.law.scores(u - prior)])
             before, top = top, np.maximum(top, logs[-1])
             v *= np.exp((logs[-1] - top) / 2)[:, None]
             moments = moments * np.exp(before - top)[:, None, None] + v[:, None] * v[..., None]
-        excess = logsumexp(logs, axis=0)
-        volume = np.linalg.slogdet(root)[1] - np.linalg.slogdet(self.Sigma)[1] / 2
-        posteriors = Posteriors(mode, root, np.exp(logs - excess).T, np.asarray(excess), 0 * peak)
-        return _Nodes(peak + excess + volume, posteriors, moments / moments[:, :1, :1], information)
+        total = np.asarray(logsumexp(logs, axis=0))
+        posteriors = Posteriors(mode, np.array(nodes), np.exp(logs - total), total, 0 * total)
+        return _Nodes(laplace + total, posteriors, moments / moments[:, :1, :1], information)
 
-    def _sums(self, chunk: Chunk, at_mode: Pass, nodes: _Nodes) -> list[dict[int, Sums]]:
+    @property
+    def _resolved(self) -> bool:
+        """Whether the nodes give the posteriors' fourth moments well enough for Louis's formula.
+        Three do only for Gaussian locations that the data narrow, and only a tilt needs them."""
+        (inner, outer), (of_inner, of_outer) = self.population.kinds, self.population.orders
+        wide = bool(np.all(np.diag(self.law.root)[inner] > _NARROW))
+        locations = not inner.size or of_inner >= 5 or (wide and self.law.tilts.size > 0)
+        return locations and (not outer.size or of_outer >= 5)
+
+    def _sums(
+        self, chunk: Chunk, at_mode: Pass, prior: Floats, nodes: _Nodes
+    ) -> list[dict[int, Sums]]:
         """By dataset. The first has the information of Gaussian posteriors and the outer product
         of the rows; the second has Louis's information and the outer product of the tracks."""
-        gaussian, observed, (size, q) = dict[int, Sums](), dict[int, Sums](), self.run.along.shape
+        gaussian, observed, size = dict[int, Sums](), dict[int, Sums](), len(self.run.along)
         phi, used = self.population.features(chunk), informative(chunk)
+        each = zip(nodes.posteriors.nodes - prior, nodes.posteriors.weights, strict=True)
+        curvature = sum(w[:, None, None] * self.law.curvature(r) for r, w in each)
+        away = nodes.posteriors.moments()[0] - prior
         for label, plain in at_mode.sums.items():
             own = np.flatnonzero(used & (chunk.tracks.dataset == label))
-            tracks = _Tracks(self, phi[own], nodes.moments[own])
+            tracks = TrackSums(self.law, self.run.along, phi[own], away[own], nodes.moments[own])
             scores, total = tracks.scores(at_mode.score[own]), nodes.log_likelihood[own].sum()
             rough = tracks.gaussian(plain.information[:size, :size], at_mode.information[own])
             heavy = tracks.apart((plain.outer_product - plain.information)[:size, :size])
             gaussian[label] = Sums(total, scores.sum(axis=0), rough, rough + heavy)
-            louis = tracks.louis(nodes.information[label][:size, :size])
+            louis = tracks.louis(
+                nodes.information[label][:size, :size], curvature[own], self._resolved
+            )
             observed[label] = Sums(total, scores.sum(axis=0), louis, scores.T @ scores)
         return [gaussian, observed]
-
-
-class _Tracks:
-    """The scores and the information of some tracks, by the tangents of an `Integral`.
-
-    At fixed u, the means act only through the prior. So their tangents take back what the filter's
-    give them.
-    """
-
-    def __init__(self, integral: Integral, phi: Floats, moments: Floats) -> None:
-        self._integral, self._along = integral, integral.run.along
-        (size, q), self._mean = self._along.shape, moments[:, 0]
-        self._cov = moments - self._mean[:, None] * self._mean[..., None]
-        self._own, self._count = slice(size, size + q), integral.places["population"].stop
-        self._generators = symmetric.generators(q)
-        self._Sigma = slice(self._count - symmetric.count(q), None)
-        self._prior = slice(size, self._Sigma.start)
-        # How the means and B move each track's prior mean, (tracks, q, q + q features).
-        by_slopes = np.einsum("ab,tf->tabf", np.eye(q), phi).reshape(len(phi), q, q * phi.shape[1])
-        self._X = np.concatenate([np.broadcast_to(np.eye(q), (len(phi), q, q)), by_slopes], axis=2)
-        self._E = np.eye(size, self._count)  # from the filter's tangents to all
-        self._E[:, self._own], self._E[0] = -self._along, 0.0
-
-    def apart(self, matrix: Floats) -> Floats:
-        """A matrix over the filter's tangents, at fixed u."""
-        matrix = matrix.copy()
-        matrix[0] = matrix[:, 0] = 0.0
-        return self._E.T @ matrix @ self._E
-
-    def scores(self, at_mode: Floats) -> Floats:
-        size, own = len(self._along), self._own
-        found = (at_mode + self._mean[:, :size]) @ self._E
-        found[:, self._prior] += np.einsum("ta,tap->tp", self._mean[:, own], self._X)
-        found[:, self._Sigma] = self._mean[:, own.stop :]
-        return found
-
-    def gaussian(self, total: Floats, rows: Floats) -> Floats:
-        """The information if each track's likelihood were Gaussian in all the parameters.
-
-        `total` is the filter's at the modes, and `rows` has each track's rows of it for u.
-        """
-        precision = self._integral.precision
-        V = np.linalg.inv(rows @ self._along + precision)
-        cross = rows @ self._E
-        cross[..., self._prior] -= precision @ self._X
-        found = self.apart(total) - np.tensordot(cross, V @ cross, [(0, 1)] * 2)
-        found[self._prior, self._prior] += self._over_prior(precision)
-        found[self._Sigma, self._Sigma] = self._of_Sigma(precision - precision @ V @ precision)
-        return found
-
-    def louis(self, total: Floats) -> Floats:
-        """`total` is the posterior mean of the filter's information."""
-        size, own, E, cov = len(self._along), self._own, self._E, self._cov
-        precision, prior, Sigma = self._integral.precision, self._prior, self._Sigma
-        found = self.apart(total - cov[:, :size, :size].sum(axis=0))
-        cross = np.zeros_like(found)
-        cross[:, prior] = -E.T @ np.tensordot(cov[:, own, :size], self._X, [(0, 1)] * 2)
-        cross[:, Sigma] = -E.T @ cov[:, :size, own.stop :].sum(axis=0)
-        W, a = precision - cov[:, own, own], self._mean[:, own]
-        found[prior, prior] += self._over_prior(W)
-        if self._integral.population.order < 5:  # too few nodes for the posterior's fourth moments
-            found[Sigma, Sigma] = self._of_Sigma(W)
-            mixed = np.einsum("tab,bcm,tc->tam", W, self._generators, a)
-        else:
-            turned = np.einsum("ab,bcm->mac", precision, self._generators)
-            square = cov[:, own, own].sum(axis=0) + a.T @ a - len(a) * precision / 2
-            second = np.einsum("abm,nbc,ca->mn", self._generators, turned, square)
-            found[Sigma, Sigma] = (second + second.T) / 2 - cov[:, own.stop :, own.stop :].sum(0)
-            mixed = np.einsum("mac,tc->tam", turned, a) - cov[:, own, own.stop :]
-        cross[prior, Sigma] += np.tensordot(self._X, mixed, [(0, 1)] * 2)
-        return found + cross + cross.T
-
-    def _over_prior(self, W: Floats) -> Floats:
-        return np.tensordot(self._X, W @ self._X, [(0, 1)] * 2)
-
-    def _of_Sigma(self, W: Floats) -> Floats:
-        """Fisher's information on Sigma, from Gaussian estimates of u that have the precisions W."""
-        turned = np.einsum("tab,bcm->tacm", W, self._generators)
-        return np.einsum("tabm,tban->mn", turned, turned) / 2

@@ -4,29 +4,37 @@ The likelihood is conditional on each track's first frames, and those tell of it
 tether starts near its own centre. So the q values u of a track are Gaussian given features phi of
 how it starts, as in Wooldridge's treatment of initial conditions:
 
-    u ~ N(mean + B phi, Sigma)
+    u = mean + B phi + r
 
-The features are white over the tracks, so the population as a whole has the covariance
-B B^T + Sigma. The means are the parameters' own entries in the blocks "theta" and "D".
+The features are white over the tracks, so the population has the covariance B B^T + Cov(r). The
+means are the parameters' own entries in the blocks "theta" and "D".
+
+A *location*, such as a centre, moves or offsets the force; any other parameter is a *shape*. A hot
+or soft track starts farther from its centre. So r is N(0, Sigma) for the shapes, and given those,
+it is N(0, Sigma exp(tilt . r)) for the locations.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
+from math import prod
 from itertools import product
 
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
-from langevinfit.model.parameters import Block, Values
+from langevinfit.model.parameters import Block, Parameters
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.arrays import Floats, Mask
+from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.constraints import Cone
 from langevinfit.terms.per_track import deviation_name
 
-BLOCKS = "track_slopes", "track_cov"  # B and the packed Sigma
+BLOCKS = "track_slopes", "location_cov", "shape_cov", "track_tilt"  # B, each packed Sigma, tilt
 MOST_PARAMETERS = 5  # the quadrature has at least 3 to this power of nodes
+ENOUGH_TRACKS = 30.0  # at which their scatter counts as much as what the model says of it
 # Added to Sigma, in units of the variance that one track leaves. No data resolve so little.
 _FLOOR = 1e-4
+_MOST_NODES = 250
+_TILT = 4.0  # the width of its prior, times the root of a track's steps; log D calls for about 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +68,9 @@ class Population:
     scale: Floats  # (q,), about the error with which one track gives each
     features: Features
     count: int  # of the tracks that have a step
-    additive: bool  # whether a track's likelihood is Gaussian in u
+    steps: float  # their mean number of steps
+    locations: tuple[bool, ...]  # (q,)
+    linear: bool  # whether a track's likelihood is Gaussian in its locations
     guess: Floats  # (q, d): a track's u is near the mean + guess (its middle - `middle`)
     middle: Floats  # (d,)
     coupling: Floats  # (n, q): the law of a track's first state is moved by coupling (u - `centre`)
@@ -74,41 +84,130 @@ class Population:
     def covariates(self) -> list[str]:
         return [deviation_name(*member) for member in self.members]
 
+    @cached_property
+    def kinds(self) -> tuple[Ints, Ints]:
+        """The places in u of the locations, and of the shapes."""
+        return np.flatnonzero(self.locations), np.flatnonzero(np.logical_not(self.locations))
+
     def blocks(self) -> dict[str, Block]:
         slopes = Block(np.zeros(self.size * self.features.mixing.shape[1]))
-        cov = Block(symmetric.pack(np.eye(self.size)), (Cone(),))
-        return dict(zip(BLOCKS, (slopes, cov), strict=True))
+        covs = (Block(np.zeros(symmetric.count(len(own))), (Cone(),)) for own in self.kinds)
+        tilted = any(self.locations) and self.count >= ENOUGH_TRACKS
+        tilt = Block(np.zeros(len(self.kinds[1]) * tilted), precision=self.steps / _TILT**2)
+        found = zip(BLOCKS, (slopes, *covs, tilt), strict=True)
+        return {name: block for name, block in found if block.value.size}
 
-    def slopes(self, values: Values) -> Floats:
-        """B, (q, features)."""
-        return values["track_slopes"].reshape(self.size, -1)
-
-    def residual(self, values: Values) -> Floats:
-        """Sigma, which is kept just clear of zero."""
-        return symmetric.clip(symmetric.unpack(values["track_cov"])) + _FLOOR * np.eye(self.size)
-
-    def covariance(self, values: Values) -> Floats:
-        """Of u over all the tracks."""
-        return self.slopes(values) @ self.slopes(values).T + symmetric.unpack(values["track_cov"])
-
-    def moments(self, mode: Floats, root: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """The mean (tracks, q) and the covariance (tracks, q, q) of u, from weights on the nodes."""
-        z = self.rule[0]
-        mean = weights @ z
-        cov = np.tensordot(weights, z[:, None] * z[..., None], 1) - mean[:, None] * mean[..., None]
-        return mode + np.einsum("tab,tb->ta", root, mean), root @ cov @ root.mT
+    def prior(self, parameters: Parameters) -> "Prior":
+        generators, tilt = [], np.zeros(self.size)
+        for own in self.kinds:
+            pick = np.eye(self.size)[own]
+            unit = symmetric.generators(len(own))
+            generators.append(np.einsum("abm,ac,bd->cdm", unit, pick, pick))
+        tilts = self.kinds[1][: len(parameters["track_tilt"])]
+        tilt[tilts], unit = parameters["track_tilt"], np.concatenate(generators, axis=-1)
+        Sigma = unit @ np.append(parameters["location_cov"], parameters["shape_cov"])
+        B = parameters["track_slopes"].reshape(self.size, self.features.mixing.shape[1])
+        return Prior(B, Sigma, tilt, np.array(self.locations), unit, tilts)
 
     @property
-    def order(self) -> int:
-        """The quadrature's nodes along each axis. Three are exact for a Gaussian."""
-        return 3 if self.additive else {1: 9, 2: 5}.get(self.size, 3)
+    def orders(self) -> tuple[int, int]:
+        """The quadrature's nodes for each location, and for each shape. Three are exact for a
+        Gaussian; a likelihood that is lopsided, as that of log D on a few steps, takes more."""
+        sizes, most = [len(own) for own in self.kinds], 9 if self.size == 1 else 5
+        choices = (3 if self.linear else most, most), (3, most), (3, 3)
+        return next(own for own in choices if prod(map(pow, own, sizes)) <= _MOST_NODES)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """The law of r at given parameters. Its methods take r as (tracks, q)."""
+
+    B: Floats  # (q, features)
+    Sigma: Floats  # (q, q)
+    tilt: Floats  # (q,)
+    locations: Mask
+    generators: Floats  # (q, q, coordinates), the derivatives of Sigma
+    tilts: Ints  # the entries of the tilt that are fitted
 
     @cached_property
-    def rule(self) -> tuple[Floats, Floats]:
-        """Gauss-Hermite nodes (nodes, q) for a standard normal, and their weights."""
-        z, weights = np.polynomial.hermite_e.hermegauss(self.order)
-        each = reduce(np.kron, [weights / weights.sum()] * self.size)
-        return np.array([*product(z, repeat=self.size)]), each
+    def root(self) -> Floats:
+        """Of Sigma, which is kept just clear of zero."""
+        floor = _FLOOR * np.eye(len(self.Sigma))
+        return np.asarray(np.linalg.cholesky(symmetric.clip(self.Sigma) + floor), float)
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return np.linalg.inv(self.root @ self.root.T)
+
+    @property
+    def covariance(self) -> Floats:
+        """Of u over all the tracks."""
+        widened = np.exp(self.locations * (self.tilt @ self.Sigma @ self.tilt) / 4)
+        return self.B @ self.B.T + self.Sigma * np.outer(widened, widened)
+
+    def widths(self, r: Floats) -> Floats:
+        """The factors on the standard deviations."""
+        return np.exp(np.outer(r @ self.tilt / 2, self.locations))
+
+    def precision(self, r: Floats) -> Floats:
+        """(tracks, q, q), with the widths held."""
+        widths = self.widths(r)
+        return self.inverse / widths[:, None] / widths[..., None]
+
+    def log_density(self, r: Floats) -> Floats:
+        """Less the constant of a standard normal."""
+        own = r / (widths := self.widths(r))
+        volume = np.log(widths * np.diag(self.root)).sum(axis=1)
+        return -np.sum(own @ self.inverse * own, axis=1) / 2 - volume
+
+    def scores(self, r: Floats) -> tuple[Floats, Floats]:
+        """By the mean of u, (tracks, q); and by Sigma and then the tilt."""
+        pulled = (own := r / (widths := self.widths(r))) @ self.inverse
+        by_width = ((pulled * own - 1) @ self.locations)[:, None] / 2
+        by_Sigma = np.tensordot(pulled[:, None] * pulled[..., None] - self.inverse, self.generators)
+        by_mean = pulled / widths - by_width * self.tilt
+        return by_mean, np.hstack([by_Sigma / 2, by_width * r[:, self.tilts]])
+
+    def curvature(self, r: Floats) -> Floats:
+        """Minus the derivative of both `scores` by the mean, Sigma and the tilt, (tracks, m, m)."""
+        pulled = (own := r / (widths := self.widths(r))) @ self.inverse
+        (count, q), unit, located = r.shape, self.generators, pulled * self.locations
+        moved = np.einsum("abm,tb->tam", unit, pulled)
+        size, turned = q + unit.shape[-1], np.einsum("ab,bcm->mac", self.inverse, unit)
+        # First at fixed widths; then what goes through tilt . r, which has these slopes.
+        found = np.zeros((count, size + len(self.tilts), size + len(self.tilts)))
+        lever = np.concatenate([np.eye(q) / widths[:, None], moved], axis=2)
+        found[:, :size, :size] = lever.mT @ self.inverse @ lever
+        found[:, q:size, q:size] -= np.einsum("mab,nba->mn", turned, turned) / 2
+        if not self.tilts.size:
+            return found
+        slopes = np.hstack([0 * r - self.tilt, 0 * moved[:, 0], r[:, self.tilts]])
+        with_Sigma = np.einsum("ta,tam->tm", located, moved) / 2
+        square = np.sum(located * own, axis=1, keepdims=True)
+        cross = (
+            np.hstack([located / widths, with_Sigma, 0 * r[:, self.tilts]]) + square * slopes / 4
+        )
+        half = cross[..., None] * slopes[:, None]
+        half[:, self.tilts, size + np.arange(len(self.tilts))] += (
+            square - self.locations.sum()
+        ) / 2
+        return found + half + half.mT
+
+    def changes(self, r: Floats) -> Floats:
+        """The derivatives of each track's covariance by Sigma and the tilt, (tracks, q, q, ...)."""
+        widths = self.widths(r)
+        by_Sigma = (widths[:, None] * widths[..., None])[..., None] * self.generators
+        located = self.Sigma * self.locations * widths[..., None] ** 2
+        by_tilt = located[..., None] * r[:, None, None, self.tilts]
+        return np.concatenate([by_Sigma, by_tilt], axis=-1)
+
+
+@cache
+def gauss_hermite(order: int, dim: int) -> tuple[Floats, Floats]:
+    """The nodes, (nodes, dim), of a rule for a standard normal, and their weights."""
+    z, weights = np.polynomial.hermite_e.hermegauss(order)
+    nodes = np.array([*product(z, repeat=dim)]).reshape(order**dim, dim)
+    return nodes, reduce(np.kron, [weights / weights.sum()] * dim, np.ones(1))
 
 
 def informative(chunk: Chunk) -> Mask:

@@ -9,9 +9,10 @@ import numpy as np
 from langevinfit.data.dataset import Dataset
 from langevinfit.estimators.filter.spreads import spread_names
 from langevinfit.estimators.problem import Estimate
+from langevinfit.model.parameters import Parameters
 from langevinfit.model.population import MOST_PARAMETERS, Features, Population
-from langevinfit.numerics import symmetric
-from langevinfit.saving.rules import TEXT, Record, array, instance, require, sequence, whole
+from langevinfit.saving.rules import TEXT, Record, array, mapping, number, require, sequence, whole
+from langevinfit.saving.schema import SWITCH
 from langevinfit.terms.family import Family
 
 _FAR = 1e12  # in units of the tracks' own scatter, or of the error of one track
@@ -22,7 +23,9 @@ _POPULATION = Record(
     names=sequence(TEXT, "q"),
     scale=array(_REAL, "q"),
     count=whole(3, 10**12),
-    additive=instance(bool, "true or false"),
+    steps=number("at least 1", lambda value: 1 <= value < _FAR),
+    locations=sequence(SWITCH, "q"),
+    linear=SWITCH,
     guess=array(_REAL, "q", "d"),
     middle=array(_REAL, "d"),
     coupling=array(_REAL, "n", "q"),
@@ -31,27 +34,25 @@ _POPULATION = Record(
     feature_width=array(_REAL, "n + 1"),
     feature_offset=array(_REAL, "2 n + 2"),
     feature_mixing=array(_REAL, "2 n + 2", "features"),
-    slopes=array(_REAL, "q", "features"),
-    residual=array(_REAL, "q", "q"),
+    values=mapping(array(_REAL, "_")),
     where={
         "there must be a few parameters, each named once": lambda p: (
             0 < len(p.names) == len({*zip(p.ranks, p.names, strict=True)}) <= MOST_PARAMETERS
         ),
         "the scales must be positive": lambda p: np.append(p.scale, p.feature_width) > 0,
-        "the covariance must be symmetric": lambda p: p.residual == p.residual.T,
     },
 )
-_OWN = "scale", "count", "additive", "guess", "middle", "coupling", "centre"
+_OWN = "scale", "count", "steps", "locations", "linear", "guess", "middle", "coupling", "centre"
 
 
 def saved_population(estimate: Estimate) -> dict[str, Any] | None:
-    """The slopes and the residual covariance are in units of the `scale`; the rest in the user's."""
+    """Its `values` are in units of its `scale`, and the rest in the user's."""
     if not (own := estimate.model.population):
         return None
     ranks, names = zip(*own.members, strict=True)
-    law = own.slopes(estimate.values), symmetric.unpack(estimate.values["track_cov"])
+    values = {key: estimate.values[key] for key in own.blocks()}
     return {
-        **{"ranks": ranks, "names": names, "slopes": law[0], "residual": law[1]},
+        **{"ranks": ranks, "names": names, "values": values},
         **{key: getattr(own, key) for key in _OWN},
         **{f"feature_{key}": value for key, value in vars(own.features).items()},
     }
@@ -89,10 +90,10 @@ def with_saved_population(
     require(fits, "the population must have the dimension of the tracks")
     require(own.count <= data.source.extent.n_tracks, "the population has too many tracks")
     require(estimate.bridged is not None, "only the filter fits a population")
-    values = {
-        "track_slopes": saved["slopes"].ravel(),
-        "track_cov": symmetric.pack(saved["residual"]),
-    }
+    values, blocks = saved["values"], own.blocks()
+    shapes = {key: block.value.shape for key, block in blocks.items()}
+    require({k: v.shape for k, v in values.items()} == shapes, "the population has other values")
+    law = own.prior(Parameters(blocks).with_values(values))
     moves = (
         own.coupling * own.scale / units.state[:, None],
         own.guess.T / own.scale * units.length[:, None],
@@ -100,12 +101,12 @@ def with_saved_population(
     away = (own.middle - units.origin) / units.length
     for part in (own.features(data.whole), *values.values(), *moves, away):
         require(np.abs(part) < _FAR, "the population is out of all proportion to the tracks")
-    least, *_, most = np.repeat(np.linalg.eigvalsh(saved["residual"]), 2)
+    least, *_, most = np.repeat(np.linalg.eigvalsh(law.Sigma), 2)
     require(least >= -1e-6 * max(most, 1.0), "the population's covariance must not be negative")
 
     named = dict(zip(estimate.named, estimate.reported["named"], strict=True))
     spreads = [named.get(name, np.nan) for name in spread_names(own)]
-    variances = np.maximum(np.diag(own.covariance(values)), 0) * own.count / (own.count - 1)
+    variances = np.maximum(np.diag(law.covariance), 0) * own.count / (own.count - 1)
     agree = np.isclose(np.square(spreads / own.scale), variances, 1e-6, 1e-9) & (
         np.array(spreads) >= 0
     )

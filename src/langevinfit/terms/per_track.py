@@ -60,14 +60,19 @@ def shifted(psf: PSF, covariates: Mapping[str, str]) -> list[Expr]:
     return [substitute(expr, sums) for expr in psf.expressions or ()]
 
 
-def is_additive(psf: PSF, names: Sequence[str]) -> bool:
-    """Whether these parameters only add a term to a force that is linear in the state.
+def is_location(psf: PSF, parameter: str) -> bool:
+    """Whether it moves a force as a whole, or adds a term to it that is the same at any state."""
+    (symbol,) = _symbols(psf, [parameter])
+    names = names_in(derivative(expr, symbol) for expr in psf.expressions or ())
+    offsets = names.isdisjoint(state_names(psf.shape[0]))
+    return psf.shape[1] == 1 and (offsets or bool(movable_axes(psf, [parameter]).any()))
 
-    A track's likelihood is then Gaussian in them.
-    """
+
+def is_additive(psf: PSF, names: Sequence[str]) -> bool:
+    """Whether the model is linear in the state and in these parameters together."""
     moving = {*_symbols(psf, names), *state_names(psf.shape[0])}
     slopes = (derivative(expr, by) for expr in psf.expressions or () for by in moving)
-    return psf.shape[1] == 1 and moving.isdisjoint(names_in(slopes))
+    return moving.isdisjoint(names_in(slopes))
 
 
 @np.errstate(all="ignore")

@@ -33,7 +33,7 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.chunks import Chunks
 from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.statistics import SampleMoments
-from langevinfit.terms.per_track import is_additive
+from langevinfit.terms.per_track import is_additive, is_location
 
 _FEWEST = 3  # tracks
 # Tracks for each feature of their starts. With fewer, the bias that the features take out is a
@@ -53,13 +53,13 @@ def with_population(iterate: Iterate) -> Iterate:
     asked = {rank: family for rank, family in families.items() if family and family.per_track}
     members = tuple((rank, name) for rank, family in asked.items() for name in family.per_track)
     indices = tuple(asked[rank].free.param_names.index(name) for rank, name in members)
-    additive = not model.diffusion.varies and all(
-        is_additive(family.free, family.per_track) for family in asked.values()
-    )
+    locations = tuple(is_location(asked[rank].free, name) for rank, name in members)
+    names = [name for (_, name), own in zip(members, locations, strict=True) if own]
+    linear = bool(names) and not model.diffusion.varies and is_additive(problem.force.free, names)
     if not (members or before):
         return iterate
     if before and before.members == members:
-        own = replace(before, indices=indices, additive=additive)
+        own = replace(before, indices=indices, linear=linear)
         return iterate.revised(model=replace(model, population=own))
     values = {key: own for key, own in iterate.values.items() if key not in BLOCKS}
     filtered = iterate.about.filtered.map(lambda own: own._replace(posteriors=None))
@@ -69,9 +69,10 @@ def with_population(iterate: Iterate) -> Iterate:
         return iterate
     _check(data, len(members))
     q, (n, d), count = len(members), (data.layout.size, data.layout.dim), _count(data)
-    features, middle = _features(data, count, additive), data.units.origin
+    features, middle = _features(data, count, linear and all(locations)), data.units.origin
     blank = np.zeros((q, d)), middle, np.zeros((n, q)), np.zeros(q)
-    own = Population(members, indices, np.ones(q), features, count, additive, *blank)
+    sizes = count, data.tally.counted_rows / count
+    own = Population(members, indices, np.ones(q), features, *sizes, locations, linear, *blank)
     return _started(iterate, own)
 
 
@@ -96,17 +97,19 @@ def with_fitted_population(iterate: Iterate, estimate: Estimate) -> Iterate:
     if not (population := estimate.model.population):
         return iterate
     model = replace(iterate.model, population=population, initial=estimate.model.initial)
-    return _guessing(iterate.revised({key: estimate.values[key] for key in BLOCKS}, model=model))
+    return _guessing(
+        iterate.revised({key: estimate.values[key] for key in population.blocks()}, model=model)
+    )
 
 
 def revise_starts(iterate: Iterate) -> Iterate:
     """Revise the law of the first states, which for a population moves with each track's values."""
-    if not (population := iterate.model.population):
+    if not iterate.model.population:
         return revise_initial_law(iterate)
 
     def moments(own: Filtered) -> tuple[Floats, Floats]:
         assert own.posteriors is not None
-        return population.moments(*own.posteriors[:3])
+        return own.posteriors.moments()
 
     return _with_first_states(iterate, iterate.about.filtered.map(moments))
 
@@ -170,7 +173,7 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
             f"The model does not respond to {name!r} at its starting values, so that cannot "
             "differ by track. Start elsewhere, or leave it out of per_track."
         )
-    scale = (information * data.tally.counted_rows / population.count) ** -0.5
+    scale = (information * population.steps) ** -0.5
     guess = _guess(iterate, by_force, points)
     population = replace(population, scale=scale, guess=guess, centre=rows @ parameters.vector)
 
@@ -182,10 +185,9 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
     both = _over_tracks(data, lambda c, own: np.hstack([own[0], population.features(c)]), moments)
     cov = both.squares / both.size
     B = cov[:q, q:]
-    values = {
-        "track_slopes": B.ravel(),
-        "track_cov": symmetric.pack(cov[:q, :q] - B @ B.T + np.eye(q)),
-    }
+    rest = cov[:q, :q] - B @ B.T + np.eye(q)
+    covs = (symmetric.pack(rest[np.ix_(own, own)]) for own in population.kinds)
+    values = dict(zip(BLOCKS, (B.ravel(), *covs), strict=False))
     middle = _over_tracks(data, middles).mean * units.length + units.origin
     population = replace(population, middle=middle)
     iterate = iterate.revised(values, model=replace(iterate.model, population=population))

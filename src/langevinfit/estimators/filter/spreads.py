@@ -1,14 +1,25 @@
 """What is reported of a population: each parameter's spread, and errors that allow for it."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import ndtri, stdtrit
 
 from langevinfit.data.chunk import Chunk
+from langevinfit.data.points import Points
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.inference.track_filter import own_parameters
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.parameters import Parameters
-from langevinfit.model.population import Population, informative
+from langevinfit.model.population import (
+    BLOCKS,
+    ENOUGH_TRACKS,
+    Population,
+    gauss_hermite,
+    informative,
+)
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import covariance_root
@@ -33,15 +44,13 @@ def with_spreads(
     if not (population := iterate.model.population):
         return reported, slopes, beyond, ()
     own, q, count = iterate.parameters, population.size, population.count
-    B, directions = population.slopes(own.values), own_parameters(iterate.model, own, population)[1]
-    by_slopes = 2 * np.einsum(
-        "af,afp->ap", B, own.selector("track_slopes").reshape(*B.shape, len(root))
-    )
-    by_variance = by_slopes + np.diagonal(symmetric.unpack(own.selector("track_cov"))).T
+    law, directions = population.prior(own), own_parameters(iterate.model, own, population)[1]
     # Maximum likelihood takes the mean as known, which leaves the variance short by one track.
-    unbiased = count / (count - 1) * population.scale**2
-    cov = population.covariance(own.values)
-    variance, by_variance = unbiased * np.maximum(np.diag(cov), 0), unbiased[:, None] * by_variance
+    B, cov, unbiased = law.B, law.covariance, count / (count - 1) * population.scale**2
+    variance, by_variance = _with_slopes(
+        lambda at: unbiased * np.diag(population.prior(at).covariance), own, root
+    )
+    variance = np.maximum(variance, 0.0)
 
     # The fit is conditional on how the tracks start, and other tracks would start otherwise.
     def products(chunk: Chunk) -> Floats:
@@ -50,13 +59,17 @@ def with_spreads(
         return both.T @ both
 
     sampling = iterate.data.chunks.total(products) / count**2
+    gaussian, trust = 2 * (B @ B.T) ** 2 / (count - 1), count / (count + ENOUGH_TRACKS)
+    sampling = block_diag(sampling[:q, :q], trust * sampling[q:, q:] + (1 - trust) * gaussian)
     # With few tracks the mean follows Student's law, and its error is widened to match that.
     student = (stdtrit(count - 1, 0.975) / ndtri(0.975)) ** 2 * count / (count - 1)
     sampling[:q, :q] += (student - 1) * cov / count
     of_mean, of_variance = np.split(covariance_root(sampling), 2)
     of_variance = unbiased[:, None] * of_variance
     if isinstance(iterate.model.diffusion, FunctionDiffusion) and population.members[-1][0] == 2:
-        D, slopes[reported.index("D")] = _mean_D(iterate, population, root)
+        D, slopes[reported.index("D")] = _with_slopes(
+            partial(_mean_D, iterate, population), own, root
+        )
         reported = reported.with_values({"D": D})
     further = np.hstack([beyond, slopes @ directions.T @ of_mean])
 
@@ -69,25 +82,31 @@ def with_spreads(
     return reported, slopes, np.vstack([further, named]), spread_names(population)
 
 
-def _mean_D(iterate: Iterate, population: Population, root: Floats) -> tuple[Floats, Floats]:
-    """The packed D averaged over the population and the states, and its derivatives."""
-    own, diffusion, sample = iterate.parameters, iterate.model.diffusion, iterate.about.sample
-    (nodes, weights), size = population.rule, min(sample.size, _POINTS if diffusion.varies else 1)
-    order = np.argsort(np.linalg.norm(sample.states, axis=0))
-    points = sample.at(
-        np.tile(order[(np.arange(size) * 2 + 1) * sample.size // (2 * size)], len(nodes))
-    )
+def _mean_D(iterate: Iterate, population: Population, parameters: Parameters) -> Floats:
+    """The packed D, averaged over the population and over the states."""
+    diffusion, sample = iterate.model.diffusion, iterate.about.sample
+    own = [j for j, (rank, _) in enumerate(population.members) if rank == 2]
+    nodes, weights = gauss_hermite(9 if len(own) < 3 else 3, len(own))
+    size, order = min(sample.size, _POINTS), np.argsort(np.linalg.norm(sample.states, axis=0))
+    rows = order[(np.arange(size) * 2 + 1) * sample.size // (2 * size)]
+    states, covariates = sample.at(np.tile(rows, len(nodes)))
+    sizes, axes = np.linalg.eigh(population.prior(parameters).covariance[np.ix_(own, own)])
+    away = nodes @ (axes * np.sqrt(np.abs(sizes))) @ axes.T * population.scale[own]
+    names = [population.covariates[j] for j in own]
+    deviations = dict(zip(names, np.repeat(away.T, size, axis=1), strict=True))
+    D = diffusion.at(parameters.values, Points(states, covariates._replace(deviations=deviations)))
+    return symmetric.pack(D @ np.repeat(weights / size, size))
 
-    def mean(vector: Floats) -> Floats:
-        values = own.at(vector).values
-        sizes, axes = np.linalg.eigh(population.covariance(values))
-        away = nodes @ (axes * np.sqrt(np.abs(sizes))) @ axes.T * population.scale
-        deviations = dict(zip(population.covariates, np.repeat(away.T, size, axis=1), strict=True))
-        at = points._replace(covariates=points.covariates._replace(deviations=deviations))
-        return symmetric.pack(diffusion.at(values, at) @ np.repeat(weights / size, size))
 
-    value, slopes = mean(own.vector), np.zeros((symmetric.count(diffusion.dim), len(root)))
-    for j in own.index("D", "track_slopes", "track_cov"):
+def _with_slopes(
+    function: Callable[[Parameters], Floats], parameters: Parameters, root: Floats
+) -> tuple[Floats, Floats]:
+    """A function of the population and of D; and its derivatives, by small steps upwards."""
+    value, unit = function(parameters), np.eye(len(root))
+    slopes = np.zeros((len(value), len(root)))
+    for j in parameters.index("D", *BLOCKS):
         if step := _NUDGE * np.linalg.norm(root[j]):
-            slopes[:, j] = (mean(own.vector + step * np.eye(len(root))[j]) - value) / step
+            slopes[:, j] = (
+                function(parameters.at(parameters.vector + step * unit[j])) - value
+            ) / step
     return value, slopes
