@@ -29,7 +29,8 @@ def deviation_name(rank: int, parameter: str) -> str:
 def per_track_names(psf: PSF, fixed: Mapping[str, float]) -> tuple[str, ...]:
     """The parameters that the model's formulas let differ by track, in the order of theta."""
     parts = psf.parts if isinstance(psf, Joined) else (psf,)
-    names = {word for part in parts if isinstance(part, Formula) for word in part.per_track}
+    formulas = [part for part in parts if isinstance(part, Formula)]
+    names = {word for own in formulas for word in own.per_track if word not in dict(own.held)}
     if names and (psf.expressions is None or psf.kernels):
         raise InputError(
             "Parameters cannot differ by track beside pair forces or a JAX function. Write the "
