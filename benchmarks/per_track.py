@@ -139,6 +139,8 @@ def walkers(rng, count, frames, spread, noise, blur=False, exposure=0, cut=False
     found = engine(X, 1, noise, rng, exposure=exposure)
     found.infer_force(lf.monomials(0, dim=2))
     truth = {"g": 0, "spread_g": spread, "Dxx": np.exp(spread**2 / 2), "Lambdaxx": noise**2}
+    if cut:  # D is a mean over the steps, of which the slow tracks then have more
+        del truth["Dxx"]
     return found.infer_diffusion(OWN_D), truth
 
 

@@ -47,7 +47,8 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import inverse_root
 from langevinfit.numerics.solver import Diverged
 
-_AT_MODE, _MOST_STEPS = 0.1, 15  # the first is a step, in standard deviations of the posterior
+_AT_MODE = 0.2  # a step, in standard deviations of the posterior
+_MOST_STEPS, _FURTHER_STEPS = 15, 3  # towards the modes: from a guess, and from the last ones
 _LONGEST = 3.0  # step towards a mode, in standard deviations of the population
 _FEW = 3.0  # tracks, at which Louis's information counts as much as that of Gaussian posteriors
 _LEAST_KEPT = 0.1  # of the information that Gaussian posteriors would give, in any direction
@@ -123,10 +124,10 @@ class _Nodes(NamedTuple):
 
     log_likelihood: Floats  # (tracks,)
     posteriors: Posteriors
-    # (tracks, m, m), the posterior mean of v v^T. The vector v holds 1, the filter's score less
-    # that at the mode, and the `Prior.scores`.
-    moments: Floats
-    information: dict[int, Floats]  # the posterior mean of the filter's, by dataset
+    moments: Floats  # as for `TrackSums`
+    # By dataset: the posterior mean of the filter's information, less that of the outer product of
+    # its score about that at the mode.
+    information: dict[int, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,7 +215,7 @@ class Integral:
         best, step, height = prior, u - prior, np.full(len(u), -np.inf)
         moving, slack = informative(chunk), np.zeros(len(u))
         step *= moving[:, None]
-        for _ in range(_MOST_STEPS):
+        for _ in range(_FURTHER_STEPS if about.posteriors else _MOST_STEPS):
             u = best + step * moving[:, None]
             found = self.run(chunk, about, u)
             now, about = found.log_likelihood + self.law.log_density(u - prior), found.filtered
@@ -228,7 +229,7 @@ class Integral:
             slack, arrives = _AT_MODE / (1 + square), moving & (square < _AT_MODE**2)
             if not (moving := moving & ~arrives).any():
                 break
-        return u, found
+        return best, found if np.array_equal(u, best) else self.run(chunk, about, best)
 
     def _shortened(self, steps: Floats, most: float) -> Floats:
         """To at most so many standard deviations of the population."""
@@ -270,23 +271,25 @@ class Integral:
         of the last evaluation, which is soon the same."""
         volume = np.linalg.slogdet(self._newton(at_mode, mode - prior)[1])[1] / 2
         laplace = at_mode.log_likelihood + self.law.log_density(mode - prior) - volume
-        nodes, logs, information = [], [], dict[int, Floats]()
+        nodes, logs, information, size = [], [], dict[int, Floats](), len(self.run.along)
         top, moments = np.full(len(mode), -np.inf), np.zeros((len(mode), 1, 1))
         for u, weight, about in self._rule(chunk, at_mode, prior, mode):
             rest = weight + self.law.log_density(u - prior) - laplace
             # The score is unbiased only about states that were filtered at these very values.
             first = self.run.held(chunk, about, u)
-            weights = np.exp(np.minimum(first.log_likelihood + rest - excess, 0.0))
-            found = self.run(chunk, first.filtered, u, np.nan_to_num(weights))
+            weights = np.nan_to_num(np.exp(np.minimum(first.log_likelihood + rest - excess, 0.0)))
+            found = self.run(chunk, first.filtered, u, weights)
             nodes.append(u)
             logs.append(np.nan_to_num(found.log_likelihood + rest, nan=-1e300, neginf=-1e300))
+            change = found.score - at_mode.score
             for label, own in found.sums.items():
-                information[label] = information.get(label, 0.0) + own.information
-            change = (found.score - at_mode.score)[:, 1:]
-            v = np.column_stack([np.ones(len(u)), change, *self.law.scores(u - prior)])
+                rows = (change * np.sqrt(weights)[:, None])[chunk.tracks.dataset == label]
+                rest = own.information[:size, :size] - rows.T @ rows
+                information[label] = information.get(label, 0.0) + rest
+            v = np.column_stack([np.ones(len(u)), *self.law.scores(u - prior)])
             before, top = top, np.maximum(top, logs[-1])
-            v *= np.exp((logs[-1] - top) / 2)[:, None]
-            moments = moments * np.exp(before - top)[:, None, None] + v[:, None] * v[..., None]
+            both = np.hstack([v[:, :1], change[:, 1:], v[:, 1:]]) * np.exp(logs[-1] - top)[:, None]
+            moments = moments * np.exp(before - top)[:, None, None] + v[..., None] * both[:, None]
         total = np.asarray(logsumexp(logs, axis=0))
         posteriors = Posteriors(mode, np.array(nodes), np.exp(logs - total), total, 0 * total)
         return _Nodes(laplace + total, posteriors, moments / moments[:, :1, :1], information)
@@ -317,8 +320,6 @@ class Integral:
             rough = tracks.gaussian(plain.information[:size, :size], at_mode.information[own])
             heavy = tracks.apart((plain.outer_product - plain.information)[:size, :size])
             gaussian[label] = Sums(total, scores.sum(axis=0), rough, rough + heavy)
-            louis = tracks.louis(
-                nodes.information[label][:size, :size], curvature[own], self._resolved
-            )
+            louis = tracks.louis(nodes.information[label], curvature[own], self._resolved)
             observed[label] = Sums(total, scores.sum(axis=0), louis, scores.T @ scores)
         return [gaussian, observed]

@@ -16,13 +16,13 @@ class TrackSums:
 
     along: (T, q), how each of u moves the filter's tangents.
     phi: each track's features. r: the posterior mean of its residual.
-    moments: the posterior mean of v v^T for each track, where v holds 1, the filter's score less
-        that at the mode, and the `Prior.scores`.
+    moments: the posterior mean of w v^T for each track. Here v holds 1, the filter's score less
+        that at the mode, and the `Prior.scores`; and w is v without the filter's.
     """
 
     def __init__(self, law: Prior, along: Floats, phi: Floats, r: Floats, moments: Floats) -> None:
         self._law, self._along, self._r, self._mean = law, along, r, moments[:, 0]
-        self._cov = moments - self._mean[:, None] * self._mean[..., None]
+        self._cov = moments[:, 1:] - moments[:, 1:, :1] * moments[:, :1]  # of the prior's with all
         self._changes, (size, q) = law.changes(r), along.shape
         self._own, self._prior = slice(size, size + q), slice(size, size + q + law.B.size)
         self._Sigma = slice(self._prior.stop, None)
@@ -59,18 +59,18 @@ class TrackSums:
         return found
 
     def louis(self, total: Floats, curvature: Floats, resolved: bool) -> Floats:
-        """From the posterior means of the filter's information and of each `Prior.curvature`.
+        """From the posterior means of each `Prior.curvature`, and in `total` of the filter's
+        information less the outer product of its score about that at the mode.
 
         That of Sigma is a small difference of fourth moments, which must be `resolved` by the
         nodes. Otherwise the posteriors count as Gaussian there.
         """
         size, own, E, cov = len(self._along), self._own, self._E, self._cov
-        prior, Sigma, rest = self._prior, self._Sigma, slice(own.stop, None)
-        found = self.apart(total - cov[:, :size, :size].sum(axis=0))
-        cross = np.zeros_like(found)
-        cross[:, prior] = -E.T @ np.tensordot(cov[:, own, :size], self._X, _OVER_TRACKS)
-        cross[:, Sigma] = -E.T @ cov[:, :size, rest].sum(axis=0)
-        q, observed = self._X.shape[1], curvature - cov[:, size:, size:]
+        prior, Sigma, q = self._prior, self._Sigma, self._X.shape[1]
+        found = self.apart(total + self._mean[:, :size].T @ self._mean[:, :size])
+        cross, observed = np.zeros_like(found), curvature - cov[..., size:]
+        cross[:, prior] = -E.T @ np.tensordot(cov[:, :q, :size], self._X, _OVER_TRACKS)
+        cross[:, Sigma] = -(cov[:, q:, :size].sum(axis=0) @ E).T
         found[prior, prior] += self._of_means(W := observed[:, :q, :q])
         if resolved:
             found[Sigma, Sigma], mixed = observed[:, q:, q:].sum(axis=0), observed[:, :q, q:]

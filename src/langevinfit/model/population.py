@@ -33,7 +33,7 @@ MOST_PARAMETERS = 5  # the quadrature has at least 3 to this power of nodes
 ENOUGH_TRACKS = 30.0  # at which their scatter counts as much as what the model says of it
 # Added to Sigma, in units of the variance that one track leaves. No data resolve so little.
 _FLOOR = 1e-4
-_MOST_NODES = 250
+_MOST_NODES, _SHORT = 250, 8  # the second is in steps to a track
 _TILT = 4.0  # the width of its prior, times the root of a track's steps; log D calls for about 1
 
 
@@ -113,7 +113,9 @@ class Population:
     def orders(self) -> tuple[int, int]:
         """The quadrature's nodes for each location, and for each shape. Three are exact for a
         Gaussian; a likelihood that is lopsided, as that of log D on a few steps, takes more."""
-        sizes, most = [len(own) for own in self.kinds], 9 if self.size == 1 else 5
+        sizes, most = [len(own) for own in self.kinds], 5
+        if self.size == 1:
+            most = 15 if self.steps < _SHORT else 9
         choices = (3 if self.linear else most, most), (3, most), (3, 3)
         return next(own for own in choices if prod(map(pow, own, sizes)) <= _MOST_NODES)
 

@@ -35,6 +35,7 @@ from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.statistics import SampleMoments
 from langevinfit.terms.per_track import is_additive, is_location
 
+_FIRST = 2.0  # the variance at the start, in units of that which one track leaves
 _FEWEST = 3  # tracks
 # Tracks for each feature of their starts. With fewer, the bias that the features take out is a
 # small part of a standard error. The state itself matters most, and comes in first.
@@ -185,7 +186,7 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
     both = _over_tracks(data, lambda c, own: np.hstack([own[0], population.features(c)]), moments)
     cov = both.squares / both.size
     B = cov[:q, q:]
-    rest = cov[:q, :q] - B @ B.T + np.eye(q)
+    rest = cov[:q, :q] - B @ B.T + _FIRST * np.eye(q)
     covs = (symmetric.pack(rest[np.ix_(own, own)]) for own in population.kinds)
     values = dict(zip(BLOCKS, (B.ravel(), *covs), strict=False))
     middle = _over_tracks(data, middles).mean * units.length + units.origin

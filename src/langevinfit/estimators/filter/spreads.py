@@ -10,8 +10,8 @@ from scipy.special import ndtri, stdtrit
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Points
 from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.inference.filtered import Filtered
 from langevinfit.inference.track_filter import own_parameters
-from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.population import (
     BLOCKS,
@@ -66,10 +66,14 @@ def with_spreads(
     sampling[:q, :q] += (student - 1) * cov / count
     of_mean, of_variance = np.split(covariance_root(sampling), 2)
     of_variance = unbiased[:, None] * of_variance
-    if isinstance(iterate.model.diffusion, FunctionDiffusion) and population.members[-1][0] == 2:
-        D, slopes[reported.index("D")] = _with_slopes(
-            partial(_mean_D, iterate, population), own, root
-        )
+    if population.members[-1][0] == 2:
+        modelled, by_D = _with_slopes(partial(_mean_D, iterate, population), own, root)
+        D, scatter = _realised_D(iterate, population)
+        size = np.linalg.inv(symmetric.unpack(D))
+        by_D /= np.vdot(size, symmetric.unpack(modelled)) / len(size)
+        known = np.sum((np.tensordot(size, symmetric.unpack(by_D @ root)) / len(size)) ** 2)
+        extra = np.sqrt(max(scatter - known, 0.0)) * D @ reported.selector("D")
+        slopes[reported.index("D")], beyond = by_D, np.column_stack([beyond, extra])
         reported = reported.with_values({"D": D})
     further = np.hstack([beyond, slopes @ directions.T @ of_mean])
 
@@ -80,6 +84,44 @@ def with_spreads(
     reported = Parameters.of(**reported.values, named=np.sqrt(variance))
     slopes = np.vstack([slopes, secant * by_variance])
     return reported, slopes, np.vstack([further, named]), spread_names(population)
+
+
+def _realised_D(iterate: Iterate, population: Population) -> tuple[Floats, float]:
+    """The posterior mean of the packed D over the steps; and its relative variance from which
+    tracks happened to be recorded.
+
+    The mean of the fitted population lends it its error, but is not reported: that of exp(g) lies
+    in a tail where there may be no track at all.
+    """
+    diffusion, values, d = (
+        iterate.model.diffusion,
+        iterate.parameters.values,
+        iterate.data.layout.dim,
+    )
+    mean = (
+        own_parameters(iterate.model, iterate.parameters, population)[0] @ iterate.parameters.vector
+    )
+    whiten = np.linalg.inv(diffusion.typical(values)) / d
+
+    def sums(chunk: Chunk, own: Filtered) -> tuple[Floats, Floats]:
+        assert own.posteriors is not None
+        states, covariates = own.points(chunk, chunk.counted_rows)
+        track, count = chunk.tracks.track[covariates.rows], chunk.tracks.n_tracks
+        total, squares, steps = np.zeros((d, d)), np.zeros((2, 2)), np.bincount(track, None, count)
+        for u, weights in zip(own.posteriors.nodes, own.posteriors.weights, strict=True):
+            away = ((u - mean) * population.scale)[track].T
+            given = covariates._replace(
+                deviations=dict(zip(population.covariates, away, strict=True))
+            )
+            D = diffusion.at(values, Points(states, given))
+            both = np.array([np.bincount(track, np.tensordot(whiten, D), count), steps])
+            total, squares = total + D @ weights[track], squares + both * weights @ both.T
+        return total, squares
+
+    total, squares = iterate.data.chunks.total(sums, iterate.about.filtered)
+    rows = iterate.data.tally.counted_rows
+    contrast = np.array([1 / np.vdot(whiten, total), -1 / rows])
+    return symmetric.pack(total / rows), float(contrast @ squares @ contrast)
 
 
 def _mean_D(iterate: Iterate, population: Population, parameters: Parameters) -> Floats:
