@@ -94,6 +94,20 @@ def pulled_aside(rng):
 
 
 @case
+def own_offsets(rng):
+    c = 500 + 100 * rng.standard_normal((300, 1))
+    X = paths(lambda x: c - x, 1, c + rng.standard_normal(c.shape), 15, 0.3, rng)
+    fit = engine(X, 0.3, 0.4, rng).infer_force(lf.formula("f - k*x", per_track="f"))
+    return fit, {"k": 1, "f": 500, "spread_f": 100, "D": 1}
+
+
+@case
+def no_trap(rng):
+    X = paths(np.zeros_like, 1, rng.uniform(0, 100, (200, 1)), 15, 1, rng)
+    return engine(X, 1, 0.3, rng).infer_force(TETHER), {"k": 0, "D": 1}
+
+
+@case
 def own_stiffness(rng):
     k = np.exp(0.4 * rng.standard_normal((300, 1)))
     X = paths(lambda x: -k * x, 1, rng.standard_normal(k.shape) / k**0.5, 12, 0.3, rng)

@@ -149,7 +149,7 @@ def test_a_passed_check_does_not_word_its_chance_departure_as_a_fault(rng):
     x = trap(rng.normal(size=(500, 10)))
     sound, faulty = (fitted(tracks_of(x + shift), "-k*x").diagnose() for shift in (0, 3))
     assert sound.passed
-    assert str(sound) == "Diagnostics: the fit passes all 12 checks."
+    assert str(sound) == "Diagnostics: the fit passes all 13 checks."
     assert not any(re.search(r"\d|most", check.detail) for check in sound.checks.values())
     assert faulty.checks["force"].chance < ALARM
     assert "a constant" in faulty.checks["force"].detail

@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
+from langevinfit.data.points import Points
 from langevinfit.estimators.problem import Problem
+from langevinfit.estimators.straighten import _matching
 from langevinfit.model.population import middles
 from langevinfit.numerics.arrays import Floats, Mask
+from langevinfit.terms.functions.function import Function
 from langevinfit.terms.per_track import movable_axes
 
 
@@ -29,3 +32,11 @@ def centred(problem: Problem) -> Problem:
         return problem
     data = problem.data.revised(lambda chunk: replace(chunk, y=chunk.y - offsets(chunk, axes)))
     return replace(problem, data=data)
+
+
+def fitted_to(drift: Function, points: Points, rates: Floats, theta: Floats, free: Mask) -> Floats:
+    """Theta of a linear model, with the user's `free` parameters fitted to finite differences.
+
+    The usual start, no force at all, would leave nothing to hold a track at its place.
+    """
+    return _matching(drift, rates, theta, drift.from_user(np.eye(len(theta))[:, free]), points)

@@ -11,7 +11,7 @@ import numpy as np
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.points import Points
 from langevinfit.errors import InputError
-from langevinfit.estimators.centring import centred
+from langevinfit.estimators.centring import centred, fitted_to, own_axes
 from langevinfit.estimators.differences import Differences
 from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.regression import Regression
@@ -35,7 +35,9 @@ def force_starts(problem: Problem) -> Iterator[Floats]:
     if drift.linear:
         start = drift.from_user(np.nan_to_num(family.given))
         if problem.rough and (free := np.isnan(family.given)).any():
-            start = imitating(problem, start, free)
+            start = imitating(centred(problem), start, free)
+        elif own_axes(problem).any() and (free := np.isnan(family.given)).any():
+            start = fitted_to(drift, *Differences.of(data, True)[:2], start, free)
         elif not start.any() and (basis := family.free.basis) is not None and basis.known:
             start = weakest(drift, data.sample())
         yield family.allowed(drift, start)

@@ -40,7 +40,6 @@ class Posteriors(NamedTuple):
     mode: Floats  # (tracks, q)
     nodes: Floats  # (nodes, tracks, q), of a quadrature rule
     weights: Floats  # (nodes, tracks)
-    excess: Floats  # (tracks,), of the log-likelihood over Laplace's approximation
     shares: Floats  # (tracks,), what the integral adds to the log density of each row at the mode
 
     def moments(self) -> tuple[Floats, Floats]:

@@ -8,10 +8,10 @@ the mean information less the posterior variance of that score (Louis's).
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
@@ -74,6 +74,12 @@ def integrate(
     total, square = np.sum(sizes, axis=0)
     count = total**2 / max(square, 1.0)  # of equally long tracks that would tell as much
     trust, weight = count / (count + ENOUGH_TRACKS), count / (count + _FEW)
+    if integral.population.anchor is not None:
+        # In f - k x, k acts as x times f would, so Louis's information is a small difference of
+        # large, noisy terms. The tracks' own scores do not suffer from that.
+        scatter = found.outer_product - found.score.T * found.score / integral.population.count
+        G = trust * scatter + (1 - trust) * rough.information
+        return rough._replace(information=G, outer_product=G)
     G = _guarded(rough.information[0], found.information[0], weight, parameters.precision)
     outer = trust * found.outer_product + (1 - trust) * (
         G + rough.outer_product - rough.information
@@ -141,6 +147,7 @@ class Integral:
     law: Prior
     tangents: dict[str, Floats]
     places: dict[str, slice]
+    room: float  # bytes, for filtered states
 
     @classmethod
     def of(
@@ -162,10 +169,11 @@ class Integral:
             want |= Want.SKEW
         least = least_rate(model, values["theta"], data, about.sample, about.least_rate)
         linear, mean = lineariser(model, values, data, least), rows @ parameters.vector
-        run = TrackFilter(population, linear, mean, by_theta, want, at, along)
+        law = population.prior(parameters)
+        run = TrackFilter(population, linear, mean, by_theta, law.B, want, at, along)
         tangents["population"] = np.vstack([rows, parameters.selector(*BLOCKS)])
         places = at | {"population": slice(len(along), len(along) + len(tangents["population"]))}
-        return cls(run, population.prior(parameters), tangents, places), least
+        return cls(run, law, tangents, places, data.resources.memory_bytes / 8), least
 
     @property
     def population(self) -> Population:
@@ -186,9 +194,9 @@ class Integral:
     def __call__(self, chunk: Chunk, about: Filtered) -> tuple[Filtered, tuple[object, ...]]:
         """The states at the modes; the sums for Gaussian posteriors and for the true ones; the
         rows lost; the most substeps; and the sums of the tracks' sizes and of their squares."""
-        prior, last = self.prior_means(chunk), about.posteriors
+        prior = self.prior_means(chunk)
         mode, at_mode = self._modes(chunk, about, prior)
-        nodes = self._nodes(chunk, at_mode, prior, mode, last.excess if last else 0.0)
+        nodes = self._nodes(chunk, at_mode, prior, mode)
 
         # Each track's rows share what the integral changes of its likelihood.
         sizes = np.add.reduceat(chunk.counted_rows, chunk.tracks.bounds[:-1], dtype=float)
@@ -220,7 +228,7 @@ class Integral:
             found = self.run(chunk, about, u)
             now, about = found.log_likelihood + self.law.log_density(u - prior), found.filtered
             slope, curvature = self._newton(found, u - prior)
-            newton = np.linalg.solve(curvature, slope[..., None])[..., 0]
+            newton: Any = np.linalg.solve(curvature, slope[..., None])[..., 0]
             rises = moving & (now > height - slack)
             best, height = np.where(rises[:, None], u, best), np.where(rises, now, height)
             step = np.where(rises[:, None], self._shortened(newton, _LONGEST), step / 2)
@@ -264,35 +272,34 @@ class Integral:
                 u[:, inner] += width @ y
                 yield u, base + np.log(weight * share) + y @ y / 2, found.filtered
 
-    def _nodes(
-        self, chunk: Chunk, at_mode: Pass, prior: Floats, mode: Floats, excess: Floats | float
-    ) -> _Nodes:
-        """The information is summed before the weights can be normalised, so it takes the `excess`
-        of the last evaluation, which is soon the same."""
-        volume = np.linalg.slogdet(self._newton(at_mode, mode - prior)[1])[1] / 2
-        laplace = at_mode.log_likelihood + self.law.log_density(mode - prior) - volume
-        nodes, logs, information, size = [], [], dict[int, Floats](), len(self.run.along)
-        top, moments = np.full(len(mode), -np.inf), np.zeros((len(mode), 1, 1))
-        for u, weight, about in self._rule(chunk, at_mode, prior, mode):
-            rest = weight + self.law.log_density(u - prior) - laplace
-            # The score is unbiased only about states that were filtered at these very values.
+    def _nodes(self, chunk: Chunk, at_mode: Pass, prior: Floats, mode: Floats) -> _Nodes:
+        """One pass at each node for its weight, and then one for its derivatives.
+
+        The score is unbiased only about states that were filtered at the very same values. Those
+        of the first pass are kept for that while there is room, and else found again.
+        """
+        rule, logs, kept = [*self._rule(chunk, at_mode, prior, mode)], [], list[Filtered | None]()
+        size = 2 * sum(part.nbytes for part in (*at_mode.filtered.state, chunk.y))
+        for u, weight, about in rule:
             first = self.run.held(chunk, about, u)
-            weights = np.nan_to_num(np.exp(np.minimum(first.log_likelihood + rest - excess, 0.0)))
-            found = self.run(chunk, first.filtered, u, weights)
-            nodes.append(u)
-            logs.append(np.nan_to_num(found.log_likelihood + rest, nan=-1e300, neginf=-1e300))
+            logs.append(first.log_likelihood + weight + self.law.log_density(u - prior))
+            kept.append(first.filtered if len(kept) * size < self.room else None)
+        shares = np.nan_to_num(logs, nan=-1e300, neginf=-1e300)
+        weights, along = softmax(shares, axis=0), self.run.along
+        moments, information = np.zeros(()), dict[int, Floats]()
+        for (u, _, about), states, weight in zip(rule, kept, weights, strict=True):
+            found = self.run(chunk, states or self.run.held(chunk, about, u).filtered, u, weight)
             change = found.score - at_mode.score
             for label, own in found.sums.items():
-                rows = (change * np.sqrt(weights)[:, None])[chunk.tracks.dataset == label]
-                rest = own.information[:size, :size] - rows.T @ rows
+                rows = (change * np.sqrt(weight)[:, None])[chunk.tracks.dataset == label]
+                rest = own.information[: len(along), : len(along)] - rows.T @ rows
                 information[label] = information.get(label, 0.0) + rest
-            v = np.column_stack([np.ones(len(u)), *self.law.scores(u - prior)])
-            before, top = top, np.maximum(top, logs[-1])
-            both = np.hstack([v[:, :1], change[:, 1:], v[:, 1:]]) * np.exp(logs[-1] - top)[:, None]
-            moments = moments * np.exp(before - top)[:, None, None] + v[..., None] * both[:, None]
-        total = np.asarray(logsumexp(logs, axis=0))
-        posteriors = Posteriors(mode, np.array(nodes), np.exp(logs - total), total, 0 * total)
-        return _Nodes(laplace + total, posteriors, moments / moments[:, :1, :1], information)
+            w = np.column_stack([np.ones(len(u)), *self.law.scores(u - prior)])
+            v = np.hstack([w[:, :1], change[:, 1:], w[:, 1:]])
+            moments = moments + (weight[:, None] * w)[..., None] * v[:, None]
+        posteriors = Posteriors(mode, np.array([u for u, *_ in rule]), weights, np.zeros(len(mode)))
+        total = np.asarray(logsumexp(shares, axis=0))
+        return _Nodes(total, posteriors, moments, information)
 
     @property
     def _resolved(self) -> bool:
@@ -311,12 +318,13 @@ class Integral:
         gaussian, observed, size = dict[int, Sums](), dict[int, Sums](), len(self.run.along)
         phi, used = self.population.features(chunk), informative(chunk)
         each = zip(nodes.posteriors.nodes - prior, nodes.posteriors.weights, strict=True)
-        curvature = sum(w[:, None, None] * self.law.curvature(r) for r, w in each)
+        curvature: Any = sum(w[:, None, None] * self.law.curvature(r) for r, w in each)
         away = nodes.posteriors.moments()[0] - prior
         for label, plain in at_mode.sums.items():
             own = np.flatnonzero(used & (chunk.tracks.dataset == label))
             tracks = TrackSums(self.law, self.run.along, phi[own], away[own], nodes.moments[own])
-            scores, total = tracks.scores(at_mode.score[own]), nodes.log_likelihood[own].sum()
+            scores = tracks.scores(at_mode.score[own], self.population.anchor is None)
+            total = nodes.log_likelihood[own].sum()
             rough = tracks.gaussian(plain.information[:size, :size], at_mode.information[own])
             heavy = tracks.apart((plain.outer_product - plain.information)[:size, :size])
             gaussian[label] = Sums(total, scores.sum(axis=0), rough, rough + heavy)

@@ -35,7 +35,7 @@ class Pass(NamedTuple):
 def own_parameters(
     model: StateSpaceModel, parameters: Parameters, population: Population
 ) -> tuple[Floats, Floats]:
-    """The rows (q, parameters) that pick the means of u, and the directions that move each alone."""
+    """The rows (q, parameters) that pick the means of u, and directions that move each alone."""
     functions = {1: ("theta", model.drift)}
     if isinstance(model.diffusion, FunctionDiffusion):
         functions[2] = "D", model.diffusion.function
@@ -59,6 +59,7 @@ class TrackFilter:
     linear: Callable[[Chunk, Filtered], Linearised]
     mean: Floats  # (q,)
     by_theta: Floats  # (q, theta), its derivative
+    B: Floats  # (q, features)
     want: Want
     at: dict[str, slice]
     along: Floats  # (T, q), how each of u moves the tangents
@@ -67,8 +68,12 @@ class TrackFilter:
         """The model with the values u, (tracks, q), linearised about these states."""
         own, state = self.population, chunk.units.state[:, None]
         by_name = dict(zip(own.covariates, ((u - self.mean) * own.scale).T.copy(), strict=True))
-        start = own.coupling @ (u * own.scale - own.centre).T / state
+        away = u * own.scale - own.centre
         slopes = own.coupling * own.scale @ self.by_theta / state
+        if own.anchor is not None:  # the scores are then at fixed r
+            slopes = 0 * slopes
+            away = (u - self.mean + own.features(chunk) @ (own.anchor - self.B).T) * own.scale
+        start = own.coupling @ away.T / state
         return self.linear(chunk, about._replace(deviations=Deviations(by_name, start, slopes)))
 
     def __call__(

@@ -5,7 +5,7 @@ import numpy as np
 from langevinfit.model.population import Prior
 from langevinfit.numerics.arrays import Floats
 
-_OVER_TRACKS = [(0, 1)] * 2  # and over the entries of u
+_OVER_TRACKS = (0, 1), (0, 1)  # and over the entries of u
 
 
 class TrackSums:
@@ -22,8 +22,8 @@ class TrackSums:
 
     def __init__(self, law: Prior, along: Floats, phi: Floats, r: Floats, moments: Floats) -> None:
         self._law, self._along, self._r, self._mean = law, along, r, moments[:, 0]
-        self._cov = moments[:, 1:] - moments[:, 1:, :1] * moments[:, :1]  # of the prior's with all
         self._changes, (size, q) = law.changes(r), along.shape
+        self._cov = moments[:, 1:] - moments[:, 1:, :1] * moments[:, :1]  # of the prior's with all
         self._own, self._prior = slice(size, size + q), slice(size, size + q + law.B.size)
         self._Sigma = slice(self._prior.stop, None)
         # How the means and B move each track's prior mean, (tracks, q, q + q features).
@@ -36,11 +36,12 @@ class TrackSums:
         """A matrix over the filter's tangents, at fixed u. Their place 0 may hold anything."""
         return self._E[1:].T @ matrix[1:, 1:] @ self._E[1:]
 
-    def scores(self, at_mode: Floats) -> Floats:
-        """(tracks, tangents), from the filter's at the modes."""
-        size, own = len(self._along), self._own
-        found = (at_mode + self._mean[:, :size]) @ self._E
-        found[:, self._prior] += np.einsum("ta,tap->tp", self._mean[:, own], self._X)
+    def scores(self, at_mode: Floats, at_fixed_u: bool) -> Floats:
+        """(tracks, tangents), from the filter's at the modes; for the means and B, either
+        `at_fixed_u` or at fixed r."""
+        own, mean = self._own, at_mode + self._mean[:, : len(self._along)]
+        found, by_mean = mean @ self._E, self._mean[:, own] if at_fixed_u else mean @ self._along
+        found[:, self._prior] += np.einsum("ta,tap->tp", by_mean, self._X)
         found[:, self._Sigma] = self._mean[:, own.stop :]
         return found
 

@@ -16,8 +16,8 @@ it is N(0, Sigma exp(tilt . r)) for the locations.
 
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
-from math import prod
 from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -75,6 +75,9 @@ class Population:
     middle: Floats  # (d,)
     coupling: Floats  # (n, q): the law of a track's first state is moved by coupling (u - `centre`)
     centre: Floats  # (q,)
+    # The place that u stands for may depend on other parameters, as that of f does in f - k x. The
+    # coupling would then hold k where it is. So it acts on r alone, and on this B, which is held.
+    anchor: Floats | None = None
 
     @property
     def size(self) -> int:

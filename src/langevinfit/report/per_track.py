@@ -38,8 +38,8 @@ def plot_spread(fit: Result, ax: Axes | None = None, name: str | None = None) ->
     mean, ax = (fit.force, fit.diffusion)[rank - 1].params[word], axes(ax)
     ranks = np.linspace(0, len(table) - 1, min(len(table), _MOST_TRACKS)).round().astype(int)
     shown, share = table.sort_values(name).iloc[ranks], (ranks + 0.5) / len(table)
-    style = {"fmt": "o", "color": "k", "ms": 2, "lw": 0.5, "ecolor": "0.7", "zorder": 1}
-    ax.errorbar(share, shown[name], shown[f"{name}_std"], label="tracks", **style)
+    bars = share, shown[name], shown[f"{name}_std"]
+    ax.errorbar(*bars, fmt="o", color="k", ms=2, lw=0.5, ecolor="0.7", zorder=1, label="tracks")
     grid = np.linspace(share[0], share[-1], 201)
     ax.plot(grid, mean + spreads[name].value * ndtri(grid), label="fitted population")
     return finish(ax, "share of the tracks below", name)

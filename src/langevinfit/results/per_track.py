@@ -46,7 +46,10 @@ def spreads(fit: Result, level: float = 0.95) -> dict[str, Derived]:
     ratios = freedom / chdtri(freedom, np.array([1 - level, 1 + level]) / 2)
     for name in spread_names(population):
         row = fit.estimate.reported.index("named")[fit.estimate.named.index(name)]
-        value, stderr = fit.estimate.reported.vector[row], np.linalg.norm(fit.estimate.root[row])
+        value, stderr = (
+            fit.estimate.reported.vector[row],
+            np.linalg.norm(fit.estimate.root, axis=1)[row],
+        )
         error = stderr * (stderr + 2 * value)  # of the variance: the standard error is a secant
         ends = value**2 + error * np.sqrt(freedom / 2) * (ratios - 1)
         if ends[0] <= 0 < value**2 - 2 * z * error:  # heavy tails, for which that v0 is too large

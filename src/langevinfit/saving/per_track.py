@@ -11,7 +11,17 @@ from langevinfit.estimators.filter.spreads import spread_names
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.population import MOST_PARAMETERS, Features, Population
-from langevinfit.saving.rules import TEXT, Record, array, mapping, number, require, sequence, whole
+from langevinfit.saving.rules import (
+    TEXT,
+    Record,
+    array,
+    mapping,
+    number,
+    optional,
+    require,
+    sequence,
+    whole,
+)
 from langevinfit.saving.schema import SWITCH
 from langevinfit.terms.family import Family
 
@@ -30,6 +40,7 @@ _POPULATION = Record(
     middle=array(_REAL, "d"),
     coupling=array(_REAL, "n", "q"),
     centre=array(_REAL, "q"),
+    anchor=optional(array(_REAL, "q", "features")),
     feature_centre=array(_REAL, "n + 1"),
     feature_width=array(_REAL, "n + 1"),
     feature_offset=array(_REAL, "2 n + 2"),
@@ -42,7 +53,18 @@ _POPULATION = Record(
         "the scales must be positive": lambda p: np.append(p.scale, p.feature_width) > 0,
     },
 )
-_OWN = "scale", "count", "steps", "locations", "linear", "guess", "middle", "coupling", "centre"
+_OWN = (
+    "scale",
+    "count",
+    "steps",
+    "locations",
+    "linear",
+    "guess",
+    "middle",
+    "coupling",
+    "centre",
+    "anchor",
+)
 
 
 def saved_population(estimate: Estimate) -> dict[str, Any] | None:
@@ -99,7 +121,8 @@ def with_saved_population(
         own.guess.T / own.scale * units.length[:, None],
     )
     away = (own.middle - units.origin) / units.length
-    for part in (own.features(data.whole), *values.values(), *moves, away):
+    anchor = 0.0 if own.anchor is None else own.anchor
+    for part in (own.features(data.whole), *values.values(), *moves, away, anchor):
         require(np.abs(part) < _FAR, "the population is out of all proportion to the tracks")
     least, *_, most = np.repeat(np.linalg.eigvalsh(law.Sigma), 2)
     require(least >= -1e-6 * max(most, 1.0), "the population's covariance must not be negative")

@@ -123,8 +123,8 @@ def _check(data: Dataset, size: int) -> None:
         )
     if (count := _count(data)) < _FEWEST:
         raise InputError(
-            f"A spread across tracks takes at least {_FEWEST} tracks with a step, and the data have "
-            f"{counted(count, 'such track')}. Leave out per_track."
+            f"A spread across tracks takes at least {_FEWEST} tracks with a step, and the data "
+            f"have {counted(count, 'such track')}. Leave out per_track."
         )
 
 
@@ -133,7 +133,7 @@ def _count(data: Dataset) -> int:
 
 
 def _over_tracks(data: Dataset, rows: Any, *others: Any) -> SampleMoments:
-    """The moments of `rows(chunk, *others)`, (tracks, columns), over the tracks that have a step."""
+    """The moments of `rows(chunk, *others)`, (tracks, columns), over the tracks with a step."""
 
     def moments(chunk: Chunk, *own: Any) -> SampleMoments:
         table = rows(chunk, *own)
@@ -176,6 +176,11 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
         )
     scale = (information * population.steps) ** -0.5
     guess = _guess(iterate, by_force, points)
+    other = iterate.revised({"theta": 1.1 * parameters["theta"]})
+    again = _guess(other, _responses(other, directions, points)[0], points)
+    if not np.allclose(guess, again, rtol=1e-3, atol=0):
+        features = population.features.mixing.shape[1]
+        population = replace(population, anchor=np.zeros((len(scale), features)))
     population = replace(population, scale=scale, guess=guess, centre=rows @ parameters.vector)
 
     def guessed(chunk: Chunk) -> tuple[Floats, Floats]:
@@ -183,19 +188,32 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
         return u, np.broadcast_to(np.eye(len(scale)) * guess.any(axis=1), (*u.shape, len(scale)))
 
     q, moments = population.size, data.chunks.map(guessed)
-    both = _over_tracks(data, lambda c, own: np.hstack([own[0], population.features(c)]), moments)
-    cov = both.squares / both.size
-    B = cov[:q, q:]
-    rest = cov[:q, :q] - B @ B.T + _FIRST * np.eye(q)
+    mean, B, rest = _regression(data, population, moments)
+    rest += _FIRST * np.eye(q)
     covs = (symmetric.pack(rest[np.ix_(own, own)]) for own in population.kinds)
     values = dict(zip(BLOCKS, (B.ravel(), *covs), strict=False))
     middle = _over_tracks(data, middles).mean * units.length + units.origin
     population = replace(population, middle=middle)
     iterate = iterate.revised(values, model=replace(iterate.model, population=population))
-    moved = parameters.vector + (both.mean[:q] * scale - population.centre) @ directions
+    moved = parameters.vector + (mean * scale - population.centre) @ directions
     iterate = iterate.revised({"theta": parameters.at(moved)["theta"]})
 
-    return _with_first_states(_guessing(iterate), moments)
+    iterate = _with_first_states(_guessing(iterate), moments)
+    if iterate.range:  # the force has been fitted
+        return iterate
+    # Far from the solution, a correction to the first states would take up the force's errors.
+    gaussian = replace(iterate.model.initial, degree=0)
+    return iterate.revised(model=replace(iterate.model, initial=gaussian))
+
+
+def _regression(
+    data: Dataset, population: Population, moments: Chunks[tuple[Floats, Floats]]
+) -> tuple[Floats, Floats, Floats]:
+    """The mean of the tracks' estimates of u, their slopes on the features, and the covariance
+    that those leave."""
+    both = _over_tracks(data, lambda c, own: np.hstack([own[0], population.features(c)]), moments)
+    q, cov = population.size, both.squares / both.size
+    return both.mean[:q], cov[:q, q:], cov[:q, :q] - cov[:q, q:] @ cov[q:, :q]
 
 
 def _guessing(iterate: Iterate) -> Iterate:
@@ -270,6 +288,8 @@ def _with_first_states(iterate: Iterate, moments: Chunks[tuple[Floats, Floats]])
         replace(iterate, data=data.revised(moved, moments), about=about)
     ).model.initial
     population = replace(population, coupling=coupling / scale, centre=centre * scale)
+    if population.anchor is not None:
+        population = replace(population, anchor=_regression(data, population, moments)[1])
     law = replace(law, cov=law.cov + C @ V @ C.T)
     if data.layout.inertia and law.degree:
         rest = np.hstack([-coupling, np.eye(n)]) / units.state[:, None]

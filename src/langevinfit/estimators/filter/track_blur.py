@@ -6,6 +6,7 @@ exposure is taken from fits at three of them.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -38,7 +39,9 @@ def revise_track_blur(iterate: Iterate) -> Iterate | None:
         for share in others:
             fits[share] = _at(fits[min(fits, key=lambda own: abs(own - share))], share)
         heights = [own.solved.log_likelihood + own.solved.last_step**2 / 2 for own in fits.values()]
-        gains = polynomial.polyval(SHARES, polynomial.polyfit([*fits], heights, 2)) - heights[0]
+        gains: Any = (
+            polynomial.polyval(SHARES, polynomial.polyfit([*fits], heights, 2)) - heights[0]
+        )
         if gains.max() > _LEAD:
             now = max(SHARES[gains.argmax()], _LEAST)
             nearest = fits[min(fits, key=lambda own: abs(own - now))]
@@ -49,7 +52,7 @@ def revise_track_blur(iterate: Iterate) -> Iterate | None:
         return iterate
     moves = [own.parameters.vector - iterate.parameters.vector for own in fits.values()]
     directions = polynomial.polyfit(np.array([*fits]) - now, moves, 2).T * [0, 1, 1]
-    amounts = polynomial.polyvander(SHARES - now, 2).T
+    amounts: Any = polynomial.polyvander(SHARES - now, 2).T
     return replace(iterate, exposures=[ExposureLikelihood(gains, 0 * gains, directions, amounts)])
 
 
