@@ -221,7 +221,26 @@ def study(name, seeds):
         print(f"  {key:9} {said}  covers {covered.mean():.0%}", flush=True)
 
 
+def confinement(seeds):
+    """How often a fit with one linear force for all tracks is told of confinement."""
+    for what, k, spread in (("own traps", 1, 10), ("one trap", 1, 0), ("free", 0, 10)):
+        chances, named = [], 0
+        for rng in map(np.random.default_rng, seeds):
+            c = spread * rng.standard_normal((300, 2))
+            X = paths(
+                lambda x, k=k, c=c: k * (c - x), 1, c + rng.standard_normal(c.shape), 6, 0.5, rng
+            )
+            found = engine(X, 0.5, 0.3, rng).infer_force(lf.monomials(1, dim=2)).diagnose()
+            chances.append(found.checks["confinement"].chance)
+            named += "confinement" in found.causes
+        low = np.mean(np.less(chances, 0.05))
+        print(
+            f"{what}: named in {named} of {len(seeds)}; chance below 0.05 in {low:.0%}", flush=True
+        )
+
+
 if __name__ == "__main__":
     count, first = (int(word) for word in [*sys.argv[1:3], *("20", "0")[len(sys.argv) - 1 :]])
-    for name in sys.argv[3:] or CASES:
-        study(name, range(first, first + count))
+    for name in sys.argv[3:] or [*CASES, "confinement"]:
+        seeds = range(first, first + count)
+        study(name, seeds) if name in CASES else confinement(seeds)

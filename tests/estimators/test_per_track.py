@@ -42,6 +42,19 @@ def test_noisy_tracks_that_all_start_at_one_point_are_right_too(rng):
     assert_size(fit.derive("k").stderr, 0.07)
 
 
+def test_an_offset_serves_as_a_centre_however_far_the_origin(rng):
+    found = engine(noisy(tethers(rng, 200, 20, 100)[0], 0.1, rng) + 1000)
+    ours = found.infer_force(lf.formula("f - k*x", per_track="f")).derive("k")
+    theirs = found.infer_force(TETHER).derive("k")
+    assert ours.value == pytest.approx(theirs.value, abs=0.5 * theirs.stderr)
+    assert 0.75 < ours.stderr / theirs.stderr < 1.6
+
+
+def test_free_tracks_are_seldom_given_a_trap(rng):
+    free = (noisy(walkers(rng, 100, 12, 0, dim=1)[0], 0.3, rng) for _ in range(8))
+    assert np.mean([errors(engine(X, 1.0).infer_force(TETHER), k=0) for X in free]) < 1.3
+
+
 def test_no_spread_has_an_interval_from_zero(rng):
     fit = engine(noisy(tethers(rng, 100, 20, 0)[0], 0.1, rng)).infer_force(TETHER)
     assert fit.spread["c"].low == 0

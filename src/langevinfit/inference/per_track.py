@@ -76,8 +76,9 @@ def integrate(
     trust, weight = count / (count + ENOUGH_TRACKS), count / (count + _FEW)
     if integral.population.anchor is not None:
         # In f - k x, k acts as x times f would, so Louis's information is a small difference of
-        # large, noisy terms. The tracks' own scores do not suffer from that.
+        # large, noisy terms. The tracks' own scores do not, if they are enough to span it.
         scatter = found.outer_product - found.score.T * found.score / integral.population.count
+        trust = max(1 - (2 * parameters.free.sum() / count) ** 2, 0.0)
         G = trust * scatter + (1 - trust) * rough.information
         return rough._replace(information=G, outer_product=G)
     G = _guarded(rough.information[0], found.information[0], weight, parameters.precision)
@@ -179,6 +180,11 @@ class Integral:
     def population(self) -> Population:
         return self.run.population
 
+    @property
+    def _scoring(self) -> TrackFilter:
+        """With an anchor, the scores are at fixed r: the means do not move the first states."""
+        return replace(self.run, by_theta=self.run.by_theta * (self.population.anchor is None))
+
     def prior_means(self, chunk: Chunk) -> Floats:
         """Of each track's u, given how it starts: (tracks, q)."""
         return self.run.mean + self.population.features(chunk) @ self.law.B.T
@@ -204,6 +210,8 @@ class Integral:
         density = at_mode.filtered.log_density + share[chunk.tracks.track] * chunk.counted_rows
         posteriors = nodes.posteriors._replace(shares=share)
         found = at_mode.filtered._replace(log_density=density, posteriors=posteriors)
+        if self.population.anchor is not None:
+            at_mode = self._scoring(chunk, at_mode.filtered, mode)._replace(score=at_mode.score)
         sums = self._sums(chunk, at_mode, prior, nodes)
         return found, (*sums, at_mode.lost, at_mode.substeps, (sizes.sum(), sizes @ sizes))
 
@@ -288,7 +296,9 @@ class Integral:
         weights, along = softmax(shares, axis=0), self.run.along
         moments, information = np.zeros(()), dict[int, Floats]()
         for (u, _, about), states, weight in zip(rule, kept, weights, strict=True):
-            found = self.run(chunk, states or self.run.held(chunk, about, u).filtered, u, weight)
+            found = self._scoring(
+                chunk, states or self.run.held(chunk, about, u).filtered, u, weight
+            )
             change = found.score - at_mode.score
             for label, own in found.sums.items():
                 rows = (change * np.sqrt(weight)[:, None])[chunk.tracks.dataset == label]

@@ -70,8 +70,7 @@ class TrackFilter:
         by_name = dict(zip(own.covariates, ((u - self.mean) * own.scale).T.copy(), strict=True))
         away = u * own.scale - own.centre
         slopes = own.coupling * own.scale @ self.by_theta / state
-        if own.anchor is not None:  # the scores are then at fixed r
-            slopes = 0 * slopes
+        if own.anchor is not None:
             away = (u - self.mean + own.features(chunk) @ (own.anchor - self.B).T) * own.scale
         start = own.coupling @ away.T / state
         return self.linear(chunk, about._replace(deviations=Deviations(by_name, start, slopes)))
