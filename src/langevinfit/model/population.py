@@ -15,7 +15,7 @@ it is N(0, Sigma exp(tilt . r)) for the locations.
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property
 from itertools import product
 from math import prod
 
@@ -142,7 +142,7 @@ class Prior:
 
     @cached_property
     def inverse(self) -> Floats:
-        return np.linalg.inv(self.root @ self.root.T)
+        return np.asarray(np.linalg.inv(self.root @ self.root.T), float)
 
     @property
     def covariance(self) -> Floats:
@@ -212,7 +212,7 @@ def gauss_hermite(order: int, dim: int) -> tuple[Floats, Floats]:
     """The nodes, (nodes, dim), of a rule for a standard normal, and their weights."""
     z, weights = np.polynomial.hermite_e.hermegauss(order)
     nodes = np.array([*product(z, repeat=dim)]).reshape(order**dim, dim)
-    return nodes, reduce(np.kron, [weights / weights.sum()] * dim, np.ones(1))
+    return nodes, np.array([prod(own) for own in product(weights / weights.sum(), repeat=dim)])
 
 
 def informative(chunk: Chunk) -> Mask:

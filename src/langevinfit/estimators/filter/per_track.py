@@ -59,7 +59,7 @@ def with_population(iterate: Iterate) -> Iterate:
     linear = bool(names) and not model.diffusion.varies and is_additive(problem.force.free, names)
     if not (members or before):
         return iterate
-    if before and before.members == members:
+    if before and before.members == members and members[-1][0] == 1:  # the force's are as they were
         own = replace(before, indices=indices, linear=linear)
         return iterate.revised(model=replace(model, population=own))
     values = {key: own for key, own in iterate.values.items() if key not in BLOCKS}
@@ -181,23 +181,27 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
     if not np.allclose(guess, again, rtol=1e-3, atol=0):
         features = population.features.mixing.shape[1]
         population = replace(population, anchor=np.zeros((len(scale), features)))
-    population = replace(population, scale=scale, guess=guess, centre=rows @ parameters.vector)
+    middle = _over_tracks(data, middles).mean
+    if not iterate.range:  # the force was started on tracks that were moved to the origin
+        moved = parameters.at(parameters.vector + middle * units.length @ guess.T @ directions)
+        iterate = iterate.revised({"theta": moved["theta"]})
+    found = {
+        "centre": rows @ iterate.parameters.vector,
+        "middle": middle * units.length + units.origin,
+    }
+    population = replace(population, scale=scale, guess=guess, **found)
 
     def guessed(chunk: Chunk) -> tuple[Floats, Floats]:
-        u = (population.centre + np.nan_to_num(middles(chunk)) * units.length @ guess.T) / scale
+        away = np.nan_to_num(middles(chunk) - middle) * units.length
+        u = (population.centre + away @ guess.T) / scale
         return u, np.broadcast_to(np.eye(len(scale)) * guess.any(axis=1), (*u.shape, len(scale)))
 
     q, moments = population.size, data.chunks.map(guessed)
-    mean, B, rest = _regression(data, population, moments)
+    B, rest = _regression(data, population, moments)
     rest += _FIRST * np.eye(q)
     covs = (symmetric.pack(rest[np.ix_(own, own)]) for own in population.kinds)
     values = dict(zip(BLOCKS, (B.ravel(), *covs), strict=False))
-    middle = _over_tracks(data, middles).mean * units.length + units.origin
-    population = replace(population, middle=middle)
     iterate = iterate.revised(values, model=replace(iterate.model, population=population))
-    moved = parameters.vector + (mean * scale - population.centre) @ directions
-    iterate = iterate.revised({"theta": parameters.at(moved)["theta"]})
-
     iterate = _with_first_states(_guessing(iterate), moments)
     if iterate.range:  # the force has been fitted
         return iterate
@@ -208,12 +212,11 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
 
 def _regression(
     data: Dataset, population: Population, moments: Chunks[tuple[Floats, Floats]]
-) -> tuple[Floats, Floats, Floats]:
-    """The mean of the tracks' estimates of u, their slopes on the features, and the covariance
-    that those leave."""
+) -> tuple[Floats, Floats]:
+    """The slopes of the tracks' estimates of u on the features, and the covariance left over."""
     both = _over_tracks(data, lambda c, own: np.hstack([own[0], population.features(c)]), moments)
     q, cov = population.size, both.squares / both.size
-    return both.mean[:q], cov[:q, q:], cov[:q, :q] - cov[:q, q:] @ cov[q:, :q]
+    return cov[:q, q:], cov[:q, :q] - cov[:q, q:] @ cov[q:, :q]
 
 
 def _guessing(iterate: Iterate) -> Iterate:
@@ -289,7 +292,7 @@ def _with_first_states(iterate: Iterate, moments: Chunks[tuple[Floats, Floats]])
     ).model.initial
     population = replace(population, coupling=coupling / scale, centre=centre * scale)
     if population.anchor is not None:
-        population = replace(population, anchor=_regression(data, population, moments)[1])
+        population = replace(population, anchor=_regression(data, population, moments)[0])
     law = replace(law, cov=law.cov + C @ V @ C.T)
     if data.layout.inertia and law.degree:
         rest = np.hstack([-coupling, np.eye(n)]) / units.state[:, None]
