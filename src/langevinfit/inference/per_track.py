@@ -6,7 +6,7 @@ score is the posterior mean of the score at known u (Fisher's identity), and the
 the mean information less the posterior variance of that score (Louis's).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -82,10 +82,13 @@ def integrate(
         G = trust * scatter + (1 - trust) * rough.information
         return rough._replace(information=G, outer_product=G)
     G = _guarded(rough.information[0], found.information[0], weight, parameters.precision)
-    outer = trust * found.outer_product + (1 - trust) * (
-        G + rough.outer_product - rough.information
-    )
-    return rough._replace(information=G[None], outer_product=outer)
+    by_rows = G + rough.outer_product[0] - rough.information[0]
+    outer = trust * found.outer_product[0] + (1 - trust) * by_rows
+    # In a direction that the tracks barely determine, chance can leave that far too small.
+    least = 1 / (1 + count / (ENOUGH_TRACKS * parameters.free.sum()))
+    if np.isfinite(outer).all():
+        outer = _rescaled(G, outer, parameters.precision, lambda own: np.maximum(own, least))
+    return rough._replace(information=G[None], outer_product=outer[None])
 
 
 def linearise_tracks(
@@ -117,13 +120,23 @@ def with_guesses(
 def _guarded(gaussian: Floats, observed: Floats, trust: float, prior: Floats) -> Floats:
     """Louis's information is noisy with few tracks, and far from the optimum it need not be
     positive. So it leans on that which Gaussian posteriors would give, which always is."""
-    if not np.isfinite(observed).all():
+    if not np.isfinite(gaussian + observed).all():
         return gaussian
-    whiten = inverse_root(gaussian + prior)
-    values, axes = np.linalg.eigh(whiten.T @ (observed - gaussian) @ whiten)
-    change = np.maximum(np.abs(1 + trust * values), _LEAST_KEPT) - 1
-    axes = (gaussian + prior) @ whiten @ axes
-    return gaussian + (axes * change) @ axes.T
+
+    def kept(ratios: Floats) -> Floats:
+        return np.maximum(np.abs(1 + trust * (ratios - 1)), _LEAST_KEPT)
+
+    return _rescaled(gaussian, observed, prior, kept)
+
+
+def _rescaled(
+    base: Floats, other: Floats, prior: Floats, new: Callable[[Floats], Floats]
+) -> Floats:
+    """The `other` matrix with `new` eigenvalues relative to the `base`, both with the prior."""
+    whiten = inverse_root(base + prior)
+    values, axes = np.linalg.eigh(whiten.T @ (other - base) @ whiten)
+    axes = (base + prior) @ whiten @ axes
+    return base + (axes * (new(1 + values) - 1)) @ axes.T
 
 
 class _Nodes(NamedTuple):
