@@ -185,11 +185,8 @@ def _started(iterate: Iterate, population: Population) -> Iterate:
     if not iterate.range:  # the force was started on tracks that were moved to the origin
         moved = parameters.at(parameters.vector + middle * units.length @ guess.T @ directions)
         iterate = iterate.revised({"theta": moved["theta"]})
-    found = {
-        "centre": rows @ iterate.parameters.vector,
-        "middle": middle * units.length + units.origin,
-    }
-    population = replace(population, scale=scale, guess=guess, **found)
+    centre, place = rows @ iterate.parameters.vector, middle * units.length + units.origin
+    population = replace(population, scale=scale, guess=guess, centre=centre, middle=place)
 
     def guessed(chunk: Chunk) -> tuple[Floats, Floats]:
         away = np.nan_to_num(middles(chunk) - middle) * units.length
