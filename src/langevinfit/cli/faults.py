@@ -56,7 +56,7 @@ def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | N
             raise InputError(f"--start and --fix both name {min(both)}. Leave it out of one.")
     models = force.psf, diffusion.psf if diffusion else None
     known = derivable(tracks.dim, *models, tracks.n_datasets)
-    _check_names(job.derive, known + _of_states(job, tracks.n_datasets))
+    _check_names(job.derive, known + _of_states(job, tracks.n_datasets) + _spreads(job))
     fitted = ["D", *force.free.param_names, *(diffusion.free.param_names if diffusion else ())]
     for name in (name for name in job.vary if name.removeprefix("D.") not in fitted):
         raise InputError(
@@ -92,6 +92,10 @@ def _of_states(job: "Job", datasets: int) -> list[str]:
     return [f"{name}_{i}" for name in varied for i in n] + own
 
 
+def _spreads(job: "Job") -> list[str]:
+    return [f"spread_{own}" for name in job.per_track for own in (name, name.removeprefix("D."))]
+
+
 def integer(text: str) -> int | None:
     """The integer that the text spells, or None if it is a formula."""
     return int(text) if re.fullmatch(r"\s*[-+]?\d{1,100}\s*", text) else None
@@ -125,7 +129,7 @@ def _check_for_any_file(job: "Job") -> None:
         except InputError as error:
             errors.append(error)
             continue
-        known += derivable(dim, F, D, 1 + last) + _of_states(job, 1 + last)
+        known += derivable(dim, F, D, 1 + last) + _of_states(job, 1 + last) + _spreads(job)
         if not job.derive:
             return
     if not known:

@@ -23,8 +23,8 @@ def _items(texts: tuple[str, ...]) -> list[str]:
     return [item.strip() for text in texts for item in text.split(",")]
 
 
-def _names(_context: Any, _option: Any, texts: tuple[str, ...]) -> list[str]:
-    return _items(texts)
+def _names(_context: Any, _option: Any, texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_items(texts)))
 
 
 def _columns(context: Any, option: Any, texts: tuple[str, ...]) -> list[Any] | None:
@@ -132,6 +132,7 @@ _MODEL = [
     ),
     _option("--depth", "Of the focal slab, so that states count what leaves it.", type=float),
     _option("--states-per-dataset", "Each dataset has its own fractions and rates.", is_flag=True),
+    _list("--per-track", "Parameters that differ from track to track: cx,cy.", _names),
     _list("--start", "Starting values of parameters: a=1,w=0.5.", _values),
     _list("--fix", "Parameters to hold fixed: w=0.5.", _values),
     _option("--no-noise", "Take the positions to be exact.", is_flag=True),

@@ -13,6 +13,7 @@ from langevinfit.model.diffusion import Diffusion
 from langevinfit.model.initial import InitialLaw
 from langevinfit.model.observation import Observation
 from langevinfit.model.parameters import Block, Parameters
+from langevinfit.model.population import Population
 from langevinfit.model.states import States
 from langevinfit.numerics.arrays import Floats
 from langevinfit.terms.functions.function import Function, Zero
@@ -42,6 +43,7 @@ class StateSpaceModel:
     integration: Integration = field(default_factory=Integration)
     bends: bool = False  # whether the filter follows the skew that the force's curvature builds up
     states: States | None = None  # with several, the switching filter takes the place of the usual
+    population: Population | None = None  # the law of the parameters that differ by track
 
     @classmethod
     def plain(cls, layout: Layout, drift: Function) -> StateSpaceModel:
@@ -54,6 +56,7 @@ class StateSpaceModel:
         blocks = {"theta": Block(np.zeros(self.drift.n_params))} | self.diffusion.blocks()
         blocks |= self.observation.blocks() | self.initial.blocks()
         blocks |= self.states.blocks() if self.states else {}
+        blocks |= self.population.blocks() if self.population else {}
         for name, value in values.items():
             if name not in blocks or np.shape(value) != blocks[name].value.shape:
                 raise ValueError(f"This model has no block {name!r} of shape {np.shape(value)}.")

@@ -24,7 +24,7 @@ from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints, read_only
 from langevinfit.numerics.threads import plain_blas
-from langevinfit.results import tables
+from langevinfit.results import per_track, tables
 from langevinfit.results.cautions import cautions
 from langevinfit.results.derived import Derived, derive
 from langevinfit.results.function import FittedFunction
@@ -89,6 +89,8 @@ class Result:
         if data.chunks.is_whole:  # as on loading: at the rows' times, with neighbours at rest
             covariates = data.whole.covariates(estimate.sample.covariates.rows)
             estimate = replace(estimate, sample=estimate.sample._replace(covariates=covariates))
+        typical = estimate.sample.covariates._replace(deviations={})  # a fit shows the mean track
+        estimate = replace(estimate, sample=estimate.sample._replace(covariates=typical))
         own, count = estimate.reported, outline.n_datasets
         names = frozenset({"t", "dataset", *outline.inputs})
 
@@ -365,6 +367,7 @@ class Result:
             **described(self.force),
             "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
             "states": self.states and self.states.to_dict(),
+            **per_track.as_dict(self),
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
             "force_nmse": None if np.isnan(nmse := self.force_error().nmse) else nmse,
             "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
@@ -377,6 +380,8 @@ class Result:
         """The Kalman filter's pass over all the data in standard units, run on first use."""
         if self.estimate.model.has_states:
             return self.replay.filtered
+        if self.estimate.model.population:
+            return self.cached(per_track.individuals).drawn()
         with plain_blas:
             iterate = restore(self.problem(self.data.joined), self.estimate)
         return iterate.whole(iterate.parameters.values)
@@ -394,6 +399,8 @@ class Result:
 
     def smoothed(self) -> tuple[Floats, Floats]:
         """The mean and the deviation of each row's state in standard units, given its track."""
+        if self.estimate.model.population:
+            return self.cached(per_track.individuals).smoothed
         return smooth(self.replay.averaged if self.estimate.model.has_states else self.filtered)
 
     @cached_property

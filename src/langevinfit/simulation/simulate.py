@@ -17,6 +17,7 @@ from langevinfit.numerics.algebra import cholesky
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.results.result import Result
 from langevinfit.simulation.path import Plan, true_positions
+from langevinfit.simulation.per_track import as_fitted, drawn
 from langevinfit.simulation.profile import as_model
 from langevinfit.simulation.states import Switching
 from langevinfit.simulation.system import System
@@ -118,7 +119,7 @@ class Replica:
 
     def __init__(self, fit: Result) -> None:
         self._fit, self._chunk = fit, fit.data.whole
-        self._models = [part.model.holding(part.params) for part in (fit.force, fit.diffusion)]
+        self._models = [as_fitted(part) for part in (fit.force, fit.diffusion)]
         if isinstance(profile := fit.estimate.model.diffusion, Profile):
             self._models[1] = as_model(profile, fit.filtered)
         self._states = Switching(fit) if fit.estimate.model.has_states else None
@@ -140,9 +141,10 @@ class Replica:
     def drawn(self, rng: np.random.Generator, kept: Mask) -> Tracks:
         """The same as tracks, with any hidden input that was drawn for them."""
         fit, whole, units = self._fit, self._chunk.tracks, self._chunk.units
+        whole, first_states = drawn(fit, whole, rng)
         tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, len(units.state)))
         tracks = self._states.drawn(tracks, rng) if self._states else tracks
-        starts[np.isnan(whole.interval)] = fit.first_states
+        starts[np.isnan(whole.interval)] = first_states
         given = np.nan_to_num(tracks.exposure)[tracks.track] * bool(fit.exposure)
         found = fit.estimate.open_share * self._chunk.longest_exposure[kept] * units.time
         plan = Plan(tracks, given + found, 0.0)

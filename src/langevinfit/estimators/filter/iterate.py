@@ -20,6 +20,7 @@ from langevinfit.estimators.straighten import straightened
 from langevinfit.inference.evaluate import Evaluation, evaluate, lineariser
 from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.per_track import integrate
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.arrays import Floats, Mask
@@ -58,6 +59,7 @@ class Iterate:
     shortfall: Floats | None = None  # the step still asked for, if the last solve reached no root
     steps: int = 0
     converged: bool = False  # to the final tolerance, with nothing revised since
+    exposures: list[Any] | None = None  # each `ExposureLikelihood`, if it took fits of its own
 
     def revised(self, values: Values | None = None, **changes: Any) -> Iterate:
         """With some of its values, or of its fields, changed."""
@@ -120,7 +122,8 @@ class Iterate:
     def equations(self, parameters: Parameters, earlier: Evaluation | None = None) -> Equations:
         """The score equations with the priors, linearised where an `earlier` evaluation ended."""
         about = earlier.linearisation if earlier else self.about
-        found = evaluate(self.model, parameters, self.data, about)
+        run = integrate if self.model.population else evaluate
+        found = run(self.model, parameters, self.data, about)
         vector, prior = parameters.vector, parameters.precision
         return Equations(
             f=found.score[0] - prior @ vector,

@@ -14,6 +14,8 @@ from langevinfit.estimators.filter.exposure import ExposureLikelihood
 from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
 from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.estimators.filter.noise import reported_noise
+from langevinfit.estimators.filter.spreads import with_spreads
+from langevinfit.estimators.filter.track_traps import allowing_for_no_trap
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.profile import Profile
@@ -42,14 +44,16 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     for bias in biases(iterate):
         left = free * at.at(0 * at.vector).with_values(bias).vector
         root = at_least(root, left, float(left @ equations.G @ left))
+    root = allowing_for_no_trap(iterate, root)
     if iterate.shortfall is not None:
         root = np.column_stack([root, iterate.shortfall])
 
     (reported, slopes, beyond), values = _reported(iterate), iterate.parameters.values
+    reported, slopes, beyond, named = with_spreads(iterate, root, reported, slopes, beyond)
     likelihood, spans = None, np.zeros((len(root), 0))
     if model.observation.fits_exposure:
         about = iterate.parameters.at(at.vector) if before else at
-        likelihood, *groups = ExposureLikelihood.each(iterate, about)
+        likelihood, *groups = iterate.exposures or ExposureLikelihood.each(iterate, about)
         # Microscopes need not share an exposure, so each may also stray from the common one.
         spans = np.hstack([likelihood.root(), *(own.root(likelihood) for own in groups)])
     # A fit of D alone holds the force and the measurement, and then adds these spans anew.
@@ -77,6 +81,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
             *notes.on_dynamics(iterate),
             *notes.on_shortfall(distance),
         ),
+        named=named,
         exposure=exposure,
         error_scale=model.observation.mean_factor(values) ** 0.5 if data.has_errors else None,
         outliers=outliers,
