@@ -139,7 +139,7 @@ def _finding(fit: Result, name: str, causes: dict[str, _Cause]) -> Finding:
             if fit.selection:
                 step = "If the selection dropped such a term, make it keep that; else add one."
         case "diffusion":
-            cause, step = "varying D", "Let D vary with the state, with infer_diffusion."
+            cause, step = "varying D", "Give D a model, with infer_diffusion."
             if fit.has_diffusion_model:
                 step = "Add such a term to the diffusion or, if it has one, try another form."
         case "time":

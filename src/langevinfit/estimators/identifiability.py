@@ -40,7 +40,8 @@ def check_memory(data: Dataset) -> None:
             continue
         counts, variances = counts[counts > 0], squares[counts > 0] / counts[counts > 0]
         chances = fdtr(counts[1:], counts[0], variances[1:] / variances[0])
-        if np.all(np.abs(chances - 0.5) < 0.5 - 1e-4) and not Ringing.of(data):
+        white = np.all(np.abs(chances - 0.5) < 0.5 - 1e-4)
+        if white and not (Ringing.of(data) or _some_move(data, axis, variances[0])):
             raise _no_motion(data, axis)
 
 
@@ -49,7 +50,10 @@ def check_estimate(problem: Problem, estimate: Estimate) -> None:
     D_errors = np.diag(symmetric.unpack(np.sqrt(np.diag(estimate.covariance("D")))))
     for axis in np.flatnonzero(np.diag(estimate.D) < 2 * D_errors).tolist():
         # With no diffusion, some sine wave always fits pure noise a little. Motion must be more.
-        if _excess(problem.data, estimate, axis) < 30:
+        if _excess(problem.data, estimate, axis) < 30 and (
+            problem.model.jacobians(estimate.theta, estimate.sample).any()
+            or not _some_move(problem.data, axis, estimate.Lambda[axis, axis])
+        ):
             raise _no_motion(problem.data, axis)
     check_effect(problem.force, problem.drift, estimate.theta, estimate.sample)
 
@@ -118,6 +122,19 @@ def _excess(data: Dataset, estimate: Estimate, axis: int) -> float:
 
     squares, freedom = data.chunks.total(within_tracks)
     return float(squares / max(estimate.Lambda[axis, axis], 1e-300) - freedom)
+
+
+def _some_move(data: Dataset, axis: int, noise: float) -> bool:
+    """Whether most steps are far too small for this variance of the noise, which is then the motion
+    of a few particles. Noise alone leaves a quarter of them that small."""
+
+    def small(chunk: Chunk) -> tuple[int, int]:
+        squares = np.diff(chunk.observed[axis])[~np.isnan(chunk.dt[1:])] ** 2
+        squares = squares[squares > 0]
+        return int(np.sum(squares < 0.2 * noise)), len(squares)
+
+    count, steps = data.chunks.total(small)
+    return bool(count > steps / 2 + np.sqrt(steps))
 
 
 def _decay(data: Dataset, A: Floats) -> Floats:

@@ -82,6 +82,7 @@ class Rival(NamedTuple):
     switching: bool
     log_likelihood: float  # beyond that of the first that was tried
     penalty: float
+    pursued: bool  # if not, its fit was given up once it could not win, short of its maximum
 
 
 @dataclass(frozen=True, eq=False)

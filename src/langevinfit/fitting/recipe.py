@@ -13,6 +13,7 @@ from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Sta
 from langevinfit.estimators.states import estimate as states
 from langevinfit.fitting import aliases
 from langevinfit.fitting.per_track import for_population
+from langevinfit.fitting.states import refuse_population
 from langevinfit.inference.coupling import check_coupling, remainder
 from langevinfit.notes import Note
 from langevinfit.numerics.arrays import Floats
@@ -74,6 +75,7 @@ class Recipe:
 
     def with_states(self, fit: Result, request: states.Request) -> Result:
         """Go on from a fit that has one state."""
+        refuse_population(fit)
         problem = replace(self.problem, force=fit.force.family, drift=fit.force.standard)
         if fit.has_diffusion_model:
             problem = replace(problem, diffusion=fit.diffusion.family, D=None)

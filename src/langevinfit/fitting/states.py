@@ -51,6 +51,14 @@ def request(
     return Request(n, _varied(fit, problem, vary), switching, depth, per_dataset)
 
 
+def refuse_population(fit: Result) -> None:
+    if fit.estimate.model.population:
+        raise InputError(
+            "States cannot be fitted beside parameters that differ by track. Leave out per_track=, "
+            "and name those parameters in vary= if they take a few distinct values."
+        )
+
+
 def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
     """With the diffusion's parameters as "D.a"."""
     names = [vary] if isinstance(vary, str) else vary

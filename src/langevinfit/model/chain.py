@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import factorial, softmax
 
 from langevinfit.model.parameters import Block, Values
-from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.constraints import Bounds, Cone, Stride
 
 CHAIN = "rates", "starts", "ends"  # the blocks that have a part for each group of datasets
@@ -98,7 +98,7 @@ class Chain:
         """The weight of each last state, (..., n)."""
         return _chances(own["ends"]) if "ends" in own else np.ones(self.n)
 
-    def expected(self, own: Values, durations: Floats, counts: Ints) -> tuple[Floats, Floats]:
+    def expected(self, own: Values, durations: Floats, counts: Floats) -> tuple[Floats, Floats]:
         """The time in each state, (n,), and the switches, (n, n), in so many such tracks."""
         first, R = self.first(own, durations), self.generator(own) * (1 - np.eye(self.n))
         if not (self.switches and self.tilted):

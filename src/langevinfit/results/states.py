@@ -98,12 +98,12 @@ class FittedStates:
         """A table of the models that were compared; it is empty if nothing was left to choose.
 
         The columns are n, switching, the gain in log_likelihood over the first row, the penalty for
-        the further parameters, and their difference, the score. The highest score is chosen. A
-        model that could not win was fitted only until that was clear.
+        the further parameters, and their difference, the score. The highest score is chosen. Where
+        pursued is false, the fit was given up once it could not win, and its score is too low.
         """
         import pandas as pd
 
-        columns = ["n", "switching", "log_likelihood", "penalty"]
+        columns = ["n", "switching", "log_likelihood", "penalty", "pursued"]
         table = pd.DataFrame(list(self._estimate.rivals), columns=columns)
         return table.assign(score=table["log_likelihood"] - table["penalty"])
 
@@ -164,10 +164,14 @@ class FittedStates:
         def label(n: int, switching: bool) -> str:
             return "one state" if n == 1 else f"{n} that {'do not ' * (not switching)}switch"
 
-        scores = {label(n, on): gain - penalty for n, on, gain, penalty in self._estimate.rivals}
-        best = scores.pop(label(self.n, self.switching), 0.0)
-        others = "; ".join(f"{name} by {best - score:,.1f}" for name, score in scores.items())
-        return textwrap.wrap(f"In penalised log-likelihood this beats {others}.", 88) * bool(others)
+        rivals, chosen = self._estimate.rivals, label(self.n, self.switching)
+        scores = {label(r.n, r.switching): r.log_likelihood - r.penalty for r in rivals}
+        dropped = [label(r.n, r.switching) for r in rivals if not r.pursued]
+        best, dropped = scores.pop(chosen, 0.0), [name for name in dropped if name != chosen]
+        beaten = [f"{name} by {best - s:,.1f}" for name, s in scores.items() if name not in dropped]
+        text = f"In penalised log-likelihood this beats {'; '.join(beaten)}. " * bool(beaten)
+        text += f"Given up as unlikely to win: {'; '.join(dropped)}." * bool(dropped)
+        return textwrap.wrap(text, 88)
 
     @property
     def _model(self) -> States:

@@ -32,8 +32,8 @@ _LONGEST_ODDS = 50.0  # the logarithm of odds, or of a factor, that no fit reach
 
 
 def _is_rival(value: Any) -> bool:
-    kinds = whole(1, MOST_STATES), SWITCH, FINITE, FINITE
-    return len(value) == 4 and all(kind.holds(v, {}) for kind, v in zip(kinds, value, strict=True))
+    kinds = whole(1, MOST_STATES), SWITCH, FINITE, FINITE, SWITCH
+    return len(value) == 5 and all(kind.holds(v, {}) for kind, v in zip(kinds, value, strict=True))
 
 
 STATES = Record(

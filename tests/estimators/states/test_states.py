@@ -276,3 +276,31 @@ def test_a_fit_with_states_is_checked_scored_smoothed_and_repeated(rng):
 def test_what_cannot_be_fitted_is_refused(rng, first, keywords, message):
     with pytest.raises(lf.InputError, match=message):
         free(bound_and_free(rng, tracks=50)[0], exposure=0, **first).infer_states(**keywords)
+
+
+def test_states_that_the_data_cannot_tell_apart_are_called_so(rng):
+    recordings = (molecules([1.0], [1.0], None, rng, tracks=150)[0] for _ in range(6))
+    fits = [free(X).infer_states(2, switching=True) for X in recordings]
+    assert any("states alike" in fit.codes for fit in fits)
+    assert all(np.all(fit.states.fractions.stderr < 0.51) for fit in fits)
+
+
+def test_no_margin_is_printed_over_a_fit_that_was_given_up(rng):
+    states = free(bound_and_free(rng, tracks=1, frames=3000)[0]).infer_states().states
+    table = states.evidence
+    assert np.all(table.log_likelihood[table.pursued] > -3)
+    assert not table.pursued.all()
+    assert "Given up as unlikely to win" in " ".join(str(states).split())
+
+
+def test_many_points_that_only_repeat_are_noted(rng):
+    X = molecules([0.0, 1.0], [0.3, 0.7], None, rng, noise=0.0, lit=0.05)[0]
+    assert "still points" in free(X, exposure=0.0).infer_states(1).codes
+
+
+def test_states_are_refused_beside_parameters_that_differ_by_track():
+    tracks = lf.simulate("c - x", inputs={"c": range(8)}, dt=0.2, n_frames=50, n_tracks=8, seed=0)
+    engine = lf.OverdampedLangevinInference(tracks)
+    engine.infer_force(lf.formula("-k*(x - centre)", per_track="centre"))
+    with pytest.raises(lf.InputError, match="differ by track"):
+        engine.infer_states(2)

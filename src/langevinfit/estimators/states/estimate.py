@@ -9,8 +9,9 @@ from scipy.special import chdtri
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.estimators.states import search
 from langevinfit.estimators.states.begin import one_state
+from langevinfit.estimators.states.lengths import lengths
 from langevinfit.estimators.states.mixture import Mixture
-from langevinfit.estimators.states.summary import alone, lengths, summarise
+from langevinfit.estimators.states.summary import alone, summarise
 from langevinfit.model.chain import CHAIN
 
 _TOLERANCE, _RELATIVE = 0.1, 2e-3  # standard errors; and the same over the root of the rows
@@ -64,10 +65,11 @@ def _refined(fit: Mixture, tolerance: float) -> Mixture:
 
 def _tilted(fit: Mixture, tolerance: float) -> Mixture | None:
     """With states that go with the lengths of the tracks: under a `depth`, or by the score test."""
-    chain, (durations, counts) = fit.states.chain, lengths(fit)
-    if counts.sum(axis=1).min() < _MANY_TRACKS:
+    chain, tracks = fit.states.chain, lengths(fit)
+    counts = np.bincount([own.group for own in tracks], [own.counts.sum() for own in tracks])
+    if counts.min() < _MANY_TRACKS:
         return None
-    usual = float(counts.sum(axis=0) @ durations / counts.sum())
+    usual = float(sum(own.counts @ own.durations for own in tracks) / counts.sum())
     values: Any = {"starts": np.kron(fit.values["starts"], [1, 0, 0])} if not chain.switches else {}
     new = fit.revised(values, chain=replace(chain, tilted=True, usual=usual))
     if not fit.states.depth:

@@ -66,7 +66,17 @@ def _ladder(judged: Mixture, pilot: Mixture, modes: tuple[bool, ...]) -> Choice:
         if (best := max([before, *fits], key=_score)) is before:
             break
     best = replace(best, holds_force=False, distance=np.inf) if best.holds_force else best
-    return Choice(best, tuple(map(_rival, tried)))
+    return Choice(best, _with_laggards([_rival(fit) for fit in tried]))
+
+
+def _with_laggards(rivals: list[Rival]) -> tuple[Rival, ...]:
+    """A fit that lies below that of a model which it contains has not reached its maximum."""
+
+    def lags(own: Rival) -> bool:
+        inner = (r for r in rivals if r.n <= own.n and r.switching <= own.switching)
+        return max(r.log_likelihood for r in inner) > own.log_likelihood + _ROUGH**2
+
+    return tuple(own._replace(pursued=own.pursued and not lags(own)) for own in rivals)
 
 
 def _grown(fit: Mixture, pilot: Mixture, switches: bool) -> Mixture:
@@ -158,4 +168,5 @@ def _score(fit: Mixture) -> float:
 
 
 def _rival(fit: Mixture) -> Rival:
-    return Rival(fit.states.n, fit.states.chain.switches, fit.log_likelihood, _penalty(fit))
+    states, pursued = fit.states, bool(fit.distance < _ROUGH)
+    return Rival(states.n, states.chain.switches, fit.log_likelihood, _penalty(fit), pursued)

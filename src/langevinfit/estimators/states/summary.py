@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import permutations
 
 import numpy as np
-from scipy.special import erf
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.estimators.filter import notes
@@ -14,20 +13,22 @@ from langevinfit.estimators.filter.iterate import LOOSE, Iterate
 from langevinfit.estimators.filter.noise import reported_noise
 from langevinfit.estimators.filter.summary import MEASUREMENT, longest_exposure, verdicts
 from langevinfit.estimators.problem import Estimate
+from langevinfit.estimators.states.lengths import Lengths, lengths, nudged, staying
 from langevinfit.estimators.states.mixture import Mixture
 from langevinfit.inference.filtered import Filtered
 from langevinfit.inference.switching.evaluate import switching_sweeper
 from langevinfit.inference.switching.posterior import posterior
-from langevinfit.inference.switching.sweep import durations
 from langevinfit.model.chain import FASTEST
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.information import null_space
 
 _NUDGE = 1e-4  # standard errors
+_ANY_FRACTION = 0.5  # the error of one that the data leave open
+_MANY_FROZEN = 0.05  # of the rows
 
 
 def summarise(fit: Mixture, before: Estimate) -> Estimate:
@@ -42,9 +43,14 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
     measurement = at.selector(*MEASUREMENT)
     reported = Parameters.of(**own, **noise, measurement=measurement @ at.vector)
     nudges = np.diag(_NUDGE * np.linalg.norm(root, axis=1))[at.free]
-    moved = [np.concatenate([*numbers(at.at(at.vector + h).values).values()]) for h in nudges]
-    slopes = (np.array(moved) - np.concatenate([*own.values()])).T / nudges.sum(axis=1)
+    moved = [numbers.vector(at.at(at.vector + h).values) for h in nudges]
+    slopes = (np.array(moved) - numbers.vector(at.values)).T / nudges.sum(axis=1)
     slopes = np.vstack([slopes @ np.eye(len(at.free))[at.free], *by_noise.values(), measurement])
+    by_lengths = numbers.by_lengths(at.values)
+    by_lengths = np.pad(by_lengths, ((0, len(slopes) - len(by_lengths)), (0, 0)))
+    errors = np.column_stack([slopes @ root, by_lengths])
+    fractions = reported.index("named")[np.char.startswith(numbers.names, "fraction_")]
+    errors, undecided = _within_reach(errors, fractions, reported.index("theta", "D", "theta_D"))
 
     judged = replace(plain, data=data.revised(_judge(fit), fit.about.filtered))
     outliers, exposure = verdicts(judged.data), longest_exposure(plain)
@@ -53,14 +59,15 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
         model=fit.model,
         values=at.values,
         reported=reported,
-        root=slopes @ root,
+        root=errors,
         null_space=slopes[:, at.free] @ null_space(fit.last.normal(at.free)[0]),
         log_likelihood=fit.evaluation.log_likelihood,
         observations=data.tally.counted.astype(float),
         steps=before.steps + fit.steps,
         substeps=fit.evaluation.substeps,
         notes=(
-            *_on_states(fit),
+            *_on_states(fit, undecided),
+            *_on_frozen(fit, len(outliers["frozen"])),
             *notes.on_errors(plain, root[at.index("error_factor")]),
             *_on_blur(fit, exposure, float(np.linalg.norm(root[at.index("exposure")]))),
             *notes.on_tracks(judged, outliers),
@@ -73,6 +80,18 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
         else None,
         outliers=outliers,
     )
+
+
+def _within_reach(root: Floats, fractions: Ints, means: Ints) -> tuple[Floats, bool]:
+    """No fraction is more uncertain than `_ANY_FRACTION`, nor does more pass to the `means` over
+    the states. Also returns whether one was."""
+    if np.linalg.norm(root[fractions], axis=1).max() <= _ANY_FRACTION:
+        return root, False
+    own, rows = root.copy(), np.append(fractions, means)
+    _, sizes, ways = np.linalg.svd(root[fractions], full_matrices=False)
+    cuts = 1 - _ANY_FRACTION / np.maximum(sizes / np.sqrt(2), _ANY_FRACTION)
+    own[rows] -= root[rows] @ ways.T * cuts @ ways
+    return own, True
 
 
 def alone(fit: Mixture, before: Estimate) -> Estimate:
@@ -92,27 +111,8 @@ def alone(fit: Mixture, before: Estimate) -> Estimate:
         root=np.vstack([before.root, rows @ before.root]),
         null_space=np.vstack([before.null_space, rows @ before.null_space]),
         named=numbers.names,
+        notes=(*before.notes, *_on_frozen(fit, len(before.outliers["frozen"]))),
     )
-
-
-def lengths(fit: Mixture) -> tuple[Floats, Floats]:
-    """The distinct durations of the segments that have a step, and how many each group has."""
-    groups = fit.states.chain.groups
-
-    def own(chunk: Chunk) -> Floats:
-        return np.array([durations(chunk), chunk.dataset[chunk.start] * (groups > 1)])
-
-    time, group = np.hstack(fit.data.chunks.ask(own))
-    distinct, place = np.unique(np.round(time, 6), return_inverse=True)
-    counts = np.zeros((groups, len(distinct)))
-    np.add.at(counts, (group.astype(int), place), time > 0)
-    return distinct, counts
-
-
-def staying(D: Floats, depth: float, dt: float) -> Floats:
-    """The share of the molecules in a slab that are in it a step later, if they diffuse freely."""
-    a = depth / np.sqrt(4 * np.maximum(D, 1e-300) * dt)
-    return erf(a) + np.expm1(-(np.minimum(a, 30) ** 2)) / (a * np.sqrt(np.pi))
 
 
 class Numbers:
@@ -143,30 +143,42 @@ class Numbers:
         return *(f"{name}_{i}" for name in varied for i in n), *(a + b for b in groups for a in own)
 
     @cached_property
-    def _lengths(self) -> tuple[Floats, Floats]:
+    def _lengths(self) -> list[Lengths]:
         return lengths(self._fit)
 
     def shares(self, values: Values) -> Floats:
         """Of all the steps, in the model's order."""
-        total = np.sum([time for time, _ in self._expected(values)], axis=0)
-        return total / total.sum()
+        chain = self._fit.states.chain
+        times = [chain.expected(chain.own(values, k), *own)[0] for k, _, *own in self._lengths]
+        return np.sum(times, axis=0) / np.sum(times)
 
-    def _expected(self, values: Values) -> list[tuple[Floats, Floats]]:
-        chain, (durations, counts) = self._fit.states.chain, self._lengths
-        return [
-            chain.expected(chain.own(values, k), durations, own) for k, own in enumerate(counts)
-        ]
+    def by_lengths(self, values: Values) -> Floats:
+        """Errors of all these numbers, as columns, from the chance in how long the tracks last.
 
-    def __call__(self, values: Values) -> dict[str, Floats]:
+        The likelihood takes the lengths as given, but under a tilt they are news of the states.
+        """
+        found = self.vector(values)
+        others = nudged(self._lengths, _NUDGE) if self._fit.states.chain.tilted else ()
+        moved = [self.vector(values, own) - found for own in others]
+        return np.reshape(moved, (-1, len(found))).T / _NUDGE
+
+    def vector(self, values: Values, tracks: list[Lengths] | None = None) -> Floats:
+        return np.concatenate([*self(values, tracks).values()])
+
+    def __call__(self, values: Values, tracks: list[Lengths] | None = None) -> dict[str, Floats]:
         """The blocks of `Estimate.reported`. The force and D are their means over the steps."""
         chain, order, (each, D, table) = self._fit.states.chain, self.order, self._each(values)
-        units, depth = self._fit.data.units, self._fit.states.depth
-        kept = staying(table[0], depth, units.time) if depth else np.ones(chain.n)
-        named, total = [table[:, order].ravel()], np.zeros(chain.n)
-        for time, switches in self._expected(values):
-            total, time = total + time, time / kept + 1e-300
-            rates = switches / np.sqrt(np.outer(kept, kept)) / time[:, None] / units.time
-            rates = rates[np.ix_(order, order)][~np.eye(chain.n, dtype=bool)]
+        unit, depth, n = self._fit.data.units.time, self._fit.states.depth, chain.n
+        times, switches = np.full((chain.groups, n), 1e-300), np.zeros((chain.groups, n, n))
+        named, total = [table[:, order].ravel()], np.zeros(n)
+        for group, step, durations, counts in tracks or self._lengths:
+            time, seen = chain.expected(chain.own(values, group), durations, counts)
+            kept = staying(table[0], depth, step * unit) if depth else np.ones(n)
+            total += time
+            times[group] += time / kept
+            switches[group] += seen / np.sqrt(np.outer(kept, kept))
+        for time, own in zip(times, switches, strict=True):
+            rates = (own / time[:, None] / unit)[np.ix_(order, order)][~np.eye(n, dtype=bool)]
             named += [time[order] / time.sum(), rates[: None if chain.switches else 0]]
         shares = total / total.sum()
         means = {key: shares @ [own[key] for own in each] for key in ("theta", "D")}
@@ -209,9 +221,25 @@ def _judge(fit: Mixture) -> Callable[[Chunk, Filtered], Chunk]:
     return judged
 
 
-def _on_states(fit: Mixture) -> Iterator[Note]:
+def _on_frozen(fit: Mixture, count: int) -> Iterator[Note]:
+    if count > _MANY_FROZEN * fit.data.n_rows:
+        yield Note(
+            "still points",
+            f"{count / fit.data.n_rows:.0%} of the points only repeat the one before, and belong "
+            "to no state. If the particles were at rest there, the fractions and rates are wrong: "
+            "fit positions that were not rounded or held.",
+        )
+
+
+def _on_states(fit: Mixture, undecided: bool) -> Iterator[Note]:
     states, chain = fit.states, fit.states.chain
-    if chain.tilted and not states.depth:
+    if undecided:
+        yield Note(
+            "states alike",
+            f"The data do not tell {states.n} states apart, so their fractions and rates mean "
+            "nothing. Ask for fewer, or let the data choose their number.",
+        )
+    elif chain.tilted and not states.depth:
         yield Note(
             "uneven losses",
             "The states differ in how long their tracks last, as when fast molecules leave the "
