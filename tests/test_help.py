@@ -58,8 +58,7 @@ def arguments(function):
 
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
-    (tmp_path / "examples").mkdir()
-    shutil.copy(ROOT / "examples" / "double_well.csv", tmp_path / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     yield

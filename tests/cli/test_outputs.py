@@ -33,9 +33,10 @@ AS_ON_A_TERMINAL = [
 ]
 PAIRS = "--pairs", "exp(-r)", "--cutoff", 2, "--box", 5, "--dynamics", "overdamped"
 NEEDS = {"--each": (), "--save": (), "--json": (), "--report": (), "--front": ("--select",)}
-NEEDS["--kernel"] = PAIRS
+NEEDS |= {"--kernel": PAIRS, "--probabilities": ("--states",)}
 OWN = {"a.csv": "tracks", "all.csv": "table", "fit": "fit", "a.json": "json", "a.html": "report"}
 OWN |= {f"{kind}.{end}": kind for kind in ("front", "kernel") for end in ("png", "pdf", "svg")}
+OWN["states.csv"] = "states"
 HANG = 300  # seconds after which a test gives up on a process
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs pipes, links and signals")
@@ -76,6 +77,7 @@ def made(tmp_path_factory):
     assert run(folder / "a.csv", *PAIRS, "--select", *outputs).exit_code == 0
     assert run(SAMPLE, "--report", folder / "a.html").exit_code == 0
     assert run(SAMPLE, "--each", folder / "all.csv").exit_code == 0
+    assert run(SAMPLE, "--states", 1, "--probabilities", folder / "states.csv").exit_code == 0
     for name, kind in OWN.items():
         if name.endswith((".pdf", ".svg")):
             write_figure(lf.load(folder / "fit"), folder / name, kind)

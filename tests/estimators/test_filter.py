@@ -248,7 +248,7 @@ def test_heavy_tails_from_a_varying_D_are_not_mislinks(rng):
         return 0.05 + 0.5 * x**2
 
     X = nonlinear(well, D, 0.02, 4000, 15, rng)
-    found = fit(noisy(X, 0.1, rng), 0.02, 3)
+    found = fit(noisy(X, 0.1, rng), 0.02, 3, exposure=0)
     check(found, WELL, D(X).mean(), sizes=(0.039, 0.0044))
     assert found.outliers.empty
     assert "weighted steps" in found.codes

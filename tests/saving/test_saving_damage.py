@@ -190,4 +190,5 @@ def test_random_damage_is_refused_or_harmless(load, rng, tmp_path, make):
         assert str(fit.derive("2*Dxx" if len(fit.D) > 1 else "2*D"))
         with suppress(lf.DivergenceError):
             assert len(fit.simulate(0).positions) == fit.n_points
-        assert str(fit.diagnose())
+        with suppress(lf.ConvergenceError):  # a force that was edited may not follow the tracks
+            assert str(fit.diagnose())

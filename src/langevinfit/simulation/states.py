@@ -8,9 +8,9 @@ from langevinfit.data.detections.inputs import Series
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.expressions.tree import name, node, number, total
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.numerics.compiling import kernel
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
+from langevinfit.simulation.chain import walk
 from langevinfit.terms.basis import Basis, Term
 from langevinfit.terms.psf import PSF
 
@@ -77,7 +77,7 @@ class Switching:
             part = part[np.lexsort((part, which))]
             state, sums = np.full(len(which), -1), np.cumsum(first[left], axis=1)
             state[heads] = np.sum(sums[:, :-1] < sums[:, -1:] * rng.random((len(left), 1)), axis=1)
-            _walk(state, moves, rng.random(len(which)))
+            walk(state, moves, rng.random(len(which)))
             kept = (
                 rng.random(len(left)) * last.max() * (tried < _TRIES - 1)
                 < last[state[heads + counts - 1]]
@@ -106,13 +106,3 @@ class Switching:
             total(pick * expr for pick, expr in zip(picks, own, strict=True)) for own in outputs
         )
         return Basis(*part.model.shape, (), known=(Term(tuple(parts), "states"),)).to_psf()
-
-
-@kernel
-def _walk(state: Ints, moves: Floats, draws: Floats) -> None:
-    """Fill in each state that is -1, from the one before it and these cumulative chances."""
-    for k in range(len(state)):
-        if state[k] < 0:
-            state[k] = 0
-            for j in range(len(moves) - 1):
-                state[k] += moves[state[k - 1], j] < draws[k]

@@ -253,7 +253,7 @@ def test_a_fit_with_states_is_checked_scored_smoothed_and_repeated(rng):
     table = fit.smooth()
     errors = (table["x"] - X[..., 0].T.ravel()) / table["x_std"]
     assert np.std(errors) == pytest.approx(1.0, abs=0.1)
-    assert table["x_std"].mean() < 0.9 * plain.smooth()["x_std"].mean()
+    assert np.std(errors * table["x_std"]) < np.std(plain.smooth()["x"] - X[..., 0].T.ravel())
     repeats = fit.bootstrap(12, seed=0)
     for name in "D_0", "D_1", "fraction_0", "rate_0_1":
         assert abs(z(fit.derive(name), repeats.samples[name].mean())) < 1.2

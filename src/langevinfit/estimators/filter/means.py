@@ -41,7 +41,8 @@ def mean_D(iterate: Iterate) -> Mean:
 
         # Under noise a row tells less of its D than a squared step would, by this share.
         size = own["D"] @ own.selector("D")
-        share = 2 * size @ iterate.solved.equations.G @ size / iterate.data.tally.counted.sum()
+        G = (iterate.last.equations if iterate.last else iterate.equations(own)).G
+        share = 2 * size @ G @ size / iterate.data.tally.counted.sum()
         found = _realised(iterate, diffusion.features, local, pick)
         return found._replace(root=found.root / np.sqrt(min(share, 1.0)))
     D = values["D"]
