@@ -30,7 +30,10 @@ class Solved:
         self.t, self.exposure = np.cumsum(rng.choice([0.2, 0.27, 0.4], frames)), exposure
         D = np.array([[0.5, 0.2], [0.2, 1.0]])[:d, :d]
         mean, cov = joint_law(A, np.ones(d), D, self.t, exposure, (np.zeros(n), np.eye(n)))
-        y = rng.multivariate_normal(mean, cov, method="eigh").reshape(frames, -1)[:, n:]
+        # The symmetric root is the same on any machine; the signs of eigenvectors are not.
+        sizes, axes = np.linalg.eigh(cov)
+        root = axes * np.sqrt(sizes.clip(0)) @ axes.T
+        y = (mean + root @ rng.standard_normal(len(mean))).reshape(frames, -1)[:, n:]
         sigma = (0.1 if self.inertia else 0.35) * rng.uniform(0.5, 1.5, y.shape) ** has_errors
         self.y = y + sigma * rng.standard_normal(y.shape)
         self.y[3:][rng.random(self.y[3:].shape) < 0.1] = np.nan
@@ -82,7 +85,11 @@ def solved(request, n_substeps):
 
 def test_the_log_likelihood_is_the_dense_one(solved):
     expected = solved.dense(solved.estimate).log_likelihood()
-    assert solved.fit.log_likelihood == pytest.approx(expected, abs=2e-3)
+    fit, estimate = solved.fit, solved.fit.estimate
+    found = evaluate(estimate.model, estimate.model.parameters(**estimate.values), fit.data)
+    in_units = found.log_likelihood.item() - estimate.observations @ np.log(fit.data.units.length)
+    assert in_units == pytest.approx(expected, abs=1e-3)
+    assert fit.log_likelihood == pytest.approx(expected, abs=0.05)  # from before the last step
 
 
 def test_the_estimate_is_the_peak_of_the_dense_likelihood(solved, rng):
