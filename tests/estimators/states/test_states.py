@@ -87,6 +87,15 @@ def test_a_hairpin_whose_centre_switches(rng):
         fit.potential([0.0, 1.0])
 
 
+def test_two_stiff_wells_are_found_from_the_one_soft_well_that_spans_them(rng):
+    hops = [[0, 0.01], [0.02, 0]]
+    X = driven(lambda s, x, v: 0.5 * (2 * s - x), [0.125] * 2, hops, np.ones(1500), rng, 12, fine=5)
+    for own in np.split(noisy(X, 0.1, rng), 6, axis=1):
+        engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(own, dt=1.0, exposure=0))
+        engine.infer_force("-k*(x - c)")
+        assert covers(engine.infer_states(2, "c", switching=True).derive("k"), 0.5, 0.15)
+
+
 def test_a_nonlinear_force_whose_terms_are_then_selected(rng):
     switching = [[0, 0.3], [0.3, 0]]
     X = driven(lambda s, x, v: x - x**3, [0.1, 1.0], switching, np.full(400, 0.05), rng, 15, fine=5)

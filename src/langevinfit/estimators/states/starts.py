@@ -15,6 +15,7 @@ _SLOWER, _FASTER, _FAR_FASTER = 0.2, 1.8, 25.0  # factors on a state's D
 _RARE = 0.01  # the share of a state that is far faster than the others
 _DWELL = 15.0  # usual steps
 _FAINT, _LEAST_SHARE = 0.02, 0.01  # a rate or a share that starts lower is slow to recover
+_STIFFER = 6.0  # a factor on the force
 _APART = 0.7  # of what a shift acts on
 
 
@@ -31,6 +32,27 @@ def splits(fit: Mixture, switches: bool) -> Iterator[Mixture]:
             new[1][pair] += -step, step
             new[2][pair] = 0.5
             yield _arranged(fit, parents, *new, switches)
+            if np.any(states.of_theta @ step) and (theta := _stiffer(fit)) is not None:
+                yield _arranged(fit.revised({"theta": theta}), parents, *new, switches)
+
+
+def _stiffer(fit: Mixture) -> Floats | None:
+    """Weights for a multiple of the force, if it has a slope and the frames would resolve more.
+
+    One state that spans two wells is far softer than either, and so soft that moving its halves
+    apart gains next to nothing.
+    """
+    model, theta, sample = fit.model, fit.values["theta"], fit.about.sample
+    rate = np.abs(np.linalg.eigvals(model.jacobians(theta, sample).mean(axis=-1))).max()
+    if not 0 < rate < 1 / 2:
+        return None
+    slopes = np.moveaxis(model.drift.sensitivity(theta, sample), 1, -1).reshape(-1, len(theta))
+    along = np.linalg.lstsq(slopes, model.drift.values(theta, sample).ravel())[0]
+    new = theta + (min(_STIFFER, 1 / rate) - 1) * along
+    if fit.problem.force.bounds:
+        to_user = fit.problem.drift.to_user
+        return np.linalg.solve(to_user, np.clip(to_user @ new, *fit.problem.force.limits))
+    return new
 
 
 def with_fast_state(fit: Mixture, switches: bool) -> Mixture:
