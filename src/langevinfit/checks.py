@@ -14,6 +14,8 @@ def as_numbers(values: Any, name: str) -> Floats:
     try:
         if np.asarray(values).dtype.kind in "cmM":
             raise TypeError("they are complex numbers, dates or durations")
+        if type(values) is np.ndarray:  # a masked copy would take far longer than a short track
+            return values.astype(np.float64)
         return np.ma.filled(np.ma.asarray(values).astype(np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}.") from error

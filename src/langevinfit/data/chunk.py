@@ -102,6 +102,11 @@ class Chunk:
 
     # Masks
 
+    @property
+    def wild(self) -> Mask:
+        """Rows so far out that they can only be sentinels."""
+        return np.any(np.abs(self.y) > WILD, axis=0)
+
     @cached_property
     def observed(self) -> Floats:
         """y, with NaN in the rows that are left out."""

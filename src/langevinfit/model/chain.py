@@ -98,22 +98,31 @@ class Chain:
         """The weight of each last state, (..., n)."""
         return _chances(own["ends"]) if "ends" in own else np.ones(self.n)
 
-    def expected(self, own: Values, durations: Floats, counts: Floats) -> tuple[Floats, Floats]:
-        """The time in each state, (n,), and the switches, (n, n), in so many such tracks."""
-        first, R = self.first(own, durations), self.generator(own) * (1 - np.eye(self.n))
+    def expected(
+        self, own: Values, steps: Floats, counts: Floats, step: float, lit: float, window: int
+    ) -> tuple[Floats, Floats]:
+        """The time in each state, (n,), and the switches, (n, n), in so many tracks of so many
+        steps. Each `window` of successive steps adds its mean.
+
+        A frame is seen or lost at the middle of its exposure, which takes the share `lit` of a
+        step. The chain runs between the ends of exposures, so the count is moved back to match.
+        """
+        R, windows = self.generator(own), np.maximum(steps - window + 1, 0.0)
         if not (self.switches and self.tilted):
-            time = (counts * durations) @ first
-            return time, time[:, None] * R
-        steps = np.clip(np.round(durations), 1, _LONGEST).astype(int)
-        P = self.transitions(own, np.arange(steps.max()) + 0.5)
-        start = stationary(self.generator(own)) * _chances(own["starts"])
-        before, after, k = start @ P, P @ self.last(own), np.arange(len(P))
-        whole = start @ self.transitions(own, steps.astype(float)) @ self.last(own)
-        near = np.minimum(durations, _LONGEST)
-        weights = np.bincount(steps, counts * near / steps / whole, 2 * len(P) + 1)
-        both = before.T @ weights[k + k[:, None] + 1] @ after
-        both += (counts @ (durations - near)) * stationary(self.generator(own))[:, None]
-        return np.diag(both), both * R
+            time = (step * counts * windows) @ self.first(own, step * steps)
+            return time, time[:, None] * R * (1 - np.eye(self.n))
+        near = np.clip(np.round(steps), 1, max(_LONGEST, window)).astype(int)
+        k, start = np.arange(near.max()), stationary(R) * _chances(own["starts"])
+        spans = step * np.concatenate([k + (1 - lit) / 2, k + (1 + lit) / 2, k + 1.0])
+        early, late, whole = np.split(self.transitions(own, spans), 3)
+        before, after = start @ early, late @ self.last(own)
+        beyond = np.maximum(steps - max(_LONGEST, window), 0.0)
+        each = counts * (steps - beyond) / near / (start @ whole @ self.last(own))[near - 1]
+        weights = np.bincount(near, each, 2 * len(k) + 1)[k + k[:, None] + 1]
+        holding = np.minimum(np.minimum.outer(k, k) + 1, k + k[:, None] + 2 - window)
+        both = before.T @ (weights * np.clip(holding / window, 0, 1)) @ after
+        both = step * (both + (counts @ beyond) * stationary(R)[:, None])
+        return np.diag(both), both * R * (1 - np.eye(self.n))
 
 
 def stationary(R: Floats) -> Floats:

@@ -19,6 +19,7 @@ from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.estimators.states.replay import Replay
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.smoother import smooth
+from langevinfit.model.chain import FASTEST
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
@@ -264,7 +265,7 @@ class Result:
             rows = self.data.n_rows
             return self.data.whole, np.ones((1, rows)), np.zeros(rows, np.int64)
 
-        return FittedStates(self.estimate, found)
+        return FittedStates(self.estimate, found, FASTEST / self.data.units.time)
 
     @property
     def outliers(self) -> pd.DataFrame:

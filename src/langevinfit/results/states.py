@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +44,7 @@ class FittedStates:
 
     _estimate: Estimate
     _posterior: Callable[[], tuple[Chunk, Floats, Ints]]  # with the occupancy and likeliest states
+    _fastest: float  # the rate beyond which the frames tell none apart
 
     @property
     def n(self) -> int:
@@ -82,13 +83,16 @@ class FittedStates:
 
     @property
     def rates(self) -> Derived:
-        """[i, j] is the rate of switching from i to j, per unit of time: (n, n), 0 at i = j."""
-        return self._derived(self._rates, least=0.0)
+        """[i, j] is the rate of switching from i to j, per unit of time: (n, n), 0 at i = j.
+
+        An interval that reaches two switches in a frame has no upper end.
+        """
+        return self._open_ended(self._rates)
 
     @property
     def dwell_times(self) -> Derived:
         """The mean time for which each state lasts: (n,). It is infinite without switching."""
-        leaving = self._derived(self._rates.sum(axis=-2), least=0.0)
+        leaving = self._open_ended(self._rates.sum(axis=-2))
         with np.errstate(all="ignore"):
             time, ends = 1 / leaving.value, (1 / leaving.high, 1 / leaving.low)
             return Derived(time, np.nan_to_num(leaving.stderr * time**2), *ends, _LEVEL)
@@ -193,6 +197,11 @@ class FittedStates:
         wanted = np.array([f"{name}_{i}{end}" for i in range(self.n)])
         return (wanted[:, None] == np.array(self._estimate.named)).astype(float)
 
+    def _open_ended(self, rates: Floats) -> Derived:
+        """Frames cannot tell any faster switching apart."""
+        found = self._derived(rates, least=0.0)
+        return replace(found, high=np.where(found.high > self._fastest, np.inf, found.high))
+
     def _derived(self, rows: Floats, least: float = -np.inf, most: float = np.inf) -> Derived:
         reported = self._estimate.reported
         value = rows @ reported["named"]
@@ -204,6 +213,10 @@ class FittedStates:
 
 def _table(columns: dict[str, Derived], n: int) -> list[str]:
     def cell(own: Derived) -> str:
+        if np.isinf(own.high) and own.low:
+            return f"over {own.low:.2g}"
+        if not own.low and 0 < 2 * own.stderr < own.value:
+            return f"under {own.high:.2g}"
         text = with_error(float(own.value), float(own.stderr)) if own.value or own.stderr else ""
         return text[1:-1] if text.endswith(")") else text
 

@@ -302,9 +302,33 @@ def test_no_margin_is_printed_over_a_fit_that_was_given_up(rng):
     assert "Given up as unlikely to win" in " ".join(str(states).split())
 
 
-def test_many_points_that_only_repeat_are_noted(rng):
-    X = molecules([0.0, 1.0], [0.3, 0.7], None, rng, noise=0.0, lit=0.05)[0]
-    assert "still points" in free(X, exposure=0.0).infer_states(1).codes
+@pytest.mark.parametrize("digits", [0, 12])
+def test_positions_that_repeat_exactly_are_a_state_at_rest(rng, digits):
+    rates = [[0, 0.05], [0.05, 0]]
+    X = molecules([0.0, 3.0], [0.5, 0.5], rates, rng, tracks=80, frames=30, noise=0.0, lit=0.05)[0]
+    fit = free(X.round(digits), exposure=0.0).infer_states(2, switching=True)
+    assert not {"frozen", "unsettled"} & {*fit.codes}
+    assert fit.states.D.value[0] < 1e-3
+    assert covers(fit.states.D[1], 3.0, 0.05)
+    assert covers(fit.states.rates[0, 1], 0.05, 0.2)
+
+
+def test_a_position_that_is_held_while_the_particle_moves_on_is_no_state(rng):
+    X = molecules([1.0], [1.0], None, rng, tracks=60, frames=40, lit=0.05)[0]
+    X[16:24] = X[15]
+    fit = free(X, exposure=0.0).infer_states(switching=True)
+    assert fit.states.n == 1
+    assert "frozen" in fit.codes
+
+
+def test_a_rate_that_the_frames_cannot_follow_has_no_upper_end(rng):
+    rates = [[0, 0.3], [8.0, 0]]
+    X = molecules([0.01, 5.0], [0.96, 0.04], rates, rng, tracks=100, noise=0.05, fine=100)[0]
+    states = free(X).infer_states(2, switching=True).states
+    assert states.rates.low[1, 0] < 8.0 < states.rates.high[1, 0]
+    assert states.dwell_times.low[1] < 1 / 8.0
+    assert np.isfinite(states.rates.high[0, 1])
+    assert "over" in str(states)
 
 
 def test_states_are_refused_beside_parameters_that_differ_by_track():

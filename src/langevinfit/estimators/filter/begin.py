@@ -8,7 +8,6 @@ from langevinfit.checks import counted
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.moments import starting_noise
-from langevinfit.data.steps import WILD
 from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.estimators.filter.gaps import first_limit
 from langevinfit.estimators.filter.iterate import Iterate
@@ -33,8 +32,7 @@ def forceless(problem: Problem, noise: Values | None = None) -> Iterate:
     limit, screens = first_limit(problem.data), options.outliers
 
     def masked(chunk: Chunk) -> Chunk:
-        absurd = chunk.frozen | np.any(np.abs(chunk.y) > WILD, axis=0)
-        return replace(chunk, bridged=limit, left_out=absurd & screens)
+        return replace(chunk, bridged=limit, left_out=(chunk.frozen | chunk.wild) & screens)
 
     data = problem.data.revised(masked)
     _check_errors(data, options)

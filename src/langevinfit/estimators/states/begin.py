@@ -8,12 +8,12 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.points import Points
-from langevinfit.data.steps import WILD
 from langevinfit.discretise.substeps import is_exact
 from langevinfit.estimators.filter.estimate import with_prior
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem
 from langevinfit.estimators.states.mixture import Mixture
+from langevinfit.estimators.states.rests import are_rests, least_noise
 from langevinfit.inference.evaluate import linearise
 from langevinfit.inference.filtered import Linearisation
 from langevinfit.model.chain import Chain
@@ -28,6 +28,8 @@ _BROAD = 1e4  # times the variance of a step
 _STRAY = 64.0  # likewise, for a mislink
 _OPEN = 0.7  # the share of a frame at which an unknown exposure starts
 _PASSES = 2
+# A gap in a focal slab is news of the state, as the end of a track is. So none is bridged there.
+UNBROKEN = 1.5, 0.0
 
 
 def one_state(
@@ -37,7 +39,7 @@ def one_state(
     assert isinstance(problem.options, FilterOptions)
     assert before.bridged
     model, values = before.model, dict(before.values)
-    data = unscreened(problem.data, before.bridged, problem.options.outliers)
+    data = unscreened(problem.data, UNBROKEN if depth else before.bridged, problem.options.outliers)
     diffusion = model.diffusion
     if not isinstance(diffusion, FunctionDiffusion):
         diffusion, values["D"] = Diffusion(diffusion.dim), before.reported["D"]
@@ -52,7 +54,7 @@ def one_state(
     values = dict(model.parameters().with_values(values).values)
     about = linearised(model, values, data, before.sample)
     prior = with_prior(Iterate(problem, model, data, values, about, before.theta)).curvature
-    return Mixture(problem, model, data, values, about, prior)
+    return Mixture(problem, model, data, values, about, prior).above(least_noise(data))
 
 
 def first_law(law: InitialLaw, fitted: Estimate) -> InitialLaw:
@@ -67,8 +69,10 @@ def first_law(law: InitialLaw, fitted: Estimate) -> InitialLaw:
 def unscreened(data: Dataset, bridged: tuple[float, float], screens: bool) -> Dataset:
     """With only those points left out that no state could explain."""
 
+    resting = are_rests(data)
+
     def masked(chunk: Chunk) -> Chunk:
-        absurd = chunk.frozen | np.any(np.abs(chunk.y) > WILD, axis=0)
+        absurd = chunk.wild | (chunk.frozen & (not resting))
         return replace(chunk, bridged=bridged, left_out=absurd & screens)
 
     return data.revised(masked)

@@ -16,6 +16,7 @@ from langevinfit.model.chain import CHAIN
 
 _TOLERANCE, _RELATIVE = 0.1, 2e-3  # standard errors; and the same over the root of the rows
 _HARMLESS = 1.0  # standard errors, by which a further node moves all the parameters together
+_ROUGH = 1.0  # standard errors, on a sample
 _SIGNIFICANCE = 1e-3
 _MANY_TRACKS = 100  # in each group that has its own chain; with fewer, their lengths tell little
 
@@ -41,13 +42,16 @@ def estimate(problem: Problem, before: Estimate, request: Request) -> Estimate:
         return replace(alone(whole, before), rivals=rivals)
     # The more data, the better the last step foretells the root.
     tolerance = max(_TOLERANCE, _RELATIVE * np.sqrt(whole.data.tally.counted_rows))
-    if fit.data is not whole.data:
-        fit = search.fitted(search.on(fit, whole), tolerance)
     groups = problem.data.source.outline.n_datasets if request.per_dataset else 1
+    if fit.data is not whole.data:
+        if request.depth and groups == 1:  # the tilt is then certain, and cheaper to find here
+            fit = _tilted(fit, whole, _ROUGH) or fit
+        fit = search.fitted(search.on(fit, whole), tolerance)
     if groups > 1:
         tiled = {key: np.tile(own, groups) for key, own in fit.values.items() if key in CHAIN}
         fit = fit.revised(tiled, chain=replace(fit.states.chain, groups=groups)).solved(tolerance)
-    fit = _tilted(fit, tolerance) or fit
+    if not fit.states.chain.tilted:
+        fit = _tilted(fit, fit, tolerance) or fit
     fit = _refined(fit if fit.distance < tolerance else fit.solved(tolerance), tolerance)
     return replace(summarise(fit, before), rivals=rivals)
 
@@ -63,13 +67,13 @@ def _refined(fit: Mixture, tolerance: float) -> Mixture:
     return fit
 
 
-def _tilted(fit: Mixture, tolerance: float) -> Mixture | None:
+def _tilted(fit: Mixture, whole: Mixture, tolerance: float) -> Mixture | None:
     """With states that go with the lengths of the tracks: under a `depth`, or by the score test."""
-    chain, tracks = fit.states.chain, lengths(fit)
+    chain, tracks = fit.states.chain, lengths(whole)
     counts = np.bincount([own.group for own in tracks], [own.counts.sum() for own in tracks])
     if counts.min() < _MANY_TRACKS:
         return None
-    usual = float(sum(own.counts @ own.durations for own in tracks) / counts.sum())
+    usual = float(sum(own.step * own.counts @ own.steps for own in tracks) / counts.sum())
     values: Any = {"starts": np.kron(fit.values["starts"], [1, 0, 0])} if not chain.switches else {}
     new = fit.revised(values, chain=replace(chain, tilted=True, usual=usual))
     if not fit.states.depth:

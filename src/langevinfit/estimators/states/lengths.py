@@ -1,58 +1,71 @@
-"""How long the tracks last, and what a focal slab has to do with it."""
+"""How long the tracks last, which is news of their states."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import erf
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.estimators.states.mixture import Mixture
 from langevinfit.inference.switching.sweep import durations
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Ints
 
 _STEP_CLASSES, _LENGTH_CLASSES = 20, 2  # in each factor of e
 
 
 class Lengths(NamedTuple):
-    """Of segments that share their chain and, under a depth, their usual step."""
+    """Of segments that share their chain and, under a depth, their usual step and their window."""
 
     group: int
     step: float
-    durations: Floats  # distinct, and above zero
+    lit: float  # the exposure, over the step
+    window: int  # the steps of the shortest track in their datasets, under a depth; else 1
+    steps: Floats  # how many usual steps they last: distinct, and above zero
     counts: Floats
 
 
 def lengths(fit: Mixture) -> list[Lengths]:
+    model, values, slab = fit.model, fit.parameters.values, bool(fit.states.depth)
+
     def own(chunk: Chunk) -> Floats:
         time, first = durations(chunk), np.flatnonzero(chunk.start)
-        second = first[time > 0] + 1
-        return np.array([time[time > 0], chunk.dataset[second], chunk.usual_dt[second]])
+        rows = first[time > 0] + 1
+        lit = model.observation.exposure(values, chunk, rows)
+        points = chunk.tracks.lengths[chunk.tracks.track[rows]]
+        parts = chunk.dataset[rows], chunk.usual_dt[rows], 0 * rows if lit is None else lit, points
+        return np.array([time[time > 0], chunk.track[rows], *parts])
 
-    time, dataset, step = np.hstack(fit.data.chunks.ask(own))
+    time, track, dataset, step, lit, points = np.hstack(fit.data.chunks.ask(own))
+    window = _shortest(track.astype(int), dataset.astype(int), points) - 1 if slab else 1 + 0 * time
     group = dataset * (fit.states.chain.groups > 1)
-    pace = np.round(_STEP_CLASSES * np.log(step)) * bool(fit.states.depth)
-    kinds, kind = np.unique([group, pace], axis=1, return_inverse=True)
+    pace = np.round(_STEP_CLASSES * np.log(step)) * slab
+    key = np.ravel_multi_index(
+        tuple(np.array([group, pace - pace.min(), window], int)),
+        np.array([group.max(), np.ptp(pace), window.max()], int) + 1,
+    )
     found = []
-    for k, number in enumerate(kinds[0]):
-        alike = kind.ravel() == k
-        distinct, counts = np.unique(np.round(time[alike], 6), return_counts=True)
-        found.append(
-            Lengths(int(number), float(step[alike].mean()), distinct, counts.astype(float))
-        )
+    for first in np.unique(key, return_index=True)[1]:
+        alike = key == key[first]
+        usual = float(step[alike].mean())
+        steps, counts = np.unique(np.round(time[alike] / usual, 6), return_counts=True)
+        share, kind = min(float(lit[alike].mean()) / usual, 1.0), int(window[first])
+        found.append(Lengths(int(group[first]), usual, share, kind, steps, counts.astype(float)))
     return found
+
+
+def _shortest(track: Ints, dataset: Ints, points: Floats) -> Floats:
+    """For each segment, the points of the shortest track in its dataset that has a step. A track
+    that lies in several chunks is as long as its longest part."""
+    each, least = np.zeros(track.max() + 1), np.full(dataset.max() + 1, np.inf)
+    np.maximum.at(each, track, points)
+    np.minimum.at(least, dataset, each[track])
+    return least[dataset]
 
 
 def nudged(tracks: list[Lengths], size: float) -> Iterator[list[Lengths]]:
     """With the count in one class of lengths at a time raised by so many standard deviations."""
     for k, own in enumerate(tracks):
-        classes = np.round(_LENGTH_CLASSES * np.log(own.durations))
+        classes = np.round(_LENGTH_CLASSES * np.log(own.steps))
         for alike in np.unique(classes)[:, None] == classes:
             counts = own.counts * (1 + size * alike / np.sqrt(own.counts @ alike))
             yield [*tracks[:k], own._replace(counts=counts), *tracks[k + 1 :]]
-
-
-def staying(D: Floats, depth: float, dt: float) -> Floats:
-    """The share of the molecules in a slab that are in it a step later, if they diffuse freely."""
-    a = depth / np.sqrt(4 * np.maximum(D, 1e-300) * dt)
-    return erf(a) + np.expm1(-(np.minimum(a, 30) ** 2)) / (a * np.sqrt(np.pi))

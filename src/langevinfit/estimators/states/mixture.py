@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,11 +18,14 @@ from langevinfit.model.diffusion import KEPT, FunctionDiffusion
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.states import States
 from langevinfit.model.statespace import StateSpaceModel
+from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.constraints import Bounds, Placed
+from langevinfit.numerics.constraints import Bounds, Cone, Placed
+from langevinfit.numerics.information import inverse_root
 from langevinfit.numerics.solver import Equations, Solver, Unconverged
 
 _ANY_EXPOSURE = 0.5  # the error of its parameter if the data say nothing: half of its range
+_NUDGE = 1e-4  # standard errors
 _FLOOR = 1e-6  # of a function for D
 
 
@@ -33,6 +37,7 @@ class Mixture:
     values: Values
     about: Linearisation
     curvature: Floats | float = 0.0  # the precision of theta's prior
+    floor: Floats | None = None  # (d,), the least variance of the noise, if it has one
     holds_force: bool = False
     last: Equations | None = None  # one short step from the values; their memory is the evaluation
     left: Floats | None = None  # the step still asked for, if the last solve reached no root
@@ -43,6 +48,27 @@ class Mixture:
         """With some of its values, or some fields of its `States`, changed."""
         model = replace(self.model, states=replace(self.states, **changes))
         return replace(self, model=model, values={**self.values, **(values or {})})
+
+    def above(self, floor: Floats) -> Mixture:
+        """With a noise that stays above these variances, and starts there at least."""
+        if not floor.any():
+            return self
+        fit, at = replace(self, floor=floor), self.parameters
+        noises = self.model.observation.n_noises
+        return fit.revised(
+            {key: at[key] + np.tile(least, noises) * at.is_free(key) for key, least in fit._least}
+        )
+
+    @property
+    def _least(self) -> Iterator[tuple[str, Floats]]:
+        """The floor, on each block of the noise."""
+        if self.floor is not None:
+            yield "Lambda", symmetric.pack(np.diag(self.floor))
+            if self.data.has_errors:
+                yield (
+                    "error_factor",
+                    (self.floor / self.data.tally.mean_variances).min(keepdims=True),
+                )
 
     @property
     def states(self) -> States:
@@ -71,6 +97,8 @@ class Mixture:
             "error_factor": problem.options.error_scale is not None or not has_errors,
         }
         found = self.model.parameters().with_values(self.values).holding(*filter(held.get, held))
+        for key, least in self._least:
+            found = found.constrained(key, Cone(0.0, least))
         return found.with_prior("theta", self.curvature)
 
     @property
@@ -94,9 +122,8 @@ class Mixture:
 
     def equations(self, at: Parameters, earlier: SwitchingEvaluation | None = None) -> Equations:
         """The score equations with the priors, linearised where an `earlier` evaluation ended."""
-        found = evaluate(
-            self.model, at, self.data, (earlier and earlier.linearisation) or self.about
-        )
+        about = (earlier and earlier.linearisation) or self.about
+        found = evaluate(self.model, at, self.data, about)
         vector, prior = at.vector, at.precision
         extra = prior + np.diag(at.selector("exposure").sum(axis=0)) / _ANY_EXPOSURE**2
         G, outer = found.information.copy(), found.outer_product.copy()
@@ -110,6 +137,9 @@ class Mixture:
                 matrix[size, size] = max(count, 0) * len(tally.counted) / 2 + max(
                     found.score[size], 0
                 )
+        if self.floor is not None and at.is_free("theta"):
+            own = at.index("theta")
+            G[np.ix_(own, own)] += self._unseen_curvature(at, found, about)
         return Equations(
             f=found.score - prior @ vector,
             G=G + extra,
@@ -117,6 +147,22 @@ class Mixture:
             outer_product=outer + extra,
             memory=found,
         )
+
+    def _unseen_curvature(
+        self, at: Parameters, found: SwitchingEvaluation, about: Linearisation
+    ) -> Floats:
+        """What the outer product lacks in the force's block: repeats have no score, but pin it."""
+        own = at.index("theta")
+        seen = found.information[np.ix_(own, own)]
+        moves = _NUDGE * inverse_root(seen)
+        scores = [
+            evaluate(self.model, at.with_values({"theta": at["theta"] + h}), self.data, about)
+            for h in moves.T
+        ]
+        whitened = np.array([(found.score - other.score)[own] for other in scores]) @ moves
+        sizes, ways = np.linalg.eigh((whitened + whitened.T) / (2 * _NUDGE**2))
+        ways = seen @ moves @ ways / _NUDGE
+        return ways * np.maximum(sizes - 1, 0.0) @ ways.T
 
     def solved(self, tolerance: float, needed: float = -np.inf, most: int = 0) -> Mixture:
         """To within a tolerance in standard errors, or as far as `most` steps go.

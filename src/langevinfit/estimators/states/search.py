@@ -130,8 +130,9 @@ def fitted(fit: Mixture, tolerance: float, needed: float = -np.inf) -> Mixture:
 
 
 def _with_nodes(fit: Mixture) -> Mixture:
+    """A tilt distorts the rates, so it leaves the nodes to be raised by trial."""
     chain = fit.states.chain
-    fastest = -chain.generator(chain.own(fit.parameters.values, 0)).min()
+    fastest = (not chain.tilted) * -chain.generator(chain.own(fit.parameters.values, 0)).min()
     wanted = max(count for count, least in _NODES.items() if fastest >= least)
     return fit.revised(nodes=min(wanted, most_nodes(chain.n)))
 

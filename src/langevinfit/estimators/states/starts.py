@@ -107,18 +107,19 @@ def _arranged(
 
 
 def in_order(fit: Mixture) -> Mixture:
-    """The same fit, with the state that has the greatest D last. Its chain must not be tilted."""
+    """The same fit, with the state that has the greatest D last. All datasets share its chain."""
     states, (scales, shifts) = fit.states, fit.states.differences(fit.values)
     if scales.max() <= 1:
         return fit
     order, chain = np.argsort(scales), states.chain
     values = {**states.with_differences(fit.values, scales[order], shifts[order])}
-    if chain.switches:
-        R = chain.generator(chain.own(fit.values, 0))[np.ix_(order, order)]
-        values["rates"] = R[~np.eye(states.n, dtype=bool)]
-    else:
-        odds = np.append(fit.values["starts"], 0.0)[order]
-        values["starts"] = odds[:-1] - odds[-1]
+    for key, own in chain.own(fit.parameters.values, 0).items():
+        if key == "rates":
+            R = chain.generator({key: own})[np.ix_(order, order)]
+            values[key] = R[~np.eye(states.n, dtype=bool)]
+        else:
+            odds = np.pad(own.reshape(states.n - 1, -1), ((0, 1), (0, 0)))[order]
+            values[key] = np.ravel(odds[:-1] - odds[-1])
     return fit.revised(values)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import permutations
 
 import numpy as np
@@ -13,13 +13,16 @@ from langevinfit.estimators.filter.iterate import LOOSE, Iterate
 from langevinfit.estimators.filter.noise import reported_noise
 from langevinfit.estimators.filter.summary import MEASUREMENT, longest_exposure, verdicts
 from langevinfit.estimators.problem import Estimate
-from langevinfit.estimators.states.lengths import Lengths, lengths, nudged, staying
+from langevinfit.estimators.states.begin import UNBROKEN
+from langevinfit.estimators.states.lengths import Lengths, lengths, nudged
 from langevinfit.estimators.states.mixture import Mixture
+from langevinfit.estimators.states.slab import of_molecules
 from langevinfit.inference.filtered import Filtered
 from langevinfit.inference.switching.evaluate import switching_sweeper
 from langevinfit.inference.switching.posterior import posterior
 from langevinfit.model.chain import FASTEST
 from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.observation import LEAST_EXPOSURE
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
@@ -28,7 +31,6 @@ from langevinfit.numerics.information import null_space
 
 _NUDGE = 1e-4  # standard errors
 _ANY_FRACTION = 0.5  # the error of one that the data leave open
-_MANY_FROZEN = 0.05  # of the rows
 
 
 def summarise(fit: Mixture, before: Estimate) -> Estimate:
@@ -67,7 +69,7 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
         substeps=fit.evaluation.substeps,
         notes=(
             *_on_states(fit, undecided),
-            *_on_frozen(fit, len(outliers["frozen"])),
+            *numbers.notes(),
             *notes.on_errors(plain, root[at.index("error_factor")]),
             *_on_blur(fit, exposure, float(np.linalg.norm(root[at.index("exposure")]))),
             *notes.on_tracks(judged, outliers),
@@ -79,6 +81,7 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
         if data.has_errors
         else None,
         outliers=outliers,
+        bridged=before.bridged if fit.states.depth is None else UNBROKEN,
     )
 
 
@@ -111,7 +114,6 @@ def alone(fit: Mixture, before: Estimate) -> Estimate:
         root=np.vstack([before.root, rows @ before.root]),
         null_space=np.vstack([before.null_space, rows @ before.null_space]),
         named=numbers.names,
-        notes=(*before.notes, *_on_frozen(fit, len(before.outliers["frozen"]))),
     )
 
 
@@ -148,9 +150,16 @@ class Numbers:
 
     def shares(self, values: Values) -> Floats:
         """Of all the steps, in the model's order."""
-        chain = self._fit.states.chain
-        times = [chain.expected(chain.own(values, k), *own)[0] for k, _, *own in self._lengths]
-        return np.sum(times, axis=0) / np.sum(times)
+        return self._counted(values, self._lengths)[0]
+
+    def notes(self) -> Iterator[Note]:
+        if (points := 1 + max(own.window for own in self._lengths)) > 2:
+            yield Note(
+                "no short tracks",
+                f"No track has fewer than {points} points, so the fractions and rates allow for "
+                "shorter ones having been removed. That leans hard on the depth: keep the short "
+                "tracks if you can.",
+            )
 
     def by_lengths(self, values: Values) -> Floats:
         """Errors of all these numbers, as columns, from the chance in how long the tracks last.
@@ -168,19 +177,11 @@ class Numbers:
     def __call__(self, values: Values, tracks: list[Lengths] | None = None) -> dict[str, Floats]:
         """The blocks of `Estimate.reported`. The force and D are their means over the steps."""
         chain, order, (each, D, table) = self._fit.states.chain, self.order, self._each(values)
-        unit, depth, n = self._fit.data.units.time, self._fit.states.depth, chain.n
-        times, switches = np.full((chain.groups, n), 1e-300), np.zeros((chain.groups, n, n))
-        named, total = [table[:, order].ravel()], np.zeros(n)
-        for group, step, durations, counts in tracks or self._lengths:
-            time, seen = chain.expected(chain.own(values, group), durations, counts)
-            kept = staying(table[0], depth, step * unit) if depth else np.ones(n)
-            total += time
-            times[group] += time / kept
-            switches[group] += seen / np.sqrt(np.outer(kept, kept))
+        shares, times, switches = self._counted(values, tracks or self._lengths, table[0])
+        named, others = [table[:, order].ravel()], ~np.eye(chain.n, dtype=bool)
         for time, own in zip(times, switches, strict=True):
-            rates = (own / time[:, None] / unit)[np.ix_(order, order)][~np.eye(n, dtype=bool)]
+            rates = (own / time[:, None] / self._fit.data.units.time)[np.ix_(order, order)][others]
             named += [time[order] / time.sum(), rates[: None if chain.switches else 0]]
-        shares = total / total.sum()
         means = {key: shares @ [own[key] for own in each] for key in ("theta", "D")}
         return {
             "theta": means["theta"],
@@ -188,6 +189,31 @@ class Numbers:
             "theta_D": means["D"][: None if self._function else 0],
             "named": np.concatenate(named),
         }
+
+    def _counted(
+        self, values: Values, tracks: list[Lengths], D: Floats | None = None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The shares of the steps; and each group's time in each state, and its switches. Given
+        each state's D, those two are the molecules', if there is a depth."""
+        chain, depth, unit = (
+            self._fit.states.chain,
+            self._fit.states.depth,
+            self._fit.data.units.time,
+        )
+        total, times = np.zeros(chain.n), np.full((chain.groups, chain.n), 1e-300)
+        switches = np.zeros((chain.groups, chain.n, chain.n))
+        for group, step, lit, window, steps, counts in tracks:
+            expected = partial(chain.expected, chain.own(values, group), steps, counts, step, lit)
+            time, seen = expected(1)
+            total += time
+            if depth and D is not None:
+                time, seen = expected(window) if window > 1 else (time, seen)
+                variances = 2 * D * step * unit / depth**2
+                time, seen = of_molecules(time / step + 1e-300, seen, variances, window)
+                time *= step
+            times[group] += time
+            switches[group] += seen
+        return total / total.sum(), times, switches
 
     def _each(self, values: Values) -> tuple[list[Values], Floats, Floats]:
         """Each state's values and packed mean D; and what varies, (1 + parameters, states)."""
@@ -221,16 +247,6 @@ def _judge(fit: Mixture) -> Callable[[Chunk, Filtered], Chunk]:
     return judged
 
 
-def _on_frozen(fit: Mixture, count: int) -> Iterator[Note]:
-    if count > _MANY_FROZEN * fit.data.n_rows:
-        yield Note(
-            "still points",
-            f"{count / fit.data.n_rows:.0%} of the points only repeat the one before, and belong "
-            "to no state. If the particles were at rest there, the fractions and rates are wrong: "
-            "fit positions that were not rounded or held.",
-        )
-
-
 def _on_states(fit: Mixture, undecided: bool) -> Iterator[Note]:
     states, chain = fit.states, fit.states.chain
     if undecided:
@@ -259,10 +275,11 @@ def _on_blur(fit: Mixture, exposure: float | None, error: float) -> Iterator[Not
     if fit.parameters.is_free("exposure"):
         square = fit.values["exposure"][0]
         low, share, high = np.sqrt(np.clip(square + 1.96 * error * np.array([-1, 0, 1]), 0, 1))
+        best = f"for {share:.0%} of a frame" if square > 1.01 * LEAST_EXPOSURE else "only briefly"
         yield Note(
             "fitted exposure",
-            f"The states fit best with the shutter open for {share:.0%} of a frame (95% interval "
-            f"{low:.0%} to {high:.0%}). The error bars allow for that: give the exposure to narrow "
+            f"The states fit best with the shutter open {best} (95% interval {low:.0%} to "
+            f"{high:.0%} of a frame). The error bars allow for that: give the exposure to narrow "
             "them.",
         )
     elif exposure is not None:
