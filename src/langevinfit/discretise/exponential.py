@@ -63,13 +63,21 @@ class MatrixExponential(Discretiser):
         self._A, self._b = self.layout.jacobian(local.jacobian[..., n]), local.value[:, n]
         S = self.drift.sensitivity(values["theta"], corners).transpose(0, 2, 1)
         self._by_theta = np.concatenate([*(S[:, :n] - S[:, n:]), S[:, n]])  # of the entries, and b
+        forced, q = self.layout.n_forced, symmetric.count(self.layout.n_forced)
+        of_D, further = np.eye(q), np.eye(q + forced * n)[:, q:]
+        if model.directions:
+            of_D, further, by_theta = model.directions
+            self._by_theta = np.concatenate([by_theta, S[:, n]])
+        # The directions of dQ: so many move D alone, and the others A and perhaps D too.
+        self._of_D, self._dA = of_D.shape[1], further[q:].T.reshape(-1, forced, n)
+        self._dD = symmetric.unpack(np.hstack([of_D, further[:q]])).T
         self._series: dict[tuple[int, int], _Exponential] = {}
 
     @np.errstate(all="ignore")
     def advance(self, interval: Interval, want: Want, gate: Floats | None = None) -> Transition:
         z, cov, _, span, D, _ = interval
-        N, n, forced = len(z), self.layout.size, self.layout.n_forced
-        entries = forced * n * bool(want & (Want.THETA | Want.JACOBIAN))
+        N, forced = len(z), self.layout.n_forced
+        entries = len(self._dA) * bool(want & (Want.THETA | Want.JACOBIAN))
         new = np.append(True, (span[1:] != span[:-1]) | (cov[..., 1:] != cov[..., :-1]).any((0, 1)))
         heads, run = np.flatnonzero(new), np.cumsum(new) - 1
         spans, first, distinct = np.unique(span[heads], return_index=True, return_inverse=True)
@@ -79,7 +87,7 @@ class MatrixExponential(Discretiser):
         P = np.zeros((N + 1, N + 1, len(heads)))
         P[:N, :N] = cov.take(heads, axis=-1)
         P, dQ = table.at(distinct).carried(P, entries * (Want.JACOBIAN in want))
-        dQ = dQ[:N, :N, : None if Want.JACOBIAN in want else symmetric.count(forced)]
+        dQ = dQ[:N, :N, : None if Want.JACOBIAN in want else self._of_D]
         z, B = np.vstack([z, np.ones(len(span))]), np.zeros((N, 0, len(span)))
         if Want.THETA in want:
             by_theta = np.einsum("ijeu,ep->ipju", table.dG[:N], self._by_theta, optimize=True)
@@ -96,7 +104,7 @@ class MatrixExponential(Discretiser):
 
         Returns G, (N, N + 1, spans); dG by theta; Q; and dQ by the packed D and then by theta.
         """
-        entries, q = self.layout.n_forced * self.layout.size, symmetric.count(len(D))
+        entries, q = len(self._dA), self._of_D
         G, dG, Q, dQ = self._over(spans, gate, N, D, entries)
         averages = np.arange(self.layout.size, N)
         G[averages, averages] = 1.0  # what they hold already is not scaled again
@@ -123,22 +131,20 @@ class MatrixExponential(Discretiser):
 
     def _coefficients(self, N: int, D: Floats, entries: int) -> _Exponential:
         """Of each power of h, from G' = A G and Q' = A Q + Q A^T + 2 D."""
-        n, forced, q = self.layout.size, self.layout.forced, symmetric.count(len(D))
-        A, rows = np.zeros((N + 1, N + 1)), np.arange(n)[forced]
+        n, forced, q = self.layout.size, self.layout.forced, self._of_D
+        A = np.zeros((N + 1, N + 1))
         A[:n, :n], A[n:N, :n], A[forced, N] = self._A, np.eye(N - n, n), self._b
-        # Each direction is the entry (i, j) of A.
-        i = np.append(np.repeat(rows, n)[:entries], rows)
-        j = np.append(np.tile(np.arange(n), len(rows))[:entries], [N] * len(rows))
-        e, G, Q = np.arange(len(i)), np.eye(N + 1), 0 * A
-        dG, dQ = np.zeros((len(e), *A.shape)), np.zeros((q + entries, *A.shape))
+        dA, G, Q = self._dA[:entries], np.eye(N + 1), 0 * A
+        dG, dQ = np.zeros((entries + len(D), *A.shape)), np.zeros((q + entries, *A.shape))
         series = [(G, dG, Q, dQ)]
         for power in range(1, _TERMS):
             dG, half, half_slopes = A @ dG, A @ Q, A @ dQ
-            dG[e, i] += G[j]
-            half_slopes[q + e[:entries], i[:entries]] += Q[j[:entries]]
+            dG[:entries, forced] += dA @ G[:n]
+            dG[entries + np.arange(len(D)), np.arange(n)[forced]] += G[N]
+            half_slopes[q:, forced] += dA @ Q[:n]
             if power == 1:
                 half[forced, forced] = D
-                half_slopes[:q, forced, forced] = symmetric.generators(len(D)).T
+                half_slopes[:, forced, forced] += self._dD[: q + entries]
             terms = A @ G, dG, half + half.T, half_slopes + half_slopes.mT
             if not any(term.any() for term in terms):
                 break

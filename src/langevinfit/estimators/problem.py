@@ -85,6 +85,19 @@ class Rival(NamedTuple):
     pursued: bool  # if not, its fit was given up once it could not win, short of its maximum
 
 
+class Trial(NamedTuple):
+    """A memory that was tried. The first has no modes, and is of the kind that was asked for."""
+
+    kind: str
+    n: int
+    log_likelihood: float  # beyond that of the first
+    penalty: float
+
+    @property
+    def score(self) -> float:
+        return self.log_likelihood - self.penalty
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """All that an estimator found. It holds nothing whose size grows with the data but outliers."""
@@ -106,6 +119,7 @@ class Estimate:
     notes: tuple[Note, ...] = ()
     named: tuple[str, ...] = ()  # the entries of that reported block, as `derive` knows them
     rivals: tuple[Rival, ...] = ()
+    trials: tuple[Trial, ...] = ()
     # The rest is the filter's alone.
     exposure: float | None = None  # the longest, given or found
     error_scale: float | None = None

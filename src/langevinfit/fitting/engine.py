@@ -14,8 +14,9 @@ from langevinfit.data.tracks.files import Files
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import FilterOptions, Problem
-from langevinfit.fitting import options, states
+from langevinfit.fitting import memory, options, states
 from langevinfit.fitting.clock import on_clock
+from langevinfit.fitting.extensions import Extensions
 from langevinfit.fitting.recipe import Recipe
 from langevinfit.fitting.sparsify import sparsify, with_selection
 from langevinfit.model.statespace import Integration
@@ -69,8 +70,8 @@ class Engine(Generic[Fitted]):
         self.threads = count(threads, "threads") or (available_threads() if executor is None else 1)
         self.fit: Fitted | None = None
         self._recipe: Recipe
-        self._plain: Result | None = None  # if the latest fit has states, the one that they extend
-        self._states: states.Request
+        self._plain: Result | None = None  # the fit that the latest extends, if any
+        self._extensions = Extensions()
         self._wholes: dict[str, Result] = {}  # the fit of each part's whole library
         source = _source(tracks, self._inertia, executor)
         self._outline, self._layout = source.outline, Layout(source.outline.dim, self._inertia)
@@ -171,6 +172,7 @@ class Engine(Generic[Fitted]):
         recipe = Recipe(options.with_noise_groups(problem, dataset_noise))
         fit = self._presented(recipe.fit(notes))
         self._recipe, self._wholes, self._plain = recipe, {"force": fit}, None
+        self._extensions = Extensions()
         return fit
 
     @_recorded
@@ -217,8 +219,8 @@ class Engine(Generic[Fitted]):
         recipe = Recipe(replace(problem, integration=integration), steps, refit)
         fit = plain = recipe.with_diffusion(self._plain or before, family)
         if self._plain:
-            asked = states.request(plain, recipe.problem, *self._states)
-            fit, self._plain = recipe.with_states(plain, asked), plain
+            asked = self._extensions.checked(plain, recipe.problem)
+            fit, self._plain = recipe.extended(plain, asked), plain
         fit = self._wholes["diffusion"] = self._presented(fit)
         self._recipe = recipe
         return fit
@@ -253,9 +255,27 @@ class Engine(Generic[Fitted]):
         """
         plain = self._plain or self._latest()
         asked = states.request(plain, self._recipe.problem, n, vary, switching, depth, per_dataset)
-        fit = self._presented(self._recipe.with_states(plain, asked))
-        self._plain, self._states = plain, asked
-        return fit
+        return self._extended(plain, self._extensions._replace(states=asked))
+
+    @_recorded
+    def infer_memory(self, kind: str = "friction", n: int | None = None) -> Fitted:
+        """Fit a memory in the motion or in its measurement, and refit all the rest.
+
+        kind: "friction" for a medium whose drag lasts; "active" for a drive that persists;
+            "detector" for a measurement that lags; or "power law" for anomalous diffusion.
+        n: the number of modes, up to 4. By default the data choose it, and may choose none.
+
+        Returns a new `Fit`, whose `memory` describes it. It is also kept as `engine.fit`, and a
+        later selection or model of the diffusion keeps the memory. Another call replaces it.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/gel.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> engine.infer_memory("friction").memory.n
+        1
+        """
+        plain = self._plain or self._latest()
+        asked = memory.request(plain, self._recipe.problem, kind, n)
+        return self._extended(plain, self._extensions._replace(memory=asked))
 
     def compute_force_error(self) -> ForceError:
         """The covariance of the latest fit's parameters, and the force error that it predicts.
@@ -348,6 +368,11 @@ class Engine(Generic[Fitted]):
         request = Request(level, method, keep, groups, beam_width, budget, span)
         return self._sparsify("diffusion", request)
 
+    def _extended(self, plain: Result, extensions: Extensions) -> Fitted:
+        fit = self._presented(self._recipe.extended(plain, extensions))
+        self._plain, self._extensions = plain, extensions
+        return fit
+
     def _refuse_on_workers(self, what: str) -> None:
         if not self._data.chunks.is_here:
             raise InputError(f"{what} need all the data in one process. Leave out executor.")
@@ -374,8 +399,9 @@ class Engine(Generic[Fitted]):
             plain = again(self._plain or latest, family)
             if not self._plain:
                 return plain
-            fit = self._recipe.with_states(plain, states.as_chosen(self._states, latest))
-            fit = replace(fit, estimate=replace(fit.estimate, rivals=latest.estimate.rivals))
+            fit = self._recipe.extended(plain, self._extensions.as_chosen(latest))
+            rivals, trials = latest.estimate.rivals, latest.estimate.trials
+            fit = replace(fit, estimate=replace(fit.estimate, rivals=rivals, trials=trials))
             plains[fit.estimate] = plain
             return fit
 
@@ -385,8 +411,8 @@ class Engine(Generic[Fitted]):
             whole = latest
         elif self._plain or (latest.has_diffusion_model and not same[other]):
             whole = refit(getattr(whole, part).family)
-        if self._plain:
-            request = states.keeping_what_varies(request, self._states, part)
+        if self._extensions.states:
+            request = states.keeping_what_varies(request, self._extensions.states, part)
         fit = sparsify(whole, part, request, refit)
         fit = with_selection(fit, other, getattr(latest, other).selection)
         if self._plain:
@@ -423,7 +449,7 @@ def _source(given: Any, inertia: bool, executor: Any) -> Source:
 def repeat(fit: Result, tracks: Tracks, threads: int | None = None) -> Result:
     """Repeat the calls that made a fit on other tracks. A nonlinear force starts where it ended.
 
-    The states keep their number, since those of another number could not be compared with them.
+    States and modes keep their number, since those of another could not be compared with them.
     """
     resources = fit.data.resources._replace(threads=threads or fit.data.resources.threads)
     engine = PlainEngine(tracks, fit.data.layout.inertia, resources)
@@ -432,5 +458,7 @@ def repeat(fit: Result, tracks: Tracks, threads: int | None = None) -> Result:
             keywords = keywords | {"theta0": fit.params}
         if name == "infer_states" and fit.states:
             keywords = keywords | {"n": fit.states.n, "switching": fit.states.switching}
+        if name == "infer_memory" and fit.memory and keywords.get("kind") != "power law":
+            keywords = keywords | {"n": fit.memory.n}
         getattr(engine, name)(**keywords)
     return engine._latest()

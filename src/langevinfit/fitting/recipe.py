@@ -9,9 +9,11 @@ from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.banded import estimate as banded
 from langevinfit.estimators.filter import estimate as filtering
 from langevinfit.estimators.identifiability import check_effect, check_estimate, check_stalled
+from langevinfit.estimators.memory import estimate as memory
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
 from langevinfit.estimators.states import estimate as states
 from langevinfit.fitting import aliases
+from langevinfit.fitting.extensions import Extensions
 from langevinfit.fitting.per_track import for_population
 from langevinfit.fitting.states import refuse_population
 from langevinfit.inference.coupling import check_coupling, remainder
@@ -73,19 +75,23 @@ class Recipe:
         check_effect(family, new.diffusion.standard, new.diffusion.weights, new.estimate.sample)
         return replace(new, force=replace(new.force, selection=fit.selection))
 
-    def with_states(self, fit: Result, request: states.Request) -> Result:
-        """Go on from a fit that has one state."""
-        refuse_population(fit)
+    def extended(self, fit: Result, parts: Extensions) -> Result:
+        """Go on from a fit that has no memory and one state."""
         problem = replace(self.problem, force=fit.force.family, drift=fit.force.standard)
         if fit.has_diffusion_model:
             problem = replace(problem, diffusion=fit.diffusion.family, D=None)
+        found = fit.estimate
         try:
-            found = states.estimate(problem, fit.estimate, request)
+            if parts.memory:
+                found = memory.estimate(problem, found, parts.memory)
+            if parts.states:
+                refuse_population(fit)
+                found = states.estimate(problem, found, parts.states)
         except Stalled as failure:
             raise _convergence_error(failure) from None
         new = _result(problem, found, _lasting(fit))
-        parts = {key: getattr(new, key) for key in ("force", "diffusion")}
-        chosen = {k: replace(own, selection=getattr(fit, k).selection) for k, own in parts.items()}
+        own = {key: getattr(new, key) for key in ("force", "diffusion")}
+        chosen = {k: replace(part, selection=getattr(fit, k).selection) for k, part in own.items()}
         return replace(new, **chosen)
 
     def _continued(self, fit: Result, problem: Problem) -> Result:

@@ -89,12 +89,6 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
     return varied
 
 
-def as_chosen(asked: Request, fit: Result) -> Request:
-    """The same request, with what this fit has chosen as given."""
-    assert fit.states
-    return asked._replace(n=fit.states.n, switching=fit.states.switching)
-
-
 def keeping_what_varies(selection: choose.Request, asked: Request, part: str) -> choose.Request:
     """A term of the "force" or the "diffusion" that differs by state may be zero on average."""
     own = [name for name in asked.varied if name.startswith("D.") == (part == "diffusion")]

@@ -18,6 +18,8 @@ from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.forward import tangent_places
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.sweep import Sums, Sweep
+from langevinfit.model.extension import Extension
+from langevinfit.model.memory import MEMORY
 from langevinfit.model.observation import NOISE
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import StateSpaceModel
@@ -29,6 +31,11 @@ from langevinfit.terms.functions.linear import FAST, Linear
 
 _MOST_LOST, _WARMING = 0.005, 0.2  # of the rows
 _SETTLED, _MOST_PASSES = 0.01, 12  # the first is a change of the log-likelihood
+_HELD = (
+    Want.HELD,
+    tangent_places(defaultdict(int)),
+    attrgetter("dataset"),
+)  # a pass with no tangents
 
 
 class Evaluation(NamedTuple):
@@ -69,7 +76,11 @@ def evaluate(
     the flow runs away from too many rows.
     """
     about, values = about or linearise(model, parameters, data), parameters.values
-    want = Want.THETA | Want.JACOBIAN if parameters.is_free("theta") else Want.NOTHING
+    want = wanted(parameters)
+    if (
+        model.memory and want and model.is_linear
+    ):  # the score is exact about the filter's own states
+        about = _filtered(model, values, data, about, *_HELD)[0]
     tangents, datasets = _tangents(model, parameters, about.sample), data.source.outline.n_datasets
     if not data.has_errors:  # there is nothing for the factor to move
         tangents["error_factor"] = tangents["error_factor"][:0]
@@ -80,6 +91,12 @@ def evaluate(
 
     found, by_chunk, substeps = _filtered(model, values, data, about, want, at, label)
     return assembled(model, parameters, data, tangents, at, found, by_chunk, substeps)
+
+
+def wanted(parameters: Parameters) -> Want:
+    """The derivatives that the steps need, beyond those by the diffusion."""
+    moves = any(map(parameters.is_free, ("theta", *MEMORY)))
+    return Want.THETA | Want.JACOBIAN if moves else Want.NOTHING
 
 
 def assembled(
@@ -177,29 +194,35 @@ def linearise(
     data: Dataset,
     sample: Points | None = None,
     passes: int = _MOST_PASSES,
+    about: Linearisation | None = None,
 ) -> Linearisation:
     """The filtered states of a model that is linearised about those very states.
 
-    The first pass is that of a free particle, with a D that also covers what the force does. The
-    `sample` is drawn from that pass, unless one is given. A few rows where the force curves sharply
-    may never settle, so the `passes` are limited. About the first, rough points the flow may run
-    away from more rows than `evaluate` allows.
+    Unless it has states to start `about`, the first pass is that of a free particle, with a D that
+    also covers what the force does. The `sample` is drawn from that pass, unless one is given. A
+    few rows where the force curves sharply may never settle, so the `passes` are limited. About the
+    first, rough points the flow may run away from more rows than `evaluate` allows.
     """
-    D, d = model.diffusion.typical(parameters.values).copy(), data.layout.dim
-    first = _first_model(model, parameters["theta"], sample)
-    if not isinstance(first.drift, Linear):
-        D[:d, :d] += starting_noise(data.chunks)[0]
-    free = model.forceless.parameters().with_values({**parameters.values, "D": symmetric.pack(D)})
-    held = Want.HELD, tangent_places(defaultdict(int)), attrgetter("dataset")
-    about = _filtered(first, free.values, data, Linearisation.none(data), *held)[0]
-    about, before = about._replace(sample=sample) if sample else about.resampled(data), np.inf
+    about, before = about or _first_pass(model, parameters, data, sample), np.inf
     for _ in range(passes):
-        about, by_chunk, _ = _filtered(model, parameters.values, data, about, *held, _WARMING)
+        about, by_chunk, _ = _filtered(model, parameters.values, data, about, *_HELD, _WARMING)
         now = sum(own.log_likelihood for sums in by_chunk for own in sums.values())
         if abs(now - before) < _SETTLED:
             break
         before = now
     return about
+
+
+def _first_pass(
+    model: StateSpaceModel, parameters: Parameters, data: Dataset, sample: Points | None
+) -> Linearisation:
+    D, d = model.diffusion.typical(parameters.values).copy(), data.layout.dim
+    first = _first_model(model, parameters["theta"], sample)
+    if not isinstance(first.drift, Linear):
+        D[:d, :d] += starting_noise(data.chunks)[0]
+    free = model.forceless.parameters().with_values({**parameters.values, "D": symmetric.pack(D)})
+    about = _filtered(first, free.values, data, Linearisation.none(data), *_HELD)[0]
+    return about._replace(sample=sample) if sample else about.resampled(data)
 
 
 def _first_model(model: StateSpaceModel, theta: Floats, sample: Points | None) -> StateSpaceModel:
@@ -215,8 +238,12 @@ def lineariser(
     model: StateSpaceModel, values: Values, data: Dataset, least: float
 ) -> Callable[[Chunk, Filtered], Linearised]:
     """Linearises any chunk about given states, wherever it is kept. `least` is the least rate."""
+    if model.memory:
+        model, values = Extension(model, values).lowered()
     flow, resources = discretiser(model, values, data, least), data.resources
-    return lambda chunk, about: Linearised(model, values, flow, resources, chunk, about)
+    return lambda chunk, about: Linearised(
+        model, values, flow, resources, chunk, about.resized(model.initial)
+    )
 
 
 def _tangents(model: StateSpaceModel, parameters: Parameters, sample: Points) -> dict[str, Floats]:
@@ -230,8 +257,13 @@ def _tangents(model: StateSpaceModel, parameters: Parameters, sample: Points) ->
     rows = {name: parameters.selector(name) for name in (*names, "theta")}
     rows |= {name: np.split(rows[name], model.observation.n_noises)[0] for name in NOISE}
     rows["diffusion"] = parameters.selector(*model.diffusion.blocks())
-    if parameters.is_free("theta"):
-        rows["jacobian"] = model.mean_slopes(parameters["theta"], sample) @ rows["theta"]
+    if wanted(parameters):  # a memory's parameters move both, as its `Extension` lays them out
+        memory = parameters.selector(*MEMORY)
+        slopes = model.mean_slopes(parameters["theta"], sample) @ rows["theta"]
+        rows["jacobian"], rows["theta"] = (
+            np.vstack([memory, slopes]),
+            np.vstack([rows["theta"], memory]),
+        )
     else:
         rows["jacobian"] = rows["theta"] = rows["theta"][:0]
     return rows

@@ -9,6 +9,8 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.points import Covariates, Crowd, Points
+from langevinfit.model.initial import InitialLaw
+from langevinfit.numerics.algebra import per_point
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.chunks import Chunks
 
@@ -62,13 +64,23 @@ class Filtered(NamedTuple):
     posteriors: Posteriors | None = None
 
     def points(self, chunk: Chunk, rows: Mask) -> Points:
-        """The filtered means at these rows."""
+        """The filtered means at these rows, without any modes of a memory."""
         covariates = chunk.covariates(np.flatnonzero(rows))
         if self.deviations:
             covariates = self.deviations.given_to(covariates, chunk)
         if self.crowd:
             covariates = covariates._replace(offset=self.crowd.epoch[rows], crowd=self.crowd)
-        return Points(self.state.mean.compress(rows, axis=1), covariates)
+        return Points(self.state.mean[: chunk.units.layout.size].compress(rows, axis=1), covariates)
+
+    def resized(self, law: InitialLaw) -> Filtered:
+        """For a state that has another number of modes; those that are new follow this law."""
+        if (n := len(self.state.mean)) == (size := len(law.mean)):
+            return self
+        rows, n = self.state.mean.shape[1], min(n, size)
+        mean, cov = per_point(law.mean, rows), per_point(law.cov, rows)
+        cov[:n], cov[:, :n] = 0.0, 0.0
+        mean[:n], cov[:n, :n] = self.state.mean[:n], self.state.cov[:n, :n]
+        return self._replace(state=Gaussian(mean, cov), shift=None, T=None)
 
 
 class Linearisation(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from langevinfit.inference.kalman import add_noise, predict, update
+from langevinfit.model.initial import InitialLaw
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
@@ -95,10 +96,10 @@ class ForwardFilter:
     """Carries the state from block to block."""
 
     def __init__(
-        self, prior: tuple[Floats, Floats], noises: Floats, factors: Floats, at: dict[str, slice]
+        self, prior: InitialLaw, noises: Floats, factors: Floats, at: dict[str, slice]
     ) -> None:
         """`noises` holds each Lambda, `factors` their scales of variances; `at` places tangents."""
-        n, d = len(prior[0]), noises.shape[1]
+        n, d = len(prior.mean), noises.shape[1]
         narrow, wide = padded(at["theta"].start), padded(at["initial_mean"].stop)
         Lambda, by_variances = np.zeros((*noises.shape, narrow)), np.zeros((len(noises), narrow))
         Lambda[..., 0] = noises
@@ -110,7 +111,11 @@ class ForwardFilter:
             return aligned((*rows, n + d, wide)), aligned((*rows, n + d, n + d, narrow))
 
         state, first, added = zeros(), zeros(), zeros(_TILE)
-        first[0][:n, 0], first[1][:n, :n, 0] = prior
+        first[0][:n, 0], first[1][:n, :n, 0] = prior.mean, prior.cov
+        for name, slopes in prior.slopes.items():
+            for part, slope in zip((first[0][:n], first[1][:n, :n]), slopes, strict=True):
+                if at[name].stop > at[name].start:
+                    part[..., at[name].start : at[name].start + slope.shape[-1]] = slope
         # The tangents of a first state die away. They must not sink to the slow subnormal numbers.
         added[0][..., at["initial_mean"]] = added[1][..., at["initial_cov"]] = _FLOOR
         names = "theta", "exposure", "noise_profile", "initial_mean", "initial_cov"

@@ -11,6 +11,7 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Covariates, Points
 from langevinfit.discretise.equation import Discretiser, Interval, Want
 from langevinfit.discretise.second_order import with_second_order
+from langevinfit.discretise.substeps import is_exact
 from langevinfit.discretise.transition import Transition
 from langevinfit.inference.background import Background, moving
 from langevinfit.inference.diffuse import diffuse_states
@@ -173,6 +174,8 @@ class Linearised:
             J_cov[..., diffuse] = J[..., diffuse]
         if D_slopes is not None and Want.HELD not in want:
             dQ = chained(dQ, D_slopes)
+        if model.directions and not (Want.HELD in want or is_exact(model)):
+            dQ = model.directions.of(dQ)
         if initial.steps.size:
             widened = values["initial_cov"] @ initial.by_cov
             Q[..., initial.steps] += sandwich(J_cov.take(initial.steps, axis=-1), widened)
@@ -180,7 +183,10 @@ class Linearised:
         offset, lost = moved.end - product(J, plain.mean), np.isnan(moved.end[0])
         if tracks := self.about.deviations:  # each has a law of its first state of its own
             first = np.flatnonzero(self.chunk.start[rows])
-            lever, track = J.take(first, axis=-1), self.chunk.tracks.track[rows[first]]
+            lever, track = (
+                J[:, : len(tracks.start)].take(first, axis=-1),
+                self.chunk.tracks.track[rows[first]],
+            )
             offset[:, first] += product(lever, tracks.start.take(track, axis=-1))
             if Want.THETA in want:
                 moved.B[..., first] += np.einsum("ijk,jp->ipk", lever, tracks.start_slopes)
@@ -200,10 +206,13 @@ class Linearised:
         """
         (*dark, last), layout = phases, self.model.layout
         n, d = layout.size, layout.dim
+        H = np.eye(d, n) if self.model.observation.matrix is None else self.model.observation.matrix
         if self.values["exposure"].any() and (e := self.exposure(rows)) is not None:
             z, P = (dark[0].end[:n], dark[0].cov[:n, :n]) if dark else start
-            mean, scale = z[:d] + last.end[:d] - 2 * last.end[n:], 4 * e**2
-            cov = transpose(product(last.J[:, :n], P[:, :d])) + last.cov[:d] - 2 * last.cov[n:]
+            m, scale = len(last.end) - n, 4 * e**2
+            mean = z[:m] + last.end[:m] - 2 * last.end[n:]
+            cov = transpose(product(last.J[:, :n], P[:, :m])) + last.cov[:m] - 2 * last.cov[n:]
+            H = H[:, :m]
         else:
             _, P, force, noise = self.discretiser.stage(last.end, last.cov, arrival, False)
             local = symmetric.unpack(noise.value) if noise else np.atleast_3d(D)
@@ -212,9 +221,19 @@ class Linearised:
                 F, A = self._change_of_force(
                     Gaussian(last.end[:n], P[:n, :n]), force, local, arrival
                 )
-            mean, cov = F[:d], product(A[:d], P[:n])
-            cov[:, layout.forced] += 2 * local[:d] * layout.inertia
-        slope = np.hstack([mean[:, None], cov[:, np.arange(n + d) % len(last.J)]])
+            mean, cov = F, product(A, P[:n])
+            cov[:, layout.forced] += 2 * local * layout.inertia
+            # With inertia no force acts on what is measured, whose rate is linear in the state.
+            H = (
+                H @ layout.jacobian(np.nan_to_num(force.jacobian[..., 0]))[:, d:]
+                if layout.inertia
+                else H
+            )
+        mean, cov = H @ mean, np.tensordot(H, cov, 1)
+        measured = cov[:, n:] if cov.shape[1] > n else cov
+        if (matrix := self.model.observation.matrix) is not None:
+            measured = matrix @ measured
+        slope = np.hstack([mean[:, None], cov[:, :n], measured[:, :d]])
         slope *= self.chunk.longest_exposure[rows] ** 2 / scale
         slope[~np.isfinite(slope)] = 0.0
         return slope

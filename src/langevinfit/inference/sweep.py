@@ -88,7 +88,7 @@ class Sweep:
 
     def _turns(self) -> Iterator[_Turn]:
         model, values, start = self._linearised.model, self._linearised.values, self._rows.start
-        prior, noises = (model.initial.mean, model.initial.cov), model.observation.noises(values)
+        prior, noises = model.initial, model.observation.noises(values)
         task, turn = "Fitting the force" if Want.THETA in self._want else "Fitting the noise", None
         for block in reported(_blocks(start, self._linearised.block_size(self._want)), task):
             if turn is None or start[block.start]:

@@ -67,7 +67,8 @@ class Hermite:
         return self._slopes @ self._monomials(mean, cov)
 
     def _monomials(self, mean: Floats, cov: Floats | None = None) -> Floats:
-        u = self.whiten @ (mean - self.mean[:, None])
+        """Any further components of the states are hidden, and do not count."""
+        u = self.whiten @ (mean[: len(self.mean)] - self.mean[:, None])
         u /= np.sqrt(np.sqrt(1 + (np.sum(u**2, axis=0) / self.reach**2) ** 2))
         # A Hermite polynomial is a monomial averaged over a Gaussian of variance -1.
         shifted = per_point(-np.eye(len(u)), u.shape[1])

@@ -4,7 +4,8 @@ With measurement noise, the error of that state is correlated with its position:
 out is more often a nearer one, misplaced. On short tracks this would pass for a force.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +33,8 @@ class InitialLaw:
     cov: Floats
     noise: Floats  # a typical Lambda: how well the first frames locate the state
     degree: int = 0  # of psi; 0 for no correction
+    # If it depends on parameters, the derivatives of its mean and covariance by named tangents.
+    slopes: Mapping[str, tuple[Floats, Floats]] = field(default_factory=dict)
 
     @cached_property
     def _shape(self) -> Hermite:

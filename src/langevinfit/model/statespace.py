@@ -11,6 +11,7 @@ from langevinfit.data.layout import Layout
 from langevinfit.data.points import Points
 from langevinfit.model.diffusion import Diffusion
 from langevinfit.model.initial import InitialLaw
+from langevinfit.model.memory import Memory
 from langevinfit.model.observation import Observation
 from langevinfit.model.parameters import Block, Parameters
 from langevinfit.model.population import Population
@@ -26,6 +27,23 @@ class Integration(NamedTuple):
     n_substeps: int | None = None  # None: as many as each interval needs
     # Multiplies the longest substep, for data so precise that the integrator's error would show.
     refinement: float = 1.0
+
+
+class Directions(NamedTuple):
+    """The few ways in which parameters move the covariances, in place of all the entries."""
+
+    of_D: Floats  # (derivatives of the diffusion, its parameters)
+    further: Floats  # (those derivatives and then the entries of dF/dz, directions)
+    by_theta: Floats  # (directions, theta), how far each of theta moves in them
+
+    def of(self, dQ: Floats) -> Floats:
+        """From derivatives by all that, or by the diffusion alone: (N, N, derivatives, runs)."""
+        mix = self.of_D
+        if dQ.shape[2] > len(mix):
+            mix = np.hstack(
+                [np.pad(mix, ((0, len(self.further) - len(mix)), (0, 0))), self.further]
+            )
+        return mix.T @ dQ
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +62,8 @@ class StateSpaceModel:
     bends: bool = False  # whether the filter follows the skew that the force's curvature builds up
     states: States | None = None  # with several, the switching filter takes the place of the usual
     population: Population | None = None  # the law of the parameters that differ by track
+    memory: Memory | None = None  # the filter then runs on this model's `Extension`
+    directions: Directions | None = None  # of such an extension
 
     @classmethod
     def plain(cls, layout: Layout, drift: Function) -> StateSpaceModel:
@@ -57,6 +77,7 @@ class StateSpaceModel:
         blocks |= self.observation.blocks() | self.initial.blocks()
         blocks |= self.states.blocks() if self.states else {}
         blocks |= self.population.blocks() if self.population else {}
+        blocks |= self.memory.blocks() if self.memory else {}
         for name, value in values.items():
             if name not in blocks or np.shape(value) != blocks[name].value.shape:
                 raise ValueError(f"This model has no block {name!r} of shape {np.shape(value)}.")

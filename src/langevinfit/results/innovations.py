@@ -21,5 +21,6 @@ class Innovations(NamedTuple):
     def of(cls, filtered: Linearised) -> "Innovations":
         rows = np.flatnonzero(filtered.chunk.counted.all(axis=0))
         points = filtered.midway(filtered.about.state.mean.take(rows - 1, axis=1), rows)
-        D = filtered.model.diffusion.at(filtered.values, points)
+        D, seen = filtered.model.diffusion.at(filtered.values, points), filtered.chunk.units.layout
+        points, D = points._replace(states=points.states[: seen.size]), D[: seen.dim, : seen.dim]
         return cls(rows, filtered.about.innovations[:, rows], points, D)

@@ -1,6 +1,5 @@
 """The physics of a linear force: dz = A z dt + noise."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
 
-from langevinfit.checks import choice, positive_number
+from langevinfit.checks import positive_number
 from langevinfit.data.points import Points
 from langevinfit.errors import InputError
 from langevinfit.numerics import symmetric
@@ -19,14 +18,7 @@ from langevinfit.results.coefficients import differs_by_state, resolved
 from langevinfit.results.derived import Derived, propagate
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
-
-BOLTZMANN = 1.380649e-23  # J/K, exactly
-METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9}
-SECONDS = {"h": 3600.0, "min": 60.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-
-
-def _ascii(unit: str) -> str:
-    return re.sub("[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]", "u", str(unit))
+from langevinfit.results.si import BOLTZMANN, in_SI
 
 
 class Trap(NamedTuple):
@@ -96,8 +88,7 @@ class LinearSystem:
 
     def trap(self, temperature: float, length_unit: str, time_unit: str, level: float) -> Trap:
         """Einstein's relation: the drag is kT / D, and with inertia the mass is kT friction / D."""
-        metre = METRES[choice(_ascii(length_unit), "length_unit", tuple(METRES))]
-        second = SECONDS[choice(_ascii(time_unit), "time_unit", tuple(SECONDS))]
+        metre, second = in_SI(length_unit, time_unit)
         energy = BOLTZMANN * positive_number(temperature, "temperature") / metre**2
         d = self.force.units.dim
 

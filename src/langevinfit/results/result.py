@@ -29,6 +29,7 @@ from langevinfit.results import per_track, tables
 from langevinfit.results.cautions import cautions
 from langevinfit.results.derived import Derived, derive
 from langevinfit.results.function import FittedFunction
+from langevinfit.results.memory import FittedMemory
 from langevinfit.results.states import FittedStates
 from langevinfit.selection.choose import Selection
 from langevinfit.selection.result import SparsityResult
@@ -267,6 +268,11 @@ class Result:
 
         return FittedStates(self.estimate, found, FASTEST / self.data.units.time)
 
+    @cached_property
+    def memory(self) -> FittedMemory | None:
+        """The memory that `infer_memory` found, or None if it was not called."""
+        return FittedMemory(self.estimate, self.data) if self.estimate.trials else None
+
     @property
     def outliers(self) -> pd.DataFrame:
         """A table of the points that were left out, and of those before which a track was cut.
@@ -287,7 +293,7 @@ class Result:
             in more dimensions Dxx, Dxy, Lambdaxx and so on. Lambda[1] or Lambdaxx[1] is that of
             dataset 1. Put a label that is not a plain word between backticks: "-1/`Fx: x`". Where
             names clash, `D.a` is the diffusion's parameter a, and `mean D` is D. The `states`
-            add D_0, fraction_0, rate_0_1 and so on.
+            add D_0, fraction_0, rate_0_1 and so on, and a `memory` time_0 and strength_0.
         level: the confidence of the interval, between 0 and 1.
 
         Returns a `Derived` that holds one number, in the units that follow from the tracks'.
@@ -367,6 +373,7 @@ class Result:
             **_plain(self.data.source.outline, ("length_unit", "time_unit")),
             **described(self.force),
             "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
+            "memory": self.memory and self.memory.to_dict(),
             "states": self.states and self.states.to_dict(),
             **per_track.as_dict(self),
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
@@ -401,8 +408,12 @@ class Result:
     def smoothed(self) -> tuple[Floats, Floats]:
         """The mean and the deviation of each row's state in standard units, given its track."""
         if self.estimate.model.population:
-            return self.cached(per_track.individuals).smoothed
-        return smooth(self.replay.averaged if self.estimate.model.has_states else self.filtered)
+            found = self.cached(per_track.individuals).smoothed
+        else:
+            found = smooth(
+                self.replay.averaged if self.estimate.model.has_states else self.filtered
+            )
+        return found[0][: self.data.layout.size], found[1][: self.data.layout.size]
 
     @cached_property
     def first_states(self) -> Floats:

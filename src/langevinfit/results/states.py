@@ -15,8 +15,7 @@ from langevinfit.estimators.problem import Estimate
 from langevinfit.model.states import States
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.results import tables
-from langevinfit.results.derived import Derived
-from langevinfit.results.numbers import with_error
+from langevinfit.results.derived import Derived, table
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -108,8 +107,8 @@ class FittedStates:
         import pandas as pd
 
         columns = ["n", "switching", "log_likelihood", "penalty", "pursued"]
-        table = pd.DataFrame(list(self._estimate.rivals), columns=columns)
-        return table.assign(score=table["log_likelihood"] - table["penalty"])
+        found = pd.DataFrame(list(self._estimate.rivals), columns=columns)
+        return found.assign(score=found["log_likelihood"] - found["penalty"])
 
     def probabilities(self) -> pd.DataFrame:
         """Estimate the state of each detection from its whole track.
@@ -153,7 +152,7 @@ class FittedStates:
         shared, lines = shared | self.params, [f"{counted(self.n, 'state')}{kind}"]
         several = self._model.chain.groups > 1
         if several:
-            lines += _table(shared, self.n)
+            lines += table("State", shared, self.n)
         for group in range(self._model.chain.groups):
             pick: Any = group if several else ()
             own = {"Fraction" if self.depth else "Share of steps": self.fractions[pick]}
@@ -161,7 +160,7 @@ class FittedStates:
                 own["Dwell time"] = self.dwell_times[pick]
                 own |= {f"Rate to {j}": self.rates[pick][:, j] for j in range(self.n)}
             lines += [f"In dataset {group}:"] * several
-            lines += _table(own if several else shared | own, self.n)
+            lines += table("State", own if several else shared | own, self.n)
         return "\n".join(lines + self._comparison())
 
     def _comparison(self) -> list[str]:
@@ -209,18 +208,3 @@ class FittedStates:
         reach = normal_quantile(_LEVEL) * error
         low, high = np.clip([value - reach, value + reach], least, most)
         return Derived(value, error, low, high, _LEVEL)
-
-
-def _table(columns: dict[str, Derived], n: int) -> list[str]:
-    def cell(own: Derived) -> str:
-        if np.isinf(own.high) and own.low:
-            return f"over {own.low:.2g}"
-        if not own.low and 0 < 2 * own.stderr < own.value:
-            return f"under {own.high:.2g}"
-        text = with_error(float(own.value), float(own.stderr)) if own.value or own.stderr else ""
-        return text[1:-1] if text.endswith(")") else text
-
-    cells = [["State", *map(str, range(n))]]
-    cells += [[name, *(cell(own[i]) for i in range(n))] for name, own in columns.items()]
-    padded = [[text.ljust(max(map(len, column))) for text in column] for column in cells]
-    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]

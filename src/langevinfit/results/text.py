@@ -45,8 +45,8 @@ def results(fit: Result) -> list[str]:
         lines.append("D varies, so this U is not the potential that gives the density.")
     if fit.has_diffusion_model:
         lines += ["", *text_lines(fit.diffusion)]
-    if fit.states:
-        lines += ["", *str(fit.states).split("\n")]
+    for part in filter(None, (fit.memory, fit.states)):
+        lines += ["", *str(part).split("\n")]
     lines += per_track.text_lines(fit)
     lines += ["", *_noise(fit, axes)]
     if fit.force.weights.size:

@@ -52,7 +52,8 @@ def revise_closure(iterate: Iterate) -> Iterate | None:
         return own.state.cov @ chunk.counted_rows
 
     count, D = data.tally.counted_rows, model.diffusion.typical(values)
-    P = data.chunks.total(summed, iterate.about.filtered) / count
+    n = model.layout.size
+    P = data.chunks.total(summed, iterate.about.filtered)[:n, :n] / count
     S, (states, covariates) = P + model.layout.free_noise(D), iterate.about.sample
     H = hessians(
         model.drift.field(values["theta"]), states, per_point(S, states.shape[1]), covariates

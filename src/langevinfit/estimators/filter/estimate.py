@@ -96,7 +96,7 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
     iterate = solve_diffusion(iterate, iterate.rough if refit else LOOSE, warm=True)
     iterate = iterate.revised(range=own.relaxed(iterate.values["D"], iterate.mean_noise))
     if refit:
-        return summarise(_revised(iterate, done=[MISLINKS] * int(MISLINKS.most - REOPENED)))
+        return summarise(revised(iterate, done=[MISLINKS] * int(MISLINKS.most - REOPENED)))
     return summarise(solve_diffusion(iterate, TOLERANCE, warm=False), before)
 
 
@@ -106,11 +106,15 @@ def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
     if problem.lbfgs_iterations and not problem.force.flexible:
         iterate = in_rounds(iterate, LOOSE)
     warm = bool(pilot and pilot.clean)
-    return summarise(_revised(iterate, warm, bool(pilot and pilot.uneven), [INITIAL_LAW] * warm))
+    return summarise(revised(iterate, warm, bool(pilot and pilot.uneven), [INITIAL_LAW] * warm))
 
 
-def _revised(
-    iterate: Iterate, warm: bool = False, uneven: bool = False, done: Sequence[Rule] = ()
+def revised(
+    iterate: Iterate,
+    warm: bool = False,
+    uneven: bool = False,
+    done: Sequence[Rule] = (),
+    rules: Sequence[Rule] = RULES,
 ) -> Iterate:
     """Solve loosely and revise the assumptions until they hold; then converge.
 
@@ -126,7 +130,7 @@ def _revised(
         """Mislinks and a varying D are what a revision could mend, and both are seen to."""
         return iterate.shortfall is not None and iterate.model.diffusion.varies
 
-    iterate = revise(loosely(iterate, warm), RULES, loosely, done, stuck)
+    iterate = revise(loosely(iterate, warm), rules, loosely, done, stuck)
     if not (iterate.converged or stuck(iterate)):
         iterate = solve(iterate, TOLERANCE, warm=True)
     return revise_track_blur(iterate) or revise_hidden_blur(iterate) or iterate

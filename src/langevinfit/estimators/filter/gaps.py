@@ -10,6 +10,7 @@ from langevinfit.discretise.rate import rate
 from langevinfit.discretise.runge_kutta import MAX_SPAN
 from langevinfit.discretise.substeps import longest_step
 from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.model.extension import Extension
 from langevinfit.numerics.statistics import quantiles
 
 # In usual time steps: always bridged, and bridged before the force is known.
@@ -31,6 +32,8 @@ def revise_gaps(iterate: Iterate) -> Iterate | None:
     """
     model, data, at = iterate.model, iterate.data, (iterate.values["theta"], iterate.about.sample)
     fast = float(np.quantile(rate(model.jacobians(*at)), 0.9))
+    if model.memory and not model.is_linear:
+        fast += float(np.abs(np.linalg.eigvals(Extension(model, iterate.values).jacobian)).max())
     fastest = max(fast, 0.4 / longest_step(model, data))
     limit = _ALWAYS, 1 / max(model.nonlinearity(*at), 4 * fastest / MAX_SPAN, 1e-12)
 

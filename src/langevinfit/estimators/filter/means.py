@@ -79,7 +79,7 @@ def _realised(
     def sums(chunk: Chunk, own: Filtered) -> tuple[Floats, ...]:
         steps, counted, parts = linear(chunk, own), np.flatnonzero(chunk.counted_rows), []
         for rows in np.array_split(counted, len(counted) // _BLOCK + 1):
-            states = steps.corrected(rows - 1)[1].mean
+            states = steps.corrected(rows - 1)[1].mean[: len(features.mean)]
             size = np.sum(own.innovations[:, rows] ** 2, axis=0) / chunk.counted[:, rows].sum(0)
             values, slopes = local(states)
             X = np.vstack([np.ones(len(rows)), features(states), values])

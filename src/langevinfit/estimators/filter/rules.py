@@ -52,12 +52,11 @@ MISLINKS = Rule(revise_mislinks, most=8)
 ROUGH_MISLINKS = Rule(partial(revise_mislinks, rough=True), most=8)
 VARYING_D = Rule(revise_diffusion, waits=True, reopens=(MISLINKS,))
 INITIAL_LAW = Rule(revise_starts, minor=True)
-RULES = (
-    Rule(resample, most=inf, minor=True),
+_NOISES = (
     Rule(revise_noise, most=MOST_REGROUPINGS, reopens=(MISLINKS,)),
     Rule(revise_track_strays, most=2),
-    Rule(refuse_fast_rates),
-    Rule(revise_substeps, most=inf, minor=True),
+)
+_STEPS = (
     MISLINKS,
     Rule(revise_closure),
     # Mislinks would pass for noise or for a varying D, and blur for a varying D too.
@@ -65,5 +64,13 @@ RULES = (
     VARYING_D,
     Rule(revise_noise_profile, waits=True, reopens=(MISLINKS,)),
     Rule(revise_gaps, most=3, reopens=(INITIAL_LAW,)),
+)
+RULES = (
+    Rule(resample, most=inf, minor=True),
+    *_NOISES,
+    Rule(refuse_fast_rates),
+    Rule(revise_substeps, most=inf, minor=True),
+    *_STEPS,
     INITIAL_LAW,
 )
+OF_ANY_MODEL = *_NOISES, *_STEPS  # the others judge a force that acts alone

@@ -9,8 +9,10 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.steps import own_steps
 from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.problem import Estimate
 from langevinfit.inference.filtered import Filtered
 from langevinfit.model.initial import InitialLaw
+from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.statistics import SampleMoments
@@ -18,6 +20,7 @@ from langevinfit.numerics.statistics import SampleMoments
 # With fewer segments the bias is a small part of a standard error, and cannot be measured.
 _MANY_SEGMENTS = 20
 _MAX_FUNCTIONS = 100
+_BROAD = 1e4  # times the variance of a step
 
 
 def broad_law(data: Dataset, Lambda: Floats) -> InitialLaw:
@@ -62,6 +65,20 @@ def revise_initial_law(iterate: Iterate) -> Iterate:
         degree = max(k for k in (1, 2, 3, 4) if k == 1 or comb(len(mean) + k, k) <= _MAX_FUNCTIONS)
     law = InitialLaw(mean, cov, Lambda, degree)
     return iterate.revised(model=replace(iterate.model, initial=law))
+
+
+def gaussian_law(law: InitialLaw, fitted: Estimate) -> InitialLaw:
+    """A Gaussian. Where the force does not depend on the position it is broad, since tracks may
+    have been moved to one origin."""
+    model, cov, d = fitted.model, law.cov.copy(), len(fitted.D)
+    if not model.jacobians(fitted.theta, fitted.sample)[model.layout.forced, :d].any():
+        cov[:d, :d] += _BROAD * step_covariance(model, fitted.D, fitted.Lambda)
+    return replace(law, cov=cov, degree=0)
+
+
+def step_covariance(model: StateSpaceModel, D: Floats, Lambda: Floats) -> Floats:
+    """Of the random part of a usual step, as it is measured."""
+    return model.layout.free_noise(D)[: len(Lambda), : len(Lambda)] + 2 * Lambda
 
 
 def _motion(iterate: Iterate) -> tuple[Floats, Floats]:

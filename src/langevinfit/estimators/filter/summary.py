@@ -17,6 +17,7 @@ from langevinfit.estimators.filter.noise import reported_noise
 from langevinfit.estimators.filter.spreads import with_spreads
 from langevinfit.estimators.filter.track_traps import allowing_for_no_trap
 from langevinfit.estimators.problem import Estimate
+from langevinfit.model.memory import MEMORY
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.profile import Profile
 from langevinfit.numerics.arrays import Floats, Ints
@@ -101,6 +102,7 @@ def _reported(iterate: Iterate) -> tuple[Parameters, Floats, Floats]:
         "theta_D": own.selector(*["D"] * bool(iterate.range)),
         "measurement": own.selector(*MEASUREMENT),
     }
+    slopes |= {"memory": own.selector(*MEMORY)} if iterate.model.memory else {}
     values = {name: rows @ own.vector for name, rows in slopes.items()} | {"D": D.value}
     found = Parameters.of(**values | {key: scale.value * noise[key] for key in noise})
     by_noise = found.selector(*noise).T @ np.concatenate([*noise.values()])[:, None] @ scale.root

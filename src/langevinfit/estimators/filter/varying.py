@@ -66,15 +66,17 @@ def _pattern(iterate: Iterate, lag: int) -> Floats | None:
 
     Both are whitened: (quadratics, products). None unless the Lagrange multiplier test finds it.
     """
-    filtered, d = iterate.about.filtered, iterate.model.diffusion.dim
-    states = SampleMoments.joined(filtered.ask(lambda own: SampleMoments.of(_steps(own, lag)[0])))
+    filtered, d, n = iterate.about.filtered, iterate.model.diffusion.dim, iterate.model.layout.size
+    states = SampleMoments.joined(
+        filtered.ask(lambda own: SampleMoments.of(_steps(own, lag, n)[0]))
+    )
     (count, mean, _), q, (_, a, b) = states, symmetric.count(d), symmetric.pairs(d).T
     if _size(iterate, 2) > min(_MAX_QUADRATIC, (count - 100) / 20):
         return None
     features = Hermite(mean, states.cov, 2)
 
     def sums(own: Filtered) -> SampleMoments:
-        before, e, later = _steps(own, lag)
+        before, e, later = _steps(own, lag, n)
         spans = (slice(k, k + _BLOCK) for k in range(0, e.shape[1] + 1, _BLOCK))
         blocks = (np.vstack([e[a, k] * later[b, k], features(before[:, k])]) for k in spans)
         return SampleMoments.joined([SampleMoments.of(block) for block in blocks])
@@ -112,8 +114,9 @@ def _bulk(states: Floats) -> tuple[Floats, Floats]:
     return bulk.mean, bulk.cov
 
 
-def _steps(own: Filtered, lag: int) -> tuple[Floats, Floats, Floats]:
-    """The state before a row, the innovations there, and those `lag` rows on: where all count."""
+def _steps(own: Filtered, lag: int, n: int) -> tuple[Floats, Floats, Floats]:
+    """The n seen components of the state before a row,
+    the innovations there, and those `lag` rows on: where all count."""
     e, later = own.innovations[:, 1 : -lag or None], own.innovations[:, 1 + lag :]
-    whole, before = e.all(axis=0) & later.all(axis=0), own.state.mean[:, : -1 - lag]
+    whole, before = e.all(axis=0) & later.all(axis=0), own.state.mean[:n, : -1 - lag]
     return before.compress(whole, axis=1), e.compress(whole, axis=1), later.compress(whole, axis=1)

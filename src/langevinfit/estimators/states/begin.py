@@ -11,6 +11,7 @@ from langevinfit.data.points import Points
 from langevinfit.discretise.substeps import is_exact
 from langevinfit.estimators.filter.estimate import with_prior
 from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.filter.starts import gaussian_law, step_covariance
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem
 from langevinfit.estimators.states.mixture import Mixture
 from langevinfit.estimators.states.rests import are_rests, least_noise
@@ -18,14 +19,12 @@ from langevinfit.inference.evaluate import linearise
 from langevinfit.inference.filtered import Linearisation
 from langevinfit.model.chain import Chain
 from langevinfit.model.diffusion import Diffusion, FunctionDiffusion
-from langevinfit.model.initial import InitialLaw
 from langevinfit.model.parameters import Values
 from langevinfit.model.states import States
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.arrays import Floats
 
-_BROAD = 1e4  # times the variance of a step
-_STRAY = 64.0  # likewise, for a mislink
+_STRAY = 64.0  # times the variance of a step, for a mislink
 _OPEN = 0.7  # the share of a frame at which an unknown exposure starts
 _PASSES = 2
 # A gap in a focal slab is news of the state, as the end of a track is. So none is bridged there.
@@ -47,7 +46,7 @@ def one_state(
     if unknown := data.exposure_unknown:
         observation = replace(observation, has_blur=True, assumes_blur=unknown, fits_exposure=True)
         values["exposure"] = np.array([(before.open_share or _OPEN) ** 2])
-    law = first_law(model.initial, before)
+    law = gaussian_law(model.initial, before)
     model = replace(model, diffusion=diffusion, observation=observation, initial=law, bends=False)
     states = States(Chain(1), tuple(varied), *directions(problem, model, varied), depth=depth)
     model = replace(model, states=states)
@@ -55,15 +54,6 @@ def one_state(
     about = linearised(model, values, data, before.sample)
     prior = with_prior(Iterate(problem, model, data, values, about, before.theta)).curvature
     return Mixture(problem, model, data, values, about, prior).above(least_noise(data))
-
-
-def first_law(law: InitialLaw, fitted: Estimate) -> InitialLaw:
-    """A Gaussian. Where the force does not depend on the position it is broad, since tracks may
-    have been moved to one origin."""
-    model, cov, d = fitted.model, law.cov.copy(), len(fitted.D)
-    if not model.jacobians(fitted.theta, fitted.sample)[model.layout.forced, :d].any():
-        cov[:d, :d] += _BROAD * step_covariance(model, fitted.D, fitted.Lambda)
-    return replace(law, cov=cov, degree=0)
 
 
 def unscreened(data: Dataset, bridged: tuple[float, float], screens: bool) -> Dataset:
@@ -120,8 +110,3 @@ def with_strays(fit: Mixture) -> Mixture:
     return fit.revised(
         {"strays": chances}, stray=_STRAY * step_covariance(model, max(each, key=np.trace), noise)
     )
-
-
-def step_covariance(model: StateSpaceModel, D: Floats, Lambda: Floats) -> Floats:
-    """Of the random part of a usual step, as it is measured."""
-    return model.layout.free_noise(D)[: len(Lambda), : len(Lambda)] + 2 * Lambda

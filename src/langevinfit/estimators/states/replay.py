@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from langevinfit.estimators.filter import replay as ordinary
+from langevinfit.estimators.filter.starts import gaussian_law
 from langevinfit.estimators.problem import Estimate, Problem
-from langevinfit.estimators.states.begin import first_law, linearised, unscreened
+from langevinfit.estimators.states.begin import linearised, unscreened
 from langevinfit.estimators.states.mixture import Mixture
 from langevinfit.estimators.states.summary import Numbers
 from langevinfit.inference.evaluate import lineariser
@@ -32,7 +33,7 @@ class Replay:
             data = ordinary.judged(problem.data, estimate)
         else:
             own = ordinary.replay(problem, estimate)
-            law = first_law(own.model.initial, estimate)
+            law = gaussian_law(own.model.initial, estimate)
             model = replace(model, observation=own.model.observation, initial=law)
             values = {**values, **{key: own.values[key] for key in NOISE}}
             data = unscreened(problem.data, own.data.whole.bridged, screens=True)

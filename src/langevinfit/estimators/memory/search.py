@@ -1,0 +1,118 @@
+"""Choosing the number of modes.
+
+They are added one at a time, each started on a sample, until one does not pay the penalty of the
+Bayesian information criterion on all the rows.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from langevinfit.errors import NotIdentifiableError
+from langevinfit.estimators.filter.iterate import Iterate, solve
+from langevinfit.estimators.memory import starts
+from langevinfit.estimators.problem import Stalled, Trial
+from langevinfit.inference.evaluate import linearise
+from langevinfit.inference.filtered import Linearisation
+from langevinfit.model.memory import MEMORY, Memory, PowerLaw
+
+MOST_MODES = 4
+_PILOT, _STRETCHES = 6000, 4  # rows, and the stretches that they come from
+_CLOSE = 0.7  # standard errors
+_WORTH_TRYING = 0.7  # of the penalty
+# For each row and parameter. On a long recording, a curved force's approximations gain as much.
+_LEAST_GAIN = 1e-4
+
+
+def choose(plain: Iterate, kind: Memory, n: int | None) -> tuple[Iterate, list[Trial]]:
+    """From a solved fit with no memory. `kind` has no modes."""
+    best, trials = plain, [Trial(kind.kind, 0, 0.0, 0.0)]
+    given = n is not None or isinstance(kind, PowerLaw)
+    for _ in range(1 if isinstance(kind, PowerLaw) else MOST_MODES if n is None else n):
+        least = _WORTH_TRYING * np.log(best.data.tally.counted_rows)
+        if not given and starts.correlation(best) < least:
+            break
+        try:
+            new = grown(best, kind)
+        except (Stalled, NotIdentifiableError):
+            if given:
+                raise
+            break
+        trials.append(trial(new, plain))
+        if not (given or trials[-1].score > trials[-2].score):
+            break
+        best = new
+    return best, trials
+
+
+def trial(fit: Iterate, plain: Iterate) -> Trial:
+    assert fit.model.memory
+    n = len(fit.parameters["times"]) or 1
+    return Trial(fit.model.memory.kind, n, height(fit) - height(plain), _penalty(fit))
+
+
+def height(fit: Iterate) -> float:
+    """The log-likelihood, with what the last step was to gain."""
+    return fit.solved.log_likelihood + (fit.shortfall is None) * fit.solved.last_step**2 / 2
+
+
+def grown(fit: Iterate, kind: Memory) -> Iterate:
+    """With one more mode. One that is too slow or too faint for a sample is sought in all."""
+    if (pilot := sampled(fit)) is not None:
+        with suppress(Stalled, NotIdentifiableError):
+            pilot = solved(pilot)
+            new = _best_of(starts.with_mode(pilot, kind), pilot)
+            if isinstance(kind, PowerLaw) or _pays(new, pilot):
+                return solved(on(new, fit))
+    return _best_of(starts.with_mode(fit, kind), fit)
+
+
+def _best_of(candidates: list[Iterate], before: Iterate) -> Iterate:
+    """The first start, solved; or the second, if the first finds no root or no gain."""
+    found, failures = list[Iterate](), list[Exception]()
+    for start in candidates[:2]:
+        try:
+            found.append(solved(start))
+        except (Stalled, NotIdentifiableError) as failure:
+            failures.append(failure)
+        if found and found[0].shortfall is None and height(found[0]) > height(before):
+            break
+    if not found:
+        raise failures[0]
+    return max(found, key=height)
+
+
+def solved(start: Iterate) -> Iterate:
+    return solve(start, _CLOSE, warm=start.model.is_linear or start.last is not None)
+
+
+def sampled(fit: Iterate) -> Iterate | None:
+    """On a few long stretches, unless the data are not many more, or each track has its values."""
+    total = fit.data.n_rows
+    rows = max(_PILOT, total // 16)
+    if total < 3 * rows or fit.model.population:
+        return None
+    data = fit.data.stretches(np.arange(_STRETCHES) * (total // _STRETCHES), rows // _STRETCHES)
+    about = Linearisation.none(data)._replace(sample=fit.about.sample)
+    if not fit.model.is_linear or not fit.model.memory:
+        about = linearise(fit.model, fit.parameters, data, fit.about.sample, 1)
+    return fit.revised(data=data, about=about, last=None, acquitted=None)
+
+
+def on(fit: Iterate, other: Iterate) -> Iterate:
+    """The same model and values, on the data of another."""
+    about = other.about
+    if not fit.model.is_linear:
+        about = linearise(fit.model, fit.parameters, other.data, about.sample, 1, about)
+    return replace(fit, data=other.data, about=about, acquitted=other.acquitted)
+
+
+def _pays(fit: Iterate, before: Iterate) -> bool:
+    return height(fit) - _penalty(fit) > height(before) - _penalty(before)
+
+
+def _penalty(fit: Iterate) -> float:
+    rows = fit.data.tally.counted_rows
+    each = max(np.log(rows) / 2, _LEAST_GAIN * rows * (not fit.model.is_linear))
+    return float(len(fit.parameters.index(*MEMORY)) * each)

@@ -1,0 +1,242 @@
+"""A model with memory, written out at given values as a plain one that has hidden coordinates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag, solve_continuous_lyapunov
+
+from langevinfit.data.layout import Layout
+from langevinfit.data.points import Points
+from langevinfit.model.diffusion import Diffusion, DiffusionField, FunctionDiffusion, StepDiffusion
+from langevinfit.model.initial import InitialLaw
+from langevinfit.model.memory import Memory
+from langevinfit.model.parameters import Parameters, Values
+from langevinfit.model.statespace import Directions, StateSpaceModel
+from langevinfit.numerics import symmetric
+from langevinfit.numerics.arrays import Floats
+from langevinfit.terms.functions.extended import Extended
+
+_NUDGE = 1e-7  # relative
+_SLOWEST = 1e-6  # per step: the rate at which a free particle is taken to return
+
+
+class Matrices(NamedTuple):
+    """Of the whole state z, at given values. F and D are those of the seen coordinates."""
+
+    force: Floats  # takes (F, z, 1) to the force on all the forced components
+    diffusion: Floats  # takes (packed D, z, 1) to their packed diffusion
+    mean: Floats  # of the first state
+    cov: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Extension:
+    model: StateSpaceModel  # with its memory
+    values: Values
+
+    def lowered(self) -> tuple[StateSpaceModel, Values]:
+        """The plain model and its values. Its "theta" ends with a zero for each of the memory's
+        parameters, and its `directions` hold their effect on the covariances."""
+        model, own, k = self.model, self.matrices, len(self._inputs.index(*self._memory.blocks()))
+        (q,), n, slopes = self._inputs["D"].shape, model.layout.size, self._slopes
+        by_memory = Matrices(*(part[q : q + k] for part in slopes))
+        drift = Extended(model.drift, n, own.force, by_memory.force)
+        values = {**self.values, "theta": np.append(self.values["theta"], np.zeros(k))}
+        diffusion: Diffusion = _Varying(self.layout.n_forced, model.diffusion, n, own, by_memory)
+        if type(model.diffusion) is Diffusion:
+            diffusion, values["D"] = Diffusion(diffusion.dim), _applied(own.diffusion, values["D"])
+        observation = replace(model.observation, matrix=self.measured)
+        parts = self.layout, drift, diffusion, observation, self._initial(k), model.integration
+        return StateSpaceModel(*parts, model.bends, directions=self._directions(k)), values
+
+    @cached_property
+    def layout(self) -> Layout:
+        seen = self.model.layout
+        names = (
+            f"mode {j} {axis}" for j in range(self._memory.n) for axis in seen.names[: seen.dim]
+        )
+        return replace(seen, hidden=tuple(names))
+
+    @property
+    def measured(self) -> Floats | None:
+        """H, unless the positions are measured as they are."""
+        weights = np.concatenate([np.eye(self.layout.order)[0], np.ones(self._memory.n)])
+        return np.kron(weights, np.eye(self.layout.dim)) if self._memory.seen else None
+
+    @cached_property
+    def matrices(self) -> Matrices:
+        return self._at(self._inputs.values)
+
+    @property
+    def jacobian(self) -> Floats:
+        """The mean of d(dz/dt)/dz."""
+        return self.layout.jacobian(self._forced_slopes(self.matrices.force, self._inputs["A"]))
+
+    @property
+    def D(self) -> Floats:
+        """The typical diffusion of all the forced components."""
+        return symmetric.unpack(_applied(self.matrices.diffusion, self._inputs["D"]))
+
+    @property
+    def white(self) -> Floats:
+        """The typical D of the seen coordinates."""
+        A = self._inputs["A"].reshape(self.layout.dim, -1)
+        return self._memory.white(symmetric.unpack(self._inputs["D"]), A)
+
+    @property
+    def _memory(self) -> Memory:
+        assert self.model.memory
+        return self.model.memory
+
+    @cached_property
+    def _points(self) -> Points:
+        """Over which the force is averaged. One will do for a force that is affine."""
+        sample, drift = self._memory.sample, self.model.drift
+        middle = Points(sample.states.mean(axis=1, keepdims=True), sample.covariates.at(slice(1)))
+        return sample if drift.curved or drift.covariates else middle
+
+    @cached_property
+    def _inputs(self) -> Parameters:
+        """All that the matrices depend on. "A" and "F" are the means of dF/dz and of the force."""
+        F, A, _ = self.model.drift.at(self.values["theta"], self._points)
+        own = {key: self.values[key] for key in self._memory.blocks()}
+        D = symmetric.pack(self.model.diffusion.typical(self.values))
+        return Parameters.of(D=D, **own, A=A.mean(axis=-1).ravel(), F=F.mean(axis=-1))
+
+    @cached_property
+    def _slopes(self) -> Matrices:
+        """By each of the inputs, as a first axis."""
+        inputs, found = self._inputs, []
+        for key, own in inputs.values.items():
+            tiny = key == "D" or (key == "strengths" and self._memory.kind == "active")
+            size = _NUDGE * (np.abs(own).max() if tiny else 1.0)
+            size *= -1 if key == "exponent" and own[0] < 1 else 1  # the ladder changes form at 1
+            for h in size * np.eye(len(own)):
+                moved = self._at({**inputs.values, key: own + h})
+                found.append([(a - b) / size for a, b in zip(moved, self.matrices, strict=True)])
+        return Matrices(*map(np.array, zip(*found, strict=True)))
+
+    def _at(self, inputs: Values) -> Matrices:
+        layout, memory, D = self.layout, self._memory, symmetric.unpack(inputs["D"])
+        (push, drag, relax, noise, drive), unit = memory.modes(inputs), np.eye(layout.dim)
+        columns = push, 0 * push, *[drag] * layout.inertia, *relax.T
+        force = np.pad(np.kron(np.column_stack(columns), unit), ((0, 0), (0, 1)))
+        by_D = np.kron(noise[..., None], symmetric.generators(layout.dim))
+        own = block_diag(0 * D, *drive) if drive is not None else 0 * by_D[..., 0]
+        if memory.thermal and layout.inertia:
+            own[: len(D), : len(D)] = memory.white(D, inputs["A"].reshape(len(D), -1))
+        parts = by_D, np.zeros((*own.shape, layout.size)), own[..., None]
+        diffusion = symmetric.pack(np.concatenate(parts, axis=2))
+        return Matrices(force, diffusion, *self._first_state(inputs, force, diffusion))
+
+    def _first_state(
+        self, inputs: Values, force: Floats, diffusion: Floats
+    ) -> tuple[Floats, Floats]:
+        """The seen coordinates keep their law. Given them, the modes have that of the stationary
+        state under the mean slope of the force."""
+        law, layout, n, d = self.model.initial, self.layout, self.model.layout.size, self.layout.dim
+        middle, hidden = self._points.states.mean(axis=1), force[d:, d + n : -1]
+        mean = -np.linalg.solve(hidden, force[d:, : d + n] @ np.append(inputs["F"], middle))
+        if self._memory.thermal:
+            K, S = (
+                np.zeros((len(mean), n)),
+                np.kron(np.eye(self._memory.n), symmetric.unpack(inputs["D"])),
+            )
+        else:
+            A = layout.jacobian(self._forced_slopes(force, inputs["A"]))
+            A[:n, :n] -= np.eye(n) * max(np.linalg.eigvals(A[:n, :n]).real.max() + _SLOWEST, 0.0)
+            noise = np.pad(symmetric.unpack(_applied(diffusion, inputs["D"])), (n - d, 0))
+            C = solve_continuous_lyapunov(A, -2 * noise)
+            K = np.linalg.solve(C[:n, :n], C[:n, n:]).T
+            S = symmetric.clip(C[n:, n:] - K @ C[:n, n:])
+        lift = np.vstack([np.eye(n), K])
+        cov = lift @ law.cov @ lift.T + np.pad(S, (n, 0))
+        return np.append(law.mean, mean + K @ (law.mean - middle)), cov
+
+    def _forced_slopes(self, force: Floats, A: Floats) -> Floats:
+        """dF/dz of all the forced components, with any axes of `force` in front."""
+        d, n = self.layout.dim, self.model.layout.size
+        slopes = force[..., d:-1].copy()
+        slopes[..., :n] += force[..., :d] @ A.reshape(d, n)
+        return slopes
+
+    def _initial(self, k: int) -> InitialLaw:
+        own, (_, _, mean, cov), inputs = self.matrices, self._slopes, self._inputs
+        by_F = self.model.drift.sensitivity(self.values["theta"], self._points).mean(axis=-1)
+        by_theta = np.pad(mean[inputs.index("F")].T @ by_F, ((0, 0), (0, k)))
+        rest = inputs.index(*self._memory.blocks(), "A")
+        slopes = {"theta": (by_theta, cov[:0].T), "jacobian": (mean[rest].T, cov[rest].T)}
+        if not isinstance(self.model.diffusion, FunctionDiffusion):
+            slopes["diffusion"] = mean[inputs.index("D")].T, cov[inputs.index("D")].T
+        return InitialLaw(own.mean, own.cov, self.model.initial.noise, slopes=slopes)
+
+    def _directions(self, k: int) -> Directions:
+        """The memory's parameters, and then the entries of the seen force's dF/dz."""
+        model, inputs, own, d = self.model, self._inputs, self.matrices, self.layout.dim
+        rest, entries = inputs.index(*self._memory.blocks(), "A"), len(inputs["A"])
+        by_A = self._forced_slopes(self._slopes.force[rest], inputs["A"])
+        by_A[k:, :, : entries // d] = own.force[:, :d] @ np.eye(entries).reshape(entries, d, -1)
+        slopes = _applied(self._slopes.diffusion, inputs["D"]).T
+        of_D = own.diffusion[:, : len(inputs["D"])] + slopes[:, inputs.index("D")]
+        by_D = slopes[:, rest]
+        if type(model.diffusion) is not Diffusion:
+            count = sum(len(block.value) for block in model.diffusion.blocks().values())
+            of_D, by_D = np.eye(count + k, count), np.eye(count + k, len(rest), -count)
+        seen = model.mean_slopes(self.values["theta"], self._memory.sample)
+        by_theta = np.roll(block_diag(np.eye(k), seen), -k, axis=1)
+        return Directions(of_D, np.vstack([by_D, by_A.reshape(len(rest), -1).T]), by_theta)
+
+
+def _applied(diffusion: Floats, packed: Floats) -> Floats:
+    return diffusion[..., : len(packed)] @ packed + diffusion[..., -1]
+
+
+@dataclass(frozen=True, eq=False)
+class _Varying(Diffusion):
+    """A D that is no plain constant, with the modes'. Derivatives by the memory's parameters
+    follow those by its own."""
+
+    inner: Diffusion
+    seen: int  # components of the state
+    own: Matrices
+    slopes: Matrices
+
+    @property
+    def varies(self) -> bool:
+        return self.inner.varies
+
+    def typical(self, values: Values) -> Floats:
+        packed = symmetric.pack(self.inner.typical(values))
+        return symmetric.unpack(_applied(self.own.diffusion, packed))
+
+    def over_steps(self, values: Values, states: Floats) -> StepDiffusion:
+        D, slopes, gradient = self.inner.over_steps(values, states[: self.seen])
+        if gradient is None:
+            return StepDiffusion(self.typical(values))
+        given = np.concatenate([symmetric.pack(D), states, np.ones((1, states.shape[1]))])
+        by_D, by_memory = self.own.diffusion[:, : len(gradient)], self.slopes.diffusion @ given
+        slopes = np.concatenate([np.tensordot(by_D, slopes, 1), by_memory.swapaxes(0, 1)], axis=1)
+        gradient = np.pad(
+            np.tensordot(by_D, gradient, 1), ((0, 0), (0, len(states) - self.seen), (0, 0))
+        )
+        return StepDiffusion(symmetric.unpack(self.own.diffusion @ given), slopes, gradient)
+
+    def field(self, values: Values) -> DiffusionField | None:
+        if not isinstance(self.inner, FunctionDiffusion):
+            return None
+        function = Extended(
+            self.inner.function, self.seen, self.own.diffusion, self.slopes.diffusion
+        )
+        return DiffusionField(function, function.field(values["D"]), self.typical(values))
+
+    def at(self, values: Values, points: Points) -> Floats:
+        packed = symmetric.pack(
+            self.inner.at(values, points._replace(states=points.states[: self.seen]))
+        )
+        return symmetric.unpack(
+            self.own.diffusion[:, : len(packed)] @ packed + self.own.diffusion[:, -1:]
+        )
