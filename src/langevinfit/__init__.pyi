@@ -24,12 +24,16 @@ from .report.functions import plot_force as plot_force
 from .report.functions import plot_force_field as plot_force_field
 from .report.functions import plot_potential as plot_potential
 from .report.kernel import plot_kernel as plot_kernel
+from .report.memory import plot_exponents as plot_exponents
+from .report.memory import plot_modes as plot_modes
+from .report.memory import plot_modulus as plot_modulus
 from .report.per_track import plot_spread as plot_spread
 from .report.states import plot_dwell_times as plot_dwell_times
 from .report.states import plot_states as plot_states
 from .report.states import plot_steps as plot_steps
 from .results.derived import Derived as Derived
 from .results.function import FittedFunction as FittedFunction
+from .results.memory import FittedMemory as FittedMemory
 from .results.states import FittedStates as FittedStates
 from .selection.metrics import overlap_metrics as overlap_metrics
 from .selection.metrics import predictive_nmse as predictive_nmse

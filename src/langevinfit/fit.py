@@ -11,9 +11,9 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
 from langevinfit.results import fields, per_track, tables
-from langevinfit.results.coefficients import derivatives, resolved
+from langevinfit.results.coefficients import check_thermal, derivatives, resolved
 from langevinfit.results.derived import Derived
-from langevinfit.results.linear import LinearSystem, Trap
+from langevinfit.results.linear import LinearSystem, Trap, with_modes
 from langevinfit.results.potential import potential
 from langevinfit.results.result import Result
 from langevinfit.results.text import as_latex, describe
@@ -41,6 +41,7 @@ class Fit(Result):
         mean over the data; `dataset_Lambda` has each one's.
     theta, stderr, covariance, params: the parameters of the force and their errors.
     states: those that `infer_states` found, or None. The force and D are then means over the steps.
+    memory: the one that `infer_memory` found, or None.
     log_likelihood: of the `n_observations` values that the fit counted, in nats. NaN with `huber`.
     exposure: the longest exposure time, given or found from the blur; or None.
     estimator: "filter", "skip-trick", "plain", or a blend such as "50% skip-trick".
@@ -174,13 +175,14 @@ class Fit(Result):
 
         Returns a `Derived` in units of time, slowest first: (d,), or (2 d,) with inertia. An
         oscillation gives the time of its envelope, twice. A mode that does not decay gives inf.
+        Each mode of a `memory` adds d more.
 
         >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
         >>> fit = engine.infer_force("-k*x")
         >>> fit.relaxation_times().value.shape
         (1,)
         """
-        return LinearSystem.of(self, inputs, needs_D=False).relaxation_times(level)
+        return with_modes(self, inputs, needs_D=False).relaxation_times(level)
 
     def stationary_covariance(self, level: float = 0.95, **inputs: Any) -> Derived:
         """The stationary covariance of the state under a linear force.
@@ -198,7 +200,7 @@ class Fit(Result):
         >>> fit.stationary_covariance().value.shape
         (1, 1)
         """
-        return LinearSystem.of(self, inputs).stationary_covariance(level)
+        return with_modes(self, inputs, needs_D=True).stationary_covariance(level)
 
     def trap(
         self,
@@ -230,6 +232,7 @@ class Fit(Result):
         ((1, 1), None)
         """
         units = self.data.source.outline.units_with(length_unit, time_unit)
+        check_thermal(self)
         system = LinearSystem.of(self, inputs)
         return system.trap(temperature, str(units[0]), str(units[1]), level)
 

@@ -9,6 +9,8 @@ WARNINGS = {
     "coarse steps": "The fit may be biased, as the time step is coarse for this force",
     "unlike D": "The fit may be biased, as the datasets differ in D",
     "fast switching": "The fit may be biased, as some states switch faster than the frames follow",
+    "mode out of reach": "Some error bars do not hold, as a mode lies beyond what the data follow",
+    "better memory": "The fit may be biased, as another kind of memory describes the data better",
     "unsettled": "The fit may be biased, as its equations have no exact solution",
     "at a bound": "Some error bars do not hold, as a parameter is at a bound",
     "unidentified": "Some error bars do not hold, as the data cannot tell some terms apart",
@@ -26,6 +28,7 @@ KEYWORDS = (
 SPELLINGS = {
     "infer_diffusion": "--diffusion",
     "infer_states": "--states",
+    "infer_memory": "--memory",
     "sparsify_force": "--select",
     "sparsify_diffusion": "--select",
     "theta0": "--start",

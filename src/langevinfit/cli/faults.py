@@ -13,9 +13,11 @@ from langevinfit.cli.outputs import OPTIONS
 from langevinfit.data.source import Extent
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
+from langevinfit.estimators.memory.search import MOST_MODES
 from langevinfit.estimators.states.search import MOST_STATES
 from langevinfit.expressions.parser import column_of, parse, pointing
 from langevinfit.output import check_output, same_file
+from langevinfit.results.si import in_SI
 from langevinfit.selection.criteria import Criterion, penalties
 from langevinfit.terms.family import Family
 from langevinfit.terms.psf import PSF
@@ -54,9 +56,11 @@ def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | N
     for family in filter(None, (force, diffusion)):
         if both := family.start.keys() & family.fixed.keys():
             raise InputError(f"--start and --fix both name {min(both)}. Leave it out of one.")
+    if job.medium:
+        in_SI(*map(str, tracks.units_with(None, None)))
     models = force.psf, diffusion.psf if diffusion else None
     known = derivable(tracks.dim, *models, tracks.n_datasets)
-    _check_names(job.derive, known + _of_states(job, tracks.n_datasets) + _spreads(job))
+    _check_names(job.derive, known + _further(job, tracks.dim, tracks.n_datasets))
     fitted = ["D", *force.free.param_names, *(diffusion.free.param_names if diffusion else ())]
     for name in (name for name in job.vary if name.removeprefix("D.") not in fitted):
         raise InputError(
@@ -92,8 +96,17 @@ def _of_states(job: "Job", datasets: int) -> list[str]:
     return [f"{name}_{i}" for name in varied for i in n] + own
 
 
-def _spreads(job: "Job") -> list[str]:
-    return [f"spread_{own}" for name in job.per_track for own in (name, name.removeprefix("D."))]
+def _further(job: "Job", dim: int, datasets: int) -> list[str]:
+    """The names that states, spreads across tracks and a memory may add."""
+    found = [f"spread_{own}" for name in job.per_track for own in (name, name.removeprefix("D."))]
+    axes = ["", *(name[1:] for name in component_names(dim, 2))]
+    if job.memory == "power-law":
+        found += ["exponent", "coefficient"]
+    elif job.memory:
+        stems = "time", *(f"strength{own}" for own in axes[: None if job.memory == "active" else 1])
+        found += [f"{stem}_{j}" for j in range(job.modes or MOST_MODES) for stem in stems]
+        found += [f"T{own}" for own in axes if job.memory == "friction"]
+    return _of_states(job, datasets) + found
 
 
 def integer(text: str) -> int | None:
@@ -129,7 +142,7 @@ def _check_for_any_file(job: "Job") -> None:
         except InputError as error:
             errors.append(error)
             continue
-        known += derivable(dim, F, D, 1 + last) + _of_states(job, 1 + last) + _spreads(job)
+        known += derivable(dim, F, D, 1 + last) + _further(job, dim, 1 + last)
         if not job.derive:
             return
     if not known:
@@ -153,7 +166,7 @@ def _output_faults(job: "Job") -> Iterator[str]:
 def _number_faults(job: "Job") -> Iterator[str]:
     """Each comparison is one that NaN fails."""
     sizes = {"--period": job.period, "--cutoff": job.cutoff, "--error-scale": job.error_scale}
-    sizes["--depth"] = job.depth
+    sizes |= {"--depth": job.depth, "--radius": job.radius, "--temperature": job.temperature}
     for option, size in sizes.items():
         if size is not None and not 0 < size < inf:
             yield f"{option} must be a positive number, not {size:g}."
@@ -179,6 +192,16 @@ def _model_faults(job: "Job") -> Iterator[str]:
         yield "--p and --front belong to a selection. Add --select."
     if job.p is not None and job.select != "PASTIS":
         yield f"--p belongs to PASTIS, and {job.select} has none. Leave it out."
+    if job.modes is not None and job.memory in (None, "power-law"):
+        yield "--modes belongs to --memory friction, active or detector. Add one of those."
+    if not 0 <= (job.modes or 0) <= MOST_MODES:
+        yield f"--modes must be from 0 to {MOST_MODES}."
+    if job.medium and (len(job.medium) < 2 or job.memory not in ("friction", "power-law")):
+        yield "--radius and --temperature go together, with --memory friction or power-law."
+    if job.medium and job.each:
+        yield "--each writes no modulus or viscosity. Leave out --radius and --temperature."
+    if job.medium and job.memory == "power-law" and "report" not in job.outputs:
+        yield "A power law has no viscosity, and its modulus is drawn in the report. Add --report."
     if bool(job.force) + (job.order is not None) + (job.harmonics is not None) > 1:
         yield "--order, --harmonics and --force each give the force. Keep one."
     if job.period is not None and job.harmonics is None:

@@ -78,12 +78,18 @@ def derive_all(fit: Fit, formulas: Sequence[str], failures: Failures) -> dict[st
 
 
 def deliver(
-    fit: Fit, formulas: Sequence[str], paths: Mapping[str, Path], command: str, remarks: list[str]
+    fit: Fit,
+    formulas: Sequence[str],
+    paths: Mapping[str, Path],
+    command: str,
+    remarks: list[str],
+    medium: Mapping[str, Any],
 ) -> None:
     """Print the fit and the derived numbers, write the files, and then raise any failures.
 
     paths: by the kind of output.
     command, remarks: what was typed, and what was said while fitting, for the report.
+    medium: the radius and the temperature, or nothing.
     """
     notes = [bullet(for_command(note)) for note in fit.notes]
     failures, diagnosis, lines = Failures(), None, [*results(fit), *[""] * bool(notes), *notes]
@@ -91,6 +97,9 @@ def deliver(
         diagnosis = with_options(fit.diagnose())
         lines += ["", str(diagnosis)]
     derived = derive_all(fit, formulas, failures)
+    if medium and fit.memory and fit.memory.kind == "friction":
+        with failures.of("Cannot derive the viscosity"):
+            derived["Viscosity in Pa s"] = fit.memory.viscosity(**medium)
     said = [f"{text} = {number}" for text, number in derived.items()]
     with failures.of("Printing failed"), suppress(BrokenPipeError):  # as after `| head`
         click.echo("\n".join([*lines, *said]), err=any(map(takes_stdout, paths.values())))
@@ -102,7 +111,9 @@ def deliver(
         "states": partial(_write_probabilities, fit),
         "front": partial(write_figure, fit, kind="front"),
         "kernel": partial(write_figure, fit, kind="kernel"),
-        "report": partial(write_report, fit, command=command, remarks=[*remarks, *said]),
+        "report": partial(
+            write_report, fit, command=command, remarks=[*remarks, *said], medium=medium
+        ),
     }
     written = []
     for kind, path in paths.items():

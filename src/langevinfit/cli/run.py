@@ -51,6 +51,10 @@ class Job:
     switching: str
     depth: float | None
     states_per_dataset: bool
+    memory: str | None
+    modes: int | None
+    radius: float | None
+    temperature: float | None
     per_track: tuple[str, ...]
     start: Values
     fix: Values
@@ -86,6 +90,12 @@ class Job:
         given = {key: value for key, value in given.items() if value is not None}
         return given if given or self.states else None
 
+    @property
+    def medium(self) -> dict[str, float]:
+        """The keywords of a memory's modulus and viscosity, if they are given."""
+        given = {"radius": self.radius, "temperature": self.temperature}
+        return {key: value for key, value in given.items() if value is not None}
+
     def run(self, files: Sequence[Path], typed: list[str]) -> None:
         listed = list_files(list(files))
         if self.each and output_kind(self.each) == "table":
@@ -110,7 +120,7 @@ class Job:
         with progress():
             fit = self.fit(tracks, remark)
         command = shlex.join(["langevinfit", "fit", *typed])
-        deliver(fit, self.derive, self.outputs, command, remarks)
+        deliver(fit, self.derive, self.outputs, command, remarks, self.medium)
 
     def read(self, files: Sequence[Path]) -> lf.Tracks:
         return lf.read_tracks(list(files), **self.reading).hold(*self.hold)
@@ -132,6 +142,8 @@ class Job:
         )
         if D:
             fit = engine.infer_diffusion(D.psf, theta_D0=D.start, fixed=D.fixed)
+        if self.memory:
+            fit = engine.infer_memory(self.memory.replace("-", " "), self.modes)
         if self.state_keywords is not None:
             fit = engine.infer_states(**self.state_keywords)
         if self.select:
@@ -164,6 +176,11 @@ class Job:
         D = self.diffusion_model(tracks.dim, False)
         if uses_velocity(F.variables | (D.bind(tracks, 2).variables if D else set()), tracks.dim):
             return True
+        if self.memory not in (None, "friction"):  # those smooth the steps, as inertia would
+            remark(
+                "The dynamics are taken as overdamped, as this kind of memory would pass for inertia."
+            )
+            return False
         # The choice takes several fits, so first refuse what is wrong under either dynamics.
         try:
             self._checked_models(tracks, False)

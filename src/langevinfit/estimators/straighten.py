@@ -15,6 +15,11 @@ def weakest(drift: Function, points: Points) -> Floats:
     return _matching(drift, 0.0, zero, np.eye(len(zero)), points)
 
 
+def scaled(drift: Function, theta: Floats, factor: float, points: Points) -> Floats:
+    """The parameters that come closest to this multiple of the force."""
+    return _matching(drift, factor * drift.values(theta, points), theta, np.eye(len(theta)), points)
+
+
 def imitating(problem: Problem, theta: Floats, free: Mask) -> Floats:
     """Theta, with the user's `free` parameters set so that the force is like the `rough` one."""
     drift, sample, layout = problem.drift, problem.data.sample(), problem.data.layout

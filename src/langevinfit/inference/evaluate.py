@@ -80,7 +80,7 @@ def evaluate(
     if (
         model.memory and want and model.is_linear
     ):  # the score is exact about the filter's own states
-        about = _filtered(model, values, data, about, *_HELD)[0]
+        about = filtered_once(model, values, data, about)
     tangents, datasets = _tangents(model, parameters, about.sample), data.source.outline.n_datasets
     if not data.has_errors:  # there is nothing for the factor to move
         tangents["error_factor"] = tangents["error_factor"][:0]
@@ -91,6 +91,13 @@ def evaluate(
 
     found, by_chunk, substeps = _filtered(model, values, data, about, want, at, label)
     return assembled(model, parameters, data, tangents, at, found, by_chunk, substeps)
+
+
+def filtered_once(
+    model: StateSpaceModel, values: Values, data: Dataset, about: Linearisation
+) -> Linearisation:
+    """One pass of the filter with no derivatives."""
+    return _filtered(model, values, data, about, *_HELD)[0]
 
 
 def wanted(parameters: Parameters) -> Want:
@@ -137,7 +144,10 @@ def _filtered(
 ) -> tuple[Linearisation, tuple[dict[int, Sums], ...], int]:
     """One pass: its filtered states, each chunk's sums by label, and the most substeps."""
     least = least_rate(model, values["theta"], data, about.sample, about.least_rate)
-    linear, most_lost = lineariser(model, values, data, least), 3 + may_lose * data.n_rows
+    linear, most_lost = (
+        lineariser(model, values, data, least, Want.HELD not in want),
+        3 + may_lose * data.n_rows,
+    )
     if model.bends or model.diffusion.varies:
         want |= Want.SKEW
 
@@ -235,11 +245,11 @@ def _first_model(model: StateSpaceModel, theta: Floats, sample: Points | None) -
 
 
 def lineariser(
-    model: StateSpaceModel, values: Values, data: Dataset, least: float
+    model: StateSpaceModel, values: Values, data: Dataset, least: float, derivatives: bool = True
 ) -> Callable[[Chunk, Filtered], Linearised]:
     """Linearises any chunk about given states, wherever it is kept. `least` is the least rate."""
     if model.memory:
-        model, values = Extension(model, values).lowered()
+        model, values = Extension(model, values).lowered(derivatives)
     flow, resources = discretiser(model, values, data, least), data.resources
     return lambda chunk, about: Linearised(
         model, values, flow, resources, chunk, about.resized(model.initial)

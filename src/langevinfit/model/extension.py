@@ -13,7 +13,7 @@ from langevinfit.data.layout import Layout
 from langevinfit.data.points import Points
 from langevinfit.model.diffusion import Diffusion, DiffusionField, FunctionDiffusion, StepDiffusion
 from langevinfit.model.initial import InitialLaw
-from langevinfit.model.memory import Memory
+from langevinfit.model.memory import MEMORY, Memory
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import Directions, StateSpaceModel
 from langevinfit.numerics import symmetric
@@ -38,20 +38,26 @@ class Extension:
     model: StateSpaceModel  # with its memory
     values: Values
 
-    def lowered(self) -> tuple[StateSpaceModel, Values]:
-        """The plain model and its values. Its "theta" ends with a zero for each of the memory's
-        parameters, and its `directions` hold their effect on the covariances."""
-        model, own, k = self.model, self.matrices, len(self._inputs.index(*self._memory.blocks()))
-        (q,), n, slopes = self._inputs["D"].shape, model.layout.size, self._slopes
-        by_memory = Matrices(*(part[q : q + k] for part in slopes))
+    def lowered(self, derivatives: bool = True) -> tuple[StateSpaceModel, Values]:
+        """The plain model and its values. For `derivatives`, its "theta" ends with a zero for each
+        of the memory's parameters, and its `directions` hold their effect on the covariances."""
+        model, own, n = self.model, self.matrices, self.model.layout.size
+        by_memory = Matrices(*(part[None][:0] for part in own))
+        initial, directions = InitialLaw(own.mean, own.cov, model.initial.noise), None
+        if derivatives:
+            by_memory = Matrices(*(part[self._inputs.index(*MEMORY)] for part in self._slopes))
+            k = len(by_memory.force)
+            initial, directions = replace(initial, slopes=self._of_law(k)), self._directions(k)
         drift = Extended(model.drift, n, own.force, by_memory.force)
-        values = {**self.values, "theta": np.append(self.values["theta"], np.zeros(k))}
+        values = {**self.values, "theta": np.pad(self.values["theta"], (0, len(by_memory.force)))}
         diffusion: Diffusion = _Varying(self.layout.n_forced, model.diffusion, n, own, by_memory)
         if type(model.diffusion) is Diffusion:
             diffusion, values["D"] = Diffusion(diffusion.dim), _applied(own.diffusion, values["D"])
         observation = replace(model.observation, matrix=self.measured)
-        parts = self.layout, drift, diffusion, observation, self._initial(k), model.integration
-        return StateSpaceModel(*parts, model.bends, directions=self._directions(k)), values
+        plain = replace(model, layout=self.layout, initial=initial, memory=None)
+        return replace(
+            plain, drift=drift, diffusion=diffusion, observation=observation, directions=directions
+        ), values
 
     @cached_property
     def layout(self) -> Layout:
@@ -164,20 +170,21 @@ class Extension:
         slopes[..., :n] += force[..., :d] @ A.reshape(d, n)
         return slopes
 
-    def _initial(self, k: int) -> InitialLaw:
-        own, (_, _, mean, cov), inputs = self.matrices, self._slopes, self._inputs
+    def _of_law(self, k: int) -> dict[str, tuple[Floats, Floats]]:
+        """The `slopes` of the initial law, for k parameters of the memory."""
+        (_, _, mean, cov), inputs = self._slopes, self._inputs
         by_F = self.model.drift.sensitivity(self.values["theta"], self._points).mean(axis=-1)
         by_theta = np.pad(mean[inputs.index("F")].T @ by_F, ((0, 0), (0, k)))
-        rest = inputs.index(*self._memory.blocks(), "A")
+        rest = inputs.index(*MEMORY, "A")
         slopes = {"theta": (by_theta, cov[:0].T), "jacobian": (mean[rest].T, cov[rest].T)}
         if not isinstance(self.model.diffusion, FunctionDiffusion):
             slopes["diffusion"] = mean[inputs.index("D")].T, cov[inputs.index("D")].T
-        return InitialLaw(own.mean, own.cov, self.model.initial.noise, slopes=slopes)
+        return slopes
 
     def _directions(self, k: int) -> Directions:
         """The memory's parameters, and then the entries of the seen force's dF/dz."""
         model, inputs, own, d = self.model, self._inputs, self.matrices, self.layout.dim
-        rest, entries = inputs.index(*self._memory.blocks(), "A"), len(inputs["A"])
+        rest, entries = inputs.index(*MEMORY, "A"), len(inputs["A"])
         by_A = self._forced_slopes(self._slopes.force[rest], inputs["A"])
         by_A[k:, :, : entries // d] = own.force[:, :d] @ np.eye(entries).reshape(entries, d, -1)
         slopes = _applied(self._slopes.diffusion, inputs["D"]).T

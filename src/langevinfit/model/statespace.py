@@ -99,6 +99,11 @@ class StateSpaceModel:
         return self.states is not None and self.states.n > 1
 
     @property
+    def has_temperature(self) -> bool:
+        """Whether the block "D" holds the covariance of the velocity, as under friction with memory."""
+        return bool(self.memory and self.memory.thermal and self.layout.inertia)
+
+    @property
     def forceless(self) -> StateSpaceModel:
         """A free particle, whose filter needs no linearisation points, and so gives the first."""
         return replace(

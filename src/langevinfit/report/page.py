@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from html import escape
 from importlib.metadata import version
@@ -16,7 +16,7 @@ from langevinfit.diagnostics.diagnosis import ALARM, diagnose
 from langevinfit.errors import InputError
 from langevinfit.notes import for_command
 from langevinfit.output import check_output, figure_metadata, replacing
-from langevinfit.report import checks, functions, states
+from langevinfit.report import checks, functions, memory, states
 from langevinfit.report.calls import calls
 from langevinfit.report.front import plot_front
 from langevinfit.report.kernel import plot_kernel
@@ -52,8 +52,17 @@ def summary(fit: Result, worded: Callable[[str], str] = str) -> str:
     return f"<strong>{escape(head)}</strong>{_pre(rest)}{_list([*map(worded, fit.notes)])}"
 
 
-def write_report(fit: Result, path: Path, command: str = "", remarks: Sequence[str] = ()) -> None:
-    """`command` is the one that made the fit, and `remarks` are added to how the data were read."""
+def write_report(
+    fit: Result,
+    path: Path,
+    command: str = "",
+    remarks: Sequence[str] = (),
+    medium: Mapping[str, float] | None = None,
+) -> None:
+    """`command` is the one that made the fit, and `remarks` are added to how the data were read.
+
+    `medium` has the radius and the temperature, for a modulus in pascals.
+    """
     check_output(path, "report", fit.tracks.paths)
     worded = for_command if command else str
     title = escape(", ".join(source.name for source in fit.tracks.paths[:3]) or "Langevin fit")
@@ -66,6 +75,7 @@ def write_report(fit: Result, path: Path, command: str = "", remarks: Sequence[s
         *_findings(fit, worded),
         f"<h2>Equation</h2>{summary(fit, worded)}",
         f"<details><summary>LaTeX</summary>{_pre([as_latex(fit)], 'copy')}</details>",
+        *_section("Memory", fit, _memory_plots(medium or {})),
         *_section("States", fit, _state_plots()),
         *_section("Force", fit, _force_plots(fit)),
         *_section("Diffusion", fit, _diffusion_plots(fit)),
@@ -156,6 +166,13 @@ def _cuts(fit: Result, rank: int) -> Iterator[tuple[str, int, int]]:
         name = component_names(units.dim, 1)[a] if rank == 1 else diagonal
         for against in range(a, len(units.state), units.dim):
             yield f"{name} against {names[against]}{others}.", a, against
+
+
+def _memory_plots(medium: Mapping[str, float]) -> Iterator[Plot]:
+    yield "What the modes add up to, over the lags that the data constrain.", memory.plot_modes
+    modulus = partial(memory.plot_modulus, **medium)
+    yield "The medium's shear modulus, over the frequencies that the data constrain.", modulus
+    yield "Each track's own exponent, in rising order.", memory.plot_exponents
 
 
 def _state_plots() -> Iterator[Plot]:

@@ -114,7 +114,7 @@ def resolved(fit: Result, inputs: Mapping[str, Any], shape: bool) -> Coefficient
     """
     if fit.estimate.model.has_states:
         raise differs_by_state()
-    if fit.has_diffusion_model or not fit.D_stderr.any():  # the user has said what D is
+    if fit.has_diffusion_model or fit.estimate.model.has_temperature or not fit.D_stderr.any():
         return Coefficients.of(fit)
     known = fit.cached(_by_covariate)
     known |= {name: _following(fit, name) for name in inputs if name not in known}
@@ -130,6 +130,21 @@ def resolved(fit: Result, inputs: Mapping[str, Any], shape: bool) -> Coefficient
                 "recording holds, or give D a model with infer_diffusion."
             )
     return best
+
+
+def check_thermal(fit: Result) -> None:
+    """Refuse a memory under which D and the force say nothing of kT."""
+    model = fit.estimate.model
+    if model.memory and not (model.memory.thermal or model.memory.seen):
+        raise InputError(
+            f"Under a memory of the kind {model.memory.kind!r} the motion is not in equilibrium, so "
+            "Einstein's and Boltzmann's relations do not hold. Multiply the force by a known drag."
+        )
+    if model.has_temperature and np.any(np.diag(fit.D) <= 4 * np.diag(fit.D_stderr)):
+        raise InputError(
+            "Hardly any friction acts at once, so D says nothing of kT. Derive this from the "
+            "variance T of the velocity, which is kT over the mass."
+        )
 
 
 def differs_by_state() -> InputError:

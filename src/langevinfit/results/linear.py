@@ -1,7 +1,7 @@
 """The physics of a linear force: dz = A z dt + noise."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,10 @@ from scipy.linalg import solve_continuous_lyapunov
 from langevinfit.checks import positive_number
 from langevinfit.data.points import Points
 from langevinfit.errors import InputError
+from langevinfit.estimators.memory.summary import from_numbers
+from langevinfit.estimators.problem import Estimate
+from langevinfit.model.diffusion import Diffusion
+from langevinfit.model.extension import Extension
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import covariance_root
@@ -47,6 +51,7 @@ class LinearSystem:
     point: Points
     mean: Floats
     covariance: Floats
+    extended: Result | None = None  # if given, its memory's modes count, and its numbers end `mean`
 
     @classmethod
     def of(cls, fit: Result, inputs: Mapping[str, Any], needs_D: bool = True) -> Self:
@@ -78,9 +83,12 @@ class LinearSystem:
 
         def covariance(A: Floats, D: Floats) -> Floats:
             noise = np.pad(2 * D, (len(A) - len(D), 0))
-            scale = np.outer(units.state, units.state)
-            balanced = A * units.state / units.state[:, None]
-            return scale * solve_continuous_lyapunov(balanced, -noise / scale)
+            state, n = (
+                np.pad(units.state, (0, len(A) - len(units.state)), constant_values=1.0),
+                len(units.state),
+            )
+            scale, balanced = np.outer(state, state), A * state / state[:, None]
+            return (scale * solve_continuous_lyapunov(balanced, -noise / scale))[:n, :n]
 
         if not np.isfinite(self.relaxation_times(level).value).all():
             raise InputError("The fitted force does not confine, so there is no stationary state.")
@@ -116,9 +124,40 @@ class LinearSystem:
     def _at(self, vector: Floats) -> tuple[Floats, Floats]:
         """The drift matrix A and the diffusion D at these parameters, in the user's units."""
         units, p = self.force.units, len(self.force.weights)
+        if self.extended:
+            return self._with_modes(self.extended.estimate, vector)
         slopes = self.force.standard.at(vector[:p], self.point).jacobian[..., 0]
         A = units.layout.jacobian(slopes * np.outer(units.force, 1 / units.state))
         return A, symmetric.unpack(vector[p:]) * units.diffusion
+
+    def _with_modes(self, estimate: Estimate, vector: Floats) -> tuple[Floats, Floats]:
+        """The same of the whole state. The modes stay in standard units."""
+        units, model = self.force.units, estimate.model
+        theta, D, named = np.split(vector, [len(estimate.theta), len(vector) - len(estimate.named)])
+        assert model.memory
+        memory = replace(model.memory, sample=self.point)
+        model = replace(model, memory=memory, diffusion=Diffusion(units.dim))
+        values = from_numbers(model, dict(zip(estimate.named, named, strict=True)), units)
+        own = Extension(model, {"theta": theta, "D": D, **values})
+        state = np.pad(units.state, (0, len(own.layout.hidden)), constant_values=1.0)
+        forced = state[own.layout.forced]
+        return own.jacobian * state[:, None] / state / units.time, own.D * np.outer(
+            forced, forced
+        ) / units.time
+
+
+def with_modes(fit: Result, inputs: Mapping[str, Any], needs_D: bool) -> LinearSystem:
+    """The linear system of a fit, with the modes of any memory as further coordinates."""
+    system = LinearSystem.of(fit, inputs, needs_D)
+    if not fit.estimate.model.memory:
+        return system
+    names, own = ("theta", "D", "named"), fit.estimate.reported
+    mean = own.vector[own.index(*names)]
+    if needs_D and not np.allclose(system.mean, mean[: len(system.mean)], rtol=0.02, atol=0):
+        raise InputError(
+            "D differs between conditions, and the memory is that of all. Fit this one apart."
+        )
+    return replace(system, mean=mean, covariance=fit.estimate.covariance(*names), extended=fit)
 
 
 def _check_linear(fit: Result, points: Points) -> None:

@@ -12,9 +12,13 @@ from scipy.special import gamma
 from langevinfit.checks import as_numbers, counted, positive_number
 from langevinfit.data.dataset import Dataset
 from langevinfit.errors import InputError
+from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.memory.exponent import by_track, scales_freely
 from langevinfit.estimators.problem import Estimate
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.threads import plain_blas
+from langevinfit.results import tables
 from langevinfit.results.derived import Derived, propagate, table
 from langevinfit.results.numbers import with_error
 from langevinfit.results.si import BOLTZMANN, in_SI
@@ -34,7 +38,7 @@ _STRENGTHS = {"friction": "Strength", "active": "Variance", "detector": "Share d
 
 
 class Modulus(NamedTuple):
-    """The complex shear modulus of the medium, in pascals."""
+    """The real and the imaginary part of a medium's shear modulus."""
 
     storage: Derived  # G'
     loss: Derived  # G''
@@ -57,6 +61,7 @@ class FittedMemory:
 
     _estimate: Estimate
     _data: Dataset
+    _restored: Callable[[], Iterate]  # the filter on all the data
 
     @property
     def kind(self) -> str:
@@ -121,10 +126,36 @@ class FittedMemory:
         trials = self._estimate.trials
         return pd.DataFrame(list(trials)).assign(score=[own.score for own in trials])
 
+    def per_track(self) -> pd.DataFrame:
+        """Estimate the exponent of each track on its own, with its own D and measurement noise.
+
+        The estimates are posterior means under a flat prior from 0 to 2, so those of very short
+        tracks lie near 1, with a deviation near 0.58.
+
+        Returns a table with a row for each track: dataset, track, n_points, exponent and
+        exponent_std.
+
+        >>> tracks = lf.simulate("0", dt=1.0, n_frames=30, n_tracks=20, seed=0)
+        >>> engine = lf.OverdampedLangevinInference(tracks)
+        >>> fit = engine.infer_force("0")
+        >>> engine.infer_memory("power law").memory.per_track().shape
+        (20, 5)
+        """
+        self._need("An exponent", "power law")
+        with plain_blas:
+            if not scales_freely(fit := self._restored()):
+                raise InputError(
+                    "Each track then gets a D of its own, so the fit must have a constant D and no "
+                    "parameter that differs by track. Fit the power law without those."
+                )
+            mean, deviation = by_track(fit)
+        return tables.tracks(fit.data.whole.tracks).assign(exponent=mean, exponent_std=deviation)
+
     def kernel(self, t: Any) -> Derived:
         """The sum of strength * exp(-t / time) over the modes, with its band.
 
-        That is the kernel of a friction, and the autocovariance of an active drive.
+        That is the kernel of a friction, the autocovariance of an active drive, or the share of a
+        step in the position that a detector has yet to show.
 
         t: lags that are not negative, of any shape, in the tracks' unit of time.
 
@@ -135,7 +166,7 @@ class FittedMemory:
         >>> engine.infer_memory("friction", 1).memory.kernel([0.0, 1.0]).high.shape
         (2,)
         """
-        self._need("A kernel", "friction", "active")
+        self._need("A kernel", "friction", "active", "detector")
         lags = _not_negative(t, "t")[..., None]
         return self._derived(
             lambda own: np.exp(-lags / own["time"]) @ own["strength"], "time", "strength"
@@ -167,24 +198,31 @@ class FittedMemory:
         >>> memory = engine.infer_memory("friction", 1).memory
         >>> storage, loss = memory.modulus([1.0, 10.0], 0.5e-6, 295, "um", "s")
         """
+        scale, _ = self._stokes(radius, temperature, length_unit, time_unit)
+        return Modulus(*(_times(own, scale) for own in self.reduced_modulus(omega)))
+
+    def reduced_modulus(self, omega: Any) -> Modulus:
+        """The modulus times 6 pi radius / kT, which needs neither of those, nor any unit's name.
+
+        omega: angular frequencies, of any shape, in radians per unit of time of the tracks.
+
+        Returns `storage` and `loss` in 1 / length^2, each a `Derived` shaped like omega.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/gel.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> storage, loss = engine.infer_memory("friction", 1).memory.reduced_modulus(10.0)
+        """
         self._need("A modulus", "friction", "power law")
-        s, (scale, _) = (
-            1j * _not_negative(omega, "omega"),
-            self._stokes(radius, temperature, length_unit, time_unit),
-        )
+        s = 1j * _not_negative(omega, "omega")
 
         def modulus(own: dict[str, Floats]) -> Any:
             if self.kind == "power law":
-                return (
-                    scale
-                    * s ** own["exponent"][0]
-                    / own["coefficient"][0]
-                    / gamma(1 + own["exponent"][0])
-                )
-            return scale * s * self._drag(own, s)
+                (power,), (coefficient,) = own["exponent"], own["coefficient"]
+                return s**power / (coefficient * gamma(1 + power))
+            return s * self._drag(own, s)
 
-        parts = (lambda own: modulus(own).real), (lambda own: modulus(own).imag)
-        return Modulus(*(self._derived(part) for part in parts))
+        storage = self._derived(lambda own: modulus(own).real)
+        return Modulus(storage, self._derived(lambda own: modulus(own).imag))
 
     def viscosity(
         self,
@@ -260,12 +298,12 @@ class FittedMemory:
 
     def _drag(self, own: dict[str, Floats], s: Any) -> Any:
         """The Laplace transform of the friction, over kT."""
-        delayed = 1 / (s[..., None] + 1 / own["time"]) @ own["strength"]
+        delayed = 1 / (np.expand_dims(s, -1) + 1 / own["time"]) @ own["strength"]
         if not self._data.layout.inertia:
             return (1 + delayed) / own["D"][0]
         if not self.n:
             raise InputError("With no mode of memory the drag is a constant. Take it from trap.")
-        return (own["D"][0] / own["velocity"][0] + delayed) / own["velocity"][0]
+        return (own["D"][0] / own["T"][0] + delayed) / own["T"][0]
 
     def _derived(self, function: Callable[[dict[str, Floats]], Any], *used: str) -> Derived:
         """Of the named numbers and the mean of D over the axes, by the first word of their names.
@@ -276,9 +314,7 @@ class FittedMemory:
         mean = np.einsum("aam,aa->m", symmetric.generators(units.dim), units.diffusion) / units.dim
         rows = np.vstack([own.selector("named"), mean @ own.selector("D")])
         words = np.array([name.split("_")[0] for name in (*self._estimate.named, "D")])
-        kept = np.isin(
-            words, used or ["time", "strength", "velocity", "exponent", "coefficient", "D"]
-        )
+        kept = np.isin(words, used or ["time", "strength", "T", "exponent", "coefficient", "D"])
         values, root, words = rows[kept] @ own.vector, rows[kept] @ self._estimate.root, words[kept]
         logs = (words != "exponent") & ((words != "D") | (not units.layout.inertia))
         root = root / np.where(logs, values, 1.0)[:, None]
@@ -291,6 +327,13 @@ class FittedMemory:
             return function({word: moved[words == word] for word in ("time", "strength", *words)})
 
         return propagate(at, 0 * values, np.transpose(np.linalg.qr(root.T, mode="r")), _LEVEL)
+
+
+def _times(own: Derived, factor: float) -> Derived:
+    value, stderr, low, high = (
+        factor * part for part in (own.value, own.stderr, own.low, own.high)
+    )
+    return Derived(value, stderr, low, high, own.level)
 
 
 def _not_negative(values: Any, name: str) -> Floats:

@@ -25,6 +25,7 @@ from langevinfit.results import fields
 from langevinfit.results.coefficients import (
     FALSE_ALARM,
     Coefficients,
+    check_thermal,
     derivatives,
     resolved,
     spanned_periods,
@@ -49,9 +50,12 @@ def potential(
         raise InputError("Interacting particles have no potential of their own. See force.kernel.")
     rest, x = 0.0 if units.layout.inertia else None, as_numbers(x, "x")
     given_points(x, rest, inputs, {*inputs}, units, None)  # checks them before any fit is made
+    if (memory := fit.estimate.model.memory) and not (in_kT or memory.thermal or memory.seen):
+        return fields.work(fit.force, x, reference, inputs)
     for given in ({}, inputs):  # the first spares the fits that the second may take
         if not in_kT and (units.layout.inertia or not resolved(fit, given, shape=True).varies):
             return fields.work(fit.force, x, reference, inputs)
+    check_thermal(fit)
     found = resolved(fit, inputs, shape=True)
     names = sorted({*covariate_names(fit.force, fit.diffusion), *inputs})
     start = np.broadcast_to(units.origin if reference is None else reference, x.shape or 1)

@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.estimators.states.replay import Replay
@@ -271,7 +272,9 @@ class Result:
     @cached_property
     def memory(self) -> FittedMemory | None:
         """The memory that `infer_memory` found, or None if it was not called."""
-        return FittedMemory(self.estimate, self.data) if self.estimate.trials else None
+        return (
+            FittedMemory(self.estimate, self.data, self._restored) if self.estimate.trials else None
+        )
 
     @property
     def outliers(self) -> pd.DataFrame:
@@ -390,9 +393,12 @@ class Result:
             return self.replay.filtered
         if self.estimate.model.population:
             return self.cached(per_track.individuals).drawn()
-        with plain_blas:
-            iterate = restore(self.problem(self.data.joined), self.estimate)
+        iterate = self._restored()
         return iterate.whole(iterate.parameters.values)
+
+    def _restored(self) -> Iterate:
+        with plain_blas:
+            return restore(self.problem(self.data.joined), self.estimate)
 
     @cached_property
     def replay(self) -> Replay:

@@ -160,6 +160,8 @@ def _check_steps(fit: Result) -> None:
     room = np.sqrt(np.nanmean(steps**2, axis=1)) + force * h**order
     modest = np.sqrt(D * shortest ** (2 * order - 1)) < _MISMATCH * room
     held = np.diag(fit.D_stderr) == 0
+    if fit.estimate.model.memory:  # its modes may make up the steps, or a detector smooth them
+        return
     require((enough & modest) | held, "D is out of all proportion to the steps of the tracks")
 
 

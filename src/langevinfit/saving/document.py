@@ -83,7 +83,7 @@ def _from_version_1(data: Content) -> None:
     data |= {new: data.pop(old) for old, new in renamed.items() if old in data}
     data |= {"refinement": 1.0, "typical_D": data.get("D"), "filter": {"dict": {}}}
     data["datasets"] = None  # they shared one noise
-    data["named"] = data["states"] = None
+    data["named"] = data["memory"] = data["states"] = None
     data.pop("uneven", None)  # a note says as much
     data["population"] = None
     _with_no_per_track(data)

@@ -21,6 +21,7 @@ from langevinfit.results.shown import expanded, shown
 from langevinfit.saving import consistency, document
 from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
+from langevinfit.saving.memory import saved_memory, with_memory
 from langevinfit.saving.per_track import saved_population, with_per_track, with_saved_population
 from langevinfit.saving.rules import DamageError, require
 from langevinfit.saving.schema import DATASETS, FIT, FUNCTION, NAMED
@@ -71,6 +72,7 @@ def as_text(fit: Result) -> str:
             "covariance_root": to_saved @ fit.roots[0][:, : fit.joint_root.shape[1]],
             "datasets": _datasets(fit),
             "named": _named(fit),
+            "memory": saved_memory(estimate),
             "states": saved_states(fit),
             "population": saved_population(estimate),
             "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
@@ -226,6 +228,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     reported = reported.with_values(dict(zip(("theta", "theta_D"), weights, strict=False)))
     values = {**estimate.values, **dict(zip(("theta", "D"), weights, strict=False))}
     estimate = replace(estimate, reported=reported, values=values, root=root, null_space=null)
+    estimate = with_memory(estimate, problem, saved["memory"])
     if saved["states"] is not None:
         estimate = with_states(estimate, problem, saved["states"])
     fit = kind.of(saved["estimator"], problem, estimate)

@@ -407,6 +407,7 @@ FIT = Record(
     Lambda=array("finite numbers", "d", "d"),
     datasets=optional(instance(dict, "a dict")),
     named=optional(instance(dict, "a dict")),
+    memory=optional(instance(dict, "a dict")),
     states=optional(instance(dict, "a dict")),
     inertia=SWITCH,
     population=optional(instance(dict, "a dict")),

@@ -31,21 +31,24 @@ def predict(z: Floats, values: Floats, normals: Floats, h: float, work: Floats) 
             bridge += work[root + a * d + c] * normals[1, c]
         work[n + a], work[n + d + a] = values[a], kick * np.sqrt(h)
         work[n + 2 * d + a] = bridge * np.sqrt(h**3 / 12)
-        if n > d:
-            work[a] = z[a] + h * z[d + a]
+        if a < n - d:
+            work[a] = z[a] + h * z[n - d + a]
         work[n - d + a] = z[n - d + a] + h * values[a] + work[n + d + a]
 
 
 @inlined
-def correct(z: Floats, values: Floats, h: float, work: Floats, integral: Floats) -> None:
-    """`values` start with F at the guess. The integral of x over the step is added up."""
-    n, d = len(z), len(integral)
+def correct(z: Floats, d: int, values: Floats, h: float, work: Floats, integral: Floats) -> None:
+    """`values` start with the d forces at the guess. The integral of z over the step is added up."""
+    n = len(z)
     for a in range(d):
-        before, bridge = z[a], work[n + 2 * d + a]
-        if n > d:
-            z[a] += h / 2 * (z[d + a] + work[d + a]) + bridge
-        z[n - d + a] += h / 2 * (work[n + a] + values[a]) + work[n + d + a]
-        integral[a] += h / 2 * (before + z[a]) + (0.0 if n > d else bridge)
+        own, bridge = n - d + a, work[n + 2 * d + a]
+        if a < n - d:
+            integral[a] += h / 2 * z[a]
+            z[a] += h / 2 * (z[own] + work[own]) + bridge
+            integral[a] += h / 2 * z[a]
+        integral[own] += h / 2 * z[own] + bridge
+        z[own] += h / 2 * (work[n + a] + values[a]) + work[n + d + a]
+        integral[own] += h / 2 * z[own]
 
 
 @inlined
@@ -57,7 +60,7 @@ def predict_all(z: Floats, values: Floats, normals: Floats, h: Floats, work: Flo
 @inlined
 def correct_all(z: Floats, values: Floats, h: Floats, work: Floats, integral: Floats) -> None:
     for k in range(len(z)):
-        correct(z[k], values[k], h[k], work[k], integral[k])
+        correct(z[k], values.shape[1], values[k], h[k], work[k], integral[k])
 
 
 @inlined
@@ -90,7 +93,7 @@ def run_legs(
             _evaluate(force if held and s else machine, z[k], n, values)
             predict(z[k], values, normals[k, s], h[k], work[k])
             _evaluate(force, work[k], n, values)
-            correct(z[k], values, h[k], work[k], integral[k])
+            correct(z[k], normals.shape[3], values, h[k], work[k], integral[k])
 
 
 @inlined

@@ -85,8 +85,8 @@ def true_positions(
             count = int(np.ceil(min(max(needed, 0.95 * count - 1), 4 * count, _MOST_SUBSTEPS)))
         states[legs.track] = z
         ends, lit = plan.left[batch] == 0, plan.exposure[rows, None]
-        blurred = np.divide(integral, lit, out=z[:, : integral.shape[1]].copy(), where=lit > 0)
-        positions[rows[ends]] = blurred[ends]
+        blurred = np.divide(integral, lit, out=z.copy(), where=lit > 0)
+        positions[rows[ends]] = blurred[ends] @ system.measured.T
     return positions
 
 

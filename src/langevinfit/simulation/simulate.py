@@ -16,6 +16,8 @@ from langevinfit.model.profile import Profile
 from langevinfit.numerics.algebra import cholesky
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.results.result import Result
+from langevinfit.simulation.linear import linear_positions
+from langevinfit.simulation.memory import Modes
 from langevinfit.simulation.path import Plan, true_positions
 from langevinfit.simulation.per_track import as_fitted, drawn
 from langevinfit.simulation.profile import as_model
@@ -124,6 +126,7 @@ class Replica:
             self._models[1] = as_model(profile, fit.filtered)
         self._states = Switching(fit) if fit.estimate.model.has_states else None
         self._models = self._states.models() if self._states else self._models
+        self._modes = Modes(fit) if fit.estimate.model.memory else None
         self._noise = noise_parts(fit.estimate, fit.data.joined)
 
     @property
@@ -142,13 +145,11 @@ class Replica:
         """The same as tracks, with any hidden input that was drawn for them."""
         fit, whole, units = self._fit, self._chunk.tracks, self._chunk.units
         whole, first_states = drawn(fit, whole, rng)
-        tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, len(units.state)))
+        first_states = self._modes.with_first(first_states, rng) if self._modes else first_states
+        tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, first_states.shape[1]))
         tracks = self._states.drawn(tracks, rng) if self._states else tracks
         starts[np.isnan(whole.interval)] = first_states
-        given = np.nan_to_num(tracks.exposure)[tracks.track] * bool(fit.exposure)
-        found = fit.estimate.open_share * self._chunk.longest_exposure[kept] * units.time
-        plan = Plan(tracks, given + found, 0.0)
-        positions = true_positions(self._system(tracks), plan, starts[kept], None, rng)
+        positions = self._true_positions(tracks, kept, starts[kept], rng)
 
         (constant, factors), dataset = self._noise, self._chunk.dataset[kept]
         if fit.error_scale and (variances := self._chunk.variances) is not None:
@@ -159,9 +160,26 @@ class Replica:
             positions += roots[:, axis, dataset].T * draws[:, axis, None] * units.length
         return replace(tracks, positions=np.where(np.isnan(tracks.positions), np.nan, positions))
 
+    def _true_positions(
+        self, tracks: Tracks, kept: Mask, starts: Floats, rng: np.random.Generator
+    ) -> Floats:
+        fit, units = self._fit, self._chunk.units
+        if (
+            self._modes and fit.estimate.model.is_linear and not self._states
+        ):  # fast modes cost nothing so
+            starts[:, : units.dim] -= units.origin
+            return linear_positions(fit, np.flatnonzero(kept), starts / self._modes.state, rng)
+        given = np.nan_to_num(tracks.exposure)[tracks.track] * bool(fit.exposure)
+        found = fit.estimate.open_share * self._chunk.longest_exposure[kept] * units.time
+        return true_positions(
+            self._system(tracks), Plan(tracks, given + found, 0.0), starts, None, rng
+        )
+
     def _system(self, tracks: Tracks) -> System:
         held = isinstance(self._fit.estimate.model.diffusion, Profile)
-        return System(self._models[0], self._models[1], tracks, self._chunk.units.layout, held)
+        return System(
+            self._models[0], self._models[1], tracks, self._chunk.units.layout, held, self._modes
+        )
 
 
 def _per_track(values: Any, name: str, dim: int) -> Floats:

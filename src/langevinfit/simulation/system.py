@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from langevinfit.data.layout import Layout, state_names
+from langevinfit.data.layout import Layout
 from langevinfit.data.neighbours import Neighbours
 from langevinfit.data.points import Covariates, Crowd, Points
 from langevinfit.data.tracks.tracks import Tracks
@@ -15,6 +15,7 @@ from langevinfit.expressions.machine import Machine
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.simulation import heun
+from langevinfit.simulation.memory import Modes
 from langevinfit.terms.psf import PSF
 
 # Limits on rate * h for most states and for the stiffest. Heun's error is about (rate * h)^2 / 4.
@@ -42,21 +43,29 @@ class System:
     """
 
     def __init__(
-        self, force: PSF, diffusion: PSF, template: Tracks, layout: Layout, held: bool = False
+        self,
+        force: PSF,
+        diffusion: PSF,
+        template: Tracks,
+        layout: Layout,
+        held: bool = False,
+        modes: Modes | None = None,
     ) -> None:
-        self._layout, self._held, units = layout, held, Units.plain(layout)
-        self.geometry, self._template, self._d = force.geometry, template, template.dim
+        """A memory's `modes` extend the state."""
+        seen, units = layout.names, Units.plain(layout)
+        self.geometry, self._template, self._held = force.geometry, template, held
         self._force, self._diffusion = force.standardised(units), diffusion.standardised(units)
-        self._entries, self._varying = (
-            units.outputs(2)[:, None],
-            bool(diffusion.variables) and not held,
-        )
-        state = state_names(template.dim)
-        self._inputs = sorted((force.variables | diffusion.variables).difference(state))
-        self._machine = None
-        if force.expressions and diffusion.expressions and not self.geometry:
-            variables = [*layout.names, *self._inputs]
-            self._machine = Machine.of([*force.expressions, *diffusion.expressions], variables)
+        self._varying = bool(diffusion.variables) and not held
+        self._inputs = sorted((force.variables | diffusion.variables).difference(seen))
+        formulas = force.expressions, diffusion.expressions
+        if modes:
+            self._force, self._diffusion = modes.functions(self._force, self._diffusion)
+            formulas, layout = modes.expressions(*formulas), modes.layout
+        self._layout, self._d, self._machine = layout, layout.n_forced, None
+        self._entries = Units.plain(layout).outputs(2)[:, None]
+        self.measured = modes.measured if modes else np.eye(layout.dim, layout.size)  # H
+        if formulas[0] and formulas[1] and not self.geometry:
+            self._machine = Machine.of([*formulas[0], *formulas[1]], [*layout.names, *self._inputs])
         # Fewer would not resolve the shape of a drive, or the path of a particle with inertia.
         self._fewest = 8 if layout.inertia or template.drives(self._inputs) else 1
         self._listed: tuple[Neighbours, Floats, Ints] | None = None
@@ -69,13 +78,13 @@ class System:
     def advance(
         self, z: Floats, follows: Mask, legs: Legs, substeps: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
-        """Move z (legs, n) in place. Returns the integral of x over each leg, and its last guess.
+        """Move z (legs, n) in place. Returns the integral of z over each leg, and its last guess.
 
         The guesses show whether the steps were short enough. The ends need not: steps that are too
         long throw particles clear of a stiff region.
         """
         (count, n), d, h = z.shape, self._d, legs.span / substeps
-        normals, integral = rng.standard_normal((count, substeps, 2, d)), np.zeros((count, d))
+        normals, integral = rng.standard_normal((count, substeps, 2, d)), np.zeros((count, n))
         inputs = self._input_values(legs, (np.arange(substeps) + 0.5) / substeps)
         work = np.empty((count, n + 3 * d + d * d))
         if self._machine:

@@ -23,6 +23,7 @@ from langevinfit.estimators.filter.rules import (
     MISLINKS,
     ROUGH_MISLINKS,
     RULES,
+    WITH_MEMORY,
     resample,
     revise_substeps,
 )
@@ -114,7 +115,6 @@ def revised(
     warm: bool = False,
     uneven: bool = False,
     done: Sequence[Rule] = (),
-    rules: Sequence[Rule] = RULES,
 ) -> Iterate:
     """Solve loosely and revise the assumptions until they hold; then converge.
 
@@ -130,6 +130,7 @@ def revised(
         """Mislinks and a varying D are what a revision could mend, and both are seen to."""
         return iterate.shortfall is not None and iterate.model.diffusion.varies
 
+    rules = WITH_MEMORY if iterate.model.memory else RULES
     iterate = revise(loosely(iterate, warm), rules, loosely, done, stuck)
     if not (iterate.converged or stuck(iterate)):
         iterate = solve(iterate, TOLERANCE, warm=True)

@@ -13,7 +13,7 @@ from langevinfit.estimators.filter.gaps import revise_gaps
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, solve
 from langevinfit.estimators.filter.per_track import with_fitted_population
 from langevinfit.estimators.filter.rules import MISLINKS, VARYING_D, resample
-from langevinfit.estimators.filter.starts import revise_initial_law
+from langevinfit.estimators.filter.starts import gaussian_law, revise_initial_law
 from langevinfit.estimators.loop import revise
 from langevinfit.estimators.pooling import noise_parts
 from langevinfit.estimators.problem import Estimate, Problem, Stalled
@@ -95,6 +95,10 @@ def _at_estimate(iterate: Iterate, estimate: Estimate) -> Iterate:
     constant, factor = (own[firsts] for own in noise_parts(estimate, iterate.problem.data))
     values = {"D": D, "Lambda": symmetric.pack(constant.T).T.ravel(), "error_factor": factor}
     model = replace(iterate.model, diffusion=diffusion, observation=observation)
+    if fitted.memory:
+        model = replace(model, memory=fitted.memory, initial=gaussian_law(model.initial, estimate))
+        own = *fitted.memory.blocks(), *["D"] * fitted.has_temperature
+        values |= {key: estimate.values[key] for key in own}
     return iterate.revised(
         values, model=replace(model, integration=fitted.integration, bends=fitted.bends)
     )

@@ -73,4 +73,4 @@ RULES = (
     *_STEPS,
     INITIAL_LAW,
 )
-OF_ANY_MODEL = *_NOISES, *_STEPS  # the others judge a force that acts alone
+WITH_MEMORY = *_NOISES, *_STEPS  # the others judge a force that acts alone

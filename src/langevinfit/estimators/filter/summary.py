@@ -49,7 +49,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     if iterate.shortfall is not None:
         root = np.column_stack([root, iterate.shortfall])
 
-    (reported, slopes, beyond), values = _reported(iterate), iterate.parameters.values
+    (reported, slopes, beyond), values = as_reported(iterate), iterate.parameters.values
     reported, slopes, beyond, named = with_spreads(iterate, root, reported, slopes, beyond)
     likelihood, spans = None, np.zeros((len(root), 0))
     if model.observation.fits_exposure:
@@ -90,7 +90,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     )
 
 
-def _reported(iterate: Iterate) -> tuple[Parameters, Floats, Floats]:
+def as_reported(iterate: Iterate) -> tuple[Parameters, Floats, Floats]:
     """The blocks of `Estimate.reported`; their derivatives by the model's parameters; and a root
     of the covariance that they have beyond that of those."""
     own, D, scale = iterate.parameters, mean_D(iterate), mean_scale(iterate)

@@ -9,15 +9,18 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.estimators.filter.estimate import revised, with_prior
 from langevinfit.estimators.filter.iterate import Iterate, solve
 from langevinfit.estimators.filter.replay import restore
-from langevinfit.estimators.filter.rules import OF_ANY_MODEL
 from langevinfit.estimators.filter.starts import gaussian_law
 from langevinfit.estimators.filter.summary import summarise
 from langevinfit.estimators.memory import search
+from langevinfit.estimators.memory.exponent import averaged
+from langevinfit.estimators.memory.notes import notes, on_rivals
 from langevinfit.estimators.memory.summary import with_numbers
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.model.diffusion import Diffusion
-from langevinfit.model.memory import KINDS, Memory
+from langevinfit.model.memory import KINDS, Memory, PowerLaw
 from langevinfit.model.profile import Profile
+
+_NEAREST = {"friction": "active", "active": "friction", "detector": "active"}  # rival kinds
 
 
 class Request(NamedTuple):
@@ -34,8 +37,15 @@ def estimate(problem: Problem, before: Estimate, request: Request) -> Estimate:
     fit, trials = search.choose(plain, kind, request.n)
     if not fit.model.memory:
         return replace(before, trials=tuple(trials))
-    found = summarise(revised(_unblurred(fit), warm=True, rules=OF_ANY_MODEL))
-    return replace(with_numbers(found, problem.data.units), trials=tuple(trials))
+    n = trials[-1].n if isinstance(kind, PowerLaw) else fit.model.memory.n
+    if not fit.model.is_linear and request.kind in _NEAREST:  # else the spectrum tells
+        trials += search.rival(plain, fit, without_modes(problem, before, _NEAREST[request.kind]))
+    fit = revised(_unblurred(search.in_usual_order(fit)), warm=True)
+    found = summarise(fit)
+    found = averaged(fit, found) if isinstance(kind, PowerLaw) else found
+    found = with_numbers(found, problem.data.units)
+    said = *found.notes, *notes(found, problem.data.units.time), *on_rivals(trials, n)
+    return replace(found, notes=said, trials=tuple(trials))
 
 
 def without_modes(problem: Problem, before: Estimate, kind: str) -> Memory:

@@ -12,10 +12,12 @@ import numpy as np
 from langevinfit.errors import NotIdentifiableError
 from langevinfit.estimators.filter.iterate import Iterate, solve
 from langevinfit.estimators.memory import starts
+from langevinfit.estimators.memory.notes import TIE
 from langevinfit.estimators.problem import Stalled, Trial
+from langevinfit.estimators.straighten import scaled
 from langevinfit.inference.evaluate import linearise
 from langevinfit.inference.filtered import Linearisation
-from langevinfit.model.memory import MEMORY, Memory, PowerLaw
+from langevinfit.model.memory import MEMORY, Detector, Memory, PowerLaw
 
 MOST_MODES = 4
 _PILOT, _STRETCHES = 6000, 4  # rows, and the stretches that they come from
@@ -44,6 +46,45 @@ def choose(plain: Iterate, kind: Memory, n: int | None) -> tuple[Iterate, list[T
             break
         best = new
     return best, trials
+
+
+def rival(plain: Iterate, fit: Iterate, kind: Memory) -> list[Trial]:
+    """Another kind with as many modes as this fit, unless it fails or a sample rules it out."""
+    assert fit.model.memory
+    other, own = sampled(plain), sampled(fit)
+    with suppress(Stalled, NotIdentifiableError):
+        other = plain if other is None else solved(other)
+        for _ in range(fit.model.memory.n):
+            other = _best_of(starts.with_mode(other, kind), other)
+        if own is None:
+            return [trial(other, plain)]
+        if height(other) > height(solved(own)) - TIE:
+            return [trial(solved(on(other, fit)), plain)]
+    return []
+
+
+def in_usual_order(fit: Iterate) -> Iterate:
+    """A linear trap can trade its rate for that of one mode, with the same spectrum. A detector is
+    taken as the faster of the two."""
+    model, values, sample = fit.model, fit.values, fit.about.sample
+    if not (isinstance(model.memory, Detector) and model.memory.n == 1) or model.layout.inertia:
+        return fit
+    rate = -np.trace(model.jacobians(values["theta"], sample).mean(axis=-1)) / model.layout.dim
+    if not model.is_linear or (ratio := rate * np.exp(values["times"][0])) <= 1:
+        return fit
+    swapped = {
+        "theta": scaled(fit.problem.drift, values["theta"], 1 / ratio, sample),
+        "times": -np.log([rate]),
+        "strengths": np.maximum(1 - (1 - values["strengths"]) * ratio, 0.01),
+        "D": values["D"] / ratio**2,
+    }
+    with suppress(Stalled, NotIdentifiableError):
+        if (
+            fit.parameters.is_free("D")
+            and height(new := solved(fit.revised(swapped))) > height(fit) - TIE
+        ):
+            return new
+    return fit
 
 
 def trial(fit: Iterate, plain: Iterate) -> Trial:

@@ -1,5 +1,6 @@
 """A memory's numbers, in the user's units, with the modes from the fastest on."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.terms.states import component_names
 
 _NUDGE = 1e-5  # standard errors
 
@@ -26,7 +28,7 @@ def with_numbers(found: Estimate, units: Units) -> Estimate:
         given = dict(own.at(vector).values)
         values = {**found.values, **blocks.at(given.pop("memory")).values, "theta": given["theta"]}
         named = numbers(model, values, given["D"], units, order)
-        if has_temperature(model):
+        if model.has_temperature:
             given["D"] = symmetric.pack(Extension(model, values | {"D": given["D"]}).white)
         return Parameters.of(
             **given | {"named": np.append(own.at(vector)["named"], [*named.values()])}
@@ -44,28 +46,57 @@ def with_numbers(found: Estimate, units: Units) -> Estimate:
     return replace(found, reported=new, named=names, root=root, null_space=null)
 
 
-def has_temperature(model: StateSpaceModel) -> bool:
-    """Whether the block "D" holds the covariance of the velocity."""
-    return bool(model.memory and model.memory.thermal and model.layout.inertia)
-
-
 def numbers(
     model: StateSpaceModel, values: Values, D: Floats, units: Units, order: Ints
 ) -> dict[str, float]:
     """By their names in `derive`. D is the mean of the block "D"."""
-    memory, d = model.memory, units.dim
+    memory, D = model.memory, symmetric.unpack(D) * units.diffusion
     if isinstance(memory, PowerLaw):
-        (exponent,), mean = values["exponent"], np.trace(symmetric.unpack(D) * units.diffusion) / d
+        (exponent,), mean = values["exponent"], np.trace(D) / len(D)
         return {"exponent": exponent, "coefficient": mean * units.time ** (1 - exponent)}
-    strengths, found = values["strengths"], dict[str, float]()
+    found = {f"time_{j}": own for j, own in enumerate(np.exp(values["times"][order]) * units.time)}
+    if isinstance(memory, Active):
+        for j, own in enumerate(memory.drives(values)[order] * units.diffusion / units.time):
+            found |= _entries(own, "strength{}" + f"_{j}")
+        return found
+    strengths = values["strengths"][order]
     if isinstance(memory, Friction):
         strengths = np.exp(strengths) / units.time**units.layout.order
+    found |= {f"strength_{j}": own for j, own in enumerate(strengths)}
+    return found | (_entries(D * units.time, "T{}") if model.has_temperature else {})
+
+
+def from_numbers(model: StateSpaceModel, named: Mapping[str, float], units: Units) -> Values:
+    """The inverse of `numbers`: the memory's blocks, and "D" where that holds a temperature."""
+    memory = model.memory
+    assert memory
+    if isinstance(memory, PowerLaw):
+        return {"exponent": np.array([named["exponent"]])}
+    times, strengths = (
+        np.array([named[f"{key}_{j}"] for j in range(memory.n)]) for key in ("time", "strength")
+    )
+    times = times / units.time
     if isinstance(memory, Active):
-        strengths = np.einsum("jaa,a->j", memory.drives(values), units.force**2) / d
-    for name, own in (("time", np.exp(values["times"]) * units.time), ("strength", strengths)):
-        found |= {f"{name}_{j}": value for j, value in enumerate(own[order])}
-    if has_temperature(model):
-        found["velocity_variance"] = (
-            np.trace(symmetric.unpack(D) * units.diffusion) * units.time / d
+        drives = (_packed(named, "strength{}" + f"_{j}", units) for j in range(memory.n))
+        strengths = np.ravel(
+            [own * units.time / (1 + 1 / time) for own, time in zip(drives, times, strict=True)]
         )
-    return found
+    if isinstance(memory, Friction):
+        strengths = np.log(strengths * units.time**units.layout.order)
+    found = {"times": np.log(times), "strengths": strengths}
+    return found | (
+        {"D": _packed(named, "T{}", units) / units.time} if model.has_temperature else {}
+    )
+
+
+def _entries(matrix: Floats, pattern: str) -> dict[str, float]:
+    """The mean of the diagonal and, with several axes, each entry under the names of its axes."""
+    axes, d = (name[1:] for name in component_names(len(matrix), 2)), len(matrix)
+    each = dict(zip(map(pattern.format, axes), matrix[np.triu_indices(d)], strict=True))
+    return {pattern.format(""): np.trace(matrix) / d} | each
+
+
+def _packed(named: Mapping[str, float], pattern: str, units: Units) -> Floats:
+    """Such a matrix, over the unit of a diffusion."""
+    entries = [named[pattern.format(name[1:])] for name in component_names(units.dim, 2)]
+    return np.array(entries) / units.outputs(2)
