@@ -4,9 +4,11 @@ import base64
 import copy
 import json
 import zlib
+from contextlib import suppress
 
 import numpy as np
 
+import langevinfit as lf
 from langevinfit.saving.document import checksum
 
 NAN, INFINITY = {"float": "nan"}, {"float": "inf"}
@@ -83,6 +85,16 @@ def changes(data, place=()):
         for key in keys if isinstance(value, dict) or len(keys) < 4 else (0, keys[-1]):
             if (*place, key) not in (("checksum",), ("written_by",)):
                 yield from changes(data, (*place, key))
+
+
+def accepted(data, edits, path):
+    """The fits that still load when each edit in turn is made, sealed and written to `path`."""
+    fits = []
+    for edit in edits:
+        path.write_text(sealed(changed(data, *edit)))
+        with suppress(lf.InputError):
+            fits.append(lf.load(path))
+    return fits
 
 
 def _text(value):

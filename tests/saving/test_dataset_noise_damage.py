@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from damage import changed, changes, sealed
+from damage import accepted, changes
 from systems import linear, noisy
 
 import langevinfit as lf
@@ -20,14 +20,8 @@ def test_damage_to_the_saved_noises_is_refused_or_harmless(rng, tmp_path):
     fit.save(path := tmp_path / "fit.json")
     data = json.loads(path.read_text("utf-8"))
     edits = [own for own in changes(data) if own[0][:1] == ("datasets",)]
-    refused = 0
-    for edit in edits:
-        path.write_text(sealed(changed(data, *edit)))
-        try:
-            fit = lf.load(path)
-        except lf.InputError:
-            refused += 1
-            continue
+    fits = accepted(data, edits, path)
+    for fit in fits:
         assert "nan" not in str(fit) + json.dumps(fit.to_dict())
         assert np.isfinite(fit.simulate(0).positions).all()
-    assert refused > 0.75 * len(edits) > 10
+    assert len(edits) - len(fits) > 0.75 * len(edits) > 10

@@ -3,10 +3,8 @@
 import json
 
 import numpy as np
-from damage import changed, changes, sealed
+from damage import accepted, changes
 from switchers import bound_and_free, free
-
-import langevinfit as lf
 
 
 def test_damage_to_the_saved_states_is_refused_or_harmless(rng, tmp_path):
@@ -15,15 +13,10 @@ def test_damage_to_the_saved_states_is_refused_or_harmless(rng, tmp_path):
     free(X).infer_states(2).save(path := tmp_path / "fit.json")
     data = json.loads(path.read_text("utf-8"))
     edits = [own for own in changes(data) if own[0][:1] in (("states",), ("named",))]
-    refused = 0
-    for edit in (edits[k] for k in rng.permutation(len(edits))[:300]):
-        path.write_text(sealed(changed(data, *edit)))
-        try:
-            fit = lf.load(path)
-        except lf.InputError:
-            refused += 1
-            continue
+    edits = [edits[k] for k in rng.permutation(len(edits))[:300]]
+    fits = accepted(data, edits, path)
+    for fit in fits:
         assert "nan" not in str(fit) + json.dumps(fit.to_dict())
         assert np.isfinite(fit.states.probabilities()["p_0"]).all()
         assert np.isfinite(fit.simulate(0).positions).all()
-    assert refused > 200
+    assert len(edits) - len(fits) > 200
