@@ -8,7 +8,7 @@ SPRING = np.array([[0.0, 1.0], [-1.0, -0.5]])
 
 
 def well(x):
-    return x - x**3
+    return x - x * x * x  # a power is many times slower
 
 
 def van_der_pol(x, v):
@@ -30,11 +30,11 @@ def linear(A, D, steps, tracks, rng):
     source = np.zeros((n, n))
     source[n - d :, n - d :] = 2 * D
     path = [rng.multivariate_normal(np.zeros(n), solve_continuous_lyapunov(A, -source), tracks)]
-    laws = {dt: exact_step(A, D, dt) for dt in set(steps)}
-    laws = {dt: (J, np.linalg.cholesky(Q)) for dt, (J, Q) in laws.items()}
-    for dt in steps:
-        J, root = laws[dt]
-        path.append(path[-1] @ J.T + rng.standard_normal((tracks, n)) @ root.T)
+    distinct, which = np.unique(steps, return_inverse=True)
+    J, Q = np.array([exact_step(A, D, dt) for dt in distinct]).swapaxes(0, 1)
+    kicks = rng.standard_normal((len(steps), tracks, n)) @ np.linalg.cholesky(Q)[which].mT
+    for transposed, kick in zip(J[which].mT, kicks, strict=True):
+        path.append(path[-1].dot(transposed) + kick)
     return np.array(path)[..., :d]
 
 
@@ -43,28 +43,32 @@ def nonlinear(force, D, dt, frames, tracks, rng, *, inertia=False, dim=1, open_p
 
     D is a number or a function of x.
     """
-    state = rng.standard_normal((1 + inertia, tracks, dim))
+    x = rng.standard_normal((tracks, dim))
+    v = rng.standard_normal((tracks, dim)) if inertia else None
 
-    def slope(z):
-        return np.stack([z[1], force(*z)]) if inertia else force(z[0])[None]
+    def advance(h, steps):
+        """The positions before these steps and after each."""
+        nonlocal x, v
+        path, kicks = [x], rng.standard_normal((steps, tracks, dim))
+        h, half = np.array(h), np.array(h / 2)  # NumPy would convert a float at every use
+        for kick in kicks if callable(D) else np.sqrt(2 * D * h) * kicks:
+            if callable(D):
+                kick *= np.sqrt(2 * D(x) * h)
+            if inertia:
+                now = force(x, v)
+                ahead = v + h * now + kick
+                x, v = x + half * (v + ahead), v + half * (now + force(x + h * v, ahead)) + kick
+            else:
+                now = force(x)
+                x = x + half * (now + force(x + h * now + kick)) + kick
+            path.append(x)
+        return path
 
-    def advance(h):
-        kick = np.zeros_like(state)
-        local = D(state[0]) if callable(D) else D
-        kick[-1] = np.sqrt(2 * local * h) * rng.standard_normal((tracks, dim))
-        now = slope(state)
-        return state + h / 2 * (now + slope(state + h * now + kick)) + kick
-
-    for _ in range(600):
-        state = advance(0.01)
+    advance(0.01, 600)
     out, lit = np.zeros((frames, tracks, dim)), round(open_part * fine)
     for frame in range(frames):
-        for k in range(fine):
-            before, state = state[0], advance(dt / fine)
-            if k >= fine - lit:
-                out[frame] += (before + state[0]) / (2 * lit)
-        if not lit:
-            out[frame] = state[0]
+        path = advance(dt / fine, fine)
+        out[frame] = np.trapezoid(path[-1 - lit :], axis=0) / lit if lit else x
     return out
 
 
@@ -81,16 +85,15 @@ def driven(force, D, dt, frames, tracks, rng, open_part=0.0, fine=20):
 
 def multiplicative(force, D, dt, frames, tracks, rng, inertia=False, blurred=False, fine=40):
     """Positions (frames, tracks, 1) by small Ito steps. D takes the same arguments as the force."""
-    x, v, h, out = np.ones(tracks), np.zeros(tracks), dt / fine, []
+    x, v, h, out = np.ones(tracks), np.zeros(tracks), np.array(dt / fine), []
     for _ in range(frames + round(4 / dt)):
-        total = 0.0
+        path = [x]
         for kick in np.sqrt(2 * h) * rng.standard_normal((fine, tracks)):
-            before = x
             if inertia:
                 v = v + h * force(x, v) + np.sqrt(D(x, v)) * kick
             x = x + h * v if inertia else x + h * force(x) + np.sqrt(D(x)) * kick
-            total += (before + x) / (2 * fine)
-        out.append(total if blurred else x)
+            path.append(x)
+        out.append(np.trapezoid(path, axis=0) / fine if blurred else x)
     return np.array(out[-frames:])[..., None]
 
 
