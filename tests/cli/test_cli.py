@@ -1,11 +1,11 @@
 import json
-import os
 import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -14,6 +14,7 @@ from systems import SPRING, driven, linear
 import langevinfit as lf
 from langevinfit.cli import main
 from langevinfit.cli.faults import derivable
+from langevinfit.cli.run import Job
 from langevinfit.progress import listening
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "double_well.csv"
@@ -198,14 +199,19 @@ def test_a_selection_says_what_it_leaves_alone_and_plots_the_rest(tmp_path):
     assert "Number of terms" in (tmp_path / "front.svg").read_text("utf-8")
 
 
-def test_kernels_compile_once_and_say_so(tmp_path):
+def test_compiling_is_announced_once(monkeypatch):
+    def compile_and_fit(*arguments, fit=Job.fit):
+        assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
+        return fit(*arguments)
+
+    monkeypatch.setattr(Job, "fit", compile_and_fit)
+    assert run(SAMPLE).stderr.count("Compiling") == 1
+
+
+def test_the_next_run_of_the_command_compiles_nothing():
+    assert run(SAMPLE).exit_code == 0
     command = [Path(sys.executable).with_name("langevinfit"), "fit", SAMPLE]
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    first, second = (
-        subprocess.run(command, env=environment, capture_output=True, check=True) for _ in range(2)
-    )
-    assert b"Compiling" in first.stderr
-    assert b"Compiling" not in second.stderr
+    assert b"Compiling" not in subprocess.run(command, capture_output=True, check=True).stderr
 
 
 def test_progress_is_reported_block_by_block():
