@@ -2,15 +2,18 @@
 
 import tempfile
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from systems import linear, noisy, nonlinear, well
+from particles import colloids, recorded
+from switchers import bound_and_free
+from systems import SPRING, linear, noisy, nonlinear, well
 from threadpoolctl import threadpool_info, threadpool_limits
+from unlike import tethers
 
 import langevinfit as lf
 from langevinfit.cli import main
@@ -18,6 +21,8 @@ from langevinfit.data import source
 from langevinfit.estimators.filter import estimate
 from langevinfit.numerics.threads import in_order, plain_blas
 from langevinfit.progress import listening
+
+JAX_TRAP = lf.from_jax(lambda k, x: -k * x, 2.0)
 
 
 def fit(X, order=3, **keywords):
@@ -65,6 +70,56 @@ def test_threads_change_nothing(long, tracks, monkeypatch):
     with listening(lambda task, done, total: blocks.add(total)):
         one, three = (fit(X, threads=threads) for threads in (1, 3))
     assert max(blocks) >= 3  # or the threads would have nothing to share
+    np.testing.assert_array_equal(one.theta, three.theta)
+    np.testing.assert_array_equal(one.joint_covariance, three.joint_covariance)
+    pd.testing.assert_frame_equal(one.smooth(), three.smooth(), check_exact=True)
+    assert one.diagnose().checks == three.diagnose().checks
+
+
+def inertia_and_a_varying_D(rng, threads):
+    X = noisy(linear(SPRING, 0.5, [0.2] * 300, 4, rng), 0.02, rng)
+    engine = lf.UnderdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.2), threads=threads)
+    engine.infer_force("-k*x - g*v")
+    return engine.infer_diffusion("a + b*x^2")
+
+
+def pair_forces(rng, threads):
+    tracks = lf.Tracks.from_arrays(recorded(colloids(10, rng, frames=40), 0.05, rng, 6), dt=0.01)
+    engine = lf.OverdampedLangevinInference(tracks, threads=threads)
+    return engine.infer_force(lf.radial_pairs(["1 - r"], cutoff=1, box=6))
+
+
+def jax_function(rng, threads):
+    tracks = lf.Tracks.from_arrays(noisy(linear(-1, 0.5, [0.1] * 300, 4, rng), 0.1, rng), dt=0.1)
+    return lf.OverdampedLangevinInference(tracks, threads=threads).infer_force(JAX_TRAP)
+
+
+def states(rng, threads):
+    tracks = lf.Tracks.from_arrays(bound_and_free(rng, tracks=120, dim=1)[0], dt=1, exposure=1)
+    engine = lf.OverdampedLangevinInference(tracks, threads=threads)
+    engine.infer_force(lf.monomials(0))
+    return engine.infer_states(2, switching=True)
+
+
+def parameters_of_each_track(rng, threads):
+    tracks = lf.Tracks.from_arrays(noisy(tethers(rng, 40, 30, 5)[0], 0.1, rng), dt=0.5, exposure=0)
+    engine = lf.OverdampedLangevinInference(tracks, threads=threads)
+    return engine.infer_force(lf.formula("-k*(x - c)", per_track="c"))
+
+
+@pytest.mark.parametrize(
+    "make", [inertia_and_a_varying_D, pair_forces, jax_function, states, parameters_of_each_track]
+)
+def test_threads_change_no_other_kind_of_fit(make, monkeypatch):
+    def pool(count):
+        pools.append(count)
+        return ThreadPoolExecutor(count)
+
+    pools = []
+    monkeypatch.setattr("langevinfit.numerics.threads._BLOCK_ROWS", 400)
+    monkeypatch.setattr("langevinfit.numerics.threads.ThreadPoolExecutor", pool)
+    one, three = (make(np.random.default_rng(1), threads) for threads in (1, 3))
+    assert 3 in pools
     np.testing.assert_array_equal(one.theta, three.theta)
     np.testing.assert_array_equal(one.joint_covariance, three.joint_covariance)
 
