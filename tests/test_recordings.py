@@ -15,28 +15,32 @@ def test_the_timescales_of_a_buffalo_lie_in_ctmms_intervals(recordings):
     assert 39.61 < fast / 60 < 44.68
 
 
-def test_the_diffusion_of_a_school_of_fish_falls_to_the_unit_circle(recordings):
+@pytest.fixture(scope="module")
+def fish(recordings):
+    """By the order of the force: its fit, and its engine, which only one test may take further."""
     tracks = lf.read_tracks(recordings / "fish.csv", dt=0.12)
-    engine = lf.OverdampedLangevinInference(tracks)
-    engine.infer_force(lf.monomials(1, 2))
+    engines = {order: lf.OverdampedLangevinInference(tracks) for order in (1, 3)}
+    return {order: (own.infer_force(lf.monomials(order, 2)), own) for order, own in engines.items()}
+
+
+def test_the_diffusion_of_a_school_of_fish_falls_to_the_unit_circle(fish):
+    line, engine = fish[1]
     D = engine.infer_diffusion(lf.symmetric_matrix_basis(2, order=2)).diffusion
-    seen = tracks.positions[~np.isnan(tracks.positions).any(axis=1)]
+    seen = line.tracks.positions[~np.isnan(line.tracks.positions).any(axis=1)]
     assert np.linalg.eigvalsh(D.model(seen, theta=D.theta)).min() > 0
     assert np.trace(D([0.6, 0.8])) < 0.2 * np.trace(D([0.0, 0.0]))
 
 
-def test_the_mean_D_of_the_fish_does_not_depend_on_the_force(recordings):
+def test_the_mean_D_of_the_fish_does_not_depend_on_the_force(fish):
     """Their measurement noise is fifteen times larger at the centre, and must not pass for D."""
-    engine = lf.OverdampedLangevinInference(lf.read_tracks(recordings / "fish.csv", dt=0.12))
-    line, cubic = (engine.infer_force(lf.monomials(order, 2)) for order in (1, 3))
+    (line, _), (cubic, _) = fish[1], fish[3]
     assert "varying noise" in cubic.codes
     assert np.diag(cubic.D) == pytest.approx(np.diag(line.D), rel=0.1)
     assert np.diag(cubic.Lambda) == pytest.approx(np.diag(line.Lambda), rel=0.1)
 
 
-def test_the_terms_of_the_fish_can_be_selected_under_a_varying_D(recordings):
-    engine = lf.OverdampedLangevinInference(lf.read_tracks(recordings / "fish.csv", dt=0.12))
-    engine.infer_force(lf.monomials(3, 2))
+def test_the_terms_of_the_fish_can_be_selected_under_a_varying_D(fish):
+    _, engine = fish[3]
     whole = engine.infer_diffusion(lf.symmetric_matrix_basis(2, order=2))
     sparse = engine.sparsify_force()
     assert len(sparse.theta) < 10

@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
 import cloudpickle
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,8 +22,19 @@ from langevinfit.numerics.backends import OnCluster
 @pytest.fixture(scope="module")
 def client():
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),
+        LocalCluster(n_workers=2, **settings) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
+
+
+@pytest.fixture(scope="module")
+def processes():
+    """It pickles every step and every chunk, at less cost for each task than Dask."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        yield pool
 
 
 @pytest.fixture(scope="module")
@@ -111,9 +123,8 @@ def test_a_killed_worker_changes_nothing(client, folder, local):
     assert len(before - set(client.run(os.getpid).values())) == 1
 
 
-def test_a_pool_of_processes_gives_the_local_fit(folder, local):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        assert_same(fitted(lf.Files(folder), executor=pool).fit, local)
+def test_a_pool_of_processes_gives_the_local_fit(processes, folder, local):
+    assert_same(fitted(lf.Files(folder), executor=processes).fit, local)
 
 
 def test_a_bootstrap_on_dask_is_the_local_one(client, folder):
@@ -136,8 +147,8 @@ def test_other_models(folder, model):
         assert_same(found, fitted(lf.Files(folder), model).fit, 1e-6)
 
 
-def test_a_diffusion_that_varies(client, folder):
-    engines = fitted(lf.Files(folder), executor=client), fitted(lf.Files(folder))
+def test_a_diffusion_that_varies(processes, folder):
+    engines = fitted(lf.Files(folder), executor=processes), fitted(lf.Files(folder))
     assert_same(*(engine.infer_diffusion(lf.symmetric_matrix_basis(1, 2)) for engine in engines))
 
 
@@ -236,13 +247,13 @@ def test_mistakes(folder, local, tmp_path):
         engine.infer_force("-k*x")
 
 
-def test_states_on_workers_are_the_local_ones(client, rng, tmp_path):
+def test_states_on_workers_are_the_local_ones(processes, rng, tmp_path):
     for index in range(2):
         X = bound_and_free(rng, tracks=300)[0]
         X[4, :4] += 60
         lf.Tracks.from_arrays(X, dt=1.0).save(tmp_path / f"{index}.csv")
     here = fitted(lf.read_tracks(tmp_path, exposure=1.0), lf.monomials(0, 2))
-    there = fitted(lf.Files(tmp_path, exposure=1.0), lf.monomials(0, 2), executor=client)
+    there = fitted(lf.Files(tmp_path, exposure=1.0), lf.monomials(0, 2), executor=processes)
     fits = [engine.infer_states(2, switching=True, per_dataset=True) for engine in (here, there)]
     assert_same(*fits, tolerance=1e-4)
     assert str(fits[0]) == str(fits[1])

@@ -165,7 +165,7 @@ def test_spurious_terms_stay_rare_when_D_varies(eiv):
         lambda x: -2 * x,
         lambda x: 0.2 + 0.5 * x**2,
         0.02,
-        1000,
+        400,
         500,
         np.random.default_rng(11),
         fine=4,

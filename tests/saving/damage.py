@@ -1,7 +1,6 @@
 """Ways to damage the JSON of a saved fit, one field at a time."""
 
 import base64
-import copy
 import json
 import zlib
 from contextlib import suppress
@@ -30,11 +29,14 @@ def at(data, place):
 
 
 def changed(data, place, value):
-    data = copy.deepcopy(data)
-    if value is REMOVED:
-        del at(data, place[:-1])[place[-1]]
+    """A copy with this value at this place. It shares all other parts with `data`."""
+    data, (key, *rest) = data.copy(), place
+    if rest:
+        data[key] = changed(data[key], rest, value)
+    elif value is REMOVED:
+        del data[key]
     else:
-        at(data, place[:-1])[place[-1]] = value
+        data[key] = value
     return data
 
 

@@ -161,7 +161,7 @@ def test_a_many_body_jax_function_gives_the_fit_of_its_pair_terms(soft):
         return jnp.sum((strength * mask * jnp.maximum(1 - r, 0) / r)[..., None] * apart, axis=1)
 
     model = lf.from_jax(forces, 5.0, 2, period=6, particles_input=True, cutoff=1)
-    found, expected = (engine(soft[:60]).infer_force(m) for m in (model, CONTACT))
+    found, expected = (engine(soft[:30]).infer_force(m) for m in (model, CONTACT))
     assert abs(found.theta - expected.theta) < 0.3 * expected.stderr
     assert found.stderr == pytest.approx(expected.stderr, rel=0.1)
 

@@ -70,14 +70,19 @@ def test_a_network_is_not_misled_by_noise(wells, rng, keywords):
 
 def test_memory_does_not_grow_as_points_times_parameters(wells, rng):
     model, peaks = lf.from_jax(network, weights(rng, 150)), []
-    for X in (wells[:, :8], wells):
+
+    def fit(X):
         # Blocks so small that both recordings have many.
-        made = lf.OverdampedLangevinInference(engine(X).tracks, max_memory_gb=0.1, threads=1)
-        tracemalloc.start()
+        made = lf.OverdampedLangevinInference(engine(X).tracks, max_memory_gb=0.05, threads=1)
         made.infer_force(model, inner="lbfgs", inner_maxiter=10)
+
+    fit(wells[:175, :8])  # or compiling would raise the first peak, and hide the growth
+    for X in (wells[:350, :8], wells[:350]):
+        tracemalloc.start()
+        fit(X)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 0.25 * 8 * 450 * 700 * 16
+    assert peaks[1] - peaks[0] < 0.25 * 8 * 450 * 350 * 16
 
 
 def test_a_start_with_no_sensitivity_is_named(wells, rng):
