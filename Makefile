@@ -2,13 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo test lint test-lowest
+# Bytecode is written at the first import, and not for every module as it is installed.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test suite kernels lint test-lowest
 
 demo: $(READY)
 	$(BIN)/langevinfit fit examples/double_well.csv --order 3
 
-test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2
+# The kernels compile on the core that mypy leaves idle. Else each of pytest's workers would
+# compile them for itself.
+test: $(READY)
+	$(MAKE) --no-print-directory --jobs=2 kernels suite
+
+suite: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
+
+kernels: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -c "import gc, langevinfit; gc.set_threshold(50_000); langevinfit.compile_kernels()"
 
 # The tests with each dependency at the lowest version that pyproject.toml allows. Those
 # versions use what their own, newest, dependencies have deprecated.
@@ -25,5 +36,6 @@ lint: $(READY)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python .venv --editable ".[dev]"
 	touch $@
