@@ -93,6 +93,7 @@ def accepted(data, edits, path):
     """The fits that still load when each edit in turn is made, sealed and written to `path`."""
     fits = []
     for edit in edits:
+        path.unlink(missing_ok=True)  # overwriting can wait for the disk
         path.write_text(sealed(changed(data, *edit)))
         with suppress(lf.InputError):
             fits.append(lf.load(path))

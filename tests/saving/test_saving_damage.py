@@ -29,8 +29,9 @@ def load(tmp_path):
     """Loads a file with this text."""
 
     def load(text):
-        (tmp_path / "edited.json").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return lf.load(tmp_path / "edited.json")
+        (path := tmp_path / "edited.json").unlink(missing_ok=True)  # as in `accepted`
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return lf.load(path)
 
     return load
 
