@@ -1,12 +1,13 @@
 """Ways to damage the JSON of a saved fit, one field at a time."""
 
 import base64
-import copy
 import json
 import zlib
+from contextlib import suppress
 
 import numpy as np
 
+import langevinfit as lf
 from langevinfit.saving.document import checksum
 
 NAN, INFINITY = {"float": "nan"}, {"float": "inf"}
@@ -28,11 +29,14 @@ def at(data, place):
 
 
 def changed(data, place, value):
-    data = copy.deepcopy(data)
-    if value is REMOVED:
-        del at(data, place[:-1])[place[-1]]
+    """A copy with this value at this place. It shares all other parts with `data`."""
+    data, (key, *rest) = data.copy(), place
+    if rest:
+        data[key] = changed(data[key], rest, value)
+    elif value is REMOVED:
+        del data[key]
     else:
-        at(data, place[:-1])[place[-1]] = value
+        data[key] = value
     return data
 
 
@@ -83,6 +87,17 @@ def changes(data, place=()):
         for key in keys if isinstance(value, dict) or len(keys) < 4 else (0, keys[-1]):
             if (*place, key) not in (("checksum",), ("written_by",)):
                 yield from changes(data, (*place, key))
+
+
+def accepted(data, edits, path):
+    """The fits that still load when each edit in turn is made, sealed and written to `path`."""
+    fits = []
+    for edit in edits:
+        path.unlink(missing_ok=True)  # overwriting can wait for the disk
+        path.write_text(sealed(changed(data, *edit)))
+        with suppress(lf.InputError):
+            fits.append(lf.load(path))
+    return fits
 
 
 def _text(value):
