@@ -49,6 +49,7 @@ _WHOLE = SPELLINGS | _CAPITALS
 _BARE = [
     word for word in KEYWORDS if "_" in word or word in ("dt", "timezone", "bodypart", "coords")
 ]
+_MEMORY = re.compile(r'infer_memory\("([a-z ]+)"\)')
 _PYTHON = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`)(?!\w)"""  # the user's own names, which stay
     r"|(?<![\w/\\.-])(?:"
@@ -91,4 +92,5 @@ def for_command(message: object) -> str:
         return match[0]
 
     text, *formula = str(message).split("\n")
+    text = _MEMORY.sub(lambda match: f"--memory {match[1].replace(' ', '-')}", text)
     return "\n".join([_PYTHON.sub(spelled, text), *formula])

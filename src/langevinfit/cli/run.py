@@ -177,9 +177,7 @@ class Job:
         if uses_velocity(F.variables | (D.bind(tracks, 2).variables if D else set()), tracks.dim):
             return True
         if self.memory not in (None, "friction"):  # those smooth the steps, as inertia would
-            remark(
-                "The dynamics are taken as overdamped, as this kind of memory would pass for inertia."
-            )
+            remark("The dynamics are taken as overdamped, as this memory would pass for inertia.")
             return False
         # The choice takes several fits, so first refuse what is wrong under either dynamics.
         try:

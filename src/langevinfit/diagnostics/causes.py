@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from langevinfit.diagnostics.confinement import FEWEST_TRACKS, remedy
 from langevinfit.diagnostics.innovations import InnovationChecks
+from langevinfit.diagnostics.memory import viscoelastic
 from langevinfit.diagnostics.patterns import Evidence, Pattern
 from langevinfit.diagnostics.statistics import ALARM, Check
 from langevinfit.results.result import Result
@@ -18,6 +19,7 @@ _MOST_STRAYS = 0.01  # of the points
 # What is left has passed for other causes with up to 3% of its gain, so none that small is named.
 _LEAST_SHARE = 0.05
 _CLOSE = 3.0  # nats, or odds of 20: the data do not choose between causes so close, and both stand
+_SLOWING = "friction", "power law"  # the kinds of memory that draw a track back
 _CHECKS = {
     "force": InnovationChecks.force,
     "diffusion": InnovationChecks.diffusion,
@@ -67,7 +69,7 @@ def explain(
     simulated: dict[str, Check],
 ) -> Iterator[Finding]:
     """The findings: the causes by their gain, and if none is specific, the symptoms."""
-    causes = _causes(fit, tests, evidence)
+    causes = _unless_viscoelastic(fit, _causes(fit, tests, evidence), simulated)
     for name in sorted(causes, key=lambda name: -causes[name].gain):
         yield _finding(fit, name, causes)
     if causes.keys() <= {"memory"}:
@@ -107,6 +109,27 @@ def _causes(
         return {"diffusion": _Cause(0.0, False, "the size of the steps depends on the state")}
     least = _LEAST_SHARE * max((c.gain for c in causes.values() if c.in_mean), default=0.0)
     return {name: cause for name, cause in causes.items() if cause.gain >= least}
+
+
+def _unless_viscoelastic(
+    fit: Result, causes: dict[str, _Cause], simulated: dict[str, Check]
+) -> dict[str, _Cause]:
+    """With memory in place of the causes whose checks pass once a slow friction is fitted."""
+    doubted = [name for name in ("force", "confinement", "time", "tracks") if name in causes]
+    unexplained = not causes and any(check.chance < ALARM for check in simulated.values())
+    gain = max((causes[name].gain for name in doubted), default=0.0)
+    if "smooth" in causes or not (doubted or unexplained) or not (found := viscoelastic(fit, gain)):
+        return causes
+    after = InnovationChecks(found)
+    cleared = [name for name in doubted if _CHECKS[name](after).chance >= ALARM]
+    if not (cleared or unexplained):
+        return causes
+    lead, detail = (
+        found.estimate.trials[1].log_likelihood,
+        "friction with memory raises the log-likelihood by",
+    )
+    kept = {name: cause for name, cause in causes.items() if name not in cleared}
+    return kept | {"memory": _Cause(lead, True, f"{detail} {lead:,.0f}")}
 
 
 def _with_memory(tests: InnovationChecks, pattern: Pattern) -> float:
@@ -163,13 +186,24 @@ def _finding(fit: Result, name: str, causes: dict[str, _Cause]) -> Finding:
             step += "to the force."
         case "memory":
             cause = "memory"
-            step = "A hidden coordinate, a viscoelastic medium or correlated noise would do this. "
-            step += "Add that coordinate, or keep fewer frames."
+            step = "A viscoelastic medium, a coordinate that was not measured, or correlated noise "
+            step += (
+                f"would do this. For a medium, {_more_memory(fit, *_SLOWING)} For a coordinate, "
+            )
+            step += "name it in hidden=."
         case _:
             return _smoothness(fit, f"the steps are smoother than the model allows; {evidence}")
     if not in_mean and "force" in causes and causes["force"].gain > gain:
         step += " But mend the force first: a missing term can also do this."
     return Finding(cause, evidence, step)
+
+
+def _more_memory(fit: Result, *kinds: str) -> str:
+    """Which of these kinds are still worth trying."""
+    tried = fit.memory.kind if fit.memory else None
+    calls = [f'infer_memory("{kind}")' for kind in kinds if kind != tried]
+    more = ["more modes"] if fit.memory and fit.memory.n and tried in kinds else []
+    return f"try {' or '.join([*more, *calls])}."
 
 
 def _more_states(fit: Result) -> str:
@@ -180,9 +214,13 @@ def _more_states(fit: Result) -> str:
 
 def _smoothness(fit: Result, evidence: str) -> Finding:
     if fit.data.layout.inertia:
-        step = "If the tracks were smoothed or interpolated, use the raw ones; "
-        return Finding("smoothing", evidence, step + "else keep fewer frames.")
-    step = "Fit underdamped dynamics. If the tracks were smoothed, use the raw ones."
+        step = "If the tracks were smoothed or interpolated, use the raw ones. Else "
+        return Finding(
+            "smoothing", evidence, step + _more_memory(fit, "friction", "active", "detector")
+        )
+    step = "Fit underdamped dynamics. For a detector that lags, a swimmer or superdiffusion, "
+    step += _more_memory(fit, "detector", "active", "power law")
+    step += " If the tracks were smoothed, use the raw ones."
     if fit.exposure is None and fit.estimator != "filter":
         step += " Motion blur does this too, and only the filter allows for it."
     return Finding("inertia", evidence, step)

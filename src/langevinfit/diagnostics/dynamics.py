@@ -8,6 +8,7 @@ from langevinfit.data.tracks.degrade import keep_rows
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.diagnostics.diagnosis import ALARM
 from langevinfit.diagnostics.innovations import InnovationChecks
+from langevinfit.diagnostics.memory import with_mode
 from langevinfit.errors import ConvergenceError, InputError, NotIdentifiableError
 from langevinfit.fitting.engine import PlainEngine
 from langevinfit.results.result import Result
@@ -17,6 +18,8 @@ _POINTS = 30_000
 _MOST_CURVED = 4  # coordinates for which a cubic force is tried
 _CLEAR = 3.0  # standard errors of the gain in log-likelihood
 _SCREEN = 4000  # steps
+_RINGS = 0.5  # radians in one time of decay
+_LONGEST_LAG = 10.0  # steps; no one samples a detector so much faster than it follows
 
 
 class Dynamics(NamedTuple):
@@ -31,7 +34,8 @@ class Dynamics(NamedTuple):
 def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
     """Decide whether tracks are overdamped or underdamped, from linear fits of both kinds.
 
-    Blur and inertia both smooth the steps, but blur correlates only neighbouring ones.
+    Blur and inertia both smooth the steps, but blur correlates only neighbouring ones. A slow
+    detector or a viscoelastic medium can pass for inertia too, and is then named in the reason.
 
     tracks: the recording, in any units. About its first 30,000 steps are used.
     clock: "stamps", "regular" or "auto", as for `infer_force`. Stamps that jitter about a regular
@@ -65,7 +69,8 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
     heavy = _attempt(sample, inertia=True, clock=clock)
     gain, error = _gain(heavy, light) if heavy else (-np.inf, 0.0)
     if gain > _CLEAR * error:
-        return Dynamics("underdamped", True, f"inertia raises the log-likelihood by {gain:,.0f}")
+        assert heavy
+        return _unless_memory(light, heavy, f"inertia raises the log-likelihood by {gain:,.0f}")
     if gain > -_CLEAR * error:
         rival = "motion blur" if light.exposure else "a model without it"
         remedy = "Give the exposure, or record faster" if blurred else "Record faster"
@@ -76,6 +81,33 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
         reason = f"the steps are smooth over one frame only, {verdict}"
         return Dynamics("overdamped", heavy is not None, reason)
     return Dynamics("overdamped", True, "inertia does not improve the fit")
+
+
+def _unless_memory(light: Result, heavy: Result, reason: str) -> Dynamics:
+    """Inertia gives the motion a second rate, and so does a memory of one mode."""
+    A = heavy.estimate.model.jacobians(heavy.estimate.theta, heavy.estimate.sample).mean(axis=-1)
+    poles, checks = np.linalg.eigvals(A), InnovationChecks(light)
+    fastest = poles[np.abs(poles).argmax()]
+    smooth = checks.persistent or light.estimate.has("too smooth")
+    if smooth and abs(fastest.imag) > -_RINGS * fastest.real:
+        return Dynamics("underdamped", True, reason)
+    if not (smooth and _white(heavy)):
+        kind, name = (
+            ("detector", "a slow detector") if smooth else ("friction", "friction with memory")
+        )
+        if rival := with_mode(light, kind):
+            (gain, error), lag = _gain(rival, heavy), np.exp(rival.estimate.values["times"][0])
+            if gain > _CLEAR * error * smooth and (lag < _LONGEST_LAG or not smooth):
+                reason = (
+                    f'{name} describes the steps better than inertia. Add infer_memory("{kind}")'
+                )
+                return Dynamics("overdamped", True, reason)
+    if not smooth or -1 / fastest.real > _LONGEST_LAG:
+        return Dynamics("underdamped", True, reason)
+    reason += f". A detector that lags by {-heavy.data.units.time / fastest.real:.2g} would do the "
+    return Dynamics(
+        "underdamped", True, reason + "same: record another particle, to see if it shares that time"
+    )
 
 
 def _white(fit: Result) -> bool:

@@ -69,7 +69,7 @@ class MatrixExponential(Discretiser):
             of_D, further, by_theta = model.directions
             self._by_theta = np.concatenate([by_theta, S[:, n]])
         # The directions of dQ: so many move D alone, and the others A and perhaps D too.
-        self._of_D, self._dA = of_D.shape[1], further[q:].T.reshape(-1, forced, n)
+        self._of_D, self._dA = of_D.shape[1], further[q:].T.reshape(further.shape[1], forced, n)
         self._dD = symmetric.unpack(np.hstack([of_D, further[:q]])).T
         self._series: dict[tuple[int, int], _Exponential] = {}
 

@@ -131,6 +131,16 @@ class DiffusionRange:
             "point of the data. Add a constant to each diagonal entry, or start elsewhere."
         )
 
+    @classmethod
+    def at(
+        cls, family: Family, diffusion: FunctionDiffusion, start: Floats, points: Points
+    ) -> DiffusionRange:
+        """To go on from a fit. D is guarded at those of the points where it is positive."""
+        values = diffusion.function.values(start, points)
+        kept = np.isfinite(values).all(axis=0)
+        kept[symmetric.indefinite(values, _FLOOR * symmetric.pack(diffusion.scale))] = False
+        return cls(family, diffusion, points, points.at(kept), start, _FLOOR * values[:, kept])
+
     @property
     def constraints(self) -> list[Constraint]:
         function = self.diffusion.function

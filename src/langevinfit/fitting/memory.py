@@ -45,10 +45,11 @@ def request(fit: Result, problem: Problem, kind: Any, n: Any) -> Request:
             "D that is neither held nor given a model."
         )
     rows, longest = fit.data.tally.counted_rows, fit.data.source.extent.longest
-    if rows < _ROWS_PER_MODE * (n or 1) or longest < _SHORTEST + layout.inertia:
+    fewest = _SHORTEST + layout.inertia
+    if rows < _ROWS_PER_MODE * (n or 1) or longest < fewest:
         raise InputError(
             f"The tracks have {rows} usable steps, and at most {longest} points each. A memory "
-            f"needs {_ROWS_PER_MODE} steps for each mode, and tracks of {_SHORTEST + layout.inertia} "
-            "points. Use more data."
+            f"needs {_ROWS_PER_MODE} steps for each mode, and tracks of {fewest} points. "
+            "Use more data."
         )
     return Request(kind, n)

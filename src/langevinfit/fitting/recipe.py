@@ -15,7 +15,7 @@ from langevinfit.estimators.states import estimate as states
 from langevinfit.fitting import aliases
 from langevinfit.fitting.extensions import Extensions
 from langevinfit.fitting.per_track import for_population
-from langevinfit.fitting.states import refuse_population
+from langevinfit.fitting.states import check_beside
 from langevinfit.inference.coupling import check_coupling, remainder
 from langevinfit.notes import Note
 from langevinfit.numerics.arrays import Floats
@@ -85,7 +85,7 @@ class Recipe:
             if parts.memory:
                 found = memory.estimate(problem, found, parts.memory)
             if parts.states:
-                refuse_population(fit)
+                check_beside(found.model)
                 found = states.estimate(problem, found, parts.states)
         except Stalled as failure:
             raise _convergence_error(failure) from None

@@ -11,6 +11,7 @@ from langevinfit.errors import InputError
 from langevinfit.estimators.problem import FilterOptions, Problem
 from langevinfit.estimators.states.estimate import Request as Request
 from langevinfit.estimators.states.search import MOST_STATES
+from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.results.result import Result
 from langevinfit.selection import choose
 
@@ -51,8 +52,14 @@ def request(
     return Request(n, _varied(fit, problem, vary), switching, depth, per_dataset)
 
 
-def refuse_population(fit: Result) -> None:
-    if fit.estimate.model.population:
+def check_beside(model: StateSpaceModel) -> None:
+    """Refuse the parts of a model that states cannot go with."""
+    if model.has_temperature:
+        raise InputError(
+            "With inertia, friction with memory keeps all particles at one temperature, so they "
+            "cannot have states. Fit an active drive instead, or leave out the states."
+        )
+    if model.population:
         raise InputError(
             "States cannot be fitted beside parameters that differ by track. Leave out per_track=, "
             "and name those parameters in vary= if they take a few distinct values."

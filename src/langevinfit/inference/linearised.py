@@ -5,7 +5,6 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Covariates, Points
@@ -161,9 +160,8 @@ class Linearised:
             own, blur = Points(z, covariates), 0.0 if exposure is None else exposure / duration
             missed = self.background.at(covariates.rows, ~self.chunk.start[rows])
             moved = missed.added(moved, self.discretiser, own, blur)
-        if (H := model.observation.matrix) is not None:
-            sharp = exposure is None
-            moved = moved.mapped(np.vstack([np.eye(n), H]) if sharp else block_diag(np.eye(n), H))
+        if (T := model.observation.joint(len(moved.J))) is not None:
+            moved = moved.mapped(T)
         J, Q, dQ = moved.J[:, :n], moved.Q, moved.dQ
         if model.drift.curved:
             alone = covariates.later(duration / 2)._replace(crowd=None)
@@ -189,7 +187,8 @@ class Linearised:
             )
             offset[:, first] += product(lever, tracks.start.take(track, axis=-1))
             if Want.THETA in want:
-                moved.B[..., first] += np.einsum("ijk,jp->ipk", lever, tracks.start_slopes)
+                by_theta = np.einsum("ijk,jp->ipk", lever, tracks.start_slopes)
+                moved.B[:, : by_theta.shape[1], first] += by_theta
         slopes = dQ, moved.run, moved.B, by_exposure, model.observation.scale(values, z)
         steps = Steps(offset, J, J_cov, Q, *slopes, moved.R, moved.skew, lost, initial)
         return self._forgetting(steps) if lost.any() else steps

@@ -43,7 +43,9 @@ class Extension:
         of the memory's parameters, and its `directions` hold their effect on the covariances."""
         model, own, n = self.model, self.matrices, self.model.layout.size
         by_memory = Matrices(*(part[None][:0] for part in own))
-        initial, directions = InitialLaw(own.mean, own.cov, model.initial.noise), None
+        initial, rows = InitialLaw(own.mean, own.cov, model.initial.noise), len(own.diffusion)
+        none = np.zeros((rows + own.force[:, self.layout.dim : -1].size, 0))
+        directions = Directions(none[:rows], none, np.zeros((0, len(self.values["theta"]))))
         if derivatives:
             by_memory = Matrices(*(part[self._inputs.index(*MEMORY)] for part in self._slopes))
             k = len(by_memory.force)
@@ -147,6 +149,7 @@ class Extension:
         law, layout, n, d = self.model.initial, self.layout, self.model.layout.size, self.layout.dim
         middle, hidden = self._points.states.mean(axis=1), force[d:, d + n : -1]
         mean = -np.linalg.solve(hidden, force[d:, : d + n] @ np.append(inputs["F"], middle))
+        K: Floats
         if self._memory.thermal:
             K, S = (
                 np.zeros((len(mean), n)),

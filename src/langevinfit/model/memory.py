@@ -70,6 +70,10 @@ class Memory(ABC):
         """The D of the equation above, from the block "D" and the mean of dF/dz."""
         return D
 
+    def blurred(self, values: Values) -> float:
+        """The factor on the noise that a frame's exposure takes away, over that with no memory."""
+        return 1.0
+
     @abstractmethod
     def _block(self) -> Block:
         """That of the "strengths"."""
@@ -138,6 +142,9 @@ class Detector(Memory):
         relax = np.pad(-np.diag(np.exp(-values["times"])), ((1, 0), (0, 0)))
         return Modes(push, drag, relax, np.outer(push, push))
 
+    def blurred(self, values: Values) -> float:
+        return float(1 - values["strengths"].sum()) ** 2
+
     def _block(self) -> Block:
         rows, low = np.vstack([np.eye(self.n), np.ones(self.n)]), np.full(self.n + 1, _FAINTEST)
         limits = Bounds(rows, low, np.ones(self.n + 1)), Stride(np.eye(self.n), 1 / 3)
@@ -178,6 +185,9 @@ class PowerLaw(Memory):
         kicks = np.vstack([np.full(self.n, -1.0 * (alpha < 1)), np.eye(self.n)])
         noise = kicks * D @ kicks.T + white * np.diag(first)
         return Modes(first, 0 * first, np.vstack([1 / tau, -np.diag(1 / tau)]), noise)
+
+    def blurred(self, values: Values) -> float:
+        return float(6 / np.prod(values["exponent"] + np.arange(1, 3)))
 
     def _block(self) -> Block:
         return Block(np.ones(1), (_within(*EXPONENTS), Stride(np.eye(1), 0.4)))

@@ -40,6 +40,14 @@ class Observation:
     def n_noises(self) -> int:
         return len(self.shares)
 
+    def joint(self, size: int) -> Floats | None:
+        """Takes so many components, the state and any averages of it, to the state and y. None if
+        there is no matrix, and they are that already."""
+        if self.matrix is None:
+            return None
+        n = self.matrix.shape[1]
+        return np.vstack([np.eye(n, size), np.pad(self.matrix, ((0, 0), (size - n, 0)))])
+
     def grouped(self, groups: Ints, rows: Floats) -> "Observation":
         """With a noise for each of these groups of the datasets, which have so many `rows`."""
         shares = np.bincount(groups, rows) / rows.sum()

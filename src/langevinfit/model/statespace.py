@@ -100,7 +100,7 @@ class StateSpaceModel:
 
     @property
     def has_temperature(self) -> bool:
-        """Whether the block "D" holds the covariance of the velocity, as under friction with memory."""
+        """Whether the block "D" holds the velocity's covariance, as under friction with memory."""
         return bool(self.memory and self.memory.thermal and self.layout.inertia)
 
     @property

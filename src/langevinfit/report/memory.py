@@ -88,7 +88,8 @@ def plot_exponents(fit: Result, ax: Axes | None = None) -> Axes:
     memory = _memory(fit)
     table, ax = memory.per_track().sort_values("exponent"), axes(ax)
     ranks = np.linspace(0, len(table) - 1, min(len(table), _MOST_TRACKS)).round().astype(int)
-    bars = (ranks + 0.5) / len(table), *table.iloc[ranks][["exponent", "exponent_std"]].to_numpy().T
+    shown = table.iloc[ranks]
+    bars = (ranks + 0.5) / len(table), shown["exponent"], shown["exponent_std"]
     ax.errorbar(*bars, fmt="o", color="k", ms=2, lw=0.5, ecolor="0.7", zorder=1, label="each track")
     ax.axhline(float(memory.exponent), label="all together")
     ax.axhspan(float(memory.exponent.low), float(memory.exponent.high), alpha=0.25, linewidth=0)

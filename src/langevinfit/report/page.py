@@ -57,7 +57,7 @@ def write_report(
     path: Path,
     command: str = "",
     remarks: Sequence[str] = (),
-    medium: Mapping[str, float] | None = None,
+    medium: Mapping[str, Any] | None = None,
 ) -> None:
     """`command` is the one that made the fit, and `remarks` are added to how the data were read.
 
@@ -168,7 +168,7 @@ def _cuts(fit: Result, rank: int) -> Iterator[tuple[str, int, int]]:
             yield f"{name} against {names[against]}{others}.", a, against
 
 
-def _memory_plots(medium: Mapping[str, float]) -> Iterator[Plot]:
+def _memory_plots(medium: Mapping[str, Any]) -> Iterator[Plot]:
     yield "What the modes add up to, over the lags that the data constrain.", memory.plot_modes
     modulus = partial(memory.plot_modulus, **medium)
     yield "The medium's shear modulus, over the frequencies that the data constrain.", modulus

@@ -137,8 +137,8 @@ def check_thermal(fit: Result) -> None:
     model = fit.estimate.model
     if model.memory and not (model.memory.thermal or model.memory.seen):
         raise InputError(
-            f"Under a memory of the kind {model.memory.kind!r} the motion is not in equilibrium, so "
-            "Einstein's and Boltzmann's relations do not hold. Multiply the force by a known drag."
+            f"Under a memory of the kind {model.memory.kind!r} the motion is not in equilibrium, "
+            "so Einstein's relation does not hold. Multiply the force by a known drag."
         )
     if model.has_temperature and np.any(np.diag(fit.D) <= 4 * np.diag(fit.D_stderr)):
         raise InputError(

@@ -149,7 +149,7 @@ class LinearSystem:
 def with_modes(fit: Result, inputs: Mapping[str, Any], needs_D: bool) -> LinearSystem:
     """The linear system of a fit, with the modes of any memory as further coordinates."""
     system = LinearSystem.of(fit, inputs, needs_D)
-    if not fit.estimate.model.memory:
+    if not fit.estimate.model.memory or not (needs_D or "times" in fit.estimate.values):
         return system
     names, own = ("theta", "D", "named"), fit.estimate.reported
     mean = own.vector[own.index(*names)]

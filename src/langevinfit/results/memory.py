@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -71,7 +72,7 @@ class FittedMemory:
     @property
     def n(self) -> int:
         """The number of modes. It is 0 if the data show none, and for a power law."""
-        return sum(name.startswith("time_") for name in self._estimate.named)
+        return len(self._estimate.values.get("times", ()))
 
     @property
     def times(self) -> Derived:
@@ -145,11 +146,11 @@ class FittedMemory:
         with plain_blas:
             if not scales_freely(fit := self._restored()):
                 raise InputError(
-                    "Each track then gets a D of its own, so the fit must have a constant D and no "
-                    "parameter that differs by track. Fit the power law without those."
+                    "Each track then gets a D of its own, so the fit must have a constant D, no "
+                    "states, and nothing that differs by track. Fit the power law without those."
                 )
             mean, deviation = by_track(fit)
-        return tables.tracks(fit.data.whole.tracks).assign(exponent=mean, exponent_std=deviation)
+        return tables.of_tracks(fit.data.whole.tracks).assign(exponent=mean, exponent_std=deviation)
 
     def kernel(self, t: Any) -> Derived:
         """The sum of strength * exp(-t / time) over the modes, with its band.
@@ -313,7 +314,9 @@ class FittedMemory:
         own, units = self._estimate.reported, self._data.units
         mean = np.einsum("aam,aa->m", symmetric.generators(units.dim), units.diffusion) / units.dim
         rows = np.vstack([own.selector("named"), mean @ own.selector("D")])
-        words = np.array([name.split("_")[0] for name in (*self._estimate.named, "D")])
+        words = np.array(
+            [*(re.sub(r"^(time|strength)_\d$", r"\1", n) for n in self._estimate.named), "D"]
+        )
         kept = np.isin(words, used or ["time", "strength", "T", "exponent", "coefficient", "D"])
         values, root, words = rows[kept] @ own.vector, rows[kept] @ self._estimate.root, words[kept]
         logs = (words != "exponent") & ((words != "D") | (not units.layout.inertia))

@@ -1,4 +1,4 @@
-"""Results as tables: with a row for each detection."""
+"""Results as tables: with a row for each detection, or for each track."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.layout import state_names
+from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.numerics.arrays import Floats, Ints
 
 if TYPE_CHECKING:
@@ -54,3 +55,11 @@ def detections(chunk: Chunk, rows: Ints) -> pd.DataFrame:
         "time": tracks.time[rows],
     }
     return pd.DataFrame(columns, index=rows)
+
+
+def of_tracks(tracks: Tracks) -> pd.DataFrame:
+    """With a row for each track."""
+    import pandas as pd
+
+    labels = pd.Index(tracks.labels).to_numpy()
+    return pd.DataFrame({"dataset": tracks.dataset, "track": labels, "n_points": tracks.lengths})

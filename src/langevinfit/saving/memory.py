@@ -69,7 +69,7 @@ def with_memory(estimate: Estimate, problem: Problem, saved: Mapping[str, Any] |
 def _possible(kind: Any, own: Mapping[str, Floats]) -> bool:
     if isinstance(kind, PowerLaw):
         return bool(EXPONENTS[0] / 2 < own["exponent"][0] < 1 + EXPONENTS[1] / 2)
-    low, high = np.log(kind.time_limits) + [-0.01, 0.01]
+    low, high = np.log(kind.time_limits * [0.99, 1.01])
     sound = np.all((low < own["times"]) & (own["times"] < high)) and np.all(
         np.diff(own["times"]) >= 0
     )

@@ -114,9 +114,11 @@ def check_states(fit: Result) -> None:
         return
     require(estimate.bridged is not None, "states must come with the filter's assumptions")
     numbers = fit.replay.numbers
-    require(numbers.names == estimate.named, "the states must have their own names")
-    error = np.abs(numbers(estimate.values)["named"] - estimate.reported["named"])
-    room = 1e-6 * np.abs(estimate.reported["named"]) + 1e-2 * np.linalg.norm(fit.roots[2], axis=1)
+    own = slice(len(numbers.names) if estimate.model.memory else None)
+    require(numbers.names == estimate.named[own], "the states must have their own names")
+    saved = estimate.reported["named"][own]
+    error = np.abs(numbers(estimate.values)["named"] - saved)
+    room = 1e-6 * np.abs(saved) + 1e-2 * np.linalg.norm(fit.roots[2][own], axis=1)
     require(error <= room, "the numbers of the states must agree with their model")
 
 

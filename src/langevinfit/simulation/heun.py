@@ -38,7 +38,7 @@ def predict(z: Floats, values: Floats, normals: Floats, h: float, work: Floats) 
 
 @inlined
 def correct(z: Floats, d: int, values: Floats, h: float, work: Floats, integral: Floats) -> None:
-    """`values` start with the d forces at the guess. The integral of z over the step is added up."""
+    """`values` start with the d forces at the guess. The step's integral of z is added up."""
     n = len(z)
     for a in range(d):
         own, bridge = n - d + a, work[n + 2 * d + a]

@@ -15,7 +15,7 @@ from langevinfit.expressions.machine import Machine
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.simulation import heun
-from langevinfit.simulation.memory import Modes
+from langevinfit.simulation.memory import Formulas, Modes
 from langevinfit.terms.psf import PSF
 
 # Limits on rate * h for most states and for the stiffest. Heun's error is about (rate * h)^2 / 4.
@@ -57,7 +57,7 @@ class System:
         self._force, self._diffusion = force.standardised(units), diffusion.standardised(units)
         self._varying = bool(diffusion.variables) and not held
         self._inputs = sorted((force.variables | diffusion.variables).difference(seen))
-        formulas = force.expressions, diffusion.expressions
+        formulas: tuple[Formulas, Formulas] = force.expressions, diffusion.expressions
         if modes:
             self._force, self._diffusion = modes.functions(self._force, self._diffusion)
             formulas, layout = modes.expressions(*formulas), modes.layout

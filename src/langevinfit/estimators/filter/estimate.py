@@ -110,6 +110,16 @@ def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
     return summarise(revised(iterate, warm, bool(pilot and pilot.uneven), [INITIAL_LAW] * warm))
 
 
+def resumed(problem: Problem, before: Estimate) -> Iterate:
+    """A finished fit, with the prior and the limits that it needs to be solved further."""
+    iterate = with_prior(restore(problem, before, passes=1), before.D)
+    if not isinstance(diffusion := before.model.diffusion, FunctionDiffusion):
+        return iterate
+    assert problem.diffusion
+    own = DiffusionRange.at(problem.diffusion, diffusion, before.values["D"], _measured(iterate))
+    return iterate.revised(range=own.relaxed(own.start, iterate.mean_noise))
+
+
 def revised(
     iterate: Iterate,
     warm: bool = False,

@@ -124,4 +124,5 @@ def _smoothing(iterate: Iterate) -> Floats:
 
     total, rows = data.chunks.total(sums)
     D = mean_D(iterate).value / mean_scale(iterate).value
+    D = D * iterate.model.memory.blurred(iterate.values) if iterate.model.memory else D
     return np.outer(total / np.maximum(rows, 1) / 3, D).ravel()

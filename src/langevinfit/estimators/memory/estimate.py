@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
-from langevinfit.estimators.filter.estimate import revised, with_prior
+from langevinfit.estimators.filter.estimate import resumed, revised
 from langevinfit.estimators.filter.iterate import Iterate, solve
-from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.filter.starts import gaussian_law
 from langevinfit.estimators.filter.summary import summarise
 from langevinfit.estimators.memory import search
 from langevinfit.estimators.memory.exponent import averaged
-from langevinfit.estimators.memory.notes import notes, on_rivals
-from langevinfit.estimators.memory.summary import with_numbers
+from langevinfit.estimators.memory.notes import on_rivals
+from langevinfit.estimators.memory.summary import described
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.model.diffusion import Diffusion
 from langevinfit.model.memory import KINDS, Memory, PowerLaw
@@ -43,9 +42,8 @@ def estimate(problem: Problem, before: Estimate, request: Request) -> Estimate:
     fit = revised(_unblurred(search.in_usual_order(fit)), warm=True)
     found = summarise(fit)
     found = averaged(fit, found) if isinstance(kind, PowerLaw) else found
-    found = with_numbers(found, problem.data.units)
-    said = *found.notes, *notes(found, problem.data.units.time), *on_rivals(trials, n)
-    return replace(found, notes=said, trials=tuple(trials))
+    found = described(found, problem.data.units)
+    return replace(found, notes=(*found.notes, *on_rivals(trials, n)), trials=tuple(trials))
 
 
 def without_modes(problem: Problem, before: Estimate, kind: str) -> Memory:
@@ -73,7 +71,7 @@ def _plain(problem: Problem, before: Estimate, kind: Memory) -> Iterate:
     law = model.initial if model.population else gaussian_law(model.initial, before)
     model = replace(model, initial=replace(law, degree=0), bends=False)
     before = replace(before, model=model, values=model.parameters().with_values(values).values)
-    return solve(with_prior(restore(problem, before, passes=1), before.D), 0.7, warm=True)
+    return solve(resumed(problem, before), 0.7, warm=True)
 
 
 def _unblurred(fit: Iterate) -> Iterate:

@@ -122,7 +122,9 @@ def _noise_blocks(fit: Iterate) -> list[str]:
 
 def scales_freely(fit: Iterate) -> bool:
     """Whether the covariance of all the data can be multiplied by any number."""
-    plain = type(fit.model.diffusion) is Diffusion and not fit.model.population
+    plain = type(fit.model.diffusion) is Diffusion and not (
+        fit.model.population or fit.model.has_states
+    )
     return (
         plain
         and fit.parameters.is_free("D")

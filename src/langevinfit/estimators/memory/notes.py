@@ -49,7 +49,7 @@ def notes(found: Estimate, unit: float) -> Iterator[Note]:
                 "follow, so its time is only a limit. Ask for fewer modes, or record "
                 f"{'faster' if fast else 'for longer'}.",
             )
-    if found.model.is_linear:
+    if found.model.is_linear and not (found.model.has_states or found.model.population):
         yield from _equivalents(found, memory, unit)
 
 
@@ -61,7 +61,7 @@ def on_rivals(trials: Sequence[Trial], n: int) -> Iterator[Note]:
             yield Note(
                 "better memory",
                 f"The data prefer {_RIVALS[rival.kind][0]}, by {lead:,.1f} in log-likelihood. Fit "
-                f"that kind, {rival.kind!r}, with infer_memory.",
+                f'that, with infer_memory("{rival.kind}").',
             )
         elif lead > -TIE:
             yield _tie(rival.kind)
@@ -98,8 +98,8 @@ def _equivalents(found: Estimate, memory: Memory, unit: float) -> Iterator[Note]
             yield Note(
                 "rival memory",
                 f"The trap's rate and one over the drive's time can change places: a rate of "
-                f"{rates[0] / unit:.3g} with a time of {unit / k:.3g} fits just as well. Change the "
-                "trap's stiffness to see which follows it.",
+                f"{rates[0] / unit:.3g} with a time of {unit / k:.3g} fits just as well. Change "
+                "the trap's stiffness to see which follows it.",
             )
 
 

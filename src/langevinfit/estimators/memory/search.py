@@ -33,7 +33,11 @@ def choose(plain: Iterate, kind: Memory, n: int | None) -> tuple[Iterate, list[T
     given = n is not None or isinstance(kind, PowerLaw)
     for _ in range(1 if isinstance(kind, PowerLaw) else MOST_MODES if n is None else n):
         least = _WORTH_TRYING * np.log(best.data.tally.counted_rows)
-        if not given and starts.correlation(best) < least:
+        if (
+            not given
+            and starts.correlation(best.data.chunks.total(starts.octave_sums, best.about.filtered))
+            < least
+        ):
             break
         try:
             new = grown(best, kind)

@@ -20,22 +20,22 @@ _FAINT = 0.3  # of the motion without it
 _OCTAVES = 16
 
 
-def correlation(iterate: Iterate) -> float:
-    """About the most log-likelihood that any smooth memory could gain, by how well the sums of
-    earlier innovations over octaves of lags predict each."""
+def octave_sums(chunk: Chunk, own: Filtered) -> Floats:
+    """For each octave of lags, the sum of the products of the innovations with the sums of the
+    earlier ones there, and that of their squares: (2, octaves)."""
+    e, rows, found = own.innovations, np.arange(len(chunk)), np.zeros((2, _OCTAVES))
+    total, first = np.cumsum(np.pad(e, ((0, 0), (1, 0))), axis=1), rows - chunk.since_start
+    near = total[:, :-1]
+    for octave in range(min(int((rows - first).max()).bit_length(), _OCTAVES)):
+        far = total.take(np.maximum(rows + 1 - 2 ** (octave + 1), first), axis=1)
+        products, near = np.sum(e * (near - far), axis=0), far
+        found[:, octave] = products.sum(), products @ products
+    return found
 
-    def sums(chunk: Chunk, own: Filtered) -> Floats:
-        e, rows, found = own.innovations, np.arange(len(chunk)), np.zeros((2, _OCTAVES))
-        total, first = np.cumsum(np.pad(e, ((0, 0), (1, 0))), axis=1), rows - chunk.since_start
-        near = total[:, :-1]
-        for octave in range(min(int(chunk.since_start.max()).bit_length(), _OCTAVES)):
-            far = total.take(np.maximum(rows + 1 - 2 ** (octave + 1), first), axis=1)
-            products, near = np.sum(e * (near - far), axis=0), far
-            found[:, octave] = products.sum(), products @ products
-        return found
 
-    score, variance = iterate.data.chunks.total(sums, iterate.about.filtered)
-    return float(np.sum(score**2 / np.maximum(variance, 1e-300)) / 2)
+def correlation(sums: Floats) -> float:
+    """From `octave_sums`, about the most log-likelihood that any smooth memory could gain."""
+    return float(np.sum(sums[0] ** 2 / np.maximum(sums[1], 1e-300)) / 2)
 
 
 def with_mode(iterate: Iterate, kind: Memory) -> list[Iterate]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from langevinfit.data.units import Units
+from langevinfit.estimators.memory.notes import notes
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.extension import Extension
 from langevinfit.model.memory import MEMORY, Active, Friction, PowerLaw
@@ -18,8 +19,13 @@ from langevinfit.terms.states import component_names
 _NUDGE = 1e-5  # standard errors
 
 
-def with_numbers(found: Estimate, units: Units) -> Estimate:
-    """From an estimate that reports the memory's own blocks, as "memory"."""
+def described(found: Estimate, units: Units) -> Estimate:
+    """With the memory's numbers and notes, from an estimate that reports its blocks as "memory"."""
+    found = _with_numbers(found, units)
+    return replace(found, notes=(*found.notes, *notes(found, units.time)))
+
+
+def _with_numbers(found: Estimate, units: Units) -> Estimate:
     own, model = found.reported, found.model
     blocks = Parameters.of(**{key: found.values[key] for key in MEMORY if key in found.values})
     order = np.argsort(blocks["times"])

@@ -12,6 +12,7 @@ from langevinfit.estimators.filter import notes
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate
 from langevinfit.estimators.filter.noise import reported_noise
 from langevinfit.estimators.filter.summary import MEASUREMENT, longest_exposure, verdicts
+from langevinfit.estimators.memory.summary import described
 from langevinfit.estimators.problem import Estimate
 from langevinfit.estimators.states.begin import UNBROKEN
 from langevinfit.estimators.states.lengths import Lengths, lengths, nudged
@@ -22,6 +23,7 @@ from langevinfit.inference.switching.evaluate import switching_sweeper
 from langevinfit.inference.switching.posterior import posterior
 from langevinfit.model.chain import FASTEST
 from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.memory import MEMORY
 from langevinfit.model.observation import LEAST_EXPOSURE
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.notes import Note
@@ -42,12 +44,17 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
     root = root if fit.left is None else np.column_stack([root, fit.left])
     plain = Iterate(fit.problem, fit.model, data, at.values, fit.about, at["theta"])
     (noise, by_noise), own = reported_noise(plain), numbers(at.values)
-    measurement = at.selector(*MEASUREMENT)
-    reported = Parameters.of(**own, **noise, measurement=measurement @ at.vector)
+    plain_rows = {"measurement": at.selector(*MEASUREMENT)}
+    plain_rows |= {"memory": at.selector(*MEMORY)} if fit.model.memory else {}
+    reported = Parameters.of(
+        **own, **noise, **{k: rows @ at.vector for k, rows in plain_rows.items()}
+    )
     nudges = np.diag(_NUDGE * np.linalg.norm(root, axis=1))[at.free]
     moved = [numbers.vector(at.at(at.vector + h).values) for h in nudges]
     slopes = (np.array(moved) - numbers.vector(at.values)).T / nudges.sum(axis=1)
-    slopes = np.vstack([slopes @ np.eye(len(at.free))[at.free], *by_noise.values(), measurement])
+    slopes = np.vstack(
+        [slopes @ np.eye(len(at.free))[at.free], *by_noise.values(), *plain_rows.values()]
+    )
     by_lengths = numbers.by_lengths(at.values)
     by_lengths = np.pad(by_lengths, ((0, len(slopes) - len(by_lengths)), (0, 0)))
     errors = np.column_stack([slopes @ root, by_lengths])
@@ -56,7 +63,7 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
 
     judged = replace(plain, data=data.revised(_judge(fit), fit.about.filtered))
     outliers, exposure = verdicts(judged.data), longest_exposure(plain)
-    return replace(
+    found = replace(
         before,
         model=fit.model,
         values=at.values,
@@ -83,6 +90,7 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
         outliers=outliers,
         bridged=before.bridged if fit.states.depth is None else UNBROKEN,
     )
+    return described(found, data.units) if fit.model.memory else found
 
 
 def _within_reach(root: Floats, fractions: Ints, means: Ints) -> tuple[Floats, bool]:
@@ -106,14 +114,16 @@ def alone(fit: Mixture, before: Estimate) -> Estimate:
     }
     rows = [_mean_over_axes(fit) @ own.selector("D")]
     rows += [*(numbers.of_theta @ pick["theta"] + numbers.of_D @ pick["D"]), 0 * rows[0]]
-    values = np.array(rows) @ own.vector + np.eye(len(rows))[-1]
+    values = np.append(np.array(rows) @ own.vector + np.eye(len(rows))[-1], own["named"])
+    others = {key: value for key, value in own.values.items() if key != "named"}
+    slopes = np.vstack([own.selector(*others), *rows, own.selector("named")])
     return replace(
         before,
         model=replace(before.model, states=fit.states),
-        reported=Parameters.of(**own.values, named=values),
-        root=np.vstack([before.root, rows @ before.root]),
-        null_space=np.vstack([before.null_space, rows @ before.null_space]),
-        named=numbers.names,
+        reported=Parameters.of(**others, named=values),
+        root=slopes @ before.root,
+        null_space=slopes @ before.null_space,
+        named=(*numbers.names, *before.named),
     )
 
 

@@ -45,7 +45,8 @@ def evaluate(
     whole, exact = chain.tilted and chain.switches, is_exact(model)
 
     def summed(chunk: Chunk, last: Filtered) -> tuple[Filtered, tuple[tuple[Floats, ...], int]]:
-        sweep, n = sweeper(chunk, last, False), model.layout.size
+        sweep = sweeper(chunk, last, False)
+        n = sweep.model.layout.size
         f, G, outer, counts = np.zeros(size), *np.zeros((2, size, size)), np.zeros(3)
         heads = chunk.start if whole else chunk.since_start % _CLUSTER == 0
         state = Gaussian(np.empty((n, len(chunk))), np.empty((n, n, len(chunk))))

@@ -32,7 +32,8 @@ class LegMaker:
         exposure, layout = first.exposure(rows), first.model.layout
         spans = self.spans(rows, exposure)
         used = np.flatnonzero(spans.any(axis=1)) if spans.any() else np.zeros(1, np.int64)
-        N, T = layout.size + layout.dim * (exposure is not None), len(self.by_exposure)
+        H, T = first.model.observation.matrix, len(self.by_exposure)
+        N = layout.size + (layout.dim if H is None else layout.size) * (exposure is not None)
         shape = len(rows), len(used), len(self.each), N
         G, Q = aligned((*shape, N + 1, T)), aligned((*shape, N, T))
         for s, (own, (of_theta, of_D)) in enumerate(zip(self.each, self.slopes, strict=True)):
@@ -80,7 +81,7 @@ def _affine(
     """As `MatrixExponential.affine`, with the used legs and the rows as the last axes.
 
     A nonlinear model is linearised along this state's own flow. Its J has no derivatives, and its
-    Q has them by D alone.
+    Q has them by D alone, unless it has a memory.
     """
     flow, values, n = own.discretiser, own.values, own.model.layout.size
     gates = np.outer(used % 2, 0 * rows if exposure is None else 1 / exposure)
@@ -95,11 +96,16 @@ def _affine(
         np.pad(P, (more, more, (0, 0))),
         own.departure(rows),
     )
-    D = own.model.diffusion.typical(values)
+    D, directions = own.model.diffusion.typical(values), own.model.directions
+    want = Want.THETA | Want.JACOBIAN if directions else Want.THETA
     for span, gate in zip(spans[used], gates, strict=True):
-        moved = flow.advance(Interval(z, P, covariates, span, D), Want.THETA, gate)
+        moved = flow.advance(Interval(z, P, covariates, span, D), want, gate)
         G = np.concatenate([moved.J, (moved.end - product(moved.J, z))[:, None]], axis=1)
         dG = moved.B[:, None] * identity(N + 1, 1)[N, :, None]
-        found.append((G, dG, moved.Q, moved.dQ.take(moved.run, axis=-1)))
+        dQ = moved.dQ.take(moved.run, axis=-1)
+        if directions:
+            by_D, further = np.split(directions.of(dQ), [directions.of_D.shape[1]], axis=2)
+            dQ = np.concatenate([by_D, directions.by_theta.T @ further], axis=2)
+        found.append((G, dG, moved.Q, dQ))
         z, P, covariates = moved.end, moved.cov, covariates.later(span)
     return tuple(np.stack(part, axis=-2) for part in zip(*found, strict=True))

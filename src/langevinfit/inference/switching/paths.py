@@ -28,6 +28,21 @@ class PathSteps(NamedTuple):
     offset: Floats  # (steps, N, tangents)
     Q: Floats  # (steps, N, N, tangents), the lower triangle
 
+    def mapped(self, T: Floats) -> "PathSteps":
+        """Of T (z, y) in place of (z, y), for a constant matrix T."""
+        Q = np.moveaxis(self.Q, -1, 1)
+        Q = np.moveaxis(T @ (np.tril(Q) + np.tril(Q, -1).mT) @ T.T, 1, -1)
+        parts = (
+            np.tensordot(T, self.J, 1),
+            np.einsum("ij,sj...->si...", T, self.dJ),
+            T @ self.offset,
+            Q,
+        )
+        found = PathSteps(*(aligned(part.shape) for part in parts))
+        for room, part in zip(found, parts, strict=True):
+            room[:] = part
+        return found
+
 
 def composed(legs: Legs, paths: Ints, n: int) -> PathSteps:
     """For a state of n components. The paths are in the order of a dictionary."""

@@ -25,8 +25,8 @@ _SLOPES = np.append(0.0, np.ones(2 * WIDTH - 1))  # leaves the value out of a ve
 class Shared(NamedTuple):
     """What holds for all rows."""
 
-    mean: Floats  # (n,), of the first state
-    cov: Floats  # (n, n)
+    mean: Floats  # (states, n, tangents), of the first state
+    cov: Floats  # (states, n, n, tangents)
     Lambda: Floats  # (d, d, tangents)
     factor: Floats  # (tangents,), on the given variances
     stray: Floats  # (d, d, tangents), the covariance of a mislink or a jump
@@ -58,7 +58,11 @@ class Recursion:
     """Carries the slots from block to block."""
 
     def __init__(self, graph: Graph, shared: Shared, rows: Rows) -> None:
-        (n, d), T, count = (len(shared.mean), len(rows.y)), len(shared.factor), len(graph.source)
+        (n, d), T, count = (
+            (shared.mean.shape[1], len(rows.y)),
+            len(shared.factor),
+            len(graph.source),
+        )
 
         def gaussians(count: int, size: int) -> tuple[Floats, ...]:
             return aligned((count, size, T)), aligned((count, size, size, T)), aligned((count, T))
@@ -150,16 +154,8 @@ def _restart(slots: Any, merged: Ints, mean: Floats, cov: Floats, first: Floats)
     for s in range(len(merged)):
         for slot in (merged[s, 0], len(weights) - len(merged) + s):
             for tangent in range(0, weights.shape[1], WIDTH):
-                t = vector(tangent)
-                weights[slot, t] = first[s, t]
-                for i in range(len(mean)):
-                    means[slot, i, t] = 0.0
-                    for j in range(i + 1):
-                        covs[slot, i, j, t] = 0.0
-            for i in range(len(mean)):
-                means[slot, i, 0] = mean[i]
-                for j in range(i + 1):
-                    covs[slot, i, j, 0] = cov[i, j]
+                weights[slot, vector(tangent)] = first[s, vector(tangent)]
+            _copy(mean[s], cov[s], means[slot], covs[slot], mean.shape[1])
 
 
 @inlined

@@ -15,6 +15,7 @@ from langevinfit.inference.switching.legs import LegMaker
 from langevinfit.inference.switching.paths import PathSteps, composed
 from langevinfit.inference.switching.recursion import Found, Recursion, Rows, Shared
 from langevinfit.model.chain import CHAIN
+from langevinfit.model.memory import MEMORY
 from langevinfit.model.observation import NOISE
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.numerics import symmetric
@@ -87,8 +88,9 @@ class Group:
         self._pick = np.zeros((len(parameters.vector), padded(1 + len(self.columns))))
         self._pick[self.columns, 1 + np.arange(len(self.columns))] = 1.0
 
+        memory = parameters.selector(*MEMORY)  # it follows the force's own in a plain model's theta
         slopes = [
-            (of_theta @ self._pick, of_D @ self._pick)
+            (np.vstack([of_theta, memory]) @ self._pick, of_D @ self._pick)
             for of_theta, of_D in (
                 sweep.states.slopes(parameters, s) for s in range(sweep.states.n)
             )
@@ -97,7 +99,7 @@ class Group:
         if "exposure" in values:  # the square of the share
             by_exposure = self._tangents("exposure")[0] / (2 * values["exposure"][0])
         self.legs = LegMaker(sweep.each, slopes, by_exposure, sweep.count)
-        self._shared = self._constants()
+        self._shared = self._constants(slopes)
         _ = self._table  # once, before the threads each ask for it
 
     def run(self, span: slice) -> Span:
@@ -158,6 +160,8 @@ class Group:
             chances[..., 0] *= P[..., 0]
             chances[..., 1:] += P[..., 1:]
         steps = composed(legs, paths, self._sweep.model.layout.size)
+        if (T := self._sweep.model.observation.joint(len(steps.J))) is not None:
+            steps = steps.mapped(T)
         return steps, chances.reshape(-1, chances.shape[-1]), lost
 
     def _linked(self, rows: Ints) -> Floats:
@@ -191,8 +195,10 @@ class Group:
         own[:, 0] = self._sweep.parameters.vector[self._index[name]]
         return own
 
-    def _constants(self) -> Shared:
-        sweep, law = self._sweep, self._sweep.model.initial
+    def _constants(self, slopes: list[tuple[Floats, Floats]]) -> Shared:
+        sweep = self._sweep
+        laws = [_first_state(own, *slope) for own, slope in zip(sweep.each, slopes, strict=True)]
+        mean, cov = map(np.array, zip(*laws, strict=True))
         Lambda, plan = symmetric.unpack(self._dual("Lambda")), sweep.graph
         kinds, stray = np.zeros((len(plan.kind), Lambda.shape[-1])), 0 * Lambda
         kinds[:, 0] = 1.0
@@ -204,7 +210,20 @@ class Group:
             whole = np.ptp(plan.paths[plan.path], axis=1) == 0  # only such a path can have a stray
             kinds[whole] = chances[plan.kind[whole]]
         factor, last = self._dual("error_factor")[0], self._weights(self._chain.last)
-        return Shared(law.mean, law.cov, Lambda, factor, stray, kinds, last)
+        return Shared(mean, cov, Lambda, factor, stray, kinds, last)
+
+
+def _first_state(own: Linearised, of_theta: Floats, of_D: Floats) -> tuple[Floats, Floats]:
+    """The mean and the covariance of its initial law, with their derivatives by the tangents."""
+    law, directions, T = own.model.initial, own.model.directions, of_theta.shape[1]
+    found = np.zeros((*law.mean.shape, T)), np.zeros((*law.cov.shape, T))
+    rows = {"theta": of_theta, "diffusion": of_D}
+    rows |= {"jacobian": directions.by_theta @ of_theta} if directions else {}
+    for name, slopes in law.slopes.items():
+        for total, slope in zip(found, slopes, strict=True):
+            total += slope @ rows[name][: slope.shape[-1]]
+    found[0][..., 0], found[1][..., 0] = law.mean, law.cov
+    return found
 
 
 def durations(chunk: Chunk, span: slice = slice(None)) -> Floats:

@@ -25,7 +25,9 @@ class Extended(Function):
         further, moved = np.nonzero(slopes.any(axis=2))
         self._slopes = slopes[further, moved]
         parameters = np.append(parameter[entry], inner.n_params + further)
-        self.entries = np.column_stack([parameters, np.append(to, moved), range(len(parameters))])
+        self.entries = np.column_stack(
+            [parameters, np.append(to, moved), np.arange(len(parameters))]
+        )
 
     def field(self, theta: Floats) -> Field:
         field, n, m = (

@@ -1,0 +1,39 @@
+"""Telling a memory from what it passes for, by fitting one."""
+
+import numpy as np
+
+from langevinfit.errors import ConvergenceError, InputError
+from langevinfit.estimators.memory.starts import correlation, octave_sums
+from langevinfit.fitting import memory
+from langevinfit.fitting.extensions import Extensions
+from langevinfit.fitting.recipe import Recipe
+from langevinfit.results.result import Result
+
+
+def with_mode(fit: Result, kind: str) -> Result | None:
+    """The fit with one mode of this kind; None if it cannot have one, or fails."""
+    problem = fit.problem(fit.data)
+    try:
+        return Recipe(problem).extended(fit, Extensions(memory.request(fit, problem, kind, 1)))
+    except (ConvergenceError, InputError):
+        return None
+
+
+def viscoelastic(fit: Result, gain: float) -> Result | None:
+    """The fit with friction that fades within a track, if that gains clearly, and about as much in
+    log-likelihood as a rival cause would. Slow friction looks like a force or a centre of the track's own.
+    """
+    model, least = fit.estimate.model, np.log(fit.n_observations)
+    plain = fit.estimator == "filter" and not (model.memory or model.states or model.population)
+    if not plain or correlation(octave_sums(fit.filtered.chunk, fit.filtered.about)) < max(
+        gain / 2, least
+    ):
+        return None
+    if not ((found := with_mode(fit, "friction")) and found.memory):
+        return None
+    longest = fit.data.source.extent.longest * fit.data.usual_dt[0] * fit.data.units.time
+    return (
+        found
+        if found.estimate.trials[1].score > 0 and found.memory.times.high[0] < longest
+        else None
+    )
