@@ -23,6 +23,7 @@ from .report.functions import plot_diffusion as plot_diffusion
 from .report.functions import plot_force as plot_force
 from .report.functions import plot_force_field as plot_force_field
 from .report.functions import plot_potential as plot_potential
+from .report.hidden import plot_hidden as plot_hidden
 from .report.kernel import plot_kernel as plot_kernel
 from .report.memory import plot_exponents as plot_exponents
 from .report.memory import plot_modes as plot_modes

@@ -13,8 +13,10 @@ class OverdampedLangevinInference(Engine[Fit]):
     max_memory_gb: bounds the working arrays, in gigabytes, beyond a few copies of the tracks.
     threads: how many work on each pass. By default every core up to 8, or 1 on a worker.
     executor: one of concurrent.futures, or a Dask client, whose workers read and keep `Files`.
+    hidden: the names of coordinates that were not measured. The force is then a list of formulas:
+        one for each measured axis, and then the rate of change of each of these.
 
-    The engine keeps those first three as attributes. Its attribute `fit` is the latest `Fit`, or
+    The engine keeps all but the executor as attributes. Its attribute `fit` is the latest `Fit`, or
     None before `infer_force` is called. Each later step goes on from that fit.
 
     >>> tracks = lf.read_tracks("examples/double_well.csv")
@@ -36,8 +38,10 @@ class UnderdampedLangevinInference(Engine[Fit]):
     max_memory_gb: bounds the working arrays, in gigabytes, beyond a few copies of the tracks.
     threads: how many work on each pass. By default every core up to 8, or 1 on a worker.
     executor: one of concurrent.futures, or a Dask client, whose workers read and keep `Files`.
+    hidden: the names of coordinates that were not measured. The force is then a list of formulas:
+        one for each measured axis, and then the rate of change of each of these.
 
-    The engine keeps those first three as attributes. Its attribute `fit` is the latest `Fit`, or
+    The engine keeps all but the executor as attributes. Its attribute `fit` is the latest `Fit`, or
     None before `infer_force` is called. Each later step goes on from that fit.
 
     >>> tracks = lf.simulate("-x - v", dt=0.1, n_frames=1000, seed=0)

@@ -78,9 +78,10 @@ def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | N
 
 def derivable(dim: int, F: PSF, D: PSF | None, datasets: int = 1) -> list[str]:
     """The names that `Fit.derive` will know, unless a selection drops some."""
-    matrix, own = component_names(dim, 2), D.param_names if D else ()
-    names = [*F.param_names, *matrix, *(f"Lambda{name[1:]}" for name in matrix), *own]
-    names += [f"Lambda{name[1:]}[{index}]" for index in range(datasets) for name in matrix]
+    matrix, own = component_names(dim, 2, F.hidden), D.param_names if D else ()
+    noises = [f"Lambda{name[1:]}" for name in component_names(dim, 2)]
+    names = [*F.param_names, *matrix, *noises, *own, *["D"] * (dim == 1)]
+    names += [f"{name}[{index}]" for index in range(datasets) for name in noises]
     return [*names, *(f"mean {name}" for name in matrix), *(f"D.{name}" for name in own)]
 
 
@@ -132,7 +133,7 @@ def _check_names(formulas: Iterable[str], known: list[str], more_axes: bool = Fa
 
 def _check_for_any_file(job: "Job") -> None:
     """Refuse a model or a name that is wrong whatever dimension and dynamics a file may have."""
-    given = len(job.force) or len(job.reading["coords"] or ())
+    given = max(len(job.force) - len(job.hidden), 0) or len(job.reading["coords"] or ())
     possible = {"auto": (False, True), "overdamped": (False,), "underdamped": (True,)}[job.dynamics]
     known, errors = list[str](), []
     last = max(map(int, re.findall(r"\[(\d{1,4})\]", " ".join(job.derive))), default=0)  # dataset
@@ -192,6 +193,8 @@ def _model_faults(job: "Job") -> Iterator[str]:
         yield "--p and --front belong to a selection. Add --select."
     if job.p is not None and job.select != "PASTIS":
         yield f"--p belongs to PASTIS, and {job.select} has none. Leave it out."
+    if job.hidden and (not job.force or job.pairs or job.degree_of_D is not None):
+        yield "--hidden needs formulas: a --force for each measured axis, and for each name."
     if job.modes is not None and job.memory in (None, "power-law"):
         yield "--modes belongs to --memory friction, active or detector. Add one of those."
     if not 0 <= (job.modes or 0) <= MOST_MODES:

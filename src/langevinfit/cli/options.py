@@ -112,6 +112,7 @@ _MODEL = [
     _option("--harmonics", "Instead, a periodic force with this many harmonics.", type=int),
     _option("--period", "Of that force (2 pi).", type=float),
     _list("--force", "Instead, a formula such as '-k*x', once for each axis."),
+    _list("--hidden", "Coordinates that were not measured. Give each a --force too.", _names),
     _list("--pairs", "A radial pair force: kernels, 'A*exp(-r/l)', or a number of splines."),
     _option("--cutoff", "The distance past which pairs do not interact.", type=float),
     _list("--box", "Side of a periodic box, or one for each axis.", type=float),

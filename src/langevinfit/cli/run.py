@@ -19,6 +19,7 @@ from langevinfit.data.layout import Layout
 from langevinfit.data.reading.folders import list_files
 from langevinfit.data.tracks.wrapping import unwrapped
 from langevinfit.errors import InputError
+from langevinfit.fitting.hidden import checked_names
 from langevinfit.notes import for_command
 from langevinfit.output import output_kind, same_file
 from langevinfit.terms.basis import check_size
@@ -42,6 +43,7 @@ class Job:
     harmonics: int | None
     period: float | None
     force: tuple[str, ...]
+    hidden: tuple[str, ...]
     pairs: tuple[str, ...]
     cutoff: float | None
     box: tuple[float, ...]
@@ -129,7 +131,7 @@ class Job:
         inertia = self._has_inertia(tracks, remark)
         F, D = self._checked_models(tracks, inertia)
         kind = lf.UnderdampedLangevinInference if inertia else lf.OverdampedLangevinInference
-        engine = kind(tracks, threads=1 if (self.jobs or 1) > 1 else None)
+        engine = kind(tracks, threads=1 if (self.jobs or 1) > 1 else None, hidden=self.hidden)
         fit = engine.infer_force(
             F.psf,
             F.start,
@@ -163,7 +165,7 @@ class Job:
         D = self.diffusion_model(tracks.dim, inertia)
         F, D = with_per_track(self.per_track, F, D)
         (start, start_D), (fix, fix_D) = _shared_out(self.start, F, D), _shared_out(self.fix, F, D)
-        layout = Layout(tracks.dim, inertia)
+        layout = Layout(tracks.dim, inertia, checked_names(self.hidden, tracks))
         force = Family.of(F, 1, tracks, layout, start, fix)
         diffusion = Family.of(D, 2, tracks, layout, start_D, fix_D) if D else None
         check_model(self, tracks, force, diffusion)
@@ -176,6 +178,8 @@ class Job:
         D = self.diffusion_model(tracks.dim, False)
         if uses_velocity(F.variables | (D.bind(tracks, 2).variables if D else set()), tracks.dim):
             return True
+        if self.hidden:  # a formula with inertia has a velocity
+            return False
         if self.memory not in (None, "friction"):  # those smooth the steps, as inertia would
             remark("The dynamics are taken as overdamped, as this memory would pass for inertia.")
             return False
@@ -195,7 +199,7 @@ class Job:
         """The force that the options describe, for tracks with this many coordinates."""
         own = list[Any]()
         if self.force:
-            own.append(lf.formula(self.force))
+            own.append(lf.formula(self.force, hidden=self.hidden))
         elif self.harmonics is not None:
             own.append(lf.fourier(self.harmonics, dim, self._period))
         elif self.order is not None or not self.pairs:
@@ -224,7 +228,7 @@ class Job:
             if self.harmonics is not None:
                 return lf.fourier(order, dim, self._period, rank="matrix").to_psf()
             return lf.symmetric_matrix_basis(dim, order, inertia).to_psf()
-        return lf.formula(self.diffusion) if self.diffusion else None
+        return lf.formula(self.diffusion, hidden=self.hidden) if self.diffusion else None
 
     @property
     def _period(self) -> float:

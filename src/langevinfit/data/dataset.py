@@ -91,6 +91,12 @@ class Dataset:
         source = self.source.tracks if domain.geometry else self.source
         return Dataset.of(source, self.layout, self.resources, domain)
 
+    def hiding(self, names: tuple[str, ...], origins: Floats, sizes: Floats) -> Dataset:
+        """With these hidden coordinates, whose origins and sizes are in the user's units."""
+        layout = replace(self.layout, hidden=names)
+        units = replace(self.units, layout=layout, hidden=np.array([origins, sizes]))
+        return replace(self.revised(lambda chunk: replace(chunk, units=units)), units=units)
+
     @property
     def joined(self) -> Dataset:
         """In one chunk, in this process. Several chunks are made anew, without their masks."""

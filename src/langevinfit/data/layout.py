@@ -53,8 +53,11 @@ class Layout:
         return state_names(self.dim)[: self.order * self.dim] + self.hidden
 
     def free_noise(self, D: Floats) -> Floats:
-        """The covariance that a free particle's state gains in unit time, if nothing is hidden."""
-        return np.asarray(np.kron([[2 / 3, 1], [1, 2]] if self.inertia else [[2]], D), float)
+        """The covariance that a free particle's state gains in unit time."""
+        if not self.inertia:
+            return 2 * D
+        d = self.dim
+        return np.block([[2 / 3 * D[:d, :d], D[:d]], [D[:, :d], 2 * D]])
 
     def flow(self, states: Floats, force: Floats) -> Floats:
         """dz/dt, (size, points), from the states and the force on them, (n_forced, points)."""

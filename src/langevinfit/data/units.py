@@ -13,8 +13,7 @@ from langevinfit.numerics.arrays import Floats
 class Units:
     """Standard units. A user's position is `origin + length * x`, and a user's time `time * t`.
 
-    Each property is the size of one standard unit in the user's units. Hidden coordinates are not
-    scaled.
+    Each property is the size of one standard unit in the user's units.
     """
 
     layout: Layout
@@ -22,6 +21,7 @@ class Units:
     length: Floats  # (d,)
     time: float
     mean_velocity: Floats  # (d,), in the user's units: where models centre their terms in v
+    hidden: Floats | None = None  # (2, hidden), their origins and sizes; by default 0 and 1
 
     @classmethod
     def plain(cls, layout: Layout) -> "Units":
@@ -34,12 +34,22 @@ class Units:
 
     @cached_property
     def state_origin(self) -> Floats:
-        return np.pad(self.origin, (0, self.layout.size - self.dim))
+        return np.concatenate(
+            [np.pad(self.origin, (0, self.dim * self.layout.inertia)), self._hidden[0]]
+        )
 
     @cached_property
     def state(self) -> Floats:
         derivatives = (self.length / self.time**k for k in range(self.layout.order))
-        return np.concatenate([*derivatives, np.ones(len(self.layout.hidden))])
+        return np.concatenate([*derivatives, self._hidden[1]])
+
+    @property
+    def _hidden(self) -> Floats:
+        return (
+            np.outer([0.0, 1.0], np.ones(len(self.layout.hidden)))
+            if self.hidden is None
+            else self.hidden
+        )
 
     @property
     def centre(self) -> Floats:

@@ -160,7 +160,7 @@ class InnovationChecks:
         """Whether tracks differ from each other in their mean force, its slope, or their steps."""
         features, track = self._candidates(2)[1], self._track
         sizes = beyond(self._sizes, np.vstack([features, np.tanh(features / 3)])).sum(axis=0)
-        own = np.tanh(self._standard[-len(self.e) :])
+        own = np.tanh(self._forced)
         e = self.e - self.e.mean(axis=1, keepdims=True)  # what all share sets none apart
         chances = {
             "the size of their steps": between(track, sizes),
@@ -227,9 +227,14 @@ class InnovationChecks:
         return (states - states.mean(axis=1, keepdims=True)) / states.std(axis=1, keepdims=True)
 
     @property
+    def _forced(self) -> Floats:
+        """The standardised positions or, with inertia, velocities."""
+        return self._standard[self._chunk.units.layout.forced][: len(self.e)]
+
+    @property
     def _confined(self) -> bool:
         """Whether each track forgets its position, or with inertia its velocity, many times."""
-        own = self._standard[-len(self.e) :]
+        own = self._forced
         steps = np.diff(own, axis=1)[:, np.diff(self._track) == 0]
         return bool(np.mean(steps**2) * np.median(np.bincount(self._track)[self._track]) > 20)
 

@@ -83,12 +83,16 @@ def compare(fit: Result, force: Any, theta: Any, D: Any, theta_D: Any) -> Compar
     units, points = fit.data.units, fit.estimate.sample
 
     def true(model: Any, rank: int, values: Any, what: str) -> Floats:
-        psf = settled(as_psf(model), rank, values, what, fit.tracks, units.layout)
+        psf = settled(
+            as_psf(model, units.layout.hidden), rank, values, what, fit.tracks, units.layout
+        )
         if psf.geometry and not fit.model.geometry:
             raise InputError("The known model has pair terms, so the fit needs some too.")
         return psf.standardised(units).values(np.zeros(0), points)
 
     if callable(force) and not is_model(force):
+        if units.layout.hidden:
+            raise InputError("With hidden coordinates, give the known force as a list of formulas.")
         state = np.split(units.user_states(points.states).T, units.layout.order, axis=1)
         exact = (as_numbers(force(*state), "The force").reshape(-1, units.dim) / units.force).T
     else:

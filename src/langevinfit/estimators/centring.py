@@ -7,7 +7,7 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Points
 from langevinfit.estimators.problem import Problem
-from langevinfit.estimators.straighten import _matching
+from langevinfit.estimators.straighten import matching
 from langevinfit.model.population import middles
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.terms.functions.function import Function
@@ -39,4 +39,4 @@ def fitted_to(drift: Function, points: Points, rates: Floats, theta: Floats, fre
 
     The usual start, no force at all, would leave nothing to hold a track at its place.
     """
-    return _matching(drift, rates, theta, drift.from_user(np.eye(len(theta))[:, free]), points)
+    return matching(drift, rates, theta, drift.from_user(np.eye(len(theta))[:, free]), points)

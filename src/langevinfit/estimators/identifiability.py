@@ -48,7 +48,9 @@ def check_memory(data: Dataset) -> None:
 def check_estimate(problem: Problem, estimate: Estimate) -> None:
     check_rates(problem, estimate.theta, estimate.covariance("theta"), estimate.sample)
     D_errors = np.diag(symmetric.unpack(np.sqrt(np.diag(estimate.covariance("D")))))
-    for axis in np.flatnonzero(np.diag(estimate.D) < 2 * D_errors).tolist():
+    for axis in np.flatnonzero(
+        (np.diag(estimate.D) < 2 * D_errors)[: problem.data.layout.dim]
+    ).tolist():
         # With no diffusion, some sine wave always fits pure noise a little. Motion must be more.
         if _excess(problem.data, estimate, axis) < 30 and (
             problem.model.jacobians(estimate.theta, estimate.sample).any()
@@ -106,7 +108,7 @@ def check_stalled(failure: Stalled) -> None:
     rate = check_speed(failure.problem, failure.theta, failure.sample, 1.5 * FAST)
     # The variance that diffusion adds before the force, or the end of a track, stops it.
     memory = min(data.source.extent.longest, 1 / max(rate, 1e-12))
-    wander = np.diag(failure.D) * memory ** (2 * data.layout.order - 1)
+    wander = np.diag(failure.D)[: data.layout.dim] * memory ** (2 * data.layout.order - 1)
     for axis in np.flatnonzero(wander < 0.05 * np.diag(failure.Lambda)).tolist():
         raise _no_motion(data, axis)
 

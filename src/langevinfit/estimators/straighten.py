@@ -12,12 +12,12 @@ from langevinfit.terms.functions.function import Function
 def weakest(drift: Function, points: Points) -> Floats:
     """The parameters of a linear force that best cancel its part that is not fitted."""
     zero = np.zeros(drift.n_params)
-    return _matching(drift, 0.0, zero, np.eye(len(zero)), points)
+    return matching(drift, 0.0, zero, np.eye(len(zero)), points)
 
 
 def scaled(drift: Function, theta: Floats, factor: float, points: Points) -> Floats:
     """The parameters that come closest to this multiple of the force."""
-    return _matching(drift, factor * drift.values(theta, points), theta, np.eye(len(theta)), points)
+    return matching(drift, factor * drift.values(theta, points), theta, np.eye(len(theta)), points)
 
 
 def imitating(problem: Problem, theta: Floats, free: Mask) -> Floats:
@@ -28,7 +28,7 @@ def imitating(problem: Problem, theta: Floats, free: Mask) -> Floats:
     points = sample.at(np.tile(np.arange(sample.size), 2))
     points.states[layout.velocities, sample.size :] *= -1
     directions = drift.from_user(np.eye(len(theta))[:, free])
-    return _matching(drift, problem.rough.values(np.zeros(0), points), theta, directions, points)
+    return matching(drift, problem.rough.values(np.zeros(0), points), theta, directions, points)
 
 
 def straightened(problem: Problem, points: Points, now: Floats, trial: Floats) -> Floats:
@@ -44,11 +44,11 @@ def straightened(problem: Problem, points: Points, now: Floats, trial: Floats) -
     if np.any((np.abs(after - before) > 0.3 * np.abs(before)) & ~linear):
         return trial
     meant = drift.values(now, points) + (trial - now) @ drift.sensitivity(now, points)
-    return _matching(drift, meant, trial, drift.from_user(np.eye(len(now))[:, linear]), points)
+    return matching(drift, meant, trial, drift.from_user(np.eye(len(now))[:, linear]), points)
 
 
 @np.errstate(all="ignore")
-def _matching(
+def matching(
     drift: Function, values: Floats | float, theta: Floats, directions: Floats, points: Points
 ) -> Floats:
     """Theta, moved along these directions so that the force comes closest to these values."""

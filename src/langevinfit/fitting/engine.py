@@ -13,10 +13,12 @@ from langevinfit.data.source import Source
 from langevinfit.data.tracks.files import Files
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
+from langevinfit.estimators.hidden.scales import with_hidden
 from langevinfit.estimators.problem import FilterOptions, Problem
 from langevinfit.fitting import memory, options, states
 from langevinfit.fitting.clock import on_clock
 from langevinfit.fitting.extensions import Extensions
+from langevinfit.fitting.hidden import checked_names
 from langevinfit.fitting.recipe import Recipe
 from langevinfit.fitting.sparsify import sparsify, with_selection
 from langevinfit.model.statespace import Integration
@@ -27,7 +29,7 @@ from langevinfit.selection.choose import Request
 from langevinfit.selection.criteria import Criterion
 from langevinfit.terms.basis import Basis
 from langevinfit.terms.family import Family, as_psf
-from langevinfit.terms.libraries import symmetric_matrix_basis
+from langevinfit.terms.libraries import constant_matrix
 from langevinfit.terms.psf import PSF
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -64,6 +66,7 @@ class Engine(Generic[Fitted]):
         *,
         threads: int | None = None,
         executor: Any = None,
+        hidden: str | Sequence[str] = (),
     ) -> None:
         """Check the tracks and prepare them for fitting. The class describes the arguments."""
         self.max_memory_gb = positive_number(max_memory_gb, "max_memory_gb")
@@ -78,6 +81,8 @@ class Engine(Generic[Fitted]):
         resources = Resources(self.max_memory_gb * 1e9, self.threads)
         with plain_blas:
             self._data = Dataset.of(source, self._layout, resources)
+        self.hidden = checked_names(hidden, self._outline)
+        self._layout = replace(self._layout, hidden=self.hidden)
 
     @property
     def tracks(self) -> Tracks:
@@ -145,11 +150,12 @@ class Engine(Generic[Fitted]):
         >>> fit.params["b"], fit.D.shape
         (1.0, (1, 1))
         """
-        if as_psf(F).geometry:
+        if as_psf(F, self.hidden).geometry:
             self._refuse_on_workers("Pair forces")
         force = Family.of(F, 1, self._outline, self._layout, theta0, fixed, bounds)
         data, notes = on_clock(self._data, clock, force.psf.domain.periods)
         data = data.bind(force.psf.domain)
+        data = with_hidden(data, force) if self.hidden else data
         drift, units = force.standardised(data), data.units
         lbfgs = options.lbfgs_iterations(inner, inner_maxiter, self._inertia, force.flexible)
         method = choice(integrator, "integrator", options.INTEGRATORS)
@@ -162,7 +168,7 @@ class Engine(Generic[Fitted]):
             integration=Integration(method, count(n_substeps, "n_substeps")),
             max_steps=count(max_outer, "max_outer") or MAX_STEPS,
             lbfgs_iterations=lbfgs,
-            reweigh=drift.curved,
+            reweigh=drift.curved and not self.hidden,
         )
         estimator = options.estimator(problem, eiv, refinements, huber, outliers, error_scale)
         if lbfgs or force.flexible or not isinstance(estimator, FilterOptions):
@@ -209,7 +215,7 @@ class Engine(Generic[Fitted]):
         ['D0', 'c']
         """
         before, problem = self._latest(), self._recipe.problem
-        model = symmetric_matrix_basis(self._outline.dim) if basis is None else basis
+        model = constant_matrix(self._layout) if basis is None else basis
         family = Family.of(model, 2, self._outline, self._layout, theta_D0, fixed, bounds)
         method, substeps, _ = problem.integration
         if integrator is not None:
@@ -427,9 +433,15 @@ class PlainEngine(Engine[Result]):
 
     _kind = Result
 
-    def __init__(self, tracks: Tracks, inertia: bool, resources: Resources | None = None) -> None:
+    def __init__(
+        self,
+        tracks: Tracks,
+        inertia: bool,
+        resources: Resources | None = None,
+        hidden: Sequence[str] = (),
+    ) -> None:
         self._inertia, (memory_bytes, threads) = inertia, resources or Resources()
-        super().__init__(tracks, memory_bytes / 1e9, threads=threads)
+        super().__init__(tracks, memory_bytes / 1e9, threads=threads, hidden=hidden)
 
 
 def _source(given: Any, inertia: bool, executor: Any) -> Source:
@@ -452,9 +464,10 @@ def repeat(fit: Result, tracks: Tracks, threads: int | None = None) -> Result:
     States and modes keep their number, since those of another could not be compared with them.
     """
     resources = fit.data.resources._replace(threads=threads or fit.data.resources.threads)
-    engine = PlainEngine(tracks, fit.data.layout.inertia, resources)
+    engine = PlainEngine(tracks, fit.data.layout.inertia, resources, fit.data.layout.hidden)
     for name, keywords in fit.calls:
-        if name == "infer_force" and not (fit.force.standard.linear or fit.force.family.flexible):
+        easy = fit.force.standard.linear and not fit.data.layout.hidden
+        if name == "infer_force" and not (easy or fit.force.family.flexible):
             keywords = keywords | {"theta0": fit.params}
         if name == "infer_states" and fit.states:
             keywords = keywords | {"n": fit.states.n, "switching": fit.states.switching}

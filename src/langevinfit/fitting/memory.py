@@ -26,6 +26,10 @@ def request(fit: Result, problem: Problem, kind: Any, n: Any) -> Request:
         raise InputError(
             "A memory cannot be fitted with pair forces or a neural network. Use another force."
         )
+    if layout.hidden:
+        raise InputError(
+            "A memory cannot be fitted beside hidden coordinates. Write its mode as one more of those."
+        )
     if layout.dim > _MOST_AXES:
         raise InputError(
             f"A memory acts alike on up to {_MOST_AXES} axes of space, and the tracks have "

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.banded import estimate as banded
 from langevinfit.estimators.filter import estimate as filtering
+from langevinfit.estimators.hidden import estimate as hidden
 from langevinfit.estimators.identifiability import check_effect, check_estimate, check_stalled
 from langevinfit.estimators.memory import estimate as memory
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
 from langevinfit.estimators.states import estimate as states
 from langevinfit.fitting import aliases
 from langevinfit.fitting.extensions import Extensions
+from langevinfit.fitting.hidden import check_estimator
 from langevinfit.fitting.per_track import for_population
 from langevinfit.fitting.states import check_beside
 from langevinfit.inference.coupling import check_coupling, remainder
@@ -40,8 +42,13 @@ class Recipe:
         problem = for_population(self.problem)
         estimator = filtering if isinstance(problem.options, FilterOptions) else banded
         try:
+            if problem.data.layout.hidden:
+                check_estimator(problem)
+                return _result(problem, hidden.estimate(problem), notes)
             found = aliases.estimate(problem, estimator.attempts)
         except Stalled as failure:
+            if problem.data.layout.hidden:
+                raise _convergence_error(failure) from None
             _check_linear_fit(problem)
             last = failure.problem.model, failure.theta, (failure.D, failure.Lambda)
             check_coupling(*last, problem.data, failure.sample, estimator is filtering)
@@ -142,7 +149,11 @@ def _check_linear_fit(problem: Problem) -> None:
 def _convergence_error(failure: Stalled) -> ConvergenceError:
     problem, units = failure.problem, failure.problem.data.units
     remedy = "Try fewer terms or the other dynamics, look for stray points, or record faster."
-    if not problem.drift.linear or (problem.diffusion and problem.diffusion.free.basis is None):
+    if (
+        not problem.drift.linear
+        or units.layout.hidden
+        or (problem.diffusion and problem.diffusion.free.basis is None)
+    ):
         remedy = (
             "Give other starting values, or fix or bound a parameter that the data leave open. "
             "The model must be finite wherever there are data."

@@ -1,6 +1,6 @@
 """The diffusion of a model: a constant matrix, or a function of the state."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +61,8 @@ class Diffusion:
     """
 
     dim: int  # the number of forced components
+    _: KW_ONLY
+    hidden: int = 0  # the last of those, each with a noise of its own
 
     @property
     def varies(self) -> bool:
@@ -68,7 +70,9 @@ class Diffusion:
         return False
 
     def blocks(self) -> dict[str, Block]:
-        return {"D": Block(np.zeros(symmetric.count(self.dim)), (Cone(KEPT),))}
+        _, a, b = symmetric.pairs(self.dim).T
+        zeros = (a != b) & (b >= self.dim - self.hidden)
+        return {"D": Block(np.zeros(len(a)), (Cone(KEPT),), zeros=zeros)}
 
     def typical(self, values: Values) -> Floats:
         """A constant of about its size, (d, d)."""

@@ -22,6 +22,7 @@ class Block(NamedTuple):
     precision: Floats | float = 0.0  # of a Gaussian prior about zero; a number for each entry alike
     free: bool = True
     parts: int = 1  # of equal size, on each of which the constraints hold
+    zeros: Mask | None = None  # entries that stay zero, even in a free block
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +53,11 @@ class Parameters:
 
     @property
     def free(self) -> Mask:
-        blocks = self.blocks.values()
-        return np.repeat([b.free for b in blocks], [len(b.value) for b in blocks])
+        each = (
+            np.full(len(b.value), b.free) & (b.zeros is None or ~b.zeros)
+            for b in self.blocks.values()
+        )
+        return np.concatenate([*each])
 
     @property
     def precision(self) -> Floats:

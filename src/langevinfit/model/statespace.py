@@ -69,7 +69,8 @@ class StateSpaceModel:
     def plain(cls, layout: Layout, drift: Function) -> StateSpaceModel:
         """With a constant D, the positions measured sharply, and a standard normal first state."""
         initial = InitialLaw(np.zeros(layout.size), np.eye(layout.size), np.eye(layout.dim))
-        return cls(layout, drift, Diffusion(layout.n_forced), Observation(layout.dim), initial)
+        diffusion = Diffusion(layout.n_forced, hidden=len(layout.hidden))
+        return cls(layout, drift, diffusion, Observation(layout.dim), initial)
 
     def parameters(self, **values: Any) -> Parameters:
         """Every block, with its prior and its constraints. Matrices are given packed."""

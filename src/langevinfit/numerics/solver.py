@@ -213,7 +213,7 @@ class Solver:
     def _allowed(self, params: Floats, target: Floats, N: Floats) -> Floats:
         root = np.zeros((len(params), len(N)))
         root[self.free] = inverse_root(N)
-        return project(params, target, root, [c for c in self.limits if self.free[c[0]].all()])
+        return project(params, target, root, [c for c in self.limits if self.free[c[0]].any()])
 
     def _visit(self, evaluate: Evaluate, params: Floats, memory: Any) -> _Point | None:
         try:

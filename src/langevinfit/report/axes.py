@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from langevinfit.data.layout import state_names
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
 from langevinfit.results.result import Result
@@ -29,7 +28,7 @@ def axes(ax: Axes | None) -> Axes:
 def variable(fit: Result, which: str | int, positions_only: bool = False) -> tuple[int, str]:
     """The place in the state and the name of a coordinate or a velocity, given by either."""
     units = fit.data.units
-    names = state_names(units.dim)[: units.dim if positions_only else len(units.state)]
+    names = units.layout.names[: units.dim if positions_only else None]
     if which not in names and which not in range(len(names)):
         raise InputError(f"{which!r} is none of {', '.join(names)}. Choose one of them.")
     index = names.index(which) if isinstance(which, str) else which

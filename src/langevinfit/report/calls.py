@@ -14,7 +14,8 @@ from langevinfit.terms.states import RANKS, component_names, uses_velocity
 
 
 def calls(fit: Result) -> list[str]:
-    lines = [f"engine = lf.{fit.dynamics.capitalize()}LangevinInference(tracks)"]
+    hidden = f", hidden={list(fit.data.layout.hidden)}" * bool(fit.data.layout.hidden)
+    lines = [f"engine = lf.{fit.dynamics.capitalize()}LangevinInference(tracks{hidden})"]
     for method, keywords in fit.calls:
         typed = {key: _code(value) for key, value in keywords.items()}
         arguments = (f"{key}={code}" for key, code in typed.items() if code not in ("None", "{}"))
@@ -34,9 +35,12 @@ def _code(value: Any) -> str:
             further = ", velocity=True" * velocity + f", rank={rank!r}" * (rank != "vector")
             return f"lf.monomials({order}, dim={value.dim}{further})"
     if isinstance(value, Formula):
-        texts = np.reshape(value.texts, (value.dim,) * 2 if value.form == "matrix" else -1).tolist()
+        texts = np.reshape(
+            value.texts, (value.dim + len(value.hidden),) * 2 if value.form == "matrix" else -1
+        ).tolist()
         further = f", per_dataset={list(value.per_dataset)}" * bool(value.per_dataset)
         further += f", per_track={list(value.per_track)}" * bool(value.per_track)
+        further += f", hidden={list(value.hidden)}" * bool(value.hidden)
         maker = "potential" if value.form == "potential" else "formula"
         return f"lf.{maker}({texts[0] if len(texts) == 1 else texts!r}{further})"
     return repr(value.tolist() if isinstance(value, np.ndarray) else value)

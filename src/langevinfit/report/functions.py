@@ -30,8 +30,10 @@ class _Cut:
     def __init__(self, fit: Result, view: View, against: str | int) -> None:
         self.fit, self.view, units = fit, view, fit.data.units
         self.index, name = variable(fit, against)
-        is_velocity = self.index >= units.dim
-        self.label = labelled(fit, name, 1, int(is_velocity))
+        is_velocity = self.index >= units.dim  # or a hidden coordinate
+        self.label = (
+            name if name in units.layout.hidden else labelled(fit, name, 1, int(is_velocity))
+        )
         (rows, e, points, D), own = steps(fit), view.steps
         self.steps = Innovations(rows[own], e[:, own], points.at(own), D[..., own])
         states = units.user_states(self.steps.points.states)
@@ -41,7 +43,7 @@ class _Cut:
 
     def band(self, function: FittedFunction, at: Floats, output: int) -> tuple[Floats, Floats]:
         """One output on the line, and its standard error."""
-        points = function.points(*self.split(self.states(at)), self.view.condition)
+        points = function.points(*self.split(self.states(at)), self.condition(self.states(at)))
         points = points._replace(covariates=points.covariates._replace(crowd=None))
         model, unit = function.standard, function.units.outputs(function.model.shape[1])[output]
         value = model.values(function.weights, points)[output]
@@ -56,8 +58,13 @@ class _Cut:
 
     def split(self, states: Floats) -> tuple[Floats, Floats | None]:
         """The positions and, with inertia, the velocities of these states."""
-        units = self.fit.data.units
-        return states[:, : units.dim], states[:, units.dim :] if units.layout.inertia else None
+        layout = self.fit.data.layout
+        return states[:, : layout.dim], states[:, layout.velocities] if layout.inertia else None
+
+    def condition(self, states: Floats) -> dict[str, Any]:
+        """That of the view, with the hidden coordinates of these states."""
+        named = zip(self.fit.data.layout.hidden[::-1], states.T[::-1], strict=False)
+        return {**self.view.condition, **dict(named)}
 
     def kicks(self, axis: int) -> Floats:
         """The innovations along one axis, unwhitened so that their covariance is D.
@@ -170,7 +177,7 @@ def plot_diffusion(
     """
     units, a = fit.data.units, variable(fit, axis, positions_only=True)[0]
     cuts, ax = _cuts(fit, a if against is None else against, inputs), axes(ax)
-    output = a * units.dim - a * (a - 1) // 2  # the entry's place in the upper triangle
+    output = a * units.layout.n_forced - a * (a - 1) // 2  # the entry's place in the upper triangle
     for cut in cuts:
         fitted = 2 * fit.diffusion.standard.values(fit.diffusion.weights, cut.steps.points)[output]
         fitted = np.maximum(np.nan_to_num(fitted), 0.02 * cut.steps.D[a, a].mean())
@@ -179,7 +186,7 @@ def plot_diffusion(
         data = middle, scale * mean, scale * error
         cut.draw(ax, cut.band(fit.diffusion, cut.grid, output), level, data)
     ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
-    name = component_names(units.dim, 2)[output]
+    name = component_names(units.dim, 2, units.layout.hidden)[output]
     return _finish(ax, cuts[0], labelled(fit, name, 2, 2 * units.layout.order - 1))
 
 
@@ -257,8 +264,10 @@ def plot_force_field(
     a, b = np.nonzero(np.histogram2d(cuts[0].along, cuts[1].along, coarse)[0] >= 2)
     states = cuts[0].states((coarse[0][a] + coarse[0][a + 1]) / 2)
     states[:, j] = (coarse[1][b] + coarse[1][b + 1]) / 2
-    force = fit.force.alone(*cuts[0].split(states), **view.condition)
-    flow = np.hstack([states[:, units.dim :], force])
+    points = fit.force.points(*cuts[0].split(states), cuts[0].condition(states))
+    points = points._replace(covariates=points.covariates._replace(crowd=None))
+    force = units.force[:, None] * fit.force.standard.values(fit.force.weights, points)
+    flow = units.layout.flow(states.T, force).T
     if flow[:, [i, j]].any():
         ax.quiver(*states[:, [i, j]].T, *flow[:, [i, j]].T, angles="xy", width=0.004)
     return _finish(ax, cuts[0], cuts[1].label)

@@ -19,6 +19,7 @@ from langevinfit.output import check_output, figure_metadata, replacing
 from langevinfit.report import checks, functions, memory, states
 from langevinfit.report.calls import calls
 from langevinfit.report.front import plot_front
+from langevinfit.report.hidden import plot_hidden
 from langevinfit.report.kernel import plot_kernel
 from langevinfit.report.per_track import plot_spread
 from langevinfit.report.views import views
@@ -76,6 +77,7 @@ def write_report(
         f"<h2>Equation</h2>{summary(fit, worded)}",
         f"<details><summary>LaTeX</summary>{_pre([as_latex(fit)], 'copy')}</details>",
         *_section("Memory", fit, _memory_plots(medium or {})),
+        *_section("Hidden coordinates", fit, _hidden_plots(fit)),
         *_section("States", fit, _state_plots()),
         *_section("Force", fit, _force_plots(fit)),
         *_section("Diffusion", fit, _diffusion_plots(fit)),
@@ -164,7 +166,7 @@ def _cuts(fit: Result, rank: int) -> Iterator[tuple[str, int, int]]:
     for a in range(min(units.dim, _MOST_AXES)):
         diagonal = "D" + 2 * names[a] * (units.dim > 1)
         name = component_names(units.dim, 1)[a] if rank == 1 else diagonal
-        for against in range(a, len(units.state), units.dim):
+        for against in range(a, units.layout.order * units.dim, units.dim):
             yield f"{name} against {names[against]}{others}.", a, against
 
 
@@ -173,6 +175,14 @@ def _memory_plots(medium: Mapping[str, Any]) -> Iterator[Plot]:
     modulus = partial(memory.plot_modulus, **medium)
     yield "The medium's shear modulus, over the frequencies that the data constrain.", modulus
     yield "Each track's own exponent, in rising order.", memory.plot_exponents
+
+
+def _hidden_plots(fit: Result) -> Iterator[Plot]:
+    for name in fit.data.layout.hidden:
+        yield (
+            f"The estimated path of {name}, at the start of the longest track.",
+            partial(plot_hidden, name=name),
+        )
 
 
 def _state_plots() -> Iterator[Plot]:

@@ -114,6 +114,8 @@ def resolved(fit: Result, inputs: Mapping[str, Any], shape: bool) -> Coefficient
     """
     if fit.estimate.model.has_states:
         raise differs_by_state()
+    if fit.data.layout.hidden:
+        return Coefficients.of(fit)
     if fit.has_diffusion_model or fit.estimate.model.has_temperature or not fit.D_stderr.any():
         return Coefficients.of(fit)
     known = fit.cached(_by_covariate)
@@ -133,8 +135,13 @@ def resolved(fit: Result, inputs: Mapping[str, Any], shape: bool) -> Coefficient
 
 
 def check_thermal(fit: Result) -> None:
-    """Refuse a memory under which D and the force say nothing of kT."""
+    """Refuse a model under which D and the force say nothing of kT."""
     model = fit.estimate.model
+    if hidden := model.layout.hidden:
+        raise InputError(
+            f"The force depends on the hidden {hidden[0]!r}, so it has no potential or equilibrium "
+            "of its own. Derive what you need from its parameters."
+        )
     if model.memory and not (model.memory.thermal or model.memory.seen):
         raise InputError(
             f"Under a memory of the kind {model.memory.kind!r} the motion is not in equilibrium, "

@@ -29,7 +29,7 @@ def checked(fit: Result, inputs: Mapping[str, Any]) -> dict[str, float]:
 def covariate_names(*functions: FittedFunction) -> list[str]:
     """Those of t, dataset and the inputs on which any of these depends."""
     names = set[str]().union(*(function.model.variables for function in functions))
-    return sorted(names.difference(state_names(functions[0].units.dim)))
+    return sorted(names.difference(state_names(functions[0].units.dim), functions[0].model.hidden))
 
 
 def steps(fit: Result) -> Innovations:

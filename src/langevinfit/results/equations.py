@@ -108,7 +108,7 @@ class _Writer:
         return style.number(with_error(value, self._shown.errors[j], self._shown.steps[j]))
 
     def _typed(self, model: PSF) -> list[Equation]:
-        style, names = self._style, component_names(*model.shape)
+        style, names = self._style, component_names(*model.shape, model.hidden)
         if isinstance(model, PairFormula):
             coupling, kernel = model.pair
             found = [self._heading(coupling), Equation("k", [style.expression(kernel)])]
@@ -148,7 +148,7 @@ class _Writer:
         for key, term in labelled:
             if term.pair:
                 kernels[term.pair.coupling].append(self._row(key, term.pair.kernel))
-        for i, name in enumerate(component_names(basis.dim, basis.rank)):
+        for i, name in enumerate(component_names(basis.dim, basis.rank, basis.hidden)):
             rows = [f"- dU/d{state_names(basis.dim)[i]}"] if potential else []
             own = ((key, term.parts[i]) for key, term in labelled if not term.potential)
             rows += [self._row(key, part) for key, part in own if part is not ZERO]

@@ -282,7 +282,9 @@ class FittedFunction:
         self.check_inputs(inputs)
         variables, geometry = self.family.free.variables, self.model.geometry
         if self.rivals:
-            dropped = self.rivals.model.variables.difference(variables, state_names(self.units.dim))
+            dropped = self.rivals.model.variables.difference(
+                variables, state_names(self.units.dim), self.model.hidden
+            )
             values = {name: self.sample.covariates.value(name) for name in dropped - {*inputs}}
             medians = {name: np.quantile(own, 0.5, method="lower") for name, own in values.items()}
             variables, inputs = variables | dropped, {**inputs, **medians}
@@ -291,7 +293,7 @@ class FittedFunction:
 
     def check_inputs(self, inputs: Mapping[str, Any]) -> None:
         """Raise `InputError` for an input or a dataset that the recording does not have."""
-        if unknown := set(inputs) - self.accepted:
+        if unknown := set(inputs) - self.accepted - {*self.units.layout.hidden}:
             raise InputError(f"The tracks have no input {min(unknown)!r}. Leave it out.")
         if not np.isin(inputs.get("dataset", 0), range(self.n_datasets)).all():
             raise InputError(f"dataset must be a whole number from 0 to {self.n_datasets - 1}.")
@@ -300,7 +302,8 @@ class FittedFunction:
         """Convert standard (outputs, points) to the user's units, in a shape that follows x."""
         (dim, rank), shape = self.model.shape, np.shape(x)
         matrices = rank == 2 and (dim > 1 or (len(shape) > 1 and shape[-1] == 1))
-        return user_values(outputs, self.units, rank).reshape(shape + (dim,) * matrices)
+        measured = user_values(outputs, self.units, rank)[(slice(None), *[slice(dim)] * rank)]
+        return measured.reshape(shape + (dim,) * matrices)
 
     def formulas(self) -> list[str]:
         """The fitted function as text that `formula` reads, with the digits that are printed.

@@ -46,6 +46,8 @@ def potential(
     """U and its standard error, stacked. `Fit.potential` describes the arguments."""
     units, in_kT = fit.data.units, switch(in_kT, "in_kT")
     fit.force.check_inputs(inputs)
+    if fit.data.layout.hidden:
+        check_thermal(fit)
     if fit.model.geometry:
         raise InputError("Interacting particles have no potential of their own. See force.kernel.")
     rest, x = 0.0 if units.layout.inertia else None, as_numbers(x, "x")

@@ -37,7 +37,7 @@ from langevinfit.selection.result import SparsityResult
 from langevinfit.terms.basis import Basis
 from langevinfit.terms.family import Family
 from langevinfit.terms.functions.function import Function
-from langevinfit.terms.libraries import symmetric_matrix_basis
+from langevinfit.terms.libraries import constant_matrix
 from langevinfit.terms.psf import PSF
 from langevinfit.terms.states import component_names
 
@@ -105,7 +105,7 @@ class Result:
         if problem.diffusion and isinstance(part := estimate.model.diffusion, FunctionDiffusion):
             diffusion = fitted(problem.diffusion, part.function, own.selector("theta_D"))
         else:
-            constant = Family(symmetric_matrix_basis(units.dim).to_psf(), {}, {}, {})
+            constant = Family(constant_matrix(units.layout).to_psf(), {}, {}, {})
             function = constant.standardised(data)
             rows = np.linalg.solve(function.to_user, np.diag(units.outputs(2))) @ own.selector("D")
             diffusion = fitted(constant, function, rows)
@@ -113,7 +113,7 @@ class Result:
             force=fitted(problem.force, estimate.model.drift, own.selector("theta")),
             diffusion=diffusion,
             estimator=estimator,
-            D=read_only(estimate.D * units.diffusion),
+            D=read_only((estimate.D * units.diffusion)[: units.dim, : units.dim]),
             Lambda=read_only(estimate.Lambda * units.area),
             log_likelihood=float(
                 estimate.log_likelihood - estimate.observations @ np.log(units.length)
@@ -219,7 +219,7 @@ class Result:
     @property
     def D_stderr(self) -> Floats:
         """The standard error of each entry of D, (d, d) in its units. Zero if D was held."""
-        return self._stderr("D") * self.data.units.diffusion
+        return self.whole_D[1, : len(self.D), : len(self.D)]
 
     @property
     def Lambda_stderr(self) -> Floats:
@@ -307,20 +307,32 @@ class Result:
         >>> bool(variance.low < variance.value < variance.high)
         True
         """
-        upper, matrix = np.triu_indices(len(self.D)), component_names(len(self.D), 2)
+        upper, entries = np.triu_indices(len(self.D)), self.entries_of_D()
+        matrix, noises = (
+            [*entries],
+            [f"Lambda{name[1:]}" for name in component_names(len(self.D), 2)],
+        )
         own = self.diffusion.params if self.has_diffusion_model else {}
-        names = [*self.params, *matrix, *(f"Lambda{name[1:]}" for name in matrix)]
+        names = [*self.params, *matrix, *noises]
         # A parameter hides the mean D of the same name, and a force's hides a diffusion's.
         places = {name: j for j, name in enumerate([*names, *own])}
         places |= {f"mean {name}": j for j, name in enumerate(matrix, len(self.params))}
         places |= {f"D.{name}": j for j, name in enumerate(own, len(names))}
+        places |= {"D": len(self.params)} if len(self.D) == 1 and "D" not in places else {}
         places |= {name: j for j, name in enumerate(self.params)}
-        mean = np.concatenate([self.theta, self.D[upper], self.Lambda[upper], [*own.values()]])
+        mean = np.concatenate(
+            [
+                self.theta,
+                [value for value, _ in entries.values()],
+                self.Lambda[upper],
+                [*own.values()],
+            ]
+        )
         of_joint, of_datasets, of_named = self.roots
         root, each = self.to_user @ of_joint, self.dataset_estimates()
         if not of_datasets.size:  # all have the one Lambda
             first = len(self.theta) + len(matrix)
-            of_datasets = np.tile(root[first : first + len(matrix)], (len(self.dataset_Lambda), 1))
+            of_datasets = np.tile(root[first : first + len(noises)], (len(self.dataset_Lambda), 1))
         places |= {key: j for j, key in enumerate(each, len(mean)) if key not in places}
         mean = np.append(mean, [value for value, _ in each.values()])
         named = enumerate(self.estimate.named, len(mean))
@@ -376,6 +388,9 @@ class Result:
             **_plain(self.data.source.outline, ("length_unit", "time_unit")),
             **described(self.force),
             "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
+            "hidden": [*self.data.layout.hidden],
+            "hidden_D": self.whole_D[0, len(self.D) :].tolist(),
+            "hidden_D_stderr": self.whole_D[1, len(self.D) :].tolist(),
             "memory": self.memory and self.memory.to_dict(),
             "states": self.states and self.states.to_dict(),
             **per_track.as_dict(self),
@@ -457,8 +472,11 @@ class Result:
     @cached_property
     def to_user(self) -> Floats:
         """The matrix from the `JOINT` blocks in standard units to the user's parameters."""
-        units, (_, a, b) = self.data.units, symmetric.pairs(len(self.D)).T
-        entries = [np.diag(unit[a, b] * (1 + (a == b))) for unit in (units.diffusion, units.area)]
+        units = self.data.units
+        entries = [
+            np.diag(units.outputs(2)),
+            np.diag(noise_units(self.data, symmetric.count(units.dim))[:, 0]),
+        ]
         own = [self.diffusion.to_user] * self.has_diffusion_model
         return block_diag(self.force.to_user, *entries, *own)
 
@@ -484,15 +502,32 @@ class Result:
             kept = dict(zip(part.params, zip(part.theta, part.stderr, strict=True), strict=True))
             names = part.selection.names if part.selection else kept
             found |= {prefix + name: kept.get(name, (np.nan, np.nan)) for name in names}
-        upper = zip(component_names(len(self.D), 2), *np.triu_indices(len(self.D)), strict=True)
-        for name, a, b in upper:
-            found[f"mean {name}" if name in found else name] = self.D[a, b], self.D_stderr[a, b]
-            found[f"Lambda{name[1:]}"] = self.Lambda[a, b], self.Lambda_stderr[a, b]
+        d, noises = len(self.D), iter(component_names(len(self.D), 2))
+        upper = np.triu_indices(self.data.layout.n_forced)
+        for (name, own), a, b in zip(self.entries_of_D().items(), *upper, strict=True):
+            if b < d or own[1] or own[0]:
+                found[f"mean {name}" if name in found else name] = own
+            if b < d:
+                found[f"Lambda{next(noises)[1:]}"] = self.Lambda[a, b], self.Lambda_stderr[a, b]
         if self.estimate.model.observation.n_noises > 1 and self.Lambda_stderr.any():
             found |= {key: own for key, own in self.dataset_estimates().items() if key not in found}
         errors = np.linalg.norm(self.roots[2], axis=1)
         named = zip(self.estimate.named, self.estimate.reported["named"], errors, strict=True)
         return found | {key: (value, error) for key, value, error in named if key not in found}
+
+    @cached_property
+    def whole_D(self) -> Floats:
+        """D and its standard errors, stacked, with the rows of any hidden coordinates too."""
+        found = np.array([self.estimate.D, self._stderr("D")]) * self.data.units.diffusion
+        found[0, : len(self.D), : len(self.D)] = self.D
+        return read_only(found)
+
+    def entries_of_D(self) -> dict[str, tuple[float, float]]:
+        """The upper triangle of `whole_D`, as (value, error) by the name in `derive`."""
+        layout = self.data.layout
+        names = component_names(layout.dim, 2, layout.hidden)
+        values, errors = (own[np.triu_indices(layout.n_forced)] for own in self.whole_D)
+        return dict(zip(names, zip(values, errors, strict=True), strict=True))
 
     def dataset_estimates(self) -> dict[str, tuple[float, float]]:
         """The entries of each dataset's Lambda with their standard errors, shared or not.

@@ -2,7 +2,6 @@
 
 import textwrap
 from functools import partial
-from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -36,6 +35,8 @@ def results(fit: Result) -> list[str]:
     if fit.coordinates != axes:
         pairs = zip(axes, fit.coordinates, strict=True)
         lines.append(", ".join(f"{axis} is column {name!r}" for axis, name in pairs))
+    if hidden := fit.data.layout.hidden:
+        lines.append(f"Hidden, and so not measured: {', '.join(hidden)}")
     outline = fit.data.source.outline
     units = ("lengths", outline.length_unit), ("times", outline.time_unit)
     if said := [f"{what} are in {unit}" for what, unit in units if unit]:
@@ -70,11 +71,12 @@ def _prints_work(fit: Result, lines: list[str]) -> bool:
 def _noise(fit: Result, axes: tuple[str, ...]) -> list[str]:
     many, lines = len(axes) > 1, []
     deviation = partial(_deviation, vague="unknown exposure" in fit.codes)
-    for a, b in combinations_with_replacement(range(len(axes)), 2):
-        error = fit.D_stderr[a, b]
-        name = f"D{axes[a]}{axes[b]}" if many else "D"
+    _, columns = np.triu_indices(fit.data.layout.n_forced)
+    for (name, (value, error)), column in zip(fit.entries_of_D().items(), columns, strict=True):
+        if column >= len(axes) and not (value or error):  # a hidden noise is its own
+            continue
         name = f"Mean {name}" if fit.has_diffusion_model or fit.estimate.model.has_states else name
-        lines.append(f"{name} = {with_error(fit.D[a, b], error)}{'' if error else ' (fixed)'}")
+        lines.append(f"{name} = {with_error(value, error)}{'' if error else ' (fixed)'}")
     for a, axis in enumerate(axes):
         name, error = f"Localisation error{f' in {axis}' * many}", fit.Lambda_stderr[a, a]
         if fit.estimate.model.observation.n_noises == 1 or not error:

@@ -13,7 +13,7 @@ import numpy as np
 from langevinfit.data.units import Units
 from langevinfit.estimators.pooling import starting_observation
 from langevinfit.estimators.problem import Estimate, Problem
-from langevinfit.model.diffusion import Diffusion, FunctionDiffusion
+from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.hermite import Hermite
 from langevinfit.model.initial import InitialLaw
 from langevinfit.model.observation import Observation
@@ -60,9 +60,11 @@ def with_assumptions(estimate: Estimate, problem: Problem, saved: Mapping[str, A
     observation, scales = starting_observation(problem), [saved["error_scale"] or 0]
     scales = scales if saved["datasets"] is None else saved["datasets"]["error_scales"]
     values = {"D": pack(D), "exposure": [share**2], "error_factor": np.square(scales)}
-    diffusion, initial = Diffusion(d), estimate.model.initial
+    diffusion, initial = problem.model.diffusion, estimate.model.initial
     if family := problem.diffusion:
-        diffusion = FunctionDiffusion(d, family.standardised(data), D, not family.free.variables)
+        diffusion = FunctionDiffusion(
+            len(D), family.standardised(data), D, not family.free.variables
+        )
     if "profile" in own:
         root: Any = np.linalg.cholesky(_standard(own["profile_scale"], units.diffusion))
         diffusion = Profile(d, Hermite(*_law(own["profile"], units, least=1)), root)

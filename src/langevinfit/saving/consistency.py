@@ -131,7 +131,7 @@ def check_fit(fit: Result, data: Mapping[str, Any]) -> None:
 
     asked = data["calls"][0][1]["F"]
     if not isinstance(asked, list):  # the user may have changed a list since the fit
-        names = as_psf(asked).bind(fit.tracks, 1).param_names
+        names = as_psf(asked, fit.model.hidden).bind(fit.tracks, 1).param_names
         require({*fit.params} <= {*names}, "the force must be the one that infer_force was given")
 
 
@@ -147,6 +147,8 @@ def _check_force(fit: Result) -> None:
 
 def _check_steps(fit: Result) -> None:
     """Unless D was held, it must be neither far too small nor far too large for the steps."""
+    if fit.estimate.model.memory or fit.data.layout.hidden:
+        return  # what is not seen may make up the steps, or smooth them
     chunk, sample, order = fit.data.whole, fit.force.sample, fit.force.units.layout.order
     steps, spans = own_steps(chunk.y, chunk.dt)
     shortest, longest = fit.data.usual_dt
@@ -160,8 +162,6 @@ def _check_steps(fit: Result) -> None:
     room = np.sqrt(np.nanmean(steps**2, axis=1)) + force * h**order
     modest = np.sqrt(D * shortest ** (2 * order - 1)) < _MISMATCH * room
     held = np.diag(fit.D_stderr) == 0
-    if fit.estimate.model.memory:  # its modes may make up the steps, or a detector smooth them
-        return
     require((enough & modest) | held, "D is out of all proportion to the steps of the tracks")
 
 

@@ -85,8 +85,8 @@ def _from_version_1(data: Content) -> None:
     data["datasets"] = None  # they shared one noise
     data["named"] = data["memory"] = data["states"] = None
     data.pop("uneven", None)  # a note says as much
-    data["population"] = None
-    _with_no_per_track(data)
+    data["population"], data["hidden"] = None, {"tuple": []}
+    _with_later_fields(data)
     if isinstance(notes := data.get("notes"), dict) and isinstance(notes.get("tuple"), list):
         notes["tuple"] = [*map(_with_code, notes["tuple"])]
     for function in data["functions"] if isinstance(data.get("functions"), list) else ():
@@ -102,12 +102,13 @@ def _from_version_1(data: Content) -> None:
     tracks["map_centre"] = found and {"tuple": [*map(float, found.groups())]}
 
 
-def _with_no_per_track(data: Any) -> None:
-    """Give that field to every formula."""
-    if isinstance(data, dict) and isinstance(data.get("formula"), dict):
-        data["formula"]["per_track"] = {"tuple": []}
+def _with_later_fields(data: Any) -> None:
+    """Give every formula and basis the lists of names that it lacked, empty."""
+    for tag, key in (("formula", "per_track"), ("formula", "hidden"), ("basis", "hidden")):
+        if isinstance(data, dict) and isinstance(data.get(tag), dict):
+            data[tag][key] = {"tuple": []}
     for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        _with_no_per_track(item)
+        _with_later_fields(item)
 
 
 def _with_code(text: Any) -> Content:

@@ -11,6 +11,7 @@ from langevinfit.data.layout import Layout
 from langevinfit.data.points import Points
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.fitting.hidden import checked_names
 from langevinfit.model.parameters import Parameters
 from langevinfit.numerics.arrays import Floats, read_only
 from langevinfit.numerics.symmetric import pack
@@ -63,6 +64,8 @@ def as_text(fit: Result) -> str:
     content |= (
         assumptions(estimate, units)
         | {
+            "D": fit.whole_D[0],
+            "hidden": units.layout.hidden,
             "inertia": units.layout.inertia,
             "notes": estimate.notes,
             "tracks": fit.tracks,
@@ -158,14 +161,18 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     FIT.check("fit", saved)
     tracks = replace(saved["tracks"], paths=tuple(map(Path, saved["sources"])))
     parts, layout, families = saved["functions"], Layout(tracks.dim, saved["inertia"]), []
+    seen, layout = layout, replace(layout, hidden=checked_names(saved["hidden"], tracks))
     for rank, part in enumerate(parts, 1):
         FUNCTION.check(("force", "diffusion")[rank - 1], part)
         families.append(consistency.checked_family(part, rank, tracks, layout))
     families = with_per_track(families, saved["population"])
     made = parts[0]["selection"]  # the data stay as the whole library had them
-    data = Dataset.of(tracks, layout).bind(
+    data = Dataset.of(tracks, seen).bind(
         (made.library.to_psf() if made else families[0].psf).domain
     )
+    if layout.hidden:  # any units will do, as all is saved in the user's
+        unseen = saved["sample_states"][seen.size :]
+        data = data.hiding(layout.hidden, unseen.mean(axis=1), unseen.std(axis=1))
     consistency.check_against_tracks(saved, data)
     if (datasets := saved["datasets"]) is not None:
         DATASETS.check("datasets", datasets)
@@ -235,7 +242,10 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     consistency.check_fit(fit, saved)
     check_states(fit)
     exact = {key: saved[key] for key in _EXACT}
-    exact |= {"D": read_only(saved["D"]), "Lambda": read_only(saved["Lambda"])}
+    exact |= {
+        "D": read_only(saved["D"][: units.dim, : units.dim]),
+        "Lambda": read_only(saved["Lambda"]),
+    }
     for key, part in zip(("force", "diffusion"), parts, strict=False):
         given = {"selection": part["selection"], "given_theta": part["theta"]}
         exact[key] = replace(getattr(fit, key), **given)

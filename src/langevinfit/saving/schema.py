@@ -182,9 +182,11 @@ _MODELS = {
         terms=sequence(_TERM),
         known=sequence(_TERM),
         sums_to_one=SWITCH,
+        hidden=sequence(TEXT),
         where={
             "each term must have one part for each component": lambda b: (
-                {len(t.parts) for t in b.terms + b.known} <= {len(component_names(b.dim, b.rank))}
+                {len(t.parts) for t in b.terms + b.known}
+                <= {len(component_names(b.dim, b.rank, b.hidden))}
             ),
             "a pair term must suit the dimension": lambda b: all(
                 _fits_in(t.pair, b.dim) for t in b.terms + b.known if t.pair
@@ -216,9 +218,10 @@ _MODELS = {
         per_track=sequence(TEXT),
         datasets=whole(1, 10**9),
         held=sequence(such("a name and a finite number", _is_setting)),
+        hidden=sequence(TEXT),
         where={
             "the number of texts must suit the form": lambda f: (
-                len(f.texts) == {"axes": f.dim, "matrix": f.dim**2}.get(f.form, 1)
+                len(f.texts) == (f.dim + len(f.hidden)) ** {"axes": 1, "matrix": 2}.get(f.form, 0)
             ),
             "the rank must suit the form": lambda f: (
                 f.rank == {"potential": 1, "matrix": 2}.get(f.form, f.rank)
@@ -403,8 +406,9 @@ FIT = Record(
     log_likelihood=number("a finite number or NaN", lambda v: not np.isinf(v)),
     exposure=optional(POSITIVE),
     error_scale=optional(NON_NEGATIVE),
-    D=array("finite numbers", "d", "d"),
+    D=array("finite numbers", "forced", "forced"),
     Lambda=array("finite numbers", "d", "d"),
+    hidden=sequence(TEXT),
     datasets=optional(instance(dict, "a dict")),
     named=optional(instance(dict, "a dict")),
     memory=optional(instance(dict, "a dict")),
@@ -425,15 +429,21 @@ FIT = Record(
     integrator=one_of(*INTEGRATORS),
     n_substeps=optional(whole(1, _MOST_SUBSTEPS)),
     refinement=number("from 0.01 to 1", lambda v: 0.01 <= v <= 1),
-    typical_D=array("finite numbers", "d", "d"),
+    typical_D=array("finite numbers", "forced", "forced"),
     filter=instance(dict, "a dict"),
     calls=sequence(such("an engine's method with its keywords", _is_call)),
     where={
         "there must be a force, and at most one diffusion": lambda f: len(f.functions) in (1, 2),
         "D and the states must have the dimension of the tracks": lambda f: (
-            len(f.D) == f.tracks.dim == len(f.sample_states) / (1 + f.inertia) > 0
+            len(f.D) - len(f.hidden)
+            == len(f.Lambda)
+            == f.tracks.dim
+            == (len(f.sample_states) - len(f.hidden)) / (1 + f.inertia)
+            > 0
         ),
-        "D and Lambda must be symmetric": lambda f: _is_symmetric(f.D) & _is_symmetric(f.Lambda),
+        "D and Lambda must be symmetric": lambda f: (
+            _is_symmetric(f.D).all() & _is_symmetric(f.Lambda).all()
+        ),
         "the covariance must have no more directions than parameters": lambda f: (
             max(f.covariance_root.shape[1], f.null_space.shape[1]) <= len(f.null_space)
         ),

@@ -105,4 +105,6 @@ class Switching:
         parts = (
             total(pick * expr for pick, expr in zip(picks, own, strict=True)) for own in outputs
         )
-        return Basis(*part.model.shape, (), known=(Term(tuple(parts), "states"),)).to_psf()
+        return Basis(
+            *part.model.shape, (), known=(Term(tuple(parts), "states"),), hidden=part.model.hidden
+        ).to_psf()

@@ -69,6 +69,7 @@ class Basis:
     terms: the terms themselves, at most 2,000.
     known: further terms that are added with a weight of 1, which is not fitted.
     sums_to_one: whether the terms add up to 1 everywhere, as B-splines do.
+    hidden: the coordinates that are not measured, if it comes from a formula that has some.
 
     >>> odd = lf.monomials(3)[["x", "x^3"]]
     >>> (odd + lf.formula_basis(["sin(x)"])).labels
@@ -80,6 +81,7 @@ class Basis:
     terms: tuple[Term, ...]
     known: tuple[Term, ...] = ()  # added with a weight of 1, which is not fitted
     sums_to_one: bool = False
+    hidden: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_size(len(self.terms))
@@ -211,7 +213,7 @@ class Basis:
     def __getitem__(self, key: Any) -> Basis:
         """The terms at an index, a slice, a mask, or a list of indices or labels."""
         terms = tuple(self.terms[j] for j in self.indices(key))
-        return Basis(self.dim, self.rank, terms, self.known)
+        return Basis(self.dim, self.rank, terms, self.known, hidden=self.hidden)
 
     def __iter__(self) -> Iterator[Basis]:
         return (self[j] for j in range(len(self)))
@@ -246,7 +248,7 @@ class Basis:
             return as_text(term.parts[0])
         if self.rank == 2 and term.parts == isotropic(term.parts[0], self.dim):
             return f"D: {as_text(term.parts[0])}"
-        named = zip(component_names(self.dim, self.rank), term.parts, strict=True)
+        named = zip(component_names(self.dim, self.rank, self.hidden), term.parts, strict=True)
         return ", ".join(f"{key}: {as_text(part)}" for key, part in named if part is not ZERO)
 
     def _check_partner(self, other: Basis, verb: str, ranks_agree: bool) -> None:
@@ -274,6 +276,10 @@ class LinearPSF(PSF):
         return self.library.dim, self.library.rank
 
     @property
+    def hidden(self) -> tuple[str, ...]:
+        return self.library.hidden
+
+    @property
     def param_names(self) -> tuple[str, ...]:
         return self.library.labels
 
@@ -287,7 +293,7 @@ class LinearPSF(PSF):
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
-        weighted, outputs = self._weighted(), range(len(component_names(*self.shape)))
+        weighted, outputs = self._weighted(), range(len(component_names(*self.shape, self.hidden)))
         return tuple(total(weight * term.parts[i] for weight, term in weighted) for i in outputs)
 
     @property
@@ -315,7 +321,11 @@ class LinearPSF(PSF):
                 known.append(term.times(Term((number(values[label]),))))
             else:
                 free.append(term._replace(label=label))
-        return LinearPSF(Basis(*self.shape, tuple(free), tuple(known))) if values else self
+        return (
+            LinearPSF(Basis(*self.shape, tuple(free), tuple(known), hidden=self.hidden))
+            if values
+            else self
+        )
 
     def standardised(self, units: Units) -> Function:
         """Polynomial terms get a `Function` of their own, which is faster and exact far out."""

@@ -18,7 +18,7 @@ from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.constraints import Bounds, Constraint, project
 from langevinfit.terms.basis import Basis
-from langevinfit.terms.formula import formula
+from langevinfit.terms.formula import Formula, formula
 from langevinfit.terms.functions.combine import conditioned
 from langevinfit.terms.functions.function import FLEXIBLE, Function
 from langevinfit.terms.functions.polynomial import Polynomial
@@ -49,7 +49,7 @@ class Family:
         fixed: Any = None,
         bounds: Any = None,
     ) -> Family:
-        psf = as_psf(given).bind(tracks, rank)
+        psf = as_psf(given, layout.hidden).bind(tracks, rank)
         _check_applicable(psf, rank, tracks, layout)
         for value, what in ((fixed, "fixed"), (bounds, "bounds")):
             if not isinstance(value, Mapping | None):
@@ -119,7 +119,9 @@ class Family:
         labelled, wanted = zip(whole.terms, whole.labels, strict=True), {*names, *self.fixed}
         terms = tuple(term._replace(label=key) for term, key in labelled if key in wanted)
         values = {} if start is None else dict(zip(names, start, strict=True))
-        return replace(self, psf=Basis(*self.psf.shape, terms, whole.known).to_psf(), start=values)
+        return replace(
+            self, psf=replace(whole, terms=terms, sums_to_one=False).to_psf(), start=values
+        )
 
     def standardised(self, data: Dataset) -> Function:
         """The free part as a `Function`, with terms conditioned over the data if they need it."""
@@ -131,11 +133,19 @@ class Family:
         return conditioned(function, np.zeros(function.n_params), data.over_points)
 
 
-def as_psf(given: Any) -> PSF:
+def as_psf(given: Any, hidden: tuple[str, ...] = ()) -> PSF:
+    """A formula is told of the `hidden` coordinates, unless it knows some."""
     if isinstance(given, Basis):
         return given.to_psf()
     if isinstance(given, str | list | tuple):
-        return formula(given)
+        return formula(given, hidden=hidden)
+    if (
+        isinstance(given, Formula)
+        and hidden
+        and not given.hidden
+        and given.form in ("axes", "matrix")
+    ):
+        return replace(given, dim=given.dim - len(hidden), hidden=hidden)
     if not isinstance(given, PSF):
         raise InputError(
             f"A model must be a Basis such as monomials(3), a formula or from_jax(...), not "
@@ -160,6 +170,12 @@ def is_model(given: Any) -> bool:
 
 def _check_applicable(psf: PSF, rank: int, tracks: Tracks, layout: Layout) -> None:
     dim, own_rank = psf.shape
+    if psf.hidden != layout.hidden:
+        raise InputError(
+            f"The model has the hidden coordinates {list(psf.hidden)}, and the engine "
+            f"{list(layout.hidden)}. Give the engine hidden=, and a list of formulas: one for each "
+            "measured axis, and then one for each hidden coordinate."
+        )
     if dim != tracks.dim:
         raise InputError(
             f"The model has dimension {dim} and the tracks have {tracks.dim}. "
@@ -185,7 +201,9 @@ def _check_applicable(psf: PSF, rank: int, tracks: Tracks, layout: Layout) -> No
                 f"The input {coupling.types!r} must be constant along each track, and take the "
                 f"values {coupling.on:g} and {coupling.by:g}. Check it, or between=."
             )
-    if unknown := psf.variables.difference(state_names(dim), tracks.inputs, ("t", "dataset")):
+    if unknown := psf.variables.difference(
+        state_names(dim), tracks.inputs, ("t", "dataset"), psf.hidden
+    ):
         close = get_close_matches(min(unknown), tracks.inputs, 1)
         raise InputError(
             f"The model uses {min(unknown)!r}, and the tracks have no such input. "

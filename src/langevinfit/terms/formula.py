@@ -29,6 +29,7 @@ def formula(
     inputs: str | Sequence[str] = (),
     per_dataset: str | Sequence[str] = (),
     per_track: str | Sequence[str] = (),
+    hidden: str | Sequence[str] = (),
 ) -> Formula:
     """Build a model of a force or a diffusion from text, such as "-k*x + a*tanh(x/w)".
 
@@ -41,6 +42,7 @@ def formula(
     inputs: names that must be inputs. Those of the tracks are recognised without it.
     per_dataset: parameters that take a value of their own in each dataset: k[0], k[1] and so on.
     per_track: parameters that are Gaussian across tracks. The fit gives their mean and `spread`.
+    hidden: the engine's `hidden` coordinates, whose formulas follow those of the measured axes.
 
     Returns a `PSF`, whose parameters are in the order in which they were typed.
 
@@ -52,6 +54,8 @@ def formula(
     names = _words(inputs), _words(per_dataset), _words(per_track)
     if not rows:
         raise InputError("There is no formula. Give one for each axis, such as '-k*x'.")
+    if unseen := _words(hidden):
+        return _with_hidden(rows, names, unseen)
     if any(isinstance(row, list | tuple) for row in rows):
         if not all(isinstance(row, list | tuple) and len(row) == len(rows) for row in rows):
             raise InputError(f"A matrix needs {len(rows)} rows of {len(rows)} formulas.")
@@ -96,6 +100,7 @@ class Formula(PSF):
     per_track: tuple[str, ...] = ()
     datasets: int = 1
     held: tuple[tuple[str, float], ...] = ()
+    hidden: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_size(self.dim)
@@ -111,7 +116,7 @@ class Formula(PSF):
                 "parameter to it that differs by dataset, and fix that in one of them."
             )
         if self.form == "matrix":
-            matrix = np.array(self._read, object).reshape(self.dim, self.dim)
+            matrix = np.array(self._read, object).reshape(self._size, self._size)
             if np.any(matrix != matrix.T):
                 raise InputError("The matrix must be symmetric. Type mirrored entries alike.")
         check_size(len(self._typed) + self.datasets * len(self.per_dataset))
@@ -138,11 +143,11 @@ class Formula(PSF):
         }
         held = {word: number(value) for word, value in self.held}
         exprs = [substitute(substitute(expr, copies), held) for expr in self._read]
-        pairs = list(zip(*np.triu_indices(self.dim), strict=True))
+        pairs = list(zip(*np.triu_indices(self._size), strict=True))
         if self.form == "potential":
             return tuple(-derivative(exprs[0], axis) for axis in state_names(self.dim)[: self.dim])
         if self.form == "matrix":
-            return tuple(exprs[a * self.dim + b] for a, b in pairs)
+            return tuple(exprs[a * self._size + b] for a, b in pairs)
         if self.rank == 2 and self.form == "scalar":
             return isotropic(exprs[0], self.dim)
         return tuple(exprs if self.rank < 2 else [exprs[a] if a == b else ZERO for a, b in pairs])
@@ -164,7 +169,8 @@ class Formula(PSF):
         ]
         zeros = dict.fromkeys(self.param_names, ZERO)
         rest = tuple(substitute(expr, zeros) for expr in self.expressions)
-        return Basis(self.dim, self.rank, tuple(terms), (Term(rest),) * (set(rest) != {ZERO}))
+        known = (Term(rest),) * (set(rest) != {ZERO})
+        return Basis(self.dim, self.rank, tuple(terms), known, hidden=self.hidden)
 
     def bind(self, tracks: Tracks, rank: int) -> Formula:
         if self.form == "scalar" and rank == 1 and tracks.dim > 1:
@@ -200,19 +206,38 @@ class Formula(PSF):
     def __repr__(self) -> str:
         return f"Formula({'; '.join(self.texts)}, parameters: {', '.join(self.param_names)})"
 
+    @property
+    def _size(self) -> int:
+        return self.dim + len(self.hidden)
+
     @cached_property
     def _read(self) -> list[Expr]:
-        return read(self.texts, self.dim)
+        return read(self.texts, self.dim, self.hidden)
 
     @cached_property
     def _typed(self) -> list[str]:
-        variables = {*state_names(self.dim), "t", "dataset", *self.inputs}
+        variables = {*state_names(self.dim), "t", "dataset", *self.inputs, *self.hidden}
         return [p.text for p in walk(self._read) if p.op == "name" and p.text not in variables]
 
     def _copies(self, word: str) -> list[str]:
         if word not in self.per_dataset:
             return [word]
         return [f"{word}[{k}]" for k in range(self.datasets)]
+
+
+def _with_hidden(
+    rows: list[Any], names: Sequence[tuple[str, ...]], hidden: tuple[str, ...]
+) -> Formula:
+    """From a formula or a row of a matrix for each measured axis, and then for each of those."""
+    if (dim := len(rows) - len(hidden)) < 1:
+        raise InputError(
+            f"Give a formula for each measured axis, and then one for each of {', '.join(hidden)}."
+        )
+    inputs, per_dataset, per_track = names
+    if all(isinstance(row, list | tuple) and len(row) == len(rows) for row in rows):
+        texts = tuple(entry for row in rows for entry in row)
+        return Formula(texts, "matrix", dim, 2, inputs, per_dataset, per_track, hidden=hidden)
+    return Formula(tuple(rows), "axes", dim, 1, inputs, per_dataset, per_track, hidden=hidden)
 
 
 def _words(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from langevinfit.expressions.functions import derivative
 from langevinfit.expressions.program import Program, value_of
-from langevinfit.expressions.tree import ZERO, Expr, total, walk
+from langevinfit.expressions.tree import ZERO, Expr, name, total, walk
 from langevinfit.numerics.arrays import Floats, Mask
 
 _DECADES = 1.2  # on either side of a parameter's size
@@ -39,6 +39,17 @@ class Guesser:
         self._locations: dict[str, Floats] = {}
         self._size = cache(self._log_size)
         self._totals = [self._size(expr) for expr in outputs]
+
+    def relaxes(self, output: int, word: str, time: float) -> None:
+        """Take it as known that this output changes the parameter by its own size in this time."""
+        if self._outputs[output].names:
+            self._equations.append(
+                self._totals[output] - self._size(name(word)) + self._constant(time)
+            )
+
+    def middles(self) -> Floats:
+        """Of the data among which each parameter lies, as c does in x - c; else NaN."""
+        return np.array([np.median(self._locations.get(word, np.nan)) for word in self._names])
 
     def sizes(self, output_sizes: Floats) -> Floats:
         pairs = zip(self._totals, output_sizes, self._outputs, strict=True)

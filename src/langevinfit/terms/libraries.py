@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from langevinfit.checks import as_numbers, choice, switch, whole_number
-from langevinfit.data.layout import state_names
+from langevinfit.data.layout import Layout, state_names
 from langevinfit.errors import InputError
 from langevinfit.expressions.parser import parse
 from langevinfit.expressions.tree import ONE, PI, ZERO, Expr, name, node, number, substitute, total
@@ -19,7 +19,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.terms.basis import Basis, Term, check_size
 from langevinfit.terms.functions.polynomial import powers_up_to
-from langevinfit.terms.states import RANKS
+from langevinfit.terms.states import RANKS, component_names
 from langevinfit.terms.variables import read
 
 Names = str | Sequence[str] | None
@@ -236,3 +236,12 @@ def _shown(value: float, step: float) -> Expr:
     """The exact number, which labels show to a ten-thousandth of the step."""
     rounded = round(float(value), 4 - int(np.floor(np.log10(step)))) + 0.0
     return number(value, "" if rounded == value else f"{rounded:.15g}")
+
+
+def constant_matrix(layout: Layout) -> Basis:
+    """A constant for each entry of the D of all the forced coordinates."""
+    if not layout.hidden:
+        return symmetric_matrix_basis(layout.dim)
+    names = component_names(layout.dim, 2, layout.hidden)
+    terms = (Term(tuple(ONE if own == key else ZERO for own in names), key) for key in names)
+    return Basis(layout.dim, 2, tuple(terms), hidden=layout.hidden)

@@ -79,6 +79,11 @@ class PSF(ABC):
         return None
 
     @property
+    def hidden(self) -> tuple[str, ...]:
+        """The names of the coordinates that are not measured. Their outputs follow the axes'."""
+        return ()
+
+    @property
     def kernels(self) -> dict[Coupling, Expr]:
         """The pair kernels in r and `symbols`, by coupling. They are not in `expressions`."""
         return {}
@@ -165,7 +170,7 @@ class PSF(ABC):
             raise InputError(f"theta lacks {missing[0]!r}. Give every parameter.")
         if unknown := set(inputs).difference(self.variables.difference(state_names(dim))):
             raise InputError(f"The model does not depend on {min(unknown)!r}. Leave it out.")
-        units = Units.plain(Layout(dim, inertia=True))
+        units = Units.plain(Layout(dim, True, self.hidden))
         function = self.holding(values).standardised(units)
         points = given_points(x, v, inputs, self.variables, units, self.geometry)
         return user_values(function.values(np.zeros(0), points), units, rank)

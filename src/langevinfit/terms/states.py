@@ -16,11 +16,13 @@ from langevinfit.errors import InputError
 RANKS = ("scalar", "vector", "matrix")
 
 
-def component_names(dim: int, rank: int) -> tuple[str, ...]:
+def component_names(dim: int, rank: int, hidden: tuple[str, ...] = ()) -> tuple[str, ...]:
     """Name the outputs: Fx, Fy for a force; Dxx, Dxy, Dyy for a diffusion's upper triangle."""
-    axes = axis_names(dim) if dim > 1 else ("",)
+    axes = axis_names(dim) + hidden if dim > 1 or hidden else ("",)
     if rank == 2:
-        return tuple(f"D{axes[a]}{axes[b]}" for a, b in zip(*np.triu_indices(dim), strict=True))
+        return tuple(
+            f"D{axes[a]}{axes[b]}" for a, b in zip(*np.triu_indices(len(axes)), strict=True)
+        )
     return tuple(f"F{axis}" for axis in axes) if rank else ("U",)
 
 
@@ -62,9 +64,11 @@ def given_points(
             ) from error
 
     v = like(0.0 if v is None else v, "v", x.shape)
-    states = np.hstack([x.reshape(-1, dim), v.reshape(-1, dim)])[:, : len(units.state)]
     shape = x.shape[:-1] if dim > 1 else x.shape
     values = {name: like(inputs[name], name, shape).ravel() for name in wanted}
+    parts = [x.reshape(-1, dim), v.reshape(-1, dim)][: units.layout.order]
+    unused = np.zeros(len(parts[0]))
+    states = np.column_stack([*parts, *(values.get(name, unused) for name in units.layout.hidden)])
     standard = units.standard_states(states.T)
     covariates = Covariates.given(values, len(states))
     if geometry:

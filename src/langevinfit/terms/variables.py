@@ -35,10 +35,10 @@ def least_dim(text: str) -> int:
     return 1 + max(_coordinates(parse(text).names).values(), default=0)
 
 
-def read(texts: Sequence[str], dim: int) -> list[Expr]:
+def read(texts: Sequence[str], dim: int, hidden: Sequence[str] = ()) -> list[Expr]:
     """Parse formulas that belong together, and spell their coordinates as `state_names` does."""
     exprs, state = [parse(text) for text in texts], state_names(dim)
-    found = _coordinates(names_in(exprs), dim > 3)
+    found = _coordinates(names_in(exprs) - {*hidden}, dim > 3)
     for word, axis in sorted(found.items()):
         if axis >= dim or (word == "v" and dim > 1) or (dim > 3 and not _NUMBERED.fullmatch(word)):
             text = next(text for text, e in zip(texts, exprs, strict=True) if word in e.names)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from langevinfit.checks import counted
 from langevinfit.data.chunk import Chunk
@@ -20,6 +21,8 @@ from langevinfit.model.observation import NOISE
 from langevinfit.model.parameters import Values
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
+
+_UNSEEN = 1e-6  # the diffusion of a hidden coordinate, until a force lets it show
 
 
 def forceless(problem: Problem, noise: Values | None = None) -> Iterate:
@@ -43,6 +46,7 @@ def forceless(problem: Problem, noise: Values | None = None) -> Iterate:
         D, Lambda = symmetric.unpack(noise["D"]), observation.mean_noise(noise, data.tally)
     else:
         D, Lambda = starting_noise(data.chunks)
+        D = block_diag(D, _UNSEEN * np.eye(len(data.layout.hidden)))
     Lambda = 0 * Lambda if data.has_errors else Lambda
     values = {
         "D": symmetric.pack(D if problem.D is None else problem.D),

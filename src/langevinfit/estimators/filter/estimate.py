@@ -102,7 +102,7 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
 
 
 def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
-    noise = replace(_fit_noise(centred(problem), pilot), problem=problem)
+    noise = replace(fit_noise(centred(problem), pilot), problem=problem)
     iterate = with_exposure(_started(noise, start, pilot))
     if problem.lbfgs_iterations and not problem.force.flexible:
         iterate = in_rounds(iterate, LOOSE)
@@ -147,7 +147,7 @@ def revised(
     return revise_track_blur(iterate) or revise_hidden_blur(iterate) or iterate
 
 
-def _fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
+def fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
     """A rough fit with no force gives linearisation points, and finds mislinks before they bite.
 
     Strays that are too rare for a pilot can wait for its force, which makes them stand out.
@@ -206,7 +206,7 @@ def _pilot_problem(problem: Problem) -> Problem | None:
 def _pilot(problem: Problem, start: Floats) -> _Pilot:
     """A loose fit to a sample, which may itself start from a smaller one."""
     earlier = _pilot(sample, start) if (sample := _pilot_problem(problem)) else None
-    noise = _fit_noise(problem, earlier)
+    noise = fit_noise(problem, earlier)
     found = solve(_started(noise, start, earlier), LOOSE, warm=bool(earlier and earlier.clean))
     values = {key: own for key, own in found.values.items() if key in ("theta", "D", *MEASUREMENT)}
     uneven = problem.reweigh and needed_profile(found) is not None

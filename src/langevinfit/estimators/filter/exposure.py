@@ -123,6 +123,7 @@ def _smoothing(iterate: Iterate) -> Floats:
         return np.array([np.bincount(group, w, count) for w in (chunk.longest_exposure, None)])
 
     total, rows = data.chunks.total(sums)
-    D = mean_D(iterate).value / mean_scale(iterate).value
+    D = symmetric.unpack(mean_D(iterate).value)[: data.layout.dim, : data.layout.dim]
+    D = symmetric.pack(D) / mean_scale(iterate).value
     D = D * iterate.model.memory.blurred(iterate.values) if iterate.model.memory else D
     return np.outer(total / np.maximum(rows, 1) / 3, D).ravel()

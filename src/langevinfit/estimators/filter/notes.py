@@ -24,7 +24,7 @@ _MATTERS = 0.1  # a relative range
 
 def on_noise(layout: Layout, reported: Parameters) -> Iterator[Note]:
     D, Lambda = (np.diag(symmetric.unpack(reported[name])) for name in ("D", "Lambda"))
-    ratio = np.sqrt(np.max(Lambda / ((2 / 3 if layout.inertia else 2) * D)))
+    ratio = np.sqrt(np.max(Lambda / ((2 / 3 if layout.inertia else 2) * D[: layout.dim])))
     if 0.3 < ratio < 1e4:
         size = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}"
         yield Note(

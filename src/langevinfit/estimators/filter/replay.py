@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
@@ -20,6 +21,7 @@ from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.inference.evaluate import linearise
 from langevinfit.inference.per_track import linearise_tracks
 from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.initial import InitialLaw
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.solver import Diverged
 
@@ -95,10 +97,17 @@ def _at_estimate(iterate: Iterate, estimate: Estimate) -> Iterate:
     constant, factor = (own[firsts] for own in noise_parts(estimate, iterate.problem.data))
     values = {"D": D, "Lambda": symmetric.pack(constant.T).T.ravel(), "error_factor": factor}
     model = replace(iterate.model, diffusion=diffusion, observation=observation)
+    if hidden := len(fitted.layout.hidden):  # a free particle's fit has said nothing of those
+        law, seen, own = model.initial, slice(-hidden), slice(-hidden, None)
+        cov = block_diag(law.cov[seen, seen], fitted.initial.cov[own, own])
+        model = replace(
+            model,
+            initial=InitialLaw(np.append(law.mean[seen], fitted.initial.mean[own]), cov, law.noise),
+        )
     if fitted.memory:
         model = replace(model, memory=fitted.memory, initial=gaussian_law(model.initial, estimate))
-        own = *fitted.memory.blocks(), *["D"] * fitted.has_temperature
-        values |= {key: estimate.values[key] for key in own}
+        keys = *fitted.memory.blocks(), *["D"] * fitted.has_temperature
+        values |= {key: estimate.values[key] for key in keys}
     return iterate.revised(
         values, model=replace(model, integration=fitted.integration, bends=fitted.bends)
     )

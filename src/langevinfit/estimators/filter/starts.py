@@ -4,6 +4,7 @@ from dataclasses import replace
 from math import comb
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
@@ -38,7 +39,9 @@ def broad_law(data: Dataset, Lambda: Floats) -> InitialLaw:
     counts, total, _ = data.chunks.total(sums)
     mean, pairs = total / counts, np.sqrt(np.outer(counts, counts))
     cov = data.chunks.total(lambda chunk: sums(chunk, mean[:, None])[2]) / pairs
-    return InitialLaw(mean, 4 * (cov + 1e-9 * np.diag(np.diag(cov))), Lambda)
+    hidden = len(data.layout.hidden)
+    cov = block_diag(cov + 1e-9 * np.diag(np.diag(cov)), np.eye(hidden))
+    return InitialLaw(np.pad(mean, (0, hidden)), 4 * cov, Lambda)
 
 
 def revise_initial_law(iterate: Iterate) -> Iterate:
@@ -70,7 +73,7 @@ def revise_initial_law(iterate: Iterate) -> Iterate:
 def gaussian_law(law: InitialLaw, fitted: Estimate) -> InitialLaw:
     """A Gaussian. Where the force does not depend on the position it is broad, since tracks may
     have been moved to one origin."""
-    model, cov, d = fitted.model, law.cov.copy(), len(fitted.D)
+    model, cov, d = fitted.model, law.cov.copy(), len(fitted.Lambda)
     if not model.jacobians(fitted.theta, fitted.sample)[model.layout.forced, :d].any():
         cov[:d, :d] += _BROAD * step_covariance(model, fitted.D, fitted.Lambda)
     return replace(law, cov=cov, degree=0)

@@ -66,7 +66,7 @@ def _pattern(iterate: Iterate, lag: int) -> Floats | None:
 
     Both are whitened: (quadratics, products). None unless the Lagrange multiplier test finds it.
     """
-    filtered, d, n = iterate.about.filtered, iterate.model.diffusion.dim, iterate.model.layout.size
+    filtered, d, n = iterate.about.filtered, iterate.model.layout.dim, iterate.model.layout.size
     states = SampleMoments.joined(
         filtered.ask(lambda own: SampleMoments.of(_steps(own, lag, n)[0]))
     )

@@ -41,7 +41,10 @@ def one_state(
     data = unscreened(problem.data, UNBROKEN if depth else before.bridged, problem.options.outliers)
     diffusion = model.diffusion
     if not isinstance(diffusion, FunctionDiffusion):
-        diffusion, values["D"] = Diffusion(diffusion.dim), before.reported["D"]
+        diffusion, values["D"] = (
+            Diffusion(diffusion.dim, hidden=diffusion.hidden),
+            before.reported["D"],
+        )
     observation = replace(model.observation, profile=None)
     if unknown := data.exposure_unknown:
         observation = replace(observation, has_blur=True, assumes_blur=unknown, fits_exposure=True)

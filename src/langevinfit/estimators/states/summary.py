@@ -238,8 +238,9 @@ class Numbers:
 
 def _mean_over_axes(fit: Mixture) -> Floats:
     """The row that takes a packed D to the mean of its diagonal, in the user's units."""
-    units = fit.data.units
-    return np.einsum("aam,aa->m", symmetric.generators(units.dim), units.diffusion) / units.dim
+    units, d = fit.data.units, fit.data.units.dim
+    generators = symmetric.generators(units.layout.n_forced)[:d, :d]
+    return np.einsum("aam,aa->m", generators, units.diffusion[:d, :d]) / d
 
 
 def _judge(fit: Mixture) -> Callable[[Chunk, Filtered], Chunk]:
