@@ -104,6 +104,18 @@ class Source:
         pieces = loaded.take(file for file, *_ in plan).map(piece, plan)
         return cls(pieces, outline, extent, read, loaded)
 
+    def with_at_most(self, n_tracks: int) -> Source:
+        """With each piece divided between tracks, until none has more than so many."""
+
+        def edges(piece: Piece) -> list[int]:
+            bounds, count = piece.tracks.bounds, -(-piece.tracks.n_tracks // n_tracks)
+            return bounds[(len(bounds) - 1) * np.arange(count + 1) // count].tolist()
+
+        each = enumerate(self.pieces.ask(edges))
+        plan = [(place, span) for place, own in each for span in pairwise(own)]
+        pieces, spans = self.pieces.take(place for place, _ in plan), [span for _, span in plan]
+        return replace(self, pieces=pieces.map(lambda own, span: _piece(own, *span), spans))
+
     def ask_recordings(self, question: Callable[[Tracks, int], Any]) -> list[Any]:
         """The answers for each of the `recordings`, given the index of its first dataset."""
         return self.recordings.ask(question, self._first_datasets)
