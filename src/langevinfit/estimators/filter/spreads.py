@@ -26,6 +26,7 @@ from langevinfit.numerics.information import covariance_root
 
 _POINTS = 200  # over which a D that differs by track is averaged
 _NUDGE = 1e-4  # of a standard error
+_ROUNDING = 1e-12  # a correlation that keeping D positive may leave where the model has none
 
 
 def spread_names(population: Population) -> tuple[str, ...]:
@@ -119,6 +120,7 @@ def _realised_D(iterate: Iterate, population: Population) -> tuple[Floats, float
         return total, squares
 
     total, squares = iterate.data.chunks.total(sums, iterate.about.filtered)
+    total[np.abs(total) < _ROUNDING * np.sqrt(np.outer(*[np.diag(total)] * 2))] = 0.0
     rows = iterate.data.tally.counted_rows
     contrast = np.array([1 / np.vdot(whiten, total), -1 / rows])
     return symmetric.pack(total / rows), float(contrast @ squares @ contrast)
