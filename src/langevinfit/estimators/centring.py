@@ -39,4 +39,6 @@ def fitted_to(drift: Function, points: Points, rates: Floats, theta: Floats, fre
 
     The usual start, no force at all, would leave nothing to hold a track at its place.
     """
-    return _matching(drift, rates, theta, drift.from_user(np.eye(len(theta))[:, free]), points)
+    # Far from the origin, the user's own parameters are nearly collinear.
+    directions = np.linalg.qr(drift.from_user(np.eye(len(theta))[:, free])).Q
+    return _matching(drift, rates, theta, np.asarray(directions, float), points)

@@ -41,6 +41,7 @@ class Posteriors(NamedTuple):
     nodes: Floats  # (nodes, tracks, q), of a quadrature rule
     weights: Floats  # (nodes, tracks)
     shares: Floats  # (tracks,), what the integral adds to the log density of each row at the mode
+    prior: Floats  # (tracks, q), the means before the data, under the parameters of that pass
 
     def moments(self) -> tuple[Floats, Floats]:
         """The means, (tracks, q), and the covariances, (tracks, q, q)."""

@@ -184,6 +184,12 @@ class Linearised:
             offset[:, first] += product(lever, tracks.start.take(track, axis=-1))
             if Want.THETA in want:
                 moved.B[..., first] += np.einsum("ijk,jp->ipk", lever, tracks.start_slopes)
+            if Want.THETA in want and initial.steps.size and tracks.start_slopes.any():
+                known = plain.at(initial.steps)
+                known.mean[:] -= tracks.start[:, self.chunk.tracks.track[rows[initial.steps]]]
+                bend = model.initial.slopes(values["initial_mean"], *known)
+                lever = product(J.take(initial.steps, axis=-1), bend)
+                moved.B[..., initial.steps] += np.einsum("ijk,jp->ipk", lever, tracks.start_slopes)
         slopes = dQ, moved.run, moved.B, by_exposure, model.observation.scale(values, z)
         steps = Steps(offset, J, J_cov, Q, *slopes, moved.R, moved.skew, lost, initial)
         return self._forgetting(steps) if lost.any() else steps

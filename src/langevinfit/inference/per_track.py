@@ -74,14 +74,16 @@ def integrate(
     total, square = np.sum(sizes, axis=0)
     count = total**2 / max(square, 1.0)  # of equally long tracks that would tell as much
     trust, weight = count / (count + ENOUGH_TRACKS), count / (count + _FEW)
+    base = rough.information[0]
     if integral.population.anchor is not None:
-        # In f - k x, k acts as x times f would, so Louis's information is a small difference of
-        # large, noisy terms. The tracks' own scores do not, if they are enough to span it.
+        # Gaussian posteriors miss that the spread of f in f - k x grows with k, and so overstate
+        # what is known of k. The tracks' own scores do not, if they are enough to span it.
         scatter = found.outer_product - found.score.T * found.score / integral.population.count
-        trust = max(1 - (2 * parameters.free.sum() / count) ** 2, 0.0)
-        G = trust * scatter + (1 - trust) * rough.information
-        return rough._replace(information=G, outer_product=G)
-    G = _guarded(rough.information[0], found.information[0], weight, parameters.precision)
+        base = base + max(1 - (2 * parameters.free.sum() / count) ** 2, 0.0) * (scatter[0] - base)
+        # Louis's has the noise of each track's f, times how far its start leaves it unknown.
+        far = np.trace(integral.law.Sigma) / integral.population.steps
+        weight = count / (count + _FEW * max(far, 1.0))
+    G = _guarded(base, found.information[0], weight, parameters.precision)
     by_rows = G + rough.outer_product[0] - rough.information[0]
     outer = trust * found.outer_product[0] + (1 - trust) * by_rows
     # In a direction that the tracks barely determine, chance can leave that far too small.
@@ -139,6 +141,11 @@ def _rescaled(
     return base + (axes * (new(1 + values) - 1)) @ axes.T
 
 
+def _finite(logs: list[Floats]) -> Floats:
+    """Logarithms of weights, with none for a node at which the filter failed."""
+    return np.nan_to_num(logs, nan=-1e300, neginf=-1e300)
+
+
 class _Nodes(NamedTuple):
     """What the passes at the nodes add up to. T counts the filter's tangents."""
 
@@ -148,6 +155,7 @@ class _Nodes(NamedTuple):
     # By dataset: the posterior mean of the filter's information, less that of the outer product of
     # its score about that at the mode.
     information: dict[int, Floats]
+    rows: Floats  # (tracks, q, T), each track's rows of that for u, if there is an anchor
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +193,8 @@ class Integral:
         linear, mean = lineariser(model, values, data, least), rows @ parameters.vector
         law = population.prior(parameters)
         run = TrackFilter(population, linear, mean, by_theta, law.B, want, at, along)
-        tangents["population"] = np.vstack([rows, parameters.selector(*BLOCKS)])
+        by_prior = rows * (population.anchor is None)  # at fixed r, the means act in the filter
+        tangents["population"] = np.vstack([by_prior, parameters.selector(*BLOCKS)])
         places = at | {"population": slice(len(along), len(along) + len(tangents["population"]))}
         return cls(run, law, tangents, places, data.resources.memory_bytes / 8), least
 
@@ -240,7 +249,9 @@ class Integral:
         if not about.posteriors:
             u = self.guesses(chunk)
         else:  # the population may have become much narrower since
-            u = prior + self._shortened(about.posteriors.mode - prior, 2 * _LONGEST)
+            mode, before = about.posteriors.mode, about.posteriors.prior
+            r = mode - (prior if self.population.anchor is None else before)
+            u = prior + self._shortened(r, 2 * _LONGEST)
         best, step, height = prior, u - prior, np.full(len(u), -np.inf)
         moving, slack = informative(chunk), np.zeros(len(u))
         step *= moving[:, None]
@@ -294,10 +305,11 @@ class Integral:
                 yield u, base + np.log(weight * share) + y @ y / 2, found.filtered
 
     def _nodes(self, chunk: Chunk, at_mode: Pass, prior: Floats, mode: Floats) -> _Nodes:
-        """One pass at each node for its weight, and then one for its derivatives.
+        """One pass at each node for its states, and then one for its weight and derivatives.
 
-        The score is unbiased only about states that were filtered at the very same values. Those
-        of the first pass are kept for that while there is room, and else found again.
+        These are unbiased only about states that were filtered at the very same values. Those of
+        the first pass are kept while there is room, and else found again. Its rough weights do for
+        the filter's information, which is summed over the tracks as it is found.
         """
         rule, logs, kept = [*self._rule(chunk, at_mode, prior, mode)], [], list[Filtered | None]()
         size = 2 * sum(part.nbytes for part in (*at_mode.filtered.state, chunk.y))
@@ -305,24 +317,30 @@ class Integral:
             first = self.run.held(chunk, about, u)
             logs.append(first.log_likelihood + weight + self.law.log_density(u - prior))
             kept.append(first.filtered if len(kept) * size < self.room else None)
-        shares = np.nan_to_num(logs, nan=-1e300, neginf=-1e300)
-        weights, along = softmax(shares, axis=0), self.run.along
-        moments, information = np.zeros(()), dict[int, Floats]()
-        for (u, _, about), states, weight in zip(rule, kept, weights, strict=True):
-            found = self._scoring(
-                chunk, states or self.run.held(chunk, about, u).filtered, u, weight
-            )
-            change = found.score - at_mode.score
+        rough, along = softmax(_finite(logs), axis=0), self.run.along
+        changes, information, rows = [], dict[int, Floats](), 0 * at_mode.information
+        for j, ((u, weight, about), states) in enumerate(zip(rule, kept, strict=True)):
+            states = states or self.run.held(chunk, about, u).filtered
+            found = self._scoring(chunk, states, u, rough[j])
+            logs[j] = found.log_likelihood + weight + self.law.log_density(u - prior)
+            changes.append(found.score - at_mode.score)
             for label, own in found.sums.items():
-                rows = (change * np.sqrt(weight)[:, None])[chunk.tracks.dataset == label]
-                rest = own.information[: len(along), : len(along)] - rows.T @ rows
-                information[label] = information.get(label, 0.0) + rest
-            w = np.column_stack([np.ones(len(u)), *self.law.scores(u - prior)])
-            v = np.hstack([w[:, :1], change[:, 1:], w[:, 1:]])
-            moments = moments + (weight[:, None] * w)[..., None] * v[:, None]
-        posteriors = Posteriors(mode, np.array([u for u, *_ in rule]), weights, np.zeros(len(mode)))
-        total = np.asarray(logsumexp(shares, axis=0))
-        return _Nodes(total, posteriors, moments, information)
+                part = own.information[: len(along), : len(along)]
+                information[label] = information.get(label, 0.0) + part
+            if self.population.anchor is not None:
+                rows += rough[j][:, None, None] * found.information
+        weights, moments = softmax(shares := _finite(logs), axis=0), np.zeros(())
+        for (u, *_), change, weight in zip(rule, changes, weights, strict=True):
+            change *= (root := np.sqrt(weight)[:, None])
+            for label in information:
+                part = change[chunk.tracks.dataset == label]
+                information[label] -= part.T @ part
+            rows -= (change @ along)[..., None] * change[:, None]
+            w = root * np.column_stack([np.ones(len(u)), *self.law.scores(u - prior)])
+            moments = moments + w[..., None] * np.hstack([root, change[:, 1:], w[:, 1:]])[:, None]
+        nodes = np.array([u for u, *_ in rule])
+        posteriors = Posteriors(mode, nodes, weights, np.zeros(len(mode)), prior)
+        return _Nodes(np.asarray(logsumexp(shares, axis=0)), posteriors, moments, information, rows)
 
     @property
     def _resolved(self) -> bool:
@@ -349,8 +367,11 @@ class Integral:
             scores = tracks.scores(at_mode.score[own], self.population.anchor is None)
             total = nodes.log_likelihood[own].sum()
             rough = tracks.gaussian(plain.information[:size, :size], at_mode.information[own])
-            heavy = tracks.apart((plain.outer_product - plain.information)[:size, :size])
-            gaussian[label] = Sums(total, scores.sum(axis=0), rough, rough + heavy)
-            louis = tracks.louis(nodes.information[label], curvature[own], self._resolved)
+            heavy = (plain.outer_product - plain.information)[:size, :size]
+            if self.population.anchor is not None:  # at fixed u, it grows with each track's place
+                heavy[self.run.at["theta"]] = heavy[:, self.run.at["theta"]] = 0.0
+            gaussian[label] = Sums(total, scores.sum(axis=0), rough, rough + tracks.apart(heavy))
+            rows = None if self.population.anchor is None else nodes.rows[own]
+            louis = tracks.louis(nodes.information[label], curvature[own], self._resolved, rows)
             observed[label] = Sums(total, scores.sum(axis=0), louis, scores.T @ scores)
         return [gaussian, observed]

@@ -82,7 +82,9 @@ class TrackFilter:
         if weights is not None:
             own = weights[chunk.tracks.track] * (1.0 if chunk.weights is None else chunk.weights)
             chunk = _weighted(chunk, own)
-        along = self.along if weights is None else self.along[:, :0]
+        along = self.along[
+            :, : None if weights is None or self.population.anchor is not None else 0
+        ]
         return _TrackSweep(self.at_values(chunk, about, u), self.want, self.at, along).by_track()
 
     def held(self, chunk: Chunk, about: Filtered, u: Floats) -> Pass:

@@ -59,12 +59,16 @@ class TrackSums:
         found[self._Sigma, self._Sigma] = self._of_Sigma(precision - precision @ V @ precision)
         return found
 
-    def louis(self, total: Floats, curvature: Floats, resolved: bool) -> Floats:
+    def louis(
+        self, total: Floats, curvature: Floats, resolved: bool, rows: Floats | None
+    ) -> Floats:
         """From the posterior means of each `Prior.curvature`, and in `total` of the filter's
         information less the outer product of its score about that at the mode.
 
         That of Sigma is a small difference of fourth moments, which must be `resolved` by the
         nodes. Otherwise the posteriors count as Gaussian there.
+
+        Given each track's `rows` of the total for u, the missing data are r, and else u.
         """
         size, own, E, cov = len(self._along), self._own, self._E, self._cov
         prior, Sigma, q = self._prior, self._Sigma, self._X.shape[1]
@@ -78,7 +82,27 @@ class TrackSums:
         else:
             found[Sigma, Sigma] = self._of_Sigma(W)
             mixed = np.einsum("tab,tbcm,tc->tam", W, self._changes, self._mean[:, own])
+        if rows is not None:
+            return self._at_fixed_r(total, rows, found[Sigma, Sigma])
         cross[prior, Sigma] += np.tensordot(self._X, mixed, _OVER_TRACKS)
+        return found + cross + cross.T
+
+    def _at_fixed_r(self, total: Floats, rows: Floats, of_Sigma: Floats) -> Floats:
+        """Louis's information where the means and B act through the filter, as theta does.
+
+        In f - k x, k acts as x times f would. At fixed u, two large terms must then cancel of which
+        one is expected and one observed. Here both are Fisher's, and they cancel exactly.
+        """
+        (size, q), Sigma = self._along.shape, self._Sigma
+        own, slopes, X = slice(1, size), slice(size + q, Sigma.start), self._X[..., q:]
+        mean, with_Sigma = self._mean[:, :size], -self._cov[:, q:, :size].mT
+        rows = rows + (mean @ self._along)[..., None] * mean[:, None]
+        found, cross = np.zeros((2, *[self._E.shape[1]] * 2))
+        found[own, own], found[Sigma, Sigma] = (total + mean.T @ mean)[own, own], of_Sigma
+        found[slopes, slopes] = np.tensordot(X, rows @ self._along @ X, _OVER_TRACKS)
+        cross[slopes, own] = np.tensordot(X, rows[..., own], _OVER_TRACKS)
+        cross[own, Sigma] = with_Sigma[:, own].sum(axis=0)
+        cross[slopes, Sigma] = np.tensordot(X, self._along.T @ with_Sigma, _OVER_TRACKS)
         return found + cross + cross.T
 
     def _of_means(self, W: Floats) -> Floats:

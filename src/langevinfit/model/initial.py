@@ -4,7 +4,7 @@ With measurement noise, the error of that state is correlated with its position:
 out is more often a nearer one, misplaced. On short tracks this would pass for a force.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.constraints import Cone
 
 _MEAN_PRIOR, _COV_PRIOR = 2.0, 1.0  # wide, for weights that are of order one
+_NUDGE = 1e-5  # standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +33,15 @@ class InitialLaw:
     cov: Floats
     noise: Floats  # a typical Lambda: how well the first frames locate the state
     degree: int = 0  # of psi; 0 for no correction
+    bounded: bool = True  # whether far states are drawn in before psi is taken
 
     @cached_property
     def _shape(self) -> Hermite:
-        return Hermite(self.mean, self.cov, self.degree, margin=1.5)
+        return Hermite(self.mean, self.cov, self.degree, margin=1.5 if self.bounded else np.inf)
+
+    def quadratic(self) -> "InitialLaw":
+        """With a correction that leaves it Gaussian."""
+        return replace(self, degree=2, bounded=False) if self.degree >= 2 else self
 
     def blocks(self) -> dict[str, Block]:
         if not self.degree:
@@ -58,3 +64,17 @@ class InitialLaw:
         lever /= np.maximum(np.sum(relative**2, axis=(0, 1)), 1.0) ** 0.25
         unit = per_point(symmetric.generators(len(mean)), mean.shape[1])
         return product(cov, self._shape.gradients(mean, cov)), sandwich(lever, unit)
+
+    def slopes(self, weights: Floats, mean: Floats, cov: Floats) -> Floats:
+        """How the move that these weights give each state changes as the whole law is shifted,
+        (n, n, points). The state follows the law as far as the `noise` leaves it unknown."""
+        nudges = _NUDGE * np.sqrt(np.diag(self.cov))
+        here, *moved = (
+            weights @ self._shape.gradients(mean + own[:, None], cov)
+            for own in (0 * nudges, *np.diag(nudges))
+        )
+        left = np.linalg.solve(
+            self.cov + np.pad(self.noise, (0, len(mean) - len(self.noise))), self.cov
+        ).T
+        by_mean = np.stack([own - here for own in moved], axis=1) / nudges[:, None]
+        return -product(cov, np.einsum("ijp,jk->ikp", by_mean, left))

@@ -134,5 +134,7 @@ def with_saved_population(
         np.array(spreads) >= 0
     )
     require(agree, "each spread must agree with the population")
-    model = replace(estimate.model, population=own)
+    first = estimate.model.initial
+    first = first.quadratic() if first.degree == 2 else first
+    model = replace(estimate.model, population=own, initial=first)
     return replace(estimate, model=model, values={**estimate.values, **values})

@@ -128,7 +128,9 @@ class Family:
             function = deviating(self.free, self.per_track, data.units)
         if isinstance(function, Polynomial) or not function.linear or not function.n_params:
             return function
-        return conditioned(function, np.zeros(function.n_params), data.over_points)
+        # One track spans far less than all of them, and sees the terms as more nearly collinear.
+        always = bool(self.per_track) and self.psf.shape[1] == 1
+        return conditioned(function, np.zeros(function.n_params), data.over_points, always)
 
 
 def as_psf(given: Any) -> PSF:

@@ -291,6 +291,10 @@ def _with_first_states(iterate: Iterate, moments: Chunks[tuple[Floats, Floats]])
     if population.anchor is not None:
         population = replace(population, anchor=_regression(data, population, moments)[0])
     law = replace(law, cov=law.cov + C @ V @ C.T)
+    additive = population.anchor is not None or (population.linear and all(population.locations))
+    if additive or law.degree == 2:
+        # Second moments are all that such a force needs, and three nodes are then exact.
+        law = law.quadratic()
     if data.layout.inertia and law.degree:
         rest = np.hstack([-coupling, np.eye(n)]) / units.state[:, None]
         law = _with_first_velocities(law, both.mean[q:] / units.state, rest @ cov @ rest.T)

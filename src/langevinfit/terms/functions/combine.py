@@ -75,8 +75,10 @@ class Mixed(Function):
 OverPoints = Callable[[Callable[[Points], Any]], list[Any]]
 
 
-def conditioned(function: Function, theta: Floats, over_points: OverPoints) -> Function:
-    """Orthonormalise dF/dtheta over the data, if its columns are nearly collinear there."""
+def conditioned(
+    function: Function, theta: Floats, over_points: OverPoints, always: bool = False
+) -> Function:
+    """Orthonormalise dF/dtheta over the data, if its columns are nearly collinear or `always`."""
     p, (parameter, output, _) = function.n_params, function.entries.T
     touches = np.zeros((p, function.outputs), bool)
     touches[parameter, output] = True
@@ -95,7 +97,7 @@ def conditioned(function: Function, theta: Floats, over_points: OverPoints) -> F
     triangles = [_triangle(np.vstack(of_group)) for of_group in zip(*by_chunk, strict=True)]
     for group, triangle in zip(groups, triangles, strict=True):
         own = novelty(triangle)
-        if np.any((own > _DEPENDENT) & (own < _WELL_CONDITIONED)):
+        if np.any((own > _DEPENDENT) & (always | (own < _WELL_CONDITIONED))):
             sound = own > _DEPENDENT  # the others are left for the fit to name as unidentified
             root = _triangle(triangle[:, sound]) / np.sqrt(sum(sizes))
             mix[np.ix_(group[sound], group[sound])] = solve_triangular(root, np.eye(len(root)))
