@@ -10,6 +10,7 @@ from unlike import tethers, walkers
 import langevinfit as lf
 
 TETHER = lf.formula("-k*(x - c)", per_track="c")
+OFFSET = lf.formula("f - k*x", per_track="f")
 OWN_D = lf.formula("exp(g)", per_track="g")
 
 
@@ -43,16 +44,39 @@ def test_noisy_tracks_that_all_start_at_one_point_are_right_too(rng):
 
 
 def test_an_offset_serves_as_a_centre_however_far_the_origin(rng):
-    found = engine(noisy(tethers(rng, 200, 20, 100)[0], 0.1, rng) + 1000)
-    ours = found.infer_force(lf.formula("f - k*x", per_track="f")).derive("k")
-    theirs = found.infer_force(TETHER).derive("k")
-    assert ours.value == pytest.approx(theirs.value, abs=0.5 * theirs.stderr)
-    assert 0.75 < ours.stderr / theirs.stderr < 1.6
+    X = noisy(tethers(rng, 200, 15, 100, dt=0.3)[0], 0.4, rng)
+    near, far = (engine(X + origin, 0.3).infer_force(OFFSET).derive("k") for origin in (0, 1e5))
+    centred = engine(X, 0.3).infer_force(TETHER).derive("k")
+    assert far.value == pytest.approx(near.value, abs=0.03 * near.stderr)
+    assert far.stderr == pytest.approx(near.stderr, rel=0.01)
+    assert near.value == pytest.approx(centred.value, abs=0.2 * centred.stderr)
+    assert near.stderr == pytest.approx(centred.stderr, rel=0.2)
+
+
+def test_short_noisy_tethers_settle():
+    X = noisy(tethers(rng := np.random.default_rng(7), 300, 8, 10)[0], 0.3, rng)
+    assert "unsettled" not in engine(X).infer_force(TETHER).codes
 
 
 def test_free_tracks_are_seldom_given_a_trap(rng):
     free = (noisy(walkers(rng, 100, 12, 0, dim=1)[0], 0.3, rng) for _ in range(8))
     assert np.mean([errors(engine(X, 1.0).infer_force(TETHER), k=0) for X in free]) < 1.3
+
+
+@pytest.mark.parametrize(
+    ("force", "count", "frames", "seed"), [(TETHER, 1000, 6, 19), (OFFSET, 300, 8, 4)]
+)
+def test_a_sharp_ridge_of_the_likelihood_is_no_proof_of_a_trap(force, count, frames, seed):
+    """On these free tracks, the curvature alone puts k many standard errors above zero."""
+    X = noisy(walkers(rng := np.random.default_rng(seed), count, frames, 0, dim=1)[0], 0.3, rng)
+    assert errors(engine(X, 1.0).infer_force(force), k=0) < 2
+
+
+def test_the_error_spans_both_a_soft_trap_under_noise_and_a_stiff_one_under_none():
+    X = noisy(tethers(rng := np.random.default_rng(19), 600, 6, 10)[0], 0.1, rng)
+    soft, stiff = (engine(X).infer_force(TETHER, Lambda=own).derive("k") for own in (None, 0))
+    assert soft.value < 0.6 * stiff.value
+    assert 1.4 < (stiff.value - soft.value) / soft.stderr < 3
 
 
 def test_no_spread_has_an_interval_from_zero(rng):
@@ -118,8 +142,9 @@ def test_no_result_depends_on_units_origin_order_or_chunks(rng, monkeypatch):
     fit, order = engine(X).infer_force(TETHER), rng.permutation(60)
     monkeypatch.setattr("langevinfit.data.source.PIECE_NUMBERS", 0)
     monkeypatch.setattr("langevinfit.data.source.FEWEST_ROWS", 300)
+    monkeypatch.setattr("langevinfit.fitting.per_track.MOST_TRACKS", 15)
     other = engine(1e3 * X[:, order] + 5e4, dt=50.0).infer_force(TETHER)
-    assert len(other.data.sizes) > 1
+    assert max(other.data.sizes) <= 15 * 15
     for name, back in (("k", "100*k"), ("c", "c/1000 - 50"), ("spread_c", "spread_c/1000")):
         ours, theirs = fit.derive(name), other.derive(back)
         assert theirs.value == pytest.approx(ours.value, abs=0.03 * ours.stderr)
@@ -128,7 +153,8 @@ def test_no_result_depends_on_units_origin_order_or_chunks(rng, monkeypatch):
     np.testing.assert_allclose(centres, fit.per_track()["c"][order], atol=0.01)
 
 
-def test_workers_fit_files_with_noises_of_their_own(rng, tmp_path):
+def test_workers_fit_files_with_noises_of_their_own(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr("langevinfit.fitting.per_track.MOST_TRACKS", 70)
     paths = [tmp_path / f"{name}.csv" for name in "ab"]
     for path, noise in zip(paths, (0.1, 0.7), strict=True):
         X = noisy(tethers(rng, 120, 20, 5)[0], noise, rng)[..., 0]

@@ -15,7 +15,7 @@ from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
 from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.estimators.filter.noise import reported_noise
 from langevinfit.estimators.filter.spreads import with_spreads
-from langevinfit.estimators.filter.track_traps import allowing_for_no_trap
+from langevinfit.estimators.filter.track_traps import allowing_for_ridges
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.profile import Profile
@@ -44,7 +44,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     for bias in biases(iterate):
         left = free * at.at(0 * at.vector).with_values(bias).vector
         root = at_least(root, left, float(left @ equations.G @ left))
-    root = allowing_for_no_trap(iterate, root)
+    root = allowing_for_ridges(iterate, root)
     if iterate.shortfall is not None:
         root = np.column_stack([root, iterate.shortfall])
 
