@@ -21,7 +21,9 @@ def with_mode(fit: Result, kind: str) -> Result | None:
 
 def viscoelastic(fit: Result, gain: float) -> Result | None:
     """The fit with friction that fades within a track, if that gains clearly, and about as much in
-    log-likelihood as a rival cause would. Slow friction looks like a force or a centre of the track's own.
+    log-likelihood as a rival cause would.
+
+    Slow friction passes for a force, or a track's own centre.
     """
     model, least = fit.estimate.model, np.log(fit.n_observations)
     plain = fit.estimator == "filter" and not (model.memory or model.states or model.population)

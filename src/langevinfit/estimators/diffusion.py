@@ -137,7 +137,7 @@ class DiffusionRange:
     ) -> DiffusionRange:
         """To go on from a fit. D is guarded at those of the points where it is positive."""
         values = diffusion.function.values(start, points)
-        kept = np.isfinite(values).all(axis=0)
+        kept = np.asarray(np.isfinite(values).all(axis=0))
         kept[symmetric.indefinite(values, _FLOOR * symmetric.pack(diffusion.scale))] = False
         return cls(family, diffusion, points, points.at(kept), start, _FLOOR * values[:, kept])
 

@@ -28,7 +28,7 @@ def request(fit: Result, problem: Problem, kind: Any, n: Any) -> Request:
         )
     if layout.hidden:
         raise InputError(
-            "A memory cannot be fitted beside hidden coordinates. Write its mode as one more of those."
+            "A memory cannot be fitted beside hidden coordinates. Write its mode as one of those."
         )
     if layout.dim > _MOST_AXES:
         raise InputError(

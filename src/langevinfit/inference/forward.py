@@ -112,7 +112,7 @@ class ForwardFilter:
 
         state, first, added = zeros(), zeros(), zeros(_TILE)
         first[0][:n, 0], first[1][:n, :n, 0] = prior.mean, prior.cov
-        for name, slopes in prior.slopes.items():
+        for name, slopes in prior.tangents.items():
             for part, slope in zip((first[0][:n], first[1][:n, :n]), slopes, strict=True):
                 if at[name].stop > at[name].start:
                     part[..., at[name].start : at[name].start + slope.shape[-1]] = slope

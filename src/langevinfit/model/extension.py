@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, solve_continuous_lyapunov
@@ -49,7 +49,7 @@ class Extension:
         if derivatives:
             by_memory = Matrices(*(part[self._inputs.index(*MEMORY)] for part in self._slopes))
             k = len(by_memory.force)
-            initial, directions = replace(initial, slopes=self._of_law(k)), self._directions(k)
+            initial, directions = replace(initial, tangents=self._of_law(k)), self._directions(k)
         drift = Extended(model.drift, n, own.force, by_memory.force)
         values = {**self.values, "theta": np.pad(self.values["theta"], (0, len(by_memory.force)))}
         diffusion: Diffusion = _Varying(self.layout.n_forced, model.diffusion, n, own, by_memory)
@@ -149,7 +149,7 @@ class Extension:
         law, layout, n, d = self.model.initial, self.layout, self.model.layout.size, self.layout.dim
         middle, hidden = self._points.states.mean(axis=1), force[d:, d + n : -1]
         mean = -np.linalg.solve(hidden, force[d:, : d + n] @ np.append(inputs["F"], middle))
-        K: Floats
+        K: Any
         if self._memory.thermal:
             K, S = (
                 np.zeros((len(mean), n)),
@@ -174,7 +174,7 @@ class Extension:
         return slopes
 
     def _of_law(self, k: int) -> dict[str, tuple[Floats, Floats]]:
-        """The `slopes` of the initial law, for k parameters of the memory."""
+        """The `tangents` of the initial law, for k parameters of the memory."""
         (_, _, mean, cov), inputs = self._slopes, self._inputs
         by_F = self.model.drift.sensitivity(self.values["theta"], self._points).mean(axis=-1)
         by_theta = np.pad(mean[inputs.index("F")].T @ by_F, ((0, 0), (0, k)))

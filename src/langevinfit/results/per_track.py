@@ -15,6 +15,7 @@ from langevinfit.estimators.problem import Problem
 from langevinfit.inference.individuals import Individuals
 from langevinfit.inference.per_track import Integral
 from langevinfit.numerics.threads import plain_blas
+from langevinfit.results import tables
 from langevinfit.results.derived import Derived
 
 if TYPE_CHECKING:
@@ -61,21 +62,14 @@ def spreads(fit: Result, level: float = 0.95) -> dict[str, Derived]:
 
 def table(fit: Result) -> pd.DataFrame:
     """A row for each track."""
-    import pandas as pd
-
     if not fit.estimate.model.population:
         raise InputError(
             "No parameter of this fit differs by track. Name some in its formula, with per_track=."
         )
-    tracks, (mean, error) = fit.tracks, fit.cached(individuals).estimates()
-    columns: dict[str, Any] = {
-        "dataset": tracks.dataset,
-        "track": pd.Index(tracks.labels).to_numpy(),
-    }
-    columns["n_points"] = tracks.lengths
+    found, (mean, error) = tables.of_tracks(fit.tracks), fit.cached(individuals).estimates()
     for j, name in enumerate(spreads(fit)):
-        columns |= {name: mean[:, j], f"{name}_std": error[:, j]}
-    return pd.DataFrame(columns)
+        found[name], found[f"{name}_std"] = mean[:, j], error[:, j]
+    return found
 
 
 def text_lines(fit: Result) -> list[str]:

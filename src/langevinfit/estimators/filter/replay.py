@@ -75,6 +75,7 @@ def replay(problem: Problem, estimate: Estimate) -> Iterate:
         iterate = revise_initial_law(resample(run(forceless(problem))))
         iterate = _at_estimate(with_exposure(with_force(iterate, estimate.theta)), estimate)
         iterate = with_fitted_population(iterate, estimate)
+        iterate = resample(run(iterate)) if problem.data.layout.hidden else iterate
         iterate = revise_gaps(iterate) or iterate
         for _ in range(_PASSES):
             iterate = run(iterate)

@@ -104,7 +104,7 @@ def _started(noise: Iterate, theta: Floats, time: float, middles: Floats, sizes:
     start = with_force(noise, problem.drift.from_user(theta))
     values = {"D": symmetric.pack(D if problem.D is None else problem.D)}
     start = start.revised(values, model=replace(start.model, initial=law), last=None)
-    return _on(start, start.data)
+    return resample(_on(start, start.data))
 
 
 def _pilot(data: Dataset) -> Dataset:

@@ -10,7 +10,9 @@ from langevinfit.errors import NotIdentifiableError
 from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.straighten import matching
 from langevinfit.notes import Note
+from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
+from langevinfit.terms.states import component_names
 
 _EXACT = 1e-7  # a relative residual that is only rounding
 
@@ -28,9 +30,8 @@ def check_fixed(problem: Problem, theta: Floats) -> None:
     theta = drift.from_user(drift.to_user @ theta * rng.uniform(0.8, 1.2, len(theta)))
     F, A, _ = (np.nan_to_num(part) for part in drift.at(theta, points))
     links = layout.jacobian(A).any(axis=-1) | np.eye(layout.size, dtype=bool)
-    for name in compress(
-        names, ~np.linalg.matrix_power(links, layout.size)[: layout.dim, first:].any(axis=0)
-    ):
+    felt = np.linalg.matrix_power(links, layout.size)[: layout.dim, first:].sum(axis=0)
+    for name in compress(names, felt == 0):
         raise NotIdentifiableError(
             f"The hidden coordinate {name!r} does not act on anything that is measured, so the "
             "data say nothing of it. Use it in the force on a measured axis, or leave it out."
@@ -41,7 +42,7 @@ def check_fixed(problem: Problem, theta: Floats) -> None:
     slopes = np.nan_to_num(np.hstack(list(drift.sensitivity(theta, points)))).T
     for what, changes in (("origin", shifts), ("scale", np.vstack([stretches, shifts]))):
         if what == "scale" and problem.D is not None:  # its own diffusion then sets the scale
-            return
+            break
         changes = changes.reshape(len(changes), -1).T
         changes = changes / np.maximum(np.linalg.norm(changes, axis=0), 1e-300)
         undone = np.linalg.lstsq(slopes, changes)[0]
@@ -49,6 +50,48 @@ def check_fixed(problem: Problem, theta: Floats) -> None:
         if rests[-1] < _EXACT:
             free = compress(names, np.abs(ways[-1, : len(names)]) > 1e-3)
             raise _loose(what, [*free], _moved(problem, undone @ ways[-1], theta, points))
+    if problem.model.is_linear:
+        _check_spectrum(problem, theta, points)
+
+
+def _check_spectrum(problem: Problem, theta: Floats, points: Points) -> None:
+    """A linear model shows only its spectrum, which may have fewer numbers than it has."""
+    model, layout, rng = problem.model, problem.data.layout, np.random.default_rng(0)
+    A, d = model.jacobians(theta, points.at(slice(1)))[..., 0], layout.dim
+    rates = np.abs(np.linalg.eigvals(A))
+    omega = np.geomspace(
+        0.3 * rates[rates > 1e-9].min(initial=1.0), 3 * rates.max(initial=0.1), 4 * len(A)
+    )
+    G = np.linalg.inv(1j * omega[:, None, None] * np.eye(len(A)) - A)
+    kicked = G[..., layout.forced]
+    # Each noise is such that it shows about as much as the others.
+    D = np.diag(
+        rng.uniform(0.5, 2, layout.n_forced) / np.sum(np.abs(kicked[len(A), :d]) ** 2, axis=0)
+    )
+    D = D if problem.D is None else problem.D
+    spectra = kicked @ D @ kicked.conj().mT
+    slopes = (model.mean_slopes(theta, points) @ np.linalg.inv(problem.drift.to_user)).T
+    halves = [kicked[:, :d] @ own.reshape(layout.n_forced, -1) @ spectra[..., :d] for own in slopes]
+    changes = dict(
+        zip(problem.force.free.param_names, (h + h.conj().mT for h in halves), strict=True)
+    )
+    names, free = component_names(d, 2, layout.hidden), model.parameters().holding("theta").free
+    for name, unit, fitted in zip(
+        names, symmetric.generators(len(D)).T, free[len(theta) :], strict=False
+    ):
+        if fitted and problem.D is None:
+            changes[name] = kicked[:, :d] @ unit @ kicked[:, :d].conj().mT
+    size = np.abs(np.trace(spectra[:, :d, :d], axis1=1, axis2=2))[:, None, None]
+    rows = {key: np.ravel(own / size).view(float) for key, own in changes.items()}
+    rows = {key: own / np.linalg.norm(own) for key, own in rows.items() if own.any()}
+    ways, rests, _ = np.linalg.svd(np.array([*rows.values()]))
+    if len(rows) > len(rests) or rests[-1] < _EXACT:
+        tied = ", ".join(compress(rows, np.abs(ways[:, -1]) > 1e-4))
+        raise NotIdentifiableError(
+            f"The data cannot identify these formulas: {tied} can change together with no effect on "
+            "what is measured. Hold one of them with fixed=, or give D. For a medium with memory, "
+            "infer_memory ties the noises to the friction."
+        )
 
 
 def on_signs(problem: Problem, theta: Floats, sample: Points) -> Iterator[Note]:

@@ -219,7 +219,7 @@ def _first_state(own: Linearised, of_theta: Floats, of_D: Floats) -> tuple[Float
     found = np.zeros((*law.mean.shape, T)), np.zeros((*law.cov.shape, T))
     rows = {"theta": of_theta, "diffusion": of_D}
     rows |= {"jacobian": directions.by_theta @ of_theta} if directions else {}
-    for name, slopes in law.slopes.items():
+    for name, slopes in law.tangents.items():
         for total, slope in zip(found, slopes, strict=True):
             total += slope @ rows[name][: slope.shape[-1]]
     found[0][..., 0], found[1][..., 0] = law.mean, law.cov
