@@ -78,7 +78,7 @@ def evaluate(
     about, values = about or linearise(model, parameters, data), parameters.values
     want = wanted(parameters)
     if (
-        model.memory and want and model.is_linear
+        (model.memory or model.layout.hidden) and want and model.is_linear
     ):  # the score is exact about the filter's own states
         about = filtered_once(model, values, data, about)
     tangents, datasets = _tangents(model, parameters, about.sample), data.source.outline.n_datasets

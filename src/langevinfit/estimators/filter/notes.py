@@ -115,7 +115,7 @@ def on_exposure(
         ("D", "D", units.diffusion, 1.0),
     ):
         values = np.diagonal(symmetric.unpack(at_ends[reported.index(name)]) * unit[..., None]).T
-        values = np.maximum(values, 0) ** power
+        values = np.maximum(values[: units.dim], 0) ** power
         if np.any(np.ptp(values, axis=1) > _MATTERS * values.max(axis=1)):
             axes = iterate.data.source.outline.names
             along = [f" along {axis}" * (len(axes) > 1) for axis in axes]

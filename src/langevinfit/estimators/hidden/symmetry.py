@@ -88,9 +88,9 @@ def _check_spectrum(problem: Problem, theta: Floats, points: Points) -> None:
     if len(rows) > len(rests) or rests[-1] < _EXACT:
         tied = ", ".join(compress(rows, np.abs(ways[:, -1]) > 1e-4))
         raise NotIdentifiableError(
-            f"The data cannot identify these formulas: {tied} can change together with no effect on "
-            "what is measured. Hold one of them with fixed=, or give D. For a medium with memory, "
-            "infer_memory ties the noises to the friction."
+            f"The data cannot identify these formulas: {tied} can change together with no effect "
+            "on what is measured. Hold one of them with fixed=, or give D. For a medium with "
+            "memory, infer_memory ties the noises to the friction."
         )
 
 
