@@ -26,7 +26,7 @@ def gappy(X, rng):
 
 
 def well(rng):
-    X = nonlinear(lambda x, v: x - x**3, 0.5, 0.1, 500, 4, rng)
+    X = nonlinear(lambda x: x - x**3, 0.5, 0.1, 500, 4, rng)
     return X + 0.1 * rng.standard_normal(X.shape)
 
 

@@ -75,7 +75,7 @@ class Case:
         return DenseTrack(A, 0, D, self.t, exposure, prior, self.y, noise, H, n)
 
 
-@pytest.mark.parametrize("exposure, n_substeps", [(0.0, None), (0.15, None), (0.15, 20)])
+@pytest.mark.parametrize(("exposure", "n_substeps"), [(0.0, None), (0.15, None), (0.15, 20)])
 @pytest.mark.parametrize("inertia", [False, True])
 @pytest.mark.parametrize("kind", STRENGTHS)
 def test_a_memory_has_the_dense_likelihood_score_and_smoother(kind, inertia, exposure, n_substeps):

@@ -77,9 +77,8 @@ def evaluate(
     """
     about, values = about or linearise(model, parameters, data), parameters.values
     want = wanted(parameters)
-    if (
-        (model.memory or model.layout.hidden) and want and model.is_linear
-    ):  # the score is exact about the filter's own states
+    # The score is exact only about the filter's own states, and hidden ones move much.
+    if (model.memory or model.layout.hidden) and want and model.is_linear:
         about = filtered_once(model, values, data, about)
     tangents, datasets = _tangents(model, parameters, about.sample), data.source.outline.n_datasets
     if not data.has_errors:  # there is nothing for the factor to move

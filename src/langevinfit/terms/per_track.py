@@ -65,13 +65,13 @@ def is_location(psf: PSF, parameter: str) -> bool:
     """Whether it moves a force as a whole, or adds a term to it that is the same at any state."""
     (symbol,) = _symbols(psf, [parameter])
     names = names_in(derivative(expr, symbol) for expr in psf.expressions or ())
-    offsets = names.isdisjoint(state_names(psf.shape[0]))
+    offsets = names.isdisjoint((*state_names(psf.shape[0]), *psf.hidden))
     return psf.shape[1] == 1 and (offsets or bool(movable_axes(psf, [parameter]).any()))
 
 
 def is_additive(psf: PSF, names: Sequence[str]) -> bool:
     """Whether the model is linear in the state and in these parameters together."""
-    moving = {*_symbols(psf, names), *state_names(psf.shape[0])}
+    moving = {*_symbols(psf, names), *state_names(psf.shape[0]), *psf.hidden}
     slopes = (derivative(expr, by) for expr in psf.expressions or () for by in moving)
     return moving.isdisjoint(names_in(slopes))
 

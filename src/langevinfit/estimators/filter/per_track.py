@@ -144,10 +144,10 @@ def _over_tracks(data: Dataset, rows: Any, *others: Any) -> SampleMoments:
 
 def _features(data: Dataset, count: int, additive: bool) -> Features:
     """As many as the tracks can afford. For an additive force the linear ones are all it takes."""
-    first, n = _over_tracks(data, first_frames), data.layout.size
+    first, n = _over_tracks(data, first_frames), data.layout.order * data.layout.dim
     width, unit = (
         np.sqrt(np.diag(first.squares) / max(first.size, 1)),
-        np.append(data.units.state, 1),
+        np.append(data.units.state[:n], 1),
     )
     varies = width > 1e-6 * unit
     found = Features(first.mean, np.where(varies, width, unit), np.zeros(0), np.zeros(0))

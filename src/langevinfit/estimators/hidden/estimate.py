@@ -13,10 +13,11 @@ from scipy.linalg import block_diag
 
 from langevinfit.data.dataset import Dataset
 from langevinfit.errors import NotIdentifiableError
+from langevinfit.estimators.centring import centred
 from langevinfit.estimators.filter.begin import with_exposure, with_force
 from langevinfit.estimators.filter.estimate import fit_noise, revised, with_prior
 from langevinfit.estimators.filter.iterate import Iterate, solve
-from langevinfit.estimators.filter.per_track import with_population
+from langevinfit.estimators.filter.per_track import uncentred, with_population
 from langevinfit.estimators.filter.rules import resample
 from langevinfit.estimators.filter.starts import revise_initial_law
 from langevinfit.estimators.filter.summary import summarise
@@ -43,15 +44,16 @@ def estimate(problem: Problem) -> Estimate:
     """The problem's data have the hidden coordinates in their layout."""
     scales = Scales(problem.force, problem.data)
     check_fixed(problem, problem.drift.from_user(scales.guesses(_TIMES[0])[0][0]))
-    noise = fit_noise(problem, None)
+    noise = replace(fit_noise(centred(problem), None), problem=problem)
     best = _best(_starts(_on(noise, _pilot(noise.data)), scales), noise)
     fit = with_prior(resample(_on(best, noise.data)))
-    fit = with_population(revise_initial_law(fit))
+    fit = with_population(uncentred(revise_initial_law(fit)))
     found = summarise(revised(with_exposure(fit)))
     check_estimate(problem, found)
     return replace(found, notes=(*found.notes, *on_signs(problem, found.theta, found.sample)))
 
 
+@np.errstate(all="ignore")
 def _best(starts: Iterator[Iterate], noise: Iterate) -> Iterate:
     found = list[Iterate]()
     for start in starts:
@@ -87,7 +89,6 @@ def _starts(noise: Iterate, scales: Scales) -> Iterator[Iterate]:
     )
 
 
-@np.errstate(all="ignore")
 def _started(noise: Iterate, theta: Floats, time: float, middles: Floats, sizes: Floats) -> Iterate:
     """With this force, and hidden coordinates of these sizes. All three are in the user's units."""
     problem, units, law = noise.problem, noise.data.units, noise.model.initial

@@ -10,6 +10,7 @@ from langevinfit.model.memory import Active, Detector, Friction, Memory, PowerLa
 from langevinfit.notes import Note
 
 TIE = 3.0  # nats, or odds of 20
+_BEYOND = 5.0  # durations of a track; a slower return to the trap counts as none
 _RIVALS = {
     "friction": (
         "friction with memory",
@@ -72,7 +73,7 @@ def _equivalents(found: Estimate, memory: Memory, unit: float) -> Iterator[Note]
     model, named = found.model, dict(zip(found.named, found.reported["named"], strict=True))
     if isinstance(memory, PowerLaw):
         return
-    rates, slowest = np.exp(-found.values["times"]), 1 / memory.reach[1]
+    rates, slowest = np.exp(-found.values["times"]), 1 / (_BEYOND * memory.reach[1])
     if isinstance(memory, Friction):
         poles = -np.linalg.eigvals(Extension(model, found.values).jacobian)
         if np.any((poles.imag == 0) & (poles.real > slowest) & (poles.real < rates.min())):
