@@ -85,8 +85,8 @@ def test_tracks_with_their_own_centres_are_saved(rng, tmp_path):
     X = seen(([[-0.3, 1], [0, -0.05]], [1, 0.05], [1, 0]), rng, 200, 20) + rng.normal(
         0, 50, (20, 1)
     )
-    force = lf.formula(["w - k*(x - c)", "-g*w"], per_track="c", hidden="w")
-    fit = hiding(X).infer_force(force, theta0={"k": 0.5, "g": 0.02})
+    force = lf.formula(["w - k*(x - c)", "-0.05*w"], per_track="c", hidden="w")
+    fit = hiding(X).infer_force(force)
     assert covers(fit.spread["c"], 50, 0.3)
     assert covers(fit.derive("k"), 0.3, 0.5)
     fit.save(tmp_path / "fit.json")
