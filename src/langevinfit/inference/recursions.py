@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.compiling import bare_kernel, kernel
 from langevinfit.numerics.simd import WIDTH, aligned, padded, vector, zeros
 
@@ -78,3 +78,14 @@ def _carry_cumulant(
                     value = once[0, m] + added[i, j, m, point]
                     k[i, j, m] = k[j, m, i] = k[m, i, j] = value
                     k[i, m, j] = k[j, i, m] = k[m, j, i] = value
+
+
+@bare_kernel
+def carry_forward(J: Floats, begins: Mask, starts: Floats, state: Floats, moved: Floats) -> None:
+    """Add J z to each column of `moved`, whose first components then are the next z."""
+    for k in range(len(begins)):
+        for i in range(len(moved)):
+            for j in range(len(state)):
+                moved[i, k] += J[i, j, k] * (starts[k, j] if begins[k] else state[j])
+        for j in range(len(state)):
+            state[j] = moved[j, k]

@@ -28,6 +28,7 @@ EXPONENTS = 0.02, 1.98
 _BRIEFEST, _LONGEST = 0.2, 30.0  # times of a mode: in steps, and in durations of a track
 _STRONGEST, _FAINTEST = 8.0, 1e-4  # friction: per step; and as a factor on the drag
 _STRIDE, _KEPT = 1.2, 0.2  # one step of the solver moves a logarithm so far, and keeps such a part
+_WHOLE = 0.999  # of the signal; the data see the square of the rest, which has no slope at 0
 _LEAST_FRICTION = 1e-7  # per step
 _RUNG = 7.0  # between the times of a ladder; the mean squared displacement ripples by 0.2%
 
@@ -147,7 +148,7 @@ class Detector(Memory):
 
     def _block(self) -> Block:
         rows, low = np.vstack([np.eye(self.n), np.ones(self.n)]), np.full(self.n + 1, _FAINTEST)
-        limits = Bounds(rows, low, np.ones(self.n + 1)), Stride(np.eye(self.n), 1 / 3)
+        limits = Bounds(rows, low, np.full(self.n + 1, _WHOLE)), Stride(np.eye(self.n), 1 / 3)
         return Block(np.zeros(self.n), limits)
 
 
@@ -180,8 +181,9 @@ class PowerLaw(Memory):
         if alpha > 1:  # with the variance of the slower velocities, and its first rate of decay
             longer = (1 - r ** (alpha - 3)) / (1 - r ** (alpha - 2))
             tau[-1], D[-1] = tau[-1] * longer, D[-1] * longer / (1 - r ** (alpha - 2))
-        else:  # with the variance of the faster positions
-            D[0] /= 1 - r**-alpha
+        else:  # with the variance of the faster positions, and what a blur leaves of it
+            briefer = (1 - r**-alpha) / (1 - r ** (-1 - alpha))
+            tau[0], D[0] = tau[0] * briefer, D[0] / briefer / (1 - r**-alpha)
         kicks = np.vstack([np.full(self.n, -1.0 * (alpha < 1)), np.eye(self.n)])
         noise = kicks * D @ kicks.T + white * np.diag(first)
         return Modes(first, 0 * first, np.vstack([1 / tau, -np.diag(1 / tau)]), noise)

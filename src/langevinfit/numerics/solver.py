@@ -135,6 +135,8 @@ class Solver:
     returns: bool = False  # with the best point where it finds no root, instead of raising
     # Half steps while the root is far, for equations whose memory takes some passes to catch up.
     cautious: bool = False
+    # Whether a short step may lead far along a curved valley, and must then be tried.
+    bends: bool = False
     # straighten(now, trial): a trial that follows a curved valley
     straighten: Callable[[Floats, Floats], Floats] = lambda now, trial: trial
     watch: Callable[[Floats], object] = lambda _: None  # sees each accepted point, and may raise
@@ -191,6 +193,8 @@ class Solver:
                 now, renewed = self._visit(evaluate, now.params, memory) or now, True
             records.add(None)
             recent, damping = [now], max(4 * damping, 1.0)
+        if self.bends and self._strays(evaluate, now):
+            now = now._replace(target=now.params, distance=0.0)
         moved = self.distance(now.target - start, now.equations)
         return Solution(
             now.target, now.params, now.equations, steps, moved, now.distance, last_step
@@ -209,6 +213,15 @@ class Solver:
         """The length of a step in standard errors."""
         step = step[self.free]
         return float(np.sqrt(np.abs(step @ at.normal(self.free)[0] @ step)))
+
+    def _strays(self, evaluate: Evaluate, now: _Point) -> bool:
+        """Whether the last step is long for some parameter alone, and loses likelihood."""
+        alone = np.sqrt(np.abs(np.diag(now.equations.normal(self.free)[0])))
+        if np.max(np.abs(now.target - now.params)[self.free] * alone, initial=0.0) < _CLOSE:
+            return False
+        end = self._visit(evaluate, now.target, now.memory)
+        before = now.equations.log_likelihood or 0.0
+        return end is None or (end.equations.log_likelihood or 0.0) < before - _JITTER
 
     def _allowed(self, params: Floats, target: Floats, N: Floats) -> Floats:
         root = np.zeros((len(params), len(N)))

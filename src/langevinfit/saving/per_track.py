@@ -108,7 +108,8 @@ def with_saved_population(
     indices = tuple(families[rank - 1].free.param_names.index(name) for rank, name in members)
     own = Population(members, indices, features=Features(**parts), **{k: saved[k] for k in _OWN})
     n, sizes = len(units.state), (len(own.middle), len(own.coupling), *map(len, parts.values()))
-    fits = sizes == (units.dim, n, n + 1, n + 1, 2 * n + 2, 2 * n + 2)
+    seen = units.layout.order * units.dim + 1
+    fits = sizes == (units.dim, n, seen, seen, 2 * seen, 2 * seen)
     require(fits, "the population must have the dimension of the tracks")
     require(own.count <= data.source.extent.n_tracks, "the population has too many tracks")
     require(estimate.bridged is not None, "only the filter fits a population")

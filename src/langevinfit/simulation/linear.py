@@ -5,9 +5,9 @@ import numpy as np
 from langevinfit.discretise.equation import Want
 from langevinfit.inference.evaluate import lineariser
 from langevinfit.inference.filtered import Linearisation
+from langevinfit.inference.recursions import carry_forward
 from langevinfit.numerics.algebra import cholesky, contiguous, product
-from langevinfit.numerics.arrays import Floats, Ints, Mask
-from langevinfit.numerics.compiling import bare_kernel
+from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.results.result import Result
 
 
@@ -28,17 +28,6 @@ def linear_positions(fit: Result, rows: Ints, starts: Floats, rng: np.random.Gen
         steps = linear.steps(rows[block], Want.HELD)
         kicks = product(cholesky(steps.Q)[0], rng.standard_normal(steps.offset.shape))
         moved = steps.offset + kicks
-        _carry(contiguous(steps.J), chunk.start[rows[block]], starts[block], state, moved)
+        carry_forward(contiguous(steps.J), chunk.start[rows[block]], starts[block], state, moved)
         found.append(moved[linear.joint(steps)[n:]].T)
     return units.origin + units.length * np.concatenate(found)
-
-
-@bare_kernel
-def _carry(J: Floats, begins: Mask, starts: Floats, state: Floats, moved: Floats) -> None:
-    """Add J z to each column of `moved`, whose first components then are the next z."""
-    for k in range(len(begins)):
-        for i in range(len(moved)):
-            for j in range(len(state)):
-                moved[i, k] += J[i, j, k] * (starts[k, j] if begins[k] else state[j])
-        for j in range(len(state)):
-            state[j] = moved[j, k]

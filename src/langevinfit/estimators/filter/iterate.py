@@ -170,7 +170,8 @@ def solve(
     if varies:  # the distance is a sum over many parameters, which here converge but slowly
         tolerance = max(tolerance, min(tolerance * 4, _EACH) * np.sqrt(start.free.sum()))
     solver = Solver(start.free, start.constraints, most, tolerance, climbs)
-    solver = replace(solver, returns=True, cautious=varies)
+    bends = bool(iterate.model.memory or iterate.data.layout.hidden) or not problem.drift.linear
+    solver = replace(solver, returns=True, cautious=varies, bends=bends)
     # A solve ends on a step that it has not tried, and a user's theta0 is untried too. Where a
     # segment's start has just changed, its correction rests on a stale linearisation point.
     fallback = {"initial_cov": 0 * start["initial_cov"]}

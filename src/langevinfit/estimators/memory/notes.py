@@ -79,10 +79,13 @@ def _equivalents(found: Estimate, memory: Memory, unit: float) -> Iterator[Note]
         if np.any((poles.imag == 0) & (poles.real > slowest) & (poles.real < rates.min())):
             yield _tie("active")
         return
-    if model.layout.inertia:
-        return
-    k = float(-np.trace(model.jacobians(found.theta, found.sample).mean(axis=-1)) / len(found.D))
-    if isinstance(memory, Detector):
+    slopes, d = model.jacobians(found.theta, found.sample).mean(axis=-1), len(found.D)
+    if model.layout.inertia:  # the poles of the trap, if it does not ring
+        k, g = (-np.trace(own) / d for own in np.split(slopes, 2, axis=1))
+        traps = g / 2 + np.array([-1, 1]) * np.sqrt(g**2 / 4 - k) if g**2 > 4 * k else np.zeros(0)
+    else:
+        traps = -np.trace(slopes)[None] / d
+    if isinstance(memory, Detector) and not model.layout.inertia:
         yield _tie("active")
         error = np.linalg.norm(
             found.root[found.reported.index("named")[found.named.index("strength_0")]]
@@ -90,16 +93,15 @@ def _equivalents(found: Estimate, memory: Memory, unit: float) -> Iterator[Note]
         if memory.n == 1 and named["strength_0"] + 2 * error > 1:
             yield _tie("inertia")
     elif isinstance(memory, Active) and memory.n == 1:
-        drive = np.trace(np.linalg.solve(found.D, memory.drives(found.values)[0])) / len(found.D)
-        if k**2 > rates[0] * (rates[0] + drive):  # the spectrum's zero lies between its poles
-            yield _tie("friction")
-            return
-        yield _tie("detector")
-        if k > slowest:
+        drive = np.trace(np.linalg.solve(found.D, memory.drives(found.values)[0])) / d
+        below = traps**2 < rates[0] * (rates[0] + drive)  # the zero of the spectrum
+        if not model.layout.inertia:
+            yield _tie("detector" if below[0] else "friction")
+        for rate in traps[below & (traps > slowest)][:1]:
             yield Note(
                 "rival memory",
-                f"The trap's rate and one over the drive's time can change places: a rate of "
-                f"{rates[0] / unit:.3g} with a time of {unit / k:.3g} fits just as well. Change "
+                f"A rate of the trap and one over the drive's time can change places: a rate of "
+                f"{rates[0] / unit:.3g} with a time of {unit / rate:.3g} fits just as well. Change "
                 "the trap's stiffness to see which follows it.",
             )
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from langevinfit.data.dataset import Dataset
 from langevinfit.errors import NotIdentifiableError
 from langevinfit.estimators.filter.iterate import Iterate, solve
 from langevinfit.estimators.memory import starts
@@ -18,6 +19,7 @@ from langevinfit.estimators.straighten import scaled
 from langevinfit.inference.evaluate import linearise
 from langevinfit.inference.filtered import Linearisation
 from langevinfit.model.memory import MEMORY, Detector, Memory, PowerLaw
+from langevinfit.numerics.solver import Diverged
 
 MOST_MODES = 4
 _PILOT, _STRETCHES = 6000, 4  # rows, and the stretches that they come from
@@ -25,6 +27,7 @@ _CLOSE = 0.7  # standard errors
 _WORTH_TRYING = 0.7  # of the penalty
 # For each row and parameter. On a long recording, a curved force's approximations gain as much.
 _LEAST_GAIN = 1e-4
+_FAILURES = Stalled, NotIdentifiableError
 
 
 def choose(plain: Iterate, kind: Memory, n: int | None) -> tuple[Iterate, list[Trial]]:
@@ -41,7 +44,7 @@ def choose(plain: Iterate, kind: Memory, n: int | None) -> tuple[Iterate, list[T
             break
         try:
             new = grown(best, kind)
-        except (Stalled, NotIdentifiableError):
+        except _FAILURES:
             if given:
                 raise
             break
@@ -55,8 +58,8 @@ def choose(plain: Iterate, kind: Memory, n: int | None) -> tuple[Iterate, list[T
 def rival(plain: Iterate, fit: Iterate, kind: Memory) -> list[Trial]:
     """Another kind with as many modes as this fit, unless it fails or a sample rules it out."""
     assert fit.model.memory
-    other, own = sampled(plain), sampled(fit)
-    with suppress(Stalled, NotIdentifiableError):
+    with suppress(*_FAILURES):
+        other, own = sampled(plain), sampled(fit)
         other = plain if other is None else solved(other)
         for _ in range(fit.model.memory.n):
             other = _best_of(starts.with_mode(other, kind), other)
@@ -82,7 +85,7 @@ def in_usual_order(fit: Iterate) -> Iterate:
         "strengths": np.maximum(1 - (1 - values["strengths"]) * ratio, 0.01),
         "D": values["D"] / ratio**2,
     }
-    with suppress(Stalled, NotIdentifiableError):
+    with suppress(*_FAILURES):
         if (
             fit.parameters.is_free("D")
             and height(new := solved(fit.revised(swapped))) > height(fit) - TIE
@@ -104,8 +107,8 @@ def height(fit: Iterate) -> float:
 
 def grown(fit: Iterate, kind: Memory) -> Iterate:
     """With one more mode. One that is too slow or too faint for a sample is sought in all."""
-    if (pilot := sampled(fit)) is not None:
-        with suppress(Stalled, NotIdentifiableError):
+    with suppress(*_FAILURES):
+        if (pilot := sampled(fit)) is not None:
             pilot = solved(pilot)
             new = _best_of(starts.with_mode(pilot, kind), pilot)
             if isinstance(kind, PowerLaw) or _pays(new, pilot):
@@ -114,14 +117,14 @@ def grown(fit: Iterate, kind: Memory) -> Iterate:
 
 
 def _best_of(candidates: list[Iterate], before: Iterate) -> Iterate:
-    """The first start, solved; or the second, if the first finds no root or no gain."""
+    """The first start, solved; or the second, if the first finds no root or does not pay."""
     found, failures = list[Iterate](), list[Exception]()
     for start in candidates[:2]:
         try:
             found.append(solved(start))
-        except (Stalled, NotIdentifiableError) as failure:
+        except _FAILURES as failure:
             failures.append(failure)
-        if found and found[0].shortfall is None and height(found[0]) > height(before):
+        if found and found[0].shortfall is None and _pays(found[0], before):
             break
     if not found:
         raise failures[0]
@@ -141,7 +144,7 @@ def sampled(fit: Iterate) -> Iterate | None:
     data = fit.data.stretches(np.arange(_STRETCHES) * (total // _STRETCHES), rows // _STRETCHES)
     about = Linearisation.none(data)._replace(sample=fit.about.sample)
     if not fit.model.is_linear or not fit.model.memory:
-        about = linearise(fit.model, fit.parameters, data, fit.about.sample, 1)
+        about = _linearised(fit, data, None)
     return fit.revised(data=data, about=about, last=None, acquitted=None)
 
 
@@ -149,8 +152,16 @@ def on(fit: Iterate, other: Iterate) -> Iterate:
     """The same model and values, on the data of another."""
     about = other.about
     if not fit.model.is_linear:
-        about = linearise(fit.model, fit.parameters, other.data, about.sample, 1, about)
+        about = _linearised(fit, other.data, about)
     return replace(fit, data=other.data, about=about, acquitted=other.acquitted)
+
+
+def _linearised(fit: Iterate, data: Dataset, earlier: Linearisation | None) -> Linearisation:
+    sample = (earlier or fit.about).sample
+    try:
+        return linearise(fit.model, fit.parameters, data, sample, 1, earlier)
+    except Diverged:
+        raise fit.stalled("the flow diverges with this memory", fit.values) from None
 
 
 def _pays(fit: Iterate, before: Iterate) -> bool:

@@ -12,8 +12,7 @@ from langevinfit.model.memory import Active, Detector, Memory, PowerLaw
 from langevinfit.model.parameters import Values
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.information import capped_inverse
-from langevinfit.numerics.solver import Diverged
+from langevinfit.numerics.solver import Diverged, Solver
 
 _FIRST, _APART = 0.7, 5.0  # the briefest time that is tried, in steps; the factor to the next
 _FAINT = 0.3  # of the motion without it
@@ -91,18 +90,16 @@ def _promise(start: Iterate) -> float:
         equations = start.equations(at)
     except Diverged:
         return -np.inf
-    (N, b), step, new = equations.normal(at.free), 0 * at.vector, _newest(start.values)
-    if not np.isfinite(N).all():
+    (N, b), new = equations.normal(at.free), _newest(start.values)
+    if not (np.isfinite(N).all() and np.isfinite(b).all()):
         return -np.inf
-    step[at.free] = capped_inverse(N) @ b
+    noise = [own for own in at.constraints if np.isin(own[0], at.index("Lambda")).all()]
+    step = Solver(at.free, noise).aim(at.vector, equations) - at.vector
     change, now = step[at.index("strengths")][new], at["strengths"][new]
     assert start.model.memory
     stays = change[0] > -1 if start.model.memory.thermal else (now + change) @ now > 0
-    return float(
-        np.nan_to_num(
-            (equations.log_likelihood or 0.0) + stays * (step[at.free] @ b) / 2, nan=-np.inf
-        )
-    )
+    gain = step[at.free] @ (b - N @ step[at.free] / 2)
+    return float(np.nan_to_num((equations.log_likelihood or 0.0) + stays * gain, nan=-np.inf))
 
 
 def _newest(values: Values) -> slice:

@@ -9,7 +9,7 @@ from langevinfit.data.units import Units
 from langevinfit.estimators.memory.notes import notes
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.extension import Extension
-from langevinfit.model.memory import MEMORY, Active, Friction, PowerLaw
+from langevinfit.model.memory import MEMORY, Active, Detector, Friction, PowerLaw
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
@@ -49,7 +49,16 @@ def _with_numbers(found: Estimate, units: Units) -> Estimate:
         slopes[:, j] = (reported(own.vector + shift).vector - new.vector) / sizes[j]
     names = *found.named, *numbers(model, found.values, own["D"], units, order)
     root, null = slopes @ found.root, slopes @ found.null_space
+    if isinstance(model.memory, Detector) and model.memory.n == 1:
+        row = new.index("named")[names.index("strength_0")]
+        root[row] *= _narrowing(1 - new.vector[row], float(np.linalg.norm(root[row])))
     return replace(found, reported=new, named=names, root=root, null_space=null)
+
+
+def _narrowing(rest: float, error: float) -> float:
+    """The data see the square of the share that a detector shows at once. Near 0, an error that
+    is linear in the share itself is too wide, and this factor gives two of them their reach."""
+    return float(2 / (1 + np.sqrt(1 + 4 * error / rest))) if 2 * error > rest else 1.0
 
 
 def numbers(
