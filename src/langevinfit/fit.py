@@ -10,7 +10,7 @@ from langevinfit.checks import choice
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
-from langevinfit.results import fields, per_track, tables
+from langevinfit.results import fields, offsets, per_track, tables
 from langevinfit.results.coefficients import derivatives, resolved
 from langevinfit.results.derived import Derived
 from langevinfit.results.linear import LinearSystem, Trap
@@ -41,6 +41,7 @@ class Fit(Result):
         mean over the data; `dataset_Lambda` has each one's.
     theta, stderr, covariance, params: the parameters of the force and their errors.
     states: those that `infer_states` found, or None. The force and D are then means over the steps.
+    drift, lines: tables of what the instrument adds to the positions beside noise.
     log_likelihood: of the `n_observations` values that the fit counted, in nats. NaN with `huber`.
     exposure: the longest exposure time, given or found from the blur; or None.
     estimator: "filter", "skip-trick", "plain", or a blend such as "50% skip-trick".
@@ -60,14 +61,16 @@ class Fit(Result):
         """Estimate the true state at each detection from its whole track, by Kalman smoothing.
 
         Returns a table with a row for each detection: dataset, track, frame and time; then each
-        coordinate, and with inertia each velocity, beside its standard deviation.
+        coordinate, and with inertia each velocity, beside its standard deviation. Any drift
+        and spectral lines are taken out.
 
         >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
         >>> fit = engine.infer_force("-k*x")
         >>> list(fit.smooth().columns)
         ['dataset', 'track', 'frame', 'time', 'x', 'x_std']
         """
-        return tables.states(self.data.whole, *self.smoothed())
+        states = offsets.with_offset_errors(self.data, *self.smoothed())
+        return tables.states(self.data.whole, *states)
 
     @property
     def spread(self) -> dict[str, Derived]:
@@ -329,6 +332,8 @@ class Fit(Result):
 
     def simulate(self, seed: Any = None) -> Tracks:
         """Simulate the fitted equation, with the recording's times, gaps, blur and noise.
+
+        Any drift and spectral lines are added as they were fitted.
 
         seed: a number or a NumPy generator. By default each call differs.
 

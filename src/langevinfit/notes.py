@@ -10,6 +10,7 @@ WARNINGS = {
     "unlike D": "The fit may be biased, as the datasets differ in D",
     "fast switching": "The fit may be biased, as some states switch faster than the frames follow",
     "unsettled": "The fit may be biased, as its equations have no exact solution",
+    "few simultaneous tracks": "The force may be biased, as few tracks at a time show the drift",
     "at a bound": "Some error bars do not hold, as a parameter is at a bound",
     "unidentified": "Some error bars do not hold, as the data cannot tell some terms apart",
 }
@@ -20,12 +21,14 @@ KEYWORDS = (
     *("dt", "time", "track", "coords", "errors", "exposure", "scale", "inputs", "layout", "only"),
     *("since", "until", "bodypart", "likelihood", "key", "date_format", "timezone", "length_unit"),
     *("time_unit", "error_scale", "cutoff", "box", "dataset_noise", "depth", "vary"),
-    "per_track",
+    *("per_track", "lines"),
 )
 # The rest, whole.
 SPELLINGS = {
     "infer_diffusion": "--diffusion",
     "infer_states": "--states",
+    "infer_drift": "--drift",
+    "lines=False": "--no-lines",
     "sparsify_force": "--select",
     "sparsify_diffusion": "--select",
     "theta0": "--start",

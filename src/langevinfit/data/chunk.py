@@ -63,6 +63,7 @@ class Chunk:
     bridged: tuple[float, float] = (np.inf, np.inf)
     weights: Floats | None = None  # multiply each row's log-likelihood
     neighbours: Neighbours | None = None  # if particles interact
+    leverage: Floats | None = None  # (d, rows), the share of each innovation that offsets take up
 
     @classmethod
     def of(cls, piece: Piece, frozen: Mask, units: Units, typical_errors: Floats | None) -> Chunk:
@@ -211,6 +212,7 @@ class Chunk:
             tracks=replace(tracks, dataset=datasets[tracks.bounds[:-1]]),
             dt=np.where(unlinked, np.nan, self.dt[rows]),
             first_row=first_row,
+            leverage=None,
             continued=self.continued and bool(kept[0]),
             **{name: own.take(rows, -1) for name, own in columns.items() if own is not None},
         )

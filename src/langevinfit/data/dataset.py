@@ -13,6 +13,7 @@ from langevinfit.data.chunk import Chunk, Tally
 from langevinfit.data.domain import Domain
 from langevinfit.data.layout import Layout
 from langevinfit.data.neighbours import Geometry
+from langevinfit.data.offsets import Offsets, exchanged
 from langevinfit.data.points import Covariates, Points
 from langevinfit.data.source import Piece, Source
 from langevinfit.data.steps import own_steps
@@ -41,6 +42,7 @@ class Dataset:
     domain: Domain | None
     resources: Resources
     allowance: Allowance  # for the filtered states
+    offsets: Offsets = ()  # subtracted from the chunks, but not from the source; any drift is first
 
     @classmethod
     def of(
@@ -98,7 +100,8 @@ class Dataset:
 
     @cached_property
     def _joined(self) -> Dataset:
-        return Dataset.of(self.source.tracks, self.units, self.resources, self.domain)
+        whole = Dataset.of(self.source.tracks, self.units, self.resources, self.domain)
+        return whole.less(self.offsets)
 
     @property
     def whole(self) -> Chunk:
@@ -141,8 +144,15 @@ class Dataset:
         """With each chunk replaced by `revise(chunk, *others)`, which sets masks or weights."""
         return replace(self, chunks=self.chunks.map(revise, *others))
 
+    def less(self, offsets: Offsets) -> Dataset:
+        """With these offsets subtracted from the positions, in place of any that were."""
+        if (old := self.offsets) == offsets:
+            return self
+        return replace(self.revised(lambda chunk: exchanged(chunk, old, offsets)), offsets=offsets)
+
     def stretches(self, starts: Ints, length: int) -> Dataset:
-        """So many rows from each start, in the same units. The stretches are not linked."""
+        """So many rows from each start, in the same units. The stretches are not linked, and
+        any offsets count as known there."""
         ends = np.cumsum(self.sizes)
         spans = np.array([starts, starts + length]) - (ends - self.sizes)[:, None, None]
         spans = np.clip(spans, 0, self.sizes[:, None, None])
@@ -150,7 +160,7 @@ class Dataset:
         used = np.flatnonzero(sizes)
         firsts = (np.cumsum(sizes) - sizes)[used].tolist()
         chunks = self.chunks.take(used).map(Chunk.stretches, list(spans[used]), firsts)
-        return replace(self, chunks=chunks, sizes=sizes[used])
+        return replace(self, chunks=chunks, sizes=sizes[used], offsets=())
 
     def over_points(self, question: Callable[[Points], Any]) -> list[Any]:
         """The answers to a question about the measured points of each chunk."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.data.dataset import Dataset
+from langevinfit.data.offsets import Offsets
 from langevinfit.data.points import Points
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import Integration, StateSpaceModel
@@ -23,6 +24,7 @@ from langevinfit.terms.functions.function import Function
 class FilterOptions(NamedTuple):
     outliers: bool = True  # whether to look for mislinks and jumps
     error_scale: float | None = None  # multiplies the given errors; fitted if None
+    lines: bool = False  # whether to look for spectral lines
 
     @property
     def name(self) -> str:
@@ -87,7 +89,8 @@ class Rival(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """All that an estimator found. It holds nothing whose size grows with the data but outliers."""
+    """All that an estimator found. It holds nothing whose size grows with the data but outliers
+    and offsets."""
 
     model: StateSpaceModel
     values: Values  # of all its parameters
@@ -110,6 +113,7 @@ class Estimate:
     exposure: float | None = None  # the longest, given or found
     error_scale: float | None = None
     outliers: dict[str, Ints] = field(default_factory=dict)  # rows, by kind
+    offsets: Offsets = ()  # a drift and spectral lines, which `observations` does not count
     # As in a `Chunk`. If None, the model's initial law is unknown too, and `replay` finds both.
     bridged: tuple[float, float] | None = None
 

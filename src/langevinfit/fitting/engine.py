@@ -1,6 +1,7 @@
 """The steps that a user can ask for, each of which leads from the latest result to the next."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import fields, replace
 from functools import wraps
 from inspect import signature
@@ -14,11 +15,12 @@ from langevinfit.data.tracks.files import Files
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.problem import FilterOptions, Problem
-from langevinfit.fitting import options, states
+from langevinfit.fitting import offsets, options, states
 from langevinfit.fitting.clock import on_clock
 from langevinfit.fitting.recipe import Recipe
 from langevinfit.fitting.sparsify import sparsify, with_selection
 from langevinfit.model.statespace import Integration
+from langevinfit.notes import Note
 from langevinfit.numerics.solver import MAX_STEPS
 from langevinfit.numerics.threads import Resources, available_threads, plain_blas
 from langevinfit.results.result import ForceError, Result
@@ -69,6 +71,7 @@ class Engine(Generic[Fitted]):
         self.threads = count(threads, "threads") or (available_threads() if executor is None else 1)
         self.fit: Fitted | None = None
         self._recipe: Recipe
+        self._posed: tuple[Problem, tuple[Note, ...], Any]  # by `infer_force`, with its `lines`
         self._plain: Result | None = None  # if the latest fit has states, the one that they extend
         self._states: states.Request
         self._wholes: dict[str, Result] = {}  # the fit of each part's whole library
@@ -105,6 +108,7 @@ class Engine(Generic[Fitted]):
         fixed: Mapping[str, float] | None = None,
         bounds: Bounds | None = None,
         clock: str = "auto",
+        lines: bool | float | Sequence[float] | None = None,
     ) -> Fitted:
         """Fit the force F, a constant diffusion D and the covariance Lambda of the noise.
 
@@ -135,6 +139,8 @@ class Engine(Generic[Fitted]):
         bounds: (low, high) for some parameters of F, by name, with None for an open end.
         clock: where the time stamps are uneven, "stamps" takes them as true, and "regular" takes
             them for a regular camera's, noted with delays. "auto" lets each dataset decide.
+        lines: the frequencies of spectral lines in the measurement, such as mains hum, in cycles
+            per unit of time. By default the filter looks for lines, and with False it fits none.
 
         Returns the `Fit`, which is also kept as `engine.fit`. Raises `NotIdentifiableError` if the
         tracks show too little of the dynamics.
@@ -168,10 +174,42 @@ class Engine(Generic[Fitted]):
             self._refuse_on_workers("Neural networks, L-BFGS and estimators other than the filter")
             data = data.joined
         problem = replace(problem, data=data, options=estimator)
-        recipe = Recipe(options.with_noise_groups(problem, dataset_noise))
+        return self._begin(options.with_noise_groups(problem, dataset_noise), notes, lines)
+
+    def _begin(
+        self, problem: Problem, notes: tuple[Note, ...], lines: Any, drift: bool = False
+    ) -> Fitted:
+        """The fit of the force, from which later steps go on."""
+        recipe = Recipe(offsets.posed(problem, lines, drift))
         fit = self._presented(recipe.fit(notes))
-        self._recipe, self._wholes, self._plain = recipe, {"force": fit}, None
+        self._recipe, self._wholes, self._plain = recipe.keeping_offsets(fit), {"force": fit}, None
+        self._posed = problem, notes, lines
         return fit
+
+    @_recorded
+    def infer_drift(self) -> Fitted:
+        """Fit a drift that all simultaneous tracks of a dataset share, and refit all the rest.
+
+        The drift may have any shape. It is integrated out of the likelihood, so that D is unbiased
+        with as few as two tracks at a time. Every step since `infer_force` is taken again.
+
+        Returns a new `Fit`, whose `drift` is a table. It is also kept as `engine.fit`, and later
+        steps keep the drift. Raises `NotIdentifiableError` if no tracks are simultaneous.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> list(engine.infer_drift().drift)
+        ['dataset', 'time', 'x', 'x_std']
+        """
+        later = self._latest().calls[1:]
+        self._refuse_on_workers("Fits of a drift")
+        trial = copy(self)  # so that a step which fails leaves this engine as it was
+        trial.fit = trial._begin(*self._posed, drift=True)
+        for name, keywords in later:
+            if name != "infer_drift":
+                getattr(trial, name)(**keywords)
+        vars(self).update(vars(trial))
+        return trial._latest()
 
     @_recorded
     def infer_diffusion(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.banded import estimate as banded
 from langevinfit.estimators.filter import estimate as filtering
+from langevinfit.estimators.filter.offset_notes import CODES
 from langevinfit.estimators.identifiability import check_effect, check_estimate, check_stalled
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
 from langevinfit.estimators.states import estimate as states
@@ -50,6 +51,14 @@ class Recipe:
             _check_linear_fit(problem)
         return _result(problem, found, notes)
 
+    def keeping_offsets(self, fit: Result) -> Recipe:
+        """For the fits that go on from this one: they have its drift and lines, and no others."""
+        problem, options = self.problem, self.problem.options
+        if isinstance(options, FilterOptions):
+            data = problem.data.less(fit.estimate.offsets)
+            problem = replace(problem, data=data, options=options._replace(lines=False))
+        return replace(self, problem=problem)
+
     def with_force(self, fit: Result, family: Family) -> Result:
         """Another force, with the same kind of diffusion as in this fit."""
         problem = self.problem.with_force(family)
@@ -79,11 +88,12 @@ class Recipe:
         problem = replace(self.problem, force=fit.force.family, drift=fit.force.standard)
         if fit.has_diffusion_model:
             problem = replace(problem, diffusion=fit.diffusion.family, D=None)
+        problem = replace(problem, data=problem.data.less(fit.estimate.offsets))
         try:
             found = states.estimate(problem, fit.estimate, request)
         except Stalled as failure:
             raise _convergence_error(failure) from None
-        new = _result(problem, found, _lasting(fit))
+        new = _result(problem, found, _lasting(fit, *CODES))
         parts = {key: getattr(new, key) for key in ("force", "diffusion")}
         chosen = {k: replace(own, selection=getattr(fit, k).selection) for k, own in parts.items()}
         return replace(new, **chosen)
@@ -98,9 +108,10 @@ class Recipe:
         return _result(problem, found, _lasting(fit))
 
 
-def _lasting(fit: Result) -> tuple[Note, ...]:
-    """The notes on choices that hold for every fit that goes on from this one."""
-    return tuple(note for note in fit.estimate.notes if note.code in _LASTING)
+def _lasting(fit: Result, *further: str) -> tuple[Note, ...]:
+    """The notes on choices that hold for every fit that goes on from this one, and those
+    with these `further` codes."""
+    return tuple(note for note in fit.estimate.notes if note.code in _LASTING + further)
 
 
 def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Result:

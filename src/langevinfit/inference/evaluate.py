@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Evaluation(NamedTuple):
     by_dataset: tuple[Floats, ...] = ()
     # Each noise's share of the score of "exposure", and of its rows of the two matrices.
     by_exposure: tuple[Floats, ...] = ()
+    restriction: Any = None  # a `Restriction`, if offsets of the measurement were integrated out
 
 
 def evaluate(

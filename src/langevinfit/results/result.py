@@ -13,6 +13,7 @@ from scipy.linalg import block_diag
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
+from langevinfit.data.offsets import drift_of
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.problem import Estimate, Problem
@@ -25,7 +26,7 @@ from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints, read_only
 from langevinfit.numerics.threads import plain_blas
-from langevinfit.results import per_track, tables
+from langevinfit.results import offsets, per_track, tables
 from langevinfit.results.cautions import cautions
 from langevinfit.results.derived import Derived, derive
 from langevinfit.results.function import FittedFunction
@@ -86,7 +87,8 @@ class Result:
     @classmethod
     def of(cls, estimator: str, problem: Problem, estimate: Estimate) -> Self:
         """Build the result of this problem from its estimate, which is in standard units."""
-        data, units, outline = problem.data, problem.data.units, problem.data.source.outline
+        data = problem.data.less(estimate.offsets)
+        units, outline = data.units, data.source.outline
         if data.chunks.is_whole:  # as on loading: at the rows' times, with neighbours at rest
             covariates = data.whole.covariates(estimate.sample.covariates.rows)
             estimate = replace(estimate, sample=estimate.sample._replace(covariates=covariates))
@@ -268,6 +270,25 @@ class Result:
         return FittedStates(self.estimate, found, FASTEST / self.data.units.time)
 
     @property
+    def drift(self) -> pd.DataFrame | None:
+        """A table of the drift that `infer_drift` found, or None if it was not called.
+
+        It has a row for each frame: dataset and time, then each coordinate beside its standard
+        deviation, in length. The drift is zero in the first frame of each dataset.
+        """
+        return offsets.drift_table(self.data)
+
+    @property
+    def lines(self) -> pd.DataFrame:
+        """A table of the spectral lines that were fitted. It has no rows if there are none.
+
+        Each row is one line in one dataset, track or stretch of those. It adds amplitude *
+        cos(2 pi frequency (t - time) + phase) to each coordinate, from `time` until the next
+        stretch. The track is None if all share the line, and each estimate has its `_std`.
+        """
+        return offsets.lines_table(self.data)
+
+    @property
     def outliers(self) -> pd.DataFrame:
         """A table of the points that were left out, and of those before which a track was cut.
 
@@ -369,6 +390,7 @@ class Result:
             "diffusion": described(self.diffusion) if self.has_diffusion_model else None,
             "states": self.states and self.states.to_dict(),
             **per_track.as_dict(self),
+            **offsets.as_dict(self.data),
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
             "force_nmse": None if np.isnan(nmse := self.force_error().nmse) else nmse,
             "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
@@ -384,7 +406,7 @@ class Result:
         if self.estimate.model.population:
             return self.cached(per_track.individuals).drawn()
         with plain_blas:
-            iterate = restore(self.problem(self.data.joined), self.estimate)
+            iterate = offsets.imputed(self.problem(self.data.joined), self.estimate)
         return iterate.whole(iterate.parameters.values)
 
     @cached_property
@@ -402,6 +424,10 @@ class Result:
         """The mean and the deviation of each row's state in standard units, given its track."""
         if self.estimate.model.population:
             return self.cached(per_track.individuals).smoothed
+        if drift_of(self.estimate.offsets) and not self.estimate.model.has_states:
+            with plain_blas:  # at the best drift, and not at the draw that `filtered` has
+                iterate = restore(self.problem(self.data.joined), self.estimate)
+            return smooth(iterate.whole(iterate.parameters.values))
         return smooth(self.replay.averaged if self.estimate.model.has_states else self.filtered)
 
     @cached_property

@@ -30,7 +30,7 @@ def outliers(data: Dataset, by_kind: dict[str, Ints]) -> pd.DataFrame:
     kinds = pd.Series({row: kind for kind, rows in by_kind.items() for row in rows}, dtype=str)
     rows = np.sort(kinds.index.to_numpy(np.int64))
     own = np.split(rows, np.searchsorted(rows, np.cumsum(data.sizes)[:-1]))
-    tables = data.chunks.ask(_positions, own)
+    tables = data.less(()).chunks.ask(_positions, own)
     return pd.concat([table for table in tables if len(table)] or tables[:1]).assign(kind=kinds)
 
 

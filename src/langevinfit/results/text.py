@@ -8,7 +8,7 @@ import numpy as np
 
 from langevinfit.checks import counted
 from langevinfit.data.layout import state_names
-from langevinfit.results import per_track
+from langevinfit.results import offsets, per_track
 from langevinfit.results.equations import latex_lines, text_lines
 from langevinfit.results.numbers import with_error
 from langevinfit.results.result import Result
@@ -48,7 +48,7 @@ def results(fit: Result) -> list[str]:
     if fit.states:
         lines += ["", *str(fit.states).split("\n")]
     lines += per_track.text_lines(fit)
-    lines += ["", *_noise(fit, axes)]
+    lines += ["", *_noise(fit, axes), *offsets.text_lines(fit.data)]
     if fit.force.weights.size:
         error = np.sqrt(fit.force_error().nmse)
         lines.append(f"Expected error of the force: {error:.1%} of its size")

@@ -82,6 +82,7 @@ def _from_version_1(data: Content) -> None:
     renamed = {"underdamped": "inertia", "blind": "null_space", "findings": "notes"}
     data |= {new: data.pop(old) for old, new in renamed.items() if old in data}
     data |= {"refinement": 1.0, "typical_D": data.get("D"), "filter": {"dict": {}}}
+    data["offsets"] = []
     data["datasets"] = None  # they shared one noise
     data["named"] = data["states"] = None
     data.pop("uneven", None)  # a note says as much

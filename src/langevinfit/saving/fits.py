@@ -21,6 +21,7 @@ from langevinfit.results.shown import expanded, shown
 from langevinfit.saving import consistency, document
 from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
+from langevinfit.saving.offsets import loaded_offsets, saved_offsets
 from langevinfit.saving.per_track import saved_population, with_per_track, with_saved_population
 from langevinfit.saving.rules import DamageError, require
 from langevinfit.saving.schema import DATASETS, FIT, FUNCTION, NAMED
@@ -73,6 +74,7 @@ def as_text(fit: Result) -> str:
             "named": _named(fit),
             "states": saved_states(fit),
             "population": saved_population(estimate),
+            "offsets": saved_offsets(fit.data),
             "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
             "observations": estimate.observations,
             "outliers": estimate.outliers,
@@ -164,6 +166,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     data = Dataset.of(tracks, layout).bind(
         (made.library.to_psf() if made else families[0].psf).domain
     )
+    data = data.less(loaded_offsets(saved["offsets"], data))
     consistency.check_against_tracks(saved, data)
     if (datasets := saved["datasets"]) is not None:
         DATASETS.check("datasets", datasets)
@@ -205,6 +208,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
         exposure=saved["exposure"] and saved["exposure"] / units.time,
         error_scale=saved["error_scale"],
         outliers=saved["outliers"],
+        offsets=data.offsets,
     )
     estimate = with_assumptions(estimate, problem, saved)
     estimate = with_saved_population(estimate, families, data, saved["population"])

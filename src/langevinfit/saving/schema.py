@@ -410,6 +410,7 @@ FIT = Record(
     states=optional(instance(dict, "a dict")),
     inertia=SWITCH,
     population=optional(instance(dict, "a dict")),
+    offsets=sequence(instance(dict, "a dict"), kind=list),
     tracks=instance(Tracks, "tracks"),
     sources=sequence(FILE_TEXT, kind=list),
     functions=sequence(instance(dict, "a dict"), kind=list),
@@ -445,6 +446,7 @@ FIT = Record(
             {*f.outliers} <= {"mislink", "frozen", "jump"}
         ),
         "the filter must list each kind of outlier": lambda f: not f.filter or len(f.outliers) == 3,
+        "only the filter has offsets": lambda f: bool(f.filter) or not f.offsets,
         "the sample must not be empty": lambda f: len(f.sample_rows),
         "the first call must be infer_force": lambda f: (
             bool(f.calls) and f.calls[0][0] == "infer_force"

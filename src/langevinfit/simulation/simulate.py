@@ -8,6 +8,7 @@ import numpy as np
 from langevinfit.checks import as_numbers, choice, count, covariance, generator, whole_number
 from langevinfit.data.layout import DYNAMICS, Layout
 from langevinfit.data.neighbours import in_box
+from langevinfit.data.offsets import total
 from langevinfit.data.tracks.degrade import keep_rows
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
@@ -132,10 +133,14 @@ class Replica:
 
     def tracks(self, seed: Any) -> Tracks:
         positions = self.positions(generator(seed), np.ones(self._chunk.tracks.n_points, bool))
+        positions += total(self._fit.data.offsets, self._chunk).T * self._chunk.units.length
         return replace(self._fit.tracks, positions=positions[~np.isnan(positions).all(axis=1)])
 
     def positions(self, rng: np.random.Generator, kept: Mask) -> Floats:
-        """Positions, (rows, d), at the kept rows, which must include each track's first."""
+        """Positions, (rows, d), at the kept rows, which must include each track's first.
+
+        They have no drift and no spectral lines.
+        """
         return self.drawn(rng, kept).positions
 
     def drawn(self, rng: np.random.Generator, kept: Mask) -> Tracks:

@@ -16,6 +16,7 @@ from langevinfit.estimators.filter.begin import forceless, with_exposure, with_f
 from langevinfit.estimators.filter.blur import revise_hidden_blur
 from langevinfit.estimators.filter.curvature import curvature_prior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
+from langevinfit.estimators.filter.lines import revise_lines
 from langevinfit.estimators.filter.per_track import uncentred, with_population
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.filter.rules import (
@@ -102,6 +103,8 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
 
 def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:
     noise = replace(_fit_noise(centred(problem), pilot), problem=problem)
+    if problem.force.per_track:  # its tracks go back to the problem's own positions
+        noise = replace(noise, data=noise.data.less(problem.data.offsets))
     iterate = with_exposure(_started(noise, start, pilot))
     if problem.lbfgs_iterations and not problem.force.flexible:
         iterate = in_rounds(iterate, LOOSE)
@@ -126,7 +129,10 @@ def _revised(
         """Mislinks and a varying D are what a revision could mend, and both are seen to."""
         return iterate.shortfall is not None and iterate.model.diffusion.varies
 
-    iterate = revise(loosely(iterate, warm), RULES, loosely, done, stuck)
+    iterate = loosely(iterate, warm)
+    if iterate.options.lines:  # before any other rule, as a line would pass for noise or for blur
+        iterate = revise(iterate, [Rule(revise_lines, most=2)], loosely)
+    iterate = revise(iterate, RULES, loosely, done, stuck)
     if not (iterate.converged or stuck(iterate)):
         iterate = solve(iterate, TOLERANCE, warm=True)
     return revise_track_blur(iterate) or revise_hidden_blur(iterate) or iterate
@@ -182,7 +188,7 @@ def _pilot_problem(problem: Problem) -> Problem | None:
     wanted = max(total // _SHARE, _FEWEST_POINTS, _POINTS_PER_PARAMETER * problem.drift.n_params)
     if total < 5 * wanted or not problem.drift.linear or problem.lbfgs_iterations or data.geometry:
         return None
-    if problem.force.per_track:  # a sample would have other tracks
+    if problem.force.per_track or data.offsets:  # a sample would have other tracks
         return None
     starts = np.arange(_STRETCHES) * (total // _STRETCHES)
     return replace(problem, data=data.stretches(starts, wanted // _STRETCHES))

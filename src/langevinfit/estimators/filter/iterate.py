@@ -20,6 +20,7 @@ from langevinfit.estimators.straighten import straightened
 from langevinfit.inference.evaluate import Evaluation, evaluate, lineariser
 from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.offsets.restricted import restricted
 from langevinfit.inference.per_track import integrate
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import StateSpaceModel
@@ -123,7 +124,12 @@ class Iterate:
         """The score equations with the priors, linearised where an `earlier` evaluation ended."""
         about = earlier.linearisation if earlier else self.about
         run = integrate if self.model.population else evaluate
-        found = run(self.model, parameters, self.data, about)
+        if self.data.offsets:
+            last = earlier or (self.last and self.last.equations.memory)
+            data = earlier.restriction.data if earlier else self.data
+            found = restricted(run, self.model, parameters, data, about, last and last.restriction)
+        else:
+            found = run(self.model, parameters, self.data, about)
         vector, prior = parameters.vector, parameters.precision
         return Equations(
             f=found.score[0] - prior @ vector,
@@ -188,8 +194,10 @@ def solve(
         )
     except Unconverged as failure:
         raise iterate.stalled(failure, start.at(failure.params).values) from None
+    restriction = solution.equations.memory.restriction
     return replace(
         iterate,
+        data=restriction.data if restriction else iterate.data,
         values=start.at(solution.params).values,
         about=solution.equations.memory.linearisation,
         safe_theta=solution.evaluated[theta],

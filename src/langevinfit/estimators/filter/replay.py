@@ -42,7 +42,7 @@ def restore(problem: Problem, estimate: Estimate, passes: int = _RESTORING) -> I
 
 
 def judged(data: Dataset, estimate: Estimate) -> Dataset:
-    """With the estimate's verdicts on gaps, mislinks and jumps."""
+    """With the estimate's verdicts on gaps, mislinks and jumps, and less its offsets."""
     limit, kinds = estimate.bridged, estimate.outliers
     out, jumps = np.append(kinds["mislink"], kinds["frozen"]), kinds["jump"]
     assert limit
@@ -51,7 +51,7 @@ def judged(data: Dataset, estimate: Estimate) -> Dataset:
         rows = chunk.first_row + np.arange(len(chunk))
         return replace(chunk, bridged=limit, left_out=np.isin(rows, out), cut=np.isin(rows, jumps))
 
-    return data.revised(masked)
+    return data.less(estimate.offsets).revised(masked)
 
 
 def replay(problem: Problem, estimate: Estimate) -> Iterate:

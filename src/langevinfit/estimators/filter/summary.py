@@ -14,6 +14,7 @@ from langevinfit.estimators.filter.exposure import ExposureLikelihood
 from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
 from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.estimators.filter.noise import reported_noise
+from langevinfit.estimators.filter.offset_notes import on_offsets
 from langevinfit.estimators.filter.spreads import with_spreads
 from langevinfit.estimators.filter.track_traps import allowing_for_no_trap
 from langevinfit.estimators.problem import Estimate
@@ -60,6 +61,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     spanned = slopes @ spans
     spanned[reported.index("measurement", *["theta"] * bool(before))] = 0.0
     outliers, exposure = verdicts(data), longest_exposure(iterate)
+    restriction = equations.memory.restriction
     return Estimate(
         model=model,
         values=values,
@@ -67,11 +69,12 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         root=np.hstack([slopes @ root, beyond, spanned]),
         null_space=slopes[:, free] @ null_space(equations.normal(free)[0]),
         log_likelihood=iterate.solved.log_likelihood,
-        observations=data.tally.counted.astype(float),
+        observations=data.tally.counted - (restriction.lost if restriction else 0.0),
         sample=iterate.about.sample,
         steps=iterate.steps,
         substeps=equations.memory.substeps,
         notes=(
+            *on_offsets(iterate, root[at.index("theta")]),
             *notes.on_noise(data.layout, reported),
             *notes.on_datasets(iterate),
             *notes.on_errors(iterate, np.hstack([root, spans])[at.index("error_factor")]),
@@ -85,6 +88,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         exposure=exposure,
         error_scale=model.observation.mean_factor(values) ** 0.5 if data.has_errors else None,
         outliers=outliers,
+        offsets=data.offsets,
         bridged=data.chunks.take([0]).ask(lambda chunk: chunk.bridged)[0],
     )
 

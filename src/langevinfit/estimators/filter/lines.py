@@ -1,0 +1,237 @@
+"""Finding spectral lines in the innovations, and the pieces over which each keeps its phase."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtri
+
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.offsets import Offset, drift_of
+from langevinfit.data.points import Points
+from langevinfit.estimators.filter.drift import started
+from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.filter.periodogram import MARGIN, SHORTEST, Peak, Pieces, Rows, divided
+from langevinfit.estimators.problem import Problem
+from langevinfit.inference.filtered import Filtered
+from langevinfit.numerics.arrays import Floats, Ints
+
+MOST_LINES = 4
+_FALSE_ALARM = 0.005  # in a recording, as Bonferroni's bound over all that is searched
+_FINER = 1e-3  # the chance at which a line's phase is taken to differ between shorter pieces
+# Frames to a piece. Long pieces find a faint line, and short ones a line whose frequency wanders.
+_LENGTHS, _SEARCHED = (32768, 8192, 2048, 512, 128), (32768, 512)
+_MOST_ROWS, _MOST_RATES = 1_000_000, 8
+_SAME_RATE = 1e-6  # datasets whose frame rates differ by less share their bins
+_WILDEST = 4.0  # standard deviations, at which an innovation is clipped
+_HARMONICS = 5  # of an oscillation of the model, which a misfit would leave in the innovations
+_DOMINANT, _DRIVEN = 0.5, 1e-3  # shares of the variance: of the positions, and of a drive
+
+
+def revise_lines(iterate: Iterate) -> Iterate | None:
+    """Add the narrow lines that the innovations hold, unless they belong to the motion."""
+    data, found = iterate.data, list[Offset]()
+    known = [own.frequency for own in data.offsets if own.frequency]
+    rows, own_motion = _gathered(data, _innovations, iterate.about.filtered), _Motion(iterate)
+    while len(known) < MOST_LINES:
+        peaks = sorted(_peaks(data, rows), key=lambda peak: -peak.score)
+        new = (p for p in peaks if all(abs(p.frequency - f) > 4 * p.pieces.bin for f in known))
+        if (peak := next((own for own in new if not own_motion.has(own)), None)) is None:
+            break
+        line, pieces = _line(data, rows, peak.frequency, peak.pieces.step, peak.pieces.bin)
+        assert line.frequency
+        rows = rows._replace(e=rows.e - pieces.sine(line.frequency))
+        found, known = [*found, line], [*known, line.frequency]
+    if not found:
+        return None
+    return iterate.revised(data=data.less((*data.offsets, *found)), acquitted=None)
+
+
+def with_given_lines(problem: Problem, frequencies: Sequence[float]) -> Problem:
+    """With lines at these frequencies subtracted from its data. Differences of the positions stand
+    in for the innovations."""
+
+    def differences(chunk: Chunk) -> tuple[Floats, Ints]:
+        order = chunk.units.layout.order
+        first = chunk.windows(order)
+        first = first[~np.any([chunk.wild[first + k] for k in range(order + 1)], axis=0)]
+        return np.diff(chunk.y, order)[:, first], first + order
+
+    data, lines = problem.data, []
+    rows = _gathered(data, differences)
+    spread = np.sqrt(np.mean(rows.e**2, axis=1, keepdims=True)) if len(rows.time) else 1.0
+    rows = rows._replace(e=rows.e / np.maximum(spread, 1e-300))
+    for frequency in frequencies:
+        line, pieces = _line(data, rows, frequency, data.usual_dt[0] * data.units.time)
+        rows, lines = rows._replace(e=rows.e - pieces.sine(frequency)), [*lines, line]
+    return started(replace(problem, data=data.less((*data.offsets, *lines))))
+
+
+def _innovations(chunk: Chunk, own: Filtered) -> tuple[Floats, Ints]:
+    rows = np.flatnonzero(chunk.counted_rows)
+    return np.clip(own.innovations.take(rows, axis=1), -_WILDEST, _WILDEST), rows
+
+
+def _gathered(data: Dataset, pick: Callable[..., tuple[Floats, Ints]], *others: object) -> Rows:
+    """The values and the rows `pick(chunk, *others)`, within the first `_MOST_ROWS`."""
+
+    def part(chunk: Chunk, *values: object) -> Rows | None:
+        if chunk.first_row >= _MOST_ROWS:
+            return None
+        e, rows = pick(chunk, *values)
+        rows = rows[: np.searchsorted(rows, _MOST_ROWS - chunk.first_row)]
+        labels = (own.take(rows) for own in (chunk.tracks.time, chunk.dataset, chunk.track))
+        return Rows(e[:, : len(rows)], *labels)
+
+    parts = [own for own in data.chunks.ask(part, *others) if own]  # type: ignore[arg-type]
+    return Rows(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
+
+
+def _peaks(data: Dataset, rows: Rows) -> Iterator[Peak]:
+    """Of each frame rate, in pieces of each kind."""
+    cuts = [own for part, step in _rates(data, rows) for own in _cuts(data, part, step, _SEARCHED)]
+    cuts = [own for own in cuts if own.length >= SHORTEST]
+    for pieces in cuts:
+        yield from pieces.peaks(_FALSE_ALARM / len(cuts))
+
+
+def _rates(data: Dataset, rows: Rows) -> Iterator[tuple[Rows, float]]:
+    """The rows of the datasets that have one time between frames, and that time."""
+    count = data.source.outline.n_datasets
+
+    def sums(chunk: Chunk) -> Floats:
+        tracks = chunk.tracks
+        first, last = tracks.bounds[:-1], tracks.bounds[1:] - 1
+        spans = (own[last] - own[first] for own in (tracks.time, tracks.frame))
+        return np.array([np.bincount(tracks.dataset, own, count) for own in spans])
+
+    time, frames = data.chunks.total(sums)
+    steps = np.where(frames, time / np.maximum(frames, 1), data.units.time)
+    rate = np.unique(np.round(np.log(steps / steps.min()) / _SAME_RATE), return_inverse=True)[1]
+    sizes = np.bincount(rate, np.bincount(rows.dataset, minlength=count))
+    for own in np.argsort(-sizes, kind="stable")[: min(_MOST_RATES, np.count_nonzero(sizes))]:
+        part = rows if len(sizes) == 1 else rows.at(np.flatnonzero(rate[rows.dataset] == own))
+        yield part, float(steps[rate == own].mean())
+
+
+def _cuts(data: Dataset, rows: Rows, step: float, lengths: Sequence[int]) -> Iterator[Pieces]:
+    """Pieces of datasets and of tracks, of up to these lengths. A drift has taken up the first."""
+    firsts = [np.flatnonzero(np.diff(own, prepend=-1)) for own in (rows.dataset, rows.track)]
+    kinds = [True] if drift_of(data.offsets) else [False, True][: 2 - np.array_equal(*firsts)]
+    for by_track in kinds:
+        own = firsts[by_track]
+        spans = np.maximum.reduceat(rows.time, own) - np.minimum.reduceat(rows.time, own)
+        sizes = np.diff(own, append=len(rows.time))
+        usual = np.quantile(spans, 0.75, weights=sizes, method="inverted_cdf")
+        longest = int(np.rint(usual / step)) + 1
+        for length in dict.fromkeys(min(length, longest) for length in lengths):
+            yield Pieces(rows, by_track, step, length)
+
+
+def _line(
+    data: Dataset, rows: Rows, frequency: float, step: float, reach: float = 0.0
+) -> tuple[Offset, Pieces]:
+    """A line in the fewest pieces that no others fit significantly better. Its frequency is the
+    best within this `reach`."""
+    cuts = [*_cuts(data, rows, step, _LENGTHS)] if len(rows.time) else []
+    cuts = sorted(cuts, key=lambda own: own.freedom)
+    summits = [own.summit(frequency, reach) if reach else (frequency, np.inf) for own in cuts]
+    gains = np.array([own.gain(best) for own, (best, _) in zip(cuts, summits, strict=True)])
+    freedoms = np.array([own.freedom for own in cuts])
+    # Pieces of a point or two would fit anything.
+    usable = (freedoms < rows.e.size / 2) | (freedoms == freedoms[0])
+    noise = np.min(((np.sum(rows.e**2) - gains) / np.maximum(rows.e.size - freedoms, 1))[usable])
+    for k, pieces in enumerate(cuts):  # noqa: B007
+        more = np.maximum(freedoms - freedoms[k], 1)
+        if not np.any(usable & (gains - gains[k] > noise * chdtri(more, _FINER))):
+            break
+    best, curvature = summits[k]
+    line = blank_line(data, best, pieces.by_track, step, pieces.length)
+    return replace(line, frequency_error=float(np.sqrt(2 * noise / curvature))), pieces
+
+
+def blank_line(data: Dataset, frequency: float, by_track: bool, step: float, length: int) -> Offset:
+    """A line of no size, with each track or dataset cut into pieces of about this many frames."""
+    count = data.source.extent.n_tracks if by_track else data.source.outline.n_datasets
+
+    def ends(chunk: Chunk) -> tuple[Ints, Floats, Floats]:
+        tracks = chunk.tracks
+        owner = chunk.first_track + np.arange(tracks.n_tracks) if by_track else tracks.dataset
+        return owner, tracks.time[tracks.bounds[:-1]], tracks.time[tracks.bounds[1:] - 1]
+
+    owner, first, last = map(np.concatenate, zip(*data.chunks.ask(ends), strict=True))
+    begin, end = np.full(count, np.inf), np.full(count, -np.inf)
+    np.minimum.at(begin, owner, first)
+    np.maximum.at(end, owner, last)
+    # The pieces were measured without the first frames of each track, which have no innovation.
+    counts, duration = divided(end - begin, step, length + data.layout.order)
+    owner = np.repeat(np.arange(count), counts)
+    part = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+    start = begin[owner] + part * duration[owner] - (part > 0) * MARGIN * step
+    return Offset.zero(owner, start, data.layout.dim, frequency, by_track)
+
+
+class _Motion:
+    """The frequencies that belong to the motion. Its misfit leaves them in the innovations too."""
+
+    def __init__(self, iterate: Iterate) -> None:
+        self._iterate = iterate
+
+    def has(self, peak: Peak) -> bool:
+        """Whether the peak is a harmonic of a resonance of the model, of its drive, or of an
+        oscillation that makes up most of the positions."""
+        step, width = peak.pieces.step, 2 * peak.pieces.bin
+        for harmonic in range(1, _HARMONICS + 1):
+            for pole in self._resonances:
+                cycles = harmonic * pole.imag * step
+                apart = abs(abs(cycles - round(cycles)) / step - peak.frequency)
+                if apart < max(width, -harmonic * pole.real):
+                    return True
+            for rows, least in self._signals:
+                pieces = Pieces(rows, True, step, min(peak.pieces.length, _SEARCHED[-1]))
+                chance = pieces.freedom / rows.e.size
+                share = pieces.gain(peak.frequency / harmonic) / max(np.sum(rows.e**2), 1e-300)
+                slow = peak.frequency / harmonic * pieces.length * step < 4  # cycles to a piece
+                if not slow and chance < 0.1 and share > least + 3 * chance:
+                    return True
+        return False
+
+    @cached_property
+    def _resonances(self) -> list[complex]:
+        """The poles that ring, in cycles per unit of time."""
+        iterate = self._iterate
+        A = iterate.model.jacobians(iterate.parameters["theta"], iterate.about.sample)
+        poles = np.linalg.eigvals(np.nan_to_num(A).mean(axis=-1)) / iterate.data.units.time
+        return [pole / (2 * np.pi) for pole in poles if pole.imag > 2 * abs(pole.real)]
+
+    @cached_property
+    def _signals(self) -> list[tuple[Rows, float]]:
+        """The positions, and any drive at a fixed state; each with the share that marks it."""
+        iterate, data = self._iterate, self._iterate.data
+        force, theta = iterate.model.drift, iterate.parameters["theta"]
+        state = np.quantile(iterate.about.sample.states, 0.8, axis=1, keepdims=True)
+
+        def positions(chunk: Chunk) -> tuple[Floats, Ints]:
+            rows = np.flatnonzero(chunk.seen.all(axis=0))
+            return chunk.y[:, rows], rows
+
+        def drive(chunk: Chunk) -> tuple[Floats, Ints]:
+            rows = np.arange(len(chunk))
+            points = Points(np.repeat(state, len(rows), axis=1), chunk.covariates(rows))
+            return np.nan_to_num(force.values(theta, points)), rows
+
+        signals = [(_centred(_gathered(data, positions)), _DOMINANT)]
+        if data.source.outline.drives(force.covariates):
+            signals.append((_centred(_gathered(data, drive)), _DRIVEN))
+        return [own for own in signals if own[0].e.size]
+
+
+def _centred(rows: Rows) -> Rows:
+    """About the mean of each track."""
+    sizes = np.maximum(np.bincount(rows.track), 1)
+    means = [(np.bincount(rows.track, own) / sizes)[rows.track] for own in rows.e]
+    return rows._replace(e=rows.e - means)

@@ -1,0 +1,230 @@
+"""The restricted likelihood: that of the motion, with the measurement's offsets integrated out.
+
+It is the likelihood at the offsets' best values, less half the log determinant of their
+information A. The derivative of that term has two parts. Each innovation has lost the share h of
+its variance, its leverage, which the filter allows for as it sums its scores. The remainder is zero
+if all tracks are alike, and is taken by finite differences.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.data.chunk import Chunk
+from langevinfit.data.dataset import Dataset
+from langevinfit.data.offsets import Offset, drift_of, total
+from langevinfit.inference.evaluate import Evaluation, lineariser
+from langevinfit.inference.filtered import Filtered, Linearisation
+from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.offsets.posterior import Posterior, Whitened
+from langevinfit.inference.offsets.whitening import Whitening
+from langevinfit.model.parameters import Parameters
+from langevinfit.model.population import BLOCKS
+from langevinfit.model.statespace import StateSpaceModel
+from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.chunks import Chunks
+from langevinfit.numerics.information import inverse_root
+
+Run = Callable[[StateSpaceModel, Parameters, Dataset, Linearisation], Evaluation]
+
+# These nuisance blocks go without the remainder.
+_ROUGH = ("initial_mean", "initial_cov", "profile", "noise_profile", "exposure", *BLOCKS)
+_NUDGE = 1e-3  # standard errors
+# The remainder is kept until a move in standard errors, times the mean leverage, exceeds this.
+_STALE = 0.05
+_NEGLIGIBLE = 0.05  # standard errors, that the whole correction must reach to have a remainder
+# A direction of theta is held if it keeps less than this share of its information. Under a
+# straight force, what a constant keeps comes only from the law of the tracks' first states.
+_KEPT_IF_STRAIGHT, _KEPT_IF_CURVED = 0.02, 1e-4
+
+
+class Remainder(NamedTuple):
+    """Of the score, and where it was taken."""
+
+    score: Floats
+    model: StateSpaceModel
+    at: Parameters
+
+
+class Restriction(NamedTuple):
+    """What an evaluation found out about the offsets."""
+
+    data: Dataset  # with their best values subtracted, and each row's leverage
+    lost: Floats  # (d,), how many values of each coordinate they take up
+    held: Floats  # (theta, directions) that they imitate, each one standard error long
+    remainder: Remainder
+
+
+def restricted(
+    run: Run,
+    model: StateSpaceModel,
+    parameters: Parameters,
+    data: Dataset,
+    about: Linearisation,
+    earlier: Restriction | None = None,
+) -> Evaluation:
+    """As `run`, which is `evaluate` or the like, with the offsets of the data integrated out.
+
+    Several offsets are solved for in turn, each from the values that the data have. An `earlier`
+    restriction may save working out the remainder again.
+    """
+    linear = lineariser(model, parameters.values, data, about.least_rate)
+    slopes = parameters.is_free("theta")
+    posteriors, whitened = solved(data, linear, about.filtered, slopes)
+    held, shrink, root = _confounded(model, data, posteriors, whitened)
+    offsets = tuple(own.with_errors(root) for own in posteriors)
+    bands = [own.covariance for own in posteriors]
+
+    def with_leverage(chunk: Chunk, own: Whitened) -> Chunk:
+        leverage = _leverage(chunk, own.whitening, offsets, bands)
+        return replace(chunk, leverage=np.clip(leverage.T, 0.0, 1.0))
+
+    data = data.less(offsets).revised(with_leverage, whitened)
+    found = run(model, parameters, data, about)
+    lost = np.sum([own.lost for own in posteriors], axis=0)
+    remainder = earlier and earlier.remainder
+    share = lost.sum() / data.tally.counted.sum()
+    if not (remainder and _is_fresh(remainder, model, parameters, found.information[0], share)):
+        remainder = Remainder(0 * parameters.vector, model, parameters)
+        if share * lost.sum() / 2 > _NEGLIGIBLE**2:
+            score = _remainder(model, parameters, data, about, bands, found.information[0])
+            remainder = remainder._replace(score=score)
+    found = found._replace(
+        log_likelihood=found.log_likelihood + sum(own.log_factor for own in posteriors),
+        score=found.score + remainder.score,
+        linearisation=_refilled(found.linearisation, data),
+        restriction=Restriction(data, lost, held.directions, remainder),
+    )
+    return _profiled(found, parameters, held, shrink) if slopes else found
+
+
+def solved(
+    data: Dataset,
+    linear: Callable[[Chunk, Filtered], Linearised],
+    about: Chunks[Filtered],
+    slopes: bool = False,
+) -> tuple[list[Posterior], Chunks[Whitened]]:
+    """The posterior of each offset, and the innovations that are left at their means."""
+    whitened = data.bulky.map(lambda *own: Whitened(*Whitening.of(linear(*own), slopes)), about)
+    posteriors = []
+    for offset in data.offsets:
+        posteriors.append(Posterior.of(offset, data, whitened))
+        steps = [replace(offset, values=posteriors[-1].step)] * len(data.chunks)
+        whitened = data.bulky.map(_less, whitened, steps)
+    return posteriors, whitened
+
+
+def _less(chunk: Chunk, own: Whitened, offset: Offset) -> Whitened:
+    e = own.e.copy()
+    e[..., 0] -= own.whitening(offset.at(chunk).T)
+    return own._replace(e=e)
+
+
+def _leverage(
+    chunk: Chunk, whitening: Whitening, offsets: Sequence[Offset], bands: Sequence[Floats]
+) -> Floats:
+    each = zip(offsets, bands, strict=True)
+    return np.sum([whitening.leverage(own.design(chunk), band) for own, band in each], axis=0)
+
+
+def _is_fresh(
+    remainder: Remainder, model: StateSpaceModel, at: Parameters, G: Floats, share: float
+) -> bool:
+    if remainder.model is not model or not np.array_equal(remainder.at.free, at.free):
+        return False
+    move = at.vector - remainder.at.vector
+    return bool(share**2 * (move @ G @ move) < _STALE**2)
+
+
+def _remainder(
+    model: StateSpaceModel,
+    parameters: Parameters,
+    data: Dataset,
+    about: Linearisation,
+    bands: Sequence[Floats],
+    information: Floats,
+) -> Floats:
+    """-tr(A^-1 dA) / 2, less the sum of h d(log variance) / 2 that the filter has added."""
+    offsets = data.offsets
+
+    def trace(vector: Floats) -> float:
+        linear = lineariser(model, parameters.at(vector).values, data, about.least_rate)
+
+        def of_chunk(chunk: Chunk, own: Filtered) -> float:
+            whitening = Whitening.of(linear(chunk, own))[0]
+            scales = np.where(chunk.counted, np.diagonal(whitening.L, axis1=1, axis2=2).T, 1.0)
+            summed = _leverage(chunk, whitening, offsets, bands).sum()
+            return float(summed - 2 * np.sum(np.log(scales) * np.asarray(chunk.leverage)))
+
+        return data.chunks.total(of_chunk, about.filtered)
+
+    wanted, sizes = parameters.holding(*_ROUGH).free, np.diag(information)
+    score, vector = np.zeros(len(wanted)), parameters.vector
+    base = trace(vector) if wanted.any() else 0.0
+    for j in np.flatnonzero(wanted & (sizes > 0)):
+        nudge = _NUDGE / np.sqrt(sizes[j])
+        score[j] = (base - trace(vector + nudge * (np.arange(len(vector)) == j))) / (2 * nudge)
+    return np.nan_to_num(score)
+
+
+class _Held(NamedTuple):
+    directions: Floats  # (theta, held), each one standard error long
+    information: Floats  # (theta, theta), that gives them those errors
+
+
+def _confounded(
+    model: StateSpaceModel, data: Dataset, posteriors: list[Posterior], whitened: Chunks[Whitened]
+) -> tuple[_Held, Floats, Floats]:
+    """The directions of theta that the offsets imitate, as a creep does a constant force; the two
+    matrices that `_profiled` needs for the others; and a root of the covariance of those.
+
+    A held direction gets an error that is as large as the whole measured motion, offsets included.
+    """
+    offsets = tuple(own.offset for own in posteriors)
+
+    def sums(chunk: Chunk, own: Whitened) -> tuple[Floats, float]:
+        slopes = np.concatenate(own.e[..., 1:].transpose(1, 0, 2))
+        return slopes.T @ slopes, float(np.sum(own.whitening(total(offsets, chunk).T) ** 2))
+
+    G, motion = data.chunks.total(sums, whitened)
+    if not G.size:
+        return _Held(G, G), np.array([G, G]), G
+    root = inverse_root(G)
+    taken, axes = np.linalg.eigh(root.T @ sum(own.explained for own in posteriors) @ root)
+    ways, kept = root @ axes, np.clip(1 - taken, 0.0, 1.0)
+    duals = np.linalg.inv(ways)
+    held = kept < (_KEPT_IF_CURVED if model.drift.curved else _KEPT_IF_STRAIGHT)
+    least = np.maximum(kept[held] * model.drift.curved, 1 / (data.tally.counted.sum() + motion))
+    found = _Held(ways[:, held] / np.sqrt(least), duals[held].T * least @ duals[held])
+    ways, kept, duals = ways[:, ~held], kept[~held], duals[~held]
+    return found, np.array([ways @ duals, ways * np.sqrt(kept) @ duals]), ways / np.sqrt(kept)
+
+
+def _profiled(found: Evaluation, parameters: Parameters, held: _Held, shrink: Floats) -> Evaluation:
+    """With what the offsets imitate taken out of theta's score and information."""
+    theta, size = np.ix_(*[parameters.index("theta")] * 2), len(parameters.vector)
+    project, scale, added = np.eye(size), np.eye(size), np.zeros((size, size))
+    project[theta], scale[theta], added[theta] = *shrink, held.information
+    score, *rows = found.by_exposure
+    return found._replace(
+        score=found.score @ project,
+        information=scale.T @ found.information @ scale + added,
+        outer_product=scale.T @ found.outer_product @ scale + added,
+        by_exposure=(score, *(own @ scale for own in rows)),
+    )
+
+
+def _refilled(found: Linearisation, data: Dataset) -> Linearisation:
+    """With seeded noise in the innovations in place of what a drift took from them, so that the
+    rules which test their size can take it to be one. Simultaneous rows share that noise."""
+    if (drift := drift_of(data.offsets)) is None:
+        return found
+    noise = replace(drift, values=np.random.default_rng(0).standard_normal(drift.values.shape))
+
+    def refilled(chunk: Chunk, own: Filtered) -> Filtered:
+        added = np.sqrt(np.asarray(chunk.leverage)) * noise.at(chunk)
+        return own._replace(innovations=own.innovations + added)
+
+    return found._replace(filtered=data.bulky.map(refilled, found.filtered))
