@@ -109,6 +109,7 @@ class Engine(Generic[Fitted]):
         bounds: Bounds | None = None,
         clock: str = "auto",
         lines: bool | float | Sequence[float] | None = None,
+        drift: bool = False,
     ) -> Fitted:
         """Fit the force F, a constant diffusion D and the covariance Lambda of the noise.
 
@@ -141,6 +142,8 @@ class Engine(Generic[Fitted]):
             them for a regular camera's, noted with delays. "auto" lets each dataset decide.
         lines: the frequencies of spectral lines in the measurement, such as mains hum, in cycles
             per unit of time. By default the filter looks for lines, and with False it fits none.
+        drift: True fits a drift from the start, as `infer_drift` would afterwards. Use it if the
+            force cannot be fitted without.
 
         Returns the `Fit`, which is also kept as `engine.fit`. Raises `NotIdentifiableError` if the
         tracks show too little of the dynamics.
@@ -155,31 +158,32 @@ class Engine(Generic[Fitted]):
         force = Family.of(F, 1, self._outline, self._layout, theta0, fixed, bounds)
         data, notes = on_clock(self._data, clock, force.psf.domain.periods)
         data = data.bind(force.psf.domain)
-        drift, units = force.standardised(data), data.units
+        function, units = force.standardised(data), data.units
         lbfgs = options.lbfgs_iterations(inner, inner_maxiter, self._inertia, force.flexible)
         method = choice(integrator, "integrator", options.INTEGRATORS)
         problem = Problem(
             data=data,
             force=force,
-            drift=drift,
+            drift=function,
             D=None if D is None else covariance(D, "D", units.diffusion, definite=True),
             Lambda=None if Lambda is None else covariance(Lambda, "Lambda", units.area, False),
             integration=Integration(method, count(n_substeps, "n_substeps")),
             max_steps=count(max_outer, "max_outer") or MAX_STEPS,
             lbfgs_iterations=lbfgs,
-            reweigh=drift.curved,
+            reweigh=function.curved,
         )
         estimator = options.estimator(problem, eiv, refinements, huber, outliers, error_scale)
         if lbfgs or force.flexible or not isinstance(estimator, FilterOptions):
             self._refuse_on_workers("Neural networks, L-BFGS and estimators other than the filter")
             data = data.joined
         problem = replace(problem, data=data, options=estimator)
-        return self._begin(options.with_noise_groups(problem, dataset_noise), notes, lines)
+        problem = options.with_noise_groups(problem, dataset_noise)
+        return self._begin(problem, notes, lines, switch(drift, "drift"))
 
-    def _begin(
-        self, problem: Problem, notes: tuple[Note, ...], lines: Any, drift: bool = False
-    ) -> Fitted:
+    def _begin(self, problem: Problem, notes: tuple[Note, ...], lines: Any, drift: bool) -> Fitted:
         """The fit of the force, from which later steps go on."""
+        if drift:
+            self._refuse_on_workers("Fits of a drift")
         recipe = Recipe(offsets.posed(problem, lines, drift))
         fit = self._presented(recipe.fit(notes))
         self._recipe, self._wholes, self._plain = recipe.keeping_offsets(fit), {"force": fit}, None
@@ -202,7 +206,6 @@ class Engine(Generic[Fitted]):
         ['dataset', 'time', 'x', 'x_std']
         """
         later = self._latest().calls[1:]
-        self._refuse_on_workers("Fits of a drift")
         trial = copy(self)  # so that a step which fails leaves this engine as it was
         trial.fit = trial._begin(*self._posed, drift=True)
         for name, keywords in later:

@@ -14,7 +14,7 @@ from langevinfit.estimators.problem import FilterOptions, Problem
 _APART = 0.5  # cycles over the longest track or dataset, under which two sines are all but one
 
 
-def posed(problem: Problem, lines: Any, drift: bool = False) -> Problem:
+def posed(problem: Problem, lines: Any, drift: bool) -> Problem:
     """With the offsets that `lines` and `drift` ask for. The problem has its estimator already."""
     is_switch = lines is None or isinstance(lines, bool | np.bool_)
     frequencies = [] if is_switch else _frequencies(problem, lines)

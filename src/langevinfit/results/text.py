@@ -49,7 +49,7 @@ def results(fit: Result) -> list[str]:
         lines += ["", *str(fit.states).split("\n")]
     lines += per_track.text_lines(fit)
     lines += ["", *_noise(fit, axes), *offsets.text_lines(fit.data)]
-    if fit.force.weights.size:
+    if fit.force.weights.size and "creep" not in fit.codes:
         error = np.sqrt(fit.force_error().nmse)
         lines.append(f"Expected error of the force: {error:.1%} of its size")
     return lines

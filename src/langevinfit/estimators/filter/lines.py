@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy.special import chdtri
@@ -149,7 +150,10 @@ def _line(
         more = np.maximum(freedoms - freedoms[k], 1)
         if not np.any(usable & (gains - gains[k] > noise * chdtri(more, _FINER))):
             break
-    best, curvature = summits[k]
+    # A line with sidebands needs short pieces, but long ones show its frequency best.
+    clear = (gains > noise * chdtri(freedoms, _FALSE_ALARM / len(rows.time))) & usable
+    clear[k] = True
+    best, curvature = max(compress(summits, clear), key=lambda summit: summit[1])
     line = blank_line(data, best, pieces.by_track, step, pieces.length)
     return replace(line, frequency_error=float(np.sqrt(2 * noise / curvature))), pieces
 

@@ -33,7 +33,7 @@ class Whitened(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """The information on the coefficients is A = X^T W^T W X, and their mean solves least squares."""
+    """The information on the coefficients is A = X^T W^T W X, and their mean is least squares'."""
 
     offset: Offset  # with that mean as its values
     step: Floats  # to the mean from the values before, shaped as those
@@ -74,6 +74,8 @@ class Posterior:
         factor = (lost.sum() * np.log(2 * np.pi) - cholesky.log_determinant) / 2
         factor += ties.log_density(offset.values[:, 0]) if ties else 0.0
         explained = scores[:, 1:].T @ solved[:, 1:]
+        if ties:  # what only their prior tells of theta does not count as known
+            explained += ties.information(solved[:, 1:].reshape(pieces, d, -1))
         return cls(offset, step, cholesky, solved[:, 1:], explained, lost, float(factor))
 
     @cached_property
@@ -126,6 +128,11 @@ class _Ties(NamedTuple):
         band[:, d] -= back.ravel()
         steps = self.steps(values)
         score += (back * np.roll(steps, -1, axis=0) - self.precision * steps).ravel()
+
+    def information(self, slopes: Floats) -> Floats:
+        """On parameters that move the values by these slopes, (frames, d, parameters)."""
+        steps = slopes - self.follows[..., None] * np.roll(slopes, 1, axis=0)
+        return np.einsum("ka,kap,kaq->pq", self.precision, steps, steps)
 
     def log_density(self, values: Floats) -> float:
         """Without the powers of 2 pi, which the integral over these steps cancels."""

@@ -20,7 +20,7 @@ from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.offsets.posterior import Posterior, Whitened
 from langevinfit.inference.offsets.whitening import Whitening
-from langevinfit.model.parameters import Parameters
+from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.population import BLOCKS
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.arrays import Floats
@@ -32,20 +32,33 @@ Run = Callable[[StateSpaceModel, Parameters, Dataset, Linearisation], Evaluation
 # These nuisance blocks go without the remainder.
 _ROUGH = ("initial_mean", "initial_cov", "profile", "noise_profile", "exposure", *BLOCKS)
 _NUDGE = 1e-3  # standard errors
+_NO_SLOPE = 1e-8  # relative: rounding
 # The remainder is kept until a move in standard errors, times the mean leverage, exceeds this.
 _STALE = 0.05
 _NEGLIGIBLE = 0.05  # standard errors, that the whole correction must reach to have a remainder
 # A direction of theta is held if it keeps less than this share of its information. Under a
 # straight force, what a constant keeps comes only from the law of the tracks' first states.
-_KEPT_IF_STRAIGHT, _KEPT_IF_CURVED = 0.02, 1e-4
+_KEPT_IF_STRAIGHT, _KEPT_IF_CURVED = 0.1, 1e-4
 
 
 class Remainder(NamedTuple):
     """Of the score, and where it was taken."""
 
-    score: Floats
+    score: Values
     model: StateSpaceModel
     at: Parameters
+
+    def holds(self, model: StateSpaceModel, at: Parameters, precision: Floats) -> bool:
+        """Whether it will do for this model at these parameters, whose distance has this metric."""
+        now, before = (
+            [(key, len(own[key])) for key in own.blocks if own.is_free(key) and key not in _ROUGH]
+            for own in (at, self.at)
+        )
+        alike = model.drift is self.model.drift and model.diffusion is self.model.diffusion
+        if not alike or now != before or model.observation is not self.model.observation:
+            return False
+        move = at.vector - at.with_values({key: self.at[key] for key, _ in now}).vector
+        return bool(move @ precision @ move < _STALE**2)
 
 
 class Restriction(NamedTuple):
@@ -84,16 +97,17 @@ def restricted(
     data = data.less(offsets).revised(with_leverage, whitened)
     found = run(model, parameters, data, about)
     lost = np.sum([own.lost for own in posteriors], axis=0)
-    remainder = earlier and earlier.remainder
+    remainder, G = earlier and earlier.remainder, found.information[0]
     share = lost.sum() / data.tally.counted.sum()
-    if not (remainder and _is_fresh(remainder, model, parameters, found.information[0], share)):
-        remainder = Remainder(0 * parameters.vector, model, parameters)
+    if not (remainder and remainder.holds(model, parameters, G * share**2)):
+        remainder = Remainder({}, model, parameters)
         if share * lost.sum() / 2 > _NEGLIGIBLE**2:
-            score = _remainder(model, parameters, data, about, bands, found.information[0])
-            remainder = remainder._replace(score=score)
+            score = _remainder(model, parameters, data, about, bands, G)
+            remainder = remainder._replace(score=parameters.at(score).values)
+    added = parameters.at(0 * parameters.vector).with_values(remainder.score).vector
     found = found._replace(
         log_likelihood=found.log_likelihood + sum(own.log_factor for own in posteriors),
-        score=found.score + remainder.score,
+        score=found.score + added,
         linearisation=_refilled(found.linearisation, data),
         restriction=Restriction(data, lost, held.directions, remainder),
     )
@@ -129,15 +143,6 @@ def _leverage(
     return np.sum([whitening.leverage(own.design(chunk), band) for own, band in each], axis=0)
 
 
-def _is_fresh(
-    remainder: Remainder, model: StateSpaceModel, at: Parameters, G: Floats, share: float
-) -> bool:
-    if remainder.model is not model or not np.array_equal(remainder.at.free, at.free):
-        return False
-    move = at.vector - remainder.at.vector
-    return bool(share**2 * (move @ G @ move) < _STALE**2)
-
-
 def _remainder(
     model: StateSpaceModel,
     parameters: Parameters,
@@ -160,13 +165,22 @@ def _remainder(
 
         return data.chunks.total(of_chunk, about.filtered)
 
-    wanted, sizes = parameters.holding(*_ROUGH).free, np.diag(information)
-    score, vector = np.zeros(len(wanted)), parameters.vector
-    base = trace(vector) if wanted.any() else 0.0
-    for j in np.flatnonzero(wanted & (sizes > 0)):
-        nudge = _NUDGE / np.sqrt(sizes[j])
-        score[j] = (base - trace(vector + nudge * (np.arange(len(vector)) == j))) / (2 * nudge)
-    return np.nan_to_num(score)
+    # Theta acts through the mean of dF/dz, as it does in the filter's own covariances.
+    wanted, vector = parameters.holding("theta", *_ROUGH).free, parameters.vector
+    gradients = np.eye(len(vector))[wanted & (np.diag(information) > 0)]
+    ways = gradients.T / np.sqrt(gradients @ np.diag(information))
+    duals = gradients * np.sqrt(gradients @ np.diag(information))[:, None]
+    if parameters.is_free("theta"):
+        pick = parameters.selector("theta")
+        root = inverse_root(pick @ information @ pick.T)
+        slopes = model.mean_slopes(parameters["theta"], about.sample) @ root
+        _, sizes, axes = np.linalg.svd(slopes, full_matrices=False)
+        axes = axes[sizes > _NO_SLOPE * sizes.max()]
+        ways = np.hstack([ways, pick.T @ root @ axes.T])
+        duals = np.vstack([duals, axes @ np.linalg.inv(root) @ pick])
+    base = trace(vector) if len(duals) else 0.0
+    changes = [(base - trace(vector + _NUDGE * way)) / (2 * _NUDGE) for way in ways.T]
+    return np.nan_to_num(changes) @ duals
 
 
 class _Held(NamedTuple):
