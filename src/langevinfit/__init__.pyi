@@ -24,6 +24,8 @@ from .report.functions import plot_force as plot_force
 from .report.functions import plot_force_field as plot_force_field
 from .report.functions import plot_potential as plot_potential
 from .report.kernel import plot_kernel as plot_kernel
+from .report.offsets import plot_drift as plot_drift
+from .report.offsets import plot_lines as plot_lines
 from .report.per_track import plot_spread as plot_spread
 from .report.states import plot_dwell_times as plot_dwell_times
 from .report.states import plot_states as plot_states

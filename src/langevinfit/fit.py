@@ -355,7 +355,7 @@ class Fit(Result):
 
         n: the number of repeats, at least 2. Take 200 or more for intervals to publish.
         kind: "parametric" simulates the fit; "tracks" draws its tracks with replacement, or whole
-            datasets if particles interact.
+            datasets if particles interact or share a drift.
         seed: a number or a NumPy generator. By default each call differs.
         executor: one of concurrent.futures, or a Dask client, that shares out the repeats.
 

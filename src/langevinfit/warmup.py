@@ -25,6 +25,7 @@ def compile_kernels() -> None:
     engine.infer_diffusion(symmetric_matrix_basis(1, 1))
     engine.sparsify_force().diagnose()
     engine.infer_states(2, switching=True).simulate(0)
+    engine.infer_force("u - k*x", drift=True)
     contact = radial_pairs(["1 - r"], dim=1, cutoff=1.0, box=6.0)
     tracks = simulate(contact, [5.0], dt=0.01, n_frames=50, n_tracks=8, seed=0)
     OverdampedLangevinInference(tracks).infer_force(contact, eiv=True)

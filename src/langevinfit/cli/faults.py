@@ -157,6 +157,9 @@ def _number_faults(job: "Job") -> Iterator[str]:
     for option, size in sizes.items():
         if size is not None and not 0 < size < inf:
             yield f"{option} must be a positive number, not {size:g}."
+    for frequency in job.lines:
+        if not 0 < frequency < inf:
+            yield f"--lines must be positive frequencies, not {frequency:g}."
     for side in job.box:
         if not 0 <= side < inf:
             yield f"--box must be a positive number, or 0 for an open axis, not {side:g}."
@@ -175,6 +178,10 @@ def _number_faults(job: "Job") -> Iterator[str]:
 
 
 def _model_faults(job: "Job") -> Iterator[str]:
+    if job.lines and job.no_lines:
+        yield "--lines and --no-lines contradict each other. Keep one."
+    if job.pairs and (job.lines or job.drift):
+        yield "--drift and --lines cannot go with --pairs. Leave out one or the other."
     if not job.select and ("front" in job.outputs or job.p is not None):
         yield "--p and --front belong to a selection. Add --select."
     if job.p is not None and job.select != "PASTIS":

@@ -55,6 +55,13 @@ def _values(_context: Any, _option: Any, texts: tuple[str, ...]) -> dict[str, fl
         raise click.BadParameter("Give name=number, and separate several by commas.") from error
 
 
+def _numbers(_context: Any, _option: Any, texts: tuple[str, ...]) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, _items(texts)))
+    except ValueError as error:
+        raise click.BadParameter("Give numbers, and separate several by commas.") from error
+
+
 def _repeated(items: Iterable[Any]) -> list[Any]:
     return [item for item, count in Counter(items).items() if count > 1]
 
@@ -133,6 +140,9 @@ _MODEL = [
     _option("--depth", "Of the focal slab, so that states count what leaves it.", type=float),
     _option("--states-per-dataset", "Each dataset has its own fractions and rates.", is_flag=True),
     _list("--per-track", "Parameters that differ from track to track: cx,cy.", _names),
+    _option("--drift", "Fit a drift of any shape that simultaneous tracks share.", is_flag=True),
+    _list("--lines", "Frequencies of hum to fit: 50,100. By default they are sought.", _numbers),
+    _option("--no-lines", "Do not look for spectral lines.", is_flag=True),
     _list("--start", "Starting values of parameters: a=1,w=0.5.", _values),
     _list("--fix", "Parameters to hold fixed: w=0.5.", _values),
     _option("--no-noise", "Take the positions to be exact.", is_flag=True),

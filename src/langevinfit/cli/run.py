@@ -10,6 +10,7 @@ import click
 import numpy as np
 
 import langevinfit as lf
+from langevinfit.cli.drift import steadied
 from langevinfit.cli.each import fit_each
 from langevinfit.cli.faults import check_model, check_options, integer, spline_count
 from langevinfit.cli.outputs import deliver
@@ -52,6 +53,9 @@ class Job:
     depth: float | None
     states_per_dataset: bool
     per_track: tuple[str, ...]
+    drift: bool
+    lines: tuple[float, ...]
+    no_lines: bool
     start: Values
     fix: Values
     no_noise: bool
@@ -129,6 +133,8 @@ class Job:
             error_scale=self.error_scale,
             dataset_noise=self.dataset_noise,
             clock=self.clock,
+            lines=False if self.no_lines else [*self.lines] or None,
+            drift=self.drift,
         )
         if D:
             fit = engine.infer_diffusion(D.psf, theta_D0=D.start, fixed=D.fixed)
@@ -172,7 +178,9 @@ class Job:
                 self._checked_models(tracks, True)
             except InputError:
                 raise fault from None
-        choice = lf.choose_dynamics(unwrapped(tracks, F.domain.periods), self.clock)
+        tracks = unwrapped(tracks, F.domain.periods)
+        tracks = steadied(tracks, self.clock) if self.drift else tracks
+        choice = lf.choose_dynamics(tracks, self.clock)
         remark(str(choice))
         return choice.name == "underdamped"
 

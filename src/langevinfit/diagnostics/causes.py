@@ -25,6 +25,7 @@ _CHECKS = {
     "bouts": InnovationChecks.bouts,
     "tracks": InnovationChecks.tracks,
     "confinement": InnovationChecks.confinement,
+    "simultaneous tracks": InnovationChecks.together,
     "spectrum": InnovationChecks.line,
 }
 
@@ -56,6 +57,7 @@ def specific_checks(tests: InnovationChecks) -> dict[str, Evidence]:
     """The checks that each point to one cause, where the tracks allow them."""
     allowed = {"tracks": tests.n_tracks > 1, "spectrum": bool(tests.cuts)}
     allowed["confinement"] = tests.n_tracks >= FEWEST_TRACKS
+    allowed["simultaneous tracks"] = tests.may_drift
     return {name: check(tests) for name, check in _CHECKS.items() if allowed.get(name, True)}
 
 
@@ -101,6 +103,8 @@ def _causes(
             causes["smooth" if smooth else "memory"] = _Cause(pattern.gain, True, memory.detail)
     if fit.estimate.has("unlike D"):  # where D is too small, the steps look smooth
         causes.pop("smooth", None)
+    if "simultaneous tracks" in causes and "time" in causes and causes["time"].in_mean:
+        del causes["time"]  # the slow part of the same drift
     if "spectrum" in causes:  # Whitening can raise peaks of its own, at the edge of a pass band.
         causes["spectrum"] = causes["spectrum"]._replace(detail=evidence["spectrum"].detail)
     if not causes and (weighted or fit.estimate.has("varying D")):
@@ -143,8 +147,13 @@ def _finding(fit: Result, name: str, causes: dict[str, _Cause]) -> Finding:
             if fit.has_diffusion_model:
                 step = "Add such a term to the diffusion or, if it has one, try another form."
         case "time":
-            step = "Subtract the stage's drift, add" if in_mean else "Give the diffusion"
+            step = (
+                "Fit the stage's drift with infer_drift, add" if in_mean else "Give the diffusion"
+            )
             cause, step = "drift", f"{step} a term in t, or fit a shorter range of time."
+        case "simultaneous tracks":
+            cause, step = "drift", "A moving stage would do this: fit it with infer_drift. If a "
+            step += "drive moves the particles, give it to the force instead."
         case "bouts":
             cause = "switching"
             step = "D or the localisation error changes in time, as when a particle binds and "
@@ -158,9 +167,9 @@ def _finding(fit: Result, name: str, causes: dict[str, _Cause]) -> Finding:
             cause, step = "confinement", remedy(len(fit.D), fit.data.layout.inertia)
         case "spectrum":
             cause = "spectral line"
-            step = "Mains hum or a vibration would do this: remove it at its source, or subtract "
-            step += "that sine from the positions. If it is a drive, add its sine and cosine in t "
-            step += "to the force."
+            step = "Mains hum or a vibration would do this: give its frequency with lines= to "
+            step += "fit it, or remove it at its source. If it is a drive, add its sine and "
+            step += "cosine in t to the force."
         case "memory":
             cause = "memory"
             step = "A hidden coordinate, a viscoelastic medium or correlated noise would do this. "

@@ -27,6 +27,7 @@ _PASSED = {
     "bouts": "large steps do not come in bouts",
     "tracks": "no difference between the tracks shows",
     "confinement": "no track shows a centre of its own",
+    "simultaneous tracks": "the tracks do not move together",
     "spectrum": "no spectral line shows",
     "distribution": "simulations of the fit agree with the data",
     "autocorrelation of positions": "simulations of the fit agree with the data",

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from langevinfit.data.offsets import drift_of
 from langevinfit.diagnostics import lines
 from langevinfit.diagnostics.confinement import confinement
 from langevinfit.diagnostics.patterns import (
@@ -16,6 +17,7 @@ from langevinfit.diagnostics.patterns import (
     slopes_by_group,
 )
 from langevinfit.diagnostics.statistics import Check, between, beyond, correlations, strongest
+from langevinfit.diagnostics.together import has_company, together
 from langevinfit.expressions.printing import as_text
 from langevinfit.expressions.program import Program
 from langevinfit.expressions.tree import Expr, name
@@ -206,6 +208,16 @@ class InnovationChecks:
         what, regress = ("mean", self._in_mean) if row < len(means) else ("size", self._in_size)
         detail = f"the {what} of the innovations changes with time"
         return Evidence(chance, detail, lambda: regress(trends))
+
+    @property
+    def may_drift(self) -> bool:
+        """Whether a drift could show. Particles that interact move together without one."""
+        explained = self._fit.model.geometry or drift_of(self._fit.estimate.offsets)
+        return not explained and self.n_tracks > 1 and has_company(self._chunk.instant[self.rows])
+
+    def together(self) -> Evidence:
+        """Whether simultaneous tracks take the same steps."""
+        return together(self.e, self._chunk.instant[self.rows])
 
     def _in_mean(self, features: Floats) -> Pattern:
         """The regression of the innovations on these features, with the force refitted."""

@@ -6,9 +6,11 @@ import numpy as np
 
 from langevinfit.checks import as_numbers, covariance
 from langevinfit.data.dataset import Dataset
+from langevinfit.data.offsets import drift_of
 from langevinfit.data.tracks.degrade import keep_rows
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
+from langevinfit.estimators.filter.lines import with_lines_like
 from langevinfit.estimators.filter.replay import replay
 from langevinfit.estimators.states.replay import Replay
 from langevinfit.fitting.clock import on_clock
@@ -34,6 +36,11 @@ class Comparison(NamedTuple):
 
 
 def score(fit: Result, tracks: Tracks | None) -> Score:
+    if drift_of(fit.estimate.offsets):
+        raise InputError(
+            "A fit with a drift cannot be scored, since a drift of any shape predicts nothing of "
+            "other tracks. Compare the log_likelihood of fits to the same tracks."
+        )
     if tracks is None:
         early = _first_half(fit)
         a, b = keep_rows(fit.tracks, early), keep_rows(fit.tracks, ~early)
@@ -67,6 +74,7 @@ def _densities(fit: Result, tracks: Tracks) -> Floats:
     stamped, clock = Dataset.of(tracks, units, fit.data.resources), fit.calls[0][1].get("clock")
     tracks = on_clock(stamped, clock or "auto", fit.model.domain.periods)[0].source.tracks
     data = Dataset.of(tracks, units, fit.data.resources, fit.model.domain)
+    data = with_lines_like(data, fit.estimate.offsets)
     if (states := fit.estimate.model.states) and states.n > 1:
         if states.chain.groups > 1:
             fit.force.check_inputs({"dataset": tracks.n_datasets - 1})
@@ -75,7 +83,9 @@ def _densities(fit: Result, tracks: Tracks) -> Floats:
         iterate = replay(fit.problem(data), fit.estimate)
         found = iterate.whole(iterate.parameters.values)
     whole = found.chunk.counted.all(axis=0)
-    return found.about.log_density[whole] - np.log(units.length).sum()
+    # The lines' amplitudes are fitted to these tracks, which gains half a nat for each.
+    gained = 0.0 if found.chunk.leverage is None else found.chunk.leverage[:, whole].sum(axis=0) / 2
+    return found.about.log_density[whole] - gained - np.log(units.length).sum()
 
 
 def compare(fit: Result, force: Any, theta: Any, D: Any, theta_D: Any) -> Comparison:

@@ -11,6 +11,7 @@ from langevinfit.estimators.filter import estimate as filtering
 from langevinfit.estimators.filter.offset_notes import CODES
 from langevinfit.estimators.identifiability import check_effect, check_estimate, check_stalled
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
+from langevinfit.estimators.states import drift as states_with_offsets
 from langevinfit.estimators.states import estimate as states
 from langevinfit.fitting import aliases
 from langevinfit.fitting.per_track import for_population
@@ -88,9 +89,8 @@ class Recipe:
         problem = replace(self.problem, force=fit.force.family, drift=fit.force.standard)
         if fit.has_diffusion_model:
             problem = replace(problem, diffusion=fit.diffusion.family, D=None)
-        problem = replace(problem, data=problem.data.less(fit.estimate.offsets))
         try:
-            found = states.estimate(problem, fit.estimate, request)
+            found = states_with_offsets.estimate(problem, fit.estimate, request)
         except Stalled as failure:
             raise _convergence_error(failure) from None
         new = _result(problem, found, _lasting(fit, *CODES))

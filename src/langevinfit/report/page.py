@@ -16,7 +16,7 @@ from langevinfit.diagnostics.diagnosis import ALARM, diagnose
 from langevinfit.errors import InputError
 from langevinfit.notes import for_command
 from langevinfit.output import check_output, figure_metadata, replacing
-from langevinfit.report import checks, functions, states
+from langevinfit.report import checks, functions, offsets, states
 from langevinfit.report.calls import calls
 from langevinfit.report.front import plot_front
 from langevinfit.report.kernel import plot_kernel
@@ -70,6 +70,7 @@ def write_report(fit: Result, path: Path, command: str = "", remarks: Sequence[s
         *_section("Force", fit, _force_plots(fit)),
         *_section("Diffusion", fit, _diffusion_plots(fit)),
         *_section("Across tracks", fit, _spread_plots(fit)),
+        *_section("Drift and spectral lines", fit, _offset_plots()),
         *_section("Selection", fit, _selection_plots(fit)),
         *_section("Diagnostics", fit, _check_plots(fit)),
         _check_table(fit),
@@ -206,6 +207,11 @@ def _diffusion_plots(fit: Result) -> Iterator[Plot]:
 def _spread_plots(fit: Result) -> Iterator[Plot]:
     for name in spreads(fit):
         yield f"Each track's {name}, in rising order.", partial(plot_spread, name=name)
+
+
+def _offset_plots() -> Iterator[Plot]:
+    yield "The drift that the tracks share, within two standard deviations.", offsets.plot_drift
+    yield "The amplitudes of the spectral lines in the measurement.", offsets.plot_lines
 
 
 def _selection_plots(fit: Result) -> Iterator[Plot]:

@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from langevinfit.data.layout import state_names
 from langevinfit.data.offsets import Offset, drift_of
-from langevinfit.estimators.filter.iterate import Iterate
-from langevinfit.estimators.filter.replay import restore
-from langevinfit.estimators.problem import Estimate, Problem
-from langevinfit.inference.offsets.restricted import solved
 from langevinfit.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -53,7 +48,7 @@ def _columns(data: Dataset, line: Offset) -> dict[str, Any]:
     ones, length = np.ones(len(dataset)), data.units.length
     columns = {"frequency": ones * (line.frequency or 0.0)}
     columns |= {"frequency_std": ones * line.frequency_error}
-    columns |= {"dataset": dataset, "track": labels, "time": line.start}  # type: ignore[dict-item]
+    columns |= {"dataset": dataset, "track": labels, "time": line.start}
     for a, name in enumerate(state_names(len(length))[: len(length)]):
         (cos, sin), covariance = line.values[..., a].T, line.covariance[..., a]
         size, phase = np.hypot(cos, sin), np.arctan2(-sin, cos)
@@ -73,7 +68,7 @@ def as_dict(data: Dataset) -> dict[str, Any]:
             return None
         found = {str(key): own.tolist() for key, own in table.items()}
         if "track" in found:  # a label may be of any kind
-            found["track"] = json.loads(table["track"].to_json(orient="values"))
+            found["track"] = json.loads(table[["track"]].T.to_json(orient="values"))[0]
         return found
 
     return {"drift": plain(drift_table(data)), "lines": plain(lines_table(data))}
@@ -92,20 +87,6 @@ def text_lines(data: Dataset) -> list[str]:
         axis, most = f" in {name}" * (len(length) > 1), "up to " * (len(firsts) > 1)
         lines.append(f"Drift{axis}: spans {most}{size:.3g}, with a typical error of {error:.2g}")
     return lines
-
-
-def imputed(problem: Problem, estimate: Estimate) -> Iterate:
-    """The filter at an estimate, with any drift drawn from its posterior by a fixed seed.
-
-    The best drift takes up part of each step. Less a draw, the tracks follow the model itself.
-    """
-    iterate = restore(problem, estimate)
-    if not drift_of(estimate.offsets):
-        return iterate
-    linear = iterate.lineariser(iterate.parameters.values)
-    drift, *_ = solved(iterate.data, linear, iterate.about.filtered)[0]
-    offsets = drift.drawn(np.random.default_rng(0)), *estimate.offsets[1:]
-    return restore(problem, replace(estimate, offsets=offsets))
 
 
 def with_offset_errors(data: Dataset, mean: Floats, deviation: Floats) -> tuple[Floats, Floats]:

@@ -15,6 +15,7 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.offsets import drift_of
 from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.estimators.filter.drift import drift_posterior, with_draw
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.problem import Estimate, Problem
 from langevinfit.estimators.states.replay import Replay
@@ -400,13 +401,23 @@ class Result:
 
     @cached_property
     def filtered(self) -> Linearised:
-        """The Kalman filter's pass over all the data in standard units, run on first use."""
+        """The Kalman filter's pass over all the data in standard units, run on first use.
+
+        Any drift is drawn from its posterior, so that the innovations are those of the model.
+        """
+        if not drift_of(self.estimate.offsets):
+            return self._at_estimate
+        drawn = with_draw(self.estimate, drift_posterior(self.data, self._smoothable))
+        return replace(self, estimate=drawn)._at_estimate
+
+    @cached_property
+    def _at_estimate(self) -> Linearised:
         if self.estimate.model.has_states:
             return self.replay.filtered
         if self.estimate.model.population:
             return self.cached(per_track.individuals).drawn()
         with plain_blas:
-            iterate = offsets.imputed(self.problem(self.data.joined), self.estimate)
+            iterate = restore(self.problem(self.data.joined), self.estimate)
         return iterate.whole(iterate.parameters.values)
 
     @cached_property
@@ -424,11 +435,11 @@ class Result:
         """The mean and the deviation of each row's state in standard units, given its track."""
         if self.estimate.model.population:
             return self.cached(per_track.individuals).smoothed
-        if drift_of(self.estimate.offsets) and not self.estimate.model.has_states:
-            with plain_blas:  # at the best drift, and not at the draw that `filtered` has
-                iterate = restore(self.problem(self.data.joined), self.estimate)
-            return smooth(iterate.whole(iterate.parameters.values))
-        return smooth(self.replay.averaged if self.estimate.model.has_states else self.filtered)
+        return smooth(self._smoothable)
+
+    @property
+    def _smoothable(self) -> Linearised:
+        return self.replay.averaged if self.estimate.model.has_states else self._at_estimate
 
     @cached_property
     def first_states(self) -> Floats:

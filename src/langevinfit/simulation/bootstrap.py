@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from langevinfit.checks import choice, counted, generator, normal_quantile, whole_number
+from langevinfit.data.offsets import drift_of
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
 from langevinfit.fitting.engine import repeat
@@ -86,7 +87,7 @@ def bootstrap(fit: Result, n: int, kind: str, seed: Any, executor: Any) -> Boots
     samples = pd.DataFrame([result for result in results if not isinstance(result, str)])
     estimate, chosen = _parameters(fit.estimates()), list[str]()
     each = fit.dataset_estimates().keys()
-    if kind == "tracks" and fit.model.geometry:  # whole datasets are drawn, and lose their numbers
+    if kind == "tracks" and _are_linked(fit):  # whole datasets are drawn, and lose their numbers
         estimate = {key: own for key, own in estimate.items() if key not in each}
     samples = samples.drop(columns=[*each - estimate], errors="ignore")
     for prefix, part in (("", fit.force), ("D.", fit.diffusion)):
@@ -129,12 +130,18 @@ def _parameters(estimates: dict[str, tuple[float, float]]) -> dict[str, float]:
     return {name: float(value) for name, (value, _) in estimates.items()}
 
 
+def _are_linked(fit: Result) -> bool:
+    """Whether the tracks of a dataset depend on each other."""
+    return bool(fit.model.geometry or drift_of(fit.estimate.offsets))
+
+
 def _resampled(fit: Result, rng: Generator) -> Tracks:
-    """Tracks within each dataset; or, if particles interact, whole datasets."""
-    tracks, together = fit.tracks, fit.model.geometry is not None
+    """Tracks within each dataset; or, if those are linked, whole datasets."""
+    tracks, together = fit.tracks, _are_linked(fit)
     members = np.split(np.arange(tracks.n_tracks), np.flatnonzero(np.diff(tracks.dataset)) + 1)
     if (len(members) if together else max(map(len, members))) < _FEWEST:
-        unit = "datasets, since the particles interact" if together else "tracks in a dataset"
+        link = "the particles interact" if fit.model.geometry else "the tracks share a drift"
+        unit = f"datasets, since {link}" if together else "tracks in a dataset"
         raise InputError(f"Resampling needs at least {_FEWEST} {unit}. Use kind='parametric'.")
     if together:
         drawn = rng.integers(0, len(members), len(members))

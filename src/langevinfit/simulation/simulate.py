@@ -133,7 +133,8 @@ class Replica:
 
     def tracks(self, seed: Any) -> Tracks:
         positions = self.positions(generator(seed), np.ones(self._chunk.tracks.n_points, bool))
-        positions += total(self._fit.data.offsets, self._chunk).T * self._chunk.units.length
+        offsets = total(self._fit.data.offsets, self._chunk).T
+        positions = positions + offsets * self._chunk.units.length
         return replace(self._fit.tracks, positions=positions[~np.isnan(positions).all(axis=1)])
 
     def positions(self, rng: np.random.Generator, kept: Mask) -> Floats:

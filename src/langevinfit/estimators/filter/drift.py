@@ -1,4 +1,4 @@
-"""A first estimate of the drift that the tracks of each dataset share."""
+"""The drift that the tracks of each dataset share: its first estimate, and its posterior."""
 
 from dataclasses import replace
 
@@ -9,8 +9,11 @@ from langevinfit.data.offsets import Offset
 from langevinfit.data.steps import own_steps
 from langevinfit.errors import NotIdentifiableError
 from langevinfit.estimators.filter.begin import forceless
-from langevinfit.estimators.problem import Problem
+from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.offsets.posterior import Posterior
 from langevinfit.inference.offsets.restricted import solved
+from langevinfit.numerics.chunks import Chunks
 
 _FEWEST_STEPS = 20  # that must be left over to tell the motion, once the drift has taken its own
 
@@ -35,9 +38,9 @@ def with_drift(problem: Problem) -> Problem:
     if (spare := int(np.maximum(counts - 1, 0).sum(axis=1).min())) < _FEWEST_STEPS:
         said = f"only {spare} of these steps coincide" if spare else "no step here coincides"
         raise NotIdentifiableError(
-            f"A drift is told from motion by tracks that are recorded at the same times, and {said} "
-            "with a step of another track in the same dataset. Keep simultaneous tracks in one "
-            "dataset, with their common times, or record a fixed marker and subtract it."
+            f"A drift is told from motion by tracks that are recorded at the same times, and "
+            f"{said} with a step of another track in the same dataset. Keep simultaneous tracks in "
+            "one dataset, with their common times, or record a fixed marker and subtract it."
         )
     return started(replace(problem, data=data.less((drift,))))
 
@@ -47,3 +50,18 @@ def started(problem: Problem) -> Problem:
     free = forceless(problem)
     found = solved(free.data, free.lineariser(free.parameters.values), free.about.filtered)[0]
     return replace(problem, data=problem.data.less(tuple(own.offset for own in found)))
+
+
+def drift_posterior(data: Dataset, linearised: Linearised) -> Posterior:
+    """Under a model that is linearised over all of these data, which have a drift."""
+    data = replace(data, chunks=Chunks.of([linearised.chunk]), offsets=data.offsets[:1])
+    return solved(data, lambda *_: linearised, Chunks.of([linearised.about]))[0][0]
+
+
+def with_draw(estimate: Estimate, posterior: Posterior) -> Estimate:
+    """With its drift drawn from this posterior, by a fixed seed.
+
+    The best drift takes up part of each step. Less a draw, the tracks follow the model itself.
+    """
+    drift = posterior.drawn(np.random.default_rng(0))
+    return replace(estimate, offsets=(drift, *estimate.offsets[1:]))

@@ -12,7 +12,7 @@ from scipy.special import chdtri
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
-from langevinfit.data.offsets import Offset, drift_of
+from langevinfit.data.offsets import Offset, Offsets, drift_of
 from langevinfit.data.points import Points
 from langevinfit.estimators.filter.drift import started
 from langevinfit.estimators.filter.iterate import Iterate
@@ -29,7 +29,9 @@ _LENGTHS, _SEARCHED = (32768, 8192, 2048, 512, 128), (32768, 512)
 _MOST_ROWS, _MOST_RATES = 1_000_000, 8
 _SAME_RATE = 1e-6  # datasets whose frame rates differ by less share their bins
 _WILDEST = 4.0  # standard deviations, at which an innovation is clipped
-_HARMONICS = 5  # of an oscillation of the model, which a misfit would leave in the innovations
+# So many harmonics of an oscillation may be a misfit's. Those of a resonance are broad bands.
+_HARMONICS, _OF_RESONANCE = 15, 3
+_FEWEST_CYCLES = 3  # to a piece; a slower sine would fit any slow motion
 _DOMINANT, _DRIVEN = 0.5, 1e-3  # shares of the variance: of the positions, and of a drive
 
 
@@ -62,7 +64,7 @@ def with_given_lines(problem: Problem, frequencies: Sequence[float]) -> Problem:
         first = first[~np.any([chunk.wild[first + k] for k in range(order + 1)], axis=0)]
         return np.diff(chunk.y, order)[:, first], first + order
 
-    data, lines = problem.data, []
+    data, lines = problem.data, list[Offset]()
     rows = _gathered(data, differences)
     spread = np.sqrt(np.mean(rows.e**2, axis=1, keepdims=True)) if len(rows.time) else 1.0
     rows = rows._replace(e=rows.e / np.maximum(spread, 1e-300))
@@ -85,8 +87,8 @@ def _gathered(data: Dataset, pick: Callable[..., tuple[Floats, Ints]], *others: 
             return None
         e, rows = pick(chunk, *values)
         rows = rows[: np.searchsorted(rows, _MOST_ROWS - chunk.first_row)]
-        labels = (own.take(rows) for own in (chunk.tracks.time, chunk.dataset, chunk.track))
-        return Rows(e[:, : len(rows)], *labels)
+        labels = chunk.dataset[rows], chunk.track[rows]
+        return Rows(e[:, : len(rows)], chunk.tracks.time[rows], *labels)
 
     parts = [own for own in data.chunks.ask(part, *others) if own]  # type: ignore[arg-type]
     return Rows(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
@@ -122,7 +124,8 @@ def _rates(data: Dataset, rows: Rows) -> Iterator[tuple[Rows, float]]:
 def _cuts(data: Dataset, rows: Rows, step: float, lengths: Sequence[int]) -> Iterator[Pieces]:
     """Pieces of datasets and of tracks, of up to these lengths. A drift has taken up the first."""
     firsts = [np.flatnonzero(np.diff(own, prepend=-1)) for own in (rows.dataset, rows.track)]
-    kinds = [True] if drift_of(data.offsets) else [False, True][: 2 - np.array_equal(*firsts)]
+    alone = len(firsts[0]) == len(firsts[1])  # each track in its dataset
+    kinds = [True] if drift_of(data.offsets) else [False] if alone else [False, True]
     for by_track in kinds:
         own = firsts[by_track]
         spans = np.maximum.reduceat(rows.time, own) - np.minimum.reduceat(rows.time, own)
@@ -189,18 +192,18 @@ class _Motion:
         """Whether the peak is a harmonic of a resonance of the model, of its drive, or of an
         oscillation that makes up most of the positions."""
         step, width = peak.pieces.step, 2 * peak.pieces.bin
-        for harmonic in range(1, _HARMONICS + 1):
+        for harmonic in range(1, _OF_RESONANCE + 1):
             for pole in self._resonances:
                 cycles = harmonic * pole.imag * step
                 apart = abs(abs(cycles - round(cycles)) / step - peak.frequency)
                 if apart < max(width, -harmonic * pole.real):
                     return True
-            for rows, least in self._signals:
-                pieces = Pieces(rows, True, step, min(peak.pieces.length, _SEARCHED[-1]))
-                chance = pieces.freedom / rows.e.size
-                share = pieces.gain(peak.frequency / harmonic) / max(np.sum(rows.e**2), 1e-300)
-                slow = peak.frequency / harmonic * pieces.length * step < 4  # cycles to a piece
-                if not slow and chance < 0.1 and share > least + 3 * chance:
+        for rows, least in self._signals:
+            pieces = Pieces(rows, True, step, min(peak.pieces.length, _SEARCHED[-1]))
+            chance, whole = pieces.freedom / rows.e.size, np.sum(rows.e**2)
+            most = min(int(peak.frequency * pieces.length * step / _FEWEST_CYCLES), _HARMONICS)
+            for harmonic in range(1, most + 1):
+                if pieces.gain(peak.frequency / harmonic) > (least + 3 * chance) * whole:
                     return True
         return False
 
@@ -239,3 +242,14 @@ def _centred(rows: Rows) -> Rows:
     sizes = np.maximum(np.bincount(rows.track), 1)
     means = [(np.bincount(rows.track, own) / sizes)[rows.track] for own in rows.e]
     return rows._replace(e=rows.e - means)
+
+
+def with_lines_like(data: Dataset, offsets: Offsets) -> Dataset:
+    """Other data, with blank lines at these frequencies, in pieces of about the same duration."""
+    step, lines = data.usual_dt[0] * data.units.time, []
+    for line in offsets:
+        assert line.frequency
+        durations = np.diff(line.start)[np.diff(line.owner) == 0]
+        length = round(durations.max() / step) if durations.size else _LENGTHS[0]
+        lines.append(blank_line(data, line.frequency, line.by_track, step, max(length, SHORTEST)))
+    return data.less(tuple(lines))

@@ -14,7 +14,8 @@ from langevinfit.numerics.arrays import Floats
 CODES = "drift", "creep", "few simultaneous tracks", "lines"
 _MOST_NAMED = 6  # parameters
 _INVOLVED = 0.5  # of a parameter's standard error, that comes from the directions which are held
-_MOST_LEVERAGE = 0.15  # under a curved force; see `_on_drift`
+# Under a curved force. A double well's linear term came out 3% too large at 0.1, and 13% at 0.2.
+_MOST_LEVERAGE = 0.12
 
 
 def on_offsets(iterate: Iterate, root: Floats) -> Iterator[Note]:
@@ -42,16 +43,16 @@ def _on_drift(iterate: Iterate, drift: Offset) -> Iterator[Note]:
     share = float(np.asarray(chunk.leverage)[chunk.counted].mean())
     yield Note(
         "drift",
-        f"A drift that simultaneous tracks share is fitted in {counted(frames, 'frame')}, and takes "
-        f"up {share:.1%} of the steps. The error bars allow for that. Positions count from where "
-        "the stage was in the first frame of each dataset.",
+        f"A drift that simultaneous tracks share is fitted in {counted(frames, 'frame')}. It "
+        f"takes up {share:.1%} of the steps, and the error bars allow for that. Positions count "
+        "from where the stage was in the first frame of each dataset.",
     )
     if iterate.model.drift.curved and share > _MOST_LEVERAGE:
         yield Note(
             "few simultaneous tracks",
-            f"With about {1 / share:.2g} tracks at a time, the drift is too uncertain to place them "
-            "in a force that curves, and its shape may be biased. Record more tracks at once, or "
-            "fit a linear force.",
+            f"With about {1 / share:.2g} tracks at a time, the drift is too uncertain to place "
+            "them in a force that curves, whose shape may be biased. Record more tracks at once, "
+            "or fit a linear force.",
         )
 
 

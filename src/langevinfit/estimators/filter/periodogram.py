@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
@@ -87,7 +87,7 @@ class Pieces:
         place = np.where(full, np.cumsum(full) - 1, count)[piece] * size + frame
         power = np.zeros((len(self.rows.e), size + 1))
         for e, total in zip(self.rows.e, power, strict=True):
-            filled = np.bincount(place, e, (count + 1) * size).reshape(-1, size)[:count]
+            filled: Any = np.bincount(place, e, (count + 1) * size).reshape(-1, size)[:count]
             filled /= np.sqrt(np.maximum(np.einsum("pk,pk->p", filled, filled), 1e-300))[:, None]
             parts = rfft(filled.astype(np.float32), 2 * size).view(np.float32)
             squares = np.einsum("pk,pk->k", parts, parts)

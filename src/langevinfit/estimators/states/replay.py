@@ -35,7 +35,8 @@ class Replay:
             law = first_law(own.model.initial, estimate)
             model = replace(model, observation=own.model.observation, initial=law)
             values = {**values, **{key: own.values[key] for key in NOISE}}
-            data = unscreened(problem.data, own.data.whole.bridged, screens=True)
+            data = problem.data.less(own.data.offsets)
+            data = unscreened(data, own.data.whole.bridged, screens=True)
         about = linearised(model, values, data, estimate.sample)
         self._fit = Mixture(problem, model, data, values, about)
 

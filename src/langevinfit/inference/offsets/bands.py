@@ -44,7 +44,7 @@ class Cholesky(NamedTuple):
 
 @kernel
 def _inverse(L: Floats) -> Floats:
-    """Takahashi's recursion: L^T A^-1 = L^-1, whose upper triangle is zero, from the last row up."""
+    """Takahashi's recursion, from the last row up: L^T A^-1 = L^-1 is zero above its diagonal."""
     size, width = L.shape
     out = np.zeros((size, width))
     for i in range(size - 1, -1, -1):

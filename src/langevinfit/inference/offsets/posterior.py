@@ -12,6 +12,7 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.offsets import Offset
 from langevinfit.errors import InputError
+from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.offsets.bands import Cholesky
 from langevinfit.inference.offsets.whitening import Whitening
 from langevinfit.numerics.arrays import Floats
@@ -33,7 +34,7 @@ class Whitened(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """The information on the coefficients is A = X^T W^T W X, and their mean is least squares'."""
+    """The precision of the coefficients is A = X^T W^T W X, and least squares give their mean."""
 
     offset: Offset  # with that mean as its values
     step: Floats  # to the mean from the values before, shaped as those
@@ -92,6 +93,11 @@ class Posterior:
         for f, g in np.ndindex(m, m):
             covariance[:, f, g] += band[:, min(f, g), :, abs(f - g) * d]
         return replace(offset, covariance=covariance)
+
+    def leverage(self, linearised: Linearised) -> Floats:
+        """The share of each innovation's variance that the offset takes up, (rows, d)."""
+        design = self.offset.design(linearised.chunk)
+        return Whitening.of(linearised)[0].leverage(design, self.covariance)
 
     def drawn(self, rng: np.random.Generator) -> Offset:
         """The offset with values drawn from this law."""

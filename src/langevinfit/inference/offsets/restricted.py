@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import null_space
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
@@ -25,7 +26,7 @@ from langevinfit.model.population import BLOCKS
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.chunks import Chunks
-from langevinfit.numerics.information import inverse_root
+from langevinfit.numerics.information import CONDITION_CAP, inverse_root
 
 Run = Callable[[StateSpaceModel, Parameters, Dataset, Linearisation], Evaluation]
 
@@ -84,9 +85,10 @@ def restricted(
     restriction may save working out the remainder again.
     """
     linear = lineariser(model, parameters.values, data, about.least_rate)
-    slopes = parameters.is_free("theta")
-    posteriors, whitened = solved(data, linear, about.filtered, slopes)
-    held, shrink, root = _confounded(model, data, posteriors, whitened)
+    fits_force = parameters.is_free("theta")
+    slopes = model.mean_slopes(parameters["theta"], about.sample) if fits_force else np.zeros(0)
+    posteriors, whitened = solved(data, linear, about.filtered, fits_force)
+    held, shrink, root = _confounded(model, slopes, data, posteriors, whitened)
     offsets = tuple(own.with_errors(root) for own in posteriors)
     bands = [own.covariance for own in posteriors]
 
@@ -111,7 +113,7 @@ def restricted(
         linearisation=_refilled(found.linearisation, data),
         restriction=Restriction(data, lost, held.directions, remainder),
     )
-    return _profiled(found, parameters, held, shrink) if slopes else found
+    return _profiled(found, parameters, held, shrink) if fits_force else found
 
 
 def solved(
@@ -189,31 +191,42 @@ class _Held(NamedTuple):
 
 
 def _confounded(
-    model: StateSpaceModel, data: Dataset, posteriors: list[Posterior], whitened: Chunks[Whitened]
+    model: StateSpaceModel,
+    slopes: Floats,
+    data: Dataset,
+    posteriors: list[Posterior],
+    whitened: Chunks[Whitened],
 ) -> tuple[_Held, Floats, Floats]:
     """The directions of theta that the offsets imitate, as a creep does a constant force; the two
     matrices that `_profiled` needs for the others; and a root of the covariance of those.
 
-    A held direction gets an error that is as large as the whole measured motion, offsets included.
+    `slopes` are the derivatives of the mean of dF/dz. A held direction gets an error that is as
+    large as the whole measured motion, offsets included.
     """
     offsets = tuple(own.offset for own in posteriors)
 
     def sums(chunk: Chunk, own: Whitened) -> tuple[Floats, float]:
-        slopes = np.concatenate(own.e[..., 1:].transpose(1, 0, 2))
-        return slopes.T @ slopes, float(np.sum(own.whitening(total(offsets, chunk).T) ** 2))
+        moves = np.concatenate(own.e[..., 1:].transpose(1, 0, 2))
+        return moves.T @ moves, float(np.sum(own.whitening(total(offsets, chunk).T) ** 2))
 
     G, motion = data.chunks.total(sums, whitened)
     if not G.size:
         return _Held(G, G), np.array([G, G]), G
-    root = inverse_root(G)
-    taken, axes = np.linalg.eigh(root.T @ sum(own.explained for own in posteriors) @ root)
-    ways, kept = root @ axes, np.clip(1 - taken, 0.0, 1.0)
-    duals = np.linalg.inv(ways)
-    held = kept < (_KEPT_IF_CURVED if model.drift.curved else _KEPT_IF_STRAIGHT)
-    least = np.maximum(kept[held] * model.drift.curved, 1 / (data.tally.counted.sum() + motion))
-    found = _Held(ways[:, held] / np.sqrt(least), duals[held].T * least @ duals[held])
-    ways, kept, duals = ways[:, ~held], kept[~held], duals[~held]
-    return found, np.array([ways @ duals, ways * np.sqrt(kept) @ duals]), ways / np.sqrt(kept)
+    root, curved = inverse_root(G), model.drift.curved
+    left = np.eye(len(G)) - root.T @ sum(own.explained for own in posteriors) @ root
+    # Tracks far from the origin leave a slope little of its information, but that little is real.
+    level = np.eye(len(G)) if curved else null_space(slopes @ root, _NO_SLOPE)
+    kept, axes = np.linalg.eigh(level.T @ left @ level)
+    held = kept < (_KEPT_IF_CURVED if curved else _KEPT_IF_STRAIGHT)
+    axes, duals = level @ axes[:, held], np.linalg.inv(root)
+    least = np.maximum(kept[held] * curved, 1 / (data.tally.counted.sum() + motion))
+    found = _Held(root @ axes / np.sqrt(least), duals.T @ (axes * least) @ axes.T @ duals)
+
+    others = null_space(axes.T) if axes.size else np.eye(len(G))
+    kept, axes = np.linalg.eigh(others.T @ left @ others)
+    ways, duals = root @ others @ axes, axes.T @ others.T @ duals
+    shares = np.sqrt(np.clip(kept, 1 / CONDITION_CAP, 1.0))
+    return found, np.array([ways @ duals, ways * shares @ duals]), ways / shares
 
 
 def _profiled(found: Evaluation, parameters: Parameters, held: _Held, shrink: Floats) -> Evaluation:

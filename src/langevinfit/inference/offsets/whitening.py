@@ -144,7 +144,7 @@ def _gains(
 
 @kernel
 def _forward(gains: Any, shift: Floats) -> Floats:
-    """The innovations, (rows, d, columns). `shift` holds c and then g - y, (rows, n + d, columns)."""
+    """The innovations, (rows, d, columns). `shift` has c, then g - y: (rows, n + d, columns)."""
     F, K, Z, L = gains
     (size, n, d), columns = K.shape, shift.shape[2]
     e, m, moved = np.zeros((size, d, columns)), np.zeros((n, columns)), np.empty((n, columns))
@@ -193,8 +193,8 @@ def _backward(gains: Any, piece: Ints, features: Floats, pieces: int, e: Floats)
 def _information(gains: Any, piece: Ints, features: Floats, band: Floats) -> int:
     """Add to the band, unless it is empty. Returns over how many pieces the filter remembers.
 
-    With N the later rows' information on m_k, block (k, k) of W^T W is L^T L + K^T N K. Block (k, j)
-    is U F_(k-1) ... F_(j+1) K_j, where U = K^T N F - L^T L Z.
+    With N the later rows' information on m_k, block (k, k) of W^T W is L^T L + K^T N K. Block
+    (k, j) is U F_(k-1) ... F_(j+1) K_j, where U = K^T N F - L^T L Z.
     """
     F, K, Z, L = gains
     (size, n, d), reach = K.shape, 0
