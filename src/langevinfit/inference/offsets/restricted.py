@@ -16,6 +16,7 @@ from scipy.linalg import null_space
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.offsets import Offset, drift_of, total
+from langevinfit.data.points import Points
 from langevinfit.inference.evaluate import Evaluation, lineariser
 from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.linearised import Linearised
@@ -39,7 +40,10 @@ _STALE = 0.05
 _NEGLIGIBLE = 0.05  # standard errors, that the whole correction must reach to have a remainder
 # A direction of theta is held if it keeps less than this share of its information. Under a
 # straight force, what a constant keeps comes only from the law of the tracks' first states.
-_KEPT_IF_STRAIGHT, _KEPT_IF_CURVED = 0.1, 1e-4
+_LEAST_KEPT = 0.1
+# A curved force can place the tracks, unless its curvature is only noise. One standard error then
+# moves them by about their own width, so a direction is held from this share of that width on.
+_WIDEST_MOVE = 0.35
 
 
 class Remainder(NamedTuple):
@@ -86,9 +90,10 @@ def restricted(
     """
     linear = lineariser(model, parameters.values, data, about.least_rate)
     fits_force = parameters.is_free("theta")
-    slopes = model.mean_slopes(parameters["theta"], about.sample) if fits_force else np.zeros(0)
     posteriors, whitened = solved(data, linear, about.filtered, fits_force)
-    held, shrink, root = _confounded(model, slopes, data, posteriors, whitened)
+    held, shrink, root = _confounded(
+        model, parameters["theta"], about.sample, data, posteriors, whitened
+    )
     offsets = tuple(own.with_errors(root) for own in posteriors)
     bands = [own.covariance for own in posteriors]
 
@@ -192,7 +197,8 @@ class _Held(NamedTuple):
 
 def _confounded(
     model: StateSpaceModel,
-    slopes: Floats,
+    theta: Floats,
+    sample: Points,
     data: Dataset,
     posteriors: list[Posterior],
     whitened: Chunks[Whitened],
@@ -200,8 +206,7 @@ def _confounded(
     """The directions of theta that the offsets imitate, as a creep does a constant force; the two
     matrices that `_profiled` needs for the others; and a root of the covariance of those.
 
-    `slopes` are the derivatives of the mean of dF/dz. A held direction gets an error that is as
-    large as the whole measured motion, offsets included.
+    A held direction gets an error that is as large as the whole measured motion, offsets included.
     """
     offsets = tuple(own.offset for own in posteriors)
 
@@ -215,11 +220,18 @@ def _confounded(
     root, curved = inverse_root(G), model.drift.curved
     left = np.eye(len(G)) - root.T @ sum(own.explained for own in posteriors) @ root
     # Tracks far from the origin leave a slope little of its information, but that little is real.
-    level = np.eye(len(G)) if curved else null_space(slopes @ root, _NO_SLOPE)
+    level = (
+        np.eye(len(G)) if curved else null_space(model.mean_slopes(theta, sample) @ root, _NO_SLOPE)
+    )
     kept, axes = np.linalg.eigh(level.T @ left @ level)
-    held = kept < (_KEPT_IF_CURVED if curved else _KEPT_IF_STRAIGHT)
+    held = kept < _LEAST_KEPT
+    if curved:
+        ways, width = root @ axes, sample.states[: data.layout.dim].std(axis=1)[:, None]
+        moves = ((own.slopes @ ways).reshape(-1, len(width), len(G)) for own in posteriors)
+        moved = np.sum([np.mean((own / width) ** 2, axis=0) for own in moves], axis=(0, 1))
+        held &= moved > kept * _WIDEST_MOVE**2
     axes, duals = level @ axes[:, held], np.linalg.inv(root)
-    least = np.maximum(kept[held] * curved, 1 / (data.tally.counted.sum() + motion))
+    least = 1 / (data.tally.counted.sum() + motion)
     found = _Held(root @ axes / np.sqrt(least), duals.T @ (axes * least) @ axes.T @ duals)
 
     others = null_space(axes.T) if axes.size else np.eye(len(G))
