@@ -39,6 +39,13 @@ class Tally(NamedTuple):
         return self.variances[0] / np.maximum(self.seen, 1)
 
 
+class Leverage(NamedTuple):
+    """How much of the innovations' variance fitted offsets take up."""
+
+    shares: Floats  # (d, rows), from 0 to 1
+    variance: Floats  # (rows,), of which they are shares: the product of 2 pi times each value's
+
+
 @dataclass(frozen=True, eq=False)
 class Chunk:
     """One row for each detection. The row is the last axis of every array.
@@ -63,7 +70,7 @@ class Chunk:
     bridged: tuple[float, float] = (np.inf, np.inf)
     weights: Floats | None = None  # multiply each row's log-likelihood
     neighbours: Neighbours | None = None  # if particles interact
-    leverage: Floats | None = None  # (d, rows), the share of each innovation that offsets take up
+    leverage: Leverage | None = None  # if offsets of the measurement were fitted to these rows
 
     @classmethod
     def of(cls, piece: Piece, frozen: Mask, units: Units, typical_errors: Floats | None) -> Chunk:

@@ -84,7 +84,8 @@ def _densities(fit: Result, tracks: Tracks) -> Floats:
         found = iterate.whole(iterate.parameters.values)
     whole = found.chunk.counted.all(axis=0)
     # The lines' amplitudes are fitted to these tracks, which gains half a nat for each.
-    gained = 0.0 if found.chunk.leverage is None else found.chunk.leverage[:, whole].sum(axis=0) / 2
+    leverage = found.chunk.leverage
+    gained = leverage.shares[:, whole].sum(axis=0) / 2 if leverage else 0.0
     return found.about.log_density[whole] - gained - np.log(units.length).sum()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from langevinfit.discretise.equation import Want
 from langevinfit.inference.filtered import Filtered, Gaussian
 from langevinfit.inference.forward import ForwardFilter, Rows, Slopes, Steps
+from langevinfit.inference.leverage import as_independent, restrict
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.neighbours import with_crowd
 from langevinfit.inference.outer_product import OuterProduct
@@ -25,7 +26,6 @@ from langevinfit.progress import reported
 # Where a fitted D nearly vanishes, one innovation can outweigh all the rest. Past so many standard
 # deviations, which no Gaussian reaches, a row's score grows no further.
 _WILDEST = 8.0
-_LEAST_LEFT = 0.05  # of an innovation's variance, beside its leverage
 
 
 class Sums(NamedTuple):
@@ -120,11 +120,8 @@ class Sweep:
             root = np.repeat(np.sqrt(weights[block]), counted.sum(axis=0))[:, None]
             d_mean, d_log = root * d_mean, root * d_log
             density, scores = weights[block] * density, weights[block, None] * scores
-        done, narrow, squared = 0, d_log.shape[1], scores
-        if (leverage := self._linearised.chunk.leverage) is not None:
-            # The scores of simultaneous rows are then correlated, which makes up for their loss.
-            lost = leverage[:, block].sum(axis=0) / np.maximum(counted.sum(axis=0), 1)
-            squared = scores / np.sqrt(np.maximum(1 - lost, _LEAST_LEFT))[:, None]
+        done, narrow = 0, d_log.shape[1]
+        squared = as_independent(scores, self._linearised.chunk, block)
         for a, b in pairwise([0, *np.flatnonzero(np.diff(labels)) + 1, len(rows)]):
             values, own = slice(done, done := done + int(counted[:, a:b].sum())), scores[a:b]
             information = gram(d_mean[values])
@@ -137,8 +134,8 @@ class Sweep:
     def _recur(self, turn: _Turn, steps: Steps, rows: Ints) -> Slopes:
         linearised, block, (state, _, _, shift, T, *_) = self._linearised, turn.block, self._found
         slopes, joint = turn.forward(steps, block, self._rows), linearised.joint(steps)
-        if (leverage := linearised.chunk.leverage) is not None and Want.HELD not in self._want:
-            _restrict(slopes, leverage[:, block], self._rows.counted[:, block])
+        if linearised.chunk.leverage:
+            restrict(slopes, linearised.chunk, block)
         if shift is not None and T is not None:
             prediction = linearised.predict(steps, state, rows)
             source = steps.skew * ~linearised.chunk.diffuse[rows]
@@ -148,16 +145,6 @@ class Sweep:
             moved = steps.offset + product(steps.J, linearised.before(state, rows).mean)
             self._ahead[:, block] = moved[joint]
         return slopes
-
-
-def _restrict(slopes: Slopes, leverage: Floats, counted: Mask) -> None:
-    """In place, for innovations whose variance is 1 - h: their e^2 - 1 becomes e^2 - (1 - h), and
-    they tell that much less of the covariance."""
-    h, counts = leverage[::-1].T[counted[::-1].T][:, None], counted.sum(axis=0)
-    if (rows := np.flatnonzero(counts)).size:
-        added = np.add.reduceat(h * slopes.d_log / 2, (np.cumsum(counts) - counts)[rows])
-        slopes.scores[rows, : added.shape[1]] += added
-        slopes.d_log[:] *= np.sqrt(1 - h)
 
 
 def _blocks(start: Mask, size: int) -> list[slice]:

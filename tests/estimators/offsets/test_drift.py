@@ -172,7 +172,7 @@ def test_it_prints_simulates_and_is_saved_whole(trapped, tmp_path):
 def test_the_command_fits_it(trapped, tmp_path):
     y, _, fit = trapped
     np.savetxt(tmp_path / "beads.txt", y[..., 0])
-    options = "--layout columns --dt 1 --exposure 0 --force -k*x --drift --json".split()
+    options = ["--layout", "columns", "--dt", "1", "--exposure", "0", "--force", "-k*x", "--drift", "--json"]
     paths = str(tmp_path / "beads.txt"), str(tmp_path / "fit.json")
     result = CliRunner().invoke(main, ["fit", paths[0], *options, paths[1]])
     assert result.exit_code == 0

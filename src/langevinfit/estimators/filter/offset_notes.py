@@ -40,7 +40,8 @@ def _on_drift(iterate: Iterate, drift: Offset) -> Iterator[Note]:
     """A curved force is linearised about the best drift, as if that had no error. The error is
     about the width of the tracks over the root of their number."""
     chunk, frames = iterate.data.whole, len(drift.start)
-    share = float(np.asarray(chunk.leverage)[chunk.counted].mean())
+    assert chunk.leverage
+    share = float(chunk.leverage.shares[chunk.counted].mean())
     yield Note(
         "drift",
         f"A drift that simultaneous tracks share is fitted in {counted(frames, 'frame')}. It "

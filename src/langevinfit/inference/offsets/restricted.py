@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import null_space
 
-from langevinfit.data.chunk import Chunk
+from langevinfit.data.chunk import Chunk, Leverage
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.offsets import Offset, drift_of, total
 from langevinfit.data.points import Points
@@ -98,8 +98,9 @@ def restricted(
     bands = [own.covariance for own in posteriors]
 
     def with_leverage(chunk: Chunk, own: Whitened) -> Chunk:
-        leverage = _leverage(chunk, own.whitening, offsets, bands)
-        return replace(chunk, leverage=np.clip(leverage.T, 0.0, 1.0))
+        shares = np.clip(_leverage(chunk, own.whitening, offsets, bands).T, 0.0, 1.0)
+        variance = np.exp(_log_variances(chunk, own.whitening).sum(axis=0))
+        return replace(chunk, leverage=Leverage(shares, variance))
 
     data = data.less(offsets).revised(with_leverage, whitened)
     found = run(model, parameters, data, about)
@@ -150,6 +151,12 @@ def _leverage(
     return np.sum([whitening.leverage(own.design(chunk), band) for own, band in each], axis=0)
 
 
+def _log_variances(chunk: Chunk, whitening: Whitening) -> Floats:
+    """Of 2 pi times that of each counted value, (d, rows); zero for the others."""
+    scales = np.diagonal(whitening.L, axis1=1, axis2=2).T / np.sqrt(2 * np.pi)
+    return -2 * np.log(np.where(chunk.counted, scales, 1.0))
+
+
 def _remainder(
     model: StateSpaceModel,
     parameters: Parameters,
@@ -166,9 +173,9 @@ def _remainder(
 
         def of_chunk(chunk: Chunk, own: Filtered) -> float:
             whitening = Whitening.of(linear(chunk, own))[0]
-            scales = np.where(chunk.counted, np.diagonal(whitening.L, axis1=1, axis2=2).T, 1.0)
+            assert chunk.leverage
             summed = _leverage(chunk, whitening, offsets, bands).sum()
-            return float(summed - 2 * np.sum(np.log(scales) * np.asarray(chunk.leverage)))
+            return float(summed + np.sum(chunk.leverage.shares * _log_variances(chunk, whitening)))
 
         return data.chunks.total(of_chunk, about.filtered)
 
@@ -263,7 +270,8 @@ def _refilled(found: Linearisation, data: Dataset) -> Linearisation:
     noise = replace(drift, values=np.random.default_rng(0).standard_normal(drift.values.shape))
 
     def refilled(chunk: Chunk, own: Filtered) -> Filtered:
-        added = np.sqrt(np.asarray(chunk.leverage)) * noise.at(chunk)
+        assert chunk.leverage
+        added = np.sqrt(chunk.leverage.shares) * noise.at(chunk)
         return own._replace(innovations=own.innovations + added)
 
     return found._replace(filtered=data.bulky.map(refilled, found.filtered))
