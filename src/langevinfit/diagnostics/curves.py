@@ -29,7 +29,7 @@ class Curves(NamedTuple):
     @classmethod
     def of(cls, fit: Result) -> "Curves | None":
         """None if the fit cannot be simulated, as a polynomial may run away outside the data."""
-        chunk, tracks = fit.filtered.chunk, fit.data.whole.tracks
+        chunk, tracks = fit.filtered.chunk, fit.filtered.chunk.tracks
         replica, runs = Replica(fit), _RUNS
         rank = np.arange(tracks.n_points) - tracks.bounds[tracks.track]
         # A D that varies takes several times the substeps.

@@ -41,10 +41,9 @@ def lines_table(data: Dataset) -> pd.DataFrame:
 def _columns(data: Dataset, line: Offset) -> dict[str, Any]:
     dataset, labels = line.owner, np.full(len(line.owner), None)
     if line.by_track:
-        owners = data.chunks.ask(lambda c: (c.continued, c.tracks.dataset, c.tracks.labels))
-        dataset = np.concatenate([own[skip:] for skip, own, _ in owners])[line.owner]
-        names = [label for skip, _, own in owners for label in own[skip:]]
-        labels = np.fromiter(names, object, len(names))[line.owner]
+        tracks = data.source.tracks
+        dataset = tracks.dataset[line.owner]
+        labels = np.fromiter(tracks.labels, object, tracks.n_tracks)[line.owner]
     ones, length = np.ones(len(dataset)), data.units.length
     columns = {"frequency": ones * (line.frequency or 0.0)}
     columns |= {"frequency_std": ones * line.frequency_error}

@@ -108,6 +108,7 @@ _TRACKS = {
         held=SWITCH,
         where={
             "the bounds must divide the values": lambda s: _divides(s.bounds, len(s.time)),
+            "the values must be of a possible size": lambda s: np.abs(s.value) < 1e150,
             "time must not run backwards": lambda s: _steps(s, s.time) >= 0,
         },
     ),

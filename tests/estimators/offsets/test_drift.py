@@ -54,6 +54,15 @@ def test_three_tracks_give_D_with_honest_errors(rng):
     assert np.std(scores, axis=0) == pytest.approx(1, abs=0.35)
 
 
+def test_a_fit_that_passes_through_no_noise_goes_on(rng):
+    phases = 0.7 * np.arange(300)[:, None, None] + np.arange(6)[:, None]
+    y = on_stage(rng, count=6, rate=0.2)[0] + np.cos(phases)
+    fit = engine_of(y).infer_force("-k*x", drift=True)  # the line first passes for less noise
+    assert fit.lines.x_amplitude.to_numpy() == pytest.approx(np.ones(6), abs=0.4)
+    assert within(fit.derive("Lambda"), 0.09)
+    assert "too smooth" not in fit.codes
+
+
 def test_the_diagnostics_name_it_and_pass_once_it_is_fitted(rng):
     engine = engine_of(on_stage(rng, 150, 10)[0])
     (finding,) = engine.infer_force(lf.monomials(0)).diagnose().findings
@@ -172,7 +181,7 @@ def test_it_prints_simulates_and_is_saved_whole(trapped, tmp_path):
 def test_the_command_fits_it(trapped, tmp_path):
     y, _, fit = trapped
     np.savetxt(tmp_path / "beads.txt", y[..., 0])
-    options = ["--layout", "columns", "--dt", "1", "--exposure", "0", "--force", "-k*x", "--drift", "--json"]
+    options = ["--layout=columns", "--dt=1", "--exposure=0", "--force=-k*x", "--drift", "--json"]
     paths = str(tmp_path / "beads.txt"), str(tmp_path / "fit.json")
     result = CliRunner().invoke(main, ["fit", paths[0], *options, paths[1]])
     assert result.exit_code == 0

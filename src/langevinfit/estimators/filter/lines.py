@@ -14,6 +14,7 @@ from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.offsets import Offset, Offsets, drift_of
 from langevinfit.data.points import Points
+from langevinfit.errors import InputError
 from langevinfit.estimators.filter.drift import started
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.periodogram import MARGIN, SHORTEST, Peak, Pieces, Rows, divided
@@ -66,7 +67,9 @@ def with_given_lines(problem: Problem, frequencies: Sequence[float]) -> Problem:
 
     data, lines = problem.data, list[Offset]()
     rows = _gathered(data, differences)
-    spread = np.sqrt(np.mean(rows.e**2, axis=1, keepdims=True)) if len(rows.time) else 1.0
+    if not len(rows.time):
+        raise InputError("A line needs tracks with successive frames. Leave out lines=.")
+    spread = np.sqrt(np.mean(rows.e**2, axis=1, keepdims=True))
     rows = rows._replace(e=rows.e / np.maximum(spread, 1e-300))
     for frequency in frequencies:
         line, pieces = _line(data, rows, frequency, data.usual_dt[0] * data.units.time)
@@ -141,18 +144,16 @@ def _line(
 ) -> tuple[Offset, Pieces]:
     """A line in the fewest pieces that no others fit significantly better. Its frequency is the
     best within this `reach`."""
-    cuts = [*_cuts(data, rows, step, _LENGTHS)] if len(rows.time) else []
-    cuts = sorted(cuts, key=lambda own: own.freedom)
+    cuts = sorted(_cuts(data, rows, step, _LENGTHS), key=lambda own: own.freedom)
     summits = [own.summit(frequency, reach) if reach else (frequency, np.inf) for own in cuts]
     gains = np.array([own.gain(best) for own, (best, _) in zip(cuts, summits, strict=True)])
     freedoms = np.array([own.freedom for own in cuts])
     # Pieces of a point or two would fit anything.
     usable = (freedoms < rows.e.size / 2) | (freedoms == freedoms[0])
     noise = np.min(((np.sum(rows.e**2) - gains) / np.maximum(rows.e.size - freedoms, 1))[usable])
-    for k, pieces in enumerate(cuts):  # noqa: B007
-        more = np.maximum(freedoms - freedoms[k], 1)
-        if not np.any(usable & (gains - gains[k] > noise * chdtri(more, _FINER))):
-            break
+    more = np.maximum(freedoms - freedoms[:, None], 1)
+    beaten = np.any(usable & (gains - gains[:, None] > noise * chdtri(more, _FINER)), axis=1)
+    pieces = cuts[k := int(np.argmin(beaten))]
     # A line with sidebands needs short pieces, but long ones show its frequency best.
     clear = (gains > noise * chdtri(freedoms, _FALSE_ALARM / len(rows.time))) & usable
     clear[k] = True

@@ -48,8 +48,11 @@ class Posterior:
     def of(cls, offset: Offset, data: Dataset, whitened: Chunks[Whitened]) -> Posterior:
         """The `data` have this offset subtracted already, at its present values."""
         pieces, m, d = offset.values.shape
-        widths = data.chunks.ask(lambda c, own: own.whitening.width(offset.design(c)), whitened)
-        width = max(*widths, (1 + offset.is_drift) * m * d)
+
+        def needed(chunk: Chunk, own: Whitened) -> int:
+            return own.whitening.width(offset.design(chunk), chunk.since_start)
+
+        width = max(*data.chunks.ask(needed, whitened), (1 + offset.is_drift) * m * d)
         if _BANDS * 8 * width * offset.values.size > max(data.resources.memory_bytes, 1e8):
             raise InputError(
                 f"The drift has {pieces:,} frames, and the tracks link frames that are "
@@ -63,8 +66,9 @@ class Posterior:
             return band, own.whitening.scores(design, pieces, own.e), np.transpose(counts)
 
         band, scores, counts = data.chunks.total(sums, whitened)
-        typical = np.tile(band[:, 0].reshape(-1, d).mean(axis=0), pieces * m)
-        band[:, 0] += typical * (_RIDGE_OF_DRIFT if offset.is_drift else _RIDGE_OF_LINE)
+        ridge = band[:, 0].reshape(-1, d).mean(axis=0)
+        ridge *= _RIDGE_OF_DRIFT if offset.is_drift else _RIDGE_OF_LINE
+        band[:, 0] += np.tile(ridge, pieces * m)
         ties = _Ties.of(offset, counts, data) if offset.is_drift else None
         if ties:
             ties.add_to(band, scores[:, 0], offset.values[:, 0])
@@ -73,7 +77,11 @@ class Posterior:
         step = solved[:, 0].reshape(offset.values.shape)
         offset = replace(offset, values=offset.values + step)
         factor = (lost.sum() * np.log(2 * np.pi) - cholesky.log_determinant) / 2
-        factor += ties.log_density(offset.values[:, 0]) if ties else 0.0
+        # A coefficient that the data leave open must add nothing: it has its prior, or the ridge.
+        if ties:
+            factor += ties.log_density(offset.values[:, 0])
+        else:
+            factor += (pieces * m - lost) @ np.log(ridge) / 2
         explained = scores[:, 1:].T @ solved[:, 1:]
         if ties:  # what only their prior tells of theta does not count as known
             explained += ties.information(solved[:, 1:].reshape(pieces, d, -1))
