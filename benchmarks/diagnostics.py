@@ -182,7 +182,7 @@ def fit(case, seed):
     tracks, force = case(np.random.default_rng(seed))
     inertial = case in UNDERDAMPED
     engine = lf.UnderdampedLangevinInference if inertial else lf.OverdampedLangevinInference
-    return engine(tracks).infer_force(force)
+    return engine(tracks).infer_force(force, lines=False)
 
 
 def causes(case, seed):

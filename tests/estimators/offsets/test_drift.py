@@ -83,6 +83,12 @@ def test_a_creep_is_not_passed_off_as_a_force(rng):
     assert engine.infer_states(1).stderr == pytest.approx(fit.stderr)
 
 
+def test_a_curvature_that_is_only_noise_does_not_settle_a_creep(rng):
+    fit = engine_of(on_stage(rng, 150, 8)[0]).infer_force(lf.monomials(3), drift=True)
+    assert "creep" in fit.codes
+    assert fit.derive("`1`").high > 0.3
+
+
 def test_a_trap_tells_a_creep_from_a_force(trapped):
     _, stage, fit = trapped
     assert "creep" not in fit.codes

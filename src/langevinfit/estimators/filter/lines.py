@@ -100,7 +100,7 @@ def _gathered(data: Dataset, pick: Callable[..., tuple[Floats, Ints]], *others: 
 def _peaks(data: Dataset, rows: Rows) -> Iterator[Peak]:
     """Of each frame rate, in pieces of each kind."""
     cuts = [own for part, step in _rates(data, rows) for own in _cuts(data, part, step, _SEARCHED)]
-    cuts = [own for own in cuts if own.length >= SHORTEST]
+    cuts = [own.apart() for own in cuts if own.length >= SHORTEST]
     for pieces in cuts:
         yield from pieces.peaks(_FALSE_ALARM / len(cuts))
 

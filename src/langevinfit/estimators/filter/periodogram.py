@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 8, 64  # bins on each side, which give th
 # piece wide at half its height has 3% more.
 _HIGHEST_SHOULDER = 0.04
 _MOST_CANDIDATES = 8
+_TOGETHER = 3.0  # standard deviations of the sum of the products of simultaneous values
 
 
 class Rows(NamedTuple):
@@ -52,6 +53,7 @@ class Pieces:
     by_track: bool
     step: float  # between frames
     length: int
+    independent: float = 1.0  # the most that they count for, as a share of their number
 
     @cached_property
     def _cut(self) -> tuple[Ints, Floats]:
@@ -107,7 +109,7 @@ class Pieces:
         """Those that are narrow, and less likely than this to come from any smooth spectrum."""
         powers, count = self.power
         for power in powers if count else ():
-            number = _independent(power, count)
+            number = _independent(power, max(count * self.independent, 1.0))
             reach = int(np.clip(_MOST_NEIGHBOURS / number**0.5, _FEWEST_NEIGHBOURS, len(power) / 4))
             padded = np.pad(power, _SHOULDER + reach, "reflect")
             sums = np.append(0.0, np.cumsum(padded))
@@ -129,6 +131,25 @@ class Pieces:
                 if shoulders - 1 < allowed:
                     yield Peak(float(found), (ratio[k] - 1) * own**0.5, k * self.bin, self)
                 ratio[max(k - _SHOULDER, 0) : k + _SHOULDER + 1] = 0.0
+
+    def apart(self) -> Pieces:
+        """Pieces of tracks less the mean of each frame, if the tracks move together."""
+        e, time, dataset, _ = self.rows
+        if not self.by_track:
+            return self
+        firsts = np.flatnonzero(np.diff(dataset, prepend=-1))
+        begin, lengths = np.minimum.reduceat(time, firsts), np.diff(firsts, append=len(time))
+        frame = np.rint((time - np.repeat(begin, lengths)) / self.step).astype(np.int64)
+        ends = np.cumsum(np.maximum.reduceat(frame, firsts) + 1)
+        frame += np.repeat(np.append(0, ends[:-1]), lengths)
+        frame = np.unique(frame, return_inverse=True)[1] if ends[-1] > 8 * len(frame) else frame
+        sizes, sums = np.bincount(frame), np.array([np.bincount(frame, own) for own in e])
+        products = np.sum(sums**2, axis=1) - np.sum(e**2, axis=1)
+        if products.max() <= _TOGETHER * np.sqrt(2.0 * sizes @ (sizes - 1)) + 1e-6 * e.size:
+            return self
+        means = (sums * (sizes > 1) / np.maximum(sizes, 1))[:, frame]
+        share = 1 - np.count_nonzero(sizes > 1) / len(frame)
+        return replace(self, rows=self.rows._replace(e=e - means), independent=float(share))
 
     def sine(self, frequency: float, values: Floats | None = None) -> Floats:
         """The sine that fits each piece of e best, or of other `values`: (d, rows)."""
@@ -169,7 +190,7 @@ def divided(span: Floats, step: float, length: int) -> tuple[Ints, Floats]:
     return counts.astype(np.int64), np.ceil(frames / counts) * step
 
 
-def _independent(power: Floats, count: int) -> float:
+def _independent(power: Floats, count: float) -> float:
     """How many independent pieces would leave a periodogram as rough. Tracks that move together
     count as fewer. The contrast of two bins has about the variance 1 / (2 * that number)."""
     if count == 1:

@@ -11,15 +11,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import null_space
 
 from langevinfit.data.chunk import Chunk, Leverage
 from langevinfit.data.dataset import Dataset
-from langevinfit.data.offsets import Offset, drift_of, total
-from langevinfit.data.points import Points
+from langevinfit.data.offsets import Offset, drift_of
 from langevinfit.inference.evaluate import Evaluation, lineariser
 from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.offsets.confounding import NO_SLOPE, Confounding
 from langevinfit.inference.offsets.posterior import Posterior, Whitened
 from langevinfit.inference.offsets.whitening import Whitening
 from langevinfit.model.parameters import Parameters, Values
@@ -27,23 +26,16 @@ from langevinfit.model.population import BLOCKS
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.chunks import Chunks
-from langevinfit.numerics.information import CONDITION_CAP, inverse_root
+from langevinfit.numerics.information import inverse_root
 
 Run = Callable[[StateSpaceModel, Parameters, Dataset, Linearisation], Evaluation]
 
 # These nuisance blocks go without the remainder.
 _ROUGH = ("initial_mean", "initial_cov", "profile", "noise_profile", "exposure", *BLOCKS)
 _NUDGE = 1e-3  # standard errors
-_NO_SLOPE = 1e-8  # relative: rounding
 # The remainder is kept until a move in standard errors, times the mean leverage, exceeds this.
 _STALE = 0.05
 _NEGLIGIBLE = 0.05  # standard errors, that the whole correction must reach to have a remainder
-# A direction of theta is held if it keeps less than this share of its information. Under a
-# straight force, what a constant keeps comes only from the law of the tracks' first states.
-_LEAST_KEPT = 0.1
-# A curved force can place the tracks, unless its curvature is only noise. One standard error then
-# moves them by about their own width, so a direction is held from this share of that width on.
-_WIDEST_MOVE = 0.35
 
 
 class Remainder(NamedTuple):
@@ -91,10 +83,10 @@ def restricted(
     linear = lineariser(model, parameters.values, data, about.least_rate)
     fits_force = parameters.is_free("theta")
     posteriors, whitened = solved(data, linear, about.filtered, fits_force)
-    held, shrink, root = _confounded(
+    confounded = Confounding.of(
         model, parameters["theta"], about.sample, data, posteriors, whitened
     )
-    offsets = tuple(own.with_errors(root) for own in posteriors)
+    offsets = tuple(own.with_errors(confounded.root) for own in posteriors)
     bands = [own.covariance for own in posteriors]
 
     def with_leverage(chunk: Chunk, own: Whitened) -> Chunk:
@@ -117,9 +109,9 @@ def restricted(
         log_likelihood=found.log_likelihood + sum(own.log_factor for own in posteriors),
         score=found.score + added,
         linearisation=_refilled(found.linearisation, data),
-        restriction=Restriction(data, lost, held.directions, remainder),
+        restriction=Restriction(data, lost, confounded.held, remainder),
     )
-    return _profiled(found, parameters, held, shrink) if fits_force else found
+    return confounded.profiled(found, parameters) if fits_force else found
 
 
 def solved(
@@ -189,77 +181,12 @@ def _remainder(
         root = inverse_root(pick @ information @ pick.T)
         slopes = model.mean_slopes(parameters["theta"], about.sample) @ root
         _, sizes, axes = np.linalg.svd(slopes, full_matrices=False)
-        axes = axes[sizes > _NO_SLOPE * sizes.max()]
+        axes = axes[sizes > NO_SLOPE * sizes.max()]
         ways = np.hstack([ways, pick.T @ root @ axes.T])
         duals = np.vstack([duals, axes @ np.linalg.inv(root) @ pick])
     base = trace(vector) if len(duals) else 0.0
     changes = [(base - trace(vector + _NUDGE * way)) / (2 * _NUDGE) for way in ways.T]
     return np.nan_to_num(changes) @ duals
-
-
-class _Held(NamedTuple):
-    directions: Floats  # (theta, held), each one standard error long
-    information: Floats  # (theta, theta), that gives them those errors
-
-
-def _confounded(
-    model: StateSpaceModel,
-    theta: Floats,
-    sample: Points,
-    data: Dataset,
-    posteriors: list[Posterior],
-    whitened: Chunks[Whitened],
-) -> tuple[_Held, Floats, Floats]:
-    """The directions of theta that the offsets imitate, as a creep does a constant force; the two
-    matrices that `_profiled` needs for the others; and a root of the covariance of those.
-
-    A held direction gets an error that is as large as the whole measured motion, offsets included.
-    """
-    offsets = tuple(own.offset for own in posteriors)
-
-    def sums(chunk: Chunk, own: Whitened) -> tuple[Floats, float]:
-        moves = np.concatenate(own.e[..., 1:].transpose(1, 0, 2))
-        return moves.T @ moves, float(np.sum(own.whitening(total(offsets, chunk).T) ** 2))
-
-    G, motion = data.chunks.total(sums, whitened)
-    if not G.size:
-        return _Held(G, G), np.array([G, G]), G
-    root, curved = inverse_root(G), model.drift.curved
-    left = np.eye(len(G)) - root.T @ sum(own.explained for own in posteriors) @ root
-    # Tracks far from the origin leave a slope little of its information, but that little is real.
-    level = (
-        np.eye(len(G)) if curved else null_space(model.mean_slopes(theta, sample) @ root, _NO_SLOPE)
-    )
-    kept, axes = np.linalg.eigh(level.T @ left @ level)
-    held = kept < _LEAST_KEPT
-    if curved:
-        ways, width = root @ axes, sample.states[: data.layout.dim].std(axis=1)[:, None]
-        moves = ((own.slopes @ ways).reshape(-1, len(width), len(G)) for own in posteriors)
-        moved = np.sum([np.mean((own / width) ** 2, axis=0) for own in moves], axis=(0, 1))
-        held &= moved > kept * _WIDEST_MOVE**2
-    axes, duals = level @ axes[:, held], np.linalg.inv(root)
-    least = 1 / (data.tally.counted.sum() + motion)
-    found = _Held(root @ axes / np.sqrt(least), duals.T @ (axes * least) @ axes.T @ duals)
-
-    others = null_space(axes.T) if axes.size else np.eye(len(G))
-    kept, axes = np.linalg.eigh(others.T @ left @ others)
-    ways, duals = root @ others @ axes, axes.T @ others.T @ duals
-    shares = np.sqrt(np.clip(kept, 1 / CONDITION_CAP, 1.0))
-    return found, np.array([ways @ duals, ways * shares @ duals]), ways / shares
-
-
-def _profiled(found: Evaluation, parameters: Parameters, held: _Held, shrink: Floats) -> Evaluation:
-    """With what the offsets imitate taken out of theta's score and information."""
-    theta, size = np.ix_(*[parameters.index("theta")] * 2), len(parameters.vector)
-    project, scale, added = np.eye(size), np.eye(size), np.zeros((size, size))
-    project[theta], scale[theta], added[theta] = *shrink, held.information
-    score, *rows = found.by_exposure
-    return found._replace(
-        score=found.score @ project,
-        information=scale.T @ found.information @ scale + added,
-        outer_product=scale.T @ found.outer_product @ scale + added,
-        by_exposure=(score, *(own @ scale for own in rows)),
-    )
 
 
 def _refilled(found: Linearisation, data: Dataset) -> Linearisation:
