@@ -11,7 +11,6 @@ import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -200,7 +199,7 @@ def run(make, seeds):
         tracks, force, truths, drift = make(np.random.default_rng([17, seed]))
         inertia = force is SPRING
         kind = lf.UnderdampedLangevinInference if inertia else lf.OverdampedLangevinInference
-        engine = kind(replace(tracks, time_unit="s"), threads=1)
+        engine = kind(tracks, threads=1)
         try:
             before = engine.infer_force(force, lines=False if truths else None)
             fit = before
@@ -223,8 +222,9 @@ def run(make, seeds):
     for name, own in errors.items():
         relative, z = np.transpose(own)
         without = f"; without: {np.mean(plain[name]):+.1%}" if plain[name] else ""
+        bias = "" if name == "drift" else f"{relative.mean():+.1%}"
         print(
-            f"  {name:7}{relative.mean():+7.1%}  z {z.mean():+.2f} ± {z.std():.2f}  "
+            f"  {name:7}{bias:>7}  z {z.mean():+.2f} ± {z.std():.2f}  "
             f"covers {np.mean(np.abs(z) < 1.96):.0%}{without}",
             flush=True,
         )
