@@ -39,10 +39,19 @@ _DOMINANT, _DRIVEN = 0.5, 1e-3  # shares of the variance: of the positions, and 
 def revise_lines(iterate: Iterate) -> Iterate | None:
     """Add the narrow lines that the innovations hold, unless they belong to the motion."""
     data, found = iterate.data, list[Offset]()
+    steps, drifts = _frame_steps(data), bool(drift_of(data.offsets))
+
+    def has_peak(chunk: Chunk, own: Filtered) -> bool:
+        rows = _labelled(chunk, *_innovations(chunk, own))
+        return bool(len(rows.time) and any(_peaks(rows, steps, drifts)))
+
+    # Workers keep their innovations to themselves, unless one of them sees a peak.
+    if not (data.chunks.is_here or any(data.chunks.ask(has_peak, iterate.about.filtered))):
+        return None
     known = [own.frequency for own in data.offsets if own.frequency]
     rows, own_motion = _gathered(data, _innovations, iterate.about.filtered), _Motion(iterate)
     while len(known) < MOST_LINES:
-        peaks = sorted(_peaks(data, rows), key=lambda peak: -peak.score)
+        peaks = sorted(_peaks(rows, steps, drifts), key=lambda peak: -peak.score)
         new = (p for p in peaks if all(abs(p.frequency - f) > 4 * p.pieces.bin for f in known))
         if (peak := next((own for own in new if not own_motion.has(own)), None)) is None:
             break
@@ -82,6 +91,10 @@ def _innovations(chunk: Chunk, own: Filtered) -> tuple[Floats, Ints]:
     return np.clip(own.innovations.take(rows, axis=1), -_WILDEST, _WILDEST), rows
 
 
+def _labelled(chunk: Chunk, e: Floats, rows: Ints) -> Rows:
+    return Rows(e, chunk.tracks.time[rows], chunk.dataset[rows], chunk.track[rows])
+
+
 def _gathered(data: Dataset, pick: Callable[..., tuple[Floats, Ints]], *others: object) -> Rows:
     """The values and the rows `pick(chunk, *others)`, within the first `_MOST_ROWS`."""
 
@@ -90,23 +103,23 @@ def _gathered(data: Dataset, pick: Callable[..., tuple[Floats, Ints]], *others: 
             return None
         e, rows = pick(chunk, *values)
         rows = rows[: np.searchsorted(rows, _MOST_ROWS - chunk.first_row)]
-        labels = chunk.dataset[rows], chunk.track[rows]
-        return Rows(e[:, : len(rows)], chunk.tracks.time[rows], *labels)
+        return _labelled(chunk, e[:, : len(rows)], rows)
 
     parts = [own for own in data.chunks.ask(part, *others) if own]  # type: ignore[arg-type]
     return Rows(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
 
 
-def _peaks(data: Dataset, rows: Rows) -> Iterator[Peak]:
+def _peaks(rows: Rows, steps: Floats, drifts: bool) -> Iterator[Peak]:
     """Of each frame rate, in pieces of each kind."""
-    cuts = [own for part, step in _rates(data, rows) for own in _cuts(data, part, step, _SEARCHED)]
+    rates = _rates(rows, steps)
+    cuts = [own for part, step in rates for own in _cuts(part, step, _SEARCHED, drifts)]
     cuts = [own.apart() for own in cuts if own.length >= SHORTEST]
     for pieces in cuts:
         yield from pieces.peaks(_FALSE_ALARM / len(cuts))
 
 
-def _rates(data: Dataset, rows: Rows) -> Iterator[tuple[Rows, float]]:
-    """The rows of the datasets that have one time between frames, and that time."""
+def _frame_steps(data: Dataset) -> Floats:
+    """The mean time between the frames of each dataset."""
     count = data.source.outline.n_datasets
 
     def sums(chunk: Chunk) -> Floats:
@@ -116,19 +129,23 @@ def _rates(data: Dataset, rows: Rows) -> Iterator[tuple[Rows, float]]:
         return np.array([np.bincount(tracks.dataset, own, count) for own in spans])
 
     time, frames = data.chunks.total(sums)
-    steps = np.where(frames, time / np.maximum(frames, 1), data.units.time)
+    return np.where(frames, time / np.maximum(frames, 1), data.units.time)
+
+
+def _rates(rows: Rows, steps: Floats) -> Iterator[tuple[Rows, float]]:
+    """The rows of the datasets that have one of these `steps` between frames, and that step."""
     rate = np.unique(np.round(np.log(steps / steps.min()) / _SAME_RATE), return_inverse=True)[1]
-    sizes = np.bincount(rate, np.bincount(rows.dataset, minlength=count))
+    sizes = np.bincount(rate, np.bincount(rows.dataset, minlength=len(steps)))
     for own in np.argsort(-sizes, kind="stable")[: min(_MOST_RATES, np.count_nonzero(sizes))]:
         part = rows if len(sizes) == 1 else rows.at(np.flatnonzero(rate[rows.dataset] == own))
         yield part, float(steps[rate == own].mean())
 
 
-def _cuts(data: Dataset, rows: Rows, step: float, lengths: Sequence[int]) -> Iterator[Pieces]:
+def _cuts(rows: Rows, step: float, lengths: Sequence[int], drifts: bool) -> Iterator[Pieces]:
     """Pieces of datasets and of tracks, of up to these lengths. A drift has taken up the first."""
     firsts = [np.flatnonzero(np.diff(own, prepend=-1)) for own in (rows.dataset, rows.track)]
     alone = len(firsts[0]) == len(firsts[1])  # each track in its dataset
-    kinds = [True] if drift_of(data.offsets) else [False] if alone else [False, True]
+    kinds = [True] if drifts else [False] if alone else [False, True]
     for by_track in kinds:
         own = firsts[by_track]
         spans = np.maximum.reduceat(rows.time, own) - np.minimum.reduceat(rows.time, own)
@@ -144,7 +161,8 @@ def _line(
 ) -> tuple[Offset, Pieces]:
     """A line in the fewest pieces that no others fit significantly better. Its frequency is the
     best within this `reach`."""
-    cuts = sorted(_cuts(data, rows, step, _LENGTHS), key=lambda own: own.freedom)
+    drifts = bool(drift_of(data.offsets))
+    cuts = sorted(_cuts(rows, step, _LENGTHS, drifts), key=lambda own: own.freedom)
     summits = [own.summit(frequency, reach) if reach else (frequency, np.inf) for own in cuts]
     gains = np.array([own.gain(best) for own, (best, _) in zip(cuts, summits, strict=True)])
     freedoms = np.array([own.freedom for own in cuts])

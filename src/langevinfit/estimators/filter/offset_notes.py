@@ -14,7 +14,7 @@ from langevinfit.numerics.arrays import Floats
 CODES = "drift", "creep", "few simultaneous tracks", "lines"
 _MOST_NAMED = 6  # parameters
 _INVOLVED = 0.5  # of a parameter's standard error, that comes from the directions which are held
-# Under a curved force. Up to here, the intervals of a simulated double well still covered the truth.
+# Under a curved force. Up to here, a simulated double well's intervals still covered the truth.
 _MOST_LEVERAGE = 0.12
 
 
