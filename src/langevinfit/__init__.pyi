@@ -28,6 +28,8 @@ from .report.kernel import plot_kernel as plot_kernel
 from .report.memory import plot_exponents as plot_exponents
 from .report.memory import plot_modes as plot_modes
 from .report.memory import plot_modulus as plot_modulus
+from .report.offsets import plot_drift as plot_drift
+from .report.offsets import plot_lines as plot_lines
 from .report.per_track import plot_spread as plot_spread
 from .report.states import plot_dwell_times as plot_dwell_times
 from .report.states import plot_states as plot_states

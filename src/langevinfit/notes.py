@@ -12,6 +12,7 @@ WARNINGS = {
     "mode out of reach": "Some error bars do not hold, as a mode lies beyond what the data follow",
     "better memory": "The fit may be biased, as another kind of memory describes the data better",
     "unsettled": "The fit may be biased, as its equations have no exact solution",
+    "few simultaneous tracks": "The force may be biased, as few tracks at a time show the drift",
     "at a bound": "Some error bars do not hold, as a parameter is at a bound",
     "unidentified": "Some error bars do not hold, as the data cannot tell some terms apart",
 }
@@ -22,13 +23,15 @@ KEYWORDS = (
     *("dt", "time", "track", "coords", "errors", "exposure", "scale", "inputs", "layout", "only"),
     *("since", "until", "bodypart", "likelihood", "key", "date_format", "timezone", "length_unit"),
     *("time_unit", "error_scale", "cutoff", "box", "dataset_noise", "depth", "vary"),
-    *("per_track", "hidden"),
+    *("per_track", "hidden", "lines"),
 )
 # The rest, whole.
 SPELLINGS = {
     "infer_diffusion": "--diffusion",
     "infer_states": "--states",
     "infer_memory": "--memory",
+    "infer_drift": "--drift",
+    "lines=False": "--no-lines",
     "sparsify_force": "--select",
     "sparsify_diffusion": "--select",
     "theta0": "--start",

@@ -24,7 +24,7 @@ def tracks_of(x, dt=1 / RATE, time_unit=None):
 
 
 def fitted(tracks, force=None):
-    return lf.OverdampedLangevinInference(tracks).infer_force(force or lf.monomials(1))
+    return lf.OverdampedLangevinInference(tracks).infer_force(force or lf.monomials(1), lines=False)
 
 
 def hum(rng, frequency, size, shape=(2000, 4), rate=RATE):
@@ -149,7 +149,7 @@ def test_a_passed_check_does_not_word_its_chance_departure_as_a_fault(rng):
     x = trap(rng.normal(size=(500, 10)))
     sound, faulty = (fitted(tracks_of(x + shift), "-k*x").diagnose() for shift in (0, 3))
     assert sound.passed
-    assert str(sound) == "Diagnostics: the fit passes all 13 checks."
+    assert str(sound) == "Diagnostics: the fit passes all 14 checks."
     assert not any(re.search(r"\d|most", check.detail) for check in sound.checks.values())
     assert faulty.checks["force"].chance < ALARM
     assert "a constant" in faulty.checks["force"].detail

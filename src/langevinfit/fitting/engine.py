@@ -1,6 +1,7 @@
 """The steps that a user can ask for, each of which leads from the latest result to the next."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import fields, replace
 from functools import wraps
 from inspect import signature
@@ -15,13 +16,14 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.hidden.scales import with_hidden
 from langevinfit.estimators.problem import FilterOptions, Problem
-from langevinfit.fitting import memory, options, states
+from langevinfit.fitting import memory, offsets, options, states
 from langevinfit.fitting.clock import on_clock
 from langevinfit.fitting.extensions import Extensions
 from langevinfit.fitting.hidden import checked_names
 from langevinfit.fitting.recipe import Recipe
 from langevinfit.fitting.sparsify import sparsify, with_selection
 from langevinfit.model.statespace import Integration
+from langevinfit.notes import Note
 from langevinfit.numerics.solver import MAX_STEPS
 from langevinfit.numerics.threads import Resources, available_threads, plain_blas
 from langevinfit.results.result import ForceError, Result
@@ -73,6 +75,7 @@ class Engine(Generic[Fitted]):
         self.threads = count(threads, "threads") or (available_threads() if executor is None else 1)
         self.fit: Fitted | None = None
         self._recipe: Recipe
+        self._posed: tuple[Problem, tuple[Note, ...], Any]  # by `infer_force`, with its `lines`
         self._plain: Result | None = None  # the fit that the latest extends, if any
         self._extensions = Extensions()
         self._wholes: dict[str, Result] = {}  # the fit of each part's whole library
@@ -111,6 +114,8 @@ class Engine(Generic[Fitted]):
         fixed: Mapping[str, float] | None = None,
         bounds: Bounds | None = None,
         clock: str = "auto",
+        lines: bool | float | Sequence[float] | None = None,
+        drift: bool = False,
     ) -> Fitted:
         """Fit the force F, a constant diffusion D and the covariance Lambda of the noise.
 
@@ -141,6 +146,10 @@ class Engine(Generic[Fitted]):
         bounds: (low, high) for some parameters of F, by name, with None for an open end.
         clock: where the time stamps are uneven, "stamps" takes them as true, and "regular" takes
             them for a regular camera's, noted with delays. "auto" lets each dataset decide.
+        lines: the frequencies of spectral lines in the measurement, such as mains hum, in cycles
+            per unit of time. By default the filter looks for lines, and with False it fits none.
+        drift: True fits a drift from the start, as `infer_drift` would afterwards. Use it if the
+            force cannot be fitted without.
 
         Returns the `Fit`, which is also kept as `engine.fit`. Raises `NotIdentifiableError` if the
         tracks show too little of the dynamics.
@@ -156,30 +165,62 @@ class Engine(Generic[Fitted]):
         data, notes = on_clock(self._data, clock, force.psf.domain.periods)
         data = data.bind(force.psf.domain)
         data = with_hidden(data, force) if self.hidden else data
-        drift, units = force.standardised(data), data.units
+        function, units = force.standardised(data), data.units
         lbfgs = options.lbfgs_iterations(inner, inner_maxiter, self._inertia, force.flexible)
         method = choice(integrator, "integrator", options.INTEGRATORS)
         problem = Problem(
             data=data,
             force=force,
-            drift=drift,
+            drift=function,
             D=None if D is None else covariance(D, "D", units.diffusion, definite=True),
             Lambda=None if Lambda is None else covariance(Lambda, "Lambda", units.area, False),
             integration=Integration(method, count(n_substeps, "n_substeps")),
             max_steps=count(max_outer, "max_outer") or MAX_STEPS,
             lbfgs_iterations=lbfgs,
-            reweigh=drift.curved and not self.hidden,
+            reweigh=function.curved and not self.hidden,
         )
         estimator = options.estimator(problem, eiv, refinements, huber, outliers, error_scale)
         if lbfgs or force.flexible or not isinstance(estimator, FilterOptions):
             self._refuse_on_workers("Neural networks, L-BFGS and estimators other than the filter")
             data = data.joined
         problem = replace(problem, data=data, options=estimator)
-        recipe = Recipe(options.with_noise_groups(problem, dataset_noise))
+        problem = options.with_noise_groups(problem, dataset_noise)
+        return self._begin(problem, notes, lines, switch(drift, "drift"))
+
+    def _begin(self, problem: Problem, notes: tuple[Note, ...], lines: Any, drift: bool) -> Fitted:
+        """The fit of the force, from which later steps go on."""
+        if drift:
+            self._refuse_on_workers("Fits of a drift")
+        recipe = Recipe(offsets.posed(problem, lines, drift))
         fit = self._presented(recipe.fit(notes))
-        self._recipe, self._wholes, self._plain = recipe, {"force": fit}, None
+        self._recipe, self._wholes, self._plain = recipe.keeping_offsets(fit), {"force": fit}, None
+        self._posed = problem, notes, lines
         self._extensions = Extensions()
         return fit
+
+    @_recorded
+    def infer_drift(self) -> Fitted:
+        """Fit a drift that all simultaneous tracks of a dataset share, and refit all the rest.
+
+        The drift may have any shape. It is integrated out of the likelihood, so that D is unbiased
+        with as few as two tracks at a time. Every step since `infer_force` is taken again.
+
+        Returns a new `Fit`, whose `drift` is a table. It is also kept as `engine.fit`, and later
+        steps keep the drift. Raises `NotIdentifiableError` if no tracks are simultaneous.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> list(engine.infer_drift().drift)
+        ['dataset', 'time', 'x', 'x_std']
+        """
+        later = self._latest().calls[1:]
+        trial = copy(self)  # so that a step which fails leaves this engine as it was
+        trial.fit = trial._begin(*self._posed, drift=True)
+        for name, keywords in later:
+            if name != "infer_drift":
+                getattr(trial, name)(**keywords)
+        vars(self).update(vars(trial))
+        return trial._latest()
 
     @_recorded
     def infer_diffusion(

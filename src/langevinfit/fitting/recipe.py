@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.banded import estimate as banded
 from langevinfit.estimators.filter import estimate as filtering
+from langevinfit.estimators.filter.offset_notes import CODES
 from langevinfit.estimators.hidden import estimate as hidden
 from langevinfit.estimators.identifiability import check_effect, check_estimate, check_stalled
 from langevinfit.estimators.memory import estimate as memory
 from langevinfit.estimators.problem import Estimate, FilterOptions, Problem, Stalled
-from langevinfit.estimators.states import estimate as states
+from langevinfit.estimators.states import drift as states_with_offsets
 from langevinfit.fitting import aliases
 from langevinfit.fitting.extensions import Extensions
 from langevinfit.fitting.hidden import check_estimator
@@ -59,6 +60,14 @@ class Recipe:
             _check_linear_fit(problem)
         return _result(problem, found, notes)
 
+    def keeping_offsets(self, fit: Result) -> Recipe:
+        """For the fits that go on from this one: they have its drift and lines, and no others."""
+        problem, options = self.problem, self.problem.options
+        if isinstance(options, FilterOptions):
+            data = problem.data.less(fit.estimate.offsets)
+            problem = replace(problem, data=data, options=options._replace(lines=False))
+        return replace(self, problem=problem)
+
     def with_force(self, fit: Result, family: Family) -> Result:
         """Another force, with the same kind of diffusion as in this fit."""
         problem = self.problem.with_force(family)
@@ -93,10 +102,10 @@ class Recipe:
                 found = memory.estimate(problem, found, parts.memory)
             if parts.states:
                 check_beside(found.model)
-                found = states.estimate(problem, found, parts.states)
+                found = states_with_offsets.estimate(problem, found, parts.states)
         except Stalled as failure:
             raise _convergence_error(failure) from None
-        new = _result(problem, found, _lasting(fit))
+        new = _result(problem, found, _lasting(fit, *CODES))
         own = {key: getattr(new, key) for key in ("force", "diffusion")}
         chosen = {k: replace(part, selection=getattr(fit, k).selection) for k, part in own.items()}
         return replace(new, **chosen)
@@ -111,9 +120,10 @@ class Recipe:
         return _result(problem, found, _lasting(fit))
 
 
-def _lasting(fit: Result) -> tuple[Note, ...]:
-    """The notes on choices that hold for every fit that goes on from this one."""
-    return tuple(note for note in fit.estimate.notes if note.code in _LASTING)
+def _lasting(fit: Result, *further: str) -> tuple[Note, ...]:
+    """The notes on choices that hold for every fit that goes on from this one, and those
+    with these `further` codes."""
+    return tuple(note for note in fit.estimate.notes if note.code in _LASTING + further)
 
 
 def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Result:

@@ -11,6 +11,7 @@ import numpy as np
 from langevinfit.discretise.equation import Want
 from langevinfit.inference.filtered import Filtered, Gaussian
 from langevinfit.inference.forward import ForwardFilter, Rows, Slopes, Steps
+from langevinfit.inference.leverage import as_independent, restrict
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.neighbours import with_crowd
 from langevinfit.inference.outer_product import OuterProduct
@@ -120,17 +121,21 @@ class Sweep:
             d_mean, d_log = root * d_mean, root * d_log
             density, scores = weights[block] * density, weights[block, None] * scores
         done, narrow = 0, d_log.shape[1]
+        squared = as_independent(scores, self._linearised.chunk, block)
         for a, b in pairwise([0, *np.flatnonzero(np.diff(labels)) + 1, len(rows)]):
             values, own = slice(done, done := done + int(counted[:, a:b].sum())), scores[a:b]
             information = gram(d_mean[values])
             information[:narrow, :narrow] += gram(d_log[values]) / 2
-            sums = Sums(float(density[a:b].sum()), np.ones(b - a) @ own, information, gram(own))
+            outer = gram(squared[a:b])
+            sums = Sums(float(density[a:b].sum()), np.ones(b - a) @ own, information, outer)
             runs.append((int(labels[a]), rows[a:b], own, sums))
         return int(np.count_nonzero(steps.lost)), runs
 
     def _recur(self, turn: _Turn, steps: Steps, rows: Ints) -> Slopes:
         linearised, block, (state, _, _, shift, T, *_) = self._linearised, turn.block, self._found
         slopes, joint = turn.forward(steps, block, self._rows), linearised.joint(steps)
+        if linearised.chunk.leverage:
+            restrict(slopes, linearised.chunk, block)
         if shift is not None and T is not None:
             prediction = linearised.predict(steps, state, rows)
             source = steps.skew * ~linearised.chunk.diffuse[rows]

@@ -13,7 +13,9 @@ from scipy.linalg import block_diag
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
+from langevinfit.data.offsets import drift_of
 from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.estimators.filter.drift import drift_posterior, with_draw
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.estimators.problem import Estimate, Problem
@@ -26,7 +28,7 @@ from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints, read_only
 from langevinfit.numerics.threads import plain_blas
-from langevinfit.results import per_track, tables
+from langevinfit.results import offsets, per_track, tables
 from langevinfit.results.cautions import cautions
 from langevinfit.results.derived import Derived, derive
 from langevinfit.results.function import FittedFunction
@@ -88,7 +90,8 @@ class Result:
     @classmethod
     def of(cls, estimator: str, problem: Problem, estimate: Estimate) -> Self:
         """Build the result of this problem from its estimate, which is in standard units."""
-        data, units, outline = problem.data, problem.data.units, problem.data.source.outline
+        data = problem.data.less(estimate.offsets)
+        units, outline = data.units, data.source.outline
         if data.chunks.is_whole:  # as on loading: at the rows' times, with neighbours at rest
             covariates = data.whole.covariates(estimate.sample.covariates.rows)
             estimate = replace(estimate, sample=estimate.sample._replace(covariates=covariates))
@@ -277,6 +280,25 @@ class Result:
         )
 
     @property
+    def drift(self) -> pd.DataFrame | None:
+        """A table of the drift that `infer_drift` found, or None if it was not called.
+
+        It has a row for each frame: dataset and time, then each coordinate beside its standard
+        deviation, in length. The drift is zero in the first frame of each dataset.
+        """
+        return offsets.drift_table(self.data)
+
+    @property
+    def lines(self) -> pd.DataFrame:
+        """A table of the spectral lines that were fitted. It has no rows if there are none.
+
+        Each row is one line in one dataset, track or stretch of those. It adds amplitude *
+        cos(2 pi frequency (t - time) + phase) to each coordinate, from `time` until the next
+        stretch. The track is None if all share the line, and each estimate has its `_std`.
+        """
+        return offsets.lines_table(self.data)
+
+    @property
     def outliers(self) -> pd.DataFrame:
         """A table of the points that were left out, and of those before which a track was cut.
 
@@ -394,6 +416,7 @@ class Result:
             "memory": self.memory and self.memory.to_dict(),
             "states": self.states and self.states.to_dict(),
             **per_track.as_dict(self),
+            **offsets.as_dict(self.data),
             "outliers": json.loads(self.outliers.to_json(orient="records", double_precision=15)),
             "force_nmse": None if np.isnan(nmse := self.force_error().nmse) else nmse,
             "log_likelihood": None if np.isnan(self.log_likelihood) else self.log_likelihood,
@@ -403,7 +426,17 @@ class Result:
 
     @cached_property
     def filtered(self) -> Linearised:
-        """The Kalman filter's pass over all the data in standard units, run on first use."""
+        """The Kalman filter's pass over all the data in standard units, run on first use.
+
+        Any drift is drawn from its posterior, so that the innovations are those of the model.
+        """
+        if not drift_of(self.estimate.offsets):
+            return self._at_estimate
+        drawn = with_draw(self.estimate, drift_posterior(self.data, self._smoothable))
+        return replace(self, estimate=drawn)._at_estimate
+
+    @cached_property
+    def _at_estimate(self) -> Linearised:
         if self.estimate.model.has_states:
             return self.replay.filtered
         if self.estimate.model.population:
@@ -431,10 +464,12 @@ class Result:
         if self.estimate.model.population:
             found = self.cached(per_track.individuals).smoothed
         else:
-            found = smooth(
-                self.replay.averaged if self.estimate.model.has_states else self.filtered
-            )
+            found = smooth(self._smoothable)
         return found[0][: self.data.layout.size], found[1][: self.data.layout.size]
+
+    @property
+    def _smoothable(self) -> Linearised:
+        return self.replay.averaged if self.estimate.model.has_states else self._at_estimate
 
     @cached_property
     def first_states(self) -> Floats:

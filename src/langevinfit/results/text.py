@@ -7,7 +7,7 @@ import numpy as np
 
 from langevinfit.checks import counted
 from langevinfit.data.layout import state_names
-from langevinfit.results import per_track
+from langevinfit.results import offsets, per_track
 from langevinfit.results.equations import latex_lines, text_lines
 from langevinfit.results.numbers import with_error
 from langevinfit.results.result import Result
@@ -49,8 +49,8 @@ def results(fit: Result) -> list[str]:
     for part in filter(None, (fit.memory, fit.states)):
         lines += ["", *str(part).split("\n")]
     lines += per_track.text_lines(fit)
-    lines += ["", *_noise(fit, axes)]
-    if fit.force.weights.size:
+    lines += ["", *_noise(fit, axes), *offsets.text_lines(fit.data)]
+    if fit.force.weights.size and "creep" not in fit.codes:
         error = np.sqrt(fit.force_error().nmse)
         lines.append(f"Expected error of the force: {error:.1%} of its size")
     return lines

@@ -23,6 +23,7 @@ from langevinfit.saving import consistency, document
 from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
 from langevinfit.saving.memory import saved_memory, with_memory
+from langevinfit.saving.offsets import loaded_offsets, saved_offsets
 from langevinfit.saving.per_track import saved_population, with_per_track, with_saved_population
 from langevinfit.saving.rules import DamageError, require
 from langevinfit.saving.schema import DATASETS, FIT, FUNCTION, NAMED
@@ -78,6 +79,7 @@ def as_text(fit: Result) -> str:
             "memory": saved_memory(estimate),
             "states": saved_states(fit),
             "population": saved_population(estimate),
+            "offsets": saved_offsets(fit.data),
             "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
             "observations": estimate.observations,
             "outliers": estimate.outliers,
@@ -173,6 +175,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     if layout.hidden:  # any units will do, as all is saved in the user's
         unseen = saved["sample_states"][seen.size :]
         data = data.hiding(layout.hidden, unseen.mean(axis=1), unseen.std(axis=1))
+    data = data.less(loaded_offsets(saved["offsets"], data))
     consistency.check_against_tracks(saved, data)
     if (datasets := saved["datasets"]) is not None:
         DATASETS.check("datasets", datasets)
@@ -214,6 +217,7 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
         exposure=saved["exposure"] and saved["exposure"] / units.time,
         error_scale=saved["error_scale"],
         outliers=saved["outliers"],
+        offsets=data.offsets,
     )
     estimate = with_assumptions(estimate, problem, saved)
     estimate = with_saved_population(estimate, families, data, saved["population"])

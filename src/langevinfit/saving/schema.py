@@ -108,6 +108,7 @@ _TRACKS = {
         held=SWITCH,
         where={
             "the bounds must divide the values": lambda s: _divides(s.bounds, len(s.time)),
+            "the values must be of a possible size": lambda s: np.abs(s.value) < 1e150,
             "time must not run backwards": lambda s: _steps(s, s.time) >= 0,
         },
     ),
@@ -415,6 +416,7 @@ FIT = Record(
     states=optional(instance(dict, "a dict")),
     inertia=SWITCH,
     population=optional(instance(dict, "a dict")),
+    offsets=sequence(instance(dict, "a dict"), kind=list),
     tracks=instance(Tracks, "tracks"),
     sources=sequence(FILE_TEXT, kind=list),
     functions=sequence(instance(dict, "a dict"), kind=list),
@@ -456,6 +458,7 @@ FIT = Record(
             {*f.outliers} <= {"mislink", "frozen", "jump"}
         ),
         "the filter must list each kind of outlier": lambda f: not f.filter or len(f.outliers) == 3,
+        "only the filter has offsets": lambda f: bool(f.filter) or not f.offsets,
         "the sample must not be empty": lambda f: len(f.sample_rows),
         "the first call must be infer_force": lambda f: (
             bool(f.calls) and f.calls[0][0] == "infer_force"
