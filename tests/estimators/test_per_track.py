@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from rememberers import GEL, fitted, seen
 from systems import SPRING, assert_size, assert_standard_normal, linear, noisy
 from unlike import tethers, walkers
 
@@ -72,11 +73,52 @@ def test_a_sharp_ridge_of_the_likelihood_is_no_proof_of_a_trap(force, count, fra
     assert errors(engine(X, 1.0).infer_force(force), k=0) < 2
 
 
-def test_the_error_spans_both_a_soft_trap_under_noise_and_a_stiff_one_under_none():
+def exact_profile_interval(X, dt=0.5):
+    """The 95% interval of k. A track is x0 + w (1 - exp(-k t)) / k plus kicks and noise, with any
+    Gaussian law of (x0, w). That is a growth-curve model, whose best law has a closed form."""
+    Y, t = X[..., 0], dt * np.arange(len(X))
+    k = np.arange(0.02, 2.5, 0.02)[:, None, None, None]
+    decay, noise = np.exp(-k * t[:, None]), np.linspace(1e-3, 0.7, 30)[:, None, None] ** 2
+    cov = (np.exp(-k * np.abs(t[:, None] - t)) - decay * decay.mT) / k + noise * np.eye(len(t))
+    whiten = np.linalg.inv(np.linalg.cholesky(cov))  # for D = 1
+    curves = whiten @ np.concatenate([np.ones_like(decay), 1 - decay], axis=-1)
+    turn = np.linalg.qr(curves, mode="complete")[0].mT @ whiten
+    scatter = turn @ np.cov(Y, bias=True) @ turn.mT
+    rest = (np.diagonal(scatter, 0, -2, -1) + (turn @ Y.mean(axis=1)) ** 2)[..., 2:].sum(axis=-1)
+    D = rest / (len(t) - 2) * np.exp(np.linspace(-0.2, 0.15, 36))[:, None, None]
+    along = np.linalg.eigvalsh(scatter[..., :2, :2]) / D[..., None]
+    deviance = np.sum(np.log(np.maximum(along, 1)) + np.minimum(along, 1), axis=-1)
+    deviance += np.linalg.slogdet(cov)[1] + len(t) * np.log(D) + rest / D
+    profile = Y.shape[1] * (deviance.min(axis=(0, 2)) - deviance.min())
+    return k.ravel()[profile < 1.96**2][[0, -1]]
+
+
+@pytest.mark.parametrize(
+    ("force", "frames", "seed"), [(TETHER, 6, 19), (OFFSET, 6, 19), (TETHER, 4, 9), (TETHER, 4, 1)]
+)
+def test_on_brief_tracks_the_interval_reaches_as_far_as_the_exact_profile(force, frames, seed):
+    """The fit is at the soft end of a ridge, with noise or without; or last, at its stiff end, where
+    the curvature overstates the error."""
+    X = noisy(tethers(rng := np.random.default_rng(seed), 600, frames, 10)[0], 0.1, rng)
+    k = engine(X).infer_force(force).derive("k")
+    reach = np.abs(exact_profile_interval(X) - k.value).max()
+    assert k.high - k.value == pytest.approx(reach, rel=0.1)
+
+
+def test_the_profile_of_a_trap_stops_at_a_bound():
     X = noisy(tethers(rng := np.random.default_rng(19), 600, 6, 10)[0], 0.1, rng)
-    soft, stiff = (engine(X).infer_force(TETHER, Lambda=own).derive("k") for own in (None, 0))
-    assert soft.value < 0.6 * stiff.value
-    assert 1.4 < (stiff.value - soft.value) / soft.stderr < 3
+    k = engine(X).infer_force(TETHER, bounds={"k": (0, 0.8)}).derive("k")
+    assert k.high == pytest.approx(0.8, abs=0.05)
+
+
+def test_a_slow_friction_can_stand_in_for_a_trap_but_not_for_a_much_stiffer_one():
+    """The profile likelihood allows k from about 0 to 0.08."""
+    X = seen(GEL, np.random.default_rng(0), 150, 60) + np.random.default_rng(1).normal(
+        0, 30, (60, 1)
+    )
+    k = fitted(X, TETHER).infer_memory().derive("k")
+    assert -0.015 < k.low < 0.01
+    assert 0.08 < k.high < 0.11
 
 
 def test_no_spread_has_an_interval_from_zero(rng):
