@@ -64,6 +64,21 @@ def six_frames(rng):
 
 
 @case
+def four_frames(rng):
+    return tethers(rng, 600, 4, 10)
+
+
+@case
+def eight_frames(rng):
+    return tethers(rng, 600, 8, 10)
+
+
+@case
+def six_noisy_frames(rng):
+    return tethers(rng, 600, 6, 10, noise=0.3)
+
+
+@case
 def far_apart(rng):
     return tethers(rng, 100, 20, 100)
 

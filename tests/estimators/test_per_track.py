@@ -113,9 +113,8 @@ def test_the_profile_of_a_trap_stops_at_a_bound():
 
 def test_a_slow_friction_can_stand_in_for_a_trap_but_not_for_a_much_stiffer_one():
     """The profile likelihood allows k from about 0 to 0.08."""
-    X = seen(GEL, np.random.default_rng(0), 150, 60) + np.random.default_rng(1).normal(
-        0, 30, (60, 1)
-    )
+    centres = np.random.default_rng(1).normal(0, 30, (60, 1))
+    X = centres + seen(GEL, np.random.default_rng(0), 150, 60)
     k = fitted(X, TETHER).infer_memory().derive("k")
     assert -0.015 < k.low < 0.01
     assert 0.08 < k.high < 0.11

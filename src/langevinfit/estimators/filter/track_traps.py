@@ -165,13 +165,15 @@ def _matching_profile(scale: _Scale, root: Floats) -> tuple[Floats, float]:
         chords.append((ends[0] + part * (ends[-1] - ends[0]) - own.vector) / _Z)
         last.append(float(z[-1]))
     chord = max(chords, key=lambda own: scale.error(own[:, None]))
-    # The profile trusts the model, so it is widened as the sandwich widens the model's own error.
-    free, rows = at.holding("exposure").free, scale.fit.data.tally.counted_rows
-    robust, plain = (scale.error(equations.covariance_root(free, count)) for count in (rows, 0))
-    chord *= max(robust / plain, 1.0)
+    # The profile trusts the model, so it is widened by the sandwich. That is averaged over all
+    # directions, since along a ridge the curvature is too erratic to compare with.
+    free = at.holding("exposure").free
+    sandwich = equations.covariance_root(free, scale.fit.data.tally.counted_rows)
+    chord *= np.sqrt(max(np.vdot(sandwich, equations.G @ sandwich) / free.sum(), 1.0))
+    biased = not np.isclose(error, scale.error(sandwich), rtol=0.01)
     closed = last[0] > _Z and (last[1] > _Z or sides[1][-1].s < _FAINT)
-    if scale.error(chord[:, None]) < error and not (closed and np.isclose(error, robust, 0.01)):
-        return root, last[1]  # an end was not found, or the error holds a bias too
+    if scale.error(chord[:, None]) < error and (biased or not closed):
+        return root, last[1]
     along = scale.row @ root[own.index("theta")] / error
     return np.column_stack([root - np.outer(root @ along, along), chord]), last[1]
 
