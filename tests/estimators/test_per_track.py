@@ -97,8 +97,8 @@ def exact_profile_interval(X, dt=0.5):
     ("force", "frames", "seed"), [(TETHER, 6, 19), (OFFSET, 6, 19), (TETHER, 4, 9), (TETHER, 4, 1)]
 )
 def test_on_brief_tracks_the_interval_reaches_as_far_as_the_exact_profile(force, frames, seed):
-    """The fit is at the soft end of a ridge, with noise or without; or last, at its stiff end, where
-    the curvature overstates the error."""
+    """The fit is at the soft end of a ridge, with noise or without; or last, at its stiff end,
+    where the curvature overstates the error."""
     X = noisy(tethers(rng := np.random.default_rng(seed), 600, frames, 10)[0], 0.1, rng)
     k = engine(X).infer_force(force).derive("k")
     reach = np.abs(exact_profile_interval(X) - k.value).max()
