@@ -31,8 +31,8 @@ _PROVEN = 4.0  # standard errors by the ratio of likelihoods, which rule such a 
 _LEFT = 1e-3  # of the force, so that each centre keeps an effect
 _LEAST = 0.5  # standard errors, for a force that the likelihood does not support at all
 _Z = float(ndtri(0.975))  # the errors are matched to the profile at its 95% interval
-_STRIDE, _MOST_PROBES = 1.6, 5  # the largest factor between two probes, and their number on a side
-_FAINT = 0.2  # of the force: what lies below is left to the comparison with no trap
+_STRIDE, _MOST_PROBES = 1.6, 8  # the largest factor between two probes, and their number on a side
+_FAINT = 0.1  # of the force: what lies below is left to the comparison with no trap
 _BEYOND = 1.1  # a probe aims this far past the interval's foreseen end, so as to bracket it
 _FAILURES = Stalled, InputError  # the second for a trap too stiff for the frame rate
 _CLOSE = 0.5  # standard errors, within which a probe's log-likelihood can be foreseen
@@ -193,9 +193,10 @@ def _walk(scale: _Scale, middle: _Probe, side: int, error: float) -> list[_Probe
         except _FAILURES:
             break
         fall = 2 * (max(probe.height for probe in probes) - probes[-1].height)
-        if fall > _Z**2:
+        if fall > _Z**2 or s < _FAINT:
             break
-        reach = abs(s - 1) * _BEYOND * _Z / np.sqrt(max(fall, _LEAST**2))
+        # A profile that has outrun its parabola may be a plateau, which short steps never leave.
+        reach = abs(s - 1) * max(_BEYOND * _Z / np.sqrt(max(fall, _LEAST**2)), _STRIDE)
     return probes
 
 
