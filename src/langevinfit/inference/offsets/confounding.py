@@ -13,6 +13,7 @@ from langevinfit.data.offsets import drift_of, total
 from langevinfit.data.points import Points
 from langevinfit.inference.evaluate import Evaluation
 from langevinfit.inference.offsets.posterior import Posterior, Whitened
+from langevinfit.model.memory import MEMORY
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.arrays import Floats
@@ -29,7 +30,8 @@ _WIDEST_MOVE = 0.35
 class Confounding(NamedTuple):
     """Theta's directions are held, or else keep some share of their information.
 
-    A held one gets an error that is as large as the whole measured motion, offsets included.
+    A held one gets an error that is as large as the whole measured motion, offsets included. Here
+    theta is followed by the parameters of any memory, which move the innovations too.
     """
 
     held: Floats  # (theta, directions), each one standard error long
@@ -63,7 +65,9 @@ class Confounding(NamedTuple):
         left = whole - root.T @ sum(own.explained for own in posteriors) @ root
         shared = _shared(model, theta, data, root) if drift_of(offsets) else whole[:, :0]
         # Tracks far from the origin leave a slope little information, but that little is real.
-        level = whole if curved else null_space(model.mean_slopes(theta, sample) @ root, NO_SLOPE)
+        slopes = root[:0] if curved else model.mean_slopes(theta, sample) @ root[: len(theta)]
+        real = np.vstack([slopes, root[len(theta) :]])
+        level = null_space(real, NO_SLOPE) if real.size else whole
         kept, axes = np.linalg.eigh(level.T @ left @ level)
         axes = level @ axes
         # What a shared force keeps comes only from the law of the tracks' first states.
@@ -82,11 +86,11 @@ class Confounding(NamedTuple):
         kept, axes = np.linalg.eigh(others.T @ left @ others)
         ways, duals = root @ others @ axes, axes.T @ others.T @ duals
         shares = np.sqrt(np.clip(kept, 1 / CONDITION_CAP, 1.0))
-        return cls(*wide, ways @ duals, ways * shares @ duals, ways / shares)
+        return cls(wide[0][: len(theta)], wide[1], ways @ duals, ways * shares @ duals, ways / shares)
 
     def profiled(self, found: Evaluation, parameters: Parameters) -> Evaluation:
         """With what the offsets imitate taken out of theta's score and information."""
-        theta, size = np.ix_(*[parameters.index("theta")] * 2), len(parameters.vector)
+        theta, size = np.ix_(*[parameters.index("theta", *MEMORY)] * 2), len(parameters.vector)
         project, scale, added = np.eye(size), np.eye(size), np.zeros((size, size))
         project[theta], scale[theta], added[theta] = self.project, self.scale, self.information
         score, *rows = found.by_exposure
@@ -100,13 +104,14 @@ class Confounding(NamedTuple):
 
 def _shared(model: StateSpaceModel, theta: Floats, data: Dataset, root: Floats) -> Floats:
     """Orthonormal columns that span the directions which push all simultaneous tracks alike."""
-    points = data.whole.rough_points()
+    points, memory = data.whole.rough_points(), root[len(theta) :]
     frame = data.whole.instant[points.covariates.rows]
-    order, apart = np.argsort(frame, kind="stable"), np.zeros_like(root)
+    order, apart = np.argsort(frame, kind="stable"), memory.T @ memory
     points, frame, size = points.at(order), frame[order], np.zeros(len(root))
-    for rows in points.blocks(len(theta) * data.layout.dim):
+    for rows in points.blocks(len(root) * data.layout.dim):
         block = slice(rows.start, rows.stop + 1)
-        forces = root.T @ np.nan_to_num(model.drift.sensitivity(theta, points.at(block)))
+        by_theta = np.nan_to_num(model.drift.sensitivity(theta, points.at(block)))
+        forces = root[: len(theta)].T @ by_theta
         differences = np.diff(forces) * (np.diff(frame[block]) == 0)
         apart += np.sum(differences @ differences.mT, axis=0)
         size += np.sum(forces**2, axis=(0, 2))

@@ -15,7 +15,7 @@ import numpy as np
 from langevinfit.data.chunk import Chunk, Leverage
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.offsets import Offset, drift_of
-from langevinfit.inference.evaluate import Evaluation, lineariser
+from langevinfit.inference.evaluate import Evaluation, lineariser, wanted
 from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.offsets.confounding import NO_SLOPE, Confounding
@@ -81,7 +81,7 @@ def restricted(
     restriction may save working out the remainder again.
     """
     linear = lineariser(model, parameters.values, data, about.least_rate)
-    fits_force = parameters.is_free("theta")
+    fits_force = bool(wanted(parameters))
     posteriors, whitened = solved(data, linear, about.filtered, fits_force)
     confounded = Confounding.of(
         model, parameters["theta"], about.sample, data, posteriors, whitened
@@ -172,8 +172,8 @@ def _remainder(
         return data.chunks.total(of_chunk, about.filtered)
 
     # Theta acts through the mean of dF/dz, as it does in the filter's own covariances.
-    wanted, vector = parameters.holding("theta", *_ROUGH).free, parameters.vector
-    gradients = np.eye(len(vector))[wanted & (np.diag(information) > 0)]
+    free, vector = parameters.holding("theta", *_ROUGH).free, parameters.vector
+    gradients = np.eye(len(vector))[free & (np.diag(information) > 0)]
     ways = gradients.T / np.sqrt(gradients @ np.diag(information))
     duals = gradients * np.sqrt(gradients @ np.diag(information))[:, None]
     if parameters.is_free("theta"):
