@@ -248,6 +248,7 @@ def lineariser(
     model: StateSpaceModel, values: Values, data: Dataset, least: float, derivatives: bool = True
 ) -> Callable[[Chunk, Filtered], Linearised]:
     """Linearises any chunk about given states, wherever it is kept. `least` is the least rate."""
+    model = model.anchored(values)
     if model.memory:
         model, values = Extension(model, values).lowered(derivatives)
     flow, resources = discretiser(model, values, data, least), data.resources

@@ -9,11 +9,12 @@ import numpy as np
 
 from langevinfit.data.layout import Layout
 from langevinfit.data.points import Points
+from langevinfit.model.anchor import Anchor
 from langevinfit.model.diffusion import Diffusion
 from langevinfit.model.initial import InitialLaw
 from langevinfit.model.memory import Memory
 from langevinfit.model.observation import Observation
-from langevinfit.model.parameters import Block, Parameters
+from langevinfit.model.parameters import Block, Parameters, Values
 from langevinfit.model.population import Population
 from langevinfit.model.states import States
 from langevinfit.numerics.arrays import Floats
@@ -64,6 +65,7 @@ class StateSpaceModel:
     population: Population | None = None  # the law of the parameters that differ by track
     memory: Memory | None = None  # the filter then runs on this model's `Extension`
     directions: Directions | None = None  # of such an extension
+    anchor: Anchor | None = None  # by which the first state of hidden coordinates follows theta
 
     @classmethod
     def plain(cls, layout: Layout, drift: Function) -> StateSpaceModel:
@@ -83,6 +85,13 @@ class StateSpaceModel:
             if name not in blocks or np.shape(value) != blocks[name].value.shape:
                 raise ValueError(f"This model has no block {name!r} of shape {np.shape(value)}.")
         return Parameters(blocks).with_values({k: np.asarray(v, float) for k, v in values.items()})
+
+    def anchored(self, values: Values) -> StateSpaceModel:
+        """With the law of the first state at these values."""
+        if not self.anchor:
+            return self
+        law = self.anchor.moved(self.initial, self.drift, values["theta"])
+        return replace(self, initial=law, anchor=None)
 
     def integrated(self, **settings: Any) -> StateSpaceModel:
         """With these fields of its `Integration` changed."""

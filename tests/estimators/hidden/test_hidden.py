@@ -120,3 +120,13 @@ def test_a_sign_that_is_free_is_named(rng):
 def test_a_name_that_cannot_serve_is_refused(rng, names):
     with pytest.raises(lf.InputError, match="hidden"):
         hiding(rng.standard_normal(50).cumsum(), names)
+
+
+def test_the_errors_do_not_depend_on_where_a_formula_puts_the_hidden_coordinate(neuron):
+    short = neuron[1].reshape(50, 50).T[..., None]
+    usual, moved = (
+        hiding(short, dt=0.2).infer_force([f"{NEURON[0]} + u", f"{NEURON[1]} + {constant}"])
+        for constant in (0, 1)
+    )
+    assert moved.derive("g").value == pytest.approx(usual.derive("g").value, rel=0.02)
+    assert moved.derive("g").stderr == pytest.approx(usual.derive("g").stderr, rel=0.05)

@@ -235,3 +235,43 @@ def test_slow_friction_is_diagnosed_as_memory_and_not_as_a_centre_or_inertia():
 def test_the_choice_of_dynamics_names_a_detector(rng):
     choice = lf.choose_dynamics(lf.Tracks.from_arrays(seen(DIODE, rng, 4000), dt=1.0, exposure=0))
     assert "detector" in choice.reason
+
+
+def test_a_detector_that_delays_all_of_a_fast_trap_is_found():
+    whole = [[-0.4, 0], [1, -1]], [1, 0], [0, 1]
+    fit = fitted(seen(whole, np.random.default_rng(0), 2000, 4, noise=0.03)).infer_memory(
+        "detector"
+    )
+    assert covers(fit.memory.times, 1, 0.25)
+    assert covers(fit.derive("k"), 0.4, 0.2)
+    assert 0.4 < fit.memory.strengths.low.item() < fit.memory.strengths.high.item() == 1
+
+
+def test_a_small_exponent_is_not_raised_by_blur():
+    fine = fractional(0.2, np.random.default_rng(0), 800, 600, noise=0)
+    blurred = fine.reshape(40, 20, 600, 1).mean(axis=1)
+    fit = fitted(blurred, "0", exposure=1.0).infer_memory("power law")
+    assert fit.memory.exponent.value == pytest.approx(0.2, abs=0.06)
+
+
+def test_a_drive_with_inertia_names_the_rate_that_it_can_trade():
+    pushed = [[0, 1, 0], [-0.01, -0.4, 1], [0, 0, -0.1]], [0.01, 0.01], [1, 0, 0]
+    X = seen(pushed, np.random.default_rng(0), 1500, 4, noise=0.02)
+    assert "rival memory" in fitted(X, "-k*x - g*vx", True).infer_memory("active", 1).codes
+
+
+@pytest.mark.parametrize("drifts", [False, True], ids=["hum", "drift"])
+def test_a_friction_is_fitted_beside_what_the_instrument_adds(drifts):
+    rng = np.random.default_rng(0)
+    added = rng.standard_normal(400).cumsum() if drifts else np.sin(1.7 * np.arange(400))
+    fit = fitted(seen(GEL, rng, 400, 10) + added[:, None, None], drift=drifts).infer_memory(n=1)
+    assert covers(fit.memory.times, 10, 0.4)
+    assert covers(fit.derive("D"), 1, 0.15)
+    assert (fit.drift is not None, len(fit.lines) > 0) == (drifts, not drifts)
+
+
+def test_many_short_tracks_leave_the_exponent_as_vague_as_it_is():
+    X = fractional(0.6, np.random.default_rng(0), 4, 6000, noise=0.7)
+    exponent = fitted(X, "0").infer_memory("power law").memory.exponent
+    assert covers(exponent, 0.6, 1.0)
+    assert exponent.stderr > 0.08

@@ -12,6 +12,7 @@ from langevinfit.data.steps import own_steps
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.estimators.problem import Estimate
 from langevinfit.inference.filtered import Filtered
+from langevinfit.model.anchor import Anchor
 from langevinfit.model.initial import InitialLaw
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
@@ -67,7 +68,10 @@ def revise_initial_law(iterate: Iterate) -> Iterate:
         mean, cov = mean + follow @ away, cov + follow @ (width - cov[:d, :d]) @ follow.T
         degree = max(k for k in (1, 2, 3, 4) if k == 1 or comb(len(mean) + k, k) <= _MAX_FUNCTIONS)
     law = InitialLaw(mean, cov, Lambda, degree)
-    return iterate.revised(model=replace(iterate.model, initial=law))
+    model, theta = replace(iterate.model, initial=law), iterate.parameters["theta"]
+    if (hidden := len(model.layout.hidden)) and theta.size:
+        model = replace(model, anchor=Anchor.of(model.drift, theta, iterate.about.sample, hidden))
+    return iterate.revised(model=model)
 
 
 def gaussian_law(law: InitialLaw, fitted: Estimate) -> InitialLaw:

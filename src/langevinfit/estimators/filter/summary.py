@@ -64,7 +64,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     outliers, exposure = verdicts(data), longest_exposure(iterate)
     restriction = equations.memory.restriction
     return Estimate(
-        model=model,
+        model=model.anchored(values),
         values=values,
         reported=reported,
         root=np.hstack([slopes @ root, beyond, spanned]),

@@ -25,6 +25,9 @@ from langevinfit.numerics.information import covariance_root, inverse_root
 
 _VAGUE = 0.05  # the standard error of an exponent, from which it is integrated
 _EXPONENTS, _SHARES = 14, 6  # points of the grid
+# Over the root of the number of values. Many short tracks leave a long but narrow ridge between the
+# exponent and the noise, which a coarser grid would step across.
+_COARSEST = 3.2
 
 
 def averaged(fit: Iterate, found: Estimate) -> Estimate:
@@ -35,9 +38,12 @@ def averaged(fit: Iterate, found: Estimate) -> Estimate:
     if not (vague and scales_freely(fit)) or fit.model.observation.n_noises > 1:
         return found
     names, count = ("theta", "D", *_noise_blocks(fit), "exponent"), fit.data.tally.counted.sum()
+    reach = _reach(float(at["exponent"][0]), found)
+    if np.ptp(reach) / _EXPONENTS > _COARSEST / np.sqrt(count):
+        return found
     used, theta, logs, means, covs = at.index(*names), at.index("theta"), [], [], []
     scaling = at.selector("D", *_noise_blocks(fit)).sum(axis=0)
-    for values, prior in _grid(fit, _reach(float(at["exponent"][0]), found)):
+    for values, prior in _grid(fit, reach):
         here = at.with_values(values)
         about, root, pull = (
             filtered_once(fit.model, here.values, fit.data, fit.about),

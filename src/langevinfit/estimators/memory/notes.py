@@ -81,7 +81,7 @@ def _equivalents(found: Estimate, memory: Memory, unit: float) -> Iterator[Note]
         return
     slopes, d = model.jacobians(found.theta, found.sample).mean(axis=-1), len(found.D)
     if model.layout.inertia:  # the poles of the trap, if it does not ring
-        k, g = (-np.trace(own) / d for own in np.split(slopes, 2, axis=1))
+        k, g = (-np.trace(own) / d for own in np.split(slopes[d:], 2, axis=1))
         traps = g / 2 + np.array([-1, 1]) * np.sqrt(g**2 / 4 - k) if g**2 > 4 * k else np.zeros(0)
     else:
         traps = -np.trace(slopes)[None] / d

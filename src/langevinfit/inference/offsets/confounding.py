@@ -86,7 +86,9 @@ class Confounding(NamedTuple):
         kept, axes = np.linalg.eigh(others.T @ left @ others)
         ways, duals = root @ others @ axes, axes.T @ others.T @ duals
         shares = np.sqrt(np.clip(kept, 1 / CONDITION_CAP, 1.0))
-        return cls(wide[0][: len(theta)], wide[1], ways @ duals, ways * shares @ duals, ways / shares)
+        return cls(
+            wide[0][: len(theta)], wide[1], ways @ duals, ways * shares @ duals, ways / shares
+        )
 
     def profiled(self, found: Evaluation, parameters: Parameters) -> Evaluation:
         """With what the offsets imitate taken out of theta's score and information."""

@@ -116,68 +116,61 @@ def backward(gains: Any, piece: Ints, features: Floats, pieces: int, e: Floats) 
 def information(gains: Any, piece: Ints, features: Floats, band: Floats) -> int:
     """Add to the band, unless it is empty. Returns over how many pieces the filter remembers.
 
-    With N the later rows' information on m_k, block (k, k) of W^T W is L^T L + K^T N K. Block
-    (k, j) is U F_(k-1) ... F_(j+1) K_j, where U = K^T N F - L^T L Z.
+    With N the later rows' information on m_k, block (k, k) of W^T W is L^T L + K^T N K. Row k meets
+    the earlier rows of a piece in U M, where U = K^T N F - L^T L Z, and M is as `_advance` has it.
     """
     F, K, Z, L = gains
-    (size, n, d), reach = K.shape, 0
+    (size, n, d), m, reach = K.shape, features.shape[1], 0
     N, NF, carried = np.zeros((n, n)), np.empty((n, n)), np.empty((n, n))
-    NK, S, SZ, block = np.empty((n, d)), np.empty((d, d)), np.empty((d, n)), np.empty((d, d))
-    U, moved = np.empty((d, n)), np.empty((d, n))
+    NK, S, SZ, square = np.empty((n, d)), np.empty((d, d)), np.empty((d, n)), np.empty((d, d))
+    U, block = np.empty((size, d, n)), np.empty((d, m * d))
     for k in range(size - 1, -1, -1):
         _multiply(L[k].T, L[k], S)
         _multiply(S, Z[k], SZ)
         _multiply(N, F[k], NF)
         _multiply(N, K[k], NK)
-        _multiply(K[k].T, NK, block)
-        _multiply(K[k].T, NF, U)
+        _multiply(K[k].T, NK, square)
+        _multiply(K[k].T, NF, U[k])
         _multiply(F[k].T, NF, carried)
         _multiply(Z[k].T, SZ, N)
         _add(carried, 1.0, N)
-        _add(SZ, -1.0, U)
-        _add(S, 1.0, block)
-        if band.size:
-            _scatter(block, k, k, piece, features, band)
-        j, least = k - 1, _FORGOTTEN * _largest(U)
-        while j >= 0 and _largest(U) > least:
-            reach = max(reach, piece[k] - piece[j])
-            if band.size:
-                _multiply(U, K[j], block)
-                _scatter(block, k, j, piece, features, band)
-            _multiply(U, F[j], moved)
-            _copy(moved, U)
-            j -= 1
+        _add(SZ, -1.0, U[k])
+        _add(S, 1.0, square)
+        block[:] = 0.0
+        _add_by_feature(square, features[k], block)
+        _scatter(block, features[k], piece[k], piece[k], 0.5, band)
+    runs, first, end = (np.empty((size + 1, n, m * d)), np.empty_like(piece)), 0, 0
+    for k in range(size):
+        least = _FORGOTTEN * _largest(U[k])
+        for run in range(first, end):
+            _multiply(U[k], runs[0][run], block)
+            if _largest(block) > least:
+                reach = max(reach, piece[k] - runs[1][run])
+                _scatter(block, features[k], piece[k], runs[1][run], 1.0, band)
+        first, end = _advance(F[k], K[k], piece[k], features[k], runs, first, end)
     return reach
 
 
 @kernel
 def leverage(gains: Any, piece: Ints, features: Floats, band: Floats) -> Floats:
     """V is the covariance of (m_(k-1), y_k) that b gives them. Its cross term is the sum over the
-    earlier rows j of F_(k-1) ... F_(j+1) K_j Cov(y_j, y_k)."""
+    pieces of M Cov(b, y_k), with M as `_advance` has it."""
     F, K, Z, L = gains
-    size, n, d = K.shape
-    h, V, block = np.zeros((size, d)), np.zeros((n + d, n + d)), np.empty((d, d))
-    flow, moved, weight, cross = (
-        np.empty((n, n)),
-        np.empty((n, n)),
-        np.empty((n, d)),
-        np.empty((n, d)),
-    )
+    (size, n, d), m = K.shape, features.shape[1]
+    h, V, block = np.zeros((size, d)), np.zeros((n + d, n + d)), np.empty((m * d, d))
     step, half, LZ = np.empty((n + d, n + d)), np.empty((n + d, n + d)), np.empty((d, n))
+    runs, first, end = (np.empty((size + 1, n, m * d)), np.empty_like(piece)), 0, 0
+    cross = np.empty((n, d))
     for k in range(size):
-        V[:n, n:], flow[:], j = 0.0, 0.0, k - 1
-        for i in range(n):
-            flow[i, i] = _largest(Z[k]) + _largest(F[k]) > 0
-        while j >= 0 and _largest(flow) > _FORGOTTEN:
-            _gather(band, j, k, piece, features, block)
-            _multiply(flow, K[j], weight)
-            _multiply(weight, block, cross)
+        V[:, n:] = 0.0
+        for run in range(first, end):
+            _gather(band, runs[1][run], piece[k], features[k], block)
+            _multiply(runs[0][run], block, cross)
             _add(cross, 1.0, V[:n, n:])
-            _multiply(flow, F[j], moved)
-            _copy(moved, flow)
-            j -= 1
         _copy(V[:n, n:].T, V[n:, :n])
-        _gather(band, k, k, piece, features, V[n:, n:])
+        _gather(band, piece[k], piece[k], features[k], block)
+        for f in range(m):
+            _add(block[f * d : (f + 1) * d], features[k, f], V[n:, n:])
         _multiply(L[k], Z[k], LZ)
         _copy(F[k], step[:n, :n])
         _copy(K[k], step[:n, n:])
@@ -188,38 +181,67 @@ def leverage(gains: Any, piece: Ints, features: Floats, band: Floats) -> Floats:
         _multiply(half, step.T, V)
         for a in range(d):
             h[k, a] = V[n + a, n + a]
+        first, end = _advance(F[k], K[k], piece[k], features[k], runs, first, end)
     return h
 
 
 @inlined
-def _scatter(block: Floats, k: int, j: int, piece: Ints, features: Floats, band: Floats) -> None:
-    """Add block (k, j) of W^T W to the information, and unless j is k its transpose too."""
-    d, m = len(block), features.shape[1]
-    for f in range(m):
-        for g in range(m):
-            for a in range(d):
-                for b in range(d):
-                    row, column = (piece[k] * m + f) * d + a, (piece[j] * m + g) * d + b
-                    value = features[k, f] * features[j, g] * block[a, b]
-                    if row >= column:
-                        band[column, row - column] += value
-                    if row <= column and j != k:
-                        band[row, column - row] += value
+def _advance(
+    F: Floats, K: Floats, piece: int, features: Floats, runs: Any, first: int, end: int
+) -> tuple[int, int]:
+    """Take in one row. Returns the range of the runs that the filter then remembers.
+
+    A run is successive rows of one piece. `runs` holds that piece, after M, the response of the
+    filtered mean to its coefficients. The last M is for work.
+    """
+    M, pieces = runs
+    for run in range(first, end):
+        _multiply(F, M[run], M[-1])
+        _copy(M[-1], M[run])
+    while first < end and _largest(M[first]) <= _FORGOTTEN:
+        first += 1
+    if first == end or pieces[end - 1] != piece:
+        M[end], pieces[end] = 0.0, piece
+        end += 1
+    _add_by_feature(K, features, M[end - 1])
+    return first, end
 
 
 @inlined
-def _gather(band: Floats, j: int, k: int, piece: Ints, features: Floats, out: Floats) -> None:
-    """Cov(y_j, y_k), from the covariance of the coefficients."""
-    d, m = len(out), features.shape[1]
-    for a in range(d):
-        for b in range(d):
-            out[a, b] = 0.0
-            for f in range(m):
-                for g in range(m):
-                    row, column = (piece[j] * m + f) * d + a, (piece[k] * m + g) * d + b
-                    if abs(row - column) < band.shape[1]:
-                        value = band[min(row, column), abs(row - column)]
-                        out[a, b] += features[j, f] * features[k, g] * value
+def _add_by_feature(A: Floats, features: Floats, out: Floats) -> None:
+    """Add A times each feature, side by side."""
+    d = A.shape[1]
+    for f in range(len(features)):
+        for i in range(len(A)):
+            for a in range(d):
+                out[i, f * d + a] += features[f] * A[i, a]
+
+
+@inlined
+def _scatter(
+    block: Floats, features: Floats, piece: int, earlier: int, factor: float, band: Floats
+) -> None:
+    """Add to the band, with its transpose, a row's information on the coefficients of a piece."""
+    d, size = block.shape
+    for f in range(len(features) * (band.size > 0)):
+        for a in range(d):
+            for c in range(size):
+                row, column = piece * size + f * d + a, earlier * size + c
+                value = factor * features[f] * block[a, c] * (1 + (row == column))
+                band[min(row, column), abs(row - column)] += value
+
+
+@inlined
+def _gather(band: Floats, earlier: int, piece: int, features: Floats, out: Floats) -> None:
+    """The covariance of the coefficients of a piece with a row's offset."""
+    size, d = out.shape
+    for c in range(size):
+        for a in range(d):
+            out[c, a] = 0.0
+            for f in range(len(features)):
+                row, column = piece * size + f * d + a, earlier * size + c
+                if abs(row - column) < band.shape[1]:
+                    out[c, a] += features[f] * band[min(row, column), abs(row - column)]
 
 
 @inlined
