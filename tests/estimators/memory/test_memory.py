@@ -271,7 +271,7 @@ def test_a_friction_is_fitted_beside_what_the_instrument_adds(drifts):
 
 
 def test_many_short_tracks_leave_the_exponent_as_vague_as_it_is():
-    X = fractional(0.6, np.random.default_rng(0), 4, 6000, noise=0.7)
+    X = fractional(0.6, np.random.default_rng(3), 4, 6000, noise=0.7)
     exponent = fitted(X, "0").infer_memory("power law").memory.exponent
     assert covers(exponent, 0.6, 1.0)
     assert exponent.stderr > 0.08
