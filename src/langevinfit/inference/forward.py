@@ -1,12 +1,11 @@
 """The Kalman filter over the rows of a block, on linear steps that were worked out beforehand."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from langevinfit.inference.kalman import add_noise, predict, update
-from langevinfit.model.initial import InitialLaw
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
@@ -92,12 +91,21 @@ def tangent_places(counts: Mapping[str, int]) -> dict[str, slice]:
     return dict(zip(_TANGENTS, map(slice, ends, ends[1:]), strict=True))
 
 
+class Prior(Protocol):
+    """What the filter reads of an `InitialLaw`."""
+
+    @property
+    def mean(self) -> Floats: ...
+    @property
+    def cov(self) -> Floats: ...
+    @property
+    def tangents(self) -> Mapping[str, tuple[Floats, Floats]]: ...
+
+
 class ForwardFilter:
     """Carries the state from block to block."""
 
-    def __init__(
-        self, prior: InitialLaw, noises: Floats, factors: Floats, at: dict[str, slice]
-    ) -> None:
+    def __init__(self, prior: Prior, noises: Floats, factors: Floats, at: dict[str, slice]) -> None:
         """`noises` holds each Lambda, `factors` their scales of variances; `at` places tangents."""
         n, d = len(prior.mean), noises.shape[1]
         narrow, wide = padded(at["theta"].start), padded(at["initial_mean"].stop)

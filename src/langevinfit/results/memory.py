@@ -214,6 +214,11 @@ class FittedMemory:
         >>> storage, loss = engine.infer_memory("friction", 1).memory.reduced_modulus(10.0)
         """
         self._need("A modulus", "friction", "power law")
+        if self.kind == "power law" and self.exponent.low > 1:
+            raise InputError(
+                "An exponent above 1 shows motion that is driven, so it gives no modulus. Measure "
+                "the response to a known force instead."
+            )
         s = 1j * _not_negative(omega, "omega")
 
         def modulus(own: dict[str, Floats]) -> Any:

@@ -275,3 +275,14 @@ def test_many_short_tracks_leave_the_exponent_as_vague_as_it_is():
     exponent = fitted(X, "0").infer_memory("power law").memory.exponent
     assert covers(exponent, 0.6, 1.0)
     assert exponent.stderr > 0.08
+
+
+def test_a_friction_that_is_fitted_as_a_detector_is_named():
+    fit = fitted(seen(GEL, np.random.default_rng(0), 1500, 4)).infer_memory("detector", 1)
+    assert any(note.startswith("Friction with memory describes") for note in fit.notes)
+
+
+def test_motion_that_is_driven_gives_no_modulus():
+    fit = fitted(fractional(1.6, np.random.default_rng(0), 50, 40), "0").infer_memory("power law")
+    with pytest.raises(lf.InputError, match="gives no modulus"):
+        fit.memory.reduced_modulus(1.0)

@@ -87,6 +87,8 @@ def _equivalents(found: Estimate, memory: Memory, unit: float) -> Iterator[Note]
         traps = -np.trace(slopes)[None] / d
     if isinstance(memory, Detector) and not model.layout.inertia:
         yield _tie("active")
+        if rates.min() < traps[0]:  # it could not be made the faster, as a true detector can
+            yield _tie("friction")
         error = np.linalg.norm(
             found.root[found.reported.index("named")[found.named.index("strength_0")]]
         )
