@@ -278,7 +278,8 @@ def test_many_short_tracks_leave_the_exponent_as_vague_as_it_is():
 
 
 def test_a_friction_that_is_fitted_as_a_detector_is_named():
-    fit = fitted(seen(GEL, np.random.default_rng(0), 1500, 4)).infer_memory("detector", 1)
+    stiff = [[-0.5, 0.4], [0.1, -0.1]], [1, 1 / 4], [1, 0]
+    fit = fitted(seen(stiff, np.random.default_rng(0), 2000, 8)).infer_memory("detector")
     assert any(note.startswith("Friction with memory describes") for note in fit.notes)
 
 

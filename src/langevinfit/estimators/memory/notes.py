@@ -92,7 +92,7 @@ def _equivalents(found: Estimate, memory: Memory, unit: float) -> Iterator[Note]
         error = np.linalg.norm(
             found.root[found.reported.index("named")[found.named.index("strength_0")]]
         )
-        if memory.n == 1 and named["strength_0"] + 2 * error > 1:
+        if memory.n == 1 and named["strength_0"] > max(1 - 2 * error, 0.5):
             yield _tie("inertia")
     elif isinstance(memory, Active) and memory.n == 1:
         drive = np.trace(np.linalg.solve(found.D, memory.drives(found.values)[0])) / d
