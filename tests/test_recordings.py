@@ -85,3 +85,8 @@ def test_halotag_has_a_bound_state(recordings):
     fit = engine.infer_states(3, switching=False)
     assert fit.states.D.value[0] < 0.05 < 10 < fit.states.D.value[2]
     assert np.all(fit.localisation_error < 0.06)
+
+
+def test_the_hum_on_a_ring_does_not_pass_for_inertia(recordings):
+    tracks = lf.read_tracks(recordings / "ring.txt", layout="columns", only=range(3))
+    assert lf.choose_dynamics(tracks).name == "overdamped"

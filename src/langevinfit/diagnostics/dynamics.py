@@ -51,7 +51,10 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
         raise InputError(f"choose_dynamics takes Tracks, not {type(tracks).__name__}.")
     sample = keep_rows(tracks, np.cumsum(~np.isnan(tracks.interval)) <= _POINTS)
     try:
-        light = PlainEngine(sample, False).infer_force(monomials(1, tracks.dim), clock=clock)
+        light = _straight(sample, clock, lines=True)
+        if light.estimate.offsets:  # likelihoods compare only with the same lines taken out
+            sample = light.filtered.chunk.tracks
+            light = _straight(sample, clock, lines=False)
     except (ConvergenceError, NotIdentifiableError):
         if _attempt(sample, inertia=True, clock=clock):
             return Dynamics("underdamped", True, "no overdamped model fits")
@@ -91,6 +94,9 @@ def _unless_memory(light: Result, heavy: Result, reason: str) -> Dynamics:
     smooth = checks.persistent or light.estimate.has("too smooth")
     if smooth and abs(fastest.imag) > -_RINGS * fastest.real:
         return Dynamics("underdamped", True, reason)
+    if not (smooth or _white(heavy)) and light.estimate.has("blur found") and -fastest.real > 1:
+        reason = "inertia would fade within a frame, as blur does, and leaves a misfit"
+        return Dynamics("overdamped", False, f"{reason}. Give the exposure, or record faster")
     if not (smooth and _white(heavy)):
         kind, name = (
             ("detector", "a slow detector") if smooth else ("friction", "friction with memory")
@@ -108,6 +114,11 @@ def _unless_memory(light: Result, heavy: Result, reason: str) -> Dynamics:
     return Dynamics(
         "underdamped", True, reason + "same: record another particle, to see if it shares that time"
     )
+
+
+def _straight(tracks: Tracks, clock: str, lines: bool) -> Result:
+    engine = PlainEngine(tracks, False)
+    return engine.infer_force(monomials(1, tracks.dim), clock=clock, lines=lines)
 
 
 def _white(fit: Result) -> bool:
@@ -128,7 +139,7 @@ def _attempt(tracks: Tracks, inertia: bool, order: int = 1, **options: Any) -> R
     """The fit of a polynomial force, or None if it fails."""
     try:
         basis = monomials(order, tracks.dim, inertia)
-        return PlainEngine(tracks, inertia).infer_force(basis, **options)
+        return PlainEngine(tracks, inertia).infer_force(basis, lines=False, **options)
     except (ConvergenceError, InputError):
         return None
 

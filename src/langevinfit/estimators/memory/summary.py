@@ -41,6 +41,7 @@ def _with_numbers(found: Estimate, units: Units) -> Estimate:
         )
 
     new, sizes = reported(own.vector), _NUDGE * np.linalg.norm(found.root, axis=1)
+    sizes[own.index("memory")] = np.minimum(sizes[own.index("memory")], _NUDGE)
     slopes, moving = np.zeros((len(new.vector), len(sizes))), own.index("theta", "D", "memory")
     for key in own.blocks.keys() - {"memory"}:
         slopes[new.index(key)[: len(own[key])], own.index(key)] = 1.0
