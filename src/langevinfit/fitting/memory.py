@@ -6,7 +6,8 @@ from langevinfit.checks import choice, whole_number
 from langevinfit.errors import InputError
 from langevinfit.estimators.memory.estimate import Request as Request
 from langevinfit.estimators.memory.search import MOST_MODES
-from langevinfit.estimators.problem import FilterOptions, Problem
+from langevinfit.estimators.problem import Problem
+from langevinfit.fitting.options import check_extensible
 from langevinfit.model.memory import KINDS
 from langevinfit.results.result import Result
 
@@ -18,14 +19,7 @@ def request(fit: Result, problem: Problem, kind: Any, n: Any) -> Request:
     """For extending this fit of this problem."""
     kind, layout = choice(kind, "kind", tuple(KINDS)), fit.data.layout
     n = None if n is None else whole_number(n, "n", 0)
-    if not isinstance(problem.options, FilterOptions):
-        raise InputError(
-            "A memory needs the filter. Fit the force without eiv, huber and refinements."
-        )
-    if fit.model.geometry or problem.force.flexible:
-        raise InputError(
-            "A memory cannot be fitted with pair forces or a neural network. Use another force."
-        )
+    check_extensible(fit, problem, "A memory", "needs")
     if layout.hidden:
         raise InputError(
             "A memory cannot be fitted beside hidden coordinates. Write its mode as one of those."

@@ -12,6 +12,7 @@ from langevinfit.discretise.step import SCHEMES
 from langevinfit.errors import InputError
 from langevinfit.estimators.pooling import starting_groups
 from langevinfit.estimators.problem import BandedOptions, FilterOptions, Problem
+from langevinfit.results.result import Result
 
 INTEGRATORS = ("auto", *SCHEMES)
 _LBFGS_ITERATIONS = 80
@@ -86,3 +87,15 @@ def estimator(
         _warn("This estimator uses neither the exposure nor per-point errors; the filter does.")
     threshold = None if huber is None else positive_number(huber, "huber")
     return BandedOptions(blend, refinements, threshold)
+
+
+def check_extensible(fit: Result, problem: Problem, what: str, needs: str) -> None:
+    """Refuse a problem to which states or a memory cannot be added. `needs` agrees with `what`."""
+    if not isinstance(problem.options, FilterOptions):
+        raise InputError(
+            f"{what} {needs} the filter. Fit the force without eiv, huber and refinements."
+        )
+    if fit.model.geometry or problem.force.flexible:
+        raise InputError(
+            f"{what} cannot be fitted with pair forces or a neural network. Use another force."
+        )

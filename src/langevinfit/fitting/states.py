@@ -8,9 +8,10 @@ import numpy as np
 
 from langevinfit.checks import count, positive_number, switch
 from langevinfit.errors import InputError
-from langevinfit.estimators.problem import FilterOptions, Problem
+from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.states.estimate import Request as Request
 from langevinfit.estimators.states.search import MOST_STATES
+from langevinfit.fitting.options import check_extensible
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.results.result import Result
 from langevinfit.selection import choose
@@ -22,14 +23,7 @@ def request(
     fit: Result, problem: Problem, n: Any, vary: Any, switching: Any, depth: Any, per_dataset: Any
 ) -> Request:
     """For extending this fit of this problem."""
-    if not isinstance(problem.options, FilterOptions):
-        raise InputError(
-            "States need the filter. Fit the force without eiv, huber and refinements."
-        )
-    if fit.model.geometry or problem.force.flexible:
-        raise InputError(
-            "States cannot be fitted with pair forces or a neural network. Use another force."
-        )
+    check_extensible(fit, problem, "States", "need")
     n, layout = count(n, "n"), fit.data.layout
     if (n or 0) > MOST_STATES:
         raise InputError(f"At most {MOST_STATES} states can be fitted, not {n}. Ask for fewer.")
