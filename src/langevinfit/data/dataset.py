@@ -156,6 +156,10 @@ class Dataset:
             return self
         return replace(self.revised(lambda chunk: exchanged(chunk, old, offsets)), offsets=offsets)
 
+    def thinned(self, rows: int, stretches: int) -> Dataset:
+        """About so many rows, in so many `stretches` that are spread evenly."""
+        return self.stretches(np.arange(stretches) * (self.n_rows // stretches), rows // stretches)
+
     def stretches(self, starts: Ints, length: int) -> Dataset:
         """So many rows from each start, in the same units. The stretches are not linked, and
         any offsets count as known there."""

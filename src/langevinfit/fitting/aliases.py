@@ -80,8 +80,7 @@ def _trial(problem: Problem) -> Problem:
         return problem
     data = problem.data
     if data.n_rows > _ROWS:
-        starts = np.arange(_STRETCHES) * (data.n_rows // _STRETCHES)
-        data = data.stretches(starts, _ROWS // _STRETCHES)
+        data = data.thinned(_ROWS, _STRETCHES)
     return replace(problem, data=data, reweigh=False)
 
 

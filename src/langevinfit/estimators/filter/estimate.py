@@ -205,8 +205,7 @@ def _pilot_problem(problem: Problem) -> Problem | None:
         return None
     if problem.force.per_track or data.offsets:  # a sample would have other tracks
         return None
-    starts = np.arange(_STRETCHES) * (total // _STRETCHES)
-    return replace(problem, data=data.stretches(starts, wanted // _STRETCHES))
+    return replace(problem, data=data.thinned(wanted, _STRETCHES))
 
 
 def _pilot(problem: Problem, start: Floats) -> _Pilot:

@@ -109,9 +109,7 @@ def _started(noise: Iterate, theta: Floats, time: float, middles: Floats, sizes:
 
 
 def _pilot(data: Dataset) -> Dataset:
-    if data.n_rows < 2 * _PILOT:
-        return data
-    return data.stretches(np.arange(_STRETCHES) * (data.n_rows // _STRETCHES), _PILOT // _STRETCHES)
+    return data if data.n_rows < 2 * _PILOT else data.thinned(_PILOT, _STRETCHES)
 
 
 def _on(fit: Iterate, data: Dataset) -> Iterate:

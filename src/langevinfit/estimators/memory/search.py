@@ -141,7 +141,7 @@ def sampled(fit: Iterate) -> Iterate | None:
     rows = max(_PILOT, total // 16)
     if total < 3 * rows or fit.model.population:
         return None
-    data = fit.data.stretches(np.arange(_STRETCHES) * (total // _STRETCHES), rows // _STRETCHES)
+    data = fit.data.thinned(rows, _STRETCHES)
     about = Linearisation.none(data)._replace(sample=fit.about.sample)
     if not fit.model.is_linear or not fit.model.memory:
         about = _linearised(fit, data, None)

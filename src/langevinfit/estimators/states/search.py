@@ -145,8 +145,7 @@ def sampled(fit: Mixture, rows: int) -> Mixture:
     """On about so many rows, from all over the data, unless they are not many more."""
     if fit.data.n_rows < 1.5 * rows:
         return fit
-    firsts = np.arange(_STRETCHES) * (fit.data.n_rows // _STRETCHES)
-    data = fit.data.stretches(firsts, rows // _STRETCHES)
+    data = fit.data.thinned(rows, _STRETCHES)
     return replace(fit, data=data, about=linearised(fit.model, fit.values, data, fit.about.sample))
 
 
