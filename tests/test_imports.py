@@ -9,8 +9,8 @@ SOURCE = Path(__file__).parents[1] / "src" / "langevinfit"
 ORDER = [
     *("errors", "notes", "numerics", "checks", "output", "progress", "expressions", "data"),
     *("terms", "model", "discretise", "inference", "estimators", "selection", "results"),
-    *("fitting", "saving", "simulation", "diagnostics", "report"),
-    *("fit", "engines", "warmup", "__init__", "cli", "__main__"),
+    *("fitting", "saving", "simulation", "consequences", "diagnostics", "report"),
+    *("fit", "engines", "calibration", "comparison", "warmup", "__init__", "cli", "__main__"),
 ]
 
 

@@ -30,8 +30,8 @@ def figure_metadata(kind: str) -> dict[str, str]:
     return {"Creator": f"langevinfit {kind}"}
 
 
-def _figure(kind: str, description: str, label: str) -> Kind:
-    """A figure is known by its mark. An SVG one is also known by its size and its axis label."""
+def _figure(kind: str, description: str, label: str = "") -> Kind:
+    """A figure is known by its mark. An SVG one is also known by its size and any axis label."""
     mark = figure_metadata(kind)["Creator"]
     svg = r"<\?xml [^>]*>\s<!DOCTYPE svg [^>]*>\s<svg "
     signatures = (
@@ -40,7 +40,7 @@ def _figure(kind: str, description: str, label: str) -> Kind:
         rf"{svg}(?s:.{{,1000}})<dc:title>{mark}<",
         rf'{svg}[^>]*width="331\.2pt" height="244\.8pt"(?s:.*)<!-- {re.escape(label)} -->',
     )
-    return Kind(description, (".png", ".pdf", ".svg"), signatures)
+    return Kind(description, (".png", ".pdf", ".svg"), signatures[: None if label else -1])
 
 
 _TRACKS = (
@@ -63,6 +63,11 @@ KINDS = {
     "report": Kind("a report", (".html", ".htm"), _REPORTS),
     "front": _figure("front", "a figure of a selection", "Information still lacking (nats)"),
     "kernel": _figure("kernel", "a figure of a pair kernel", "Kernel k(r)"),
+    "spectrum": _figure("spectrum", "a figure of a trap's spectrum"),
+    "calibration": Kind("a JSON file of a calibration", (), (r'\{\n  "calibration": ',)),
+    "conditions": _figure("conditions", "a figure of compared conditions"),
+    "comparison": Kind("a JSON file of a comparison", (), (r'\{\n  "comparison": ',)),
+    "contrasts": Kind("a table of compared conditions", (".csv",), (r"quantity,kind,group,",)),
 }
 
 

@@ -1,0 +1,1 @@
+"""The calibration of an optical trap from its power spectrum."""

@@ -1,0 +1,1 @@
+"""Numbers compared between named groups of recordings."""

@@ -1,0 +1,1 @@
+"""What follows from a fitted equation: its stationary state, currents, rates and spectra."""
