@@ -61,15 +61,19 @@ class Coefficients:
         """With the diffusion as the fit reports it."""
         estimate, part = fit.estimate, fit.diffusion
         rows = estimate.reported.index("theta", "theta_D" if fit.has_diffusion_model else "D")
-        force, own = np.split(_narrowed(estimate.root[rows], fit), [len(fit.force.weights)])
+        force, own = np.split(narrowed(estimate.root[rows], fit), [len(fit.force.weights)])
         if not fit.has_diffusion_model:
-            own = part.standard.from_user(part.units.outputs(2)[:, None] * own)
+            own = constant_weights(fit, own)
+        return replace(cls.given(fit, force, own), merit=estimate.log_likelihood - len(part.weights))
+
+    @classmethod
+    def given(cls, fit: Result, force_root: Floats, diffusion_root: Floats) -> Coefficients:
+        """With these errors of the weights of both functions, which have been `narrowed`."""
 
         def diffusion(points: Points) -> Floats:
-            return _matrices(_jet(part, own, points, skip=_n_rivals(fit.force)))
+            return _matrices(_jet(fit.diffusion, diffusion_root, points, _n_rivals(fit.force)))
 
-        merit = estimate.log_likelihood - len(part.weights)
-        return cls(fit, force, diffusion, frozenset(part.model.variables), merit)
+        return cls(fit, force_root, diffusion, frozenset(fit.diffusion.model.variables))
 
     @property
     def varies(self) -> bool:
@@ -89,6 +93,11 @@ class Coefficients:
         points = under(points, condition)
         blocks = points.blocks(self.force_root.shape[1] * self.fit.D.size)
         return np.sum([self.diffusion(points.at(b)).sum(axis=1) for b in blocks], 0) / points.size
+
+
+def constant_weights(fit: Result, packed: Floats) -> Floats:
+    """The weights of a fit's constant diffusion, from packed matrices: (coordinates, columns)."""
+    return fit.diffusion.standard.from_user(fit.data.units.outputs(2)[:, None] * packed)
 
 
 def derivatives(field: Field, points: Points, components: range) -> Floats:
@@ -252,7 +261,7 @@ def _with_profile(fit: Result) -> Coefficients | None:
     reported = fit.estimate.root[fit.estimate.reported.index("theta", "D")]
     left = own - gain @ known
     joint = np.block([[reported[: len(theta)], 0 * theta], [gain @ reported, left]])
-    force, own = np.split(_narrowed(joint, fit), [len(theta)])
+    force, own = np.split(narrowed(joint, fit), [len(theta)])
 
     def diffusion(points: Points) -> Floats:
         D, slopes, _ = profile.over_steps(at.values, points.states)
@@ -270,7 +279,7 @@ def _unresolved(failure: Stalled) -> InputError:
     )
 
 
-def _narrowed(root: Floats, fit: Result) -> Floats:
+def narrowed(root: Floats, fit: Result) -> Floats:
     """A root of the same covariance, with no more columns than rows; then empty columns for the
     errors that a selection adds to the diffusion, and last for those of the force."""
     room = _n_rivals(fit.diffusion) + _n_rivals(fit.force)

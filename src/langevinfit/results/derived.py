@@ -1,7 +1,7 @@
 """Numbers that follow from the parameters, with intervals that need not be symmetric."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -62,7 +62,8 @@ class Derived:
         >>> list(fit.derive("1/k").to_dict())
         ['value', 'stderr', 'low', 'high', 'level']
         """
-        parts, nothing = vars(self).items(), np.array(None)
+        parts = ((own.name, getattr(self, own.name)) for own in fields(Derived))
+        nothing = np.array(None)
         return {key: np.where(np.isfinite(part), part, nothing).tolist() for key, part in parts}
 
     def __repr__(self) -> str:

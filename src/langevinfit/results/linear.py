@@ -178,15 +178,15 @@ def _check_linear(fit: Result, points: Points) -> None:
         raise InputError(
             "This needs a force that is linear, with the same slope everywhere. Use derive."
         )
-    if (names := _open_names(force, points)) and differ(points):
-        raise _undecided("The slope of the force", names)
+    if (names := open_names(force, points)) and differ(points):
+        raise undecided("The slope of the force", names)
 
 
 def _check_one_D(
     fit: Result, points: Points, condition: conditions.Condition, varies: bool
 ) -> None:
-    if names := _open_names(fit.diffusion, points):
-        raise _undecided("D", names)
+    if names := open_names(fit.diffusion, points):
+        raise undecided("D", names)
     if varies and conditions.recorded_at(fit.data.whole.rough_points(), condition) is None:
         raise InputError(
             "D varies with the state, and is averaged over the states recorded at these inputs, "
@@ -194,12 +194,12 @@ def _check_one_D(
         )
 
 
-def _open_names(part: FittedFunction, points: Points) -> list[str]:
+def open_names(part: FittedFunction, points: Points) -> list[str]:
     """The covariates of this function that differ between the points."""
     values = {name: points.covariates.value(name) for name in conditions.covariate_names(part)}
     return [name for name, own in values.items() if np.ptp(own) > 1e-9 * np.abs(own).max()]
 
 
-def _undecided(what: str, names: list[str]) -> InputError:
+def undecided(what: str, names: list[str]) -> InputError:
     keywords = " and ".join(f"{name}=" for name in names)
     return InputError(f"{what} depends on {' and '.join(names)}. Say which, with {keywords}.")

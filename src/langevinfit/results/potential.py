@@ -25,6 +25,7 @@ from langevinfit.results import fields
 from langevinfit.results.coefficients import (
     FALSE_ALARM,
     Coefficients,
+    Field,
     check_thermal,
     derivatives,
     resolved,
@@ -79,6 +80,15 @@ def potential(
     return out.reshape(2, *(x.shape[:-1] if units.dim > 1 else x.shape))
 
 
+def equilibrium_slope(found: Coefficients, condition: Condition) -> Field:
+    """The gradient of U / kT under inertia. Raises `InputError` unless that is in equilibrium."""
+    check_thermal(found.fit)
+    own = _Equilibrium(found, condition)
+    own.refuse_currents()
+    _ = own.inverse_temperature  # which tests the balance of the friction
+    return own.slope
+
+
 class _Equilibrium:
     """The stationary state of a fitted equation under one condition."""
 
@@ -101,7 +111,7 @@ class _Equilibrium:
             turn = self._turns[:, :1]
             rise = self._round(start, end, turn) if turn.size else self._along(start, end)
         else:
-            self._refuse_currents()
+            self.refuse_currents()
             starts, which = np.unique(start, axis=1, return_inverse=True)
             both = self._along(self._centre, np.hstack([starts, end]))
             rise = both[:, starts.shape[1] :] - both[:, which.ravel()]
@@ -165,10 +175,10 @@ class _Equilibrium:
         D, log = self._found.diffusion(points), self._log_size(points)[..., None, None]
         return np.concatenate([D[:1], D[1:] - D[0] * log[1:]]) * np.exp(-log[0])
 
-    def _slope(self, points: Points) -> Floats:
+    def slope(self, points: Points) -> Floats:
         """The gradient of U / kT, less that of ln s if overdamped: (1 + errors, points, d)."""
         if self._layout.inertia:
-            return -_times(self._inverse_temperature[:, None], self._isothermal(points))
+            return -_times(self.inverse_temperature[:, None], self._isothermal(points))
         slope = -_over(self._found.diffusion(points), self._found.force(points))
         if self._d == 1 or not self._found.varies:
             return slope
@@ -183,7 +193,7 @@ class _Equilibrium:
         return force - np.trace(derivatives(self._found.diffusion, points, velocities), 0, 3, 4)
 
     @cached_property
-    def _inverse_temperature(self) -> Floats:
+    def inverse_temperature(self) -> Floats:
         """M, the mass over kT, from the sum of (friction + D M v) v^T = 0: (1 + errors, d, d)."""
         states, d = self._probes(_PROBES**2), self._d
         moving, still = self._points(states), self._points(states * self._positions)
@@ -212,13 +222,13 @@ class _Equilibrium:
         first, way = self._points(start[:, valid]), (end - start)[:, valid]
 
         def integrand(points: Points, block: slice) -> Floats:
-            return np.sum(self._slope(points) * way[: self._d, block].T, axis=-1)
+            return np.sum(self.slope(points) * way[: self._d, block].T, axis=-1)
 
         if valid.any():
             out[:, valid] = fields.on_lines(integrand, first, way, len(out), tolerance)
         return out
 
-    def _refuse_currents(self) -> None:
+    def refuse_currents(self) -> None:
         """The slope must sum to zero round triangles in the data, and round each period."""
         corners, loops = self._probes(2 * _PROBES) * self._positions, []
         if self._d > 1:
@@ -244,7 +254,7 @@ class _Equilibrium:
         middles = (edges[None, 1:] + edges[None, :-1]) / 2
         if not self._positive(middles).all():
             raise InputError("The fitted D is not positive all round the period. Fit fewer terms.")
-        rises = self._slope(self._points(middles))[..., 0] * edges[1]
+        rises = self.slope(self._points(middles))[..., 0] * edges[1]
         W = np.pad(np.cumsum(rises, axis=1), ((0, 0), (1, 0)))
         # The logarithm of each cell's integral, which is exact for a linear W.
         cells = (W[:, 1:] + W[:, :-1]) / 2

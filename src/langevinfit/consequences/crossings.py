@@ -1,0 +1,56 @@
+"""Passages between regions, counted alike in the recording and in simulations of its fit.
+
+Frames miss brief visits, and noise feigns some. The simulations have the same frames, gaps, blur
+and noise, so the two counts can be compared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from langevinfit.consequences.motion import Motion
+from langevinfit.consequences.regions import Region
+from langevinfit.errors import DivergenceError, InputError
+from langevinfit.numerics.arrays import Floats, Ints, Mask
+from langevinfit.results.result import Result
+from langevinfit.simulation.simulate import Replica
+
+_POINTS, _FEWEST_RUNS, _MOST_RUNS = 200_000, 4, 8
+
+
+def crossings(motion: Motion, regions: Sequence[Region]) -> tuple[Ints, Floats]:
+    """How often the tracks went from each region to each, (regions, regions): seen, and predicted.
+
+    The second is NaN if the simulations run away. Only tracks under the motion's condition count.
+    """
+    fit, tracks = motion.fit, motion.fit.filtered.chunk.tracks
+    sound = ~np.isnan(fit.filtered.chunk.observed).any(axis=0)
+    for name in motion.condition.keys() - {"t"}:
+        own = tracks.value(name, tracks.track, tracks.time)
+        sound &= np.isclose(own, motion.condition[name], rtol=1e-9, atol=0)
+    piece = np.cumsum(fit.filtered.chunk.cut | np.isnan(tracks.interval))[sound]
+    linked = np.diff(piece) == 0
+    seen, *drawn = (_counted(x[sound].T, linked, regions) for x in (tracks.positions, *fit.cached(_replicas)))
+    return seen, np.mean(drawn, axis=0) if drawn else np.full(seen.shape, np.nan)
+
+
+def _replicas(fit: Result) -> list[Floats]:
+    replica, kept = Replica(fit), np.ones(fit.data.n_rows, bool)
+    runs = int(np.clip(_POINTS // len(kept), _FEWEST_RUNS, _MOST_RUNS))
+    try:
+        return [replica.positions(np.random.default_rng(seed), kept) for seed in range(runs)]
+    except (DivergenceError, InputError):
+        return []
+
+
+def _counted(x: Floats, linked: Mask, regions: Sequence[Region]) -> Ints:
+    """The path runs straight between `linked` positions."""
+    steps, n = np.flatnonzero(linked), len(regions)
+    entries = np.array([own.entry(x[:, steps], np.diff(x)[:, steps]) for own in regions])
+    region, which = np.nonzero(np.isfinite(entries))
+    order = np.lexsort((entries[region, which], which))
+    region, piece = region[order], np.cumsum(~linked)[steps[which[order]]]
+    pairs = (n * region[:-1] + region[1:])[np.diff(piece) == 0]
+    return np.bincount(pairs, minlength=n * n).reshape(n, n) * (1 - np.eye(n, dtype=int))
