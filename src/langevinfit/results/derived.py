@@ -12,7 +12,7 @@ from langevinfit.errors import InputError
 from langevinfit.expressions.parser import column_of, parse, pointing
 from langevinfit.expressions.program import Program
 from langevinfit.numerics.arrays import Floats
-from langevinfit.results.numbers import with_error
+from langevinfit.results.numbers import with_error, with_interval
 
 _SHIFT = 1e-3  # standard errors
 _WAYPOINTS = 16
@@ -69,8 +69,9 @@ class Derived:
         if np.ndim(self.value):
             places, several = np.ndindex(self.value.shape), self.value.size > 1
             return "\n".join(f"{list(i)} " * several + str(self[i]) for i in places)
-        ends = f"{100 * self.level:g}% interval {self.low:.4g} to {self.high:.4g}"
-        return f"{with_error(float(self.value), float(self.stderr))}, {ends}"
+        parts = self.value, self.stderr, self.low, self.high
+        value, low, high = with_interval(*map(float, parts))
+        return f"{value}, {100 * self.level:g}% interval {low} to {high}"
 
 
 @np.errstate(all="ignore")

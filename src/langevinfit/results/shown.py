@@ -1,7 +1,7 @@
 """The parameters as they are printed, so that the printed equation is the fitted one.
 
 Far from the origin, a polynomial is expanded about a round point in the data. Each number gets two
-digits of its error, and more if its rounding would still show in the function.
+digits of its error, and both get more if its rounding would still show in the function.
 """
 
 from dataclasses import replace
