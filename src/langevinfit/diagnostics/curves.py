@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
+from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.diagnostics.statistics import Check
 from langevinfit.errors import DivergenceError, InputError
-from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.threads import in_order
 from langevinfit.results.result import Result
 from langevinfit.simulation.simulate import Replica
@@ -27,21 +28,24 @@ class Curves(NamedTuple):
     autocorrelation: Floats  # (runs, lags, d)
 
     @classmethod
-    def of(cls, fit: Result) -> "Curves | None":
-        """None if the fit cannot be simulated, as a polynomial may run away outside the data."""
+    def of(cls, fit: Result, dataset: int | None = None) -> "Curves | None":
+        """The curves of one dataset, or of all.
+
+        None if the fit cannot be simulated, as a polynomial may run away outside the data.
+        """
         chunk, tracks = fit.filtered.chunk, fit.filtered.chunk.tracks
         replica, runs = Replica(fit), _RUNS
         rank = np.arange(tracks.n_points) - tracks.bounds[tracks.track]
+        own = np.ones(tracks.n_points, bool) if dataset is None else chunk.dataset == dataset
         # A D that varies takes several times the substeps.
-        kept = np.arange(tracks.n_points) < _POINTS / (
-            4 if fit.estimate.model.diffusion.varies else 1
-        )
+        kept = own & (np.cumsum(own) <= _POINTS / (4 if fit.estimate.model.diffusion.varies else 1))
         if not replica.sequential:
             runs, kept = _SLOW_RUNS, kept & (rank < _SLOW_FRAMES)
             if fit.model.geometry:
-                instant = fit.data.whole.instant
-                affordable = int(np.searchsorted(np.cumsum(np.bincount(instant)), _POINTS))
-                kept = instant < min(_SLOW_FRAMES, affordable + 3)
+                instant = fit.data.whole.instant - fit.data.whole.instant[own].min()
+                affordable = int(np.searchsorted(np.cumsum(np.bincount(instant[own])), _POINTS))
+                kept = own & (instant < min(_SLOW_FRAMES, affordable + 3))
+        kept = keeping_numbers(tracks, kept)
         try:
             _ = fit.first_states  # once, before the threads each ask for it
             streams, threads = map(np.random.default_rng, range(runs)), fit.data.resources.threads
@@ -49,7 +53,7 @@ class Curves(NamedTuple):
         except (DivergenceError, InputError):
             return None
         rows = np.flatnonzero(kept)
-        sound = ~np.isnan(chunk.observed[:, rows]).any(axis=0)
+        sound = ~np.isnan(chunk.observed[:, rows]).any(axis=0) & own[rows]
         positions, rows = np.array([tracks.positions[rows], *draws])[:, sound], rows[sound]
         # Not across a jump; and a gap does not count as one frame.
         piece = np.cumsum(chunk.cut | np.isnan(tracks.interval))[rows]
@@ -71,6 +75,16 @@ class Curves(NamedTuple):
                 np.log(self.msd), "the mean squared displacement"
             )
         return checks
+
+
+def keeping_numbers(tracks: Tracks, kept: Mask) -> Mask:
+    """These rows, and the first of each earlier dataset.
+
+    A simulation numbers the datasets that it is given from 0, so without those rows a dataset would
+    get the parameters of another.
+    """
+    rows = np.arange(tracks.n_points)
+    return kept | (np.isin(rows, tracks.dataset_bounds) & (rows < rows[kept][-1]))
 
 
 def _lagged(positions: Floats, clock: Ints, time: Floats, longest: int) -> tuple[Floats, ...]:

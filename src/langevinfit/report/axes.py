@@ -43,15 +43,23 @@ def wrapped(fit: Result, axis: int, positions: Floats) -> Floats:
 
 def labelled(fit: Result, name: str, lengths: int, times: int) -> str:
     """The name with its unit, length^lengths / time^times, if the tracks know theirs."""
-    length, time = fit.data.source.outline.length_unit, fit.data.source.outline.time_unit
+    outline = fit.data.source.outline
+    unit = unit_of(outline.length_unit, outline.time_unit, lengths, times)
+    return f"{name} ({unit})" if unit else name
+
+
+def unit_of(
+    length: str | None, time: str | None, lengths: int, times: int, numerator: str = "1"
+) -> str:
+    """length^lengths / time^times as text; empty if a unit that it needs is unknown."""
     if (lengths and not length) or (times and not time):
-        return name
+        return ""
 
     def power(unit: str | None, exponent: int) -> str:
         return f"{unit}{' ²³⁴'[abs(exponent) - 1]}".strip() if exponent else ""
 
     above, below = power(length, lengths), power(time, times)
-    return f"{name} ({above}{'/' * (times > 0)}{below})"
+    return f"{above or numerator}/{below}" if times > 0 else above + below
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:

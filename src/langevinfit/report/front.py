@@ -9,18 +9,29 @@ from typing import Any
 import numpy as np
 
 from langevinfit.errors import InputError
-from langevinfit.report.axes import Axes, axes
+from langevinfit.report.axes import Axes
+from langevinfit.report.pen import Color, Pen
 from langevinfit.results.result import Result
 from langevinfit.selection.result import SparsityResult
 
-_LOOKS = ("oC0", "sC1", "DC2", "^C3", "vC4")
+_MARKERS = "sD^v<"
+_CRITERIA = ("p_param", "tau", "gamma")
 
 
-def plot_front(source: Result | SparsityResult, ax: Axes | None = None, **criteria: Any) -> Axes:
+def plot_front(
+    source: Result | SparsityResult,
+    ax: Axes | None = None,
+    *,
+    color: Color | None = None,
+    label: str | None = None,
+    **criteria: Any,
+) -> Axes:
     """Plot the information that the best model of each size lacks, and each criterion's choice.
 
     source: a fit from `sparsify_force`, or the `SparsityResult` of a search.
     ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    color: a Matplotlib colour for all of this fit. By default the next ones of the axes.
+    label: the fit's name in the legend, as plain text.
     criteria: `p_param`, `tau` and `gamma`, as for `SparsityResult.select_by_ic`. A fit brings its
         own.
 
@@ -31,31 +42,32 @@ def plot_front(source: Result | SparsityResult, ax: Axes | None = None, **criter
     """
     from matplotlib.ticker import MaxNLocator
 
+    if unknown := criteria.keys() - {*_CRITERIA}:
+        raise InputError(
+            f"plot_front takes no {min(unknown)}=. Give any of {', '.join(_CRITERIA)}."
+        )
     if not isinstance(source, SparsityResult):
         made = source.selection if isinstance(source, Result) else None
         if made is None:
             raise InputError("There is no search to plot. Call sparsify_force first.")
         criteria = {"p_param": made.p, "tau": made.tau, "gamma": made.gamma} | criteria
         source = made.search
-    ax = axes(ax)
-
     best, second = (
         np.maximum(source.total_info - np.array(info, float), 0.0)
         for info in (source.best_info_by_k, source.second_info_by_k)
     )
-    for lack, style, label in ((best, ".-k", "best of its size"), (second, "_C7", "runner-up")):
-        if (sizes := np.flatnonzero(np.isfinite(lack))).size:
-            ax.plot(sizes, lack[sizes], style, linewidth=1, label=label)
     choosers = defaultdict(list)
     for name, choice in source.all_ic(verbose=False, **criteria).items():
         choosers[choice["k"]].append(name)
-    for (k, names), look in zip(sorted(choosers.items()), cycle(_LOOKS)):
-        label = f"{', '.join(names)}: {k}"
-        ax.plot(k, best[k], look, markersize=11, fillstyle="none", markeredgewidth=2, label=label)
 
-    ax.set_yscale("symlog", linthresh=1)
-    ax.set(xlabel="Number of terms", ylabel="Information still lacking (nats)")
-    ax.set_ylim(bottom=-0.1)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend(frameon=False)
-    return ax
+    pen = Pen(None, ax, "Number of terms", "Information still lacking (nats)", color, label)
+    if (sizes := np.flatnonzero(np.isfinite(best))).size:
+        pen.curve(sizes, best[sizes], key="best of its size", marker=".", lw=1)
+    if (sizes := np.flatnonzero(np.isfinite(second))).size:
+        pen.curve(sizes, second[sizes], key="runner-up", marker="_", ls="", alpha=0.5)
+    for (k, names), marker in zip(sorted(choosers.items()), cycle(_MARKERS)):
+        series = f"{', '.join(names)}: {k}"
+        pen.curve(k, best[k], series=series, marker=marker, ls="", ms=11, fillstyle="none", mew=2)
+    pen.ax.set_yscale("symlog", linthresh=1)
+    pen.ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return pen.finish(ylim=(-0.1, None))

@@ -208,8 +208,13 @@ def _force_plots(fit: Result) -> Iterator[Plot]:
         yield f"The potential along {name}{others}{meaning}.", plot
     up = len(fit.D) if fit.data.units.layout.inertia else 1
     for view in views(fit, {}, force_only=True):
-        plot = partial(functions.plot_force_field, up=up, **view.chosen)
-        yield "The flow, over the density of the data.", plot
+        try:
+            significant = functions.Flow(fit, 0, up, view.chosen).significant
+        except InputError:  # the state has no plane
+            continue
+        if significant:
+            plot = partial(functions.plot_force_field, up=up, at=view.chosen)
+            yield "The flow, over the density of the data.", plot
 
 
 def _is_in_equilibrium(fit: Result) -> bool:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from langevinfit.data.dataset import Dataset
-from langevinfit.data.layout import state_names
 from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.diagnostics.curves import keeping_numbers
 from langevinfit.errors import DivergenceError, InputError
 from langevinfit.estimators.states.replay import Replay
 from langevinfit.numerics.arrays import Floats, Ints, Mask
-from langevinfit.report.axes import Axes, axes, finish, labelled
+from langevinfit.report.axes import Axes
+from langevinfit.report.checks import longest_tracks, track_plane
+from langevinfit.report.pen import Color, Pen, Quantity
+from langevinfit.report.views import in_dataset
 from langevinfit.results.result import Result
 from langevinfit.simulation.simulate import Replica
 from langevinfit.simulation.states import STATE
@@ -19,7 +24,14 @@ _BINS, _SIMULATED = 40, 60_000  # the second counts points
 _MOST_TRACKS, _MOST_POINTS = 40, 3000
 
 
-def plot_steps(fit: Result, ax: Axes | None = None) -> Axes:
+def plot_steps(
+    fit: Result,
+    ax: Axes | None = None,
+    *,
+    dataset: int | None = None,
+    color: Color | None = None,
+    label: str | None = None,
+) -> Axes:
     """Plot the sizes of the steps between successive frames, under those that the states predict.
 
     The prediction comes from simulations of the fit, with its noise and blur. A step counts for the
@@ -27,6 +39,9 @@ def plot_steps(fit: Result, ax: Axes | None = None) -> Axes:
 
     fit: the result of `infer_states`, with several states.
     ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    dataset: the index of the one dataset to draw and to simulate. By default all are pooled.
+    color: a Matplotlib colour for all of this fit. By default the next ones of the axes.
+    label: the fit's name in the legend, as plain text.
 
     Returns the axes, with the share of the steps in each bin against their length, on a
     logarithmic scale in the units of the tracks.
@@ -36,32 +51,44 @@ def plot_steps(fit: Result, ax: Axes | None = None) -> Axes:
     >>> ax = lf.plot_steps(engine.infer_states(2, switching=True))
     """
     n, chunk, rng = _count(fit), fit.filtered.chunk, np.random.default_rng(0)
-    rows, kept = np.flatnonzero(chunk.adjacent), np.arange(len(chunk)) < _SIMULATED
-    sizes, early = _sizes(chunk.tracks, rows), rows[kept[rows]]
-    if not sizes.any():
+    own = in_dataset(fit, dataset, chunk.dataset, "point")
+    rows, kept = np.flatnonzero(chunk.adjacent & own), own & (np.cumsum(own) <= _SIMULATED)
+    if not (sizes := _sizes(chunk.tracks, rows)).any():
         raise InputError("No two points are in successive frames, so there are no steps to plot.")
+    runs, kept = min(_SIMULATED // kept.sum() + 1, 20), keeping_numbers(chunk.tracks, kept)
+    early = np.cumsum(kept)[rows[kept[rows]]] - 1  # their rows in a simulation
     edges = np.geomspace(np.quantile(sizes[sizes > 0], 0.002), 1.2 * sizes.max(), _BINS + 1)
-    counts, replica, runs = np.zeros((n, _BINS)), Replica(fit), _SIMULATED // kept.sum() + 1
-    for _ in range(runs := min(runs, 20)):
+    counts, replica = np.zeros((n, _BINS)), Replica(fit)
+    for _ in range(runs):
         drawn = _drawn(replica, rng, kept)
         during = drawn.value(STATE, drawn.track[early], (drawn.time - drawn.interval / 2)[early])
         counts += np.histogram2d(during, _sizes(drawn, early), [np.arange(n + 1), edges])[0]
-    ax, middles, shares = axes(ax), np.sqrt(edges[1:] * edges[:-1]), counts / runs / len(early)
-    ax.stairs(
-        np.histogram(sizes, edges)[0] / len(rows), edges, fill=True, color="0.85", label="data"
-    )
-    for state, own in enumerate(shares):
-        ax.plot(middles, own, color=f"C{state}", label=f"state {state}")
-    ax.plot(middles, shares.sum(axis=0), "k", lw=1, label="all states")
-    ax.set_xscale("log")
-    return finish(ax, labelled(fit, "Step", 1, 0), "Share of the steps")
+    middles, shares = np.sqrt(edges[1:] * edges[:-1]), counts / runs / len(early)
+    pen = Pen(fit, ax, Quantity("Step", 1), "Share of the steps", color, label, dataset)
+    seen = np.histogram(sizes, edges)[0] / len(rows)
+    pen.add(pen.ax.stairs(seen, edges, fill=True, color=pen.color, alpha=0.15, lw=0), key="data")
+    for state, share in enumerate(shares):
+        pen.curve(middles, share, series=f"state {state}")
+    pen.curve(middles, shares.sum(axis=0), key="all states", lw=1)
+    pen.ax.set_xscale("log")
+    return pen.finish()
 
 
-def plot_states(fit: Result, ax: Axes | None = None) -> Axes:
+def plot_states(
+    fit: Result,
+    ax: Axes | None = None,
+    *,
+    dataset: int | None = None,
+    color: Color | None = None,
+    label: str | None = None,
+) -> Axes:
     """Plot the longest tracks of a fit, coloured by the state on their likeliest path.
 
     fit: the result of `infer_states`, with several states.
     ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    dataset: the index of the one dataset to draw. By default all.
+    color: a Matplotlib colour for all of this fit. By default the next ones of the axes.
+    label: the fit's name in the legend, as plain text.
 
     Returns the axes, with the first two coordinates, or in one dimension the position against
     time, in the units of the tracks.
@@ -70,26 +97,27 @@ def plot_states(fit: Result, ax: Axes | None = None) -> Axes:
     >>> fit = engine.infer_force(lf.monomials(0, dim=2))
     >>> ax = lf.plot_states(engine.infer_states(2, switching=True))
     """
-    n, tracks, ax = _count(fit), fit.data.whole.tracks, axes(ax)
-    labels = [labelled(fit, name, 1, 0) for name in state_names(tracks.dim)]
-    places = tracks.positions[:, :2]
-    if tracks.dim == 1:
-        places, labels = (
-            np.column_stack([tracks.time, places]),
-            [labelled(fit, "t", 0, -1), *labels],
-        )
-    longest = np.argsort(-tracks.lengths, kind="stable")[: _MOST_TRACKS if tracks.dim > 1 else 1]
-    rows = np.concatenate([np.arange(*tracks.bounds[k : k + 2])[1:] for k in longest])[
-        :_MOST_POINTS
-    ]
-    for state in reversed(range(n)):
+    n, tracks, (places, across, up) = _count(fit), fit.data.whole.tracks, track_plane(fit)
+    longest = longest_tracks(fit, dataset)[: _MOST_TRACKS if tracks.dim > 1 else 1]
+    rows = np.concatenate([np.arange(*tracks.bounds[k : k + 2])[1:] for k in longest])
+    rows, pen = rows[:_MOST_POINTS], Pen(fit, ax, across, up, color, label, dataset)
+    for state in range(n):
         own = rows[fit.replay.posterior.likeliest[rows] == state]
         links = np.stack([places[own - 1], places[own], np.nan * places[own]], axis=1)
-        ax.plot(*links.reshape(-1, 2).T, color=f"C{state}", lw=0.8, label=f"state {state}")
-    return finish(ax, labels[0], labels[1])
+        x, y = links.reshape(-1, 2).T
+        (line,) = pen.ax.plot(x, y, color=pen.color, lw=0.8, zorder=3 - state / n)
+        pen.add(line, f"state {state}", fades=True)
+    return pen.finish()
 
 
-def plot_dwell_times(fit: Result, ax: Axes | None = None) -> Axes:
+def plot_dwell_times(
+    fit: Result,
+    ax: Axes | None = None,
+    *,
+    dataset: int | None = None,
+    color: Color | None = None,
+    label: str | None = None,
+) -> Axes:
     """Plot how long each state lasts on the likeliest path, in the data and in a simulation.
 
     That path misses the briefest visits, so the others seem longer than the fitted dwell times. The
@@ -98,6 +126,9 @@ def plot_dwell_times(fit: Result, ax: Axes | None = None) -> Axes:
 
     fit: the result of `infer_states`, with states that switch.
     ax: the Matplotlib axes to draw on. By default, those of a new figure.
+    dataset: the index of the one dataset to draw and to simulate. By default all are pooled.
+    color: a Matplotlib colour for all of this fit. By default the next ones of the axes.
+    label: the fit's name in the legend, as plain text.
 
     Returns the axes, with the share of the visits that last longer, against time in the unit of the
     tracks.
@@ -109,17 +140,19 @@ def plot_dwell_times(fit: Result, ax: Axes | None = None) -> Axes:
     n, data = _count(fit), fit.data.joined
     if not (fit.states and fit.states.switching):
         raise InputError("These states do not switch, so they have no dwell times.")
+    own = in_dataset(fit, dataset, fit.replay.filtered.chunk.dataset, "point")
     drawn = _drawn(Replica(fit), np.random.default_rng(0), np.ones(data.n_rows, bool))
     again = Dataset.of(drawn, data.units, data.resources, data.domain)
     simulated = Replay(fit.problem(again.joined), fit.estimate, fitted=False)
-    ax = axes(ax)
-    for replay, style in ((fit.replay, "-"), (simulated, "--")):
+    theirs = in_dataset(fit, dataset, simulated.filtered.chunk.dataset, "point")
+    pen = Pen(fit, ax, Quantity("Time", 0, -1), "Share that lasts longer", color, label, dataset)
+    style: dict[str, Any] = {"drawstyle": "steps-post", "marker": "o", "ms": 3, "markevery": 0.2}
+    for replay, chosen, dashes in ((fit.replay, own, "-"), (simulated, theirs, "--")):
         for state in range(n):
-            t, left = _survival(replay.filtered.chunk.tracks, replay.posterior.likeliest == state)
-            label = f"state {state}" * (replay is fit.replay)
-            ax.step(t, left, style, where="post", color=f"C{state}", label=label)
-    ax.set_ylim(0, 1.03)
-    return finish(ax, labelled(fit, "Time", 0, -1), "Share that lasts longer")
+            inside = chosen & (replay.posterior.likeliest == state)
+            t, left = _survival(replay.filtered.chunk.tracks, inside)
+            pen.curve(t, left, series=f"state {state}", ls=dashes, **style)
+    return pen.finish(ylim=(0, 1.03))
 
 
 def _drawn(replica: Replica, rng: np.random.Generator, kept: Mask) -> Tracks:

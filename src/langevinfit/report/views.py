@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.numerics.arrays import Floats, Mask
+from langevinfit.errors import InputError
+from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.results import conditions
 from langevinfit.results.conditions import MOST_LEVELS, Condition
 from langevinfit.results.result import Result
@@ -55,6 +56,19 @@ def views(fit: Result, inputs: Mapping[str, Any], force_only: bool = False) -> l
         typical = [f"median {_text({n: v}) if len(shown) == 1 else n}" for n, v in middle.items()]
         remark = ", ".join(filter(None, remarks + typical))
         found.append(View(given | chosen, condition, own, label, remark))
+    return found
+
+
+def in_dataset(fit: Result, dataset: int | None, owners: Ints, what: str) -> Mask:
+    """Which things belong to the dataset that a user chose; all of them if none was.
+
+    `owners` has the dataset of each, and `what` names one in the error if there are none.
+    """
+    if dataset is None:
+        return np.ones(len(owners), bool)
+    index = conditions.checked(fit, {"dataset": dataset})["dataset"]
+    if not (found := np.equal(owners, index)).any():
+        raise InputError(f"Dataset {index:g} has no {what}. Choose another.")
     return found
 
 
