@@ -1,3 +1,6 @@
+from .consequences.entropy import EntropyProduction as EntropyProduction
+from .consequences.passages import Passage as Passage
+from .consequences.wells import Wells as Wells
 from .data.tracks.files import Files as Files
 from .data.tracks.read import read_tracks as read_tracks
 from .data.tracks.tracks import Tracks as Tracks

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from langevinfit.checks import choice
+from langevinfit.consequences.headline import headline
+from langevinfit.consequences.methods import Consequences
+from langevinfit.consequences.named import is_named, named
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
@@ -15,7 +18,6 @@ from langevinfit.results.coefficients import check_thermal, derivatives, resolve
 from langevinfit.results.derived import Derived
 from langevinfit.results.linear import LinearSystem, Trap, with_modes
 from langevinfit.results.potential import potential
-from langevinfit.results.result import Result
 from langevinfit.results.text import as_latex, describe
 from langevinfit.terms.psf import PSF
 from langevinfit.terms.states import given_points
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     from langevinfit.simulation.bootstrap import Bootstrap
 
 
-class Fit(Result):
+class Fit(Consequences):
     """A fitted Langevin equation, with its errors, checks and reports. An engine returns it.
 
     It is frozen, and every number is in the units of the tracks. With d coordinates, it has:
@@ -96,6 +98,33 @@ class Fit(Result):
         ['dataset', 'track', 'n_points', 'centre', 'centre_std']
         """
         return per_track.table(self)
+
+    def derive(self, expression: str, level: float = 0.95) -> Derived:
+        """Evaluate a formula in the fitted parameters, with its standard error and interval.
+
+        After a selection these take the chosen terms as given, as the parameters' own errors do.
+
+        expression: a formula in the parameters of the force and the diffusion, and in D and Lambda;
+            in more dimensions Dxx, Dxy, Lambdaxx and so on. Lambda[1] or Lambdaxx[1] is that of
+            dataset 1. Put a label that is not a plain word between backticks: "-1/`Fx: x`". Where
+            names clash, `D.a` is the diffusion's parameter a, and `mean D` is D. The `states`
+            add D_0, fraction_0, rate_0_1 and so on, and a `memory` time_0 and strength_0.
+            Or one of these names alone: entropy_production, home_range, mean_speed,
+            relaxation_time_0, and of the `wells` barrier_0, dwell_time_0, energy_0 and well_0. For
+            one dataset, add its index: home_range[1].
+        level: the confidence of the interval, between 0 and 1.
+
+        Returns a `Derived` that holds one number, in the units that follow from the tracks'.
+
+        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
+        >>> fit = engine.infer_force("-k*x")
+        >>> variance = fit.derive("D/k")
+        >>> bool(variance.low < variance.value < variance.high)
+        True
+        """
+        if is_named(expression) and expression.strip() not in self.estimates():
+            return named(self, expression, level)
+        return super().derive(expression, level)
 
     def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:
         """The force that gives the same motion under another convention of stochastic calculus.
@@ -380,7 +409,7 @@ class Fit(Result):
         return from_text, (Fit, as_text(self), "The fit", own_functions(self))
 
     def __repr__(self) -> str:
-        return describe(self)
+        return describe(self, headline(self).lines)
 
     def _repr_html_(self) -> str:
         from langevinfit.report.page import summary

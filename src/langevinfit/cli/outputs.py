@@ -12,6 +12,8 @@ import click
 import numpy as np
 
 from langevinfit.cli.terminal import progress
+from langevinfit.consequences.headline import Headline, headline
+from langevinfit.consequences.named import is_named
 from langevinfit.diagnostics.diagnosis import Diagnosis, with_options
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
 from langevinfit.expressions.parser import parse
@@ -71,7 +73,7 @@ def derive_all(fit: Fit, formulas: Sequence[str], failures: Failures) -> dict[st
     for text in formulas:
         with failures.of(f"Cannot derive {text}"):
             dropped = {name for name, (value, _) in fit.estimates().items() if np.isnan(value)}
-            if gone := dropped & parse(text).names:
+            if not is_named(text) and (gone := dropped & parse(text).names):
                 raise InputError(f"--select dropped {min(gone)}. Leave out the term, or --select.")
             derived[text] = fit.derive(text)
     return derived
@@ -92,7 +94,10 @@ def deliver(
     medium: the radius and the temperature, or nothing.
     """
     notes = [bullet(for_command(note)) for note in fit.notes]
-    failures, diagnosis, lines = Failures(), None, [*results(fit), *[""] * bool(notes), *notes]
+    failures, diagnosis, lead = Failures(), None, Headline([], {})
+    with failures.of("The summary failed"), progress():
+        lead = headline(fit)
+    lines = [*results(fit, lead.lines), *[""] * bool(notes), *notes]
     with failures.of("The diagnostics failed"), progress():
         diagnosis = with_options(fit.diagnose())
         lines += ["", str(diagnosis)]
@@ -104,7 +109,7 @@ def deliver(
     with failures.of("Printing failed"), suppress(BrokenPipeError):  # as after `| head`
         click.echo("\n".join([*lines, *said]), err=any(map(takes_stdout, paths.values())))
 
-    numbers = {text: number.to_dict() for text, number in derived.items()}
+    numbers = {text: number.to_dict() for text, number in (lead.numbers | derived).items()}
     writers: dict[str, Callable[[Path], None]] = {
         "fit": fit.save,
         "json": partial(_write_json, fit, numbers, diagnosis),

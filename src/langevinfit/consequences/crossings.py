@@ -32,7 +32,9 @@ def crossings(motion: Motion, regions: Sequence[Region]) -> tuple[Ints, Floats]:
         sound &= np.isclose(own, motion.condition[name], rtol=1e-9, atol=0)
     piece = np.cumsum(fit.filtered.chunk.cut | np.isnan(tracks.interval))[sound]
     linked = np.diff(piece) == 0
-    seen, *drawn = (_counted(x[sound].T, linked, regions) for x in (tracks.positions, *fit.cached(_replicas)))
+    seen, *drawn = (
+        _counted(x[sound].T, linked, regions) for x in (tracks.positions, *fit.cached(_replicas))
+    )
     return seen, np.mean(drawn, axis=0) if drawn else np.full(seen.shape, np.nan)
 
 

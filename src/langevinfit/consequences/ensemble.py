@@ -67,8 +67,13 @@ class Ensemble:
         def counted(record: Record) -> Floats:
             found = np.empty((record.positions.shape[2], 1 + d, mesh.size), np.float32)
             for k, path in enumerate(record.positions.T):
-                here, middle = mesh.nearest(path[:, 1:]), mesh.nearest((path[:, 1:] + path[:, :-1]) / 2)
-                flows = (np.bincount(middle, way / self.interval, mesh.size) for way in np.diff(path))
+                here, middle = (
+                    mesh.nearest(path[:, 1:]),
+                    mesh.nearest((path[:, 1:] + path[:, :-1]) / 2),
+                )
+                flows = (
+                    np.bincount(middle, way / self.interval, mesh.size) for way in np.diff(path)
+                )
                 found[k] = [np.bincount(here, minlength=mesh.size), *flows]
             return found / (len(record.positions) - 1)
 
@@ -124,7 +129,9 @@ def _mixing_steps(walkers: Walkers) -> int:
     for step in range(1, _SLOWEST + 1):
         walkers.advance()
         due = step >= _QUICKEST and not step % max(step // 16, 1)
-        if due and (not start.size or np.linalg.norm(start.T @ whitened(), 2) < np.hypot(_FORGOTTEN, chance)):
+        if due and (
+            not start.size or np.linalg.norm(start.T @ whitened(), 2) < np.hypot(_FORGOTTEN, chance)
+        ):
             return step
     raise InputError(
         "This needs a simulation of the stationary state, and the slowest motion of this model is "

@@ -101,8 +101,12 @@ def entropy_production(motion: Motion, level: float) -> EntropyProduction:
 
     value = max(raw - bias, 0.0)
     ends = end((1 - level) / 2, raw), end((1 + level) / 2, max(raw, bias))
-    value, stderr, low, high = np.array([value, np.sqrt(variance(value)), min(ends[0], value), ends[1]]) / unit
-    return EntropyProduction(value, stderr, low, high, level, exceeds(0.0, raw), bias / unit, _left_out(motion))
+    value, stderr, low, high = (
+        np.array([value, np.sqrt(variance(value)), min(ends[0], value), ends[1]]) / unit
+    )
+    return EntropyProduction(
+        value, stderr, low, high, level, exceeds(0.0, raw), bias / unit, _left_out(motion)
+    )
 
 
 def _estimated(motion: Motion) -> tuple[Uncertain, Floats]:

@@ -22,7 +22,9 @@ from langevinfit.numerics.arrays import Floats, Ints
 _MARGIN = 0.25  # of the box's width, beyond the start and the targets
 _FAR, _SETTLED = 3.0, 0.02  # a box so many widths wider may change a passage by so much
 _MOST_STEPS = 12_000
-_STRAGGLERS = 0.02  # of the walkers; their remaining time follows from the rate of the last arrivals
+_STRAGGLERS = (
+    0.02  # of the walkers; their remaining time follows from the rate of the last arrivals
+)
 _FEWEST_ARRIVALS = 50
 _RESOLVED = 40.0  # steps in the time to diffuse, or to drift, to the nearest target
 _LINEAR = 0.5  # the most that the twins' errors may change the logarithm of the time
@@ -37,7 +39,11 @@ def first_passage(motion: Motion, start: Floats, targets: Sequence[Region]) -> S
 def _spanning(motion: Motion, box: Floats, start: Floats, targets: Sequence[Region]) -> Floats:
     """The box, with room for the start and for the targets along the axes that do not wrap."""
     units = motion.units
-    edges = [(own.centre + k * own.radius - units.origin) / units.length for own in targets for k in (-1, 1)]
+    edges = [
+        (own.centre + k * own.radius - units.origin) / units.length
+        for own in targets
+        for k in (-1, 1)
+    ]
     low, high = np.fmin.reduce([start, *edges]), np.fmax.reduce([start, *edges])
     room = _MARGIN * (high - low)
     return np.array([np.minimum(box[0], low - room), np.maximum(box[1], high + room)])
@@ -47,14 +53,23 @@ def _on_grid(motion: Motion, start: Floats, targets: Sequence[Region]) -> Soluti
     periods = targets[0].periods / motion.units.length
     idle = motion.free & np.all([np.isnan(own.centre) for own in targets], axis=0)
     held = motion.cached(grid.stationary_box) if grid.suits(motion) else None
-    box = _spanning(motion, np.where(motion.free, start, motion.box(0.1) if held is None else held), start, targets)
+    box = _spanning(
+        motion,
+        np.where(motion.free, start, motion.box(0.1) if held is None else held),
+        start,
+        targets,
+    )
     loose = ~idle & np.isnan(periods) & (motion.free | (held is None))
 
     def solved(widening: float) -> Solutions[Floats]:
         own = box + widening * loose * np.outer([-1, 1], box[1] - box[0])
-        own = np.where(idle, start, np.where(np.isnan(periods), own, start + np.outer([0, 1], periods)))
+        own = np.where(
+            idle, start, np.where(np.isnan(periods), own, start + np.outer([0, 1], periods))
+        )
         coarse, fine = (grid.mesh_over(motion, own, periods, k).through(start) for k in (1, 2))
-        return grid.solved(motion, (coarse, fine), lambda jumps: jumps.passage(start, targets, motion.units))
+        return grid.solved(
+            motion, (coarse, fine), lambda jumps: jumps.passage(start, targets, motion.units)
+        )
 
     if not loose.any():
         return solved(0.0)
@@ -73,7 +88,9 @@ def _endless() -> InputError:
 
 def _simulated(motion: Motion, start: Floats, targets: Sequence[Region]) -> Solutions[Floats]:
     z, regime = _launched(motion, start)
-    box = np.where(motion.bounded, _spanning(motion, motion.box(0.25), start, targets), walls(motion, 0.0))
+    box = np.where(
+        motion.bounded, _spanning(motion, motion.box(0.25), start, targets), walls(motion, 0.0)
+    )
     plain = _arrivals(Walkers(motion, z, regime, box, 3), targets)
     errors, first = twin_errors(motion, plain[:, 0].mean()), np.tile(np.arange(PAIRS), 2)
     while True:
@@ -136,7 +153,9 @@ def _arrivals(walkers: Walkers, targets: Sequence[Region]) -> Floats:
         expected = waited.sum(axis=0) / late.sum()
         if walkers.motion.free.any() and expected[0] * left.mean() > 0.25 * times.mean():
             raise _endless()
-        found += np.outer(left, expected) + (waited - np.outer(late, expected)) * left.sum() / late.sum()
+        found += (
+            np.outer(left, expected) + (waited - np.outer(late, expected)) * left.sum() / late.sum()
+        )
     return found
 
 
@@ -155,7 +174,11 @@ def _time_to_near(walkers: Walkers, targets: Sequence[Region]) -> float:
 
 @np.errstate(all="ignore")
 def _entries(
-    walkers: Walkers, before: Floats, root: Floats, targets: Sequence[Region], rng: np.random.Generator
+    walkers: Walkers,
+    before: Floats,
+    root: Floats,
+    targets: Sequence[Region],
+    rng: np.random.Generator,
 ) -> Floats:
     """The part of the last step after which each walker entered each target, or inf.
 

@@ -67,7 +67,9 @@ def stationary_box(motion: Motion) -> Floats | None:
     return box if leak < LEAKY else None
 
 
-def solved(motion: Motion, meshes: tuple[Mesh, Mesh], outcome: Callable[[Jumps], T]) -> Solutions[T]:
+def solved(
+    motion: Motion, meshes: tuple[Mesh, Mesh], outcome: Callable[[Jumps], T]
+) -> Solutions[T]:
     """On a mesh, and on one twice as fine."""
     coarse, fine = Lattice(motion, meshes[0]), Lattice(motion, meshes[1], errors=False)
     rough = Solutions.exact(lambda errors: outcome(coarse(errors)), motion.n_errors)

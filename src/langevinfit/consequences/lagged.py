@@ -31,11 +31,17 @@ class Lagged(NamedTuple):
 
         known = self.interval * np.arange(len(self.table))
         clamped = (1, 0 * self.velocity) if self.order == 2 else "not-a-knot"
-        within = CubicSpline(known, self.table, bc_type=(clamped, "natural"))(np.minimum(lags, known[-1]))
+        within = CubicSpline(known, self.table, bc_type=(clamped, "natural"))(
+            np.minimum(lags, known[-1])
+        )
         late = int(_FLAT * len(known))
         slope = (self.table[-1] - self.table[late]) / (known[-1] - known[late])
-        beyond = np.where(self.confined, 2 * self.variance, within + np.outer(lags - known[-1], slope))
-        return np.where(lags[:, None] > known[-1], beyond, within) + np.outer(lags, self.velocity) ** 2
+        beyond = np.where(
+            self.confined, 2 * self.variance, within + np.outer(lags - known[-1], slope)
+        )
+        return (
+            np.where(lags[:, None] > known[-1], beyond, within) + np.outer(lags, self.velocity) ** 2
+        )
 
     def spectrum(self, frequencies: Floats) -> Floats:
         """From the correlation of the steps. That of the positions serves at low frequencies."""
@@ -75,6 +81,8 @@ def lagged(ensemble: Ensemble) -> Solutions[Lagged]:
         table, (excess, mean, square) = own[:-3], own[-3:]
         excess = excess * ~motion.bounded
         table = table - np.outer(np.arange(len(table)), excess) ** 2
-        return Lagged(table, (pace + excess) / h, square - mean**2, h, motion.bounded, motion.layout.order)
+        return Lagged(
+            table, (pace + excess) / h, square - mean**2, h, motion.bounded, motion.layout.order
+        )
 
     return ensemble.mean(each).map(tabulated)

@@ -89,7 +89,9 @@ class Jumps:
             for site, weights in ((self.source, self.rates), (self.target, self._flux))
         )
         D = self.way**2 @ self._flux / 2
-        slowest = np.max(D / (mesh.step * np.maximum(mesh.shape, 1e6 * (np.array(mesh.shape) == 1))) ** 2)
+        slowest = np.max(
+            D / (mesh.step * np.maximum(mesh.shape, 1e6 * (np.array(mesh.shape) == 1))) ** 2
+        )
         solve, generator = self._solver(np.full(self.sites, slowest))
         positions = np.tile(mesh.nodes[confined], self.sites // mesh.size)
         basis, block = root[None], [*positions, *drift]
@@ -100,7 +102,9 @@ class Jumps:
             block = [solve(own / root) for own in basis[known:][-len(D) :]]
         functions = basis[1:] / root
         K = (functions * self.mass) @ (generator @ functions.T)
-        return Relaxation.of(K, basis[1:] @ (drift * root).T, functions @ after.T, D, velocity, confined)
+        return Relaxation.of(
+            K, basis[1:] @ (drift * root).T, functions @ after.T, D, velocity, confined
+        )
 
     def passage(self, start: Floats, targets: Sequence[Region], units: Units) -> Floats:
         """From the node at `start`: the mean time to reach any target, then the chance of each.
@@ -124,7 +128,9 @@ class Jumps:
         solve, _ = going._solver(np.sum(exits, axis=0) + (leak := self._leak(home)))
         *found, back = solve(np.column_stack([np.ones(self.sites), *exits, leak])).T
         first = np.array(found)
-        return (first[:, sites] + np.outer(first[:, home] / first[1:, home].sum(), back[sites])) @ weights
+        return (
+            first[:, sites] + np.outer(first[:, home] / first[1:, home].sum(), back[sites])
+        ) @ weights
 
     @cached_property
     def _flux(self) -> Floats:
@@ -144,7 +150,9 @@ class Jumps:
 
     def _leak(self, site: int) -> Floats:
         """A loss at one site, which makes the generator regular."""
-        return (np.arange(self.sites) == site) * (np.abs(self.rates[self.source == site]).sum() or 1.0)
+        return (np.arange(self.sites) == site) * (
+            np.abs(self.rates[self.source == site]).sum() or 1.0
+        )
 
     def _solver(self, loss: Floats) -> tuple[Any, Any]:
         """What solves (loss - generator) u = b, and the generator."""
@@ -173,13 +181,17 @@ class Lattice:
             for s in range(motion.n_states)
         ]
         axes, self._pairs = np.eye(d, dtype=int), [*combinations(range(d), 2)]
-        self._ways = np.array([*axes, *(axes[a] + k * axes[b] for a, b in self._pairs for k in (1, -1))])
+        self._ways = np.array(
+            [*axes, *(axes[a] + k * axes[b] for a, b in self._pairs for k in (1, -1))]
+        )
         ends = mesh.indices[:, None] + self._ways.T[..., None]  # (d, directions, nodes)
         inside = (ends.T >= 0) & (ends.T < mesh.shape) | mesh.wraps
         self._direction, self._tail = np.nonzero(inside.all(axis=2).T)
         tails, ways = mesh.indices[:, self._tail], self._ways.T[:, self._direction]
         self._head = np.ravel_multi_index(tuple(tails + ways), mesh.shape, "wrap")
-        self._along = [np.ravel_multi_index(tuple(2 * tails + k * ways), shape, "wrap") for k in range(3)]
+        self._along = [
+            np.ravel_multi_index(tuple(2 * tails + k * ways), shape, "wrap") for k in range(3)
+        ]
         self._way = ways * mesh.step[:, None]
         usual = np.bincount(mesh.nearest(motion.sample)).argmax()
         self._usual = int(usual + motion.shares.argmax() * mesh.size)
@@ -203,12 +215,18 @@ class Lattice:
         d, step, (tail, middle, head) = len(self._mesh.shape), self._mesh.step, self._along
         sizes = np.sqrt(np.diag(self._motion.typical_D))
         floor = _FLOOR if self._motion.varies else _FLOOR**3  # a bound state hardly moves
-        D = symmetric.clip(np.nan_to_num(D) / np.outer(sizes, sizes), floor) * np.outer(sizes, sizes)
+        D = symmetric.clip(np.nan_to_num(D) / np.outer(sizes, sizes), floor) * np.outer(
+            sizes, sizes
+        )
         s = np.linalg.det(D) ** (1 / d)
         S = D / s[:, None, None]
-        pull = np.nan_to_num(force) / s[:, None] - (self._divergence(S) if len(S) > 1 and d > 1 else 0)
+        pull = np.nan_to_num(force) / s[:, None] - (
+            self._divergence(S) if len(S) > 1 and d > 1 else 0
+        )
         slope = (np.linalg.inv(S) @ pull[..., None])[..., 0].T
-        rise = np.sum((slope[:, tail] + 4 * slope[:, middle] + slope[:, head]) * self._way, axis=0) / 6
+        rise = (
+            np.sum((slope[:, tail] + 4 * slope[:, middle] + slope[:, head]) * self._way, axis=0) / 6
+        )
         S = S / np.outer(step, step)
         weights = [S[:, a, a] for a in range(d)]
         for a, b in self._pairs:

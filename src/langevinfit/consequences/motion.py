@@ -42,7 +42,9 @@ class Motion:
     layout: Layout  # with the modes of a memory
     regimes: Regimes
     sample: Floats  # (n, points), states like the data's
-    held: bool = False  # whether the force and D are those at the middle of the data, wherever it goes
+    held: bool = (
+        False  # whether the force and D are those at the middle of the data, wherever it goes
+    )
 
     @classmethod
     def of(cls, fit: Result, inputs: Mapping[str, Any], shape: bool = True) -> Motion:
@@ -51,6 +53,12 @@ class Motion:
         if (key := (*sorted(given.items()), shape)) not in known:
             known[key] = _built(fit, given, shape)
         return known[key]
+
+    @classmethod
+    def for_moments(cls, fit: Result, inputs: Mapping[str, Any]) -> Motion:
+        """Under a linear force the first two moments need only the mean of D, which saves a fit."""
+        plain = cls.of(fit, inputs, shape=False)
+        return plain if plain.affine is not None else cls.of(fit, inputs)
 
     @property
     def units(self) -> Units:
@@ -77,7 +85,9 @@ class Motion:
 
     def diffusion(self, states: Floats, regime: int = 0) -> Floats:
         """A jet, (1 + errors, points, forced, forced). A constant D has one point."""
-        return self.regimes.each[regime].diffusion(self._points(states[:, : None if self.varies else 1]))
+        return self.regimes.each[regime].diffusion(
+            self._points(states[:, : None if self.varies else 1])
+        )
 
     @cached_property
     def typical_D(self) -> Floats:
@@ -158,7 +168,9 @@ class Motion:
             return self
         regime = _boltzmann(slope, found) if layout.inertia else Regime.of(found)
         regimes = Regimes.one(regime, found.force_root.shape[1])
-        return replace(self, layout=Layout(layout.dim), regimes=regimes, sample=self.sample[: layout.dim])
+        return replace(
+            self, layout=Layout(layout.dim), regimes=regimes, sample=self.sample[: layout.dim]
+        )
 
     def cached(self, compute: Callable[[Motion], T]) -> T:
         """Return `compute(self)`, which is worked out only once for each function."""
@@ -217,13 +229,18 @@ def _built(fit: Result, given: dict[str, float], shape: bool) -> Motion:
     sample, modes = points.states[: layout.size], bool(model.memory and not model.memory.seen)
     if not (model.has_states or modes):
         found = resolved(fit, given, shape)
-        return Motion(fit, condition, layout, Regimes.one(Regime.of(found), found.force_root.shape[1]), sample)
+        return Motion(
+            fit, condition, layout, Regimes.one(Regime.of(found), found.force_root.shape[1]), sample
+        )
     regimes = Regimes.of(fit, int(condition.get("dataset", 0)), modes)
     if regimes.extension:
         (_, _, mean, cov), n = regimes.extension.matrices, layout.size
         root = covariance_root(cov[n:, n:])
         normals = np.random.default_rng(0).standard_normal((root.shape[1], sample.shape[1]))
-        layout, sample = regimes.extension.layout, np.vstack([sample, mean[n:, None] + root @ normals])
+        layout, sample = (
+            regimes.extension.layout,
+            np.vstack([sample, mean[n:, None] + root @ normals]),
+        )
     return Motion(fit, condition, layout, regimes, sample)
 
 

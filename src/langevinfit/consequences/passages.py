@@ -47,7 +47,11 @@ class Passage(Derived):
         ['seen', 'predicted', 'radius']
         """
         predicted = None if np.isnan(self.predicted) else self.predicted
-        return super().to_dict() | {"seen": self.seen, "predicted": predicted, "radius": self.radius}
+        return super().to_dict() | {
+            "seen": self.seen,
+            "predicted": predicted,
+            "radius": self.radius,
+        }
 
     def __repr__(self) -> str:
         within = f" to within {self.radius:.3g} of the target" * bool(self.radius)
@@ -64,11 +68,15 @@ def passage(motion: Motion, start: Any, target: Any, radius: Any, level: float) 
     return Passage(**vars(found), seen=int(seen), predicted=float(predicted), radius=there.radius)
 
 
-def dwell_time(motion: Motion, start: Any, targets: dict[str, Any], radius: Any, level: float) -> Derived:
+def dwell_time(
+    motion: Motion, start: Any, targets: dict[str, Any], radius: Any, level: float
+) -> Derived:
     return mean_time(motion, *_places(motion, start, targets, radius), level)
 
 
-def splitting(motion: Motion, start: Any, targets: dict[str, Any], radius: Any, level: float) -> Derived:
+def splitting(
+    motion: Motion, start: Any, targets: dict[str, Any], radius: Any, level: float
+) -> Derived:
     normal_quantile(level)
     here, regions = _places(motion, start, targets, radius)
     found = first_passage(motion, _standard(motion, here), regions)
@@ -85,7 +93,9 @@ def _standard(motion: Motion, x: Floats) -> Floats:
     return (x - motion.units.origin) / motion.units.length
 
 
-def _places(motion: Motion, start: Any, targets: dict[str, Any], radius: Any) -> tuple[Floats, list[Region]]:
+def _places(
+    motion: Motion, start: Any, targets: dict[str, Any], radius: Any
+) -> tuple[Floats, list[Region]]:
     """The start, and a region for each target, which is given by the name of its argument."""
     d, periods = motion.layout.dim, motion.periods * motion.units.length
     here = position(start, "start", d)

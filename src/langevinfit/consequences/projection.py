@@ -45,9 +45,15 @@ class _Polynomials:
     def __init__(self, motion: Motion, z: Floats) -> None:
         self._motion, own = motion, features(motion, z)
         self._centre, self._size = own.mean(axis=1, keepdims=True), own.std(axis=1, keepdims=True)
-        fitting = (k for k in range(_HIGHEST, 1, -1) if comb(len(own) + k, k) * motion.n_states <= _MOST_TERMS)
+        fitting = (
+            k
+            for k in range(_HIGHEST, 1, -1)
+            if comb(len(own) + k, k) * motion.n_states <= _MOST_TERMS
+        )
         degrees = range(next(fitting, 2) + 1)
-        self._terms = [own for k in degrees for own in combinations_with_replacement(range(len(self._size)), k)]
+        self._terms = [
+            own for k in degrees for own in combinations_with_replacement(range(len(self._size)), k)
+        ]
 
     def __len__(self) -> int:
         return len(self._terms)
@@ -68,7 +74,9 @@ class _Solved:
         z, regime = np.hstack([own.z for own in chosen]), np.hstack([own.regime for own in chosen])
         self._basis, self._forced = _Polynomials(motion, z), range(len(z))[motion.layout.forced]
         parts = [self._terms(z[:, own], state) for state, own in by_state(regime, motion.n_states)]
-        values, slopes, drifts, g, div_g, f, D = (np.concatenate(own, axis=1) for own in zip(*parts, strict=True))
+        values, slopes, drifts, g, div_g, f, D = (
+            np.concatenate(own, axis=1) for own in zip(*parts, strict=True)
+        )
 
         def tested(u: Floats, source: Floats) -> Floats:
             """The equation's misfit against each term, for each of several u and sources."""
@@ -90,14 +98,22 @@ class _Solved:
 
     def rate(self, walkers: Walkers) -> Floats:
         """The integrand above, for each walker at its own parameters."""
-        found, weights = np.empty(len(walkers.ids)), self._weights.reshape(self._motion.n_states, -1)
+        found, weights = (
+            np.empty(len(walkers.ids)),
+            self._weights.reshape(self._motion.n_states, -1),
+        )
         for state, which in by_state(walkers.regime, len(weights)):
             z, rates = walkers.z[:, which], walkers.rates[which]
-            parts = _Parts(self._motion, state, lambda jet, which=which: walkers.own(jet, which)[None])  # type: ignore[misc]
+            parts = _Parts(
+                self._motion, state, lambda jet, which=which: walkers.own(jet, which)[None]
+            )  # type: ignore[misc]
             found[which] = self._integrand(z, parts, weights[state])
             if len(weights) > 1:
                 phi, tiny = weights @ self._basis(z), 1e-300
-                affinity = np.log((rates[:, state] + tiny) / (rates[..., state] + tiny)) - (phi - phi[state]).T
+                affinity = (
+                    np.log((rates[:, state] + tiny) / (rates[..., state] + tiny))
+                    - (phi - phi[state]).T
+                )
                 found[which] += np.sum(rates[:, state] * affinity, axis=1)
         return found
 
@@ -106,7 +122,9 @@ class _Solved:
             return _gradient(lambda own: weights @ self._basis(own), z, range(len(z)))
 
         def velocity(z: Floats) -> Floats:
-            return parts.rest(z) - np.einsum("...ij,...j->...i", parts.D(z), slope(z)[:, self._forced])
+            return parts.rest(z) - np.einsum(
+                "...ij,...j->...i", parts.D(z), slope(z)[:, self._forced]
+            )
 
         pushed = np.linalg.solve(parts.D(z), parts.rest(z)[..., None])[..., 0]
         found = np.sum(pushed * velocity(z), axis=2) + _divergence(velocity, z, self._forced)
@@ -119,16 +137,31 @@ class _Solved:
         gradient, picks = _gradient(self._basis, z, range(len(z))), np.eye(motion.n_states)
         others = np.delete(np.arange(len(picks)), state)
         drifts = np.concatenate([pick * gradient for pick in picks[state]])
-        across = np.concatenate([own[..., None] * pick for pick in (picks[others] - picks[state]).T])
+        across = np.concatenate(
+            [own[..., None] * pick for pick in (picks[others] - picks[state]).T]
+        )
         slopes = np.concatenate([drifts[..., self._forced], across], axis=2)
         parts, rates = _Parts(motion, state, lambda jet: jet), motion.regimes.rates
         out, back = rates[:, state, others], rates[:, others, state]
         odds = np.log(out[0] / back[0])
         by_rate = np.vstack([0 * odds, out[1:] - out[0] * back[1:] / back[0]]) + out * odds
-        f = np.concatenate([parts.rest(z), by_rate[:, None] / 2 + np.zeros((z.shape[1], 1))], axis=2)
+        f = np.concatenate(
+            [parts.rest(z), by_rate[:, None] / 2 + np.zeros((z.shape[1], 1))], axis=2
+        )
         D, size = np.zeros((*f.shape, f.shape[2])), len(self._forced)
-        D[..., :size, :size], D[..., size:, size:] = parts.D(z), out[:, None, None] / 2 * np.eye(len(others))
-        return np.kron(picks[state, :, None], own), slopes, drifts, parts.reversible(z), parts.compression(z), f, D
+        D[..., :size, :size], D[..., size:, size:] = (
+            parts.D(z),
+            out[:, None, None] / 2 * np.eye(len(others)),
+        )
+        return (
+            np.kron(picks[state, :, None], own),
+            slopes,
+            drifts,
+            parts.reversible(z),
+            parts.compression(z),
+            f,
+            D,
+        )
 
 
 class _Parts:
@@ -136,7 +169,10 @@ class _Parts:
 
     def __init__(self, motion: Motion, state: int, pick: Callable[[Floats], Floats]) -> None:
         self._motion, self._state, self._pick, self._layout = motion, state, pick, motion.layout
-        self._parity, self._forced = parities(motion.layout), range(motion.layout.size)[motion.layout.forced]
+        self._parity, self._forced = (
+            parities(motion.layout),
+            range(motion.layout.size)[motion.layout.forced],
+        )
 
     def D(self, z: Floats) -> Floats:
         """The part that is even in time."""

@@ -35,7 +35,9 @@ class Regime:
     @classmethod
     def of(cls, found: Coefficients) -> Regime:
         part = found.fit.force
-        return cls(found.force, found.diffusion, lambda p: part.standard.values(part.weights, p).T[None])
+        return cls(
+            found.force, found.diffusion, lambda p: part.standard.values(part.weights, p).T[None]
+        )
 
     def extended(self, seen: int, to_force: Floats, to_diffusion: Floats) -> Regime:
         """With a memory, given the jets of its `Matrices`. `seen` components precede its modes."""
@@ -47,7 +49,9 @@ class Regime:
             D = self.diffusion(points._replace(states=points.states[:seen]))
             return symmetric.unpack(_mixed(to_diffusion, symmetric.pack(D.T).T, points).T).T
 
-        return Regime(lambda p: force(self.force, p), diffusion, lambda p: force(self.fitted_force, p))
+        return Regime(
+            lambda p: force(self.force, p), diffusion, lambda p: force(self.fitted_force, p)
+        )
 
 
 class Regimes(NamedTuple):
@@ -70,15 +74,23 @@ class Regimes(NamedTuple):
         numbers = [_Numbers(fit, own, dataset) for own in moved]
         each, first = [], None
         for state in range(len(numbers[0].rates)):
-            theta, block = (_jet(part) for part in zip(*(n.weights(state) for n in numbers), strict=True))
+            theta, block = (
+                _jet(part) for part in zip(*(n.weights(state) for n in numbers), strict=True)
+            )
             own = block if fit.has_diffusion_model else constant_weights(fit, block.T).T
-            force, diffusion = replace(fit.force, weights=theta[0]), replace(fit.diffusion, weights=own[0])
+            force, diffusion = (
+                replace(fit.force, weights=theta[0]),
+                replace(fit.diffusion, weights=own[0]),
+            )
             as_fitted = replace(fit, force=force, diffusion=diffusion)
             regime = Regime.of(Coefficients.given(as_fitted, theta[1:].T, own[1:].T))
             if modes:
                 extensions = [n.extension(state) for n in numbers]
                 parts = (_jet([own.matrices[j] for own in extensions]) for j in range(2))
-                regime, first = regime.extended(fit.data.layout.size, *parts), first or extensions[0]
+                regime, first = (
+                    regime.extended(fit.data.layout.size, *parts),
+                    first or extensions[0],
+                )
             each.append(regime)
         return cls(each, _jet([own.rates for own in numbers]), first)
 
@@ -89,7 +101,10 @@ class _Numbers:
     def __init__(self, fit: Result, vector: Floats, dataset: int) -> None:
         self._fit, self._model, own = fit, fit.estimate.model, fit.estimate.reported.at(vector)
         self._named = dict(zip(fit.estimate.named, own["named"], strict=True))
-        self._values = {"theta": own["theta"], "D": own["theta_D" if fit.has_diffusion_model else "D"]}
+        self._values = {
+            "theta": own["theta"],
+            "D": own["theta_D" if fit.has_diffusion_model else "D"],
+        }
         if self._model.memory:
             self._values |= from_numbers(self._model, self._named, fit.data.units)
         self._states = self._model.states if self._model.has_states else None

@@ -34,7 +34,9 @@ class Region(NamedTuple):
     def entry(self, x: Floats, way: Floats) -> Floats:
         """The least s from 0 to 1 at which x + s way lies in it, or inf: (points,)."""
         offset, way = self.offset(x), way * ~np.isnan(self.centre)[:, None]
-        a, b, square = (np.sum(p * q, axis=0) for p, q in ((way, way), (offset, way), (offset,) * 2))
+        a, b, square = (
+            np.sum(p * q, axis=0) for p, q in ((way, way), (offset, way), (offset,) * 2)
+        )
         beside = np.sum((offset - b / a * way) ** 2, axis=0)  # where the line passes closest
         room = self.radius**2 - beside
         found = -b / a - np.sqrt(np.maximum(room, 0.0) / a)

@@ -43,7 +43,9 @@ class Relaxation(NamedTuple):
         values, vectors = np.linalg.eig(K.astype(complex))
         weights = (vectors.T @ after) * np.linalg.solve(vectors, before)
         spread = np.maximum(D - (weights / values[:, None]).sum(axis=0).real, 0.0)
-        return cls(-values, -weights / values[:, None] ** 2, spread * ~confined, velocity * ~confined)
+        return cls(
+            -values, -weights / values[:, None] ** 2, spread * ~confined, velocity * ~confined
+        )
 
     def msd(self, lags: Floats) -> Floats:
         relaxed = -np.expm1(-np.outer(lags, self.rates)) @ self.amplitudes

@@ -64,6 +64,18 @@ def home_range(motion: Motion, share: float, level: float) -> Derived:
     return Derived(value, found.stderr * value**2, low, high, level)
 
 
+def deviation(motion: Motion, level: float) -> Derived:
+    """The standard deviation of each position, (d,)."""
+    d, length = motion.layout.dim, motion.units.length
+
+    def of(own: gaussian.Gaussian | Cells) -> Floats:
+        if isinstance(own, Cells):
+            return np.sqrt(own.mesh.nodes**2 @ own.mass - (own.mesh.nodes @ own.mass) ** 2) * length
+        return np.sqrt(np.diag(own.covariance)[:d]) * length
+
+    return _law(motion.in_equilibrium).of(of).positive(level)
+
+
 def mean_speed(motion: Motion, level: float) -> Derived:
     if not motion.layout.inertia:
         raise InputError(
@@ -79,14 +91,18 @@ def mean_speed(motion: Motion, level: float) -> Derived:
 def mean_velocity(motion: Motion, level: float) -> Derived:
     """Of a motion that `is_quick`, (d,)."""
     unit = motion.units.length / motion.units.time
-    found: Solutions[Any] = gaussian.solutions(motion) if motion.is_gaussian else motion.cached(grid.solutions)
+    found: Solutions[Any] = (
+        gaussian.solutions(motion) if motion.is_gaussian else motion.cached(grid.solutions)
+    )
     return found.of(lambda own: own.velocity * unit).signed(level)
 
 
 def msd(motion: Motion, lag: Any, level: float) -> Derived:
     lags, units = _not_negative(lag, "lag"), motion.units
     found = motion.cached(_correlations)
-    own = found.of(lambda own: (own.msd(lags.ravel() / units.time) @ units.length**2).reshape(lags.shape))
+    own = found.of(
+        lambda own: (own.msd(lags.ravel() / units.time) @ units.length**2).reshape(lags.shape)
+    )
     return own.positive(level)
 
 
@@ -157,7 +173,9 @@ def _correlations(motion: Motion) -> Solutions[Correlations]:
 def _speed(motion: Motion, level: float) -> Derived:
     scale = motion.units.state[motion.layout.velocities]
     if motion.is_gaussian:
-        return motion.cached(gaussian.solutions).of(lambda own: own.mean_speed(scale)).positive(level)
+        return (
+            motion.cached(gaussian.solutions).of(lambda own: own.mean_speed(scale)).positive(level)
+        )
 
     def speed(walkers: Walkers) -> Floats:
         return np.linalg.norm(walkers.z[motion.layout.velocities].T * scale, axis=1)

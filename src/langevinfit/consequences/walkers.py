@@ -40,8 +40,16 @@ class Walkers:
         errors: Floats | None = None,
     ) -> None:
         """`errors` is (errors, pairs), for the first of each pair of twins."""
-        self.motion, self.z, self.regime, self.step = motion, z.copy(), regime.copy(), time_step(motion)
-        self._rng, self._draws = np.random.default_rng(seed), z.shape[1] // (1 if errors is None else 2)
+        self.motion, self.z, self.regime, self.step = (
+            motion,
+            z.copy(),
+            regime.copy(),
+            time_step(motion),
+        )
+        self._rng, self._draws = (
+            np.random.default_rng(seed),
+            z.shape[1] // (1 if errors is None else 2),
+        )
         self.ids = np.arange(z.shape[1])  # of those that are left
         self._errors = None if errors is None else np.hstack([errors, -errors])
         rest = motion.sample[motion.layout.dim :]
@@ -94,7 +102,9 @@ class Walkers:
     def _flow(self, z: Floats) -> Floats:
         force = np.empty((self.motion.layout.n_forced, z.shape[1]))
         for state, which in by_state(self.regime, self.motion.n_states):
-            force[:, which] = self.own(self.motion.force(z[:, which], state, self.are_twins), which).T
+            force[:, which] = self.own(
+                self.motion.force(z[:, which], state, self.are_twins), which
+            ).T
         return self.motion.layout.flow(z, np.nan_to_num(force))
 
     def _root(self, z: Floats, regime: Ints) -> Floats:
@@ -137,7 +147,9 @@ def _time_step(motion: Motion) -> float:
         A = layout.jacobian(np.nan_to_num(np.stack(near, axis=1) - here[:, None]) / _SHIFT)
         rates.append(np.quantile(np.abs(np.linalg.eigvals(A.T)).max(axis=1), 0.9))
     moving = np.append(~motion.free, np.ones(layout.size - layout.dim, bool))[layout.forced]
-    variances = np.fmin(z.var(axis=1), np.append((motion.periods / 6) ** 2, z[layout.dim :].var(axis=1)))
+    variances = np.fmin(
+        z.var(axis=1), np.append((motion.periods / 6) ** 2, z[layout.dim :].var(axis=1))
+    )
     rates += [*(np.diag(motion.typical_D) / variances[layout.forced])[moving]]
     return float(_STEP / max(*rates, 1e-6) / (_VARYING if motion.varies else 1.0))
 

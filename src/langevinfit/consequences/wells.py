@@ -45,6 +45,12 @@ class Wells:
     _motion: Motion
     _level: float
 
+    @classmethod
+    def of(cls, motion: Motion, level: float) -> Wells:
+        """For the package's own use. Raises `InputError` if the motion has no density."""
+        motion.in_equilibrium.cached(_Landscape)
+        return cls(motion, level)
+
     @property
     def n(self) -> int:
         """The number of wells."""
@@ -55,7 +61,9 @@ class Wells:
         """Of the bottom of each: (n,) in one dimension, and else (n, d)."""
         found, units = self._found, self._motion.units
         shape = (self.n, units.dim)[: 1 + (units.dim > 1)]
-        own = found.cells.of(lambda own: (units.origin + units.length * found.refined(own).T).reshape(shape))
+        own = found.cells.of(
+            lambda own: (units.origin + units.length * found.refined(own).T).reshape(shape)
+        )
         return own.signed(self._level)
 
     @cached_property
@@ -98,12 +106,6 @@ class Wells:
         """The same in simulations of the fit, with the recording's frames and noise: (n,)."""
         return self._crossings[1]
 
-    def numbers(self) -> dict[str, str]:
-        """The attribute behind each name that `Fit.derive` knows, less the number of the well."""
-        layout = self._motion.layout
-        places = [f"well_{axis}" for axis in layout.names[: layout.dim]] if layout.dim > 1 else ["well"]
-        return dict.fromkeys(places, "positions") | {"energy": "energies", "barrier": "barriers", "dwell_time": "dwell_times"}
-
     def to_dict(self) -> dict[str, Any]:
         """The wells as plain numbers and lists.
 
@@ -123,14 +125,18 @@ class Wells:
         layout, unit = self._motion.layout, self._motion.fit.data.source.outline
         length, time = (f" ({own})" if own else "" for own in (unit.length_unit, unit.time_unit))
         places = self.positions[:, None] if layout.dim == 1 else self.positions
-        columns: dict[str, Any] = {layout.names[a] + length: places[:, a] for a in range(layout.dim)}
+        columns: dict[str, Any] = {
+            layout.names[a] + length: places[:, a] for a in range(layout.dim)
+        }
         if self._found.passes is not None:
             columns |= {"U (kT)": self.energies} if self.n > 1 else {}
             columns["Barrier (kT)"] = self.barriers
             columns |= {f"Dwell time{time}": self.dwell_times} if times else {}
             if counts:
                 columns["Exits seen"] = [str(own) for own in self.seen]
-                columns["predicted"] = ["" if np.isnan(own) else f"{own:.1f}" for own in self.predicted]
+                columns["predicted"] = [
+                    "" if np.isnan(own) else f"{own:.1f}" for own in self.predicted
+                ]
         return table("Well", columns, self.n)
 
     def __repr__(self) -> str:
@@ -149,7 +155,10 @@ class Wells:
     def _regions(self) -> list[Region]:
         """Of the wells, and then of the images of one that is alone on a ring or a torus."""
         motion, d = self._motion, self._motion.layout.dim
-        centres, periods = self.positions.value.reshape(self.n, d), motion.periods * motion.units.length
+        centres, periods = (
+            self.positions.value.reshape(self.n, d),
+            motion.periods * motion.units.length,
+        )
         if self.n == 1:
             turns = product(*([0, period] if np.isfinite(period) else [0] for period in periods))
             centres, periods = centres + np.array([*turns]), 2 * periods
@@ -186,7 +195,9 @@ class _Landscape:
         steps = np.diag(self._mesh.step * (3 if own.counted else 1))[..., None]
 
         def slope(solution: Cells, x: Floats) -> Floats:
-            return np.array([_potential(solution, x + h) - _potential(solution, x - h) for h in steps])
+            return np.array(
+                [_potential(solution, x + h) - _potential(solution, x - h) for h in steps]
+            )
 
         x, best = self.bottoms, self.cells.best
         bend = np.array([slope(best, x + h) - slope(best, x - h) for h in steps]).T / 2
@@ -200,7 +211,9 @@ class _Landscape:
         modes = ["wrap" if wraps else "nearest" for wraps in mesh.wraps]
         lowest = minimum_filter(U.reshape(mesh.shape), 3, mode=modes).ravel() == U  # type: ignore[call-overload]
         among = np.all((mesh.nodes.T >= low) & (mesh.nodes.T <= high), axis=1)
-        found = np.flatnonzero(lowest & among & (U < U.min() + (_RAREST if self.cells.best.counted else np.inf)))
+        found = np.flatnonzero(
+            lowest & among & (U < U.min() + (_RAREST if self.cells.best.counted else np.inf))
+        )
         return found[np.argsort(U[found])][:_MOST_CANDIDATES].tolist() or [int(U.argmin())]
 
     def _pass(self, node: int, others: list[int]) -> int:

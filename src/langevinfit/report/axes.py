@@ -9,6 +9,7 @@ import numpy as np
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
 from langevinfit.results.result import Result
+from langevinfit.results.si import unit_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes as Axes
@@ -46,20 +47,6 @@ def labelled(fit: Result, name: str, lengths: int, times: int) -> str:
     outline = fit.data.source.outline
     unit = unit_of(outline.length_unit, outline.time_unit, lengths, times)
     return f"{name} ({unit})" if unit else name
-
-
-def unit_of(
-    length: str | None, time: str | None, lengths: int, times: int, numerator: str = "1"
-) -> str:
-    """length^lengths / time^times as text; empty if a unit that it needs is unknown."""
-    if (lengths and not length) or (times and not time):
-        return ""
-
-    def power(unit: str | None, exponent: int) -> str:
-        return f"{unit}{' ²³⁴'[abs(exponent) - 1]}".strip() if exponent else ""
-
-    above, below = power(length, lengths), power(time, times)
-    return f"{above or numerator}/{below}" if times > 0 else above + below
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from langevinfit.consequences.headline import headline
 from langevinfit.data.layout import state_names
 from langevinfit.diagnostics.diagnosis import ALARM, diagnose
 from langevinfit.errors import InputError
@@ -49,7 +50,7 @@ td, th { padding: .15em 1.2em .15em 0; text-align: left } tr.failed { font-weigh
 
 
 def summary(fit: Result, worded: Callable[[str], str] = str) -> str:
-    head, *rest = results(fit)
+    head, *rest = results(fit, headline(fit).lines)
     return f"<strong>{escape(head)}</strong>{_pre(rest)}{_list([*map(worded, fit.notes)])}"
 
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from langevinfit.data.reading.tables.names import spelled
 from langevinfit.errors import InputError
-from langevinfit.report.axes import Axes, axes, finish, unit_of
+from langevinfit.report.axes import Axes, axes, finish
 from langevinfit.results.result import Result
+from langevinfit.results.si import unit_of
 
 Color = str | tuple[float, float, float] | tuple[float, float, float, float]
 Limits = tuple[float | None, float | None]  # an end that is None follows the data

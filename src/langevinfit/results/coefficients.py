@@ -64,7 +64,9 @@ class Coefficients:
         force, own = np.split(narrowed(estimate.root[rows], fit), [len(fit.force.weights)])
         if not fit.has_diffusion_model:
             own = constant_weights(fit, own)
-        return replace(cls.given(fit, force, own), merit=estimate.log_likelihood - len(part.weights))
+        return replace(
+            cls.given(fit, force, own), merit=estimate.log_likelihood - len(part.weights)
+        )
 
     @classmethod
     def given(cls, fit: Result, force_root: Floats, diffusion_root: Floats) -> Coefficients:

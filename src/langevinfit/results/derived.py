@@ -1,6 +1,6 @@
 """Numbers that follow from the parameters, with intervals that need not be symmetric."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
@@ -158,10 +158,12 @@ def derive(text: str, names: dict[str, int], mean: Floats, root: Floats, level: 
     return propagate(function, mean[rows], narrow, level)
 
 
-def table(what: str, columns: dict[str, Derived], n: int) -> list[str]:
+def table(what: str, columns: Mapping[str, Derived | list[str]], n: int) -> list[str]:
     """Lines of text, with a row for each of n numbered things."""
 
-    def cell(own: Derived) -> str:
+    def cell(own: Derived | str) -> str:
+        if isinstance(own, str):
+            return own
         if np.isinf(own.high) and own.low:
             return f"over {own.low:.2g}"
         if not own.low and 0 < 2 * own.stderr < own.value:

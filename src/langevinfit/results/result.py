@@ -310,25 +310,7 @@ class Result:
         return tables.outliers(self.data, self.estimate.outliers)
 
     def derive(self, expression: str, level: float = 0.95) -> Derived:
-        """Evaluate a formula in the fitted parameters, with its standard error and interval.
-
-        After a selection these take the chosen terms as given, as the parameters' own errors do.
-
-        expression: a formula in the parameters of the force and the diffusion, and in D and Lambda;
-            in more dimensions Dxx, Dxy, Lambdaxx and so on. Lambda[1] or Lambdaxx[1] is that of
-            dataset 1. Put a label that is not a plain word between backticks: "-1/`Fx: x`". Where
-            names clash, `D.a` is the diffusion's parameter a, and `mean D` is D. The `states`
-            add D_0, fraction_0, rate_0_1 and so on, and a `memory` time_0 and strength_0.
-        level: the confidence of the interval, between 0 and 1.
-
-        Returns a `Derived` that holds one number, in the units that follow from the tracks'.
-
-        >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
-        >>> fit = engine.infer_force("-k*x")
-        >>> variance = fit.derive("D/k")
-        >>> bool(variance.low < variance.value < variance.high)
-        True
-        """
+        """Evaluate a formula in the fitted parameters, as `Fit.derive` describes it."""
         upper, entries = np.triu_indices(len(self.D)), self.entries_of_D()
         matrix, noises = (
             [*entries],

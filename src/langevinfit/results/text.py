@@ -15,20 +15,22 @@ from langevinfit.results.result import Result
 _MOST_LISTED = 10  # datasets, each with its noise
 
 
-def describe(fit: Result) -> str:
+def describe(fit: Result, lead: list[str]) -> str:
     bullets = [bullet(note) for note in fit.notes]
-    return "\n".join([*results(fit), *[""] * bool(bullets), *bullets])
+    return "\n".join([*results(fit, lead), *[""] * bool(bullets), *bullets])
 
 
 def bullet(text: str) -> str:
     return textwrap.fill(text, 88, initial_indent="- ", subsequent_indent="  ")
 
 
-def results(fit: Result) -> list[str]:
+def results(fit: Result, lead: list[str]) -> list[str]:
+    """The lines of `lead` say what follows from the equation, and come before it."""
     dim = len(fit.D)
     axes, moved = state_names(dim)[:dim], "v" if fit.data.layout.inertia else "x"
+    kind = "an acceleration" if fit.data.layout.inertia else "a velocity"
     lines = [
-        f"{fit.dynamics.capitalize()} fit: d{moved} = F dt + sqrt(2 D) dW",
+        f"{fit.dynamics.capitalize()} fit: d{moved} = F dt + sqrt(2 D) dW, so F is {kind}",
         f"{counted(fit.n_points, 'point')} in {counted(fit.n_tracks, 'track')}, "
         f"{fit.estimator} estimator",
     ]
@@ -41,7 +43,7 @@ def results(fit: Result) -> list[str]:
     units = ("lengths", outline.length_unit), ("times", outline.time_unit)
     if said := [f"{what} are in {unit}" for what, unit in units if unit]:
         lines.append("All " + ", and ".join(said))
-    lines += ["", *text_lines(fit.force)]
+    lines += [*[""] * bool(lead), *lead, "", *text_lines(fit.force)]
     if _prints_work(fit, lines):
         lines.append("D varies, so this U is not the potential that gives the density.")
     if fit.has_diffusion_model:
