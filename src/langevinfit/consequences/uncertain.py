@@ -77,8 +77,11 @@ class Solutions(Generic[T]):
 
     @classmethod
     def refined(cls, fine: T, coarse: Solutions[T]) -> Solutions[T]:
-        """After Richardson, for a method of second order whose step was halved."""
-        return cls(fine, coarse.base, coarse.nudged, [coarse.best], 1 / 9, 1 / 3)
+        """After Richardson, for a method of second order whose step was halved.
+
+        A third of that correction counts as the error which is left.
+        """
+        return cls(fine, coarse.base, coarse.nudged, [coarse.best], 1 / 81, 1 / 3)
 
     def map(self, function: Callable[[T], U]) -> Solutions[U]:
         """The function of each solution, which is taken once."""
