@@ -1,5 +1,7 @@
 """Arrows show a force only if it is significant."""
 
+from math import comb
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -46,6 +48,20 @@ def test_free_particles_get_a_density_and_a_remark_but_no_arrows():
 def test_a_fixed_force_is_known_and_a_zero_one_has_no_arrows():
     assert drawn(fitted(recording(0), ["-k*x", "-k*y"], fixed={"k": 0.001}))[0]
     assert drawn(fitted(recording(0), ["0", "0"])) == ([], "no arrows: the force is zero")
+
+
+def test_a_well_known_wavenumber_does_not_make_its_amplitude_significant():
+    fit = fitted(recording(0), ["a*sin(q*x)", "a*sin(q*y)"], theta0={"a": 0.1, "q": 3.0})
+    assert abs(fit.derive("q").value) > 5 * fit.derive("q").stderr
+    assert not drawn(fit)[0]
+
+
+def test_a_term_that_was_chosen_for_its_size_must_beat_the_whole_library():
+    engine = lf.OverdampedLangevinInference(recording(0))
+    engine.infer_force(lf.monomials(2, 2))
+    fit = engine.sparsify_force("AIC")
+    alone = chi2.sf(fit.theta @ np.linalg.solve(fit.covariance, fit.theta), len(fit.theta))
+    assert Flow(fit, 0, 1, {}).chance == pytest.approx(min(alone * comb(12, len(fit.theta)), 1))
 
 
 def test_each_dataset_is_tested_alone_whatever_its_input_is_called():

@@ -108,7 +108,7 @@ def test_curves_of_one_colour_differ_in_their_dashes(pooled, soft, ax):
     lf.plot_potential(soft, ax)
     assert legend(ax)[:3] == ["fit 1: dataset 0", "fit 1: dataset 1", "fit 2"]
     assert [line.get_linestyle() for line in ax.lines] == ["-", "--", "-"]
-    assert ax.lines[0].get_color() == ax.lines[1].get_color() != ax.lines[2].get_color()
+    assert [to_hex(line.get_color()) for line in ax.lines] == [*map(to_hex, ("C0", "C0", "C1"))]
 
 
 @pytest.mark.parametrize(
@@ -172,6 +172,19 @@ def test_a_dataset_has_its_own_innovations():
     assert first > 0.1 > 0 > second
     spectra = (lf.plot_spectrum(fit, Figure().subplots(), dataset=k).lines[0] for k in (0, 1))
     assert [line.get_xdata()[-1] for line in spectra] == pytest.approx([5.0, 1.0])
+
+
+def test_tables_are_drawn_for_the_chosen_dataset():
+    def heights(plot, fit):
+        return plot(fit, Figure().subplots(), dataset=1).lines[0].get_ydata()
+
+    tracks = lf.Tracks.concat(recording(k, 1.0, frames=150) for k in (1.0, 3.0))
+    engine = lf.OverdampedLangevinInference(tracks)
+    fit = engine.infer_force("-k*x", lines=[1.3])
+    assert heights(lf.plot_lines, fit) == pytest.approx(fit.lines.query("dataset == 1").x_amplitude)
+    fit = engine.infer_force(lf.formula("-k*x", per_track="k"))
+    own = fit.per_track().query("dataset == 1").k
+    assert heights(lf.plot_spread, fit) == pytest.approx(sorted(own))
 
 
 @pytest.mark.parametrize("name", ["color", "label"])

@@ -10,7 +10,7 @@ from langevinfit.numerics.information import covariance_root
 from langevinfit.results.function import FittedFunction
 
 # The share of forceless fits that get arrows. It is strict, as a free track seems to be drawn to
-# its own centre, which raises the true share several times where tracks are few.
+# its own centre, which raises the true share to 2% for a single track in a plane.
 FLOW_ALARM = 0.001
 _RANK = 1e-9  # of the largest singular value; less is rounding
 _KNOWN = 1e-6  # of the force; more that no parameter can cancel is a fixed part

@@ -126,7 +126,7 @@ def plot_exponents(
     shown = table.iloc[ranks]
     pen = Pen(fit, ax, "share of the tracks below", "exponent", color, label, dataset)
     bars = (ranks + 0.5) / len(table), shown["exponent"], shown["exponent_std"]
-    pen.points(*bars, key="each track", ms=2, lw=0.4, alpha=0.6, zorder=1)
+    pen.points(*bars, key="each track", ms=2.5, lw=0.4, zorder=1)
     pen.curve([0, 1], [float(pooled)] * 2, (pooled.low, pooled.high), key="all together")
     return pen.finish((0, 1), (0, 2))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from langevinfit.data.reading.tables.names import spelled
@@ -63,6 +64,7 @@ class _Layer:
     note: str = ""
     limits: tuple[Limits, Limits] = ((None, None), (None, None))
     marks: list[_Mark] = field(default_factory=list)
+    lent: list[Color] = field(default_factory=list)  # to its series, until another fit comes
 
 
 class Pen:
@@ -184,13 +186,11 @@ class Pen:
         return self.ax
 
     def _unused_color(self) -> Color:
-        """The next in the axes' own cycle that no other fit has."""
+        """The next that no other fit has, and so the same for the second fit in every figure."""
         from matplotlib.colors import same_color
 
-        for _ in range(_MOST_COLORS):
-            (probe,) = self.ax.plot([], [])
-            probe.remove()
-            color: Any = probe.get_color()
+        cycled = (_next_color(self.ax) for _ in range(_MOST_COLORS))
+        for color in chain(*(layer.lent for layer in self._earlier), cycled):
             if not any(same_color(color, layer.color) for layer in self._earlier):
                 break
         return color
@@ -199,12 +199,20 @@ class Pen:
         series = [*dict.fromkeys(mark.series for mark in layer.marks)]
         colors = dict.fromkeys(series, layer.color)
         if not layer.one_color and (named := [own for own in series if own != ""]):
-            colors |= {"": "k"} | {own: self._unused_color() for own in named[1:]}
+            layer.lent = [_next_color(self.ax) for _ in named[1:]]
+            colors |= dict(zip(["", *named[1:]], ["k", *layer.lent], strict=True))
         for mark in layer.marks:
             for part in _parts(mark.artist):
                 part.set_color(colors[mark.series])
             if layer.one_color and mark.series != "":
                 _set_apart(mark, series.index(mark.series))
+
+
+def _next_color(ax: Axes) -> Any:
+    """From the axes' own cycle, which Matplotlib gives away only with a line."""
+    (probe,) = ax.plot([], [])
+    probe.remove()
+    return probe.get_color()
 
 
 def _identity(fit: Result) -> object:
@@ -357,7 +365,8 @@ def _set_legend(ax: Axes, layers: list[_Layer], names: list[str]) -> None:
         [*(own[0] if len(own) == 1 else tuple(own) for own in handles.values()), *theirs],
         [" "] * len(handles) + their_texts,  # Matplotlib may drop a text that begins with _
         handler_map={tuple: HandlerTuple(ndivide=None)},
-        frameon=False,
+        edgecolor="none",
+        framealpha=0.6,
         fontsize="small" if len(layers) > 1 else None,
     )
     for shown, text in zip(legend.get_texts(), handles, strict=False):

@@ -55,7 +55,7 @@ def plot_spread(
     up = Quantity(name, 1, 1, written=False)
     pen = Pen(fit, ax, "share of the tracks below", up, color, label, dataset)
     bars = share, shown[name], shown[f"{name}_std"]
-    pen.points(*bars, key="tracks", ms=2, lw=0.4, alpha=0.6, zorder=1)
+    pen.points(*bars, key="tracks", ms=2.5, lw=0.4, zorder=1)
     grid = np.linspace(share[0], share[-1], 201)
     pen.curve(grid, mean + spreads[name].value * ndtri(grid), key="fitted population")
     return pen.finish()
