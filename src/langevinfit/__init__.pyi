@@ -14,13 +14,14 @@ from .errors import InputError as InputError
 from .errors import NotIdentifiableError as NotIdentifiableError
 from .fit import Fit as Fit
 from .fit import load as load
-from .report.checks import plot_autocorrelation as plot_autocorrelation
-from .report.checks import plot_distribution as plot_distribution
 from .report.checks import plot_innovations as plot_innovations
 from .report.checks import plot_memory as plot_memory
-from .report.checks import plot_msd as plot_msd
 from .report.checks import plot_spectrum as plot_spectrum
 from .report.checks import plot_tracks as plot_tracks
+from .report.curves import plot_autocorrelation as plot_autocorrelation
+from .report.curves import plot_distribution as plot_distribution
+from .report.curves import plot_msd as plot_msd
+from .report.curves import plot_power_spectrum as plot_power_spectrum
 from .report.front import plot_front as plot_front
 from .report.functions import plot_diffusion as plot_diffusion
 from .report.functions import plot_force as plot_force
@@ -37,6 +38,8 @@ from .report.per_track import plot_spread as plot_spread
 from .report.states import plot_dwell_times as plot_dwell_times
 from .report.states import plot_states as plot_states
 from .report.states import plot_steps as plot_steps
+from .report.stationary import plot_current as plot_current
+from .report.stationary import plot_home_range as plot_home_range
 from .results.derived import Derived as Derived
 from .results.function import FittedFunction as FittedFunction
 from .results.memory import FittedMemory as FittedMemory
@@ -47,6 +50,7 @@ from .selection.result import SparsityResult as SparsityResult
 from .selection.search import search_supports as search_supports
 from .simulation.bootstrap import Bootstrap as Bootstrap
 from .simulation.simulate import simulate as simulate
+from .terms.animals import range_resident as range_resident
 from .terms.basis import Basis as Basis
 from .terms.formula import formula as formula
 from .terms.formula import potential as potential

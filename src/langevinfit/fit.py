@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from langevinfit.checks import choice
 from langevinfit.consequences.headline import headline
 from langevinfit.consequences.methods import Consequences
-from langevinfit.consequences.named import is_named, named
+from langevinfit.consequences.named import Named
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
@@ -109,9 +109,9 @@ class Fit(Consequences):
             dataset 1. Put a label that is not a plain word between backticks: "-1/`Fx: x`". Where
             names clash, `D.a` is the diffusion's parameter a, and `mean D` is D. The `states`
             add D_0, fraction_0, rate_0_1 and so on, and a `memory` time_0 and strength_0.
-            Or one of these names alone: entropy_production, home_range, mean_speed,
-            relaxation_time_0, and of the `wells` barrier_0, dwell_time_0, energy_0 and well_0. For
-            one dataset, add its index: home_range[1].
+            Or, alone, a method that gives one number, such as entropy_production or
+            first_passage(-1, 1); relaxation_time_0; or of the `wells` barrier_0, dwell_time_0,
+            energy_0 and well_0. For one dataset, add its index: home_range[1].
         level: the confidence of the interval, between 0 and 1.
 
         Returns a `Derived` that holds one number, in the units that follow from the tracks'.
@@ -122,8 +122,8 @@ class Fit(Consequences):
         >>> bool(variance.low < variance.value < variance.high)
         True
         """
-        if is_named(expression) and expression.strip() not in self.estimates():
-            return named(self, expression, level)
+        if (named := Named.read(expression)) and expression.strip() not in self.estimates():
+            return named.of(self, level)
         return super().derive(expression, level)
 
     def force_in(self, convention: str, x: Any, v: Any = None, **inputs: Any) -> Floats:

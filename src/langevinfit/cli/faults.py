@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from langevinfit.cli.outputs import OPTIONS
+from langevinfit.consequences.named import Named
 from langevinfit.data.source import Extent
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
@@ -38,7 +39,7 @@ def check_options(job: "Job", files: Sequence[Path]) -> None:
         if fault := next(faults, None):
             raise InputError(fault)
     for text in job.derive:
-        parse(text)
+        _ = Named.read(text) or parse(text)
     if job.each:
         _check_for_any_file(job)
 
@@ -123,7 +124,7 @@ def spline_count(pairs: Sequence[str]) -> int | None:
 def _check_names(formulas: Iterable[str], known: list[str], more_axes: bool = False) -> None:
     """With `more_axes`, a name may also belong to tracks whose coordinates are x0, x1 and so on."""
     names = list(dict.fromkeys(known))
-    for text in formulas:
+    for text in (text for text in formulas if not Named.read(text)):
         for word in sorted(parse(text).names.difference(names)):
             if not (more_axes and re.search(r"x\d", word)):
                 listed = (key if key.isidentifier() else f"`{key}`" for key in names[:_NAMES_SHOWN])
@@ -214,6 +215,10 @@ def _model_faults(job: "Job") -> Iterator[str]:
         yield "A power law has no viscosity, and its modulus is drawn in the report. Add --report."
     if bool(job.force) + (job.order is not None) + (job.harmonics is not None) > 1:
         yield "--order, --harmonics and --force each give the force. Keep one."
+    if job.range_resident and (
+        job.force or job.pairs or job.diffusion or {job.order, job.harmonics} != {None}
+    ):
+        yield "--range-resident gives the force and the diffusion. Leave out the other models."
     if job.period is not None and job.harmonics is None:
         yield "--period belongs to --harmonics. Add that."
     if job.period is not None and job.harmonics == 0 and job.degree_of_D in (None, 0):

@@ -119,6 +119,7 @@ _MODEL = [
     _option("--harmonics", "Instead, a periodic force with this many harmonics.", type=int),
     _option("--period", "Of that force (2 pi).", type=float),
     _list("--force", "Instead, a formula such as '-k*x', once for each axis."),
+    _option("--range-resident", "Instead, an animal that keeps to a home range.", is_flag=True),
     _list("--hidden", "Coordinates that were not measured. Give each a --force too.", _names),
     _list("--pairs", "A radial pair force: kernels, 'A*exp(-r/l)', or a number of splines."),
     _option("--cutoff", "The distance past which pairs do not interact.", type=float),
@@ -171,7 +172,10 @@ _MODEL = [
         metavar="[CRITERION]",
     ),
     _option("--p", "The chance that PASTIS admits a spurious term (0.001).", type=float),
-    _list("--derive", "Also print this formula of the parameters."),
+    _list(
+        "--derive",
+        "Also print this formula of the parameters, or a number such as 'first_passage(-1, 1)'.",
+    ),
 ]
 _OUTPUTS = [
     _option("--report", "Write a web page with figures to this file.", type=_OUTPUT),

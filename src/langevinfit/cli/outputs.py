@@ -13,7 +13,7 @@ import numpy as np
 
 from langevinfit.cli.terminal import progress
 from langevinfit.consequences.headline import Headline, headline
-from langevinfit.consequences.named import is_named
+from langevinfit.consequences.named import Named
 from langevinfit.diagnostics.diagnosis import Diagnosis, with_options
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
 from langevinfit.expressions.parser import parse
@@ -73,7 +73,7 @@ def derive_all(fit: Fit, formulas: Sequence[str], failures: Failures) -> dict[st
     for text in formulas:
         with failures.of(f"Cannot derive {text}"):
             dropped = {name for name, (value, _) in fit.estimates().items() if np.isnan(value)}
-            if not is_named(text) and (gone := dropped & parse(text).names):
+            if not Named.read(text) and (gone := dropped & parse(text).names):
                 raise InputError(f"--select dropped {min(gone)}. Leave out the term, or --select.")
             derived[text] = fit.derive(text)
     return derived

@@ -44,6 +44,7 @@ class Job:
     harmonics: int | None
     period: float | None
     force: tuple[str, ...]
+    range_resident: bool
     hidden: tuple[str, ...]
     pairs: tuple[str, ...]
     cutoff: float | None
@@ -208,6 +209,8 @@ class Job:
         own = list[Any]()
         if self.force:
             own.append(lf.formula(self.force, hidden=self.hidden))
+        elif self.range_resident:
+            own.append(lf.range_resident(inertia, dim))
         elif self.harmonics is not None:
             own.append(lf.fourier(self.harmonics, dim, self._period))
         elif self.order is not None or not self.pairs:
@@ -232,6 +235,8 @@ class Job:
 
     def diffusion_model(self, dim: int, inertia: bool) -> PSF | None:
         """The diffusion that the options describe, or None for a constant."""
+        if self.range_resident:
+            return lf.formula("D")
         if (order := self.degree_of_D) is not None:
             if self.harmonics is not None:
                 return lf.fourier(order, dim, self._period, rank="matrix").to_psf()

@@ -25,17 +25,27 @@ def crossings(motion: Motion, regions: Sequence[Region]) -> tuple[Ints, Floats]:
 
     The second is NaN if the simulations run away. Only tracks under the motion's condition count.
     """
-    fit, tracks = motion.fit, motion.fit.filtered.chunk.tracks
-    sound = ~np.isnan(fit.filtered.chunk.observed).any(axis=0)
-    for name in motion.condition.keys() - {"t"}:
-        own = tracks.value(name, tracks.track, tracks.time)
-        sound &= np.isclose(own, motion.condition[name], rtol=1e-9, atol=0)
-    piece = np.cumsum(fit.filtered.chunk.cut | np.isnan(tracks.interval))[sound]
-    linked = np.diff(piece) == 0
+    fit, (sound, linked) = motion.fit, recorded(motion)
+    tracks = fit.data.whole.tracks
     seen, *drawn = (
         _counted(x[sound].T, linked, regions) for x in (tracks.positions, *fit.cached(_replicas))
     )
     return seen, np.mean(drawn, axis=0) if drawn else np.full(seen.shape, np.nan)
+
+
+def recorded(motion: Motion) -> tuple[Mask, Mask]:
+    """The sound rows under the motion's condition, and which of those are linked to the next."""
+    tracks, outliers = motion.fit.data.whole.tracks, motion.fit.estimate.outliers
+    sound, begins = np.isfinite(tracks.positions.sum(axis=1)), np.isnan(tracks.interval)
+    for kind, rows in outliers.items():
+        if kind == "jump":
+            begins[rows] = True
+        else:
+            sound[rows] = False
+    for name in motion.condition.keys() - {"t"}:
+        own = tracks.value(name, tracks.track, tracks.time)
+        sound &= np.isclose(own, motion.condition[name], rtol=1e-9, atol=0)
+    return sound, np.diff(np.cumsum(begins)[sound]) == 0
 
 
 def _replicas(fit: Result) -> list[Floats]:

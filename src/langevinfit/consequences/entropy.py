@@ -133,8 +133,8 @@ def _check_defined(motion: Motion) -> None:
     for name, D in zip(hidden[::-1], np.diag(motion.typical_D)[::-1], strict=False):
         if not D > 0:
             raise InputError(
-                f"The hidden {name!r} has no noise, so its paths never run backward and the entropy "
-                "production is infinite. Give it a diffusion."
+                f"The hidden {name!r} has no noise, so its paths never run backward and the "
+                "entropy production is infinite. Give it a diffusion."
             )
 
 
@@ -143,8 +143,8 @@ def _left_out(motion: Motion) -> str:
     if hidden := model.layout.hidden:
         said.append(
             f"It counts the hidden {', '.join(hidden)} as the formulas have it, and as even under "
-            "time reversal. The measured paths alone may show less, or none. It leaves out all that "
-            "the model does not name."
+            "time reversal. The measured paths alone may show less, or none. It leaves out all "
+            "that the model does not name."
         )
     if model.memory and model.memory.kind == "active":
         said.append("It counts the work of the active drive, and leaves out what keeps that going.")

@@ -81,8 +81,9 @@ def _on_grid(motion: Motion, start: Floats, targets: Sequence[Region]) -> Soluti
 
 def _endless() -> InputError:
     return InputError(
-        "Under the fitted force the motion can wander far beyond the data before it arrives, so the "
-        "data do not settle this time, and it may be infinite. Put a target on each side of the start."
+        "Under the fitted force the motion can wander far beyond the data before it arrives, so "
+        "the data do not settle this time, and it may be infinite. Put a target on each side of "
+        "the start."
     )
 
 

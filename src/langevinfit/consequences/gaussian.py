@@ -76,13 +76,11 @@ class Gaussian:
         return np.linalg.solve(np.linalg.cholesky(D[forced, forced]), whole).ravel()
 
     def mean_speed(self, scale: Floats) -> float:
-        """With the axes stretched by `scale`. |v| is an integral of 1 - exp(-t v^2) over t^1.5."""
+        """With the axes stretched by `scale`."""
         own = self.layout.velocities
-        variances, axes = np.linalg.eigh(self.covariance[own, own] * np.outer(scale, scale))
-        means = (axes.T @ (self.mean[own] * scale)) ** 2
-        t = np.exp(_SCALES)[:, None] / (variances.sum() + means.sum())
-        exponent = np.sum(np.log1p(2 * t * variances) / 2 + t * means / (1 + 2 * t * variances), 1)
-        return float(np.trapezoid(-np.expm1(-exponent) / np.sqrt(4 * np.pi * t[:, 0]), _SCALES))
+        return mean_length(
+            self.mean[own] * scale, self.covariance[own, own] * np.outer(scale, scale)
+        )
 
     def relaxation(self) -> Relaxation:
         d, kept = self.layout.dim, self.kept
@@ -95,7 +93,8 @@ class Gaussian:
     def _covariance(self) -> Floats:
         if not len(self.kept):
             return self.reduced
-        return solve_continuous_lyapunov(self.reduced, -2 * self.kept @ self.D @ self.kept.T)
+        noise = self.kept @ self.D @ self.kept.T
+        return np.asarray(solve_continuous_lyapunov(self.reduced, -2 * noise), float)
 
 
 class Gaussians:
@@ -118,6 +117,15 @@ class Gaussians:
 
 def solutions(motion: Motion) -> Solutions[Gaussian]:
     return Solutions.exact(motion.cached(Gaussians), motion.n_errors)
+
+
+def mean_length(mean: Floats, covariance: Floats) -> float:
+    """Of a Gaussian vector. |v| is the integral of 1 - exp(-t v^2) over sqrt(4 pi t^3)."""
+    variances, axes = np.linalg.eigh(covariance)
+    means = (axes.T @ mean) ** 2
+    t = np.exp(_SCALES)[:, None] / (variances.sum() + means.sum())
+    exponent = np.sum(np.log1p(2 * t * variances) / 2 + t * means / (1 + 2 * t * variances), axis=1)
+    return float(np.trapezoid(-np.expm1(-exponent) / np.sqrt(4 * np.pi * t[:, 0]), _SCALES))
 
 
 def parities(layout: Layout) -> Floats:

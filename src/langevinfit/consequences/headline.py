@@ -11,6 +11,7 @@ import numpy as np
 from langevinfit.consequences import gaussian, stationary
 from langevinfit.consequences.entropy import entropy_production
 from langevinfit.consequences.motion import Motion
+from langevinfit.consequences.speed import mean_speed, unevenness
 from langevinfit.consequences.uncertain import Solutions
 from langevinfit.consequences.wells import Wells
 from langevinfit.errors import InputError
@@ -92,7 +93,7 @@ class _Writer:
             yield from self._curved(motion)
 
     def _motion(self) -> Motion:
-        """The shape of D is not fitted just for this, unless the steps have shown that it varies."""
+        """The shape of D is fitted for this only if the steps have shown that it varies."""
         plain = Motion.of(self._fit, self._inputs, shape=False)
         _ = plain.periods
         return (
@@ -107,7 +108,7 @@ class _Writer:
         return with_modes(self._fit, self._inputs, needs_D=False).relaxation_times(_LEVEL)
 
     def _times(self, times: Derived) -> Iterator[str]:
-        """Each that the data bound, once. Those of like axes, or of an oscillation, come in pairs."""
+        """Each that the data bound, once, though like axes and oscillations give pairs."""
         bounded = np.flatnonzero(times.high < np.inf)
         kept = [
             k for k in bounded if k == bounded[0] or times.value[k] < 0.999 * times.value[k - 1]
@@ -115,17 +116,19 @@ class _Writer:
         for k in kept if len(kept) <= 4 else [kept[0], kept[-1]]:
             self.numbers[f"relaxation_time_{k}"] = times[k]
             which = "Relaxation time"
-            if len(kept) > 1:
-                which += ", slowest" if k == 0 else ", fastest" if k == kept[-1] else ""
+            if len(kept) > 1 and k in (0, kept[-1]):
+                which = f"{'Fastest' if k else 'Slowest'} relaxation time"
             yield self._line(which, times[k], 0, -1)
 
     def _linear(self, motion: Motion, settles: bool) -> Iterator[str]:
         if settles:
             yield from self._extent(motion)
             yield from self._period(motion)
-        if motion.layout.inertia and (speed := _attempt(stationary.mean_speed, motion, _LEVEL)):
+        if motion.layout.inertia and (speed := _attempt(mean_speed, motion, _LEVEL)):
             self.numbers["mean_speed"] = speed
             yield self._line("Mean speed", speed, 1, 1)
+            if (factor := motion.cached(unevenness)[0]) != 1:
+                yield f"  The steps are uneven, which makes this {factor:.0%} of a Gaussian's."
         if not self._varies and (settles or motion.free.any()):
             yield from self._dissipation(motion)
 

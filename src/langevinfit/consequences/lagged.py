@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Lagged(NamedTuple):
         from scipy.interpolate import CubicSpline
 
         known = self.interval * np.arange(len(self.table))
-        clamped = (1, 0 * self.velocity) if self.order == 2 else "not-a-knot"
+        clamped: Any = (1, 0 * self.velocity) if self.order == 2 else "not-a-knot"
         within = CubicSpline(known, self.table, bc_type=(clamped, "natural"))(
             np.minimum(lags, known[-1])
         )

@@ -62,7 +62,7 @@ class Jumps:
     def cells(self) -> Cells:
         node, size = self.source % self.mesh.size, self.mesh.size
         moved = self._net * self.way / 2
-        flow = np.array([np.bincount(node, own, size) for own in moved])
+        flow = np.array([np.bincount(node, own, size) for own in moved], float)
         return Cells(self.mesh, self.mass.reshape(-1, size).sum(axis=0), flow)
 
     @property
@@ -82,7 +82,7 @@ class Jumps:
         return (affinity * np.sqrt(larger * exprel(-np.abs(affinity))))[: len(flux) // 2]
 
     def relaxation(self, confined: Mask) -> Relaxation:
-        """By Galerkin's method on a Krylov space of the inverse generator, which is always stable."""
+        """By Galerkin's method on a Krylov space of the inverse generator."""
         mesh, root, velocity = self.mesh, np.sqrt(self.mass), self.velocity
         drift, after = (
             np.array([np.bincount(site, weights * own, self.sites) for own in self.way])
@@ -161,7 +161,7 @@ class Jumps:
 
         rates = self.rates * (self.source != self.target)
         generator = coo_array((rates, (self.source, self.target)), (self.sites,) * 2).tocsc()
-        generator -= diags_array(np.bincount(self.source, rates, self.sites))
+        generator = generator - diags_array(np.bincount(self.source, rates, self.sites) + 0.0)
         system = (diags_array(loss) - generator).tocsc()
         return splu(system, "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True}).solve, generator
 
@@ -185,7 +185,7 @@ class Lattice:
             [*axes, *(axes[a] + k * axes[b] for a, b in self._pairs for k in (1, -1))]
         )
         ends = mesh.indices[:, None] + self._ways.T[..., None]  # (d, directions, nodes)
-        inside = (ends.T >= 0) & (ends.T < mesh.shape) | mesh.wraps
+        inside = (ends.T >= 0) & (mesh.shape > ends.T) | mesh.wraps
         self._direction, self._tail = np.nonzero(inside.all(axis=2).T)
         tails, ways = mesh.indices[:, self._tail], self._ways.T[:, self._direction]
         self._head = np.ravel_multi_index(tuple(tails + ways), mesh.shape, "wrap")
@@ -197,7 +197,7 @@ class Lattice:
         self._usual = int(usual + motion.shares.argmax() * mesh.size)
 
     def __call__(self, errors: Floats) -> Jumps:
-        size, nodes, parts = self._mesh.size, np.arange(self._mesh.size), []
+        size, nodes, parts = self._mesh.size, np.arange(self._mesh.size), list[Any]()
         for state, (force, D) in enumerate(self._fields):
             moves = self._moves(with_errors(force, errors), with_errors(D, errors))
             parts.append((self._tail + state * size, self._head + state * size, self._way, *moves))

@@ -9,6 +9,7 @@ from langevinfit.consequences import passages, stationary
 from langevinfit.consequences.entropy import EntropyProduction, entropy_production
 from langevinfit.consequences.motion import Motion
 from langevinfit.consequences.passages import Passage
+from langevinfit.consequences.speed import mean_speed
 from langevinfit.consequences.wells import Wells
 from langevinfit.results.derived import Derived
 from langevinfit.results.result import Result
@@ -170,14 +171,14 @@ class Consequences(Result):
         return passages.splitting(Motion.of(self, inputs), start, targets, radius, level)
 
     def spectrum(self, f: Any, level: float = 0.95, **inputs: Any) -> Derived:
-        """The one-sided power spectral density of the true positions, whose integral is the variance.
+        """The one-sided power spectral density of the true positions.
 
         f: frequencies, in cycles per unit of time, of any shape.
         level: the confidence of the interval, between 0 and 1.
         inputs: a value for dataset, t or each input, if the motion depends on it.
 
         Returns a `Derived` in length^2 times time, with the shape of f. With several coordinates
-        it has a last axis for them. A steady drift is left out.
+        it has a last axis for them. Its integral is the variance. A steady drift is left out.
 
         >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
         >>> fit = engine.infer_force(lf.monomials(3))
@@ -193,7 +194,7 @@ class Consequences(Result):
         level: the confidence of the interval, between 0 and 1.
         inputs: a value for dataset, t or each input, if the motion depends on it.
 
-        Returns a `Derived` with the shape of lag, and with several coordinates a last axis for them.
+        Returns a `Derived` with the shape of lag, and a last axis for several coordinates.
 
         >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/double_well.csv"))
         >>> fit = engine.infer_force(lf.monomials(3))
@@ -237,7 +238,9 @@ class Consequences(Result):
         return stationary.home_range(Motion.for_moments(self, inputs), level, confidence)
 
     def mean_speed(self, level: float = 0.95, **inputs: Any) -> Derived:
-        """The mean speed of a motion with inertia, which does not depend on how often it was sampled.
+        """The mean speed of a motion with inertia, however often it was sampled.
+
+        If the steps show rests and bursts that a linear model lacks, it allows for those.
 
         level: the confidence of the interval, between 0 and 1.
         inputs: a value for dataset, t or each input, if the motion depends on it.
@@ -249,4 +252,4 @@ class Consequences(Result):
         >>> bool(0.6 < fit.mean_speed().value < 1)
         True
         """
-        return stationary.mean_speed(Motion.for_moments(self, inputs), level)
+        return mean_speed(Motion.for_moments(self, inputs), level)

@@ -103,7 +103,7 @@ class Motion:
 
     @cached_property
     def affine(self) -> Floats | None:
-        """The jet of [A, b] if the force is A z + b in a single state: (1 + errors, forced, n + 1)."""
+        """The jet of [A, b], (1 + errors, forced, n + 1), if there is one force A z + b."""
         if self.n_states > 1:
             return None
         states = self.sample[:, :: max(self.sample.shape[1] // (_PROBES + 2 * self.layout.size), 1)]

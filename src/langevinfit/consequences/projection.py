@@ -14,7 +14,8 @@ counts as one more component, with D = R / 2 and f / D the logarithm of the rati
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import combinations_with_replacement
+from functools import partial
+from itertools import chain, combinations_with_replacement
 from math import comb
 
 import numpy as np
@@ -25,42 +26,43 @@ from langevinfit.consequences.motion import Motion
 from langevinfit.consequences.uncertain import Uncertain
 from langevinfit.consequences.walkers import Walkers, by_state
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Ints
 
-_HIGHEST, _MOST_TERMS = 6, 130  # the degree of phi, and its terms over all states
-_FITTED = 4  # snapshots
+# The highest degree of phi, and whether its coordinates are squeezed to suit heavy tails.
+_KINDS = (6, False), (6, True), (2, False), (0, False)
+_MOST_TERMS = 130  # over all states
+_APART = 4  # snapshots, between those that phi is fitted to
 _SHIFT = 1e-4
 _FLOOR = 1e-3  # of the typical D
 
 
 def entropy_production(ensemble: Ensemble) -> tuple[Uncertain, Floats]:
-    """The estimate; and how each error of the parameters moves a vector whose square it is."""
-    solved = _Solved(ensemble)
-    return ensemble.mean_at_once(solved.rate).of(float), solved.changes
+    """The estimate; and how each error of the parameters moves a vector whose square it is.
+
+    Of a few kinds of phi, it takes the one that scatters least on walkers it was not fitted to.
+    """
+    snapshots = ensemble.plain.snapshots
+    kinds = [_Solved(snapshots[::_APART], *kind) for kind in _KINDS]
+    trials = snapshots[_APART // 2 :: _APART]
+    best = min(kinds, key=lambda own: np.var(np.sum([own.rate(now) for now in trials], axis=0)))
+    return ensemble.mean_at_once(best.rate).of(float), (best if best.degree else kinds[0]).changes
 
 
 class _Polynomials:
     """All monomials of the stationary coordinates, up to a degree."""
 
-    def __init__(self, motion: Motion, z: Floats) -> None:
-        self._motion, own = motion, features(motion, z)
+    def __init__(self, motion: Motion, z: Floats, degree: int, squeezed: bool) -> None:
+        self._motion, self._squeezed, own = motion, squeezed, features(motion, z)
         self._centre, self._size = own.mean(axis=1, keepdims=True), own.std(axis=1, keepdims=True)
-        fitting = (
-            k
-            for k in range(_HIGHEST, 1, -1)
-            if comb(len(own) + k, k) * motion.n_states <= _MOST_TERMS
-        )
-        degrees = range(next(fitting, 2) + 1)
-        self._terms = [
-            own for k in degrees for own in combinations_with_replacement(range(len(self._size)), k)
-        ]
-
-    def __len__(self) -> int:
-        return len(self._terms)
+        while degree > 2 and comb(len(own) + degree, degree) * motion.n_states > _MOST_TERMS:
+            degree -= 1
+        each = (combinations_with_replacement(range(len(own)), k) for k in range(degree + 1))
+        self._terms = [*chain(*each)]
 
     def __call__(self, z: Floats) -> Floats:
         """(terms, points)"""
         y = (features(self._motion, z) - self._centre) / self._size
+        y = np.arcsinh(y) if self._squeezed else y
         found = {self._terms[0]: np.ones(z.shape[1])}
         for term in self._terms[1:]:
             found[term] = found[term[:-1]] * y[term[-1]]
@@ -68,11 +70,11 @@ class _Polynomials:
 
 
 class _Solved:
-    def __init__(self, ensemble: Ensemble) -> None:
-        self._motion = motion = ensemble.motion
-        chosen = ensemble.plain.snapshots[:: len(ensemble.plain.snapshots) // _FITTED]
+    def __init__(self, chosen: list[Walkers], degree: int, squeezed: bool) -> None:
+        self._motion, self.degree = (motion := chosen[0].motion), degree
         z, regime = np.hstack([own.z for own in chosen]), np.hstack([own.regime for own in chosen])
-        self._basis, self._forced = _Polynomials(motion, z), range(len(z))[motion.layout.forced]
+        self._basis = _Polynomials(motion, z, degree, squeezed)
+        self._forced = range(len(z))[motion.layout.forced]
         parts = [self._terms(z[:, own], state) for state, own in by_state(regime, motion.n_states)]
         values, slopes, drifts, g, div_g, f, D = (
             np.concatenate(own, axis=1) for own in zip(*parts, strict=True)
@@ -104,9 +106,7 @@ class _Solved:
         )
         for state, which in by_state(walkers.regime, len(weights)):
             z, rates = walkers.z[:, which], walkers.rates[which]
-            parts = _Parts(
-                self._motion, state, lambda jet, which=which: walkers.own(jet, which)[None]
-            )  # type: ignore[misc]
+            parts = _Parts(self._motion, state, partial(_own, walkers, which))
             found[which] = self._integrand(z, parts, weights[state])
             if len(weights) > 1:
                 phi, tiny = weights @ self._basis(z), 1e-300
@@ -154,7 +154,7 @@ class _Solved:
             out[:, None, None] / 2 * np.eye(len(others)),
         )
         return (
-            np.kron(picks[state, :, None], own),
+            np.concatenate([pick * own for pick in picks[state]]),
             slopes,
             drifts,
             parts.reversible(z),
@@ -207,6 +207,10 @@ class _Parts:
         if self._layout.inertia:
             back = self._pick(self._motion.force(self._parity[:, None] * z, self._state))
         return (force + sign * self._parity[self._forced] * back) / 2
+
+
+def _own(walkers: Walkers, which: Ints | slice, jet: Floats) -> Floats:
+    return walkers.own(jet, which)[None]
 
 
 def _gradient(field: Callable[[Floats], Floats], z: Floats, components: range) -> Floats:

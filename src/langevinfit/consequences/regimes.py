@@ -153,7 +153,7 @@ def _jet(values: list[Floats] | tuple[Floats, ...]) -> Floats:
 
 
 def _mixed(matrix: Floats, own: Floats, points: Points) -> Floats:
-    """The product of a matrix with (own, z, 1), both as jets. `own` may have its first row alone."""
+    """The product of the jets of a matrix and of (own, z, 1). `own` may have one row alone."""
     given = np.column_stack([own[0], points.states.T, np.ones(points.size)])
     found = given @ matrix[: len(own)].mT
     found[1:] += own[1:] @ matrix[0, :, : own.shape[2]].T

@@ -6,7 +6,6 @@ All else is simulated. Arguments and results are in the units of the tracks.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from langevinfit.consequences.mesh import Cells
 from langevinfit.consequences.motion import Motion
 from langevinfit.consequences.relaxation import Correlations
 from langevinfit.consequences.uncertain import Solutions
-from langevinfit.consequences.walkers import Walkers
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
 from langevinfit.results.derived import Derived, propagate
@@ -74,18 +72,6 @@ def deviation(motion: Motion, level: float) -> Derived:
         return np.sqrt(np.diag(own.covariance)[:d]) * length
 
     return _law(motion.in_equilibrium).of(of).positive(level)
-
-
-def mean_speed(motion: Motion, level: float) -> Derived:
-    if not motion.layout.inertia:
-        raise InputError(
-            "An overdamped path has no speed: its length grows without limit as it is sampled more "
-            "finely. If the steps persist, fit underdamped dynamics."
-        )
-    try:
-        return _speed(motion, level)
-    except InputError:  # the velocity settles even if the position does not
-        return _speed(motion.cached(_held), level)
 
 
 def mean_velocity(motion: Motion, level: float) -> Derived:
@@ -168,23 +154,6 @@ def _correlations(motion: Motion) -> Solutions[Correlations]:
     if grid.suits(motion):
         return motion.cached(grid.solutions).map(lambda own: own.relaxation(motion.bounded))
     return lagged(motion.cached(Ensemble)).map(lambda own: own)
-
-
-def _speed(motion: Motion, level: float) -> Derived:
-    scale = motion.units.state[motion.layout.velocities]
-    if motion.is_gaussian:
-        return (
-            motion.cached(gaussian.solutions).of(lambda own: own.mean_speed(scale)).positive(level)
-        )
-
-    def speed(walkers: Walkers) -> Floats:
-        return np.linalg.norm(walkers.z[motion.layout.velocities].T * scale, axis=1)
-
-    return motion.cached(Ensemble).mean_at_once(speed).of(float).positive(level)
-
-
-def _held(motion: Motion) -> Motion:
-    return replace(motion, held=True)
 
 
 def _positions(motion: Motion, x: Any) -> tuple[Floats, tuple[int, ...]]:

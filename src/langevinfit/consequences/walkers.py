@@ -159,8 +159,8 @@ def twin_errors(motion: Motion, span: float) -> Floats:
     twins that are watched for so long."""
     if (count := motion.n_errors) > PAIRS // 2:
         raise InputError(
-            f"This needs a simulation, which follows the errors of at most {PAIRS // 2} parameters. "
-            "Fit fewer, or select among them."
+            f"This needs a simulation, which follows the errors of at most {PAIRS // 2} "
+            "parameters. Fit fewer, or select among them."
         )
     recorded = motion.fit.duration / motion.units.time
     size = np.clip(np.sqrt(_CLARITY * count * recorded / (2 * PAIRS * span)), 0.1, 10.0)

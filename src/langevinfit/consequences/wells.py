@@ -24,6 +24,7 @@ from langevinfit.results.derived import Derived, table
 
 _CLEAR = 2.0  # standard errors: a lower barrier does not set a well apart
 _LOWEST = 0.05  # kT, likewise
+_LEVEL_WELLS = 0.005  # kT; wells that differ by less do so by symmetry
 _MOST_CANDIDATES = 24
 _RAREST = 8.0  # kT above the deepest, beyond which a histogram shows only chance
 
@@ -76,7 +77,7 @@ class Wells:
 
     @cached_property
     def barriers(self) -> Derived:
-        """The rise from each to the lowest pass into another, in kT: (n,). Alone, it is infinite."""
+        """The rise from each to the lowest pass into another, in kT: (n,). Infinite if alone."""
         if (passes := self._found.passes) is None:
             return self._endless
         bottoms = self._found.bottoms
@@ -85,7 +86,7 @@ class Wells:
 
     @cached_property
     def dwell_times(self) -> Derived:
-        """The mean time from the bottom of each until another is reached: (n,), infinite if alone."""
+        """The mean time from the bottom of each to any other: (n,). Infinite if alone."""
         if self._found.passes is None:
             return self._endless
         regions = self._regions
@@ -129,7 +130,8 @@ class Wells:
             layout.names[a] + length: places[:, a] for a in range(layout.dim)
         }
         if self._found.passes is not None:
-            columns |= {"U (kT)": self.energies} if self.n > 1 else {}
+            if np.max(self.energies.high) > _LEVEL_WELLS:
+                columns["U (kT)"] = self.energies
             columns["Barrier (kT)"] = self.barriers
             columns |= {f"Dwell time{time}": self.dwell_times} if times else {}
             if counts:
@@ -187,6 +189,7 @@ class _Landscape:
         turns = bool(self._mesh.wraps.any()) and self._is_clear(kept[0], self._pass(kept[0], []))
         kept.sort()
         self.bottoms, self.passes = nodes[:, kept], None
+        self.bottoms = self.refined(self.cells.best)
         if len(kept) > 1 or turns:
             self.passes = nodes[:, [self._pass(own, [k for k in kept if k != own]) for own in kept]]
 
@@ -208,11 +211,11 @@ class _Landscape:
         from scipy.ndimage import minimum_filter
 
         mesh, U, (low, high) = self._mesh, self._U, motion.box(0.0)
-        modes = ["wrap" if wraps else "nearest" for wraps in mesh.wraps]
-        lowest = minimum_filter(U.reshape(mesh.shape), 3, mode=modes).ravel() == U  # type: ignore[call-overload]
-        among = np.all((mesh.nodes.T >= low) & (mesh.nodes.T <= high), axis=1)
+        modes: Any = ["wrap" if wraps else "nearest" for wraps in mesh.wraps]
+        lowest = minimum_filter(U.reshape(mesh.shape), 3, mode=modes).ravel() == U
+        among = np.all((low <= mesh.nodes.T) & (high >= mesh.nodes.T), axis=1)
         found = np.flatnonzero(
-            lowest & among & (U < U.min() + (_RAREST if self.cells.best.counted else np.inf))
+            lowest & among & (U.min() + (_RAREST if self.cells.best.counted else np.inf) > U)
         )
         return found[np.argsort(U[found])][:_MOST_CANDIDATES].tolist() or [int(U.argmin())]
 
@@ -235,7 +238,7 @@ class _Landscape:
     def _is_clear(self, node: int, top: int) -> bool:
         x = self._mesh.nodes[:, [node, top]]
         rise = self.cells.of(lambda own: np.diff(_potential(own, x))[0])
-        return bool(rise.value > max(_CLEAR * rise.stderr, _LOWEST))
+        return bool(rise.value > np.maximum(_CLEAR * rise.stderr, _LOWEST))
 
 
 def _potential(own: Cells, x: Floats) -> Floats:

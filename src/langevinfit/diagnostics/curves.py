@@ -16,6 +16,8 @@ from langevinfit.simulation.simulate import Replica
 
 _RUNS, _POINTS = 12, 60_000
 _SLOW_RUNS, _SLOW_FRAMES = 4, 60  # for models that take a Python call at each step
+_SEGMENTS, _BANDS = 2 ** np.arange(12, 3, -1), 40  # lengths to try for a spectrum, and its points
+_JITTER = 0.1  # of a step
 _LEAST = 0.1  # a relative difference that matters
 
 
@@ -23,6 +25,7 @@ class Curves(NamedTuple):
     """Row 0 is of the data, and the others of simulations. All are in the user's units."""
 
     positions: Floats  # (runs, points, d)
+    intervals: Floats  # (points - 1,), from each to the next; NaN between tracks
     lags: Floats  # (lags,), in time
     msd: Floats  # (runs, lags, d)
     autocorrelation: Floats  # (runs, lags, d)
@@ -59,7 +62,39 @@ class Curves(NamedTuple):
         piece = np.cumsum(chunk.cut | np.isnan(tracks.interval))[rows]
         clock = piece * 4 * int(np.ptp(tracks.frame) + 1) + tracks.frame[rows]
         longest = np.bincount(piece).max()
-        return cls(positions, *_lagged(positions, clock, tracks.time[rows], longest))
+        intervals = np.where(np.diff(piece), np.nan, np.diff(tracks.time[rows]))
+        return cls(positions, intervals, *_lagged(positions, clock, tracks.time[rows], longest))
+
+    def spectrum(self, axis: int) -> tuple[Floats, Floats]:
+        """Frequencies, and the one-sided power of each run there, by Welch's method.
+
+        Its segments are as long as leaves several, and a third of the even steps, to average.
+        """
+        step = np.nanquantile(self.intervals, 0.5, method="lower")
+        even = np.abs(self.intervals / step - 1) < _JITTER
+        edges = np.flatnonzero(np.diff(np.concatenate([[False], even, [False]]))).reshape(-1, 2)
+        for size in _SEGMENTS:
+            starts = [
+                k
+                for first, last in edges[np.diff(edges)[:, 0] >= size - 1]
+                for k in range(first, last + 2 - size, size // 2)
+            ]
+            if len(starts) >= 6 and len(starts) * size >= even.sum() / 2:
+                break
+        else:
+            raise InputError(
+                "The tracks are too short or too uneven for a spectrum. Use longer ones."
+            )
+        segments, window = (
+            self.positions[:, np.add.outer(starts, range(size)), axis],
+            np.hanning(size + 1)[:-1],
+        )
+        transform = np.fft.rfft((segments - segments.mean(axis=2, keepdims=True)) * window)
+        power = 2 * step * np.mean(np.abs(transform) ** 2, axis=1) / np.sum(window**2)
+        # The first two frequencies have lost power with the mean.
+        bins = np.unique(np.geomspace(2, size // 2, _BANDS).astype(int))
+        means = np.add.reduceat(power[:, : bins[-1]], bins[:-1], axis=1) / np.diff(bins)
+        return (bins[:-1] + bins[1:] - 1) / 2 / (size * step), means
 
     def checks(self) -> dict[str, Check]:
         centred = self.positions - self.positions.mean(axis=1, keepdims=True)

@@ -6,12 +6,11 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from langevinfit.data.layout import state_names
-from langevinfit.diagnostics.curves import Curves
 from langevinfit.diagnostics.diagnosis import diagnose
 from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Ints, Mask
-from langevinfit.report.axes import Axes, variable, wrapped
+from langevinfit.report.axes import Axes
 from langevinfit.report.pen import Color, Pen, Quantity, Series
 from langevinfit.report.views import in_dataset
 from langevinfit.results.conditions import steps
@@ -20,14 +19,13 @@ from langevinfit.results.result import Result
 _MOST_TRACKS, _MOST_POINTS = 40, 20_000
 _FEWEST_PIECES = 8  # to average in a spectrum, so that a line stands out from the scatter
 _FEWEST_STEPS = 30  # in a dataset that is drawn alone
-_LAG = Quantity("Lag", 0, -1)
 
 
 class _DatasetInnovations(InnovationChecks):
     """The innovations of one dataset, with what their autocorrelation and spectrum need."""
 
     def __init__(self, fit: Result, dataset: int) -> None:
-        own, self._chunk = _steps_of(fit, dataset), fit.filtered.chunk
+        own, self._chunk = steps_of(fit, dataset), fit.filtered.chunk
         self.rows, self.e = steps(fit).rows[own], steps(fit).e[:, own]
         self._segment = self._chunk.segment[self.rows]
 
@@ -199,112 +197,12 @@ def plot_spectrum(
     return pen.finish()
 
 
-def plot_distribution(
-    fit: Result,
-    ax: Axes | None = None,
-    axis: str | int = 0,
-    *,
-    dataset: int | None = None,
-    color: Color | None = None,
-    label: str | None = None,
-) -> Axes:
-    """Plot the distribution of the measured positions beside that in simulations of the fit.
-
-    fit: the result of a fit.
-    ax: the Matplotlib axes to draw on. By default, those of a new figure.
-    axis: the coordinate, by name ("x") or index.
-    dataset: the index of the one dataset to draw and to simulate. By default all are pooled.
-    color: a Matplotlib colour for all of this fit. By default the next ones of the axes.
-    label: the fit's name in the legend, as plain text.
-
-    Returns the axes, with the density in 1 / length against the position. The band spans the
-    simulations.
-
-    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
-    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
-    >>> ax = lf.plot_distribution(fit)
-    """
-    a, name = variable(fit, axis, positions_only=True)
-    values = wrapped(fit, a, _curves(fit, dataset).positions[..., a])
-    edges = np.linspace(np.quantile(values, 0.0005), np.quantile(values, 0.9995), 41)
-    counts = np.array([np.histogram(run, edges)[0] for run in values])
-    pen = Pen(fit, ax, Quantity(name, 1), "Density", color, label, dataset)
-    _beside(pen, (edges[1:] + edges[:-1]) / 2, counts / values.shape[1] / np.diff(edges))
-    return pen.finish()
-
-
-def plot_autocorrelation(
-    fit: Result,
-    ax: Axes | None = None,
-    *,
-    dataset: int | None = None,
-    color: Color | None = None,
-    label: str | None = None,
-) -> Axes:
-    """Plot the autocorrelation of the measured positions beside that in simulations of the fit.
-
-    fit: the result of a fit.
-    ax: the Matplotlib axes to draw on. By default, those of a new figure.
-    dataset: the index of the one dataset to draw and to simulate. By default all are pooled.
-    color: a Matplotlib colour for all of this fit. By default the next ones of the axes.
-    label: the fit's name in the legend, as plain text.
-
-    Returns the axes, with the correlation, averaged over the coordinates, against the lag in the
-    tracks' unit of time. The band spans the simulations.
-
-    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
-    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
-    >>> ax = lf.plot_autocorrelation(fit)
-    """
-    curves = _curves(fit, dataset)
-    pen = Pen(fit, ax, _LAG, "Correlation of the positions", color, label, dataset)
-    _beside(pen, curves.lags, curves.autocorrelation.mean(axis=2))
-    pen.ax.set_xscale("log")
-    return pen.finish()
-
-
-def plot_msd(
-    fit: Result,
-    ax: Axes | None = None,
-    *,
-    dataset: int | None = None,
-    color: Color | None = None,
-    label: str | None = None,
-) -> Axes:
-    """Plot the mean squared displacement of the tracks beside that in simulations of the fit.
-
-    fit: the result of a fit.
-    ax: the Matplotlib axes to draw on. By default, those of a new figure.
-    dataset: the index of the one dataset to draw and to simulate. By default all are pooled.
-    color: a Matplotlib colour for all of this fit. By default the next ones of the axes.
-    label: the fit's name in the legend, as plain text.
-
-    Returns the axes, with length^2, summed over the coordinates, against the lag in the tracks'
-    unit of time. The band spans the simulations.
-
-    >>> tracks = lf.simulate("x - x^3", D=0.5, dt=0.05, n_frames=500, seed=0)
-    >>> fit = lf.OverdampedLangevinInference(tracks).infer_force(lf.monomials(3))
-    >>> ax = lf.plot_msd(fit)
-    """
-    curves = _curves(fit, dataset)
-    pen = Pen(fit, ax, _LAG, Quantity("Mean squared displacement", 2), color, label, dataset)
-    _beside(pen, curves.lags, curves.msd.sum(axis=2))
-    pen.ax.set(xscale="log", yscale="log")
-    return pen.finish()
-
-
-def _beside(pen: Pen, x: Floats, runs: Floats) -> None:
-    span = runs[1:].min(axis=0), runs[1:].max(axis=0)
-    pen.curve(x, runs[1:].mean(axis=0), span, key=f"{len(runs) - 1} simulations of the fit")
-    pen.curve(x, runs[0], key="data", ls="", marker="o", ms=3)
-
-
 def _coordinates(dim: int) -> list[Series]:
     """By name, unless there are too many for a legend, or only one."""
     return [*state_names(dim)[:dim]] if 1 < dim <= 6 else [*range(dim)] if dim > 1 else [""]
 
 
-def _steps_of(fit: Result, dataset: int) -> Mask:
+def steps_of(fit: Result, dataset: int) -> Mask:
     own = in_dataset(fit, dataset, fit.filtered.chunk.dataset[steps(fit).rows], "usable step")
     if own.sum() < _FEWEST_STEPS:
         raise InputError(f"Dataset {dataset} has too few steps to check the fit. Choose another.")
@@ -317,21 +215,3 @@ def _innovations(fit: Result, dataset: int | None) -> InnovationChecks:
     if (found := fit.cached(diagnose).innovations) is None:
         raise InputError("There are too few steps to check the fit. Use more data.")
     return found
-
-
-def _by_dataset(fit: Result) -> dict[int, Curves | None]:
-    """Where a fit keeps the curves that were simulated for single datasets."""
-    return {}
-
-
-def _curves(fit: Result, dataset: int | None) -> Curves:
-    if dataset is None:
-        curves = fit.cached(diagnose).curves
-    else:
-        _steps_of(fit, dataset)
-        if (index := int(dataset)) not in (known := fit.cached(_by_dataset)):
-            known[index] = Curves.of(fit, index)
-        curves = known[index]
-    if curves is None or not len(curves.lags):
-        raise InputError("This fit runs away when it is simulated, or its tracks are too short.")
-    return curves

@@ -17,8 +17,9 @@ from langevinfit.diagnostics.diagnosis import ALARM, diagnose
 from langevinfit.errors import InputError
 from langevinfit.notes import for_command
 from langevinfit.output import check_output, figure_metadata, replacing
-from langevinfit.report import checks, functions, memory, offsets, states
+from langevinfit.report import checks, curves, functions, memory, offsets, states, stationary
 from langevinfit.report.calls import calls
+from langevinfit.report.flow import FLOW_ALARM
 from langevinfit.report.front import plot_front
 from langevinfit.report.hidden import plot_hidden
 from langevinfit.report.kernel import plot_kernel
@@ -75,8 +76,9 @@ def write_report(
         f"<style>{_STYLE}</style><h1>{title}</h1>",
         _list([fit.tracks.summary(), *map(worded, [*fit.tracks.notes, *remarks])]),
         *_findings(fit, worded),
-        f"<h2>Equation</h2>{summary(fit, worded)}",
+        f"<h2>Result</h2>{summary(fit, worded)}",
         f"<details><summary>LaTeX</summary>{_pre([as_latex(fit)], 'copy')}</details>",
+        *_section("The motion, beside the data", fit, _motion_plots(fit)),
         *_section("Memory", fit, _memory_plots(medium or {})),
         *_section("Hidden coordinates", fit, _hidden_plots(fit)),
         *_section("States", fit, _state_plots()),
@@ -172,6 +174,20 @@ def _cuts(fit: Result, rank: int) -> Iterator[tuple[str, int, int]]:
             yield f"{name} against {names[against]}{others}.", a, against
 
 
+def _motion_plots(fit: Result) -> Iterator[Plot]:
+    numbers = headline(fit).numbers
+    if "home_range" in numbers and not fit.estimate.model.population:
+        yield "The region in which the motion spends 95% of its time.", stationary.plot_home_range
+    if getattr(numbers.get("entropy_production"), "p_value", 1.0) < FLOW_ALARM:
+        yield "The probability current, which breaks detailed balance.", stationary.plot_current
+    for a in range(min(len(fit.D), _MOST_AXES)):
+        yield "The distribution of positions.", partial(curves.plot_distribution, axis=a)
+    yield "The mean squared displacement.", curves.plot_msd
+    yield "The autocorrelation of positions.", curves.plot_autocorrelation
+    for a in range(min(len(fit.D), _MOST_AXES)):
+        yield "The power spectrum.", partial(curves.plot_power_spectrum, axis=a)
+
+
 def _memory_plots(medium: Mapping[str, Any]) -> Iterator[Plot]:
     yield "What the modes add up to, over the lags that the data constrain.", memory.plot_modes
     modulus = partial(memory.plot_modulus, **medium)
@@ -258,7 +274,3 @@ def _check_plots(fit: Result) -> Iterator[Plot]:
     yield "The innovations: each point less its prediction from the past.", checks.plot_innovations
     yield "Under the right model they are uncorrelated.", checks.plot_memory
     yield "Their spectrum is then flat, with no lines.", checks.plot_spectrum
-    for a in range(min(len(fit.D), _MOST_AXES)):
-        yield "The distribution of positions.", partial(checks.plot_distribution, axis=a)
-    yield "The autocorrelation of positions.", checks.plot_autocorrelation
-    yield "The mean squared displacement.", checks.plot_msd

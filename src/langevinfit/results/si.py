@@ -31,7 +31,7 @@ def unit_of(
         return f"{unit}{' ²³⁴'[abs(exponent) - 1]}".strip() if exponent else ""
 
     above, below = power(length, lengths), power(time, times)
-    return f"{above or numerator}/{below}" if times > 0 else above + below
+    return f"{above or numerator}/{below}" if times > 0 else " ".join(filter(None, (above, below)))
 
 
 def _ascii(unit: str) -> str:

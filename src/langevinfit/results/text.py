@@ -77,6 +77,10 @@ def _noise(fit: Result, axes: tuple[str, ...]) -> list[str]:
     for (name, (value, error)), column in zip(fit.entries_of_D().items(), columns, strict=True):
         if column >= len(axes) and not (value or error):  # a hidden noise is its own
             continue
+        if fit.has_diffusion_model and not (
+            fit.diffusion.model.variables or fit.estimate.model.has_states
+        ):
+            break  # a constant, which stands above
         name = f"Mean {name}" if fit.has_diffusion_model or fit.estimate.model.has_states else name
         lines.append(f"{name} = {with_error(value, error)}{'' if error else ' (fixed)'}")
     for a, axis in enumerate(axes):
@@ -103,5 +107,7 @@ def _deviation(variance: float, error: float, vague: bool) -> str:
         return with_error(sigma, error / (2 * sigma))
     most = np.sqrt(sigma**2 + 2 * error)
     if vague and sigma > 0.1 * most:
-        return f"{sigma:.3g}, and below {most:.2g} at any exposure"
+        places = max(1 - int(np.floor(np.log10(sigma))), 0)
+        style = f".{places}f" if places < 6 else ".1e"
+        return f"{sigma:{style}}, and below {most:{style}} at any exposure"
     return f"none detected (below {most:.2g})"

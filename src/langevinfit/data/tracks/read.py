@@ -86,6 +86,8 @@ def read_tracks(
             if len(files) == 1 or str(file) in str(error):
                 raise
             raise InputError(f"In {file}: {error}") from error
+        if tracks.map_centre:  # a fix on a map has no shutter
+            tracks = replace(tracks, exposure=np.nan_to_num(tracks.exposure))
         parts.append(replace(tracks, paths=(file.resolve(),)))
         reading = replace(reading, map_centre=tracks.map_centre)  # the others follow the first
     _refuse_copies(files, parts)

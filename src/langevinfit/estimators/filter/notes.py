@@ -48,7 +48,8 @@ def on_errors(iterate: Iterate, root: Floats) -> Iterator[Note]:
         factors = iterate.values["error_factor"]
         reach = 1.96 * np.linalg.norm(root[0]) * np.array([-1, 1])
         low, high = np.sqrt(np.maximum(factors[0] + reach, 0))
-        size = f"{factors[0] ** 0.5:.3g} (95% interval {low:.3g} to {high:.3g})"
+        own = f".{max(1 - int(np.floor(np.log10((high - low) / 4))), 0)}f"
+        size = f"{factors[0] ** 0.5:{own}} (95% interval {low:{own}} to {high:{own}})"
         if len(factors) > 1:
             size = f"{factors.min() ** 0.5:.3g} to {factors.max() ** 0.5:.3g}, by dataset"
         text = f"The given errors fit best when multiplied by {size}, and are used so."
