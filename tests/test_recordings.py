@@ -15,6 +15,17 @@ def test_the_timescales_of_a_buffalo_lie_in_ctmms_intervals(recordings):
     assert 39.61 < fast / 60 < 44.68
 
 
+def test_the_range_of_a_buffalo_is_ctmms(recordings):
+    """That is 402 km2, on 18 degrees of freedom, which put the interval's ends 2.55 times apart."""
+    engine = lf.UnderdampedLangevinInference(
+        lf.read_tracks(recordings / "buffalo.csv", only="Cilla")
+    )
+    engine.infer_force(lf.range_resident())
+    found = engine.infer_diffusion("D").home_range()
+    assert found.low < 402e6 < found.high
+    assert found.high / found.low == pytest.approx(2.55, rel=0.15)
+
+
 @pytest.fixture(scope="module")
 def fish(recordings):
     """By the order of the force: its fit, and its engine, which only one test may take further."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _QUICKEST, _SLOWEST = 16, 4000  # steps to mix
 _SETTLING, _WATCHING = 2, 8  # in mixing times
 _SNAPSHOTS, _MOST_RECORDED = 16, 2048
 _BINS = 64, 40, 18  # along each axis, by the dimension
+_SMOOTHING = 1.5  # cells
 _SLOW_SWITCH = 1e-6  # per frame; states that last longer are populations, which never mix
 
 
@@ -77,7 +79,16 @@ class Ensemble:
                 found[k] = [np.bincount(here, minlength=mesh.size), *flows]
             return found / (len(record.positions) - 1)
 
-        return self.mean(counted).map(lambda own: Cells(mesh, own[0], own[1:], counted=True))
+        def smoothed(own: Floats) -> Cells:
+            """The flow takes a kernel with no second moment, as the steps' sum is noisy."""
+            from scipy.ndimage import gaussian_filter
+
+            modes: Any = ["constant", *("wrap" if own else "constant" for own in wraps)]
+            blur = partial(gaussian_filter, sigma=[0, *[_SMOOTHING] * d], mode=modes)
+            once = blur(own[1:].reshape(d, *mesh.shape))
+            return Cells(mesh, own[0], (2 * once - blur(once)).reshape(d, -1), counted=True)
+
+        return self.mean(counted).map(smoothed)
 
 
 def features(motion: Motion, z: Floats) -> Floats:

@@ -74,6 +74,7 @@ class _Writer:
     def __init__(self, fit: Result, inputs: dict[str, Any]) -> None:
         self._fit, self._inputs, self._outline = fit, inputs, fit.data.source.outline
         self._is_animal = self._outline.map_centre is not None
+        self._is_one = bool(fit.estimate.model.population) or len({*self._outline.labels}) == 1
         self.numbers = dict[str, Derived]()
 
     def lines(self) -> Iterator[str]:
@@ -158,7 +159,10 @@ class _Writer:
         if d == 2 and (area := _attempt(stationary.home_range, motion, 0.95, _LEVEL)):
             self.numbers["home_range"] = area
             yield self._line(
-                "Home range (95%)" if self._is_animal else "Area that holds 95%", area, 2, 0
+                "Home range (95%)" if self._is_animal and self._is_one else "Area that holds 95%",
+                area,
+                2,
+                0,
             )
         elif d in (1, 3) and (sizes := _attempt(stationary.deviation, motion, _LEVEL)):
             for axis in range(d):

@@ -18,6 +18,7 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.results.derived import Derived
 
 NEAR = 0.25  # of the distance from the start: the radius of a target that is a point in a plane
+_ROUNDING = 1e-3  # of a turn, as when 2 pi is typed as 6.28
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +65,9 @@ def passage(motion: Motion, start: Any, target: Any, radius: Any, level: float) 
     here, (there,) = _places(motion, start, {"target": target}, radius)
     found = mean_time(motion, here, [there], level)
     origin = there._replace(centre=here + 0 * there.centre)
-    seen, predicted = (own[0, 1] for own in crossings(motion, [origin, there]))
+    apart = there._replace(periods=motion.periods * motion.units.length).offset(here[:, None])
+    back = np.abs(apart).max() < _ROUNDING * np.nanmax(np.abs(there.centre - here))  # whole turns
+    seen, predicted = (own[0, 1] + back * own[1, 0] for own in crossings(motion, [origin, there]))
     return Passage(**vars(found), seen=int(seen), predicted=float(predicted), radius=there.radius)
 
 
@@ -101,8 +104,8 @@ def _places(
     here = position(start, "start", d)
     centres = [position(value, name, d, partial=d > 1) for name, value in targets.items()]
     turns = np.fmax.reduce(np.abs(np.array(centres) - here) / periods)
-    # A target that is a whole turn away or more lies on a ring that is so many times as long.
-    periods = periods * np.floor(np.nan_to_num(turns) + 1 + 1e-6)
+    # A target that is a whole turn away or more lies on a longer ring, as far off either way round.
+    periods = periods * np.where(turns > 1 - _ROUNDING, np.ceil(2 * (turns - _ROUNDING)), 1)
     regions = [Region(centre, 0.0, periods) for centre in centres]
     gap = min(own.distance(here[:, None])[0] for own in regions)
     if radius is not None and not finite_number(radius, "radius") >= 0:

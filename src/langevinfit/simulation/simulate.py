@@ -14,6 +14,7 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.pooling import noise_parts
 from langevinfit.model.profile import Profile
+from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import cholesky
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.results.result import Result
@@ -123,6 +124,10 @@ class Replica:
     def __init__(self, fit: Result) -> None:
         self._fit, self._chunk = fit, fit.data.whole
         self._models = [as_fitted(part) for part in (fit.force, fit.diffusion)]
+        if fit.estimate.model.has_temperature and not fit.has_diffusion_model:
+            T = symmetric.unpack(fit.estimate.values["D"]) * fit.data.units.diffusion
+            entries = zip(fit.diffusion.params, T[np.triu_indices(len(T))], strict=True)
+            self._models[1] = fit.diffusion.model.holding(dict(entries))  # as the modes take it
         if isinstance(profile := fit.estimate.model.diffusion, Profile):
             self._models[1] = as_model(profile, fit.filtered)
         self._states = Switching(fit) if fit.estimate.model.has_states else None

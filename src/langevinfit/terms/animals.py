@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 
 from langevinfit.checks import switch, whole_number
 from langevinfit.data.layout import state_names
 from langevinfit.data.tracks.tracks import Tracks
-from langevinfit.terms.formula import Formula
+from langevinfit.errors import InputError
+from langevinfit.terms.formula import Formula, formula
 
 
-def range_resident(inertia: bool = True, dim: int = 2) -> Formula:
+def range_resident(inertia: bool = True, dim: int = 2, *, per_track: bool | None = None) -> Formula:
     """Build the force on an animal that keeps to a home range, with the same rates on every axis.
 
     It is -k*(x - cx) - g*vx along x: the Ornstein-Uhlenbeck process with foraging, or without
-    inertia the plain one. If there are several tracks, each has a centre of its own. Follow it with
-    `infer_diffusion("D")`, which makes the noise the same along every axis too.
+    inertia the plain one. Follow it with `infer_diffusion("D")`, which makes the noise the same
+    along every axis too.
 
     inertia: whether the velocity persists from fix to fix, as for the underdamped engine.
     dim: the number of coordinates.
+    per_track: whether each track has a centre of its own. By default the tracks must be those of
+        one animal.
 
     Returns a `PSF` for the force. The fit prints the range, the speed and the timescales.
 
@@ -26,18 +29,23 @@ def range_resident(inertia: bool = True, dim: int = 2) -> Formula:
     ('k', 'cx', 'g', 'cy')
     """
     names, friction = state_names(dim := whole_number(dim, "dim")), switch(inertia, "inertia")
-    texts = (
-        f"-k*({x} - c{x})" + f" - g*{v}" * friction
-        for x, v in zip(names[:dim], names[dim:], strict=True)
+    pairs = zip(names[:dim], names[dim:], strict=True)
+    texts = tuple(f"-k*({x} - c{x})" + f" - g*{v}" * friction for x, v in pairs)
+    if per_track is None:
+        return _OneAnimal(texts, "axes", dim, 1, (), ())
+    return formula(
+        texts, per_track=[f"c{x}" for x in names[:dim] if switch(per_track, "per_track")]
     )
-    return _Resident(tuple(texts), "axes", dim, 1, (), ())
 
 
 @dataclass(frozen=True, repr=False)
-class _Resident(Formula):
+class _OneAnimal(Formula):
     def bind(self, tracks: Tracks, rank: int) -> Formula:
         """As a plain formula."""
-        centres = [f"c{x}" for x in state_names(self.dim)[: self.dim] if tracks.n_tracks > 1]
-        own = {key: getattr(self, key) for key in self.__dataclass_fields__}
-        plain = replace(Formula(**own), per_track=tuple(dict.fromkeys([*self.per_track, *centres])))
+        if len(labels := dict.fromkeys(tracks.labels)) > 1 and not self.per_track:
+            raise InputError(
+                f"There are {len(labels)} animals, and each has a range of its own. Choose one, as "
+                f"with only={next(iter(labels))!r}, or let their centres differ with per_track=."
+            )
+        plain = Formula(**{own.name: getattr(self, own.name) for own in fields(self)})
         return plain.bind(tracks, rank)
