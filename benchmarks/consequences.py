@@ -92,7 +92,8 @@ if __name__ == "__main__":
             for quantity, (_, truth) in results[0].items():
                 found = [own[quantity][0] for own in results]
                 covered = np.mean([own.low <= truth <= own.high for own in found])
-                row = f"mean {np.mean([own.value for own in found]):.4g} for {truth:.4g}, covers {covered:.1%}"
+                mean = np.mean([own.value for own in found])
+                row = f"mean {mean:.4g} for {truth:.4g}, covers {covered:.1%}"
                 if quantity == "entropy production":
                     row += f", rejects {np.mean([own.p_value < 0.05 for own in found]):.1%}"
                     row += f", bias taken off {np.mean([own.bias for own in found]):.2g}"

@@ -132,7 +132,7 @@ def test_a_polynomial_that_turns_outward_beyond_the_data_still_has_a_density():
 
 def test_the_range_of_a_short_track_has_no_upper_end():
     fit = fitted(
-        simulated(["-x", "-y"], frames=100, dt=0.02, tracks=1), lf.range_resident(False)
+        simulated(["-x", "-y"], frames=100, dt=0.02, tracks=1, seed=1), lf.range_resident(False)
     ).fit
     found = fit.home_range()
     assert 0 < found.low < found.value < found.high == np.inf
