@@ -1,3 +1,6 @@
+from .calibration.calibrate import calibrate_trap as calibrate_trap
+from .calibration.figure import plot_calibration as plot_calibration
+from .calibration.result import TrapCalibration as TrapCalibration
 from .data.tracks.files import Files as Files
 from .data.tracks.read import read_tracks as read_tracks
 from .data.tracks.tracks import Tracks as Tracks

@@ -1,3 +1,6 @@
 """The `langevinfit` command."""
 
 from langevinfit.cli.options import main as main
+from langevinfit.cli.trap import trap
+
+main.add_command(trap)

@@ -1,0 +1,209 @@
+"""The calibration of one axis: from its signal to estimates with intervals, and notes."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from langevinfit.calibration.band import Search, search
+from langevinfit.calibration.detectors import interval, simplest
+from langevinfit.calibration.experiment import Experiment, Law
+from langevinfit.calibration.model import CORNER, DIODE, EXPOSURE, NOISE, SHARE, SIZE, D, Setup
+from langevinfit.calibration.periodogram import Periodogram, Range
+from langevinfit.calibration.result import POOR_FIT, AxisSpectrum
+from langevinfit.calibration.sampling import Clock, Signal
+from langevinfit.calibration.steadiness import Stretches
+from langevinfit.calibration.whittle import FARTHEST, Fitted, peak, standard_error
+from langevinfit.checks import normal_quantile
+from langevinfit.errors import NotIdentifiableError
+from langevinfit.notes import Note
+from langevinfit.numerics.arrays import Floats
+from langevinfit.results.derived import Derived
+
+_PLACES = np.eye(SIZE)
+_FLAT = 25.0  # in deviance: a trap that gains less over white noise may be chance
+_MOST_LISTED = 8  # lines
+
+
+class Choices(NamedTuple):
+    """The options of `calibrate_trap` that concern the spectrum, with frequencies in Hz."""
+
+    band: Range | None
+    exclude: list[Range]
+    lines: bool
+    diode: bool | tuple[float, float] | None  # or its corner and the share that is instant
+    level: float
+
+
+@dataclass(frozen=True)
+class AxisCalibration:
+    numbers: dict[str, Derived]
+    spectrum: AxisSpectrum
+    notes: list[Note]
+
+
+def calibrate_axis(
+    signal: Signal, clock: Clock, experiment: Experiment, axis: int, choices: Choices
+) -> AxisCalibration:
+    """Fit the spectrum of this axis's signal, which is overwritten."""
+    step = clock.step * experiment.second
+    units = np.array([1.0, signal.scale**2]) / step  # of the corner and of D
+
+    def per_sample(own: Range) -> Range:
+        return own[0] * step, own[1] * step
+
+    diode = choices.diode
+    diode = (diode[0] * step, diode[1] ** 2) if isinstance(diode, tuple) else diode
+    setup = Setup(step, clock.exposure, diode, experiment.inertia(axis, units[1]))
+    stretches, band = Stretches.of(signal.runs), choices.band and per_sample(choices.band)
+    excluded = [*map(per_sample, choices.exclude)]
+    now = search(Periodogram.of(signal.runs), setup, band, excluded, choices.lines)
+    best, quantile = simplest(now.found[0].fitted), normal_quantile(choices.level)
+    _check_trapped(best)
+
+    (reduced, chance), (scatter, spread) = best.goodness, stretches.scatter(now.blocks, now.drifts)
+    misfit = max(reduced, 1.0) if chance < POOR_FIT else 1.0
+    # A draw for the missing samples loses their information, and adds as much noise again.
+    dispersion = max(misfit, scatter) * (1 + signal.filled) / (1 - signal.filled)
+
+    @cache
+    def reach(corner: float, diffusion: float) -> Floats:
+        """How far the interval of a combination of the logarithms goes, down and up."""
+        combination = corner * _PLACES[CORNER] + diffusion * _PLACES[D]
+        ends = np.array(interval(now.found, combination, dispersion * quantile**2))
+        return np.maximum((ends - combination @ best.values) * [-1, 1], 0.0)
+
+    if not np.isfinite([reach(1.0, 0.0), reach(0.0, 1.0)]).all():
+        raise _unbounded(best, step)
+    values, numbers = _values(best, experiment, axis, units), {}
+    shifted = values
+    if experiment.radius_error:
+        other = experiment.with_smaller_bead()
+        model = replace(best.model, setup=replace(setup, bead=other.inertia(axis, units[1])))
+        refitted = peak(Fitted.at(model, best.blocks, best.bounds, best.values))
+        shifted = _values(refitted, other, axis, units)
+    for name, law in experiment.laws(axis).items():
+        own = np.zeros(2)
+        if law.corner:
+            own = reach(1.0, law.D)
+        elif law.D:
+            own = abs(law.D) * reach(0.0, 1.0)[:: int(np.sign(law.D))]
+        own = np.hypot(own, quantile * np.log(shifted[name] / values[name]))
+        numbers[name] = _from_logarithm(values[name], own, choices.level)
+    numbers |= _diode(best, step, dispersion, choices.level)
+
+    notes = [*signal.notes, *_band_notes(now, step, given=band is not None)]
+    if scatter > 1:
+        text = (
+            f"The variance differs by {spread:.0%} between the tracks or over time, so the result "
+            "is an average, and its errors are widened. Calibrate each steady part on its own."
+        )
+        notes.append(Note("unsteady", text))
+    if chance < POOR_FIT:
+        text = (
+            "The model does not describe the spectrum, so the result may be biased by more than "
+            "its errors, though they are widened. The radius or the wall's distance may be wrong, "
+            "the fluid viscoelastic, or the band too wide. Look at the residuals."
+        )
+        notes.append(Note("poor fit", text))
+    return AxisCalibration(numbers, _spectrum(now, best, step, signal.scale), notes)
+
+
+def _values(fitted: Fitted, experiment: Experiment, axis: int, units: Floats) -> dict[str, float]:
+    corner, diffusion = units * np.exp(fitted.values[[CORNER, D]])
+
+    def value(law: Law) -> float:
+        return float(law.factor * corner**law.corner * diffusion**law.D)
+
+    return {name: value(law) for name, law in experiment.laws(axis).items()}
+
+
+def _from_logarithm(value: float, reach: Floats, level: float) -> Derived:
+    """The error is half the interval's width in the logarithm, over the normal quantile."""
+    stderr = value * np.minimum(reach, FARTHEST).mean() / normal_quantile(level)
+    return Derived(*np.array([value, stderr, *(value * np.exp(reach * [-1, 1]))]), level)
+
+
+def _diode(best: Fitted, step: float, dispersion: float, level: float) -> dict[str, Derived]:
+    """The diode's corner and its instant share, with errors to first order."""
+    if not best.model.detector.diode:
+        return {}
+    quantile, given = normal_quantile(level), best.model.setup.diode
+    if isinstance(given, tuple):
+        (corner, share), errors = given, np.zeros(2)
+    else:
+        corner, share = np.exp(best.values[CORNER] + best.values[DIODE]), best.values[SHARE]
+        own = [standard_error(best, c) for c in (_PLACES[CORNER] + _PLACES[DIODE], _PLACES[SHARE])]
+        errors = quantile * np.sqrt(dispersion) * np.array(own)
+    low, high = np.sqrt(np.clip(share + errors[1] * np.array([-1, 1]), 0, 1))
+    instant = np.array([np.sqrt(share), (high - low) / (2 * quantile), low, high])
+    reach = np.full(2, errors[0] if errors[0] < FARTHEST else np.inf)
+    return {
+        "diode_corner": _from_logarithm(corner / step, reach, level),
+        "diode_share": Derived(*instant, level),
+    }
+
+
+def _check_trapped(best: Fitted) -> None:
+    power, number = best.blocks.power, best.blocks.number
+    flat = -2 * number @ np.log(power / np.average(power, weights=number))
+    if flat < best.deviance + _FLAT:
+        raise NotIdentifiableError(
+            "The spectrum is flat, so the signal is noise, or the bead relaxes between samples. "
+            "Sample faster, and check the choice of coords= and of band=."
+        )
+
+
+def _unbounded(best: Fitted, step: float) -> NotIdentifiableError:
+    low, high = best.blocks.frequency[[0, -1]] / step
+    return NotIdentifiableError(
+        f"The spectrum from {low:.3g} to {high:.3g} Hz does not fix a corner. The bead may be "
+        "free, or the trap too weak or too stiff for this recording. Record for longer or sample "
+        "faster, and let any band= reach to both sides of the corner."
+    )
+
+
+def _spectrum(now: Search, best: Fitted, step: float, scale: float) -> AxisSpectrum:
+    blocks, unit, detector = now.blocks, 2 * step * scale**2, best.model.detector
+    exposure = best.model.setup.exposure
+    present = {
+        "aliasing": detector.aliased,
+        "blur": best.values[EXPOSURE] if exposure is None else exposure,
+        "diode": detector.diode,
+        "low-pass": detector.low_pass,
+        "cut-off": now.cut_off,
+        "noise": best.values[NOISE],
+    }
+    used = np.isin(blocks.frequency, best.blocks.frequency)
+    model, residuals = np.full((2, len(used)), np.nan)
+    model[used], residuals[used] = unit * best.spectrum, best.residuals
+    return AxisSpectrum(
+        blocks.frequency / step,
+        unit * blocks.power,
+        blocks.number,
+        model,
+        residuals,
+        (float(best.blocks.low[0] / step), float(best.blocks.high[-1] / step)),
+        tuple(sorted(frequency / step for frequency in now.lines)),
+        tuple(name for name, is_there in present.items() if is_there),
+        *best.goodness,
+    )
+
+
+def _band_notes(now: Search, step: float, given: bool) -> list[Note]:
+    notes, (low, high) = [], np.divide(now.band, step)
+    if now.cut_off and not given:
+        text = f"The spectrum is cut off steeply, so nothing over {now.cut_off / step:.4g} Hz is"
+        notes.append(Note("cut-off", f"{text} fitted."))
+    if now.drifts:
+        text = "Slow drift adds power at low frequencies, and is fitted"
+        notes.append(Note("drift", text + f" above {low:.3g} Hz" * (low > 0 and not given) + "."))
+    if lines := [f"{frequency / step:.5g}" for frequency in sorted(now.lines)]:
+        more = f", and {len(lines) - _MOST_LISTED} more" * (len(lines) > _MOST_LISTED)
+        text = f"Spectral lines were left out at {', '.join(lines[:_MOST_LISTED])} Hz{more}."
+        notes.append(Note("lines", text))
+    if now.narrowed:
+        text = f"The model fails outside {low:.4g} to {high:.4g} Hz, so the band was narrowed."
+        notes.append(Note("band narrowed", text))
+    return notes
