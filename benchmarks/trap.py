@@ -79,7 +79,9 @@ def signal(case, rng):
     omega, R = 2 * np.pi * f, case.radius
     depth = R * np.sqrt(-1j * omega * FLUID / VISCOSITY)
     friction = 6 * np.pi * VISCOSITY * R * (1 + depth + depth**2 / 9)
-    response = 1 / (case.stiffness - 1j * omega * friction - 4 / 3 * np.pi * R**3 * SOLID * omega**2)
+    response = 1 / (
+        case.stiffness - 1j * omega * friction - 4 / 3 * np.pi * R**3 * SOLID * omega**2
+    )
     energy = 1.380649e-23 * TEMPERATURE
     power = 2 * energy * friction.real * abs(response) ** 2
     if case.resonance:
@@ -108,7 +110,9 @@ def ours(case, x):
     import langevinfit as lf
 
     began = time.process_time()
-    tracks = lf.Tracks.from_arrays([own[:, None] for own in np.split(x, case.tracks)], 1 / case.rate)
+    tracks = lf.Tracks.from_arrays(
+        [own[:, None] for own in np.split(x, case.tracks)], 1 / case.rate
+    )
     if case.lengths:
         from dataclasses import replace
 

@@ -9,6 +9,8 @@ from langevinfit.calibration.periodogram import TAPERED, Blocks, Periodogram, Ra
 _FALSE_LINE = 0.01  # the chance that a recording without lines is given one
 _NEIGHBOURS = 9  # blocks, whose median is the background of the middle one
 _WIDEST_LINE = 64  # ordinates; what is wider shows in the residuals of the blocks
+_COMB = 3  # evenly spaced lines, which are then taken for harmonics
+_SPARSE = 16  # ordinates between those, so that leaving all out costs at most a quarter
 _SPAN = 1.15  # the ratio of frequencies over which a fall is measured
 _STEEP = 10.0  # the exponent of that fall: a bead and a diode together stay under 6
 _MARGIN = 0.9  # of the frequency at which that span begins
@@ -19,7 +21,8 @@ def cut_off(blocks: Blocks) -> float | None:
     level = median_filter(np.log(blocks.power + np.finfo(float).tiny), 3, mode="nearest")
     later = np.searchsorted(blocks.frequency, _SPAN * blocks.frequency).clip(max=len(level) - 1)
     span = np.maximum(blocks.frequency[later] / blocks.frequency, _SPAN)
-    fall = level - np.maximum.accumulate(level[::-1])[::-1][later]
+    lowest = np.minimum.accumulate(level + 3 / np.sqrt(blocks.number))  # so not from atop a line
+    fall = np.minimum(level, lowest) - np.maximum.accumulate(level[::-1])[::-1][later]
     chance = 4 * np.sqrt(1 / blocks.number + 1 / blocks.number[later])
     steep = np.flatnonzero(fall > _STEEP * np.log(span) + chance)
     return float(_MARGIN * blocks.frequency[steep[0]]) if steep.size else None
@@ -33,18 +36,21 @@ def spectral_lines(periodogram: Periodogram, blocks: Blocks, band: Range) -> dic
     first = periodogram.edges[min(_NEIGHBOURS // 2, len(sizes))]  # before it, drift looks the same
     first = max(first, np.searchsorted(frequency, band[0]))
     end = np.searchsorted(frequency, band[1], "right")
-    ratio = np.repeat(1 / background, sizes)[first:end]
-    ratio *= periodogram.power[first:end]
+    background, power = np.repeat(background, sizes)[first:end], periodogram.power[first:end]
+    sums = power / background
 
-    hits, sums, width = list[Range](), ratio, 1
+    hits, width = list[Range](), 1
     while width <= _WIDEST_LINE and len(sums) > 1:
-        limit = gammainccinv(width, _FALSE_LINE / (2 * len(ratio)))
-        hits += [(i * width, (i + 1) * width) for i in np.flatnonzero(sums > limit).tolist()]
+        limit = gammainccinv(width, _FALSE_LINE / (2 * (end - first)))
+        over = np.flatnonzero(sums > limit)
+        hits += [(i * width, (i + 1) * width) for i in over.tolist()]
+        sums[over] = width  # so that a narrow line does not count as a wide one too
         sums, width = sums[:-1:2] + sums[1::2], 2 * width
 
     peaks, runs = {}, 2 * len(frequency) * periodogram.resolution
     for start, stop in np.array(merged(hits), int).tolist():
-        own, places = ratio[start:stop], frequency[first + start : first + stop]
+        own = power[start:stop] / background[start:stop]
+        places = frequency[first + start : first + stop]
         # The sidelobes fall as the square of the distance, and past the window's reach as its
         # sixth power. They are followed to a twentieth of the background.
         strength = own.sum() / runs
@@ -55,7 +61,26 @@ def spectral_lines(periodogram: Periodogram, blocks: Blocks, band: Range) -> dic
     lines = {}
     for low, high in merged([spoilt for _, spoilt in peaks.values()]):
         lines[max((f for f in peaks if low <= f <= high), key=peaks.__getitem__)] = low, high
-    return lines
+    return lines | _harmonics(lines, periodogram.resolution)
+
+
+def _harmonics(lines: dict[float, Range], resolution: float) -> dict[float, Range]:
+    """The missing members of a comb of lines. Each is too faint to find, but they add up."""
+    found = np.array([*lines])
+    if len(found) < _COMB:
+        return {}
+    apart = np.diff(found, prepend=0.0)
+    spacing = apart[apart < 1.5 * np.quantile(apart, 0.25, method="lower")].mean()
+    orders = np.round(found / spacing)
+    spacing = np.median(found[orders > 0] / orders[orders > 0])
+    members = found[np.abs(found - spacing * np.round(found / spacing)) < 2 * resolution]
+    if spacing < _SPARSE * resolution or len(members) < max(_COMB, len(found) / 2):
+        return {}
+    return {
+        f: (f - 2 * resolution, f + 2 * resolution)
+        for f in (spacing * np.arange(1, round(members[-1] / spacing))).tolist()
+        if not any(low <= f <= high for low, high in lines.values())
+    }
 
 
 def merged(ranges: list[Range]) -> list[Range]:

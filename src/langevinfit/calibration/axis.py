@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.calibration.band import Search, search
-from langevinfit.calibration.detectors import interval, simplest
+from langevinfit.calibration.detectors import contenders, interval, simplest
 from langevinfit.calibration.experiment import Experiment, Law
 from langevinfit.calibration.model import CORNER, DIODE, EXPOSURE, NOISE, SHARE, SIZE, D, Setup
 from langevinfit.calibration.periodogram import Periodogram, Range
@@ -23,6 +23,7 @@ from langevinfit.results.derived import Derived
 
 _PLACES = np.eye(SIZE)
 _FLAT = 25.0  # in deviance: a trap that gains less over white noise may be chance
+_WORTH_SAYING = 1e-3  # a relative change
 _MOST_LISTED = 8  # lines
 
 
@@ -77,23 +78,43 @@ def calibrate_axis(
     if not np.isfinite([reach(1.0, 0.0), reach(0.0, 1.0)]).all():
         raise _unbounded(best, step)
     values, numbers = _values(best, experiment, axis, units), {}
-    shifted = values
-    if experiment.radius_error:
-        other = experiment.with_smaller_bead()
+
+    def shifts(other: Experiment) -> dict[str, float]:
+        """How the logarithm of each quantity changes under other assumptions."""
+        if other == experiment:
+            return dict.fromkeys(values, 0.0)
         model = replace(best.model, setup=replace(setup, bead=other.inertia(axis, units[1])))
         refitted = peak(Fitted.at(model, best.blocks, best.bounds, best.values))
-        shifted = _values(refitted, other, axis, units)
+        changed = _values(refitted, other, axis, units)
+        return {name: np.log(changed[name] / value) for name, value in values.items()}
+
+    by_radius = shifts(experiment.with_smaller_bead())
+    by_wall = shifts(replace(experiment, expanded=experiment.wall_distance < np.inf))
     for name, law in experiment.laws(axis).items():
         own = np.zeros(2)
         if law.corner:
             own = reach(1.0, law.D)
         elif law.D:
             own = abs(law.D) * reach(0.0, 1.0)[:: int(np.sign(law.D))]
-        own = np.hypot(own, quantile * np.log(shifted[name] / values[name]))
+        own = own + np.maximum([-by_wall[name], by_wall[name]], 0.0)
+        own = np.hypot(own, quantile * by_radius[name])
         numbers[name] = _from_logarithm(values[name], own, choices.level)
     numbers |= _diode(best, step, dispersion, choices.level)
 
     notes = [*signal.notes, *_band_notes(now, step, given=band is not None)]
+    if abs(change := np.expm1(by_wall["stiffness"])) > _WORTH_SAYING:
+        text = (
+            "The usual approximation for inertia along a wall, by Tolic-Noerrelykke et al. (2006), "
+            f"would change the stiffness by {change:+.1%}. The intervals span both."
+        )
+        notes.append(Note("wall theory", text))
+    rivals = contenders(now.found, dispersion * quantile**2)
+    if any(own.values[DIODE] < 0 for own, _ in rivals):
+        text = (
+            "The spectrum has two corners, and the lower may be the diode's, so the intervals "
+            "allow for that. Measure the diode in a weaker trap, and give it as diode=."
+        )
+        notes.append(Note("alike corners", text))
     if scatter > 1:
         text = (
             f"The variance differs by {spread:.0%} between the tracks or over time, so the result "
@@ -120,9 +141,10 @@ def _values(fitted: Fitted, experiment: Experiment, axis: int, units: Floats) ->
 
 
 def _from_logarithm(value: float, reach: Floats, level: float) -> Derived:
-    """The error is half the interval's width in the logarithm, over the normal quantile."""
-    stderr = value * np.minimum(reach, FARTHEST).mean() / normal_quantile(level)
-    return Derived(*np.array([value, stderr, *(value * np.exp(reach * [-1, 1]))]), level)
+    """The error is the interval's longer arm in the logarithm, over the normal quantile."""
+    stderr = value * np.minimum(reach, FARTHEST).max() / normal_quantile(level)
+    low, high = value * np.exp(reach * [-1, 1])
+    return Derived(np.array(value), stderr, low, high, level)
 
 
 def _diode(best: Fitted, step: float, dispersion: float, level: float) -> dict[str, Derived]:
@@ -137,11 +159,11 @@ def _diode(best: Fitted, step: float, dispersion: float, level: float) -> dict[s
         own = [standard_error(best, c) for c in (_PLACES[CORNER] + _PLACES[DIODE], _PLACES[SHARE])]
         errors = quantile * np.sqrt(dispersion) * np.array(own)
     low, high = np.sqrt(np.clip(share + errors[1] * np.array([-1, 1]), 0, 1))
-    instant = np.array([np.sqrt(share), (high - low) / (2 * quantile), low, high])
+    instant = Derived(np.sqrt(share), (high - low) / (2 * quantile), low, high, level)
     reach = np.full(2, errors[0] if errors[0] < FARTHEST else np.inf)
     return {
         "diode_corner": _from_logarithm(corner / step, reach, level),
-        "diode_share": Derived(*instant, level),
+        "diode_share": instant,
     }
 
 
@@ -194,7 +216,7 @@ def _spectrum(now: Search, best: Fitted, step: float, scale: float) -> AxisSpect
 def _band_notes(now: Search, step: float, given: bool) -> list[Note]:
     notes, (low, high) = [], np.divide(now.band, step)
     if now.cut_off and not given:
-        text = f"The spectrum is cut off steeply, so nothing over {now.cut_off / step:.4g} Hz is"
+        text = f"The spectrum is cut off steeply, so nothing over {now.cut_off / step:.5g} Hz is"
         notes.append(Note("cut-off", f"{text} fitted."))
     if now.drifts:
         text = "Slow drift adds power at low frequencies, and is fitted"
@@ -204,6 +226,6 @@ def _band_notes(now: Search, step: float, given: bool) -> list[Note]:
         text = f"Spectral lines were left out at {', '.join(lines[:_MOST_LISTED])} Hz{more}."
         notes.append(Note("lines", text))
     if now.narrowed:
-        text = f"The model fails outside {low:.4g} to {high:.4g} Hz, so the band was narrowed."
+        text = f"The model fails outside {low:.5g} to {high:.5g} Hz, so the band was narrowed."
         notes.append(Note("band narrowed", text))
     return notes

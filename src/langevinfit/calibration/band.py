@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.calibration.artefacts import cut_off, spectral_lines
-from langevinfit.calibration.detectors import Candidate, candidates, without_drift
-from langevinfit.calibration.model import CORNER, D, Setup
+from langevinfit.calibration.detectors import NEEDED, Candidate, candidates, holding, without_drift
+from langevinfit.calibration.model import CORNER, DRIFT, FLICKER, D, Setup
 from langevinfit.calibration.periodogram import Blocks, Periodogram, Range
 from langevinfit.calibration.whittle import Fitted
 from langevinfit.errors import InputError, NotIdentifiableError
@@ -72,16 +72,23 @@ def search(
         now.found = candidates(setup, now.used, top is not None)
         best = now.found[0].fitted
         drifts = without_drift(best).deviance > best.deviance + _EVIDENT
-        now.drifts |= drifts
         if not remaining:
             break
-        if drifts and not band and _leave_out_drift(now, best):
-            continue
-        if not _leave_out_misfit(now, best, ends=not band, bumps=lines):
+        cut = _blame(best, ends=not band, bumps=lines)
+        # A misfit at the top distorts the whole fit, and can pass for drift.
+        if drifts and not band and not (cut and cut.kind == "top") and _leave_out_drift(now, best):
+            now.drifts = True
+        elif cut:
+            _leave_out(now, best, cut)
+        else:
             break
-    if band and band[0] > 0 and not now.drifts:  # the band was chosen to be clear of it
-        steady = (Candidate(without_drift(own.fitted), own.price) for own in now.found)
-        now.found = sorted(steady, key=lambda candidate: candidate.score)
+    now.drifts |= drifts
+    # A band that the user begins above zero was chosen to be clear of drift. Elsewhere a random
+    # walk stays in the model, and flicker, which trades more with the corner, only if it shows.
+    if band and band[0] > 0 and not now.drifts:
+        now.found = holding(now.found, dict.fromkeys(DRIFT, 0.0))
+    elif best.holding({FLICKER: 0.0}).deviance < best.deviance + NEEDED:
+        now.found = holding(now.found, {FLICKER: 0.0})
     return now
 
 
@@ -89,28 +96,33 @@ def _leave_out_drift(now: Search, best: Fitted) -> bool:
     """Start the band where the bead outweighs the drift, whose shape then matters little."""
     swamped = best.model.drift(best.values) > best.slopes[D]
     swamped &= best.blocks.frequency < np.exp(best.values[CORNER]) / _AROUND
-    if not swamped.any() or np.sum(~swamped) < FEWEST_BLOCKS:
+    first = np.flatnonzero(swamped).max(initial=-1) + 1
+    if not 0 < first <= len(swamped) - FEWEST_BLOCKS:
         return False
-    now.band = float(best.blocks.low[np.flatnonzero(swamped)[-1] + 1]), now.band[1]
+    now.band = float(best.blocks.low[first]), now.band[1]
     return True
 
 
-def _leave_out_misfit(now: Search, best: Fitted, ends: bool, bumps: bool) -> bool:
-    """If the fit is poor, make the cut that mends it best for the blocks that it costs."""
+def _blame(best: Fitted, ends: bool, bumps: bool) -> Cut | None:
+    """If the fit is poor, the cut that mends it best for the blocks that it costs."""
     if best.goodness[1] > _SUSPECT and best.residuals.max() < _BUMP:
-        return False
+        return None
     scores, f = {}, best.blocks.frequency
     for cut in [*(_ends(best) if ends else ()), *(_bumps(best) if bumps else ())]:
         kept = (f < cut.low) | (cut.high < f)
         if FEWEST_BLOCKS <= kept.sum() < len(f):
             scores[cut] = best.on(best.blocks.at(kept)).deviance + _PER_BLOCK * np.sum(~kept)
     if not scores or min(scores.values()) > best.deviance - _EVIDENT:
-        return False
-    kind, low, high = min(scores, key=scores.__getitem__)
+        return None
+    return min(scores, key=scores.__getitem__)
+
+
+def _leave_out(now: Search, best: Fitted, cut: Cut) -> None:
+    (kind, low, high), f = cut, best.blocks.frequency
     if kind == "bump":
         inside = (low <= f) & (f <= high)
         now.lines[float(f[inside][best.residuals[inside].argmax()])] = low, high
-        return True
+        return
     bottom, top = now.band
     wide, narrow = (
         (high / margin, top) if kind == "bottom" else (bottom, low * margin)
@@ -118,7 +130,6 @@ def _leave_out_misfit(now: Search, best: Fitted, ends: bool, bumps: bool) -> boo
     )
     now.band = narrow if len(best.blocks.within(narrow).power) >= FEWEST_BLOCKS else wide
     now.narrowed = True
-    return True
 
 
 def _ends(best: Fitted) -> Iterator[Cut]:

@@ -1,7 +1,7 @@
 """The detectors that may have shaped a spectrum, each fitted, and the intervals over them all."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,12 +26,17 @@ from langevinfit.calibration.whittle import FARTHEST, Fitted, peak, profile_end
 from langevinfit.numerics.arrays import Floats
 
 # Prices in deviance. Chance pays that of a filter's two parameters in under 2% of recordings.
-_FILTER = 8.0
-_LOW_PASS = 10.0  # more than a diode, which is the commoner where the two look alike
+_DIODE = 8.0
+_LOW_PASS = 12.0  # more than a diode, which is the commoner where the two look alike
+_PERHAPS_CAMERA = 4.0  # on top, if no converter's cut-off shows that the detector is electronic
 _UNSEEN_CUT_OFF = 4.0  # for having no aliases, though the spectrum shows nothing that stops them
-_NEEDED = 2.7  # for a parameter that cannot be negative: the one-sided 5% point
+_UNLIKELY = 8.0  # the further lead that a rare detector needs to give the estimates
+NEEDED = 3.8  # for a parameter that cannot be negative: the one-sided 2.5% point
 _OUT_OF_REACH = 25.0  # behind the best, beyond which a detector is part of no interval
 _FASTEST_DIODE = 3.0  # times the sampling rate
+_SLOWEST_DIODE = np.log(8.0)  # the trap's corner over the diode's
+_ALIKE = np.log(1.7)  # up to this ratio of the two corners, either may be the diode's
+_SLOW_DIODE = 20.0  # times the logarithm beyond, so that by a ratio of 2 the data must ask for it
 _STEEPNESS = 4.0, 24.0  # twice a low-pass filter's order; one of the first order is a diode
 
 
@@ -41,10 +46,15 @@ class Candidate:
 
     fitted: Fitted
     price: float
+    handicap: float = 0.0  # counts against it as the best, but not as part of an interval
 
     @property
     def score(self) -> float:
         return self.fitted.deviance + self.price
+
+    @property
+    def rank(self) -> float:
+        return self.score + self.handicap
 
 
 def candidates(setup: Setup, blocks: Blocks, cut_off: bool) -> list[Candidate]:
@@ -53,16 +63,28 @@ def candidates(setup: Setup, blocks: Blocks, cut_off: bool) -> list[Candidate]:
     cut_off: whether the spectrum falls so steeply above the band that it has no aliases.
     """
     found, start = list[Candidate](), _start(blocks)
-    unknown = setup.diode is None
+    unknown, doubt = setup.diode is None, _PERHAPS_CAMERA * (not cut_off)
     for aliased in (False,) if cut_off else (True, False):
         for diode in (True, False) if unknown else (bool(setup.diode),):
-            price = _FILTER * (diode and unknown) + _UNSEEN_CUT_OFF * (not aliased and not cut_off)
+            price = (_DIODE + doubt) * (diode and unknown)
+            price += _UNSEEN_CUT_OFF * (not aliased and not cut_off)
             found.append(_fit(setup, Detector(aliased, diode), blocks, start, price, found))
+            plain = found[-1].fitted
+            if plain.free[DIODE] and plain.values[DIODE] < _SLOWEST_DIODE:
+                found.append(_swapped(found[-1]))
             if aliased or cut_off:
-                own, values = Detector(aliased, diode, low_pass=True), found[-1].fitted.values
-                values = values if found[-1].fitted.goodness[0] < 3 else start
-                found.append(_fit(setup, own, blocks, values, price + _LOW_PASS, found))
-    return sorted(found, key=lambda candidate: candidate.score)
+                own = Detector(aliased, diode, low_pass=True)
+                values = plain.values if plain.goodness[0] < 3 else start
+                filtered = _fit(setup, own, blocks, values, price + _LOW_PASS + doubt, found)
+                found.append(replace(filtered, handicap=_UNLIKELY))
+    return sorted(found, key=lambda candidate: candidate.rank)
+
+
+def holding(found: list[Candidate], fixed: dict[int, float]) -> list[Candidate]:
+    """Those within reach of the best, refitted with these parameters fixed, with the best first."""
+    near = (own for own in found if own.score < found[0].score + _OUT_OF_REACH)
+    refitted = (replace(own, fitted=own.fitted.holding(fixed)) for own in near)
+    return sorted(refitted, key=lambda candidate: candidate.rank)
 
 
 def _fit(
@@ -88,6 +110,21 @@ def _fit(
     rival = min((own.score for own in rivals), default=np.inf) + _OUT_OF_REACH - price
     model = Model(setup, detector, blocks.frequency, top)
     return Candidate(peak(Fitted.at(model, blocks, bounds, start), rival), price)
+
+
+def _swapped(usual: Candidate) -> Candidate:
+    """The fit in which the lower of the two corners is the diode's.
+
+    Only the fluid's inertia tells it from the usual one, and that faintly.
+    """
+    fitted = usual.fitted
+    bounds, values, apart = fitted.bounds.copy(), fitted.values.copy(), fitted.values[DIODE]
+    bounds[:, DIODE] = -_SLOWEST_DIODE, 0.0
+    values[[CORNER, D, DIODE]] += apart, 2 * apart, -2 * apart
+    values[SHARE] *= np.exp(-2 * apart)
+    other = peak(Fitted.at(fitted.model, fitted.blocks, bounds, values))
+    price = _SLOW_DIODE * max(apart - _ALIKE, -other.values[DIODE] - _ALIKE, 0.0)
+    return Candidate(other, usual.price + price, _UNLIKELY)
 
 
 def _start(blocks: Blocks) -> Floats:
@@ -127,7 +164,7 @@ def simplest(fitted: Fitted) -> Fitted:
         if now.free[EXPOSURE]:
             yield {EXPOSURE: 0.0}
 
-    limit, steady = fitted.deviance + _NEEDED, without_drift(fitted)
+    limit, steady = fitted.deviance + NEEDED, without_drift(fitted)
     now = steady if steady.deviance < limit else fitted
     return next((own for own in map(now.holding, choices(now)) if own.deviance < limit), now)
 
@@ -136,9 +173,15 @@ def without_drift(fitted: Fitted) -> Fitted:
     return fitted.holding(dict.fromkeys(DRIFT, 0.0))
 
 
+def contenders(found: list[Candidate], rise: float) -> list[tuple[Fitted, float]]:
+    """The fits that score within `rise` of the first, each with the deviance that it has left."""
+    lefts = (min(found[0].score + rise - own.score, rise) for own in found)
+    return [(own.fitted, left) for own, left in zip(found, lefts, strict=True) if left > 0]
+
+
 def interval(found: list[Candidate], combination: Floats, rise: float) -> tuple[float, float]:
     """The range of a combination over all detectors and parameters within `rise` of the best."""
-    near = [(own.fitted, left) for own in found if (left := found[0].score + rise - own.score) > 0]
+    near = contenders(found, rise)
     low, high = (
         max(profile_end(fitted, sign * combination, left) for fitted, left in near)
         for sign in (-1, 1)

@@ -42,6 +42,7 @@ class Experiment:
     wall_distance: float
     axial: int | None  # the axis that is perpendicular to the wall
     hydrodynamics: bool
+    expanded: bool = False  # as in `Bead`
 
     @classmethod
     def of(
@@ -103,8 +104,8 @@ class Experiment:
         if self.radius is None and self.viscosity is None:
             return None
         viscosity = self.viscosity or water_viscosity(self.temperature)
-        wall = self.wall_distance, axis == self.axial
-        return Bead(self.radius or 1.0, viscosity, *self.densities, *wall)
+        (own, fluid), wall = self.densities, (self.wall_distance, axis == self.axial, self.expanded)
+        return Bead(self.radius or 1.0, viscosity, own, fluid, *wall)
 
     def inertia(self, axis: int, unit: float) -> Bead | Callable[[float], Bead] | None:
         """The bead whose inertia counts. For lengths it is a function of D, in this unit of D."""
@@ -143,7 +144,8 @@ class Experiment:
 
     def with_smaller_bead(self) -> "Experiment":
         """The radius less its standard error, taken in its logarithm."""
-        assert self.radius
+        if not self.radius:
+            return self
         return replace(self, radius=self.radius * np.exp(-self.radius_error / self.radius))
 
     def notes(self, names: tuple[str, ...]) -> list[Note]:

@@ -36,6 +36,7 @@ class Bead:
     fluid_density: float = WATER
     wall_distance: float = np.inf
     axial: bool = False  # whether the axis is perpendicular to the wall
+    expanded: bool = False  # whether friction along it is that of Tolic-Noerrelykke et al. (2006)
 
     @property
     def wall_factor(self) -> float:
@@ -59,36 +60,40 @@ class Bead:
     def friction(self, frequency: Floats) -> Any:
         """The complex friction over `drag`, for motion that goes as exp(-2 pi i frequency t).
 
-        In bulk it is Stokes's. Along a wall it is that of Tolic-Noerrelykke et al. (2006), and
-        towards one it has the wall's reflection of a point force. Both are scaled to give
-        `wall_factor` for slow motion.
+        In bulk it is Stokes's. A wall adds to the mobility its reflection of a point force, scaled
+        to give `wall_factor` for slow motion.
         """
         wake = self.radius * np.sqrt(np.pi * frequency * self.fluid_density / self.viscosity)
         bulk = 1 + (1 - 1j) * wake - 2j / 9 * wake**2
         if self.wall_distance == np.inf:
             return bulk
         factor, height = self.wall_factor, self.wall_distance / self.radius
-        if self.axial:
-            reflected = bulk * np.interp(np.log(wake * height), *_reflection())
-        else:
+        if self.expanded and not self.axial:
             wake = np.minimum(wake, 1.0)  # the formula is an expansion in it
             screened = 1 - np.exp(-(1 - 1j) * (2 * height - 1) * wake)
             reflected = 1 - (1 - 1j) / 3 * wake + 2j / 9 * wake**2 - 4 / 3 * screened
-        return bulk / (factor - (factor - 1) * reflected)
+            return bulk / (factor - (factor - 1) * reflected)
+        reflected = np.interp(np.log(wake * height), *_reflection(self.axial))
+        friction = 1 / (factor / bulk - (factor - 1) * reflected)
+        return np.maximum(friction.real, 1.0) + 1j * friction.imag  # steady flow dissipates least
 
 
 @cache
-def _reflection() -> tuple[Floats, Any]:
-    """The flow that a wall sends back to an oscillating force normal to it, over the steady one.
+def _reflection(axial: bool) -> tuple[Floats, Any]:
+    """The flow that a wall sends back to an oscillating point force, over the steady one.
 
     Returns the logarithms of the distance in viscous penetration depths, and the ratios there. Each
-    is an integral over the wave number k along the wall, in units of one over the distance.
+    is an integral over the wave number k along the wall, in units of one over the distance. The
+    pressure decays towards the wall at the rate k, and the vorticity at the rate s.
     """
-    depths, logs = np.linspace(-7, 7, 561), np.linspace(-12, 3.5, 200)
+    depths, logs = np.linspace(-9, 9, 721), np.linspace(-14, 3.5, 120)
     k, rate = np.exp(logs), -2j * np.exp(2 * depths)[:, None]
     s = np.sqrt(k**2 + rate)
     excess = rate / (s + k)  # s - k, without its rounding
     lag = np.expm1(-excess)
-    waves = excess**2 + 2 * k * (k - s) * lag + k * (s + k) * lag**2
-    integrand = k**3 * np.exp(-2 * k) * waves / (s * excess * rate)
-    return depths, 4 / 3 * np.trapezoid(integrand, logs)
+    if axial:
+        flow = k / s * (excess**2 - 2 * k * excess * lag + k * (s + k) * lag**2) / (excess * rate)
+    else:
+        flow = (excess**2 + 2 * s * excess * lag + s * (s + k) * lag**2) / (excess * rate)
+        flow += (1 + lag) ** 2 / s
+    return depths, 4 / 3 * np.trapezoid(k**2 * np.exp(-2 * k) * flow, logs)

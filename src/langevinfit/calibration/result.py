@@ -49,7 +49,7 @@ class TrapCalibration:
     """What `calibrate_trap` found. Each estimate is a `Derived` of shape (d,), in SI units.
 
     An interval is the range of the profile likelihood over all detectors that the data allow. The
-    standard error is taken from its width, and is 0 for what was given.
+    standard error is taken from its longer arm, and is 0 for what was given.
 
     stiffness: in N/m.
     corner: the stiffness over 2 pi times the drag, in Hz.

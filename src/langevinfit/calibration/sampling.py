@@ -12,11 +12,12 @@ from langevinfit.data.tracks.grid import Grid, datasets, retimed
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.notes import Note
-from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.arrays import Floats, Ints, Mask
 
 SHORTEST_RUN, FEWEST_POINTS = 64, 256  # with fewer, too few frequencies show a spectrum's shape
 _EVEN = 1e-3  # of a step: a clock that is off by less changes no result
 _LONGEST_GAP = 16  # samples that are filled in; a longer gap ends a run
+_SPIKE = 7.0  # standard deviations, which a Gaussian exceeds once in 4e11 samples
 _MOST_FILLED = 0.3  # beyond this share, the filling would shape the spectrum
 
 
@@ -95,16 +96,20 @@ def _exposure(tracks: Tracks, step: float) -> float | None:
 
 def signal_of(tracks: Tracks, clock: Clock, axis: int) -> Signal:
     """Cut one axis at its long gaps, fill the short ones, and leave out runs that are too short."""
-    runs, measured = list[Floats](), 0
+    runs, measured, spikes = list[Floats](), 0, 0
     for start, end in pairwise(tracks.bounds):
         values = tracks.positions[start:end, axis]
-        if clock.ticks is None and np.isfinite(mean := values.mean()):
-            runs.append(values - mean)
-            measured += len(values)
+        run = values - values.mean()
+        if clock.ticks is None and max(run.max(), -run.min()) ** 2 <= _SPIKE**2 * (run @ run) / len(
+            run
+        ):
+            runs.append(run)
+            measured += len(run)
         elif (seen := ~np.isnan(values)).any():
+            kept = _without_spikes(values)
             ticks = np.ones(len(values), int) if clock.ticks is None else clock.ticks[start:end]
-            runs += _cut(values[seen] - values[seen].mean(), np.cumsum(ticks)[seen])
-            measured += int(seen.sum())
+            runs += _cut(values[kept] - values[kept].mean(), np.cumsum(ticks)[kept])
+            measured, spikes = measured + int(kept.sum()), spikes + int(np.sum(seen & ~kept))
     runs = [run for run in runs if len(run) >= SHORTEST_RUN]
     squares = np.array([run @ run for run in runs])
     missing = 0
@@ -119,7 +124,7 @@ def signal_of(tracks: Tracks, clock: Clock, axis: int) -> Signal:
             f"{missing / size:.0%} of the samples are missing, which is too many for a spectrum. "
             "Fit the force in time, which takes any gaps."
         )
-    if all(np.nanmin(run[:99]) == np.nanmax(run[:99]) and not np.nanstd(run) for run in runs):
+    if all(np.nanmin(run) == np.nanmax(run) for run in runs):
         raise NotIdentifiableError("The signal is constant. Choose the moving axes with coords=.")
 
     scale = float(np.sqrt(squares.sum() / size))
@@ -127,6 +132,9 @@ def signal_of(tracks: Tracks, clock: Clock, axis: int) -> Signal:
     for run in runs:
         run *= 1 / scale
     notes = []
+    if spikes:
+        text = f"{counted(spikes, 'point')} lay over {_SPIKE:g} standard deviations from the centre"
+        notes.append(Note("spikes", f"{text}. Such points are taken as missing."))
     if missing:
         text = f"Short gaps of {counted(missing, 'sample')} in all were filled by simulation"
         notes.append(Note("gaps filled", f"{text}, and the errors allow for that."))
@@ -134,6 +142,13 @@ def signal_of(tracks: Tracks, clock: Clock, axis: int) -> Signal:
         text = f"Runs of under {SHORTEST_RUN} samples were left out: {counted(unused, 'point')}."
         notes.append(Note("short runs", text))
     return Signal(filled(runs) if missing else runs, scale, missing / size, tuple(notes))
+
+
+def _without_spikes(values: Floats) -> Mask:
+    """Which values were measured, and are no further out than a bead in a trap can be."""
+    distance = np.abs(values - np.nanmedian(values))
+    deviation = np.nanquantile(distance, 0.9) / 1.645
+    return distance <= (_SPIKE * deviation or np.inf)
 
 
 def _cut(values: Floats, frames: Ints) -> list[Floats]:

@@ -131,7 +131,8 @@ def _step(
     step, moving = np.zeros(SIZE), usable & (now.inside | ((pull > 0) == (high > 0)))
     for _ in range(2 * SIZE):
         more = np.zeros(SIZE)
-        more[moving] = dposv(matrix[moving][:, moving], (pull - matrix @ step)[moving])[1]
+        if moving.any():
+            more[moving] = dposv(matrix[moving][:, moving], (pull - matrix @ step)[moving])[1]
         target = step + more
         if (beyond := np.flatnonzero((target < low) | (target > high))).size:
             ends = np.where(more > 0, high, low)[beyond]
@@ -171,7 +172,7 @@ def profile_end(fitted: Fitted, combination: Floats, rise: float) -> float:
     inner, inner_root, outer, outer_root = 0.0, 0.0, np.inf, np.inf
     base, distance = fitted, min(wanted * standard_error(fitted, combination), 0.3)
     for _ in range(20):
-        change = origin + distance - combination @ base.values
+        change = origin + distance - float(combination @ base.values)
         trial = base.moved(base.values + _step(base, 100 * _RIDGE, combination, change)[0])
         trial = peak(trial, held=combination)
         root = np.sqrt(max(trial.deviance - fitted.deviance, 0.0))
