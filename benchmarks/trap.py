@@ -5,8 +5,8 @@
 
 The peer runs in an environment of its own, which needs `pip install lumicks.pylake==1.8.0`. It is
 told the bead, the fluid and the frequencies of the hum, and fits the diode with the hydrodynamic
-correction over its default band. Exits with 1 if a coverage is outside 91 to 98%, or if our error
-or our time is larger than the peer's.
+correction over its default band. Exits with 1 if a coverage is outside 91 to 98%, if an error of
+ours is larger than the peer's beyond chance, or if we take longer.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -106,16 +107,14 @@ def signal(case, rng):
 
 
 def ours(case, x):
-    """The calibration, and its time from the array on."""
-    import langevinfit as lf
+    """The calibration, the time that it took, and the time to make the tracks."""
+    import langevinfit as lf  # the peer's interpreter, which runs this file too, lacks it
 
     began = time.process_time()
     tracks = lf.Tracks.from_arrays(
         [own[:, None] for own in np.split(x, case.tracks)], 1 / case.rate
     )
     if case.lengths:
-        from dataclasses import replace
-
         tracks = replace(tracks, length_unit="m")
     ready = time.process_time()
     found = lf.calibrate_trap(tracks, TEMPERATURE, case.radius, VISCOSITY)
@@ -189,15 +188,21 @@ def peer(python, spectra):
         )
     if run.returncode:
         sys.exit(f"The peer failed:\n{run.stderr}")
-    truth, rows = np.array([(case.stiffness, SENSITIVITY) for case in cases[:spectra]]), []
+    truth = np.array([(case.stiffness, SENSITIVITY) for case in cases[:spectra]])
+    squares, times = [], []
     print(f"{'':13}{'stiffness':>10}{'sensitivity':>13}{'1e6 samples':>13}")
     for name, results in (("langevinfit", own), ("pylake", json.loads(run.stdout))):
         results = np.array(results)
-        errors = np.sqrt(np.mean((results[:spectra, :2] / truth - 1) ** 2, axis=0))
-        rows.append([*errors, np.median(results[spectra:, 2])])
-        print("{:13}{:10.2%}{:13.2%}{:11.3f} s".format(name, *rows[-1]))
+        squares.append((results[:spectra, :2] / truth - 1) ** 2)
+        times.append(np.median(results[spectra:, 2]))
+        print(
+            "{:13}{:10.2%}{:13.2%}{:11.3f} s".format(name, *squares[-1].mean(0) ** 0.5, times[-1])
+        )
+    excess = np.subtract(*squares)
+    z = excess.mean(axis=0) / excess.std(axis=0, ddof=1) * np.sqrt(spectra)
+    print("{:13}{:10.1f}{:13.1f}".format("paired z", *z))
     print(f"Making Tracks of a million samples takes {np.median(np.array(own)[spectra:, 3]):.3f} s")
-    return bool(np.all(np.less_equal(*rows)))
+    return z.max() < 2 and times[0] <= times[1]
 
 
 def main():

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 STIFFNESS, RADIUS, VISCOSITY, ENERGY, RATE = 8e-5, 1e-6, 0.9544e-3, 1.380649e-23 * 295.15, 50_000
-rng, size = np.random.default_rng(0), 4 * RATE  # a part is kept, so that it is not periodic
+rng, size = np.random.default_rng(1), 4 * RATE  # a part is kept, so that it is not periodic
 f = np.fft.rfftfreq(size, 1 / RATE)
 omega = 2 * np.pi * f
 depth = RADIUS * np.sqrt(-1j * omega * 998 / VISCOSITY)

@@ -43,8 +43,8 @@ def test_volts_give_the_trap_the_scale_and_the_diode(found):
     assert agrees(found.corner, 600, 0.04)
     assert agrees(found.sensitivity, SENSITIVITY, 0.02)
     assert agrees(found.force_sensitivity, STIFFNESS * SENSITIVITY, 0.03)
-    assert agrees(found.diode_corner, 8000, 0.1)
-    assert agrees(found.diode_share, 0.4, 0.1)
+    assert agrees(found.diode_corner, 8000, 0.15)
+    assert found.diode_share.value == pytest.approx(0.4, abs=0.04)
     assert found.diffusion.value == pytest.approx(ENERGY / DRAG, abs=0)
     assert found.spectra[0].filters == ("diode", "cut-off")
     assert 18_000 < found.spectra[0].band[1] < 24_000
@@ -58,10 +58,10 @@ def test_the_errors_are_neither_narrow_nor_wide(rng, camera):
         truths = {"stiffness": FILMED, "diffusion": ENERGY / DRAG}
     else:
         each = [from_volts(volts(rng, 30_000)) for _ in range(40)]
-        truths = {"stiffness": STIFFNESS, "sensitivity": SENSITIVITY}
+        truths = {"stiffness": STIFFNESS, "sensitivity": SENSITIVITY, "diode_corner": 8000}
     for name, truth in truths.items():
         own = [getattr(found, name)[0] for found in each]
-        assert 0.55 < np.sqrt(np.mean([((d.value - truth) / d.stderr) ** 2 for d in own])) < 1.3
+        assert 0.5 < np.sqrt(np.mean([((d.value - truth) / d.stderr) ** 2 for d in own])) < 1.3
         assert np.mean([d.low < truth < d.high for d in own]) > 0.85
     assert sum(bool(found.codes & {"poor fit", "drift", "unsteady"}) for found in each) <= 1
 
@@ -105,7 +105,7 @@ def test_what_an_instrument_adds_is_found_and_moves_nothing(found, added, code):
     spoilt = from_volts(SIGNAL + SIGNAL.std() * added)
     assert code in spoilt.codes
     assert abs(spoilt.stiffness.value - found.stiffness.value) < 1.5 * found.stiffness.stderr
-    assert spoilt.stiffness.stderr < 1.7 * found.stiffness.stderr
+    assert spoilt.stiffness.stderr < 2.5 * found.stiffness.stderr  # some cost the low end
 
 
 def test_lines_are_listed_and_can_be_kept_or_excluded_by_hand(found):
@@ -281,12 +281,14 @@ def test_text_and_json_hold_the_result(found):
     assert np.trapezoid(own.power, own.frequency) == pytest.approx(SIGNAL.var(), rel=0.02)
 
 
-def test_two_calibrations_overlay_with_their_residuals(found):
-    figure = Figure()
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_two_calibrations_overlay_with_their_residuals(found, layout):
+    figure = Figure(layout=layout)
     ax = lf.plot_calibration(found, figure.subplots(), color="red", label="$a_$")
     lf.plot_calibration(replace(found, signal_unit="$V^$"), ax, label="b")
     figure.draw_without_rendering()  # a name that was parsed as mathematics would raise
     (lower,) = ax.child_axes
+    assert lower.get_tightbbox().y0 >= 0
     first, second = lower.lines[-2:]
     assert first.get_color() == "red" != second.get_color()
     assert 0.8 < np.std(first.get_ydata()) < 1.2

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.calibration.band import Search, search
-from langevinfit.calibration.detectors import contenders, interval, simplest
+from langevinfit.calibration.detectors import Candidate, contenders, interval, simplest
 from langevinfit.calibration.experiment import Experiment, Law
 from langevinfit.calibration.model import CORNER, DIODE, EXPOSURE, NOISE, SHARE, SIZE, D, Setup
 from langevinfit.calibration.periodogram import Periodogram, Range
 from langevinfit.calibration.result import POOR_FIT, AxisSpectrum
 from langevinfit.calibration.sampling import Clock, Signal
 from langevinfit.calibration.steadiness import Stretches
-from langevinfit.calibration.whittle import FARTHEST, Fitted, peak, standard_error
+from langevinfit.calibration.whittle import FARTHEST, Fitted, peak
 from langevinfit.checks import normal_quantile
 from langevinfit.errors import NotIdentifiableError
 from langevinfit.notes import Note
@@ -67,13 +67,11 @@ def calibrate_axis(
     misfit = max(reduced, 1.0) if chance < POOR_FIT else 1.0
     # A draw for the missing samples loses their information, and adds as much noise again.
     dispersion = max(misfit, scatter) * (1 + signal.filled) / (1 - signal.filled)
+    rise = dispersion * quantile**2
 
     @cache
     def reach(corner: float, diffusion: float) -> Floats:
-        """How far the interval of a combination of the logarithms goes, down and up."""
-        combination = corner * _PLACES[CORNER] + diffusion * _PLACES[D]
-        ends = np.array(interval(now.found, combination, dispersion * quantile**2))
-        return np.maximum((ends - combination @ best.values) * [-1, 1], 0.0)
+        return _reach(now.found, best, corner * _PLACES[CORNER] + diffusion * _PLACES[D], rise)
 
     if not np.isfinite([reach(1.0, 0.0), reach(0.0, 1.0)]).all():
         raise _unbounded(best, step)
@@ -99,7 +97,7 @@ def calibrate_axis(
         own = own + np.maximum([-by_wall[name], by_wall[name]], 0.0)
         own = np.hypot(own, quantile * by_radius[name])
         numbers[name] = _from_logarithm(values[name], own, choices.level)
-    numbers |= _diode(best, step, dispersion, choices.level)
+    numbers |= _diode(now.found, best, step, rise, choices.level)
 
     notes = [*signal.notes, *_band_notes(now, step, given=band is not None)]
     if abs(change := np.expm1(by_wall["stiffness"])) > _WORTH_SAYING:
@@ -108,7 +106,7 @@ def calibrate_axis(
             f"would change the stiffness by {change:+.1%}. The intervals span both."
         )
         notes.append(Note("wall theory", text))
-    rivals = contenders(now.found, dispersion * quantile**2)
+    rivals = contenders(now.found, rise)
     if any(own.values[DIODE] < 0 for own, _ in rivals):
         text = (
             "The spectrum has two corners, and the lower may be the diode's, so the intervals "
@@ -147,24 +145,31 @@ def _from_logarithm(value: float, reach: Floats, level: float) -> Derived:
     return Derived(np.array(value), stderr, low, high, level)
 
 
-def _diode(best: Fitted, step: float, dispersion: float, level: float) -> dict[str, Derived]:
-    """The diode's corner and its instant share, with errors to first order."""
+def _diode(
+    found: list[Candidate], best: Fitted, step: float, rise: float, level: float
+) -> dict[str, Derived]:
+    """The diode's corner and its instant share, if the best detector has one."""
     if not best.model.detector.diode:
         return {}
-    quantile, given = normal_quantile(level), best.model.setup.diode
-    if isinstance(given, tuple):
-        (corner, share), errors = given, np.zeros(2)
+    if isinstance(given := best.model.setup.diode, tuple):
+        (corner, share), reach, shares = given, np.zeros(2), np.full(2, given[1])
     else:
-        corner, share = np.exp(best.values[CORNER] + best.values[DIODE]), best.values[SHARE]
-        own = [standard_error(best, c) for c in (_PLACES[CORNER] + _PLACES[DIODE], _PLACES[SHARE])]
-        errors = quantile * np.sqrt(dispersion) * np.array(own)
-    low, high = np.sqrt(np.clip(share + errors[1] * np.array([-1, 1]), 0, 1))
-    instant = Derived(np.sqrt(share), (high - low) / (2 * quantile), low, high, level)
-    reach = np.full(2, errors[0] if errors[0] < FARTHEST else np.inf)
+        found = [own for own in found if own.fitted.model.detector.diode]
+        logarithm, share = _PLACES[CORNER] + _PLACES[DIODE], best.values[SHARE]
+        corner, reach = np.exp(logarithm @ best.values), _reach(found, best, logarithm, rise)
+        shares = np.clip(share + _reach(found, best, _PLACES[SHARE], rise) * [-1, 1], 0, 1)
+    instant, (low, high) = np.sqrt(share), np.sqrt(shares)
+    stderr = max(instant - low, high - instant) / normal_quantile(level)
     return {
         "diode_corner": _from_logarithm(corner / step, reach, level),
-        "diode_share": instant,
+        "diode_share": Derived(instant, stderr, low, high, level),
     }
+
+
+def _reach(found: list[Candidate], best: Fitted, combination: Floats, rise: float) -> Floats:
+    """How far the interval of a combination of the parameters goes from the best, down and up."""
+    ends = np.array(interval(found, combination, rise))
+    return np.maximum((ends - combination @ best.values) * [-1, 1], 0.0)
 
 
 def _check_trapped(best: Fitted) -> None:

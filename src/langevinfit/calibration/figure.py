@@ -9,7 +9,7 @@ from langevinfit.errors import InputError
 from langevinfit.report.axes import Axes, axes, finish
 
 _RESIDUALS = "residuals of a calibration"  # marks the lower panel, so that a second plot finds it
-_LOWER = 0.24  # its share of the height
+_LOWER, _APART = 0.24, 0.04  # its height and the gap above it, over the height of the spectrum
 _DEPTH = 1e-2  # of the fit's least power: the axis ends there, however deep a cut-off goes
 
 
@@ -71,7 +71,11 @@ def _lower_panel(ax: Axes) -> Axes:
     for child in ax.get_children():
         if child.get_gid() == _RESIDUALS and isinstance(child, type(ax)):
             return child
-    lower = ax.inset_axes((0, -_LOWER - 0.04, 1, _LOWER), sharex=ax, gid=_RESIDUALS)
+    if ax.figure.get_layout_engine() is None:  # so nothing else will make room
+        left, bottom, width, height = ax.get_position().bounds
+        kept = height / (1 + _LOWER + _APART)
+        ax.set_position((left, bottom + height - kept, width, kept))
+    lower = ax.inset_axes((0, -_LOWER - _APART, 1, _LOWER), sharex=ax, gid=_RESIDUALS)
     for height, style in ((-2, ":"), (0, "-"), (2, ":")):
         lower.axhline(height, color="0.6", lw=0.7, ls=style)
     return lower

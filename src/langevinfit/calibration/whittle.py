@@ -153,7 +153,7 @@ def _step(
     return step, float(2 * score @ step - step @ information @ step)
 
 
-def standard_error(fitted: Fitted, combination: Floats) -> float:
+def _standard_error(fitted: Fitted, combination: Floats) -> float:
     """The first-order error of a combination of the parameters, with those at a bound held."""
     information = fitted.normal_equations[0]
     used = (fitted.inside | (combination != 0)) & (information.diagonal() > 0)
@@ -170,7 +170,7 @@ def profile_end(fitted: Fitted, combination: Floats, rise: float) -> float:
     """
     origin, wanted = float(combination @ fitted.values), np.sqrt(rise)
     inner, inner_root, outer, outer_root = 0.0, 0.0, np.inf, np.inf
-    base, distance = fitted, min(wanted * standard_error(fitted, combination), 0.3)
+    base, distance = fitted, min(wanted * _standard_error(fitted, combination), 0.3)
     for _ in range(20):
         change = origin + distance - float(combination @ base.values)
         trial = base.moved(base.values + _step(base, 100 * _RIDGE, combination, change)[0])
