@@ -56,7 +56,8 @@ def calibrate_axis(
 
     diode = choices.diode
     diode = (diode[0] * step, diode[1] ** 2) if isinstance(diode, tuple) else diode
-    setup = Setup(step, clock.exposure, diode, experiment.inertia(axis, units[1]))
+    camera = experiment.imaged or clock.exposure is not None
+    setup = Setup(step, clock.exposure, diode, experiment.inertia(axis, units[1]), camera)
     stretches, band = Stretches.of(signal.runs), choices.band and per_sample(choices.band)
     excluded = [*map(per_sample, choices.exclude)]
     now = search(Periodogram.of(signal.runs), setup, band, excluded, choices.lines)

@@ -29,6 +29,7 @@ from langevinfit.numerics.arrays import Floats
 _DIODE = 8.0
 _LOW_PASS = 12.0  # more than a diode, which is the commoner where the two look alike
 _PERHAPS_CAMERA = 4.0  # on top, if no converter's cut-off shows that the detector is electronic
+_FOR_BLUR = 6.0  # off a diode's price in the intervals, where it would take the place of blur
 _UNSEEN_CUT_OFF = 4.0  # for having no aliases, though the spectrum shows nothing that stops them
 _UNLIKELY = 8.0  # the further lead that a rare detector needs to give the estimates
 NEEDED = 3.8  # for a parameter that cannot be negative: the one-sided 2.5% point
@@ -77,7 +78,21 @@ def candidates(setup: Setup, blocks: Blocks, cut_off: bool) -> list[Candidate]:
                 values = plain.values if plain.goodness[0] < 3 else start
                 filtered = _fit(setup, own, blocks, values, price + _LOW_PASS + doubt, found)
                 found.append(replace(filtered, handicap=_UNLIKELY))
+    if unknown and not cut_off and not setup.camera and _is_blurred(found):
+        # Something filters the signal, and an aliased diode looks much like an exposure.
+        found = [
+            replace(own, price=own.price - _FOR_BLUR, handicap=own.handicap + _FOR_BLUR)
+            if own.fitted.model.detector == Detector(aliased=True, diode=True)
+            else own
+            for own in found
+        ]
     return sorted(found, key=lambda candidate: candidate.rank)
+
+
+def _is_blurred(found: list[Candidate]) -> bool:
+    """Whether the detector without filters needs an exposure."""
+    plain = next(own.fitted for own in found if own.fitted.model.detector == Detector(aliased=True))
+    return plain.holding({EXPOSURE: 0.0}).deviance > plain.deviance + NEEDED
 
 
 def holding(found: list[Candidate], fixed: dict[int, float]) -> list[Candidate]:

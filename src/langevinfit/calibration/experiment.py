@@ -9,6 +9,7 @@ import numpy as np
 
 from langevinfit.calibration.fluid import POLYSTYRENE, WATER, Bead, water_viscosity
 from langevinfit.checks import positive_number, switch
+from langevinfit.data.reading.tables.names import spelled
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.notes import Note
@@ -42,6 +43,7 @@ class Experiment:
     wall_distance: float
     axial: int | None  # the axis that is perpendicular to the wall
     hydrodynamics: bool
+    imaged: bool  # whether the signal is in lengths or in pixels
     expanded: bool = False  # as in `Bead`
 
     @classmethod
@@ -97,6 +99,7 @@ class Experiment:
             distance,
             _axial(tracks.names, axial),
             inertia,
+            metre is not None or spelled(str(tracks.length_unit)) == "px",
         )
 
     def bead(self, axis: int) -> Bead | None:

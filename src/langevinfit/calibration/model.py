@@ -44,6 +44,7 @@ class Setup:
     exposure: float | None  # in steps
     diode: bool | tuple[float, float] | None  # whether there is one, or its F_d and its s
     bead: Bead | Callable[[float], Bead] | None  # None leaves inertia out; or a function of D
+    camera: bool = False  # whether the signal's unit or a stated exposure suggests one
 
 
 @dataclass(frozen=True)
