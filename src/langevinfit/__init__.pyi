@@ -1,3 +1,6 @@
+from .calibration.calibrate import calibrate_trap as calibrate_trap
+from .calibration.figure import plot_calibration as plot_calibration
+from .calibration.result import TrapCalibration as TrapCalibration
 from .consequences.entropy import EntropyProduction as EntropyProduction
 from .consequences.passages import Passage as Passage
 from .consequences.wells import Wells as Wells
