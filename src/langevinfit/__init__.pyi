@@ -1,3 +1,6 @@
+from .comparison.compare import compare_conditions as compare_conditions
+from .comparison.figure import plot_conditions as plot_conditions
+from .comparison.result import ComparedConditions as ComparedConditions
 from .data.tracks.files import Files as Files
 from .data.tracks.read import read_tracks as read_tracks
 from .data.tracks.tracks import Tracks as Tracks

@@ -94,8 +94,7 @@ def fit_each(job: "Job", files: list[Path], path: Path, count: int) -> None:
 
 
 def _lost(file: Path, death: Death) -> Row:
-    error = f"Its process {death}. If memory ran out, lower --jobs; else fit this file alone."
-    return {"file": str(file), "error": error}
+    return {"file": str(file), "error": death.advice}
 
 
 def _row(job: "Job", file: Path) -> Row:

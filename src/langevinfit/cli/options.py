@@ -5,11 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from langevinfit.cli.terminal import plain_messages
+
+if TYPE_CHECKING:
+    from langevinfit.cli.run import Job
 
 CRITERIA = ("PASTIS", "AIC", "BIC", "EBIC", "SIC")
 _OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
@@ -211,26 +214,39 @@ def fit(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> Non
 
     Columns go by name, or by index counting from 0. Results are in the units of the file.
     """
-    if (select := given["select"]) is not None and select.upper() not in CRITERIA:
-        if not os.path.exists(select):
-            raise click.BadParameter(f"Choose from {', '.join(CRITERIA)}.", param_hint="--select")
-        files, select = (Path(select), *files), CRITERIA[0]  # a file that came after --select
-    if (states := given["states"]) not in (None, "auto") and not states.isdecimal():
-        if not os.path.exists(states):
-            raise click.BadParameter("Give a whole number, or none at all.", param_hint="--states")
-        files, given["states"] = (Path(states), *files), "auto"
+    files = (*_taken_as_values(given), *files)
     if not files:
         output = next((value for value in given.values() if isinstance(value, Path)), None)
         taken = f" {output} is taken as an output, even if a glob put it there." if output else ""
         raise click.UsageError(f"Name a file of tracks.{taken}")
     from langevinfit.cli.outputs import OPTIONS
+
+    outputs = {kind: path for kind, flag in OPTIONS.items() if (path := given.pop(flag[2:]))}
+    with plain_messages():
+        _job(given, outputs).run(files, context.meta["typed"])
+
+
+def _taken_as_values(given: dict[str, Any]) -> list[Path]:
+    """The files that came after a bare --states or --select. Those options get their defaults."""
+    files = list[Path]()
+    if (select := given["select"]) is not None and select.upper() not in CRITERIA:
+        if not os.path.exists(select):
+            raise click.BadParameter(f"Choose from {', '.join(CRITERIA)}.", param_hint="--select")
+        files, given["select"] = [Path(select)], CRITERIA[0]
+    if (states := given["states"]) not in (None, "auto") and not states.isdecimal():
+        if not os.path.exists(states):
+            raise click.BadParameter("Give a whole number, or none at all.", param_hint="--states")
+        files, given["states"] = [Path(states), *files], "auto"
+    return files
+
+
+def _job(given: dict[str, Any], outputs: dict[str, Path]) -> "Job":
+    """The job that the values of the reading options, the model's and --jobs describe."""
     from langevinfit.cli.run import Job
 
     reading = {str(option.name): given.pop(str(option.name)) for option in _READING}
-    outputs = {kind: path for kind, flag in OPTIONS.items() if (path := given.pop(flag[2:]))}
-    given["select"] = select and select.upper()
-    with plain_messages():
-        Job(reading, outputs, **given).run(files, context.meta["typed"])
+    given["select"] = given["select"] and given["select"].upper()
+    return Job(reading, outputs, **given)
 
 
 @main.command("compile")

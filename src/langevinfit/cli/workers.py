@@ -27,6 +27,11 @@ class Death(NamedTuple):
             return f"was killed by signal {-self.status}"
         return f"ended with status {self.status}"
 
+    @property
+    def advice(self) -> str:
+        """What to tell the user about the file that was in hand."""
+        return f"Its process {self}. If memory ran out, lower --jobs; else fit this file alone."
+
 
 class Workers:
     """Applies a function to items, `count` at a time. No process outlives the `with` block."""
