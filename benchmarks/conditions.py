@@ -134,7 +134,7 @@ def synthetic(args, pool):
             trial = partial(estimate_trial, case, positive)
             found = np.array([*pool.map(trial, range(args.trials), chunksize=50)], float)
             cells = [f"{own:10.1%}" for own in found[:, :-1].mean(axis=0)]
-            width = "" if positive else f"{np.sqrt(np.mean(found[:, -1] ** 2)):10.2f}"
+            width = "" if positive else f"{np.median(found[:, -1]):10.2f}"
             print(f"{case[0]!s:14}{case[1][:2]!s:12}{case[2]:9}", *cells, width, flush=True)
 
 

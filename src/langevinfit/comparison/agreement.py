@@ -133,13 +133,19 @@ def _differing(what: str, values: Mapping[tuple[str, str], str]) -> str:
 
 
 def _cautions(fitted: _Fitted) -> Iterator[Note]:
+    phrases = {"dynamics": "{} dynamics", "unit of length": "lengths in {}"}
+    phrases |= {"unit of time": "times in {}"}
+    kinds = {trait: {own.traits.get(trait, "") for _, own in fitted} for trait in phrases}
+    if shared := [
+        phrases[key].format(*own) for key, own in kinds.items() if len(own) == 1 and all(own)
+    ]:
+        yield Note("fits", f"Shared by all the fits: {', '.join(shared)}.")
     for trait, meaning in _CAUTIONS.items():
         if conflict := _disagreement(trait, fitted):
             yield Note("unlike fits", f"{conflict} {meaning}.")
     for trait in ("unit of length", "unit of time"):
-        known = {own.traits.get(trait) for _, own in fitted if own.traits}
-        if None in known and len(known) == 2:
-            text = f"Some files name no {trait}, and are taken to be in {min(filter(None, known))}."
+        if "" in kinds[trait] and len(kinds[trait]) == 2:
+            text = f"Some files name no {trait}, and are taken to be in {max(kinds[trait])}."
             yield Note("unit assumed", text)
     for finding in sorted({finding for _, own in fitted for finding in own.findings}):
         names = [member.name for member, own in fitted if finding in own.findings]

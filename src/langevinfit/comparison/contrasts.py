@@ -48,8 +48,8 @@ def contrasts(groups: Groups, scale: Scale, reference: str, level: float) -> Con
 
 
 def _number(value: float, stderr: float, low: float, high: float, level: float) -> Derived:
-    stderr = stderr if np.isfinite(value) else np.inf
-    return Derived(*np.array([value, stderr, low, high]), level)  # type: ignore[call-arg]
+    parts = np.array([value, stderr if np.isfinite(value) else np.inf, low, high])
+    return Derived(parts[0], parts[1], parts[2], parts[3], level)
 
 
 def _value(mean: Mean, scale: Scale, level: float) -> Derived:
@@ -107,11 +107,7 @@ def _fieller(a: Mean, b: Mean, level: float, bounded: bool) -> Derived:
             if last == _POINTS - 1:
                 break
             angles, last = np.linspace(angles[last], angles[last + 1], _POINTS), 0
-        return (
-            sign * np.inf
-            if angles[last] == np.pi / 2
-            else start + sign * width * np.tan(angles[last])
-        )
+        return start + sign * width * (np.inf if last else np.tan(angles[0]))
 
     value = np.divide(a.value, b.value)
     stderr = np.hypot(a.stderr, value * b.stderr) / abs(b.centre)

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import chdtri, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from langevinfit.checks import normal_quantile
 from langevinfit.numerics.arrays import Floats
@@ -20,7 +19,8 @@ from langevinfit.results.derived import Derived
 # Files therefore count equally until their variance is this many times that of a good file.
 _ALIKE = 2.0
 # The weights take the scatter to be as large as the files allow at this one-sided confidence.
-_SCATTER_LEVEL = 0.9
+_SCATTER_LEVEL = 0.8
+_GRID = 200  # values of that scatter that are tried
 
 
 class Mean(NamedTuple):
@@ -90,15 +90,14 @@ def _weights(values: Floats, variances: Floats) -> Floats:
 
 
 def _largest_scatter(values: Floats, variances: Floats) -> float:
-    """The upper confidence limit of the variance between the true values, from Cochran's Q."""
-    least = chdtri(len(values) - 1, _SCATTER_LEVEL)
-    most = 2 * np.sum((values - values.mean()) ** 2) / least
-
-    def excess(log_share: float) -> float:
-        weights = 1 / (variances + most * np.exp(log_share))
-        return float(weights @ (values - np.average(values, weights=weights)) ** 2 - least)
-
-    return float(most * np.exp(brentq(excess, -200, 0))) if excess(-200) > 0 else 0.0
+    """The upper confidence limit of the variance between the true values, by profile REML."""
+    most = 100 * (values.var() + variances.max())
+    tried = np.append(0.0, np.geomspace(variances.min() / 100, most, _GRID))
+    weights = 1 / (variances + tried[:, None])
+    residuals = values - (weights @ values / weights.sum(axis=1))[:, None]
+    deviance = np.sum(weights * residuals**2 - np.log(weights), axis=1)
+    deviance += np.log(weights.sum(axis=1))
+    return float(tried[deviance <= deviance.min() + ndtri(_SCATTER_LEVEL) ** 2].max())
 
 
 def _sandwich(residuals: Floats, weights: Floats) -> tuple[float, float]:

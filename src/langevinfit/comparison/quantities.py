@@ -23,6 +23,7 @@ from langevinfit.results.derived import Derived
 from langevinfit.results.linear import LinearSystem
 from langevinfit.results.result import Result
 from langevinfit.results.si import BOLTZMANN
+from langevinfit.terms.basis import LinearPSF
 from langevinfit.terms.states import component_names
 
 STIFFNESS = "stiffness"
@@ -91,7 +92,7 @@ class Wanted:
             try:
                 found.entries[name], found.needs[name] = self._entries(fitted, name, quantity)
             except InputError as error:
-                found.faults[name] = str(error)
+                found.faults[name] = _on_numbers(found.traits) + str(error)
         if isinstance(fitted, Result):
             warned = tuple(code for code in fitted.codes if code in WARNINGS)
             found = found._replace(findings=warned, notes=(*fitted.tracks.notes, *fitted.notes))
@@ -124,9 +125,9 @@ class Wanted:
         for word in (word for word in numbered if re.search(r"_\d+(\[\d+\])?$", word)):
             of_memory = fitted.memory and word.startswith(("time_", "strength"))
             needs += ("number of modes" if of_memory else "number of states",)
-        is_term = fitted.basis and name in fitted.params and expr.text == name
+        is_term = isinstance(fitted.model, LinearPSF) and expr.text == name in fitted.params
         positive = _is_positive(expr, _signed_names(fitted))
-        return _single_entries(name, number, positive, "term of the force" * bool(is_term)), needs
+        return _single_entries(name, number, positive, "term of the force" * is_term), needs
 
     def _stiffness(self, fit: Result, name: str) -> dict[str, Entry]:
         """Along each axis. It holds no unit of time, and with kT = 1 needs no unit of length."""
@@ -211,6 +212,12 @@ def _is_positive(expr: Expr, signed: set[str]) -> bool:
             _is_positive(part, signed) for part in expr.args[: 1 if expr.op == "^" else None]
         )
     return expr.op in ("exp", "sqrt", "abs")
+
+
+def _on_numbers(traits: Mapping[str, str]) -> str:
+    """A quantity is often missing because the data chose too few states or modes."""
+    counts = (trait for trait in traits if trait.startswith("number of"))
+    return "".join(f"Its {trait} is {traits[trait]}. " for trait in counts)
 
 
 def _traits(fit: Any) -> dict[str, str]:

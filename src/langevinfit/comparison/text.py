@@ -43,7 +43,8 @@ def on_intervals(
         yield Note(
             "one file",
             f"One file cannot show how the files of {listed(alone)} scatter, so they are taken to "
-            "scatter as those of the other groups do. Record more to check that.",
+            "scatter as those of the other groups do: by the same factor under a geometric mean, "
+            "and else by the same amount. Record more to check that.",
         )
     if (n := len(sizes[0]) - 1) > 1:
         yield Note(
