@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -76,12 +77,15 @@ def test_any_object_and_arrays_of_numbers(fits):
     assert covers(found.ratios["drag"]["syrup"], 2)
     assert "water #1" in found.files["drag"]["water"]
 
+    def diffusion(fit):
+        return fit.derive("D")
+
     def pair(fit):
         parts = zip(*(vars(fit.derive(name)).values() for name in "kD"), strict=True)
         return replace(lf.Derived(*map(np.array, parts)), level=0.95)
 
-    both, apart = (lf.compare_conditions(fits, own).ratios for own in (pair, "D"))
-    assert both["pair[1]"]["syrup"].low == pytest.approx(apart["D"]["syrup"].low)
+    both, apart = (lf.compare_conditions(fits, own).ratios for own in (pair, diffusion))
+    assert both["pair[1]"]["syrup"].low == pytest.approx(apart["diffusion"]["syrup"].low)
 
 
 def test_files_in_other_units_compare_only_in_si(fits):
@@ -123,6 +127,32 @@ def test_states_compare_only_if_their_number_agrees():
     assert {"not shared", "unlike fits"} <= set(found.codes)
     found = lf.compare_conditions(groups | {"b": two}, {"D": lambda fit: fit.states.D})
     assert found.values["D[0]"]["a"].value < found.values["D[1]"]["a"].value
+
+
+def test_an_unknown_exposure_does_not_average_out(rng, tmp_path):
+    def recorded(D):
+        blurred = lf.simulate(f"-{50 * D}*x", D=D, dt=0.01, n_frames=3000, exposure=0.01, seed=rng)
+        return blurred.to_array() + rng.normal(0, 0.05, (3000, 1, 1))
+
+    arrays = {"a": [recorded(0.4) for _ in range(6)], "b": [recorded(0.1) for _ in range(6)]}
+
+    def compared(exposure):
+        read = partial(lf.Tracks.from_arrays, dt=0.01, exposure=exposure)
+        groups = {name: [*map(read, own)] for name, own in arrays.items()}
+        return lf.compare_conditions(groups, "Lambda", fit="-k*x")
+
+    unknown, known = compared(None), compared(0.01)
+    assert ("unknown exposure" in unknown.codes, "unknown exposure" in known.codes) == (True, False)
+    assert unknown.values["Lambda"]["a"].value < 0.6 * 0.05**2
+    for found, widest in ((unknown, 3e-3), (known, 1.5e-3)):
+        assert not found.different["Lambda"]["b"]
+        assert covers(own := found.values["Lambda"]["a"], 0.05**2)
+        assert own.high - own.low < widest
+
+    unknown.fits["a"]["a #1"].save(tmp_path / "fit.json")
+    groups = unknown.fits | {"a": unknown.fits["a"] | {"a #1": lf.load(tmp_path / "fit.json")}}
+    loaded = lf.compare_conditions(groups, "Lambda").values["Lambda"]["a"]
+    assert loaded.high == pytest.approx(unknown.values["Lambda"]["a"].high)
 
 
 def test_a_file_that_fails_is_left_out_only_on_request(fits, tmp_path):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from langevinfit.checks import counted
 from langevinfit.comparison.members import Member, counted_twice
-from langevinfit.comparison.quantities import Entry, Measured, Wanted
+from langevinfit.comparison.pooling import Entry
+from langevinfit.comparison.quantities import Measured, Wanted
 from langevinfit.data.reading.tables.names import listed
 from langevinfit.errors import InputError
 from langevinfit.notes import Note
@@ -80,10 +81,22 @@ def agreed(outcomes: Sequence[Outcome], wanted: Wanted) -> Agreed:
                 raise InputError(f"The parameters do not compare. {conflict} {_REMEDIES[trait]}")
     if not table:
         raise InputError("The fits share no free parameter. Fit the same model to all the files.")
+    if biased := [name for name, own in table.items() if _has_bias(own)]:
+        text = (
+            f"The intervals of {listed(biased)} allow for any exposure, whose effect does not "
+            "average out over files. To narrow them, give the exposure, even if it is 0."
+        )
+        notes.append(Note("unknown exposure", text))
     if unshared:
         text = f"Left out, as they are not the same in every fit: {listed(unshared)}."
         notes.append(Note("not shared", text))
     return Agreed(table, [*notes, *_cautions(fitted)])
+
+
+def _has_bias(groups: Mapping[str, Mapping[str, Entry]]) -> bool:
+    """Whether the files of some group share a bias that is worth a word beside their errors."""
+    entries = (entry for files in groups.values() if len(files) > 1 for entry in files.values())
+    return any(abs(entry.bias) > entry.number.stderr / 2 for entry in entries)
 
 
 def _has(fitted: _Fitted, group: str) -> bool:

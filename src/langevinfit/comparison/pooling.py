@@ -23,6 +23,15 @@ _SCATTER_LEVEL = 0.8
 _GRID = 200  # values of that scatter that are tried
 
 
+class Entry(NamedTuple):
+    """One number of one file."""
+
+    number: Derived
+    positive: bool = False  # whether it is of a kind that cannot be negative
+    gloss: str = ""  # what its name leaves unsaid, such as a unit
+    bias: float = 0.0  # how far the truth may lie above it, or below, for a cause that files share
+
+
 class Mean(NamedTuple):
     """A group's mean, on the scale on which its files were averaged."""
 
@@ -34,6 +43,8 @@ class Mean(NamedTuple):
     below: float  # the root of that as the lower ends of their intervals have it; may be infinite
     above: float  # and as the upper ends have it
     slack: float  # what the files whose interval ends at zero add to the mean, which may be bias
+    bias_below: float  # how far the truth may lie below it for a cause that the files share
+    bias_above: float
     size: float  # the effective number of files
     known: float = 0.0  # a variance to add to `scatter`, which is not estimated from it
     borrowed: bool = False  # whether the scatter is that of other groups
@@ -44,11 +55,13 @@ class Mean(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def pooled(files: Sequence[Derived], logarithmic: bool) -> Mean:
+def pooled(files: Sequence[Entry], logarithmic: bool) -> Mean:
     """The mean of these estimates, or of their logarithms."""
-    rows = sorted((f.value, f.stderr, f.low, f.high, normal_quantile(f.level)) for f in files)
-    value, stderr, low, high, z = np.array(rows, float).T
+    pairs = ((file.number, file.bias) for file in files)
+    rows = sorted((n.value, n.stderr, n.low, n.high, normal_quantile(n.level), b) for n, b in pairs)
+    value, stderr, low, high, z, bias = np.array(rows, float).T
     if logarithmic:
+        bias = np.where(bias == 0, 0.0, np.log1p(np.maximum(bias, low - value) / value))
         stderr, value, low, high = stderr / value, np.log(value), np.log(low), np.log(high)
     centre = np.where(value == np.inf, low, np.where(value == -np.inf, high, value))
     sides = np.maximum([centre - low, high - centre], 0.0) / z
@@ -74,6 +87,8 @@ def pooled(files: Sequence[Derived], logarithmic: bool) -> Mean:
         below=below,
         above=above,
         slack=mean if cut.all() else weights[cut] @ centre[cut],
+        bias_below=float(weights @ np.maximum(-bias, 0.0)),
+        bias_above=float(weights @ np.maximum(bias, 0.0)),
         size=float(1 / (weights @ weights)),
     )
 
@@ -143,7 +158,9 @@ def reach(level: float, *terms: tuple[Floats | float, Mean]) -> Floats:
     shown = stdtrit(freedom, 0.5 + level / 2) ** 2 * variances.sum(axis=0)
     shown += z**2 * np.sum(factors**2 * means.known, axis=0)
     floor = z * np.linalg.norm(factors * sides, axis=0)
-    return np.maximum(np.sqrt(shown), floor) + np.sum(np.maximum(-factors, 0) * means.slack, axis=0)
+    bias = np.sum(factors * np.where(factors > 0, means.bias_above, -means.bias_below), axis=0)
+    slack = np.sum(np.maximum(-factors, 0) * means.slack, axis=0)
+    return np.maximum(np.sqrt(shown) + bias, floor) + slack
 
 
 def _welch(variances: Floats, freedoms: Floats) -> Floats:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from langevinfit.checks import normal_quantile, positive_number
+from langevinfit.comparison.exposure import exposure_bias
+from langevinfit.comparison.pooling import Entry
 from langevinfit.data.detections.arrays import axis_names
 from langevinfit.data.reading.tables.names import spelled
 from langevinfit.data.tracks.tracks import Tracks
@@ -28,14 +30,6 @@ from langevinfit.terms.states import component_names
 
 STIFFNESS = "stiffness"
 Quantity = str | Callable[[Any], Derived]
-
-
-class Entry(NamedTuple):
-    """One number of one file."""
-
-    number: Derived
-    positive: bool = False  # whether it is of a kind that cannot be negative
-    gloss: str = ""  # what its name leaves unsaid, such as a unit
 
 
 class Measured(NamedTuple):
@@ -127,7 +121,11 @@ class Wanted:
             needs += ("number of modes" if of_memory else "number of states",)
         is_term = isinstance(fitted.model, LinearPSF) and expr.text == name in fitted.params
         positive = _is_positive(expr, _signed_names(fitted))
-        return _single_entries(name, number, positive, "term of the force" * is_term), needs
+        entries = _single_entries(name, number, positive, "term of the force" * is_term)
+        if not np.ndim(number.value):
+            bias = exposure_bias(fitted, quantity, expr.names, float(number.stderr))
+            entries[name] = entries[name]._replace(bias=bias)
+        return entries, needs
 
     def _stiffness(self, fit: Result, name: str) -> dict[str, Entry]:
         """Along each axis. It holds no unit of time, and with kT = 1 needs no unit of length."""

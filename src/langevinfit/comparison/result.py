@@ -11,8 +11,9 @@ from langevinfit.comparison import text
 from langevinfit.comparison.agreement import Outcome, Table, agreed
 from langevinfit.comparison.contrasts import Contrasts, contrasts
 from langevinfit.comparison.members import reference_of
+from langevinfit.comparison.pooling import Entry
 from langevinfit.comparison.quantities import Wanted
-from langevinfit.comparison.scales import Scale, choose_scale
+from langevinfit.comparison.scales import Groups, Scale, choose_scale
 from langevinfit.notes import Note
 from langevinfit.results.derived import Derived
 
@@ -58,11 +59,8 @@ class ComparedConditions:
         mean: str,
     ) -> Self:
         """Build the comparison of files that were measured one by one."""
-        (table, notes), scales = agreed(outcomes, wanted), {}
-        for name, groups in table.items():
-            positive = all(e.positive for files in groups.values() for e in files.values())
-            numbers = {group: [e.number for e in own.values()] for group, own in groups.items()}
-            scales[name] = choose_scale(name, numbers, mean, positive)
+        table, notes = agreed(outcomes, wanted)
+        scales = {name: choose_scale(name, _unnamed(own), mean) for name, own in table.items()}
         names = tuple(dict.fromkeys(member.group for member, _ in outcomes))
         return cls(names, reference, wanted.level, {}, table, scales, outcomes, notes)
 
@@ -219,11 +217,10 @@ class ComparedConditions:
 
     @cached_property
     def _contrasts(self) -> dict[str, Contrasts]:
-        found = {}
-        for name, groups in self.files.items():
-            numbers = {group: [*files.values()] for group, files in groups.items()}
-            found[name] = contrasts(numbers, self._scales[name], self.reference, self.level)
-        return found
+        return {
+            name: contrasts(_unnamed(own), self._scales[name], self.reference, self.level)
+            for name, own in self._table.items()
+        }
 
     def _rows(self) -> Iterator[dict[str, Any]]:
         def row(name: str, kind: str, group: str, number: Derived) -> dict[str, Any]:
@@ -240,3 +237,7 @@ class ComparedConditions:
                 yield row(name, "ratio", group, own.ratios[group]) | more
             for group, each in files[name].items():
                 yield from (row(name, "file", group, each[key]) | {"file": key} for key in each)
+
+
+def _unnamed(groups: dict[str, dict[str, Entry]]) -> Groups:
+    return {group: files.values() for group, files in groups.items()}

@@ -1,12 +1,13 @@
 """Whether a quantity's files are averaged as they are, or by their logarithms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, stdtr
 
+from langevinfit.comparison.pooling import Entry
 from langevinfit.errors import InputError
 from langevinfit.results.derived import Derived
 
@@ -14,7 +15,7 @@ MEANS = ("auto", "geometric", "arithmetic")
 # How often a quantity that scatters about zero may be taken for one that keeps its sign.
 _MISTAKEN = 0.02
 
-Groups = Mapping[str, Sequence[Derived]]
+Groups = Mapping[str, Collection[Entry]]
 
 
 class Scale(NamedTuple):
@@ -24,10 +25,11 @@ class Scale(NamedTuple):
     bounded: bool  # whether it then cannot be negative
     logarithmic: bool
 
-    def prepared(self, file: Derived) -> Derived:
+    def prepared(self, file: Entry) -> Entry:
         """One file's estimate, as it is averaged."""
-        file = times(file, self.sign)
-        return replace(file, low=np.maximum(file.low, 0.0)) if self.bounded else file
+        number = times(file.number, self.sign)
+        number = replace(number, low=np.maximum(number.low, 0.0)) if self.bounded else number
+        return file._replace(number=number, bias=self.sign * file.bias)
 
 
 def times(number: Derived, sign: float) -> Derived:
@@ -37,14 +39,12 @@ def times(number: Derived, sign: float) -> Derived:
     return replace(number, value=0 - number.value, low=0 - number.high, high=0 - number.low)
 
 
-def choose_scale(name: str, groups: Groups, mean: str, positive: bool) -> Scale:
-    """One scale for all the groups.
-
-    mean: one of `MEANS`.
-    positive: whether the quantity is one that cannot be negative, as a diffusion coefficient is.
-    """
-    sign = -1.0 if all(file.value < 0 for files in groups.values() for file in files) else 1.0
-    files = [times(file, sign) for files in groups.values() for file in files]
+def choose_scale(name: str, groups: Groups, mean: str) -> Scale:
+    """One scale for all the groups. `mean` is one of `MEANS`."""
+    entries = [entry for own in groups.values() for entry in own]
+    sign = -1.0 if all(entry.number.value < 0 for entry in entries) else 1.0
+    files = [times(entry.number, sign) for entry in entries]
+    positive = all(entry.positive for entry in entries)
     value, low = np.min([(file.value, file.low) for file in files], axis=0)
     if mean == "geometric" and not low > 0:
         raise InputError(
@@ -65,7 +65,7 @@ def _chance_of_one_sign(groups: Groups) -> float:
     """
     count, logs = 0, []
     for files in groups.values():
-        values = np.sort([abs(float(file.value)) for file in files])
+        values = np.sort([abs(float(file.number)) for file in files])
         count += (n := len(values))
         if n > 1 and np.isfinite(values[-1]):
             t = np.sqrt(n) * values.mean() / values.std(ddof=1)
