@@ -58,9 +58,8 @@ def traps(args, pool):
     print(f"Fitted beads, {args.seeds} seeds. Equal stiffness, and twice the viscosity.")
     heads = "stiffness differs", "if scatter ignored", "stiffness covered", "D differs"
     print(f"{'files':>5}{'scatter':>8}", *(f"{own:>19}" for own in (*heads, "D ratio covered")))
-    for files, scatter in ((3, 0.2), (5, 0.15)):
-        found = [*pool.map(partial(trap_trial, files, scatter), range(args.seeds))]
-        print(f"{files:5}{scatter:8.0%}", *(f"{own:19.1%}" for own in np.mean(found, axis=0)))
+    found = [*pool.map(partial(trap_trial, args.files, args.scatter), range(args.seeds))]
+    print(f"{args.files:5}{args.scatter:8.0%}", *(f"{own:19.1%}" for own in np.mean(found, axis=0)))
 
 
 # The number of files in each group, each group's scatter, and how the files' own errors differ.
@@ -143,6 +142,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies), help=", ".join(studies))
     parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--files", type=int, default=3, help="beads in each group")
+    parser.add_argument("--scatter", type=float, default=0.2, help="between those beads")
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()

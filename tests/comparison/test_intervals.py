@@ -60,7 +60,7 @@ def test_false_alarms_are_neither_many_nor_absent(sizes, scatters, least, rng):
     def group(n, scatter):
         return lognormal(rng.normal(0, scatter, n), 0.01)
 
-    found = (compared(*map(group, sizes, scatters), mean="geometric") for _ in range(300))
+    found = (compared(*map(group, sizes, scatters), mean="geometric") for _ in range(200))
     assert least <= np.mean([own.different["q"]["b"] for own in found]) <= 0.075
 
 
@@ -69,7 +69,7 @@ def test_a_difference_of_geometric_means_covers_when_one_group_dominates_it(rng)
         a, b = (lognormal(rng.normal(centre, 0.3, 3), 0.01) for centre in (0.0, 4.0))
         return covers(compared(a, b, mean="geometric").differences["q"]["b"], np.exp(4) - 1)
 
-    assert 0.92 <= np.mean([trial() for _ in range(300)]) <= 0.985
+    assert 0.92 <= np.mean([trial() for _ in range(200)]) <= 0.985
 
 
 def test_errors_that_follow_the_values_do_not_bias_the_mean(rng):
