@@ -1,6 +1,9 @@
 from .calibration.calibrate import calibrate_trap as calibrate_trap
 from .calibration.figure import plot_calibration as plot_calibration
 from .calibration.result import TrapCalibration as TrapCalibration
+from .comparison.compare import compare_conditions as compare_conditions
+from .comparison.figure import plot_conditions as plot_conditions
+from .comparison.result import ComparedConditions as ComparedConditions
 from .consequences.entropy import EntropyProduction as EntropyProduction
 from .consequences.passages import Passage as Passage
 from .consequences.wells import Wells as Wells
