@@ -13,6 +13,7 @@ WARNINGS = {
     "better memory": "The fit may be biased, as another kind of memory describes the data better",
     "unsettled": "The fit may be biased, as its equations have no exact solution",
     "few simultaneous tracks": "The force may be biased, as few tracks at a time show the drift",
+    "sharing rejected": "The fit may be biased, as the data reject a parameter's being shared",
     "at a bound": "Some error bars do not hold, as a parameter is at a bound",
     "unidentified": "Some error bars do not hold, as the data cannot tell some terms apart",
 }

@@ -37,7 +37,11 @@ def straightened(problem: Problem, points: Points, now: Floats, trial: Floats) -
     Far from the origin, a step in l of A*exp(-x/l) needs an exponential one in A.
     """
     drift = problem.drift
-    if drift.linear or not (linear := problem.force.enters_linearly).any():
+    if drift.linear:
+        return trial
+    shared = problem.diffusion.shared if problem.diffusion else ()  # which cannot move alone
+    linear = problem.force.enters_linearly & ~np.isin(problem.force.free.param_names, shared)
+    if not linear.any():
         return trial
     before, after = drift.to_user @ now, drift.to_user @ trial
     # After a long step, this would only help it on to some plateau.

@@ -16,7 +16,7 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.hidden.scales import with_hidden
 from langevinfit.estimators.problem import FilterOptions, Problem
-from langevinfit.fitting import memory, offsets, options, states
+from langevinfit.fitting import memory, offsets, options, sharing, states
 from langevinfit.fitting.clock import on_clock
 from langevinfit.fitting.extensions import Extensions
 from langevinfit.fitting.hidden import checked_names
@@ -234,6 +234,7 @@ class Engine(Generic[Fitted]):
         refit_force: bool = True,
         fixed: Mapping[str, float] | None = None,
         bounds: Bounds | None = None,
+        shared: str | Sequence[str] | None = None,
     ) -> Fitted:
         """Fit a diffusion that depends on the state, with the latest fit's force and estimator.
 
@@ -247,6 +248,9 @@ class Engine(Generic[Fitted]):
         refit_force: False leaves the force and Lambda as they were.
         fixed: the values of some parameters of D, by name, which are then not fitted.
         bounds: (low, high) for some parameters of D, by name, with None for an open end.
+        shared: the parameters that are the force's too, by name; [] for none. Each has one value,
+            and is fixed or bounded in both if it is in either. By default they are those typed in
+            both formulas, unless the data reject that (p < 0.001).
 
         Returns a new `Fit`, whose `diffusion` is this model. It is also kept as `engine.fit`.
 
@@ -254,6 +258,9 @@ class Engine(Generic[Fitted]):
         >>> fit = engine.infer_force("-k*x")
         >>> list(engine.infer_diffusion("D0 + c*x^2").diffusion.params)
         ['D0', 'c']
+        >>> fit = engine.infer_force("D0*(a*x - b*x^3)")
+        >>> engine.infer_diffusion("D0").shared
+        ('D0',)
         """
         before, problem = self._latest(), self._recipe.problem
         model = constant_matrix(self._layout) if basis is None else basis
@@ -264,7 +271,7 @@ class Engine(Generic[Fitted]):
         integration = Integration(method, count(n_substeps, "n_substeps") or substeps)
         steps, refit = whole_number(maxiter, "maxiter"), switch(refit_force, "refit_force")
         recipe = Recipe(replace(problem, integration=integration), steps, refit)
-        fit = plain = recipe.with_diffusion(self._plain or before, family)
+        fit = plain = sharing.with_diffusion(recipe, self._plain or before, family, shared)
         if self._plain:
             asked = self._extensions.checked(plain, recipe.problem)
             fit, self._plain = recipe.extended(plain, asked), plain
@@ -502,11 +509,15 @@ def _source(given: Any, inertia: bool, executor: Any) -> Source:
 def repeat(fit: Result, tracks: Tracks, threads: int | None = None) -> Result:
     """Repeat the calls that made a fit on other tracks. A nonlinear force starts where it ended.
 
-    States and modes keep their number, since those of another could not be compared with them.
+    States and modes keep their number, since those of another could not be compared with them. So
+    too the parameters that the force and the diffusion share stay the same.
     """
     resources = fit.data.resources._replace(threads=threads or fit.data.resources.threads)
     engine = PlainEngine(tracks, fit.data.layout.inertia, resources, fit.data.layout.hidden)
+    last = {name: keywords for name, keywords in fit.calls}
     for name, keywords in fit.calls:
+        if name == "infer_diffusion" and keywords is last[name]:
+            keywords = keywords | {"shared": list(fit.shared)}
         easy = fit.force.standard.linear and not fit.data.layout.hidden
         if name == "infer_force" and not (easy or fit.force.family.flexible):
             keywords = keywords | {"theta0": fit.params}

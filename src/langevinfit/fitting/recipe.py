@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from langevinfit.fitting import aliases
 from langevinfit.fitting.extensions import Extensions
 from langevinfit.fitting.hidden import check_estimator
 from langevinfit.fitting.per_track import for_population
+from langevinfit.fitting.shared_names import agreed
 from langevinfit.fitting.states import check_beside
 from langevinfit.inference.coupling import check_coupling, remainder
 from langevinfit.notes import Note
@@ -27,7 +29,8 @@ from langevinfit.results.result import Result
 from langevinfit.terms.family import Family
 from langevinfit.terms.libraries import monomials
 
-_LASTING = ("regular clock", "stamps kept", "aliases", "beyond Nyquist")
+_ON_SHARING = "shared", "not shared", "sharing rejected"
+_LASTING = ("regular clock", "stamps kept", "aliases", "beyond Nyquist", *_ON_SHARING)
 
 
 @dataclass(frozen=True)
@@ -78,17 +81,37 @@ class Recipe:
             and fit.estimate.model.diffusion.varies
             and fit.has_diffusion_model
         ):
-            new = self._continued(fit, replace(problem, diffusion=fit.diffusion.family))
-            check_estimate(problem, new.estimate)
+            new = self._continued(fit, _with_diffusion(problem, fit.diffusion.family))
+            check_estimate(new.problem(problem.data), new.estimate)
             return new
         new = replace(self, problem=problem).fit(_lasting(fit))
         return self.with_diffusion(new, fit.diffusion.family) if fit.has_diffusion_model else new
 
     def with_diffusion(self, fit: Result, family: Family) -> Result:
         """Go on from a fit, with another model of the diffusion."""
+        return _checked(self._continued(fit, self.posed(fit, family)), fit)
+
+    def posed(self, fit: Result, diffusion: Family) -> Problem:
+        """With the force of this fit, and this model of the diffusion."""
         problem = replace(self.problem, force=fit.force.family, drift=fit.force.standard)
-        new = self._continued(fit, replace(problem, diffusion=family))
-        check_effect(family, new.diffusion.standard, new.diffusion.weights, new.estimate.sample)
+        return _with_diffusion(problem, diffusion)
+
+    def concluded(self, fit: Result, problem: Problem, run: Callable[[], Estimate]) -> Result:
+        """As `with_diffusion`, for an estimator that is already under way."""
+        return _checked(_outcome(fit, problem, run), fit)
+
+    def unshared(self, fit: Result) -> Result:
+        """The fit, for a new diffusion to go on from: without what the last one laid on it."""
+        notes = tuple(note for note in fit.estimate.notes if note.code not in _ON_SHARING)
+        fit, now = replace(fit, estimate=replace(fit.estimate, notes=notes)), fit.force.family
+        fixed, bounds = (
+            {key: own for key, own in given.items() if key in now.psf.param_names}
+            for given in (self.problem.force.fixed, self.problem.force.bounds)
+        )
+        if not fit.shared or (fixed, bounds) == (now.fixed, now.bounds):
+            return fit
+        problem = self.problem.with_force(replace(now, fixed=fixed, bounds=bounds))
+        new = replace(self, problem=problem).fit(_lasting(fit))
         return replace(new, force=replace(new.force, selection=fit.selection))
 
     def extended(self, fit: Result, parts: Extensions) -> Result:
@@ -111,13 +134,31 @@ class Recipe:
         return replace(new, **chosen)
 
     def _continued(self, fit: Result, problem: Problem) -> Result:
-        problem, settings = for_population(replace(problem, D=None)), (self.steps, self.refit)
         estimator = filtering if isinstance(problem.options, FilterOptions) else banded
-        try:
-            found = estimator.with_diffusion(problem, fit.estimate, *settings)
-        except Stalled as failure:
-            raise _convergence_error(failure) from None
-        return _result(problem, found, _lasting(fit))
+        settings = fit.estimate, self.steps, self.refit
+        return _outcome(fit, problem, lambda: estimator.with_diffusion(problem, *settings))
+
+
+def _with_diffusion(problem: Problem, family: Family) -> Problem:
+    force, family = agreed(problem.force, family)
+    if force.fixed != problem.force.fixed:
+        problem = problem.with_force(force)
+    return for_population(replace(problem, force=force, diffusion=family, D=None))
+
+
+def _outcome(before: Result, problem: Problem, run: Callable[[], Estimate]) -> Result:
+    try:
+        found = run()
+    except Stalled as failure:
+        raise _convergence_error(failure) from None
+    return _result(problem, found, _lasting(before))
+
+
+def _checked(new: Result, before: Result) -> Result:
+    """A fit with a new diffusion, with the choice of the force's terms from the one before."""
+    own = new.diffusion
+    check_effect(own.family, own.standard, own.weights, new.estimate.sample)
+    return replace(new, force=replace(new.force, selection=before.selection))
 
 
 def _lasting(fit: Result, *further: str) -> tuple[Note, ...]:
@@ -134,7 +175,17 @@ def _result(problem: Problem, found: Estimate, notes: tuple[Note, ...]) -> Resul
     if share := check_coupling(found.model, found.theta, noise, *where, filtered, covariance):
         by_theta, size = remainder(found.model, found.theta, found.sample, share)
         found = _floored(_floored(found, "theta", by_theta), "D", size * found.reported["D"])
-    return Result.of(problem.options.name, problem, found)
+    return Result.of(problem.options.name, problem, _tied(found))
+
+
+def _tied(found: Estimate) -> Estimate:
+    """With any error that was added to the force alone passed on to the diffusion's copies."""
+    if not (tie := found.model.tie):
+        return found
+    theta, D = (found.reported.index(name) for name in ("theta", "theta_D"))
+    root = found.root.copy()
+    root[D] += tie.along_D @ tie.gap(root[theta], root[D])
+    return replace(found, root=root)
 
 
 def _floored(found: Estimate, name: str, error: Floats) -> Estimate:

@@ -23,11 +23,21 @@ def sparsify(whole: Result, part: str, request: Request, refit: Refit) -> Result
     noisy data it can understate a term badly, because without that term the fit moves far and
     trades D for measurement noise. Then refits decide whether it stays.
     """
+    if shared := [
+        key for key in whole.shared if key in getattr(whole, part).family.free.param_names
+    ]:
+        request = keeping(request, shared)  # the other part needs them
     choice = _Choice(whole, part, request, refit)
     fit = choice.identified_fit()
     while _D_shifted(fit, whole) and choice.restore_understated(fit):
         fit = choice.refitted(choice.size)
     return with_selection(fit, part, choice.made)
+
+
+def keeping(request: Request, names: list[str]) -> Request:
+    """With these terms held in too."""
+    keep = () if request.keep is None else request.keep
+    return replace(request, keep=[*([keep] if isinstance(keep, str | int) else keep), *names])
 
 
 class _Choice:

@@ -1,6 +1,5 @@
 """Checking a request for states, and extending a result by them."""
 
-from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -12,6 +11,7 @@ from langevinfit.estimators.problem import Problem
 from langevinfit.estimators.states.estimate import Request as Request
 from langevinfit.estimators.states.search import MOST_STATES
 from langevinfit.fitting.options import check_extensible
+from langevinfit.fitting.sparsify import keeping
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.results.result import Result
 from langevinfit.selection import choose
@@ -68,13 +68,22 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
     own = fit.diffusion.family.free.param_names if fit.has_diffusion_model else ()
     known = {key: f"D.{name}" for name in own for key in (name, f"D.{name}")}
     known |= {name: name for name in ("D", *fit.force.family.free.param_names)}
+    shared = [name for name in own if name in fit.shared]
+    known |= {f"D.{name}": name for name in shared if name != "D"}
+    if shared and len(own) == 1:  # D can then differ only through that parameter
+        known["D"] = known[f"D.{shared[0]}"]
     for name in (name for name in names if name not in known):
         close = get_close_matches(name, known, 1)
         listed = ", ".join(map(repr, [key for key in known if not key.startswith("D.")][:12]))
         remedy = f"Did you mean {close[0]!r}?" if close else f"Choose among {listed}."
         raise InputError(f"{name!r} is no fitted parameter, so it cannot differ by state. {remedy}")
     varied = tuple(dict.fromkeys(known[name] for name in names))
-    of_D = any(name.startswith("D.") for name in varied)
+    of_D = any(name.startswith("D.") or name in shared for name in varied)
+    if "D" in varied and shared:
+        raise InputError(
+            f"The force shares {shared[0]!r} with the diffusion, so D cannot be scaled on its own. "
+            "Name the parameters that differ by state, with vary=."
+        )
     for part, varies in ((fit.force, {*varied} & {*fit.params}), (fit.diffusion, of_D)):
         if varies and part.model.expressions is None:
             raise InputError("A JAX function's parameters cannot differ by state. Use a formula.")
@@ -93,5 +102,4 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
 def keeping_what_varies(selection: choose.Request, asked: Request, part: str) -> choose.Request:
     """A term of the "force" or the "diffusion" that differs by state may be zero on average."""
     own = [name for name in asked.varied if name.startswith("D.") == (part == "diffusion")]
-    given = [selection.keep] if isinstance(selection.keep, str | int) else [*selection.keep]
-    return replace(selection, keep=given + [name.removeprefix("D.") for name in own if name != "D"])
+    return keeping(selection, [name.removeprefix("D.") for name in own if name != "D"])

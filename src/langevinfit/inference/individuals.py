@@ -76,7 +76,7 @@ class Individuals:
 
     def fresh(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """New tracks that start as these did: their deviations from the population's mean,
-        (tracks, q), and their first states, (tracks, n), both in the user's units."""
+        (tracks, members), and their first states, (tracks, n), both in the user's units."""
         integral, chunk = self.integral, self.chunk
         u = integral.prior_means(chunk)
         r = rng.standard_normal(u.shape) @ integral.law.root.T
@@ -86,4 +86,5 @@ class Individuals:
             own[:, np.isnan(chunk.dt)] for own in smooth(self.given(u, first_frames))
         )
         states = chunk.units.user_states(mean + deviation * rng.standard_normal(mean.shape))
-        return (u - integral.run.mean) * integral.population.scale, states.T
+        own = integral.population
+        return ((u - integral.run.mean) * own.scale)[:, own.entries], states.T

@@ -40,11 +40,11 @@ def own_parameters(
     if isinstance(model.diffusion, FunctionDiffusion):
         functions[2] = "D", model.diffusion.function
     rows, directions = np.zeros((2, population.size, len(parameters.vector)))
-    for j, ((rank, _), place) in enumerate(
-        zip(population.members, population.indices, strict=True)
-    ):
+    each = zip(population.entries, population.members, population.indices, strict=True)
+    for j, (rank, _), place in each:
         block, function = functions[rank]
-        rows[j, parameters.index(block)] = function.to_user[place]
+        if not rows[j].any():  # a shared mean is read from the force
+            rows[j, parameters.index(block)] = function.to_user[place]
         directions[j, parameters.index(block)] = function.from_user(
             np.eye(function.n_params)[place]
         )
@@ -67,7 +67,7 @@ class TrackFilter:
     def at_values(self, chunk: Chunk, about: Filtered, u: Floats) -> Linearised:
         """The model with the values u, (tracks, q), linearised about these states."""
         own, state = self.population, chunk.units.state[:, None]
-        by_name = dict(zip(own.covariates, ((u - self.mean) * own.scale).T.copy(), strict=True))
+        by_name = own.deviations(u - self.mean)
         away = u * own.scale - own.centre
         slopes = own.coupling * own.scale @ self.by_theta / state
         if own.anchor is not None:

@@ -56,7 +56,7 @@ class Extension:
         if type(model.diffusion) is Diffusion:
             diffusion, values["D"] = Diffusion(diffusion.dim), _applied(own.diffusion, values["D"])
         observation = replace(model.observation, matrix=self.measured)
-        plain = replace(model, layout=self.layout, initial=initial, memory=None)
+        plain = replace(model, layout=self.layout, initial=initial, memory=None, tie=None)
         return replace(
             plain, drift=drift, diffusion=diffusion, observation=observation, directions=directions
         ), values

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from langevinfit.model.tie import Tie
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.constraints import Constraint, Placed
 
@@ -34,6 +35,7 @@ class Parameters:
     """
 
     blocks: Mapping[str, Block]
+    tie: Tie | None = None  # between the blocks "theta" and "D"
 
     @classmethod
     def of(cls, **values: Floats) -> Parameters:
@@ -74,6 +76,18 @@ class Parameters:
             for limit in block.constraints
         ]
 
+    @property
+    def ties(self) -> Floats | None:
+        """The rows whose product with the vector is zero, if there is a `tie`."""
+        return self.tie.gap(self.selector("theta"), self.selector("D")) if self.tie else None
+
+    def tied(self) -> Parameters:
+        """With the force's copy of each shared parameter set to the diffusion's."""
+        if not self.tie:
+            return self
+        gap = self.tie.gap(self["theta"], self["D"])
+        return self.with_values({"theta": self["theta"] - self.tie.along_theta @ gap})
+
     def index(self, *names: str) -> Ints:
         """Where these blocks lie in the vector."""
         return np.array([j for name in names for j in self._places.get(name, ())], np.int64)
@@ -95,7 +109,7 @@ class Parameters:
         for name, value in values.items():
             if name in blocks and len(value) == len(self[name]):
                 blocks[name] = blocks[name]._replace(value=value)
-        return Parameters(blocks)
+        return replace(self, blocks=blocks)
 
     def holding(self, *names: str) -> Parameters:
         return self._changed(names, free=False)
@@ -112,7 +126,7 @@ class Parameters:
 
     def _changed(self, names: tuple[str, ...], **fields: Any) -> Parameters:
         own = self.blocks.items()
-        return Parameters({key: b._replace(**fields) if key in names else b for key, b in own})
+        return replace(self, blocks={k: b._replace(**fields) if k in names else b for k, b in own})
 
     @cached_property
     def _places(self) -> dict[str, range]:

@@ -26,6 +26,7 @@ from langevinfit.model.parameters import Block, Parameters
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.constraints import Cone
+from langevinfit.terms.family import Family
 from langevinfit.terms.per_track import deviation_name
 
 BLOCKS = "track_slopes", "location_cov", "shape_cov", "track_tilt"  # B, each packed Sigma, tilt
@@ -63,7 +64,9 @@ class Features:
 class Population:
     """Values of u are the user's over `scale`. All else is in the user's units."""
 
-    members: tuple[tuple[int, str], ...]  # 1 for the force or 2 for the diffusion, and the name
+    # 1 for the force or 2 for the diffusion, and the name. Each is an entry of u; but last come the
+    # diffusion's copies of the `shared` ones, which take the entries of the force's.
+    members: tuple[tuple[int, str], ...]
     indices: tuple[int, ...]  # of each among the free parameters of its function
     scale: Floats  # (q,), about the error with which one track gives each
     features: Features
@@ -78,10 +81,17 @@ class Population:
     # The place that u stands for may depend on other parameters, as that of f does in f - k x. The
     # coupling would then hold k where it is. So it acts on r alone, and on this B, which is held.
     anchor: Floats | None = None
+    shared: int = 0  # how many of the members are such copies
 
     @property
     def size(self) -> int:
-        return len(self.members)
+        return len(self.members) - self.shared
+
+    @cached_property
+    def entries(self) -> list[int]:
+        """The place in u of each member."""
+        copies = self.members[self.size :]
+        return [*range(self.size), *(self.members.index((1, name)) for _, name in copies)]
 
     @property
     def covariates(self) -> list[str]:
@@ -91,6 +101,10 @@ class Population:
     def kinds(self) -> tuple[Ints, Ints]:
         """The places in u of the locations, and of the shapes."""
         return np.flatnonzero(self.locations), np.flatnonzero(np.logical_not(self.locations))
+
+    def deviations(self, away: Floats) -> dict[str, Floats]:
+        """The `covariates`, for values that lie this far from the mean of u, (points, q)."""
+        return dict(zip(self.covariates, (away * self.scale).T[self.entries].copy(), strict=True))
 
     def blocks(self) -> dict[str, Block]:
         slopes = Block(np.zeros(self.size * self.features.mixing.shape[1]))
@@ -205,6 +219,13 @@ class Prior:
         located = self.Sigma * self.locations * widths[..., None] ** 2
         by_tilt = located[..., None] * r[:, None, None, self.tilts]
         return np.concatenate([by_Sigma, by_tilt], axis=-1)
+
+
+def members_of(force: Family, diffusion: Family | None) -> tuple[tuple[tuple[int, str], ...], int]:
+    """`Population.members` for these models, and how many of them are `shared`."""
+    own, shared = (diffusion.per_track, diffusion.shared) if diffusion else ((), ())
+    last = [(2, name) for name in sorted(own, key=shared.__contains__)]
+    return (*((1, name) for name in force.per_track), *last), len({*own} & {*shared})
 
 
 @cache

@@ -17,6 +17,7 @@ from langevinfit.model.observation import Observation
 from langevinfit.model.parameters import Block, Parameters, Values
 from langevinfit.model.population import Population
 from langevinfit.model.states import States
+from langevinfit.model.tie import Tie
 from langevinfit.numerics.arrays import Floats
 from langevinfit.terms.functions.function import Function, Zero
 
@@ -66,6 +67,7 @@ class StateSpaceModel:
     memory: Memory | None = None  # the filter then runs on this model's `Extension`
     directions: Directions | None = None  # of such an extension
     anchor: Anchor | None = None  # by which the first state of hidden coordinates follows theta
+    tie: Tie | None = None  # of the parameters that the drift and the diffusion share
 
     @classmethod
     def plain(cls, layout: Layout, drift: Function) -> StateSpaceModel:
@@ -84,7 +86,8 @@ class StateSpaceModel:
         for name, value in values.items():
             if name not in blocks or np.shape(value) != blocks[name].value.shape:
                 raise ValueError(f"This model has no block {name!r} of shape {np.shape(value)}.")
-        return Parameters(blocks).with_values({k: np.asarray(v, float) for k, v in values.items()})
+        given = {name: np.asarray(value, float) for name, value in values.items()}
+        return Parameters(blocks, self.tie).with_values(given)
 
     def anchored(self, values: Values) -> StateSpaceModel:
         """With the law of the first state at these values."""

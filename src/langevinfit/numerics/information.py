@@ -7,29 +7,38 @@ from langevinfit.numerics.arrays import Floats
 CONDITION_CAP = 1e10
 
 
-def _spectrum(matrix: Floats) -> tuple[Floats, Floats, Floats]:
-    """Scales, eigenvalues relative to the cap's floor, and eigenvectors, after equilibration."""
+def _spectrum(matrix: Floats, ties: Floats | None) -> tuple[Floats, Floats, Floats]:
+    """Scales, eigenvalues relative to the cap's floor, and eigenvectors, after equilibration.
+
+    Under `ties`, which are independent rows, it is over the directions x with ties @ x = 0.
+    """
     diagonal = np.diag(matrix)
     scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
+    balanced = matrix / np.outer(scale, scale)
+    if ties is None or not len(ties):
+        values, vectors = np.linalg.eigh(balanced)
+    else:
+        allowed = np.linalg.qr((ties / scale).T, mode="complete").Q[:, len(ties) :]
+        values, vectors = np.linalg.eigh(allowed.T @ balanced @ allowed)
+        vectors = allowed @ vectors
     floor = values.max(initial=1.0) / CONDITION_CAP
     return scale * np.sqrt(floor), values / floor, vectors
 
 
-def inverse_root(matrix: Floats) -> Floats:
+def inverse_root(matrix: Floats, ties: Floats | None = None) -> Floats:
     """R with R R^T the inverse. The cap keeps steps bounded along unidentified directions."""
-    scale, values, vectors = _spectrum(matrix)
+    scale, values, vectors = _spectrum(matrix, ties)
     return vectors / np.sqrt(np.maximum(values, 1.0)) / scale[:, None]
 
 
-def capped_inverse(matrix: Floats) -> Floats:
-    root = inverse_root(matrix)
+def capped_inverse(matrix: Floats, ties: Floats | None = None) -> Floats:
+    root = inverse_root(matrix, ties)
     return root @ root.T
 
 
-def null_space(matrix: Floats) -> Floats:
+def null_space(matrix: Floats, ties: Floats | None = None) -> Floats:
     """Columns: the directions held only by the cap, each one capped standard error long."""
-    scale, values, vectors = _spectrum(matrix)
+    scale, values, vectors = _spectrum(matrix, ties)
     return vectors[:, values < 1.0] / scale[:, None]
 
 

@@ -8,7 +8,12 @@ import numpy as np
 
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.constraints import Placed, project
-from langevinfit.numerics.information import capped_inverse, covariance_root, inverse_root
+from langevinfit.numerics.information import (
+    capped_inverse,
+    covariance_root,
+    inverse_root,
+    null_space,
+)
 
 TOLERANCE = 0.02  # the length of the last step, in standard errors
 MAX_STEPS = 60
@@ -32,6 +37,25 @@ class Equations(NamedTuple):
     log_likelihood: float | None = None  # given only if f is about its gradient
     outer_product: Floats | None = None  # the sum of each point's f f^T: Var f without the model
     memory: Any = None  # handed to the next evaluation, which it brings closer to the truth
+    ties: Floats | None = None  # independent rows: the parameters move only with ties @ step = 0
+
+    def ties_among(self, free: Mask) -> Floats | None:
+        """The `ties` on these parameters. One that is tied to a held one is held too."""
+        return None if self.ties is None else (own := self.ties[:, free])[own.any(axis=1)]
+
+    def root(self, free: Mask) -> Floats:
+        """Of the inverse of the information, under the ties, with a row for every parameter."""
+        return np.eye(len(free))[:, free] @ inverse_root(
+            self.normal(free)[0], self.ties_among(free)
+        )
+
+    def inverse(self, free: Mask) -> Floats:
+        """Of the information, under the ties, (free, free)."""
+        return capped_inverse(self.normal(free)[0], self.ties_among(free))
+
+    def null_space(self, free: Mask) -> Floats:
+        """The directions that the ties allow and the data leave open, (free, directions)."""
+        return null_space(self.normal(free)[0], self.ties_among(free))
 
     def normal(self, free: Mask) -> tuple[Floats, Floats]:
         """The information N = G^T H^-1 G, the inverse of the sandwich, and b = G^T H^-1 f."""
@@ -53,10 +77,10 @@ class Equations(NamedTuple):
             m[np.ix_(free, free)]
             for m in (self.G, self.G if self.H is None else self.H, self.outer_product)
         )
-        root = inverse_root(self.normal(free)[0])
+        root = inverse_root(self.normal(free)[0], self.ties_among(free))
         response = root.T if self.H is None else root.T @ G.T @ capped_inverse(H)
-        trust = points / (points + _POINTS_PER_PARAMETER * len(G))
-        whitened = np.eye(len(G)) + trust * response @ (observed - H) @ response.T
+        trust = points / (points + _POINTS_PER_PARAMETER * len(response))
+        whitened = np.eye(len(response)) + trust * response @ (observed - H) @ response.T
         return np.eye(len(free))[:, free] @ root @ covariance_root(whitened)
 
 
@@ -206,8 +230,8 @@ class Solver:
         # Damping first shortens the whole step, and then turns it towards the gradient.
         damped = (1 + damping) * N + 1e-5 * damping**2 * np.diag(np.diag(N))
         target = params.copy()
-        target[self.free] += capped_inverse(damped) @ b
-        return self._allowed(params, target, damped)
+        target[self.free] += capped_inverse(damped, at.ties_among(self.free)) @ b
+        return self._allowed(params, target, damped, at)
 
     def distance(self, step: Floats, at: Equations) -> float:
         """The length of a step in standard errors."""
@@ -223,9 +247,10 @@ class Solver:
         before = now.equations.log_likelihood or 0.0
         return end is None or (end.equations.log_likelihood or 0.0) < before - _JITTER
 
-    def _allowed(self, params: Floats, target: Floats, N: Floats) -> Floats:
-        root = np.zeros((len(params), len(N)))
-        root[self.free] = inverse_root(N)
+    def _allowed(self, params: Floats, target: Floats, N: Floats, at: Equations) -> Floats:
+        own = inverse_root(N, at.ties_among(self.free))
+        root = np.zeros((len(params), own.shape[1]))
+        root[self.free] = own
         return project(params, target, root, [c for c in self.limits if self.free[c[0]].any()])
 
     def _visit(self, evaluate: Evaluate, params: Floats, memory: Any) -> _Point | None:
@@ -253,7 +278,7 @@ class Solver:
         mixed = now.target + correction / max(excess, 1.0)
         # Backwards lies at best a root that repels, such as a trough of the likelihood.
         forwards = (mixed - now.params)[self.free] @ N @ steps[-1] > 0
-        return self._allowed(now.params, mixed, N) if forwards else now.target
+        return self._allowed(now.params, mixed, N, now.equations) if forwards else now.target
 
     def _improves(self, now: _Point, trial: _Point, damping: float) -> bool:
         """A step must come closer to the root or, where there is a likelihood, raise that.

@@ -14,9 +14,10 @@ def cautions(force: FittedFunction, diffusion: FittedFunction, substeps: int) ->
     for name, part in (("force", force), ("diffusion", diffusion)):
         if part.model.basis is None and len(part.theta) > MOST_LISTED:
             continue
-        if held := ", ".join(part.at_bounds):
+        shared = part.family.shared  # which the force has told of
+        if held := ", ".join(key for key in part.at_bounds if key not in shared):
             yield Note("at a bound", f"At a bound: {held}. The errors do not allow for that.")
-        if lost := ", ".join(part.unidentified):
+        if lost := ", ".join(key for key in part.unidentified if key not in shared):
             text = f"The data cannot tell these terms apart: {lost}. Drop or fix some of them."
             yield Note("unidentified", text)
         elif shown(part).centre:

@@ -100,6 +100,8 @@ class _Writer:
 
     def _value(self, key: str, signed: bool) -> str:
         j, style = self._index[key], self._style
+        if signed and key in self._function.family.shared:
+            return style.words("(shared with the force)")
         if key in self._lost:
             return style.words("(not identified)")
         value = self._shown.values[j] if signed else abs(self._shown.values[j])
@@ -134,6 +136,11 @@ class _Writer:
         factor = style.brackets.format(factor) if needs_brackets(part) else factor
         if not key:
             return f"{'-' if flip else '+'} {factor}"
+        if key in self._function.family.shared:
+            note = "    [shared with the force]" * (style is TEXT)
+            return (
+                f"{'-' if flip else '+'} {style.name(key)}{f' {factor}' * (part is not ONE)}{note}"
+            )
         negative = self._shown.values[self._index[key]] < 0
         sign = "-" if negative != flip and key not in self._lost else "+"
         named = style is TEXT and key.isidentifier() and key not in part.names

@@ -112,8 +112,12 @@ class Result:
             function = constant.standardised(data)
             rows = np.linalg.solve(function.to_user, np.diag(units.outputs(2))) @ own.selector("D")
             diffusion = fitted(constant, function, rows)
+        force = fitted(problem.force, estimate.model.drift, own.selector("theta"))
+        if common := {k: v for k, v in force.params.items() if k in diffusion.family.shared}:
+            values = [common.get(key, value) for key, value in diffusion.params.items()]
+            diffusion = replace(diffusion, given_theta=np.array(values))  # equal to the last bit
         return cls(
-            force=fitted(problem.force, estimate.model.drift, own.selector("theta")),
+            force=force,
             diffusion=diffusion,
             estimator=estimator,
             D=read_only((estimate.D * units.diffusion)[: units.dim, : units.dim]),
@@ -185,6 +189,14 @@ class Result:
         """Whether `diffusion` is a model from `infer_diffusion`, and not the default constant."""
         return isinstance(self.estimate.model.diffusion, FunctionDiffusion)
 
+    @property
+    def shared(self) -> tuple[str, ...]:
+        """The names of the parameters that the force and the diffusion share.
+
+        Each is in `params` and in `diffusion.params`, with the same value and error.
+        """
+        return self.diffusion.family.shared
+
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         """Sentences on how the terms were chosen, what the estimator did, and what to beware of.
@@ -215,6 +227,7 @@ class Result:
         """The covariance of all the fitted parameters, as a square matrix in their own units.
 
         The order is theta, the upper triangles of D and Lambda by rows, and any `diffusion.theta`.
+        A `shared` parameter has its row in both functions, and the two are equal.
         """
         root = self.to_user @ self.joint_root
         return read_only(root @ root.T)
@@ -398,7 +411,7 @@ class Result:
         names = (
             *("dynamics", "estimator", "coordinates", "n_points", "n_tracks", "D", "D_stderr"),
             *("Lambda", "Lambda_stderr", "localisation_error", "notes", "iterations", "substeps"),
-            *("exposure", "error_scale", "codes"),
+            *("exposure", "error_scale", "codes", "shared"),
             *("dataset_Lambda", "dataset_Lambda_stderr", "dataset_error_scale"),
         )
 
@@ -535,7 +548,8 @@ class Result:
         parts = [("", self.force), ("D.", self.diffusion)]
         for prefix, part in parts[: 1 + self.has_diffusion_model]:
             kept = dict(zip(part.params, zip(part.theta, part.stderr, strict=True), strict=True))
-            names = part.selection.names if part.selection else kept
+            once = [name for name in kept if name not in part.family.shared]
+            names = part.selection.names if part.selection else once
             found |= {prefix + name: kept.get(name, (np.nan, np.nan)) for name in names}
         d, noises = len(self.D), iter(component_names(len(self.D), 2))
         upper = np.triu_indices(self.data.layout.n_forced)

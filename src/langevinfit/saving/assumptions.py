@@ -19,6 +19,7 @@ from langevinfit.model.initial import InitialLaw
 from langevinfit.model.observation import Observation
 from langevinfit.model.profile import Profile
 from langevinfit.model.statespace import Integration, StateSpaceModel
+from langevinfit.model.tie import Tie
 from langevinfit.numerics.symmetric import pack
 from langevinfit.saving.consistency import HUGE
 from langevinfit.saving.rules import require, whole
@@ -82,6 +83,9 @@ def with_assumptions(estimate: Estimate, problem: Problem, saved: Mapping[str, A
     observation = Observation(d, None, *blur, observation.groups, observation.shares, features)
     parts = diffusion, observation, initial, integration
     model = StateSpaceModel(data.layout, problem.drift, *parts, bends=own.get("bends") is True)
+    if problem.diffusion and isinstance(diffusion, FunctionDiffusion):
+        tie = Tie.of(problem.force, problem.drift, problem.diffusion, diffusion.function)
+        model = replace(model, tie=tie)
     found = model.parameters().with_values({key: np.array(own) for key, own in values.items()})
     return replace(estimate, model=model, values=found.values)
 

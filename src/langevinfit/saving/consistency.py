@@ -3,7 +3,7 @@
 In standard units the data have unit variance and a usual step of 1, so a value can be told absurd.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.data.units import Units
 from langevinfit.discretise.runge_kutta import MAX_SPAN
 from langevinfit.estimators.pooling import dataset_rows
+from langevinfit.fitting.shared_names import agreed, conflict
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.results.function import FittedFunction
@@ -51,6 +52,27 @@ def checked_family(part: Mapping[str, Any], rank: int, tracks: Tracks, layout: L
         require(agrees, "the model must have the terms that were selected")
         Family.of(selection.library, rank, tracks, layout)  # its dropped terms give errors too
     return replace(family, start={}, bounds=part["bounds"])
+
+
+def check_shared(families: Sequence[Family], parts: Sequence[Mapping[str, Any]]) -> None:
+    """A shared parameter must be in both models, and be the same there in every way."""
+    if not (shared := families[-1].shared):
+        return
+    require(len(families) == 2, "only a model of the diffusion can share parameters")
+    require(len({*shared}) == len(shared), "a shared parameter must be named once")
+    force, diffusion = families
+    ours, theirs = (
+        dict(zip(family.psf.param_names, part["theta"], strict=True))
+        for family, part in zip(families, parts, strict=True)
+    )
+    for key in shared:
+        if key in ours and key in theirs:
+            same = ours[key] == theirs[key] and not conflict(force, diffusion, key)
+        else:  # a selection may have written a fixed value into its terms
+            fitted = key in (*force.free.param_names, *diffusion.free.param_names)
+            same = not fitted and any(part["selection"] for part in parts)
+        require(same, "a shared parameter must be the same in the force and the diffusion")
+    require(agreed(force, diffusion) == (force, diffusion), "what is shared must be held alike")
 
 
 def check_against_tracks(data: Mapping[str, Any], dataset: Dataset) -> None:
@@ -122,6 +144,11 @@ def check_fit(fit: Result, data: Mapping[str, Any]) -> None:
         require(_agrees(function, part), "theta must agree with theta_about_centre")
         if rivals := Rivals.of(part["selection"], function.units):
             require(np.abs(rivals.weights) < HUGE, "the selection's error is out of all proportion")
+    if tie := fit.estimate.model.tie:
+        theta, D = (fit.estimate.root[fit.estimate.reported.index(k)] for k in ("theta", "theta_D"))
+        room = _ROUNDING * np.linalg.norm(np.abs(tie.of_theta) @ np.abs(theta), axis=1)
+        same = np.linalg.norm(tie.gap(theta, D), axis=1) <= room
+        require(same, "a shared parameter must have one error")
     if not fit.force.family.per_track:  # else no track need lie near the mean force's centre
         _check_force(fit)
     _check_steps(fit)

@@ -87,6 +87,7 @@ def _from_version_1(data: Content) -> None:
     data["named"] = data["memory"] = data["states"] = None
     data.pop("uneven", None)  # a note says as much
     data["population"], data["hidden"] = None, {"tuple": []}
+    data["shared"] = {"tuple": []}  # a name in both models was two parameters
     _with_later_fields(data)
     if isinstance(notes := data.get("notes"), dict) and isinstance(notes.get("tuple"), list):
         notes["tuple"] = [*map(_with_code, notes["tuple"])]

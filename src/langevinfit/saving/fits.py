@@ -60,7 +60,7 @@ def as_text(fit: Result) -> str:
     estimate, units = fit.estimate, fit.data.units
     parts = [fit.force, fit.diffusion][: 1 + fit.has_diffusion_model]
     to_saved = _to_saved(fit, [shown(part).to_shown for part in parts])
-    plain = *_EXACT, "estimator", "iterations", "substeps", "error_scale", "calls"
+    plain = *_EXACT, "estimator", "iterations", "substeps", "error_scale", "calls", "shared"
     content = {key: getattr(fit, key) for key in plain}
     content |= (
         assumptions(estimate, units)
@@ -167,7 +167,9 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     for rank, part in enumerate(parts, 1):
         FUNCTION.check(("force", "diffusion")[rank - 1], part)
         families.append(consistency.checked_family(part, rank, tracks, layout))
+    families[-1] = replace(families[-1], shared=saved["shared"])
     families = with_per_track(families, saved["population"])
+    consistency.check_shared(families, parts)
     made = parts[0]["selection"]  # the data stay as the whole library had them
     data = Dataset.of(tracks, seen).bind(
         (made.library.to_psf() if made else families[0].psf).domain

@@ -10,7 +10,7 @@ from langevinfit.data.dataset import Dataset
 from langevinfit.estimators.filter.spreads import spread_names
 from langevinfit.estimators.problem import Estimate
 from langevinfit.model.parameters import Parameters
-from langevinfit.model.population import MOST_PARAMETERS, Features, Population
+from langevinfit.model.population import MOST_PARAMETERS, Features, Population, members_of
 from langevinfit.saving.rules import (
     TEXT,
     Record,
@@ -29,8 +29,8 @@ _FAR = 1e12  # in units of the tracks' own scatter, or of the error of one track
 _REAL = "finite numbers"
 _POPULATION = Record(
     dict,
-    ranks=sequence(whole(1, 2), "q"),
-    names=sequence(TEXT, "q"),
+    ranks=sequence(whole(1, 2), "members"),
+    names=sequence(TEXT, "members"),
     scale=array(_REAL, "q"),
     count=whole(3, 10**12),
     steps=number("at least 1", lambda value: 1 <= value < _FAR),
@@ -48,7 +48,8 @@ _POPULATION = Record(
     values=mapping(array(_REAL, "_")),
     where={
         "there must be a few parameters, each named once": lambda p: (
-            0 < len(p.names) == len({*zip(p.ranks, p.names, strict=True)}) <= MOST_PARAMETERS
+            0 < len(p.scale) <= MOST_PARAMETERS
+            and len(p.names) == len({*zip(p.ranks, p.names, strict=True)})
         ),
         "the scales must be positive": lambda p: np.append(p.scale, p.feature_width) > 0,
     },
@@ -92,8 +93,9 @@ def with_per_track(families: list[Family], saved: Mapping[str, Any] | None) -> l
         agree = family.per_track in ((), names) and (plain or not names)
         require(agree, "the population must have the parameters that differ by track")
         found.append(replace(family, per_track=names))
-    listed = [(rank, name) for rank, own in enumerate(found, 1) for name in own.per_track]
-    require(listed == members, "the population must have the parameters of the models")
+    listed, shared = members_of(found[0], found[1] if found[1:] else None)
+    agree = [*listed] == members and len(listed) - shared == len(saved["scale"] if saved else ())
+    require(agree, "the population must have the parameters of the models")
     return found
 
 
@@ -107,6 +109,7 @@ def with_saved_population(
     parts = {key: saved[f"feature_{key}"] for key in ("centre", "width", "offset", "mixing")}
     indices = tuple(families[rank - 1].free.param_names.index(name) for rank, name in members)
     own = Population(members, indices, features=Features(**parts), **{k: saved[k] for k in _OWN})
+    own = replace(own, shared=len(members) - len(own.scale))
     n, sizes = len(units.state), (len(own.middle), len(own.coupling), *map(len, parts.values()))
     seen = units.layout.order * units.dim + 1
     fits = sizes == (units.dim, n, seen, seen, 2 * seen, 2 * seen)

@@ -410,6 +410,7 @@ FIT = Record(
     D=array("finite numbers", "forced", "forced"),
     Lambda=array("finite numbers", "d", "d"),
     hidden=sequence(TEXT),
+    shared=sequence(TEXT),
     datasets=optional(instance(dict, "a dict")),
     named=optional(instance(dict, "a dict")),
     memory=optional(instance(dict, "a dict")),

@@ -37,6 +37,7 @@ class Family:
     fixed: Mapping[str, float]
     bounds: Mapping[str, tuple[float, float]]
     per_track: tuple[str, ...] = ()  # the parameters that differ from track to track
+    shared: tuple[str, ...] = ()  # of a diffusion: those that are the force's too
 
     @classmethod
     def of(

@@ -23,7 +23,7 @@ from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import per_point, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.information import capped_inverse, inverse_root
+from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.solver import Diverged
 
 _MOST_COMPONENTS = 8  # of the state; the cost grows as their fourth power
@@ -117,7 +117,7 @@ def _remainder(iterate: Iterate) -> Values:
     except Diverged:
         return {}
     free, step = at.holding("exposure").free, np.zeros(len(at.vector))
-    step[free] = capped_inverse(equations.G[np.ix_(free, free)]) @ (without.f - equations.f)[free]
+    step[free] = equations.inverse(free) @ (without.f - equations.f)[free]
     return at.at(_REMAINDER * step).values
 
 
@@ -129,7 +129,7 @@ def _flat_directions(iterate: Iterate) -> Iterator[Values]:
     """
     at, equations, _ = iterate.solved
     free, theta = at.holding("exposure").free, at.index("theta")
-    root = np.eye(len(free))[:, free] @ inverse_root(equations.G[np.ix_(free, free)])
+    root = equations.root(free)
     shares, axes = np.linalg.eigh(root[theta].T @ iterate.curvature @ root[theta])
     for step in (root @ axes[:, shares > _HELD]).T[-_MOST_PROBED:]:
         with suppress(Diverged):

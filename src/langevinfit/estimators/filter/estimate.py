@@ -16,6 +16,7 @@ from langevinfit.estimators.filter.begin import forceless, with_exposure, with_f
 from langevinfit.estimators.filter.blur import revise_hidden_blur
 from langevinfit.estimators.filter.curvature import curvature_prior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
+from langevinfit.estimators.filter.joining import joined
 from langevinfit.estimators.filter.lines import revise_lines
 from langevinfit.estimators.filter.per_track import uncentred, with_population
 from langevinfit.estimators.filter.replay import restore
@@ -72,6 +73,7 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
     """Fit the problem's diffusion with the force and the noise held, then perhaps everything.
 
     If everything is refitted, the problem's force may have other terms than the one `before`.
+    Parameters that the two share are tied once the diffusion has been fitted alone.
     """
     iterate = with_prior(restore(problem, before, _WARMING), before.D)
     points, earlier = _measured(iterate), iterate.model.diffusion
@@ -86,7 +88,7 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
         own = replace(own.relaxed(start, noise), start=start)
     method, n_substeps, _ = problem.integration
     model = iterate.model.integrated(method=method, n_substeps=n_substeps)
-    model = replace(model, diffusion=own.diffusion)
+    model = replace(model, diffusion=own.diffusion, tie=None)
     iterate = with_population(iterate.revised({"D": own.start}, model=model, range=own))
     # The force is not refitted under a constant D in place of a profile, which kept it unbiased.
     refit &= own.diffusion.varies or not isinstance(before.model.diffusion, Profile)
@@ -97,9 +99,16 @@ def with_diffusion(problem: Problem, before: Estimate, most: int, refit: bool) -
 
     iterate = solve_diffusion(iterate, iterate.rough if refit else LOOSE, warm=True)
     iterate = iterate.revised(range=own.relaxed(iterate.values["D"], iterate.mean_noise))
+    if own.family.shared:
+        return finished(with_prior(joined(iterate, problem), before.D))
     if refit:
-        return summarise(revised(iterate, done=[MISLINKS] * int(MISLINKS.most - REOPENED)))
+        return finished(iterate)
     return summarise(solve_diffusion(iterate, TOLERANCE, warm=False), before)
+
+
+def finished(iterate: Iterate) -> Estimate:
+    """Fit everything, from an iterate whose mislinks have been judged under an earlier model."""
+    return summarise(revised(iterate, done=[MISLINKS] * int(MISLINKS.most - REOPENED)))
 
 
 def _fit(problem: Problem, start: Floats, pilot: _Pilot | None) -> Estimate:

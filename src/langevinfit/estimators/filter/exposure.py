@@ -16,7 +16,6 @@ from langevinfit.estimators.filter.means import mean_D, mean_scale
 from langevinfit.model.parameters import Parameters
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.solver import Solver
 
 SHARES = np.linspace(0, 1, 401)
@@ -47,7 +46,7 @@ class ExposureLikelihood(NamedTuple):
         )
         linear = (SHARES**2 + now) / (2 * np.sqrt(now)) if now else 0.0
         amounts = np.array([1 + 0 * SHARES, SHARES**2 - now, SHARES - linear])
-        inverse = capped_inverse(equations.G[np.ix_(free, free)])
+        inverse = equations.inverse(free)
         _, a, b = symmetric.pairs(iterate.data.layout.dim).T
         entries = held.index("Lambda").reshape(-1, len(a))
         variances = np.append(entries[:, a == b], held.index("error_factor"))
@@ -99,7 +98,7 @@ class ExposureLikelihood(NamedTuple):
 def _parts(iterate: Iterate, parameters: Parameters) -> Iterator[tuple[Floats, ...]]:
     """The score, information and outer product, and the shift of the parameters by `_smoothing`:
     for the exposure of all the datasets, and then for that of each group with its own noise."""
-    f, G, _, _, outer, evaluation = iterate.solved.equations
+    f, G, _, _, outer, evaluation, _ = iterate.solved.equations
     assert outer is not None
     smoothing, pick = _smoothing(iterate), parameters.selector("Lambda")
     yield f, G, outer, smoothing @ pick

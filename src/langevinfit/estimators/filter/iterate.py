@@ -44,6 +44,11 @@ class Solved(NamedTuple):
         """Without the priors."""
         return self.equations.memory.log_likelihood.item()
 
+    @property
+    def height(self) -> float:
+        """The log-likelihood at the peak, with what the last step was to gain."""
+        return self.log_likelihood + self.last_step**2 / 2
+
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
@@ -137,6 +142,7 @@ class Iterate:
             log_likelihood=float(found.log_likelihood[0] - vector @ prior @ vector / 2),
             outer_product=found.outer_product[0] + prior,
             memory=found,
+            ties=parameters.ties,
         )
 
     def stalled(self, failure: Unconverged | str, values: Values) -> Stalled:
@@ -163,7 +169,7 @@ def solve(
     problem = iterate.problem
     if problem.force.flexible and not warm:
         iterate = in_rounds(iterate, tolerance)
-    start, sample = parameters or iterate.parameters, iterate.about.sample
+    start, sample = (parameters or iterate.parameters).tied(), iterate.about.sample
     theta, fits_force = start.index("theta"), start.is_free("theta")
 
     def straighten(now: Floats, trial: Floats) -> Floats:
@@ -190,7 +196,7 @@ def solve(
             lambda vector, earlier: iterate.equations(start.at(vector), earlier),
             start.vector,
             warm,
-            start.with_values(fallback).vector,
+            start.with_values(fallback).tied().vector,
             iterate.last.last_step if warm and iterate.last else 0.0,
         )
     except Unconverged as failure:

@@ -26,6 +26,7 @@ from langevinfit.model.population import (
     Population,
     first_frames,
     informative,
+    members_of,
     middles,
 )
 from langevinfit.numerics import symmetric
@@ -33,7 +34,7 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.chunks import Chunks
 from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.statistics import SampleMoments
-from langevinfit.terms.per_track import is_additive, is_location
+from langevinfit.terms.per_track import is_additive, is_location, movable_axes
 
 _FIRST = 2.0  # the variance at the start, in units of that which one track leaves
 _FEWEST = 3  # tracks
@@ -50,31 +51,43 @@ def with_population(iterate: Iterate) -> Iterate:
         iterate.data,
         iterate.model.population,
     )
-    families = {1: problem.force, 2: problem.diffusion if iterate.range else None}
-    asked = {rank: family for rank, family in families.items() if family and family.per_track}
-    members = tuple((rank, name) for rank, family in asked.items() for name in family.per_track)
-    indices = tuple(asked[rank].free.param_names.index(name) for rank, name in members)
-    locations = tuple(is_location(asked[rank].free, name) for rank, name in members)
-    names = [name for (_, name), own in zip(members, locations, strict=True) if own]
+    diffusion = problem.diffusion if iterate.range else None
+    if diffusion and not model.tie:  # it is fitted alone first
+        diffusion = replace(diffusion, shared=())
+    asked = {rank: own.free for rank, own in enumerate((problem.force, diffusion), 1) if own}
+    members, shared = members_of(problem.force, diffusion)
+    indices = tuple(asked[rank].param_names.index(name) for rank, name in members)
+    q, scaling = len(members) - shared, {name for _, name in members[len(members) - shared :]}
+    if diffusion and diffusion.free.variables:  # a shared centre moves D along with the force
+        scaling = {name for name in scaling if not movable_axes(diffusion.free, [name]).any()}
+    locations = tuple(is_location(asked[r], key) and key not in scaling for r, key in members[:q])
+    names = [name for (_, name), own in zip(members, locations, strict=False) if own]
     linear = bool(names) and not model.diffusion.varies and is_additive(problem.force.free, names)
     if not (members or before):
         return iterate
     if before and before.members == members and members[-1][0] == 1:  # the force's are as they were
         own = replace(before, indices=indices, linear=linear)
         return iterate.revised(model=replace(model, population=own))
-    values = {key: own for key, own in iterate.values.items() if key not in BLOCKS}
-    filtered = iterate.about.filtered.map(lambda own: own._replace(posteriors=None))
-    about = iterate.about._replace(filtered=filtered)
-    iterate = replace(iterate, values=values, about=about, model=replace(model, population=None))
+    iterate = without_population(iterate)
     if not members:
         return iterate
-    _check(data, len(members))
-    q, (n, d), count = len(members), (data.layout.size, data.layout.dim), _count(data)
+    _check(data, q)
+    (n, d), count = (data.layout.size, data.layout.dim), _count(data)
     features, middle = _features(data, count, linear and all(locations)), data.units.origin
     blank = np.zeros((q, d)), middle, np.zeros((n, q)), np.zeros(q)
     sizes = count, data.tally.counted_rows / count
     own = Population(members, indices, np.ones(q), features, *sizes, locations, linear, *blank)
-    return _started(iterate, own)
+    return _started(iterate, replace(own, shared=shared))
+
+
+def without_population(iterate: Iterate) -> Iterate:
+    """With every track at the mean. The filtered states stay as they are."""
+    if not iterate.model.population:
+        return iterate
+    values = {key: own for key, own in iterate.values.items() if key not in BLOCKS}
+    filtered = iterate.about.filtered.map(lambda own: own._replace(posteriors=None))
+    about, model = iterate.about._replace(filtered=filtered), iterate.model
+    return replace(iterate, values=values, about=about, model=replace(model, population=None))
 
 
 def uncentred(iterate: Iterate) -> Iterate:
@@ -265,7 +278,7 @@ def _with_first_states(iterate: Iterate, moments: Chunks[tuple[Floats, Floats]])
     V, cov = V / population.count, both.squares / max(both.size, 1)
     # A spread that the tracks barely resolve must not be made to explain where they start.
     ridge = np.eye(q) * np.sqrt(2 / population.count)
-    of_force = np.array([rank == 1 for rank, _ in population.members])
+    of_force = np.array([rank == 1 for rank, _ in population.members[:q]])
     of_force &= population.features.mixing.size > 0
     inverse = np.linalg.inv((cov[:q, :q] + V + ridge)[np.ix_(of_force, of_force)])
     coupling, centre = np.zeros((n, q)), both.mean[:q]

@@ -19,7 +19,6 @@ from langevinfit.estimators.filter.varying import revise_diffusion, revise_noise
 from langevinfit.estimators.identifiability import check_rates
 from langevinfit.estimators.loop import Rule
 from langevinfit.estimators.pooling import MOST_REGROUPINGS
-from langevinfit.numerics.information import capped_inverse
 
 
 def resample(iterate: Iterate) -> Iterate:
@@ -33,7 +32,7 @@ def refuse_fast_rates(iterate: Iterate) -> None:
     if at.is_free("theta"):
         pick = at.selector("theta")[:, at.free]
         # With half the errors, so that only a clear case is refused before the fit has converged.
-        covariance = pick @ capped_inverse(equations.normal(at.free)[0]) @ pick.T
+        covariance = pick @ equations.inverse(at.free) @ pick.T
         check_rates(iterate.problem, iterate.values["theta"], covariance / 4, iterate.about.sample)
 
 

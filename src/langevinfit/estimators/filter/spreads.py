@@ -31,7 +31,7 @@ _ROUNDING = 1e-12  # a correlation that keeping D positive may leave where the m
 
 def spread_names(population: Population) -> tuple[str, ...]:
     """As `derive` knows them. Where both parts have one name, the diffusion's starts with "D."."""
-    members = population.members
+    members = population.members[: population.size]
     return tuple(
         f"spread_{'D.' * (rank == 2 and (1, key) in members)}{key}" for rank, key in members
     )
@@ -110,10 +110,7 @@ def _realised_D(iterate: Iterate, population: Population) -> tuple[Floats, float
         track, count = chunk.tracks.track[covariates.rows], chunk.tracks.n_tracks
         total, squares, steps = np.zeros((d, d)), np.zeros((2, 2)), np.bincount(track, None, count)
         for u, weights in zip(own.posteriors.nodes, own.posteriors.weights, strict=True):
-            away = ((u - mean) * population.scale)[track].T
-            given = covariates._replace(
-                deviations=dict(zip(population.covariates, away, strict=True))
-            )
+            given = covariates._replace(deviations=population.deviations((u - mean)[track]))
             D = diffusion.at(values, Points(states, given))
             both = np.array([np.bincount(track, np.tensordot(whiten, D), count), steps])
             total, squares = total + D @ weights[track], squares + both * weights @ both.T
@@ -129,14 +126,15 @@ def _realised_D(iterate: Iterate, population: Population) -> tuple[Floats, float
 def _mean_D(iterate: Iterate, population: Population, parameters: Parameters) -> Floats:
     """The packed D, averaged over the population and over the states."""
     diffusion, sample = iterate.model.diffusion, iterate.about.sample
-    own = [j for j, (rank, _) in enumerate(population.members) if rank == 2]
+    members = [j for j, (rank, _) in enumerate(population.members) if rank == 2]
+    own = [population.entries[j] for j in members]
     nodes, weights = gauss_hermite(9 if len(own) < 3 else 3, len(own))
     size, order = min(sample.size, _POINTS), np.argsort(np.linalg.norm(sample.states, axis=0))
     rows = order[(np.arange(size) * 2 + 1) * sample.size // (2 * size)]
     states, covariates = sample.at(np.tile(rows, len(nodes)))
     sizes, axes = np.linalg.eigh(population.prior(parameters).covariance[np.ix_(own, own)])
     away = nodes @ (axes * np.sqrt(np.abs(sizes))) @ axes.T * population.scale[own]
-    names = [population.covariates[j] for j in own]
+    names = [population.covariates[j] for j in members]
     deviations = dict(zip(names, np.repeat(away.T, size, axis=1), strict=True))
     D = diffusion.at(parameters.values, Points(states, covariates._replace(deviations=deviations)))
     return symmetric.pack(D @ np.repeat(weights / size, size))

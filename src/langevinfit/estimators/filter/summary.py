@@ -22,7 +22,7 @@ from langevinfit.model.memory import MEMORY
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.profile import Profile
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.numerics.information import at_least, null_space
+from langevinfit.numerics.information import at_least
 
 MEASUREMENT = "Lambda", "error_factor", "noise_profile", "exposure"  # the observation's blocks
 _HALF_OPEN = 0.5 / 1.96  # an error of the open share, whose 95% interval reaches half a frame
@@ -45,6 +45,8 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
     for bias in biases(iterate):
         left = free * at.at(0 * at.vector).with_values(bias).vector
+        if at.tie:  # a shared parameter feels the pull of one function, and the other holds it back
+            left[free] = equations.inverse(free) @ (equations.G @ left)[free]
         root = at_least(root, left, float(left @ equations.G @ left))
     root = allowing_for_ridges(iterate, root)
     if iterate.shortfall is not None:
@@ -68,7 +70,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         values=values,
         reported=reported,
         root=np.hstack([slopes @ root, beyond, spanned]),
-        null_space=slopes[:, free] @ null_space(equations.normal(free)[0]),
+        null_space=slopes[:, free] @ equations.null_space(free),
         log_likelihood=iterate.solved.log_likelihood,
         observations=data.tally.counted - (restriction.lost if restriction else 0.0),
         sample=iterate.about.sample,

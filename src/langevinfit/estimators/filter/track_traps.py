@@ -74,7 +74,7 @@ class _Scale:
 
     @classmethod
     def of(cls, fit: Iterate, root: Floats) -> "_Scale | None":
-        """None if the parameters cannot scale the force."""
+        """None if the parameters cannot scale the force, or not without changing D."""
         population, drift, theta = fit.model.population, fit.model.drift, fit.parameters["theta"]
         assert population is not None
         points = fit.about.sample
@@ -82,7 +82,9 @@ class _Scale:
         if population.anchor is not None:  # offsets are no part of theta, and are scaled apart
             points = Points(points.states, points.covariates._replace(deviations={}))
         force = np.nan_to_num(drift.values(theta, points).ravel())
-        whole = capped_inverse(slopes @ slopes.T) @ (slopes @ force)
+        whole = capped_inverse(slopes @ slopes.T, fit.model.tie and fit.model.tie.of_theta) @ (
+            slopes @ force
+        )
         if not np.allclose(whole @ slopes, force, atol=1e-6 * np.abs(force).max()):
             return None
         rows = np.delete(drift.to_user, np.compress(population.locations, population.indices), 0)
@@ -138,12 +140,7 @@ def _probe(scale: _Scale, near: Iterate, s: float) -> _Probe:
     found = solved(start)
     if refits:
         found = solved(revise_starts(found))
-    return _Probe(s, _height(found), found)
-
-
-def _height(iterate: Iterate) -> float:
-    """The log-likelihood at the peak, from which the last solve ended one short step away."""
-    return iterate.solved.log_likelihood + iterate.solved.last_step**2 / 2
+    return _Probe(s, found.solved.height, found)
 
 
 def _matching_profile(scale: _Scale, root: Floats) -> tuple[Floats, float]:
@@ -169,7 +166,7 @@ def _matching_profile(scale: _Scale, root: Floats) -> tuple[Floats, float]:
     # directions, since along a ridge the curvature is too erratic to compare with.
     free = at.holding("exposure").free
     sandwich = equations.covariance_root(free, scale.fit.data.tally.counted_rows)
-    chord *= np.sqrt(max(np.vdot(sandwich, equations.G @ sandwich) / free.sum(), 1.0))
+    chord *= np.sqrt(max(np.vdot(sandwich, equations.G @ sandwich) / sandwich.shape[1], 1.0))
     biased = not np.isclose(error, scale.error(sandwich), rtol=0.01)
     closed = last[0] > _Z and (last[1] > _Z or sides[1][-1].s < _FAINT)
     if scale.error(chord[:, None]) < error and (biased or not closed):
@@ -215,7 +212,7 @@ def _allowing_for_no_trap(scale: _Scale, root: Floats, shown: float) -> Floats:
         free = solve(free, 1.0, parameters=held)
     except Stalled:
         return root
-    gain = fit.solved.log_likelihood - _height(free)
+    gain = fit.solved.log_likelihood - free.solved.height
     freedom = (
         len(own.index(*lost)) + sum(population.locations) * population.features.mixing.shape[1]
     )

@@ -92,8 +92,11 @@ def directions(
         own.append((tuple(marked), model.diffusion.function.to_user))
     else:
         own.append(((), np.zeros((0, 0))))
+    # A shared parameter moves in both functions, whichever of its two names is given.
+    same = {f"D.{key}": key for key in problem.diffusion.shared} if problem.diffusion else {}
+    names = [same.get(word, word) for word in names]
     for known, to_user in own:
-        picked = np.array([[name == word for word in names] for name in known], float)
+        picked = np.array([[same.get(key, key) == word for word in names] for key in known], float)
         found.append(np.linalg.solve(to_user, picked.reshape(len(known), len(names))))
     size = len(model.diffusion.blocks()["D"].value)
     return found[0], found[1] if len(found[1]) else np.zeros((size, len(names)))

@@ -146,6 +146,7 @@ class Mixture:
             log_likelihood=float(found.log_likelihood - vector @ prior @ vector / 2),
             outer_product=outer + extra,
             memory=found,
+            ties=at.ties,
         )
 
     def _unseen_curvature(
@@ -169,7 +170,7 @@ class Mixture:
 
         It gives up early if the log-likelihood is not going to reach what is `needed`.
         """
-        start, linear = self.parameters, self.model.is_linear
+        start, linear = self.parameters.tied(), self.model.is_linear
         solver = Solver(start.free, self.constraints, self.problem.max_steps, tolerance, True)
         trials, best = list[float](), list[tuple[Floats, Equations]]()
 

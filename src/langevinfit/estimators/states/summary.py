@@ -29,7 +29,6 @@ from langevinfit.model.parameters import Parameters, Values
 from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.numerics.information import null_space
 
 _NUDGE = 1e-4  # standard errors
 _ANY_FRACTION = 0.5  # the error of one that the data leave open
@@ -69,7 +68,7 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
         values=at.values,
         reported=reported,
         root=errors,
-        null_space=slopes[:, at.free] @ null_space(fit.last.normal(at.free)[0]),
+        null_space=slopes[:, at.free] @ fit.last.null_space(at.free),
         log_likelihood=fit.evaluation.log_likelihood,
         observations=data.tally.counted.astype(float),
         steps=before.steps + fit.steps,
@@ -140,6 +139,7 @@ class Numbers:
         self.of_D = (
             states.of_D.T if in_user is None else np.round(in_user @ states.of_D).T @ in_user
         )
+        self.of_D = self.of_D * ~self.of_theta.any(axis=1, keepdims=True)  # a shared one, once
         # The model's states, in the order in which they are reported.
         each = self._each(fit.parameters.values)[2]
         self.order = np.argsort(each[int(states.varied[0] != "D")], kind="stable")

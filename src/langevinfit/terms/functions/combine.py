@@ -1,10 +1,10 @@
-"""Functions made of other functions: sums, and changes of parameters that condition them."""
+"""Functions made of others: sums, stacks, and changes of parameters that condition them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import block_diag, qr, solve_triangular
 
 from langevinfit.data.points import Covariates, Points
 from langevinfit.numerics.arrays import Floats, Ints, Mask
@@ -37,6 +37,30 @@ class Sum(Function):
         def evaluate(state: Floats, cov: Floats, covariates: Covariates, terms: bool) -> Local:
             parts = [(field(state, cov, covariates, terms), rows) for field, rows in fields]
             value, jacobian = (np.sum([local[k] for local, _ in parts], axis=0) for k in (0, 1))
+            by_theta = [local.terms[rows if terms else slice(0)] for local, rows in parts]
+            return Local(value, jacobian, np.concatenate(by_theta))
+
+        return evaluate
+
+
+class Stacked(Function):
+    """Several functions as one, with their outputs in turn, and their parameters likewise."""
+
+    def __init__(self, parts: Sequence[Function]) -> None:
+        self._parts, self.to_user = parts, block_diag(*(part.to_user for part in parts))
+        self.outputs, self.linear = sum(p.outputs for p in parts), all(p.linear for p in parts)
+        self.covariates = frozenset[str]().union(*(part.covariates for part in parts))
+        self._firsts = np.cumsum([(0, 0), *((p.n_params, p.outputs) for p in parts)], axis=0)
+        own = [p.entries[:, :2] + first for p, first in zip(parts, self._firsts, strict=False)]
+        self.entries = np.column_stack([np.concatenate(own), np.arange(sum(map(len, own)))])
+
+    def field(self, theta: Floats) -> Field:
+        each = zip(self._parts, np.split(theta, self._firsts[1:-1, 0]), strict=True)
+        fields = [(part.field(own), part.entries[:, 2]) for part, own in each]
+
+        def evaluate(state: Floats, cov: Floats, covariates: Covariates, terms: bool) -> Local:
+            parts = [(field(state, cov, covariates, terms), rows) for field, rows in fields]
+            value, jacobian = (np.concatenate([local[k] for local, _ in parts]) for k in (0, 1))
             by_theta = [local.terms[rows if terms else slice(0)] for local, rows in parts]
             return Local(value, jacobian, np.concatenate(by_theta))
 
