@@ -514,7 +514,7 @@ def repeat(fit: Result, tracks: Tracks, threads: int | None = None) -> Result:
     """
     resources = fit.data.resources._replace(threads=threads or fit.data.resources.threads)
     engine = PlainEngine(tracks, fit.data.layout.inertia, resources, fit.data.layout.hidden)
-    last = {name: keywords for name, keywords in fit.calls}
+    last = dict(fit.calls)
     for name, keywords in fit.calls:
         if name == "infer_diffusion" and keywords is last[name]:
             keywords = keywords | {"shared": list(fit.shared)}

@@ -49,7 +49,10 @@ def conflict(force: Family, diffusion: Family, name: str) -> str | None:
     if name not in force.psf.param_names:
         return "it differs by dataset in only one of them. Name it in per_dataset of both"
     if (name in force.per_track) != (name in diffusion.per_track):
-        return "it differs by track in only one of them. Let it differ in both, with per_track="
+        return (
+            "it differs by track in only one of them. Let it differ in both, with per_track= (the "
+            f"command calls the diffusion's `D.{name}`)"
+        )
     values = {own.fixed[name] for own in (force, diffusion) if name in own.fixed}
     low, high = _bounds(force, diffusion, name)
     if len(values) > 1:

@@ -68,10 +68,10 @@ def _tested(
     tied = replace(family, shared=names)
     try:
         apart = recipe.with_diffusion(before, family)
-        judge = Apart(recipe.posed(apart, family), apart.estimate)
-    except (ConvergenceError, Stalled):  # the two may be too loose to fit until they are tied
+    except ConvergenceError:  # the two may be too loose to fit until they are tied
         return recipe.with_diffusion(before, tied), [_on_shared(names, None, forced)]
     try:
+        judge = Apart(recipe.posed(apart, family), apart.estimate)
         contest = judge.against(recipe.posed(apart, tied))
     except (Stalled, InputError):  # as where one value leaves D negative
         if not forced:

@@ -29,6 +29,7 @@ from langevinfit.inference.evaluate import (
 )
 from langevinfit.inference.filtered import Filtered, Linearisation, Posteriors
 from langevinfit.inference.forward import tangent_places
+from langevinfit.inference.redundancy import without_redundancy
 from langevinfit.inference.sweep import Sums
 from langevinfit.inference.track_filter import Pass, TrackFilter, own_parameters
 from langevinfit.inference.track_sums import TrackSums
@@ -91,7 +92,8 @@ def integrate(
     least = 1 / (1 + count / (ENOUGH_TRACKS * parameters.free.sum()))
     if np.isfinite(outer).all():
         outer = _rescaled(G, outer, parameters.precision, lambda own: np.maximum(own, least))
-    return rough._replace(information=G[None], outer_product=outer[None])
+    found = rough._replace(information=G[None], outer_product=outer[None])
+    return without_redundancy(found, model, parameters, about.sample)
 
 
 def linearise_tracks(

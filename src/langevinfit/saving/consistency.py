@@ -48,7 +48,8 @@ def checked_family(part: Mapping[str, Any], rank: int, tracks: Tracks, layout: L
         require(value == family.fixed.get(key, value), f"{key} must have its fixed value")
     if selection:
         chosen = {selection.library.labels[j] for j in selection.support}
-        agrees = chosen == {*family.free.param_names} and {*names} <= {*selection.names}
+        # A later model of the diffusion may have fixed or freed a parameter that it shares.
+        agrees = chosen == {*names} & {*selection.library.labels} and {*names} <= {*selection.names}
         require(agrees, "the model must have the terms that were selected")
         Family.of(selection.library, rank, tracks, layout)  # its dropped terms give errors too
     return replace(family, start={}, bounds=part["bounds"])

@@ -2,7 +2,6 @@
 they share it; and the test of whether the data allow that."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +41,8 @@ class Apart:
         Both fits keep this one's verdicts on mislinks, gaps and blur, so they count the same rows.
         """
         tied = _converged(with_prior(joined(self._fit, problem), self._estimate.D))
-        loss = max(self._fit.solved.height - tied.solved.height, 0.0)
+        check_settled(tied)
+        loss = max(_height(self._fit) - _height(tied), 0.0)
         freedom = _determined(self._fit) - _determined(tied)
         chance = chdtrc(max(freedom, 1), 2 * loss / self._inflation(problem))
         return Contest(tied, float(chance), freedom)
@@ -76,8 +76,12 @@ def _converged(iterate: Iterate) -> Iterate:
     iterate = solve(iterate, LOOSE)
     if iterate.model.population:  # whose law of the first states starts from guesses
         iterate = solve(revise_starts(iterate), LOOSE)
-    check_settled(iterate := solve(iterate, TOLERANCE, warm=True))
-    return iterate
+    return solve(iterate, TOLERANCE, warm=True)
+
+
+def _height(iterate: Iterate) -> float:
+    """A step that the solver could not take gains nothing."""
+    return iterate.solved.height if iterate.shortfall is None else iterate.solved.log_likelihood
 
 
 def _determined(iterate: Iterate) -> int:
