@@ -104,11 +104,14 @@ class Recipe:
         """The fit, for a new diffusion to go on from: without what the last one laid on it."""
         notes = tuple(note for note in fit.estimate.notes if note.code not in _ON_SHARING)
         fit, now = replace(fit, estimate=replace(fit.estimate, notes=notes)), fit.force.family
-        fixed, bounds = (
-            {key: own for key, own in given.items() if key in now.psf.param_names}
-            for given in (self.problem.force.fixed, self.problem.force.bounds)
+        asked, names = self.problem.force, now.psf.param_names
+        fixed = {key: value for key, value in asked.fixed.items() if key in names}
+        bounds = {key: ends for key, ends in asked.bounds.items() if key in names}
+        laid = (
+            (fixed.get(key), bounds.get(key)) != (now.fixed.get(key), now.bounds.get(key))
+            for key in {*fit.shared} & {*names}
         )
-        if not fit.shared or (fixed, bounds) == (now.fixed, now.bounds):
+        if not any(laid):
             return fit
         problem = self.problem.with_force(replace(now, fixed=fixed, bounds=bounds))
         new = replace(self, problem=problem).fit(_lasting(fit))

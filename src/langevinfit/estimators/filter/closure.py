@@ -22,13 +22,14 @@ from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import per_point, product, sandwich, transpose
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.solver import Diverged
 
 _MOST_COMPONENTS = 8  # of the state; the cost grows as their fourth power
 _REMAINDER = 0.3  # of the correction for curvature: 0.1 to 0.4 of it was left in simulations
 _NUDGE = 1e-2  # of a random step
+_SLIGHT = 1e-2  # of the error that a parameter would have if the others were known
 # The whole bias, over its leading term: up to so much in simulations, for the force and for D.
 _OF_FORCE, _OF_D = 4.0, 3.0
 # A direction is probed if the prior gives it this share of its information.
@@ -106,6 +107,29 @@ def biases(iterate: Iterate) -> Iterator[Values]:
         D = _regressed(*(np.concatenate(sandwich(whiten, own)) for own in (terms, excess)))
         traded = np.divide(*skewing.traded(excess, np.ones(sample.size), iterate.mean_noise))
         yield {"D": D, "Lambda": np.tile(traded, model.observation.n_noises)}
+
+
+def with_feedback(iterate: Iterate, root: Floats, free: Mask) -> Floats:
+    """A root of the covariance, given how the scores of D and the noise follow a curved force.
+
+    The information leaves out how theta moves the covariances. A shared parameter closes a loop
+    through that: D moves the force, which changes the D that the steps call for. So it is measured.
+    """
+    (at, equations, _), model = iterate.solved, iterate.model
+    if not (model.tie and model.drift.curved and model.diffusion.varies):
+        return root
+    theta = at.index("theta")
+    moves = at.selector("theta") / np.sqrt(np.maximum(np.diag(equations.G)[theta, None], 1e-300))
+    try:
+        here, *near = (iterate.equations(at.at(at.vector + _SLIGHT * h)).f for h in (0, *moves))
+    except Diverged:
+        return root
+    missed = np.nan_to_num(here - near).T / _SLIGHT - equations.G @ moves.T
+    missed[theta] = 0.0
+    inverse, sizes = equations.root(free), moves.sum(axis=1, keepdims=True)
+    response = inverse @ (inverse.T @ missed)
+    loop = np.eye(len(theta)) + response[theta] / sizes
+    return root - response @ np.linalg.solve(loop, root[theta] / sizes)
 
 
 def _remainder(iterate: Iterate) -> Values:

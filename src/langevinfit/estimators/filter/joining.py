@@ -31,15 +31,17 @@ def joined(apart: Iterate, problem: Problem) -> Iterate:
     The problem has the same models, but may hold or bound more of their parameters.
     """
     assert apart.range
-    assert problem.diffusion
-    theta, theta_D = _matched(apart, problem.force, problem.diffusion)
+    family = problem.diffusion
+    assert family
+    theta, theta_D = _matched(apart, problem.force, family)
     # The start may lie far along a ridge from where the force's parameters were conditioned.
-    problem, theta = _conditioned(problem, theta)
-    start = dict(zip(problem.diffusion.free.param_names, theta_D, strict=True))
-    begun = replace(problem, diffusion=replace(problem.diffusion, start=start))
+    problem = problem.with_force(problem.force)
+    problem, theta = problem.about(problem.drift.from_user(theta))
+    start = dict(zip(family.free.param_names, theta_D, strict=True))
+    begun = replace(problem, diffusion=replace(family, start=start))
     noise, points = apart.mean_noise, apart.range.points
     own = DiffusionRange.of(begun, theta, apart.range.diffusion.scale, noise, points)
-    tie = Tie.of(problem.force, problem.drift, problem.diffusion, own.diffusion.function)
+    tie = Tie.of(problem.force, problem.drift, family, own.diffusion.function)
     apart = without_population(apart)
     model = replace(apart.model, drift=problem.drift, diffusion=own.diffusion, tie=tie)
     values = {"theta": theta, "D": own.start}
@@ -47,11 +49,6 @@ def joined(apart: Iterate, problem: Problem) -> Iterate:
     return with_population(
         apart.revised(values, problem=problem, curvature=0.0, last=None, **fields)
     )
-
-
-def _conditioned(problem: Problem, theta: Floats) -> tuple[Problem, Floats]:
-    problem = problem.with_force(problem.force)
-    return problem.about(problem.drift.from_user(theta))
 
 
 def _matched(apart: Iterate, force: Family, diffusion: Family) -> tuple[Floats, Floats]:
@@ -82,7 +79,7 @@ def _matched(apart: Iterate, force: Family, diffusion: Family) -> tuple[Floats, 
             point = regression.gauss_newton(point, own, _STEPS, slack)[-1]
         return point
 
-    # Each takes the diffusion's value, or the force's; or just one of them takes the other.
+    # All start at the diffusion's values, or at the force's; then each in turn at the other's.
     mixes = np.unique([0 * tied, *np.diag(tied)[tied]], axis=0).astype(bool)
     starts = (np.where(mix ^ flip, each[first], each[last]) for mix in mixes for flip in (0, 1))
     best, least = each[last], np.inf
@@ -112,4 +109,5 @@ def _divergence(fit: Iterate, function: Function) -> Regression:
     W[:d, :d] = np.linalg.inv(2 * typical)[..., None] / size
     W[d:, d:] = symmetric.metric(typical)[..., None] / size**2
     W *= fit.data.tally.counted_rows / points.size
-    return Regression(function, points, target, 0 * target, W).at(np.isfinite(target).all(axis=0))
+    finite = np.asarray(np.isfinite(target).all(axis=0))
+    return Regression(function, points, target, 0 * target, W).at(finite)

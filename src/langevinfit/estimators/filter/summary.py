@@ -9,7 +9,7 @@ from langevinfit.data.dataset import Dataset
 from langevinfit.estimators.diffusion import root_with_held
 from langevinfit.estimators.filter import notes
 from langevinfit.estimators.filter.blur import too_smooth
-from langevinfit.estimators.filter.closure import biases, taken_up
+from langevinfit.estimators.filter.closure import biases, taken_up, with_feedback
 from langevinfit.estimators.filter.exposure import ExposureLikelihood
 from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
 from langevinfit.estimators.filter.means import mean_D, mean_scale
@@ -43,6 +43,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         earlier = before.root[before.reported.index("theta", "measurement")]
         held = at.index("theta", *MEASUREMENT)
         root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
+    root = with_feedback(iterate, root, free)
     for bias in biases(iterate):
         left = free * at.at(0 * at.vector).with_values(bias).vector
         if at.tie:  # a shared parameter feels the pull of one function, and the other holds it back
