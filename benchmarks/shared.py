@@ -92,10 +92,12 @@ def study(name, seeds):
         apart = np.array([min(copies(fit, key), key=lambda own: own[1]) for fit, _ in found]).T
         own = np.array([copies(fit, key)[0] for _, fit in found]).T
         z, ratio = (own[0] - true) / own[1], np.median(own[1] / apart[1])
+        covered = np.mean(np.abs(apart[0] - true) < 1.96 * apart[1])
         print(
             f"  {key:9} {own[0].mean():7.3f} for {true:g}, z = {z.mean():5.2f} +- {z.std():.2f}, "
-            f"covers {np.mean(np.abs(z) < 1.96):4.0%}, error {ratio:.2g} of that apart, "
-            f"which covers {np.mean(np.abs(apart[0] - true) < 1.96 * apart[1]):.0%}"
+            f"covers {np.mean(np.abs(z) < 1.96):4.0%}"
+            + f", error {ratio:.2g} of that apart, which covers {covered:.0%}"
+            * (not case.of_D)
         )
 
 

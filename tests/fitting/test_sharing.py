@@ -259,7 +259,7 @@ def test_it_holds_beside_a_memory_or_a_hidden_coordinate():
     X = tracks.positions[None, :, :1]
     hidden = started(X, ["-a*x + w", "-0.1*w"], hidden="w").infer_diffusion(["a", "q"])
     engine = started(X, "-a*x")
-    engine.infer_diffusion("a", shared="a")
+    assert not engine.infer_diffusion("a").shared  # the missing drive softens the trap
     for own in (hidden, engine.infer_memory("active", 1)):
         assert_one(own, "a")
         assert_near(own, {"a": 1.0}, 0.08)

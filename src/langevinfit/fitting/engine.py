@@ -78,6 +78,7 @@ class Engine(Generic[Fitted]):
         self._posed: tuple[Problem, tuple[Note, ...], Any]  # by `infer_force`, with its `lines`
         self._plain: Result | None = None  # the fit that the latest extends, if any
         self._extensions = Extensions()
+        self._rejected: sharing.Claim | None = None  # by the plain fit; an extension may allow it
         self._wholes: dict[str, Result] = {}  # the fit of each part's whole library
         source = _source(tracks, self._inertia, executor)
         self._outline, self._layout = source.outline, Layout(source.outline.dim, self._inertia)
@@ -195,7 +196,7 @@ class Engine(Generic[Fitted]):
         fit = self._presented(recipe.fit(notes))
         self._recipe, self._wholes, self._plain = recipe.keeping_offsets(fit), {"force": fit}, None
         self._posed = problem, notes, lines
-        self._extensions = Extensions()
+        self._extensions, self._rejected = Extensions(), None
         return fit
 
     @_recorded
@@ -271,12 +272,11 @@ class Engine(Generic[Fitted]):
         integration = Integration(method, count(n_substeps, "n_substeps") or substeps)
         steps, refit = whole_number(maxiter, "maxiter"), switch(refit_force, "refit_force")
         recipe = Recipe(replace(problem, integration=integration), steps, refit)
-        fit = plain = sharing.with_diffusion(recipe, self._plain or before, family, shared)
+        fit, rejected = sharing.with_diffusion(recipe, self._plain or before, family, shared)
         if self._plain:
-            asked = self._extensions.checked(plain, recipe.problem)
-            fit, self._plain = recipe.extended(plain, asked), plain
+            self._plain, fit = sharing.extended(recipe, fit, self._extensions, rejected)
         fit = self._wholes["diffusion"] = self._presented(fit)
-        self._recipe = recipe
+        self._recipe, self._rejected = recipe, rejected
         return fit
 
     @_recorded
@@ -423,9 +423,9 @@ class Engine(Generic[Fitted]):
         return self._sparsify("diffusion", request)
 
     def _extended(self, plain: Result, extensions: Extensions) -> Fitted:
-        fit = self._presented(self._recipe.extended(plain, extensions))
-        self._plain, self._extensions = plain, extensions
-        return fit
+        self._plain, fit = sharing.extended(self._recipe, plain, extensions, self._rejected)
+        self._extensions = extensions
+        return self._presented(fit)
 
     def _refuse_on_workers(self, what: str) -> None:
         if not self._data.chunks.is_here:
@@ -449,11 +449,14 @@ class Engine(Generic[Fitted]):
         plains = dict[Any, Result]()  # by the estimate that extends each
 
         def refit(family: Family) -> Result:
+            if part == "diffusion":
+                family = replace(family, shared=latest.shared)
             again = self._recipe.with_diffusion if part == "diffusion" else self._recipe.with_force
             plain = again(self._plain or latest, family)
             if not self._plain:
                 return plain
-            fit = self._recipe.extended(plain, self._extensions.as_chosen(latest))
+            asked = self._extensions.checked(plain, self._recipe.problem)
+            fit = self._recipe.extended(plain, asked.as_chosen(latest))
             rivals, trials = latest.estimate.rivals, latest.estimate.trials
             fit = replace(fit, estimate=replace(fit.estimate, rivals=rivals, trials=trials))
             plains[fit.estimate] = plain

@@ -29,8 +29,8 @@ from langevinfit.results.result import Result
 from langevinfit.terms.family import Family
 from langevinfit.terms.libraries import monomials
 
-_ON_SHARING = "shared", "not shared", "sharing rejected"
-_LASTING = ("regular clock", "stamps kept", "aliases", "beyond Nyquist", *_ON_SHARING)
+ON_SHARING = "shared", "not shared", "sharing rejected"
+_LASTING = ("regular clock", "stamps kept", "aliases", "beyond Nyquist", *ON_SHARING)
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,8 @@ class Recipe:
         return _checked(_outcome(fit, problem, run), fit)
 
     def unshared(self, fit: Result) -> Result:
-        """The fit, for a new diffusion to go on from: without what the last one laid on it."""
-        notes = tuple(note for note in fit.estimate.notes if note.code not in _ON_SHARING)
-        fit, now = replace(fit, estimate=replace(fit.estimate, notes=notes)), fit.force.family
+        """The fit, for a new diffusion to go on from: with no value or bound from the last one."""
+        now = fit.force.family
         asked, names = self.problem.force, now.psf.param_names
         fixed = {key: value for key, value in asked.fixed.items() if key in names}
         bounds = {key: ends for key, ends in asked.bounds.items() if key in names}

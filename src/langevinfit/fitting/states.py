@@ -82,7 +82,7 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
     if "D" in varied and shared:
         raise InputError(
             f"The force shares {shared[0]!r} with the diffusion, so D cannot be scaled on its own. "
-            "Name the parameters that differ by state, with vary=."
+            "Name the parameters that differ by state with vary=, or give shared=[]."
         )
     for part, varies in ((fit.force, {*varied} & {*fit.params}), (fit.diffusion, of_D)):
         if varies and part.model.expressions is None:

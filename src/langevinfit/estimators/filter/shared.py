@@ -17,12 +17,23 @@ from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.solver import TOLERANCE
 
 
+class Verdict(NamedTuple):
+    """Of the likelihood-ratio test."""
+
+    chance: float  # of so large a loss, if the parameters are indeed shared
+    freedom: int  # how many fewer numbers the data then determine
+
+    @classmethod
+    def of(cls, loss: float, freedom: int) -> "Verdict":
+        """From the log-likelihood that the sharing costs."""
+        return cls(float(chdtrc(max(freedom, 1), 2 * max(loss, 0.0))), freedom)
+
+
 class Contest(NamedTuple):
     """The fit with shared parameters, held against the one without."""
 
     tied: Iterate
-    chance: float  # of so large a loss of likelihood, if the parameters are indeed shared
-    freedom: int  # how many fewer numbers the data then determine
+    verdict: Verdict
 
     def estimate(self) -> Estimate:
         """Of the fit with shared parameters, once its assumptions have been revised."""
@@ -42,10 +53,8 @@ class Apart:
         """
         tied = _converged(with_prior(joined(self._fit, problem), self._estimate.D))
         check_settled(tied)
-        loss = max(_height(self._fit) - _height(tied), 0.0)
-        freedom = _determined(self._fit) - _determined(tied)
-        chance = chdtrc(max(freedom, 1), 2 * loss / self._inflation(problem))
-        return Contest(tied, float(chance), freedom)
+        loss = (_height(self._fit) - _height(tied)) / self._inflation(problem)
+        return Contest(tied, Verdict.of(loss, _determined(self._fit) - _determined(tied)))
 
     def _inflation(self, problem: Problem) -> float:
         """The reported variance of the copies' differences over the likelihood's own, if greater.
