@@ -53,13 +53,14 @@ class Apart:
         """
         tied = _converged(with_prior(joined(self._fit, problem), self._estimate.D))
         check_settled(tied)
-        loss = (_height(self._fit) - _height(tied)) / self._inflation(problem)
+        loss = self._discounted(_height(self._fit) - _height(tied), problem)
         return Contest(tied, Verdict.of(loss, _determined(self._fit) - _determined(tied)))
 
-    def _inflation(self, problem: Problem) -> float:
-        """The reported variance of the copies' differences over the likelihood's own, if greater.
+    def _discounted(self, loss: float, problem: Problem) -> float:
+        """The loss, less what the reported errors of the copies' differences allow for.
 
         The likelihood knows nothing of heavy tails, an unknown exposure or the filter's own error.
+        Those excuse only as much of the loss as the differences account for.
         """
         (at, equations, _), reported = self._fit.solved, self._estimate.reported
         of_force, of_diffusion, fixed = map(np.array, zip(*self._differences(problem), strict=True))
@@ -68,7 +69,7 @@ class Apart:
         own = rows @ equations.root(free)[at.index("theta", "D")]
         whole = rows @ self._estimate.root[reported.index("theta", "theta_D")]
         sharp, wide = (differences @ capped_inverse(r @ r.T) @ differences for r in (own, whole))
-        return max(float(sharp / wide), 1.0) if wide > 0 else 1.0
+        return float(loss - min(loss, sharp / 2) * (1 - wide / sharp)) if sharp > wide > 0 else loss
 
     def _differences(self, problem: Problem) -> Iterator[tuple[Floats, Floats, float]]:
         """For each shared parameter, the rows that give its two copies, and what is fixed."""
