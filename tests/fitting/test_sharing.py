@@ -1,12 +1,15 @@
 """A name in both the force and the diffusion is one parameter."""
 
+import json
 from functools import cache
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy.optimize import minimize
 
 import langevinfit as lf
+from langevinfit.cli import main
 from langevinfit.fitting.engine import repeat
 from langevinfit.numerics.information import capped_inverse, null_space
 
@@ -298,3 +301,20 @@ def test_wrong_names_are_refused():
     ):
         with pytest.raises(lf.InputError, match=message):
             engine.infer_diffusion("rate + b*x^2", shared=shared)
+
+
+def test_the_command_shares_by_name_or_as_told(tmp_path):
+    lf.Tracks.from_arrays([*trapped(1.0, 1.0, frames=60)], dt=0.1).save(path := tmp_path / "x.csv")
+    given = ["fit", str(path), "--dynamics=overdamped", "--force=-a*x", f"--json={path}.json"]
+
+    def run(*options):
+        return CliRunner().invoke(main, [*given, *options]).output
+
+    def shared(*options):
+        run("--diffusion=a", *options)
+        return json.loads(path.with_suffix(".csv.json").read_text("utf-8"))["shared"]
+
+    assert "--shared none" in " ".join(run("--diffusion=a").split())
+    assert (shared("--shared=none"), shared("--shared=a", "--fix=D.a=3")) == ([], ["a"])
+    assert "no parameter of the force" in run("--diffusion=b", "--shared=b")
+    assert "belongs to --diffusion" in run("--shared=a")

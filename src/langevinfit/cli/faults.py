@@ -16,6 +16,7 @@ from langevinfit.errors import InputError
 from langevinfit.estimators.memory.search import MOST_MODES
 from langevinfit.estimators.states.search import MOST_STATES
 from langevinfit.expressions.parser import column_of, parse, pointing
+from langevinfit.fitting.shared_names import asked_names
 from langevinfit.output import check_output, same_file
 from langevinfit.results.si import in_SI
 from langevinfit.selection.criteria import Criterion, penalties
@@ -56,6 +57,8 @@ def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | N
     for family in filter(None, (force, diffusion)):
         if both := family.start.keys() & family.fixed.keys():
             raise InputError(f"--start and --fix both name {min(both)}. Leave it out of one.")
+    if diffusion and job.shared_names:
+        asked_names(job.shared_names, force.psf, diffusion.psf)
     if job.medium:
         in_SI(*map(str, tracks.units_with(None, None)))
     models = force.psf, diffusion.psf if diffusion else None
@@ -94,6 +97,7 @@ def _of_states(job: "Job", datasets: int) -> list[str]:
     if job.states_per_dataset:
         own = [f"{name}[{k}]" for k in range(datasets) for name in own]
     varied = ["D", *job.vary, *(f"D.{name}" for name in job.vary)]
+    varied += [name.removeprefix("D.") for name in job.vary]  # if it is shared
     return [f"{name}_{i}" for name in varied for i in n] + own
 
 
@@ -194,6 +198,8 @@ def _number_faults(job: "Job") -> Iterator[str]:
 def _model_faults(job: "Job") -> Iterator[str]:
     if job.lines and job.no_lines:
         yield "--lines and --no-lines contradict each other. Keep one."
+    if job.shared and not job.diffusion:
+        yield "--shared belongs to --diffusion. Add that."
     if job.pairs and (job.lines or job.drift):
         yield "--drift and --lines cannot go with --pairs. Leave out one or the other."
     if not job.select and ("front" in job.outputs or job.p is not None):

@@ -124,6 +124,9 @@ _MODEL = [
     _option("--cutoff", "The distance past which pairs do not interact.", type=float),
     _list("--box", "Side of a periodic box, or one for each axis.", type=float),
     _list("--diffusion", "Let D vary: a polynomial's degree, a formula, or one for each axis."),
+    _list(
+        "--shared", "Parameters common to the force and D, or none. By default, by name.", _names
+    ),
     _option(
         "--states",
         "Fit discrete states: this many or, with no number, as many as the data support.",

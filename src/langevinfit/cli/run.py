@@ -49,6 +49,7 @@ class Job:
     cutoff: float | None
     box: tuple[float, ...]
     diffusion: tuple[str, ...]
+    shared: tuple[str, ...]
     states: str | None
     vary: tuple[str, ...]
     switching: str
@@ -82,6 +83,11 @@ class Job:
     def degree_of_D(self) -> int | None:
         """The degree or number of harmonics that `--diffusion` gives, or None for a formula."""
         return integer(self.diffusion[0]) if len(self.diffusion) == 1 else None
+
+    @property
+    def shared_names(self) -> list[str] | None:
+        """The argument `shared` of `infer_diffusion`."""
+        return [] if self.shared == ("none",) else [*self.shared] or None
 
     @property
     def state_keywords(self) -> dict[str, Any] | None:
@@ -149,7 +155,8 @@ class Job:
             drift=self.drift,
         )
         if D:
-            fit = engine.infer_diffusion(D.psf, theta_D0=D.start, fixed=D.fixed)
+            shared = self.shared_names
+            fit = engine.infer_diffusion(D.psf, theta_D0=D.start, fixed=D.fixed, shared=shared)
         if self.memory:
             fit = engine.infer_memory(self.memory.replace("-", " "), self.modes)
         if self.state_keywords is not None:
@@ -169,7 +176,8 @@ class Job:
         """The force and any diffusion, with their starting and fixed values."""
         F = self.force_model(tracks.dim, inertia)
         D = self.diffusion_model(tracks.dim, inertia)
-        F, D = with_per_track(self.per_track, F, D)
+        both = (f"D.{name}" for name in self.per_track if name in self.shared)
+        F, D = with_per_track([*dict.fromkeys([*self.per_track, *both])], F, D)
         (start, start_D), (fix, fix_D) = _shared_out(self.start, F, D), _shared_out(self.fix, F, D)
         layout = Layout(tracks.dim, inertia, checked_names(self.hidden, tracks))
         force = Family.of(F, 1, tracks, layout, start, fix)
