@@ -16,7 +16,7 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.errors import InputError
 from langevinfit.estimators.hidden.scales import with_hidden
 from langevinfit.estimators.problem import FilterOptions, Problem
-from langevinfit.fitting import memory, offsets, options, states
+from langevinfit.fitting import memory, offsets, options, sharing, states
 from langevinfit.fitting.clock import on_clock
 from langevinfit.fitting.extensions import Extensions
 from langevinfit.fitting.hidden import checked_names
@@ -78,6 +78,7 @@ class Engine(Generic[Fitted]):
         self._posed: tuple[Problem, tuple[Note, ...], Any]  # by `infer_force`, with its `lines`
         self._plain: Result | None = None  # the fit that the latest extends, if any
         self._extensions = Extensions()
+        self._rejected: sharing.Claim | None = None  # by the plain fit; an extension may allow it
         self._wholes: dict[str, Result] = {}  # the fit of each part's whole library
         source = _source(tracks, self._inertia, executor)
         self._outline, self._layout = source.outline, Layout(source.outline.dim, self._inertia)
@@ -195,7 +196,7 @@ class Engine(Generic[Fitted]):
         fit = self._presented(recipe.fit(notes))
         self._recipe, self._wholes, self._plain = recipe.keeping_offsets(fit), {"force": fit}, None
         self._posed = problem, notes, lines
-        self._extensions = Extensions()
+        self._extensions, self._rejected = Extensions(), None
         return fit
 
     @_recorded
@@ -234,6 +235,7 @@ class Engine(Generic[Fitted]):
         refit_force: bool = True,
         fixed: Mapping[str, float] | None = None,
         bounds: Bounds | None = None,
+        shared: str | Sequence[str] | None = None,
     ) -> Fitted:
         """Fit a diffusion that depends on the state, with the latest fit's force and estimator.
 
@@ -247,6 +249,9 @@ class Engine(Generic[Fitted]):
         refit_force: False leaves the force and Lambda as they were.
         fixed: the values of some parameters of D, by name, which are then not fitted.
         bounds: (low, high) for some parameters of D, by name, with None for an open end.
+        shared: the parameters that are the force's too, by name; [] for none. Each has one value,
+            and is fixed or bounded in both if it is in either. By default they are those typed in
+            both formulas, unless the data reject that (p < 0.001).
 
         Returns a new `Fit`, whose `diffusion` is this model. It is also kept as `engine.fit`.
 
@@ -254,6 +259,9 @@ class Engine(Generic[Fitted]):
         >>> fit = engine.infer_force("-k*x")
         >>> list(engine.infer_diffusion("D0 + c*x^2").diffusion.params)
         ['D0', 'c']
+        >>> fit = engine.infer_force("D0*(a*x - b*x^3)")
+        >>> engine.infer_diffusion("D0").shared
+        ('D0',)
         """
         before, problem = self._latest(), self._recipe.problem
         model = constant_matrix(self._layout) if basis is None else basis
@@ -264,12 +272,11 @@ class Engine(Generic[Fitted]):
         integration = Integration(method, count(n_substeps, "n_substeps") or substeps)
         steps, refit = whole_number(maxiter, "maxiter"), switch(refit_force, "refit_force")
         recipe = Recipe(replace(problem, integration=integration), steps, refit)
-        fit = plain = recipe.with_diffusion(self._plain or before, family)
+        fit, rejected = sharing.with_diffusion(recipe, self._plain or before, family, shared)
         if self._plain:
-            asked = self._extensions.checked(plain, recipe.problem)
-            fit, self._plain = recipe.extended(plain, asked), plain
+            self._plain, fit = sharing.extended(recipe, fit, self._extensions, rejected)
         fit = self._wholes["diffusion"] = self._presented(fit)
-        self._recipe = recipe
+        self._recipe, self._rejected = recipe, rejected
         return fit
 
     @_recorded
@@ -416,9 +423,9 @@ class Engine(Generic[Fitted]):
         return self._sparsify("diffusion", request)
 
     def _extended(self, plain: Result, extensions: Extensions) -> Fitted:
-        fit = self._presented(self._recipe.extended(plain, extensions))
-        self._plain, self._extensions = plain, extensions
-        return fit
+        self._plain, fit = sharing.extended(self._recipe, plain, extensions, self._rejected)
+        self._extensions = extensions
+        return self._presented(fit)
 
     def _refuse_on_workers(self, what: str) -> None:
         if not self._data.chunks.is_here:
@@ -442,11 +449,14 @@ class Engine(Generic[Fitted]):
         plains = dict[Any, Result]()  # by the estimate that extends each
 
         def refit(family: Family) -> Result:
+            if part == "diffusion":
+                family = replace(family, shared=latest.shared)
             again = self._recipe.with_diffusion if part == "diffusion" else self._recipe.with_force
             plain = again(self._plain or latest, family)
             if not self._plain:
                 return plain
-            fit = self._recipe.extended(plain, self._extensions.as_chosen(latest))
+            asked = self._extensions.checked(plain, self._recipe.problem)
+            fit = self._recipe.extended(plain, asked.as_chosen(latest))
             rivals, trials = latest.estimate.rivals, latest.estimate.trials
             fit = replace(fit, estimate=replace(fit.estimate, rivals=rivals, trials=trials))
             plains[fit.estimate] = plain
@@ -502,11 +512,15 @@ def _source(given: Any, inertia: bool, executor: Any) -> Source:
 def repeat(fit: Result, tracks: Tracks, threads: int | None = None) -> Result:
     """Repeat the calls that made a fit on other tracks. A nonlinear force starts where it ended.
 
-    States and modes keep their number, since those of another could not be compared with them.
+    States and modes keep their number, since those of another could not be compared with them. So
+    too the parameters that the force and the diffusion share stay the same.
     """
     resources = fit.data.resources._replace(threads=threads or fit.data.resources.threads)
     engine = PlainEngine(tracks, fit.data.layout.inertia, resources, fit.data.layout.hidden)
+    last = dict(fit.calls)
     for name, keywords in fit.calls:
+        if name == "infer_diffusion" and keywords is last[name]:
+            keywords = keywords | {"shared": list(fit.shared)}
         easy = fit.force.standard.linear and not fit.data.layout.hidden
         if name == "infer_force" and not (easy or fit.force.family.flexible):
             keywords = keywords | {"theta0": fit.params}

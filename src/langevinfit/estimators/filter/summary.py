@@ -9,7 +9,7 @@ from langevinfit.data.dataset import Dataset
 from langevinfit.estimators.diffusion import root_with_held
 from langevinfit.estimators.filter import notes
 from langevinfit.estimators.filter.blur import too_smooth
-from langevinfit.estimators.filter.closure import biases, taken_up
+from langevinfit.estimators.filter.closure import biases, taken_up, with_feedback
 from langevinfit.estimators.filter.exposure import ExposureLikelihood
 from langevinfit.estimators.filter.iterate import Iterate, Solved, check_settled
 from langevinfit.estimators.filter.means import mean_D, mean_scale
@@ -22,7 +22,7 @@ from langevinfit.model.memory import MEMORY
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.profile import Profile
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.numerics.information import at_least, null_space
+from langevinfit.numerics.information import at_least
 
 MEASUREMENT = "Lambda", "error_factor", "noise_profile", "exposure"  # the observation's blocks
 _HALF_OPEN = 0.5 / 1.96  # an error of the open share, whose 95% interval reaches half a frame
@@ -43,8 +43,11 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         earlier = before.root[before.reported.index("theta", "measurement")]
         held = at.index("theta", *MEASUREMENT)
         root = root_with_held(equations.G, root, earlier, np.flatnonzero(free), held)
+    root = with_feedback(iterate, root, free)
     for bias in biases(iterate):
         left = free * at.at(0 * at.vector).with_values(bias).vector
+        if at.tie:  # a shared parameter feels the pull of one function, and the other holds it back
+            left[free] = equations.inverse(free) @ (equations.G @ left)[free]
         root = at_least(root, left, float(left @ equations.G @ left))
     root = allowing_for_ridges(iterate, root)
     if iterate.shortfall is not None:
@@ -68,7 +71,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
         values=values,
         reported=reported,
         root=np.hstack([slopes @ root, beyond, spanned]),
-        null_space=slopes[:, free] @ null_space(equations.normal(free)[0]),
+        null_space=slopes[:, free] @ equations.null_space(free),
         log_likelihood=iterate.solved.log_likelihood,
         observations=data.tally.counted - (restriction.lost if restriction else 0.0),
         sample=iterate.about.sample,
