@@ -6,8 +6,9 @@ import secrets
 import shutil
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -127,6 +128,18 @@ def check_output(path: Path, kind: str, inputs: Iterable[Path]) -> None:
         else:
             _check_replaceable(path, kind)
         _check_suffix(path, KINDS[kind])
+
+
+def check_outputs(
+    paths: Mapping[str, Path], options: Mapping[str, str], inputs: Sequence[Path]
+) -> None:
+    """Check each of a command's outputs, and that no two meet. Both mappings are by kind."""
+    for kind, path in paths.items():
+        check_output(path, kind, inputs)
+    for (kind, path), (other_kind, other) in combinations(paths.items(), 2):
+        if same_file(path, other):
+            both = f"{options[kind]} and {options[other_kind]}"
+            raise InputError(f"{both} both lead to {path}. Give each output a file of its own.")
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from known import exact, fitted, simulated
+from known import agrees, exact, fitted, simulated
 from scipy.integrate import cumulative_trapezoid, quad
 from scipy.linalg import solve_continuous_lyapunov
 from scipy.special import erfi, i0
@@ -179,3 +179,45 @@ def test_a_double_well_with_inertia_is_boltzmann():
     fit, x = exact("x - x^3 - 2*v", D=0.4, inertia=True, dt=0.2), np.array([0.0, 1.0])
     truth = np.interp(x, X, boltzmann(X - X**3, 0.2)[0])
     assert fit.density(x).value == pytest.approx(truth, rel=1e-3)
+
+
+@pytest.mark.parametrize("far", [1.0, np.pi, 4.0, 2 * np.pi])
+def test_two_targets_on_a_ring_keep_their_sides(far):
+    fit, x = exact("0.5 - sin(x)", D=0.7), np.linspace(-far, far, 4001)
+    uphill = cumulative_trapezoid(np.exp(-(0.5 * x + np.cos(x)) / 0.7), x, initial=0)
+    found = fit.splitting_probability(0, far, -far)
+    assert found.value == pytest.approx(uphill[2000] / uphill[-1], rel=1e-3)
+    with pytest.raises(lf.InputError, match="same place"):
+        fit.splitting_probability(0, far, far)
+
+
+def test_a_ring_with_little_noise():
+    """A turn takes the deterministic time, and its variance is that of the kicks along the way."""
+    fit, x = exact("1 - 0.3*sin(x)", D=1e-3, frames=300), np.linspace(0, 2 * np.pi, 2001)
+    period, variance = (np.trapezoid((1 - 0.3 * np.sin(x)) ** -k, x) for k in (1, 3))
+    assert fit.first_passage(0, 2 * np.pi).value == pytest.approx(period, rel=1e-3)
+    spread = (2 * np.pi) ** 2 * 1e-3 * variance / period**3
+    assert fit.spectrum(1e-3).value == pytest.approx(4 * spread / (2e-3 * np.pi) ** 2, rel=0.03)
+
+
+def test_a_thin_limit_cycle_is_simulated_and_has_no_wells():
+    pull = "(1 - x^2 - y^2)"
+    fit = exact([f"{pull}*x - 5*y", f"{pull}*y + 5*x"], D=0.01, dt=0.02, tracks=1, x0=[1, 0])
+    assert "Well" not in str(fit)
+    assert agrees(fit.density([0.6, 0.8]), 1 / (np.pi * np.sqrt(4 * np.pi * 0.01)), 0.1)
+    assert fit.entropy_production().value == pytest.approx(2500, rel=0.02)
+
+
+def test_a_passage_far_from_the_stationary_state():
+    fit = exact("-x - 0.01*x^3", D=0.01, dt=0.002, frames=500, x0=5.0)
+    truth = quad(lambda x: 1 / (x + 0.01 * x**3), 2, 5)[0]
+    assert fit.first_passage(5, 2).value == pytest.approx(truth, rel=5e-3)
+    with pytest.raises(lf.InputError, match="never cross"):
+        fit.first_passage(0, 5)
+
+
+def test_deep_wells_with_inertia_are_in_equilibrium():
+    fit = exact("4*x - 4*x^3 - v", D=0.1, inertia=True, x0=[[-1], [1], [-1], [1]])
+    assert fit.entropy_production().high == 0
+    assert fit.current(0.5).value == pytest.approx(0, abs=1e-6)
+    assert fit.wells().barriers.value == pytest.approx([10, 10], abs=0.01)

@@ -46,8 +46,9 @@ def test_switching_dissipates(hot_and_cold):
     second = np.linalg.solve(2 * k * np.eye(2) - (R - np.diag(R.sum(axis=1))).T, 2 * D * share)
     found = fit.entropy_production()
     assert found.value + found.bias == pytest.approx(k * (k * np.sum(second / D) - 1), rel=0.01)
-    assert found.p_value < 1e-3
-    assert "switches" in found.leaves_out
+    assert (found.low, np.isnan(found.p_value)) == (0, True)
+    assert "ignore the position" in found.verdict
+    assert "Entropy" not in str(fit)
     simulation = by("simulation", fit, {"": lambda own: entropy_production(own, 0.95)})[""]
     assert_alike(simulation, found, 1.5, 1.7)
 

@@ -132,7 +132,7 @@ def test_a_polynomial_that_turns_outward_beyond_the_data_still_has_a_density():
 
 def test_the_range_of_a_short_track_has_no_upper_end():
     fit = fitted(
-        simulated(["-x", "-y"], frames=100, dt=0.02, tracks=1, seed=1), lf.range_resident(False)
+        simulated(["-x", "-y"], frames=100, dt=0.01, tracks=1, seed=1), lf.range_resident(False)
     ).fit
     found = fit.home_range()
     assert 0 < found.low < found.value < found.high == np.inf
@@ -161,3 +161,24 @@ def test_several_animals_need_centres_of_their_own():
     with pytest.raises(lf.InputError, match="There are 4 animals"):
         fitted(simulated(["-x", "-y"], frames=50), lf.range_resident(False))
     assert lf.range_resident(per_track=True).per_track == ("cx", "cy")
+
+
+def test_dwell_times_in_a_plane_ignore_the_unit_of_one_axis():
+    X = simulated(["x - x^3", "-y"], 0.3).to_array()
+    each = (lf.Tracks.from_arrays(X * [1, k], dt=0.1, exposure=0) for k in (1, 100))
+    usual, other = (fitted(own, ["a*x - b*x^3", "-k*y"]).fit.wells().dwell_times for own in each)
+    assert other.value == pytest.approx(usual.value, rel=1e-3)
+
+
+def test_counts_that_disagree_are_said_to():
+    tracks = simulated("x - x^3", 0.3, frames=3000)
+    assert "disagree" in str(fitted(tracks, "3*x - 3*x^3", D=0.3).fit)
+    assert "disagree" not in str(fitted(tracks, "x - x^3", D=0.3).fit)
+
+
+def test_the_range_of_a_brief_recording_allows_for_its_fitted_centre():
+    """The mean over a time T has 2 / (k T) of the variance."""
+    fit = fitted(simulated(["-x", "-y"], frames=300, tracks=1), ["a - k*x", "b - k*y"]).fit
+    plain = -2 * np.pi * np.log(0.05) * np.sqrt(np.linalg.det(fit.stationary_covariance().value))
+    expected = 2 / (fit.params["k"] * fit.duration)
+    assert fit.home_range().value / plain - 1 == pytest.approx(expected, rel=0.25)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, permutations, product
+from itertools import permutations, product
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ from langevinfit.estimators.memory.search import MOST_MODES
 from langevinfit.estimators.states.search import MOST_STATES
 from langevinfit.expressions.parser import column_of, parse, pointing
 from langevinfit.fitting.shared_names import asked_names
-from langevinfit.output import check_output, same_file
+from langevinfit.output import check_outputs
 from langevinfit.results.si import in_SI
 from langevinfit.selection.criteria import Criterion, penalties
 from langevinfit.terms.family import Family
@@ -34,8 +34,7 @@ _LEAST_SPLINES = 4  # cubic ones, over a single interval
 
 def check_options(job: "Job", files: Sequence[Path]) -> None:
     """Check all that needs no data. The paths come first, since a glob causes other faults too."""
-    for kind, path in job.outputs.items():
-        check_output(path, kind, files)
+    check_outputs(job.outputs, OPTIONS, files)
     for faults in (_output_faults(job), _number_faults(job), _model_faults(job)):
         if fault := next(faults, None):
             raise InputError(fault)
@@ -163,10 +162,6 @@ def _output_faults(job: "Job") -> Iterator[str]:
         yield "--probabilities are those of states. Add --states."
     if job.jobs is not None and not job.each:
         yield "--jobs belongs to --each. Add that."
-    for (kind, path), (other_kind, other) in combinations(job.outputs.items(), 2):
-        if same_file(path, other):
-            both = f"{OPTIONS[kind]} and {OPTIONS[other_kind]}"
-            yield f"{both} both lead to {path}. Give each output a file of its own."
 
 
 def _number_faults(job: "Job") -> Iterator[str]:

@@ -2,11 +2,9 @@
 
 import json
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
 from pathlib import Path
 
 import click
@@ -20,9 +18,8 @@ from langevinfit.comparison.figure import write_figure
 from langevinfit.comparison.members import Member, members_of, reference_of
 from langevinfit.comparison.quantities import STIFFNESS, Measured, Wanted
 from langevinfit.comparison.result import ComparedConditions
-from langevinfit.errors import InputError
 from langevinfit.notes import for_command
-from langevinfit.output import check_output, replacing, same_file
+from langevinfit.output import check_outputs, replacing
 from langevinfit.results.text import bullet
 
 # The option that asks for each kind of output, in the order of writing.
@@ -44,7 +41,7 @@ class Comparing:
 
     def run(self, groups: dict[str, list[str]]) -> None:
         members = members_of(groups, self.job.reading)
-        self._check_outputs([member.source.path for member in members])
+        check_outputs(self.outputs, OPTIONS, [member.source.path for member in members])
         reference = reference_of([*groups], self.reference)
         quantities = [*dict.fromkeys(self.derive)] or None
         wanted = Wanted.of(quantities, self.level, self.temperature, None)
@@ -52,14 +49,6 @@ class Comparing:
         check_options(replace(job, jobs=None), [])
         outcomes = self._fit_all(job, wanted, members)
         self._deliver(ComparedConditions.of(outcomes, wanted, reference, self.mean))
-
-    def _check_outputs(self, files: list[Path]) -> None:
-        for kind, path in self.outputs.items():
-            check_output(path, kind, files)
-        for (kind, path), (other_kind, other) in combinations(self.outputs.items(), 2):
-            if same_file(path, other):
-                both = f"{OPTIONS[kind]} and {OPTIONS[other_kind]}"
-                raise InputError(f"{both} both lead to {path}. Give each output a file of its own.")
 
     def _fit_all(self, job: Job, wanted: Wanted, members: list[Member]) -> list[Outcome]:
         """Stop at the first file that fails, unless such files are to be left out."""
@@ -82,22 +71,13 @@ class Comparing:
 
     def _deliver(self, compared: ComparedConditions) -> None:
         """Print the table, write each file whatever became of the others, and raise any failure."""
-        failures, written = Failures(), []
+        failures = Failures()
         lines = [*compared.table_lines(), *(bullet(for_command(note)) for note in compared.notes)]
         with failures.of("Printing failed"), suppress(BrokenPipeError):  # as after `| head`
             click.echo("\n".join(lines), err=any(map(takes_stdout, self.outputs.values())))
-        writers: dict[str, Callable[[ComparedConditions, Path], None]] = {
-            "comparison": _write_json,
-            "contrasts": _write_table,
-            "conditions": write_figure,
-        }
-        for kind, path in self.outputs.items():
-            with failures.of(f"{OPTIONS[kind]} failed"):
-                writers[kind](compared, path)
-                written.append(str(path))
-        if failures.messages:
-            kept = [f"Written all the same: {', '.join(written)}."] if written else []
-            raise click.ClickException("\n".join([*failures.messages, *kept]))
+        writers = {"comparison": _write_json, "contrasts": _write_table, "conditions": write_figure}
+        bound = {kind: partial(write, compared) for kind, write in writers.items()}
+        failures.write_all(self.outputs, OPTIONS, bound)
 
 
 def _measure(job: Job, wanted: Wanted, file: Path) -> Measured | str:

@@ -66,6 +66,22 @@ class Failures:
         except Exception as error:
             self.messages.append(f"{heading}: {explained(error)}")
 
+    def write_all(
+        self,
+        paths: Mapping[str, Path],
+        options: Mapping[str, str],
+        writers: Mapping[str, Callable[[Path], None]],
+    ) -> None:
+        """Write each output, by its kind. Then raise all the failures, earlier ones included."""
+        written = []
+        for kind, path in paths.items():
+            with self.of(f"{options[kind]} failed"):
+                writers[kind](path)
+                written.append(str(path))
+        if self.messages:
+            kept = [f"Written all the same: {', '.join(written)}."] if written else []
+            raise click.ClickException("\n".join([*self.messages, *kept]))
+
 
 def derive_all(fit: Fit, formulas: Sequence[str], failures: Failures) -> dict[str, Derived]:
     """The number for each formula that has one. The others are noted in `failures`."""
@@ -120,14 +136,7 @@ def deliver(
             write_report, fit, command=command, remarks=[*remarks, *said], medium=medium
         ),
     }
-    written = []
-    for kind, path in paths.items():
-        with failures.of(f"{OPTIONS[kind]} failed"):
-            writers[kind](path)
-            written.append(str(path))
-    if failures.messages:
-        kept = [f"Written all the same: {', '.join(written)}."] if written else []
-        raise click.ClickException("\n".join([*failures.messages, *kept]))
+    failures.write_all(paths, OPTIONS, writers)
 
 
 def inert(cell: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
@@ -12,6 +11,7 @@ import numpy as np
 from langevinfit.checks import normal_quantile, positive_number
 from langevinfit.comparison.exposure import exposure_bias
 from langevinfit.comparison.pooling import Entry
+from langevinfit.consequences.named import Named
 from langevinfit.data.detections.arrays import axis_names
 from langevinfit.data.reading.tables.names import spelled
 from langevinfit.data.tracks.tracks import Tracks
@@ -107,11 +107,9 @@ class Wanted:
         if quantity == STIFFNESS and self.temperature:
             raise InputError(f"A parameter is named {STIFFNESS!r}, and hides it. Rename that.")
         number = fitted.derive(quantity, self.level)
-        expr = None
-        with suppress(InputError):  # `derive` may know it as a whole
-            expr = parse(quantity)
-        if expr is None:
-            return _single_entries(name, number, False), needs
+        if (named := Named.read(quantity)) and quantity not in fitted.estimates():
+            return _single_entries(name, number, named.is_positive), needs
+        expr = parse(quantity)
         if expr.op == "name" and expr.text.startswith("spread_"):  # whose interval may reach zero
             spreads = per_track.spreads(fitted, self.level)
             number = spreads.get(expr.text.removeprefix("spread_"), number)

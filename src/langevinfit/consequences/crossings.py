@@ -7,6 +7,7 @@ and noise, so the two counts can be compared.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -18,12 +19,13 @@ from langevinfit.results.result import Result
 from langevinfit.simulation.simulate import Replica
 
 _POINTS, _FEWEST_RUNS, _MOST_RUNS = 200_000, 4, 8
+_SURE, _MATTERS = 3.0, 0.1  # Poisson's standard deviations, and a part of the count
 
 
 def crossings(motion: Motion, regions: Sequence[Region]) -> tuple[Ints, Floats]:
     """How often the tracks went from each region to each, (regions, regions): seen, and predicted.
 
-    The second is NaN if the simulations run away. Only tracks under the motion's condition count.
+    The second is NaN if all the simulations run away. Only tracks under the motion's condition count.
     """
     fit, (sound, linked) = motion.fit, recorded(motion)
     tracks = fit.data.whole.tracks
@@ -31,6 +33,15 @@ def crossings(motion: Motion, regions: Sequence[Region]) -> tuple[Ints, Floats]:
         _counted(x[sound].T, linked, regions) for x in (tracks.positions, *fit.cached(_replicas))
     )
     return seen, np.mean(drawn, axis=0) if drawn else np.full(seen.shape, np.nan)
+
+
+def verdict(seen: float, predicted: float) -> str:
+    """A warning if the counts differ by more than chance and by enough to matter, or else ""."""
+    if np.isnan(predicted):
+        return "No count is predicted, since simulations of the fit run away."
+    if abs(seen - predicted) <= _SURE * np.sqrt(max(seen, predicted)) + _MATTERS * predicted:
+        return ""
+    return "These counts disagree, so the model misses something. Do not trust its times."
 
 
 def recorded(motion: Motion) -> tuple[Mask, Mask]:
@@ -51,10 +62,11 @@ def recorded(motion: Motion) -> tuple[Mask, Mask]:
 def _replicas(fit: Result) -> list[Floats]:
     replica, kept = Replica(fit), np.ones(fit.data.n_rows, bool)
     runs = int(np.clip(_POINTS // len(kept), _FEWEST_RUNS, _MOST_RUNS))
-    try:
-        return [replica.positions(np.random.default_rng(seed), kept) for seed in range(runs)]
-    except (DivergenceError, InputError):
-        return []
+    found = []
+    for seed in range(runs):
+        with suppress(DivergenceError, InputError):  # a polynomial may run away beyond the data
+            found.append(replica.positions(np.random.default_rng(seed), kept))
+    return found
 
 
 def _counted(x: Floats, linked: Mask, regions: Sequence[Region]) -> Ints:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
+from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,10 +20,11 @@ from langevinfit.numerics.arrays import Floats, Ints
 
 _MARGINS = 0.6, 0.1  # of the data's range; the second is for a force that turns outward beyond it
 _FORGOTTEN = 0.2  # the correlation with their start at which walkers have mixed
-_QUICKEST, _SLOWEST = 16, 4000  # steps to mix
+_QUICKEST, _BRIEF, _SLOWEST, _CHECKS = 16, 200, 4000, 4  # steps to mix, and between two looks
 _SETTLING, _WATCHING = 2, 8  # in mixing times
 _SNAPSHOTS, _MOST_RECORDED = 16, 2048
-_BINS = 64, 40, 18  # along each axis, by the dimension
+_BINS = (64, 256), (40, 80), (18, 26)  # along each axis, by the dimension: usual, and if need be
+_ROUGHEST = 0.3  # half the square of a cell over a peak's width; the peak then reads 2.5% low
 _SMOOTHING = 1.5  # cells
 _SLOW_SWITCH = 1e-6  # per frame; states that last longer are populations, which never mix
 
@@ -34,9 +36,28 @@ class Record(NamedTuple):
     snapshots: list[Walkers]  # at a few of those times
 
 
+class Patience(Enum):
+    """How long walkers run before they are watched."""
+
+    LOCAL = auto()  # briefly: enough where each well is in equilibrium, whatever its weight
+    STATIONARY = auto()  # until their law has settled; an oscillator may still know its phase
+    FORGETFUL = auto()  # until they are uncorrelated with their start
+
+
+def forgetful(motion: Motion) -> Ensemble:
+    return Ensemble(motion, Patience.FORGETFUL)
+
+
+def settled(motion: Motion) -> Ensemble:
+    """For means that do not depend on the weights of the wells, if those are in equilibrium."""
+    if motion.in_equilibrium is motion:
+        return motion.cached(Ensemble)
+    return Ensemble(motion, Patience.LOCAL)
+
+
 class Ensemble:
-    def __init__(self, motion: Motion) -> None:
-        self.motion, (plain, box, mixing) = motion, _mixed(motion)
+    def __init__(self, motion: Motion, patience: Patience = Patience.STATIONARY) -> None:
+        self.motion, (plain, box, mixing) = motion, _mixed(motion, patience)
         steps = _WATCHING * mixing
         self.errors, stride = twin_errors(motion, steps * plain.step), -(-steps // _MOST_RECORDED)
         first = np.tile(np.arange(PAIRS), 2)
@@ -64,7 +85,14 @@ class Ensemble:
             )
         seen = np.quantile(self.plain.positions[::8], [1e-5, 1 - 1e-5], axis=(0, 2))
         wraps = np.isfinite(motion.periods)
-        mesh = Mesh.over(np.where(wraps, motion.box(0.0), seen), np.full(d, _BINS[d - 1]), wraps)
+        box = np.where(wraps, motion.box(0.0), seen)
+        meshes = (Mesh.over(box, np.full(d, count), wraps) for count in _BINS[d - 1])
+        if (fine := next(filter(self._resolves, meshes), None)) is None:
+            raise InputError(
+                "The density is too narrow beside its extent for a histogram of a simulation. "
+                "Take finer histograms of long tracks from simulate."
+            )
+        mesh = fine
 
         def counted(record: Record) -> Floats:
             found = np.empty((record.positions.shape[2], 1 + d, mesh.size), np.float32)
@@ -90,6 +118,16 @@ class Ensemble:
 
         return self.mean(counted).map(smoothed)
 
+    def _resolves(self, mesh: Mesh) -> bool:
+        """Two halves of the walkers share the histogram's roughness, and not its noise."""
+        halves = (np.hstack([*own]) for own in np.split(self.plain.positions, 2, axis=2))
+        a, b = (
+            np.bincount(mesh.nearest(own), minlength=mesh.size).reshape(mesh.shape)
+            for own in halves
+        )
+        rough = max(np.sum(np.diff(a, axis=k) * np.diff(b, axis=k)) for k in range(a.ndim))
+        return bool(rough < _ROUGHEST * np.sum(a * b))
+
 
 def features(motion: Motion, z: Floats) -> Floats:
     """Coordinates that have a stationary law: an angle gives its cosine and sine."""
@@ -109,21 +147,24 @@ def first_regimes(motion: Motion, count: int) -> Ints:
     return np.searchsorted(np.cumsum(motion.shares)[:-1], levels)
 
 
-def _mixed(motion: Motion) -> tuple[Walkers, Floats, int]:
+def _mixed(motion: Motion, patience: Patience) -> tuple[Walkers, Floats, int]:
     """Stationary walkers, their box, and the steps that they take to mix."""
     start = motion.sample[:, np.random.default_rng(0).permutation(WALKERS) % motion.sample.shape[1]]
     for margin in _MARGINS:
         box = walls(motion, margin)
         walkers = Walkers(motion, start, first_regimes(motion, WALKERS), box, 1)
-        mixing = max(_mixing_steps(walkers), _mixing_steps(walkers))
+        mixing = max(_mixing_steps(walkers, patience) for _ in range(2))
         (low, high), x = box[:, motion.bounded, None], walkers.z[: len(box.T)][motion.bounded]
         if np.mean(np.any(np.minimum(x - low, high - x) < (high - low) / 20, axis=0)) < LEAKY:
             return walkers, box, mixing
     raise motion.unconfined()
 
 
-def _mixing_steps(walkers: Walkers) -> int:
-    """Advance until the largest canonical correlation with the present is small."""
+def _mixing_steps(walkers: Walkers, patience: Patience) -> int:
+    """Advance until the largest canonical correlation with the present is small.
+
+    That of an oscillator is small on average over time long before it is at each moment.
+    """
     motion = walkers.motion
     switching = np.flatnonzero(motion.regimes.rates[0].sum(axis=1) > _SLOW_SWITCH)[1:, None]
 
@@ -133,16 +174,20 @@ def _mixing_steps(walkers: Walkers) -> int:
             for state in range(motion.n_states):
                 which = walkers.regime == state
                 own[:, which] -= own[:, which].sum(axis=1, keepdims=True) / max(which.sum(), 1)
-        return np.linalg.qr((own - own.mean(axis=1, keepdims=True)).T)[0]
+        U, _, V = np.linalg.svd((own - own.mean(axis=1, keepdims=True)).T, full_matrices=False)
+        return U @ V
 
     start = whitened()
-    chance = 2 * np.sqrt(start.shape[1] / len(start))
-    for step in range(1, _SLOWEST + 1):
-        walkers.advance()
-        due = step >= _QUICKEST and not step % max(step // 16, 1)
-        if due and (
-            not start.size or np.linalg.norm(start.T @ whitened(), 2) < np.hypot(_FORGOTTEN, chance)
-        ):
+    small = np.hypot(_FORGOTTEN, 2 * np.sqrt(start.shape[1] / len(start)))
+    total, weight = np.zeros((start.shape[1],) * 2), 0
+    for step in range(_CHECKS, _SLOWEST + 1, _CHECKS):
+        for _ in range(_CHECKS):
+            walkers.advance()
+        now = start.T @ whitened()
+        total, weight = total + step * now, weight + step
+        kept = [now] if patience is Patience.FORGETFUL else [now, total / weight]
+        mixed = not start.size or min(np.linalg.norm(own, 2) for own in kept) < small
+        if (mixed and step >= _QUICKEST) or (patience is Patience.LOCAL and step >= _BRIEF):
             return step
     raise InputError(
         "This needs a simulation of the stationary state, and the slowest motion of this model is "

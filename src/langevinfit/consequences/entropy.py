@@ -15,8 +15,8 @@ import numpy as np
 from scipy.special import gammaincc
 
 from langevinfit.checks import normal_quantile
-from langevinfit.consequences import gaussian, grid, projection
-from langevinfit.consequences.ensemble import Ensemble
+from langevinfit.consequences import gaussian, grid, projection, stationary
+from langevinfit.consequences.ensemble import settled
 from langevinfit.consequences.motion import Motion
 from langevinfit.consequences.uncertain import Uncertain
 from langevinfit.errors import InputError
@@ -32,7 +32,8 @@ class EntropyProduction(Derived):
 
     value, stderr, low, high, level: as for any `Derived`. The interval reaches zero unless the data
         rule out equilibrium at that level.
-    p_value: the chance of so large an estimate under detailed balance.
+    p_value: the chance of so large an estimate under detailed balance. It is NaN if states
+        switch under a force, as their model cannot be in equilibrium.
     bias: what the errors of the parameters add on average, which has been taken off the value.
     leaves_out: a sentence on what the number does not count, or "".
 
@@ -54,7 +55,11 @@ class EntropyProduction(Derived):
         >>> list(fit.entropy_production().to_dict())[5:]
         ['p_value', 'bias', 'leaves_out']
         """
-        own = {"p_value": self.p_value, "bias": self.bias, "leaves_out": self.leaves_out}
+        own = {
+            "p_value": None if np.isnan(self.p_value) else self.p_value,
+            "bias": self.bias,
+            "leaves_out": self.leaves_out,
+        }
         return super().to_dict() | own
 
     @property
@@ -62,6 +67,12 @@ class EntropyProduction(Derived):
         """The outcome of the test, in words."""
         if not self.bias + self.value:
             return "This model obeys detailed balance whatever its parameters."
+        if np.isnan(self.p_value):
+            return (
+                "The data cannot test detailed balance here: the states are taken to switch at "
+                "rates that ignore the position, and that alone breaks it. The value holds only if "
+                "something else drives the switching."
+            )
         chance = f"p = {self.p_value:.2g}" if self.p_value > 1e-12 else "p < 1e-12"
         broken = self.p_value < 1 - self.level
         return f"Detailed balance is {'broken' if broken else 'not rejected'} ({chance})."
@@ -104,14 +115,26 @@ def entropy_production(motion: Motion, level: float) -> EntropyProduction:
     value, stderr, low, high = (
         np.array([value, np.sqrt(variance(value)), min(ends[0], value), ends[1]]) / unit
     )
+    chance = exceeds(0.0, raw)
+    if _switches_in_a_field(motion):
+        chance, low = np.nan, 0 * low
     return EntropyProduction(
-        value, stderr, low, high, level, exceeds(0.0, raw), bias / unit, _left_out(motion)
+        value, stderr, low, high, level, chance, bias / unit, _left_out(motion)
     )
+
+
+def _switches_in_a_field(motion: Motion) -> bool:
+    """In equilibrium, the rates of switching would then have to depend on the position."""
+    states = motion.fit.estimate.model.states
+    return bool(states and motion.n_states > 1 and states.chain.switches and not motion.free.all())
 
 
 def _estimated(motion: Motion) -> tuple[Uncertain, Floats]:
     """The estimate with its bias, and G."""
     _check_defined(motion)
+    if motion.layout.size == motion.n_states == 1 and motion.bounded.all():  # no current on a line
+        stationary.density(motion, motion.units.origin, 0.95)  # if it has a stationary state
+        return Uncertain(np.zeros(()), np.zeros(0), np.zeros(())), np.zeros((0, 0))
     if motion.is_gaussian:
         vectors = gaussian.solutions(motion).map(gaussian.Gaussian.irreversible)
         return vectors.of(lambda r: r @ r), vectors.of(lambda r: r).slopes
@@ -120,7 +143,7 @@ def _estimated(motion: Motion) -> tuple[Uncertain, Floats]:
         vectors = found.map(lambda own: own.irreversible())
         changes = type(vectors)(vectors.base, vectors.base, vectors.nudged).of(lambda r: r).slopes
         return found.of(lambda own: own.entropy_production), changes
-    return projection.entropy_production(motion.cached(Ensemble))
+    return projection.entropy_production(motion.cached(settled))
 
 
 def _check_defined(motion: Motion) -> None:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from langevinfit.consequences import grid
-from langevinfit.consequences.ensemble import Ensemble, first_regimes, walls
+from langevinfit.consequences.ensemble import Ensemble, first_regimes, settled, walls
 from langevinfit.consequences.motion import Motion
 from langevinfit.consequences.regions import Region
 from langevinfit.consequences.uncertain import Solutions
@@ -40,7 +40,7 @@ def _spanning(motion: Motion, box: Floats, start: Floats, targets: Sequence[Regi
     """The box, with room for the start and for the targets along the axes that do not wrap."""
     units = motion.units
     edges = [
-        (own.centre + k * own.radius - units.origin) / units.length
+        (own.centre + k * own.reach - units.origin) / units.length
         for own in targets
         for k in (-1, 1)
     ]
@@ -110,7 +110,7 @@ def _launched(motion: Motion, start: Floats) -> tuple[Floats, Ints]:
     if motion.layout.size == d and motion.n_states == 1:
         return start[:, None] + np.zeros(WALKERS), first_regimes(motion, WALKERS)
     try:
-        seen = motion.cached(Ensemble).plain.snapshots
+        seen = motion.cached(settled).plain.snapshots
     except InputError:
         motion = replace(motion, held=True)
         seen = Ensemble(motion).plain.snapshots
@@ -189,8 +189,10 @@ def _entries(
     a, b = _in_user(motion, before), _in_user(motion, walkers.z)
     found = np.array([own.entry(a, b - a) for own in targets])
     for own, entry in zip(targets[: 0 if motion.layout.inertia else None], found, strict=False):
-        offset = own.offset(a)
-        normal = offset / np.linalg.norm(offset, axis=0) * motion.units.length[:, None]
+        offset = own.measured(own.offset(a))
+        normal = (
+            own.measured(offset / np.linalg.norm(offset, axis=0)) * motion.units.length[:, None]
+        )
         variance = walkers.step * np.sum(np.einsum("ik,ijk->jk", normal, root[:d]) ** 2, axis=0)
         touched = rng.random(len(entry)) < np.exp(-2 * own.distance(a) * own.distance(b) / variance)
         entry[touched & np.isinf(entry)] = 0.5

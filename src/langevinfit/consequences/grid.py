@@ -16,17 +16,35 @@ from langevinfit.numerics.arrays import Floats
 LEAKY = 0.02  # with more of the probability on the rim of every box, nothing confines the motion
 _MARGINS = 0.0, 0.1, 0.25, 0.5, 1.0  # parts of the data's range, added at each end
 _TIGHT = 1e-5  # of the probability on the rim: no wider box is needed
-_ON_A_LINE, _FEWEST, _USUAL, _MOST = 512, 24, 44, 96  # nodes along an axis of the coarser mesh
+_FEWEST, _USUAL, _MOST = 24, 44, 96  # nodes along an axis of the coarser mesh, in a plane
+_ON_A_LINE, _MOST_ON_A_LINE = 512, 32_768
 _PECLET = 1.0  # the typical rise over a cell of that mesh
+_STEEPEST = 1.2  # times that; past it the mesh's own diffusion escapes the estimate of its error
+_TAIL = 1e-8  # of the probability, which a box in a plane may leave out at each end
 _POINT = 1e-3  # the width of the one cell of a motion that is free along all axes, in random steps
 
 T = TypeVar("T")
 
 
 def suits(motion: Motion, crossed: Floats | None = None) -> bool:
-    """Whether the motion has at most two axes that matter, counting those `crossed`."""
+    """Whether a mesh can resolve the motion, along at most two axes that matter.
+
+    Those `crossed` by a passage matter too. On a line, a passage is exact on any mesh.
+    """
     matters = ~motion.free if crossed is None else ~motion.free | np.isfinite(crossed)
-    return motion.layout.size == motion.layout.dim and matters.sum() <= 2
+    if motion.layout.size > motion.layout.dim or matters.sum() > 2:
+        return False
+    if not (held := ~motion.free).any() or (crossed is not None and matters.sum() == 1):
+        return True
+    spans = np.ptp(motion.box(0.25), axis=0) / np.sqrt(np.diag(motion.typical_D))
+    most = _MOST if matters.sum() > 1 else _MOST_ON_A_LINE
+    return bool(spans[held].max() * motion.cached(_pace)[held].max() / most < _STEEPEST * _PECLET)
+
+
+def _pace(motion: Motion) -> Floats:
+    """The typical force over the root of D, (d,)."""
+    each = [motion.force(motion.sample, s, errors=False)[0] for s in range(motion.n_states)]
+    return np.sqrt(motion.shares @ np.mean(np.square(each), axis=1) / np.diag(motion.typical_D))
 
 
 def mesh_over(motion: Motion, box: Floats, periods: Floats, fineness: int = 1) -> Mesh:
@@ -36,13 +54,13 @@ def mesh_over(motion: Motion, box: Floats, periods: Floats, fineness: int = 1) -
     """
     widths, reach = box[1] - box[0], np.sqrt(np.diag(motion.typical_D))
     wide = widths > 0
-    counts = np.where(wide, _ON_A_LINE, 1)
+    counts, spans = np.ones(len(wide), np.int64), (widths / reach)[wide]
+    cell = _PECLET / motion.cached(_pace)[wide].max(initial=1e-300)
     if wide.sum() > 1:
-        spans = (widths / reach)[wide]
-        each = [motion.force(motion.sample, s, errors=False)[0] for s in range(motion.n_states)]
-        pace = np.sqrt(motion.shares @ np.mean(np.square(each), axis=1)) / reach
-        cell = min(np.sqrt(spans.prod()) / _USUAL, _PECLET / max(pace[wide].max(), 1e-300))
-        counts[wide] = np.clip(np.round(spans / max(cell, spans.max() / _MOST)), _FEWEST, _MOST)
+        cell = max(min(np.sqrt(spans.prod()) / _USUAL, cell), spans.max() / _MOST)
+        counts[wide] = np.clip(np.round(spans / cell), _FEWEST, _MOST)
+    else:
+        counts[wide] = np.clip(2 * spans / cell, _ON_A_LINE, _MOST_ON_A_LINE)
     counts = np.where(wide, fineness * counts, 1)
     cell = np.min((widths / reach / counts)[wide]) if wide.any() else _POINT / fineness
     widths = np.where(wide, widths, cell * reach)
@@ -62,9 +80,20 @@ def stationary_box(motion: Motion) -> Floats | None:
         mass = Lattice(motion, mesh, errors=False)(np.zeros(0)).cells.mass
         found.append((float(mass[mesh.rim].sum()), margin, box))
         if found[-1][0] < _TIGHT:
-            break
+            return box if (~motion.free).sum() == 1 else _trimmed(motion, box, mesh, mass)
     leak, _, box = min(found)
     return box if leak < LEAKY else None
+
+
+def _trimmed(motion: Motion, box: Floats, mesh: Mesh, mass: Floats) -> Floats:
+    """Without the empty tails, so that the cells can be smaller."""
+    ends = np.array(
+        [
+            np.quantile(own, [_TAIL, 1 - _TAIL], weights=mass, method="inverted_cdf")
+            for own in mesh.nodes
+        ]
+    ).T
+    return np.where(motion.bounded, np.clip(ends + np.outer([-1, 1], mesh.step), *box), box)
 
 
 def solved(

@@ -51,6 +51,8 @@ class Headline(NamedTuple):
             own = _Writer(fit, {} if dataset is None else {"dataset": dataset})
             if (lines := [*own.lines()]) and apart:
                 lines = [f"In dataset {dataset}:", *(f"  {line}" for line in lines)]
+            if lines and fit.estimate.model.population:
+                lines = ["For a track with the mean parameters:", *lines]
             found.lines.extend(lines)
             found.numbers.update(
                 {key + f"[{dataset}]" * apart: n for key, n in own.numbers.items()}
@@ -138,7 +140,7 @@ class _Writer:
         said = [*self._dissipation(motion)] if quick else []
         driven = (own := self.numbers.get("entropy_production")) is not None and own.low > 0
         if driven and (pace := _attempt(stationary.mean_velocity, motion, _LEVEL)):
-            for axis in np.flatnonzero(np.isfinite(motion.periods)):
+            for axis in np.flatnonzero(np.isfinite(motion.periods) & (pace.low * pace.high > 0)):
                 along = f" along {motion.layout.names[axis]}" * (motion.layout.dim > 1)
                 yield self._line(f"Mean velocity{along}", pace[axis], 1, 1)
         wells = _attempt(Wells.of, motion, _LEVEL)
@@ -185,7 +187,9 @@ class _Writer:
 
     def _dissipation(self, motion: Motion) -> Iterator[str]:
         found = _attempt(entropy_production, motion, _LEVEL)
-        if found is None or not found.high or (motion.free.all() and found.p_value > _CLEAR):
+        if found is None or not (
+            found.high and found.p_value <= (_CLEAR if motion.free.all() else 1)
+        ):
             return
         self.numbers["entropy_production"] = found
         what = f"Entropy production in kB per {self._outline.time_unit or 'unit of time'}"

@@ -24,12 +24,14 @@ from langevinfit.consequences.regions import Region
 from langevinfit.consequences.relaxation import Relaxation
 from langevinfit.consequences.uncertain import with_errors
 from langevinfit.data.units import Units
+from langevinfit.errors import InputError
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 
 _FLOOR = 1e-3  # of the typical D: where a model of D falls below, no motion gets far
 _BLEND = 0.02  # keeps the weights of both diagonals smooth where an entry of D changes sign
-_STEEPEST = 200.0
+_STEEPEST = 200.0  # rise against a jump, which keeps its rate from underflowing
+_STAY = 100.0  # times the recording's duration, over which the data's density is let settle
 _KRYLOV = 20  # vectors for each axis; the spectrum is then right to about five digits
 
 
@@ -49,7 +51,7 @@ class Jumps:
 
     @cached_property
     def rates(self) -> Floats:
-        return self.scale / exprel(-self.rise)
+        return self.scale / exprel(np.minimum(-self.rise, _STEEPEST))
 
     @cached_property
     def mass(self) -> Floats:
@@ -106,31 +108,48 @@ class Jumps:
             K, basis[1:] @ (drift * root).T, functions @ after.T, D, velocity, confined
         )
 
+    @np.errstate(all="ignore")
     def passage(self, start: Floats, targets: Sequence[Region], units: Units) -> Floats:
         """From the node at `start`: the mean time to reach any target, then the chance of each.
 
         A jump that would enter a target is cut short there. The time is split into excursions from
         the start, so that no digits cancel however rare the passage.
         """
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
         mesh, length = self.mesh, units.length[:, None]
         x = (units.origin[:, None] + length * mesh.nodes)[:, self.source % mesh.size]
         entries = np.array([own.entry(x, length * self.way) for own in targets])
         ends, part = np.isfinite(entries).any(axis=0), np.clip(entries.min(axis=0), 1e-9, 1.0)
-        cut = self.scale / part / exprel(-self.rise * part)
+        cut = self.scale / part / exprel(np.minimum(-self.rise * part, _STEEPEST))
         exits = [
             np.bincount(self.source, cut * (ends & (entries.argmin(axis=0) == k)), self.sites)
             for k in range(len(targets))
         ]
         sites = mesh.nearest(start[:, None])[0] + np.arange(0, self.sites, mesh.size)
-        weights = self.mass[sites] / self.mass[sites].sum()
-        home = int(sites[weights.argmax()])
-        going = replace(self, scale=self.scale * ~ends)
-        solve, _ = going._solver(np.sum(exits, axis=0) + (leak := self._leak(home)))
-        *found, back = solve(np.column_stack([np.ones(self.sites), *exits, leak])).T
+        weights = self.mass[sites] / self.mass[sites].sum() if len(sites) > 1 else np.ones(1)
+        home, going = int(sites[weights.argmax()]), replace(self, scale=self.scale * ~ends)
+        # What lies behind a target is never reached, and may never be left.
+        links = coo_array(
+            (np.ones(np.sum(~ends)), (self.source[~ends], self.target[~ends])), (self.sites,) * 2
+        )
+        parts = connected_components(links, directed=False)[1]
+        loss = (
+            np.sum(exits, axis=0) + (leak := self._leak(home)) + (parts != parts[home]) * leak.max()
+        )
+        *found, back = going._solver(loss)[0](
+            np.column_stack([np.ones(self.sites), *exits, leak])
+        ).T
         first = np.array(found)
-        return (
-            first[:, sites] + np.outer(first[:, home] / first[1:, home].sum(), back[sites])
-        ) @ weights
+        whole = first[:, sites] + np.outer(first[:, home] / first[1:, home].sum(), back[sites])
+        if not 0 < whole[0] @ weights < np.exp(_STEEPEST):
+            raise _too_rare()
+        return whole @ weights
+
+    def peak(self, mass: Floats, time: float) -> int:
+        """The site at which the density is highest, after it has settled from `mass` for a time."""
+        return int(self._solver(np.full(self.sites, 1 / time))[0](mass, "T").argmax())
 
     @cached_property
     def _flux(self) -> Floats:
@@ -163,7 +182,11 @@ class Jumps:
         generator = coo_array((rates, (self.source, self.target)), (self.sites,) * 2).tocsc()
         generator = generator - diags_array(np.bincount(self.source, rates, self.sites) + 0.0)
         system = (diags_array(loss) - generator).tocsc()
-        return splu(system, "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True}).solve, generator
+        try:
+            factors = splu(system, "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True})
+        except RuntimeError:  # it is singular to rounding
+            raise _too_rare() from None
+        return factors.solve, generator
 
 
 class Lattice:
@@ -193,8 +216,11 @@ class Lattice:
             np.ravel_multi_index(tuple(2 * tails + k * ways), shape, "wrap") for k in range(3)
         ]
         self._way = ways * mesh.step[:, None]
-        usual = np.bincount(mesh.nearest(motion.sample)).argmax()
-        self._usual = int(usual + motion.shares.argmax() * mesh.size)
+        seen = np.bincount(mesh.nearest(motion.sample), minlength=mesh.size)
+        self._usual, recorded = 0, motion.fit.duration / motion.units.time
+        self._usual = self(np.zeros(0)).peak(
+            np.outer(motion.shares, seen).ravel(), _STAY * recorded
+        )
 
     def __call__(self, errors: Floats) -> Jumps:
         size, nodes, parts = self._mesh.size, np.arange(self._mesh.size), list[Any]()
@@ -235,7 +261,7 @@ class Lattice:
             weights += [(both + S[:, a, b]) / 2, (both - S[:, a, b]) / 2]
         everywhere = np.zeros(len(force))
         w, s = (np.array(weights) + everywhere)[self._direction, middle], s + everywhere
-        return w * s[tail], w * s[head], np.clip(rise, -_STEEPEST, _STEEPEST)
+        return w * s[tail], w * s[head], rise
 
     def _divergence(self, S: Floats) -> Floats:
         halves, found = self._halves, np.zeros(S.shape[:2])
@@ -245,6 +271,13 @@ class Lattice:
             slope = around if halves.wraps[axis] else np.gradient(column, axis=int(axis))
             found += slope.reshape(found.shape) / halves.step[axis]
         return found
+
+
+def _too_rare() -> InputError:
+    return InputError(
+        "This rests on a barrier so high that the fitted motion would never cross it. Ask about "
+        "places nearer to the data."
+    )
 
 
 def _extended(basis: Floats, vector: Floats) -> Floats:

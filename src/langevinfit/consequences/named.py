@@ -60,6 +60,13 @@ class Named(NamedTuple):
             ) from None
         return cls(match, arguments, inputs)
 
+    @property
+    def is_positive(self) -> bool:
+        """Whether a number of its kind cannot be negative."""
+        return (
+            not self.match[0].strip().startswith(("well", "energy", "current", "autocorrelation"))
+        )
+
     def of(self, fit: Consequences, level: float) -> Derived:
         if not (method := self.match["method"]):
             return self._one_of_many(fit, level)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from langevinfit.checks import counted, finite_number, normal_quantile
-from langevinfit.consequences.crossings import crossings
+from langevinfit.consequences.crossings import crossings, verdict
 from langevinfit.consequences.first_passage import first_passage
 from langevinfit.consequences.motion import Motion
 from langevinfit.consequences.regions import Region, position
@@ -57,7 +57,8 @@ class Passage(Derived):
     def __repr__(self) -> str:
         within = f" to within {self.radius:.3g} of the target" * bool(self.radius)
         predicted = f", and {self.predicted:.1f} predicted" * bool(np.isfinite(self.predicted))
-        return f"{super().__repr__()}\n{counted(self.seen, 'crossing')} seen{within}{predicted}."
+        counts = f"{counted(self.seen, 'crossing')} seen{within}{predicted}."
+        return f"{super().__repr__()}\n{counts} {verdict(self.seen, self.predicted)}".rstrip()
 
 
 def passage(motion: Motion, start: Any, target: Any, radius: Any, level: float) -> Passage:
@@ -103,10 +104,21 @@ def _places(
     d, periods = motion.layout.dim, motion.periods * motion.units.length
     here = position(start, "start", d)
     centres = [position(value, name, d, partial=d > 1) for name, value in targets.items()]
-    turns = np.fmax.reduce(np.abs(np.array(centres) - here) / periods)
-    # A target that is a whole turn away or more lies on a longer ring, as far off either way round.
-    periods = periods * np.where(turns > 1 - _ROUNDING, np.ceil(2 * (turns - _ROUNDING)), 1)
-    regions = [Region(centre, 0.0, periods) for centre in centres]
+    turns = (np.array(centres) - here) / periods
+    ahead, behind = np.fmax.reduce(turns), np.fmax.reduce(-turns)
+    # Targets on both sides must be reached the way they are given, and a lone one that is a whole
+    # turn away or more is as far off either way round. So they lie on a longer ring.
+    far = np.fmax(ahead, behind)
+    longer = np.where(far > 1 - _ROUNDING, np.ceil(2 * (far - _ROUNDING)), 1)
+    longer = np.where((ahead > 0) & (behind > 0), np.floor(ahead + behind + _ROUNDING) + 1, longer)
+    regions = [Region(centre, 0.0, periods * longer) for centre in centres]
+    same = len(regions) > 1 and np.array_equal(*np.isnan(centres))
+    if (
+        same
+        and regions[0].distance(centres[1][:, None])[0]
+        <= _ROUNDING * regions[0].distance(here[:, None])[0]
+    ):
+        raise InputError("The two targets are the same place. Move them apart.")
     gap = min(own.distance(here[:, None])[0] for own in regions)
     if radius is not None and not finite_number(radius, "radius") >= 0:
         raise InputError("radius must not be negative. Give the distance that counts as arriving.")

@@ -20,20 +20,34 @@ class Region(NamedTuple):
     centre: Floats  # (d,), NaN where any value will do
     radius: float
     periods: Floats  # (d,), with which the region repeats; NaN where it does not
+    metric: Floats | None = (
+        None  # (d, d) and symmetric, which multiplies an offset before it is measured
+    )
 
     def offset(self, x: Floats) -> Floats:
         """From the nearest image of the centre to the positions, (d, points); 0 where it is NaN."""
         found, periods = np.nan_to_num(x.T - self.centre), self.periods
         return np.where(np.isnan(periods), found, (found + periods / 2) % periods - periods / 2).T
 
+    def measured(self, offsets: Floats) -> Floats:
+        return offsets if self.metric is None else self.metric @ offsets
+
+    @property
+    def reach(self) -> Floats | float:
+        """From the centre along each axis."""
+        if self.metric is None:
+            return self.radius
+        return self.radius * np.linalg.norm(np.linalg.inv(self.metric), axis=1)
+
     def distance(self, x: Floats) -> Floats:
         """From its edge. It is negative inside."""
-        return np.linalg.norm(self.offset(x), axis=0) - self.radius
+        return np.linalg.norm(self.measured(self.offset(x)), axis=0) - self.radius
 
     @np.errstate(all="ignore")
     def entry(self, x: Floats, way: Floats) -> Floats:
         """The least s from 0 to 1 at which x + s way lies in it, or inf: (points,)."""
-        offset, way = self.offset(x), way * ~np.isnan(self.centre)[:, None]
+        offset = self.measured(self.offset(x))
+        way = self.measured(way * ~np.isnan(self.centre)[:, None])
         a, b, square = (
             np.sum(p * q, axis=0) for p, q in ((way, way), (offset, way), (offset,) * 2)
         )

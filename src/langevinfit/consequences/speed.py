@@ -12,7 +12,7 @@ import numpy as np
 
 from langevinfit.consequences import gaussian
 from langevinfit.consequences.crossings import recorded
-from langevinfit.consequences.ensemble import Ensemble
+from langevinfit.consequences.ensemble import settled
 from langevinfit.consequences.motion import Motion
 from langevinfit.consequences.uncertain import Uncertain
 from langevinfit.consequences.walkers import Walkers
@@ -86,7 +86,7 @@ def _of_model(motion: Motion) -> Uncertain:
     def speed(walkers: Walkers) -> Floats:
         return np.linalg.norm(walkers.z[motion.layout.velocities].T * scale, axis=1)
 
-    return motion.cached(Ensemble).mean_at_once(speed).of(float)
+    return motion.cached(settled).mean_at_once(speed).of(float)
 
 
 def _held(motion: Motion) -> Motion:

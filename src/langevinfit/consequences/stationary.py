@@ -13,7 +13,7 @@ from scipy.special import chdtri, gamma
 
 from langevinfit.checks import as_numbers, normal_quantile
 from langevinfit.consequences import gaussian, grid
-from langevinfit.consequences.ensemble import Ensemble
+from langevinfit.consequences.ensemble import Ensemble, forgetful
 from langevinfit.consequences.lagged import lagged
 from langevinfit.consequences.mesh import Cells
 from langevinfit.consequences.motion import Motion
@@ -39,13 +39,16 @@ def density(motion: Motion, x: Any, level: float) -> Derived:
 def current(motion: Motion, x: Any, level: float) -> Derived:
     points, units = _positions(motion, x)[0], motion.units
     unit = units.length / units.time / units.length.prod()
+    if units.dim == 1 and motion.bounded.all():  # on a line there is none, whatever the dynamics
+        motion = motion.in_equilibrium
     found = _law(motion).of(lambda own: (own.current(points).T * unit).reshape(np.shape(x)))
     return found.signed(level)
 
 
 def home_range(motion: Motion, share: float, level: float) -> Derived:
     normal_quantile(share)
-    d, unit = motion.layout.dim, motion.units.length.prod()
+    d = motion.layout.dim
+    unit = motion.units.length.prod() * about_the_centre(motion)[1] ** d
     if not motion.is_gaussian:
         return cells(motion.in_equilibrium).of(lambda own: own.volume(share) * unit).positive(level)
     ball, each = (np.pi * chdtri(d, 1 - share)) ** (d / 2) / gamma(d / 2 + 1), _confined(motion)
@@ -62,16 +65,40 @@ def home_range(motion: Motion, share: float, level: float) -> Derived:
     return Derived(value, found.stderr * value**2, low, high, level)
 
 
+def about_the_centre(motion: Motion) -> tuple[Floats, float]:
+    """The mean position in the user's units, and a factor on all distances from it.
+
+    A fitted centre lies nearer to the data than the true one, so the spread about it is too small
+    by the covariance of its own error. The factor makes up for that.
+    """
+    units, law = motion.units, _law(motion.in_equilibrium).map(_moments)
+    centre, covariance = law.of(lambda own: own[0]), law.best[1]
+    factor = 1.0
+    if motion.bounded.all() and not motion.fit.estimate.model.population:
+        wider = np.linalg.det(covariance + centre.slopes.T @ centre.slopes) / np.linalg.det(
+            covariance
+        )
+        # The spread cannot be off by much more than its own variance, as where the force is given.
+        error = law.of(lambda own: np.linalg.slogdet(own[1])[1]).stderr
+        factor = min(wider, np.exp(2 * float(error) ** 2)) ** (0.5 / units.dim)
+    return units.origin + units.length * centre.value, float(factor)
+
+
+def _moments(own: gaussian.Gaussian | Cells) -> tuple[Floats, Floats]:
+    """The mean and the covariance of the positions."""
+    if isinstance(own, Cells):
+        x, mean = own.mesh.nodes, own.mesh.nodes @ own.mass
+        return mean, x * own.mass @ x.T - np.outer(mean, mean)
+    d = own.layout.dim
+    return own.mean[:d], own.covariance[:d, :d]
+
+
 def deviation(motion: Motion, level: float) -> Derived:
     """The standard deviation of each position, (d,)."""
-    d, length = motion.layout.dim, motion.units.length
-
-    def of(own: gaussian.Gaussian | Cells) -> Floats:
-        if isinstance(own, Cells):
-            return np.sqrt(own.mesh.nodes**2 @ own.mass - (own.mesh.nodes @ own.mass) ** 2) * length
-        return np.sqrt(np.diag(own.covariance)[:d]) * length
-
-    return _law(motion.in_equilibrium).of(of).positive(level)
+    law = _law(motion.in_equilibrium)
+    return law.of(lambda own: np.sqrt(np.diag(_moments(own)[1])) * motion.units.length).positive(
+        level
+    )
 
 
 def mean_velocity(motion: Motion, level: float) -> Derived:
@@ -153,7 +180,7 @@ def _correlations(motion: Motion) -> Solutions[Correlations]:
         return motion.cached(gaussian.solutions).map(lambda own: own.relaxation())
     if grid.suits(motion):
         return motion.cached(grid.solutions).map(lambda own: own.relaxation(motion.bounded))
-    return lagged(motion.cached(Ensemble)).map(lambda own: own)
+    return lagged(forgetful(motion)).map(lambda own: own)
 
 
 def _positions(motion: Motion, x: Any) -> tuple[Floats, tuple[int, ...]]:

@@ -12,19 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from langevinfit.consequences.crossings import crossings
+from langevinfit.consequences.crossings import crossings, verdict
 from langevinfit.consequences.mesh import Cells
 from langevinfit.consequences.motion import Motion
 from langevinfit.consequences.passages import NEAR, mean_time
 from langevinfit.consequences.regions import Region
 from langevinfit.consequences.stationary import cells
-from langevinfit.consequences.uncertain import Solutions
+from langevinfit.consequences.uncertain import Solutions, Uncertain
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.results.derived import Derived, table
+from langevinfit.results.derived import Derived, cell, table
 
 _CLEAR = 2.0  # standard errors: a lower barrier does not set a well apart
 _LOWEST = 0.05  # kT, likewise
 _LEVEL_WELLS = 0.005  # kT; wells that differ by less do so by symmetry
+_ROUNDING = 1e-6  # of the data's spread
 _MOST_CANDIDATES = 24
 _RAREST = 8.0  # kT above the deepest, beyond which a histogram shows only chance
 
@@ -65,7 +66,10 @@ class Wells:
         own = found.cells.of(
             lambda own: (units.origin + units.length * found.refined(own).T).reshape(shape)
         )
-        return own.signed(self._level)
+        exact = own.stderr < _ROUNDING * units.length  # as by symmetry
+        grain = 10.0 ** np.ceil(np.log10(_ROUNDING * units.length))
+        value = np.where(exact, np.round(own.value / grain) * grain + 0.0, own.value)
+        return Uncertain(value, own.slopes * ~exact, own.own * ~exact).signed(self._level)
 
     @cached_property
     def energies(self) -> Derived:
@@ -127,19 +131,22 @@ class Wells:
         length, time = (f" ({own})" if own else "" for own in (unit.length_unit, unit.time_unit))
         places = self.positions[:, None] if layout.dim == 1 else self.positions
         columns: dict[str, Any] = {
-            layout.names[a] + length: places[:, a] for a in range(layout.dim)
+            layout.names[a] + length: _cells(places[:, a]) for a in range(layout.dim)
         }
-        if self._found.passes is not None:
-            if np.max(self.energies.high) > _LEVEL_WELLS:
-                columns["U (kT)"] = self.energies
-            columns["Barrier (kT)"] = self.barriers
-            columns |= {f"Dwell time{time}": self.dwell_times} if times else {}
-            if counts:
-                columns["Exits seen"] = [str(own) for own in self.seen]
-                columns["predicted"] = [
-                    "" if np.isnan(own) else f"{own:.1f}" for own in self.predicted
-                ]
-        return table("Well", columns, self.n)
+        if self._found.passes is None:
+            return table("Well", columns, self.n)
+        if np.max(self.energies.high) > _LEVEL_WELLS:
+            columns["U (kT)"] = _cells(self.energies)
+        columns["Barrier (kT)"], said = self.barriers, []
+        if times:
+            columns[f"Dwell time{time}"] = self.dwell_times
+            said += ["A visit ends three quarters of the way to another well."] * (layout.dim > 1)
+        if counts and not self._motion.fit.estimate.model.population:  # each has wells of its own
+            columns["Exits seen"] = [str(own) for own in self.seen]
+            if np.isfinite(self.predicted).all():
+                columns["predicted"] = [f"{own:.1f}" for own in self.predicted]
+            said += dict.fromkeys(filter(None, map(verdict, self.seen, self.predicted)))
+        return table("Well", columns, self.n) + said
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
@@ -164,7 +171,10 @@ class Wells:
         if self.n == 1:
             turns = product(*([0, period] if np.isfinite(period) else [0] for period in periods))
             centres, periods = centres + np.array([*turns]), 2 * periods
-        points = [Region(own, 0.0, periods) for own in centres]
+        # Distances count in random steps, which knows no units. Its size is that of the user's.
+        values, axes = np.linalg.eigh(motion.fit.D)
+        metric = axes / np.sqrt(values / np.exp(np.log(values).mean())) @ axes.T
+        points = [Region(own, 0.0, periods, metric) for own in centres]
         gap = min(np.delete(own.distance(centres.T), k).min() for k, own in enumerate(points))
         return [own._replace(radius=NEAR * gap * (d > 1)) for own in points]
 
@@ -239,6 +249,10 @@ class _Landscape:
         x = self._mesh.nodes[:, [node, top]]
         rise = self.cells.of(lambda own: np.diff(_potential(own, x))[0])
         return bool(rise.value > np.maximum(_CLEAR * rise.stderr, _LOWEST))
+
+
+def _cells(numbers: Derived) -> list[str]:
+    return [cell(numbers[k]) or "0" for k in range(len(numbers.value))]
 
 
 def _potential(own: Cells, x: Floats) -> Floats:

@@ -56,8 +56,8 @@ def plot_current(
     pen = Pen(fit, ax, Quantity("x", 1), Quantity("y", 1), color, label, dataset)
     for share in (0.5, 0.95):
         _contour(pen, x, density, share, "50% and 95% of the time")
-    if test.p_value >= FLOW_ALARM:
-        return pen.finish(note=f"no arrows: detailed balance holds (p = {test.p_value:.2g})")
+    if not test.p_value < FLOW_ALARM:
+        return pen.finish(note="no arrows: the data do not reject detailed balance")
     own = pen.ax.quiver(
         *places.T, *arrows.T, color=pen.color, angles="xy", width=0.004, minlength=0
     )
@@ -94,7 +94,9 @@ def plot_home_range(
     >>> ax = lf.plot_home_range(fit)
     """
     normal_quantile(level)
-    x, density = _density(Motion.for_moments(fit, _in_plane(fit, dataset, inputs)))
+    motion = Motion.for_moments(fit, _in_plane(fit, dataset, inputs))
+    (x, density), (centre, factor) = _density(motion), stationary.about_the_centre(motion)
+    x = centre + factor * (x - centre)
     tracks = fit.data.whole.tracks
     seen = tracks.positions[np.isin(tracks.track, longest_tracks(fit, dataset))]
     seen = seen[:: 1 + len(seen) // _MOST_POINTS]

@@ -158,19 +158,20 @@ def derive(text: str, names: dict[str, int], mean: Floats, root: Floats, level: 
     return propagate(function, mean[rows], narrow, level)
 
 
+def cell(own: Derived | str) -> str:
+    """A number as a table has it. An exact zero is blank."""
+    if isinstance(own, str):
+        return own
+    if np.isinf(own.high) and own.low:
+        return f"over {own.low:.2g}"
+    if not own.low and 0 < 2 * own.stderr < own.value:
+        return f"under {own.high:.2g}"
+    text = with_error(float(own.value), float(own.stderr)) if own.value or own.stderr else ""
+    return text[1:-1] if text.endswith(")") else text
+
+
 def table(what: str, columns: Mapping[str, Derived | list[str]], n: int) -> list[str]:
     """Lines of text, with a row for each of n numbered things."""
-
-    def cell(own: Derived | str) -> str:
-        if isinstance(own, str):
-            return own
-        if np.isinf(own.high) and own.low:
-            return f"over {own.low:.2g}"
-        if not own.low and 0 < 2 * own.stderr < own.value:
-            return f"under {own.high:.2g}"
-        text = with_error(float(own.value), float(own.stderr)) if own.value or own.stderr else ""
-        return text[1:-1] if text.endswith(")") else text
-
     cells = [[what, *map(str, range(n))]]
     cells += [[name, *(cell(own[i]) for i in range(n))] for name, own in columns.items()]
     padded = [[text.ljust(max(map(len, column))) for text in column] for column in cells]

@@ -36,7 +36,11 @@ def _inside(folder: Path) -> list[Path]:
         if listed := program.members(folder):
             return listed
     known = [path for path in folder.iterdir() if suffix_of(path) in _suffixes() and path.is_file()]
-    known = [p for p in known if not _NO_DATA.match(p.name) and output_kind(p) not in ("table", "contrasts")]
+    known = [
+        p
+        for p in known
+        if not _NO_DATA.match(p.name) and output_kind(p) not in ("table", "contrasts")
+    ]
     # Beside tables, XML holds a microscope's settings, or the session that they came from.
     tables = [path for path in known if suffix_of(path) != ".xml"]
     return sorted(tables or known, key=_natural)
