@@ -41,7 +41,7 @@ def verdict(seen: float, predicted: float) -> str:
         return "No count is predicted, since simulations of the fit run away."
     if abs(seen - predicted) <= _SURE * np.sqrt(max(seen, predicted)) + _MATTERS * predicted:
         return ""
-    return "These counts disagree, so the model misses something. Do not trust its times."
+    return "These counts disagree, so the model misses something and its times are off."
 
 
 def recorded(motion: Motion) -> tuple[Mask, Mask]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple
@@ -116,7 +117,7 @@ class Ensemble:
             once = blur(own[1:].reshape(d, *mesh.shape))
             return Cells(mesh, own[0], (2 * once - blur(once)).reshape(d, -1), counted=True)
 
-        return self.mean(counted).map(smoothed)
+        return replace(self.mean(counted).map(smoothed), least=_ROUGHEST / 24)
 
     def _resolves(self, mesh: Mesh) -> bool:
         """Two halves of the walkers share the histogram's roughness, and not its noise."""

@@ -68,6 +68,7 @@ class Solutions(Generic[T]):
     checks: Sequence[T] = ()  # whose distances from the best give the method's own error
     weight: float = 0.0  # of their squares
     extrapolated: float = 0.0  # the part of each distance by which the truth lies beyond the best
+    least: float = 0.0  # a relative error that the checks cannot show
 
     @classmethod
     def exact(cls, solve: Callable[[Floats], T], errors: int) -> Solutions[T]:
@@ -89,7 +90,7 @@ class Solutions(Generic[T]):
         made = {key: function(own) for key, own in each.items()}
         nudged, checks = ([made[id(own)] for own in part] for part in (self.nudged, self.checks))
         best, base = made[id(self.best)], made[id(self.base)]
-        return Solutions(best, base, nudged, checks, self.weight, self.extrapolated)
+        return Solutions(best, base, nudged, checks, self.weight, self.extrapolated, self.least)
 
     @np.errstate(all="ignore")
     def of(self, function: Callable[[T], Any]) -> Uncertain:
@@ -99,7 +100,7 @@ class Solutions(Generic[T]):
         nudged = np.reshape(found.nudged, (len(found.nudged), *shape))
         off = found.best - np.reshape(found.checks, (len(found.checks), *shape))
         value = found.best + self.extrapolated * off.sum(axis=0)
-        own = np.sqrt(self.weight * np.sum(off**2, axis=0))
+        own = np.sqrt(self.weight * np.sum(off**2, axis=0) + (self.least * value) ** 2)
         return Uncertain(value, (nudged - found.base) / NUDGE, own)
 
 

@@ -175,4 +175,6 @@ def averaged(plain: Floats, twins: Floats, errors: Floats) -> Solutions[Floats]:
     slopes = np.tensordot(errors / np.sum(errors**2, axis=1, keepdims=True), ahead - behind, 1) / 2
     others = best + (best - batches) / (_BATCHES - 1)  # the jackknife's
     weight = 1 - 1 / _BATCHES
-    return Solutions(best, best, [*(best + NUDGE * slopes)], [*others], weight, weight)
+    return Solutions(
+        best, best, [*(best + NUDGE * slopes)], [*others], weight, weight, _STEP**2 / 4
+    )
