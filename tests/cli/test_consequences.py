@@ -19,7 +19,8 @@ def test_named_numbers_are_printed_and_written(tmp_path):
     result = run(
         WELL, "--order", 3, "--derive", "first_passage(-1, 1)", "--json", tmp_path / "a.json"
     )
-    derived = json.loads((tmp_path / "a.json").read_text())["derived"]
+    written = json.loads((tmp_path / "a.json").read_text())
+    derived = written["derived"] | written["summary"]
     assert f"{derived['first_passage(-1, 1)']['seen']} crossings seen" in result.stdout
     assert f"{derived['barrier_1']['value']:.2f} ±" in result.stdout
 

@@ -118,7 +118,8 @@ def test_python_spares_other_files_too(fit):
 
 def test_every_output_is_recognised(made):
     assert {path.name: output_kind(path) for path in made.iterdir()} == OWN
-    assert set(OWN.values()) == set(KINDS)
+    others = {"spectrum", "calibration", "conditions", "comparison", "contrasts"}  # other commands'
+    assert set(OWN.values()) == set(KINDS) - others
     assert [output_kind(path) for path in (SAMPLE, made, made / "absent")] == [None] * 3
 
 

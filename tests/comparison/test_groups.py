@@ -216,6 +216,8 @@ def test_the_figure_has_each_file_and_each_interval(fits):
     for number in (*found.values["D"].values(), *found.files["D"]["syrup"].values()):
         assert [number.value] in drawn
         assert [number.low, number.high] in drawn
-    assert lf.plot_conditions(found, figure.axes[0], "D").get_ylabel() == "D"
+    again = lf.plot_conditions(found, figure.axes[0], "D", color="red", label="$a")
+    assert (again.get_ylabel(), again.get_title()) == ("D", "$a")
+    assert again.lines[-1].get_color() == "red"
     with pytest.raises(lf.InputError, match="one of 'k', 'D'"):
         lf.plot_conditions(found, figure.axes[0])

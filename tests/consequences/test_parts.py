@@ -61,6 +61,12 @@ def test_populations_that_never_switch_spread_at_their_mean_D():
     assert fit.dwell_time(0, -1, 1).value == pytest.approx(shares @ (0.5 / D), rel=1e-3)
 
 
+def test_populations_in_one_trap_are_each_in_equilibrium():
+    X = simulated("-x", frames=30, tracks=60).to_array() * np.resize([0.3, 1.4], 60)[:, None]
+    engine = fitted(lf.Tracks.from_arrays(X, dt=0.1, exposure=0), "-k*x")
+    assert engine.infer_states(2, switching=False).entropy_production().high == 0
+
+
 @pytest.fixture(scope="module")
 def gel():
     return fitted(lf.read_tracks(Path(__file__).parents[2] / "examples" / "gel.csv"), "-k*x")

@@ -152,9 +152,9 @@ def test_the_title_never_gives_one_dataset_for_two(pooled, ax):
 
 @pytest.mark.parametrize(("dataset", "k"), [(0, 0.5), (1, 5.0)])
 def test_a_dataset_is_drawn_beside_simulations_of_its_own(dataset, k, pooled, ax):
-    simulated, data = lf.plot_msd(pooled, ax, dataset=dataset).lines
+    simulated, data, model = lf.plot_msd(pooled, ax, dataset=dataset).lines
     lags = data.get_xdata()[:8]
-    for line in (simulated, data):
+    for line in (simulated, data, model):
         assert line.get_ydata()[:8] == pytest.approx(2 / k * (1 - np.exp(-k * lags)), rel=0.2)
     drawn = lf.plot_tracks(pooled, Figure().subplots(), dataset=dataset).lines
     rows = slice(*pooled.tracks.dataset_bounds[dataset : dataset + 2])

@@ -69,7 +69,7 @@ def test_a_fit_prints_as_equations(engine):
     text = str(fit)
     assert f"    - {with_error(-fit.theta[1], fit.stderr[1])} x\n" in text
     assert f"D = {with_error(fit.D[0, 0], fit.D_stderr[0, 0])}" in text
-    assert re.search(r"Localisation error: 0\.(10|09)\d+, and below 0\.1\d at any exposure", text)
+    assert re.search(r"Localisation error: 0\.(10|09)\d+, and below 0\.1\d\d at any exposure", text)
 
 
 @pytest.mark.parametrize(

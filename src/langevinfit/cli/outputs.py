@@ -125,10 +125,11 @@ def deliver(
     with failures.of("Printing failed"), suppress(BrokenPipeError):  # as after `| head`
         click.echo("\n".join([*lines, *said]), err=any(map(takes_stdout, paths.values())))
 
-    numbers = {text: number.to_dict() for text, number in (lead.numbers | derived).items()}
+    numbers = {text: number.to_dict() for text, number in derived.items()}
+    summary = {name: number.to_dict() for name, number in lead.numbers.items()}
     writers: dict[str, Callable[[Path], None]] = {
         "fit": fit.save,
-        "json": partial(_write_json, fit, numbers, diagnosis),
+        "json": partial(_write_json, fit, {"summary": summary, "derived": numbers}, diagnosis),
         "states": partial(_write_probabilities, fit),
         "front": partial(write_figure, fit, kind="front"),
         "kernel": partial(write_figure, fit, kind="kernel"),
@@ -155,6 +156,6 @@ def _write_probabilities(fit: Fit, path: Path) -> None:
 def _write_json(fit: Fit, derived: dict[str, Any], diagnosis: Diagnosis | None, path: Path) -> None:
     checks = None if diagnosis is None else diagnosis.to_dict()
     numbers = fit.to_dict() | {"notes": [*map(for_command, fit.notes)]}
-    numbers |= {"derived": derived, "diagnostics": checks}
+    numbers |= derived | {"diagnostics": checks}
     with replacing(path, "json", fit.tracks.paths) as scratch:
         scratch.write_text(json.dumps(numbers, indent=2) + "\n", "utf-8")

@@ -13,6 +13,7 @@ from langevinfit.data.reading.tables.names import listed
 from langevinfit.errors import InputError
 from langevinfit.output import figure_metadata, replacing
 from langevinfit.report.axes import Axes, axes, finish
+from langevinfit.report.pen import Color, check_style
 from langevinfit.results.derived import Derived
 
 _PANEL = 3.4  # inches high
@@ -21,7 +22,12 @@ _CROWDED = 10  # characters in the name of a group, beyond which the names are s
 
 
 def plot_conditions(
-    compared: ComparedConditions, ax: Axes | None = None, quantity: str | None = None
+    compared: ComparedConditions,
+    ax: Axes | None = None,
+    quantity: str | None = None,
+    *,
+    color: Color | None = None,
+    label: str | None = None,
 ) -> Axes:
     """Plot each file's value beside its group's mean, both with their intervals.
 
@@ -31,6 +37,8 @@ def plot_conditions(
     compared: what `compare_conditions` returned.
     ax: the Matplotlib axes on which to draw one quantity. By default a new figure is made.
     quantity: one of `compared.quantities`. By default each has a panel.
+    color: a Matplotlib colour for all the groups' means. By default each has its own.
+    label: a title for each panel, as plain text.
 
     Returns the axes of the first panel, with the quantity in its own unit. `ax.figure` has all.
 
@@ -45,11 +53,15 @@ def plot_conditions(
     names = compared.quantities if quantity is None else (quantity,)
     if names[0] not in compared.quantities or (ax is not None and len(names) > 1):
         raise InputError(f"Give quantity as one of {listed(compared.quantities)}.")
-    if ax is not None:
-        return _panel(compared, names[0], ax)
-    figure = axes(None).figure
-    figure.clear()
-    return _panels(compared, names, figure)
+    check_style(color, label)
+    if ax is None:
+        (figure := axes(None).figure).clear()
+        panels = _panels(compared, names, figure, color)
+    else:
+        panels = [_panel(compared, names[0], ax, color)]
+    for own in panels * (label is not None):
+        own.set_title(str(label), parse_math=False)
+    return panels[0]
 
 
 def write_figure(compared: ComparedConditions, path: Path) -> None:
@@ -61,16 +73,19 @@ def write_figure(compared: ComparedConditions, path: Path) -> None:
         figure.savefig(scratch, dpi=150, metadata=figure_metadata("conditions"))
 
 
-def _panels(compared: ComparedConditions, names: tuple[str, ...], figure: Any) -> Axes:
+def _panels(
+    compared: ComparedConditions, names: tuple[str, ...], figure: Any, color: Color | None = None
+) -> list[Axes]:
     columns = len(names) if len(names) <= 3 else ceil(sqrt(len(names)))
     rows = ceil(len(names) / columns)
     figure.set_size_inches(columns * max(_PANEL, 1 + 0.9 * len(compared.groups)), rows * _PANEL)
     places = enumerate(names, 1)
-    panels = [_panel(compared, name, figure.add_subplot(rows, columns, i)) for i, name in places]
-    return panels[0]
+    return [
+        _panel(compared, name, figure.add_subplot(rows, columns, i), color) for i, name in places
+    ]
 
 
-def _panel(compared: ComparedConditions, name: str, ax: Axes) -> Axes:
+def _panel(compared: ComparedConditions, name: str, ax: Axes, color: Color | None) -> Axes:
     files, values = compared.files[name], compared.values[name]
     marks: list[tuple[float, Derived, dict[str, Any]]] = []
     for place, group in enumerate(compared.groups):
@@ -78,7 +93,7 @@ def _panel(compared: ComparedConditions, name: str, ax: Axes) -> Axes:
         spots = place - 0.3 + 0.35 * (np.arange(len(own)) + 0.5) / len(own)
         faint = {"color": "0.55", "marker": "o", "ms": 3.5, "lw": 0.7}
         marks += [(spot, number, faint) for spot, number in zip(spots, own, strict=True)]
-        bold = {"color": f"C{place}", "marker": "s", "ms": 7, "lw": 2.5}
+        bold = {"color": f"C{place}" if color is None else color, "marker": "s", "ms": 7, "lw": 2.5}
         marks.append((place + 0.18, values[group], bold))
 
     ends = np.array([(number.low, number.value, number.high) for _, number, _ in marks])

@@ -25,7 +25,7 @@ _SURE, _MATTERS = 3.0, 0.1  # Poisson's standard deviations, and a part of the c
 def crossings(motion: Motion, regions: Sequence[Region]) -> tuple[Ints, Floats]:
     """How often the tracks went from each region to each, (regions, regions): seen, and predicted.
 
-    The second is NaN if all the simulations run away. Only tracks under the motion's condition count.
+    The second is NaN if all the simulations run away. Only the motion's condition counts.
     """
     fit, (sound, linked) = motion.fit, recorded(motion)
     tracks = fit.data.whole.tracks

@@ -14,6 +14,7 @@ import numpy as np
 from langevinfit.consequences.grid import LEAKY
 from langevinfit.consequences.mesh import Cells, Mesh
 from langevinfit.consequences.motion import Motion
+from langevinfit.consequences.regimes import NEVER
 from langevinfit.consequences.uncertain import Solutions
 from langevinfit.consequences.walkers import PAIRS, WALKERS, Walkers, averaged, twin_errors
 from langevinfit.errors import InputError
@@ -27,7 +28,6 @@ _SNAPSHOTS, _MOST_RECORDED = 16, 2048
 _BINS = (64, 256), (40, 80), (18, 26)  # along each axis, by the dimension: usual, and if need be
 _ROUGHEST = 0.3  # half the square of a cell over a peak's width; the peak then reads 2.5% low
 _SMOOTHING = 1.5  # cells
-_SLOW_SWITCH = 1e-6  # per frame; states that last longer are populations, which never mix
 
 
 class Record(NamedTuple):
@@ -167,7 +167,7 @@ def _mixing_steps(walkers: Walkers, patience: Patience) -> int:
     That of an oscillator is small on average over time long before it is at each moment.
     """
     motion = walkers.motion
-    switching = np.flatnonzero(motion.regimes.rates[0].sum(axis=1) > _SLOW_SWITCH)[1:, None]
+    switching = np.flatnonzero(motion.regimes.rates[0].sum(axis=1) > 2 * NEVER)[1:, None]
 
     def whitened() -> Floats:
         own = np.vstack([features(motion, walkers.z), walkers.regime == switching])

@@ -171,7 +171,7 @@ def _left_out(motion: Motion) -> str:
         )
     if model.memory and model.memory.kind == "active":
         said.append("It counts the work of the active drive, and leaves out what keeps that going.")
-    if model.has_states:
+    if model.states and model.has_states and model.states.chain.switches:
         said.append("It counts the switches, and leaves out any cycles within a state.")
     if driven := sorted(set(motion.condition) - {"dataset"}):
         said.append(f"It leaves out the work that is done when {' or '.join(driven)} changes.")

@@ -14,7 +14,6 @@ from langevinfit.consequences.motion import Motion
 from langevinfit.consequences.speed import mean_speed, unevenness
 from langevinfit.consequences.uncertain import Solutions
 from langevinfit.consequences.wells import Wells
-from langevinfit.errors import InputError
 from langevinfit.results import conditions
 from langevinfit.results.derived import Derived
 from langevinfit.results.linear import with_modes
@@ -40,12 +39,12 @@ class Headline(NamedTuple):
         found, count = cls([], {}), fit.force.n_datasets
         if len(fit.force.weights) + len(fit.diffusion.weights) > _MOST_PARAMETERS:
             return found
-        if not fit.data.chunks.is_here:  # it would fetch them
-            return found
         states, names = (
             fit.estimate.model.states,
             conditions.covariate_names(fit.force, fit.diffusion),
         )
+        if not fit.data.chunks.is_here and (names or _varies(fit)):  # it would fetch the tracks
+            return found
         apart = count > 1 and ("dataset" in names or bool(states and states.chain.groups > 1))
         for dataset in range(count * (count <= _MOST_DATASETS)) if apart else [None]:
             own = _Writer(fit, {} if dataset is None else {"dataset": dataset})
@@ -64,11 +63,17 @@ def headline(fit: Result) -> Headline:
     return fit.cached(Headline.of)
 
 
+def _varies(fit: Result) -> bool:
+    """Whether the steps show a D that varies, of which the fit has no model."""
+    return not {"varying D", "weighted steps"}.isdisjoint(fit.codes)
+
+
 def _attempt(compute: Callable[..., T], *arguments: Any) -> T | None:
-    """What is not defined for a fit is left out."""
+    """What is not defined for a fit is left out, and so is what its errors are too wild for."""
     try:
-        return compute(*arguments)
-    except InputError:
+        with np.errstate(all="ignore"):
+            return compute(*arguments)
+    except ValueError:  # `InputError` is one, and so is `LinAlgError`
         return None
 
 
@@ -100,12 +105,10 @@ class _Writer:
         plain = Motion.of(self._fit, self._inputs, shape=False)
         _ = plain.periods
         return (
-            Motion.of(self._fit, self._inputs) if self._varies and plain.affine is None else plain
+            Motion.of(self._fit, self._inputs)
+            if _varies(self._fit) and plain.affine is None
+            else plain
         )
-
-    @property
-    def _varies(self) -> bool:
-        return not {"varying D", "weighted steps"}.isdisjoint(self._fit.codes)
 
     def _relaxation_times(self) -> Derived:
         return with_modes(self._fit, self._inputs, needs_D=False).relaxation_times(_LEVEL)
@@ -127,12 +130,13 @@ class _Writer:
         if settles:
             yield from self._extent(motion)
             yield from self._period(motion)
-        if motion.layout.inertia and (speed := _attempt(mean_speed, motion, _LEVEL)):
+        has_speed = motion.layout.inertia and self._fit.data.chunks.is_here
+        if has_speed and (speed := _attempt(mean_speed, motion, _LEVEL)):
             self.numbers["mean_speed"] = speed
             yield self._line("Mean speed", speed, 1, 1)
             if (factor := motion.cached(unevenness)[0]) != 1:
                 yield f"  The steps are uneven, which makes this {factor:.0%} of a Gaussian's."
-        if not self._varies and (settles or motion.free.any()):
+        if not _varies(self._fit) and (settles or motion.free.any()):
             yield from self._dissipation(motion)
 
     def _curved(self, motion: Motion) -> Iterator[str]:
@@ -151,7 +155,8 @@ class _Writer:
                 f"dwell_time_{k}": wells.dwell_times[k] for k in range(wells.n * timed)
             }
             formulas = motion.fit.model.expressions and motion.fit.diffusion.model.expressions
-            yield from wells.lines(timed, bool(formulas) and motion.fit.n_points <= _MOST_COUNTED)
+            at_hand = motion.fit.data.chunks.is_here and motion.fit.n_points <= _MOST_COUNTED
+            yield from wells.as_table(timed, bool(formulas) and at_hand)
         elif wells and motion.bounded.all():
             yield from self._extent(motion)
         yield from said

@@ -19,7 +19,8 @@ import numpy as np
 from scipy.special import exprel
 
 from langevinfit.consequences.mesh import Cells, Mesh
-from langevinfit.consequences.motion import Motion
+from langevinfit.consequences.motion import Motion, shares_of
+from langevinfit.consequences.regimes import NEVER
 from langevinfit.consequences.regions import Region
 from langevinfit.consequences.relaxation import Relaxation
 from langevinfit.consequences.uncertain import with_errors
@@ -47,7 +48,8 @@ class Jumps:
     way: Floats  # (d, jumps), how far each moves the position
     scale: Floats  # the rate is scale * rise / (1 - exp(-rise))
     rise: Floats
-    usual: int  # a site at which the density is high
+    usual: Ints  # in each state, a site at which the density is high
+    shares: Floats  # of the states
 
     @cached_property
     def rates(self) -> Floats:
@@ -55,10 +57,15 @@ class Jumps:
 
     @cached_property
     def mass(self) -> Floats:
-        """The stationary probability of each site."""
-        solve, _ = self._solver(self._leak(self.usual))
-        found = solve(1.0 * (np.arange(self.sites) == self.usual), "T")
-        return np.maximum(found / found.sum(), 1e-300)
+        """The stationary probability of each site. Each population is solved on its own."""
+        apart = not np.any(self._real & ~self.way.any(axis=0))
+        pinned = self.usual if apart else self.usual[[self.shares.argmax()]]
+        own = replace(self, scale=self.scale * self._real)
+        solve, _ = own._solver(np.sum([self._leak(site) for site in pinned], axis=0))
+        found = solve(1.0 * np.isin(np.arange(self.sites), pinned), "T").reshape(
+            len(self.shares), -1
+        )
+        return np.maximum(found * (self.shares / found.sum(axis=1))[:, None], 1e-300).ravel()
 
     @property
     def cells(self) -> Cells:
@@ -147,9 +154,12 @@ class Jumps:
             raise _too_rare()
         return whole @ weights
 
-    def peak(self, mass: Floats, time: float) -> int:
-        """The site at which the density is highest, after it has settled from `mass` for a time."""
-        return int(self._solver(np.full(self.sites, 1 / time))[0](mass, "T").argmax())
+    def peaks(self, mass: Floats, time: float) -> Ints:
+        """The site of each state at which the density is highest, after `mass` has settled."""
+        found = self._solver(np.full(self.sites, 1 / time))[0](mass, "T").reshape(
+            -1, self.mesh.size
+        )
+        return found.argmax(axis=1) + np.arange(0, self.sites, self.mesh.size)
 
     @cached_property
     def _flux(self) -> Floats:
@@ -162,7 +172,13 @@ class Jumps:
     @cached_property
     def _affinity(self) -> Floats:
         logs = np.log(self.mass)[self.source] + np.log(np.abs(self.scale) + 1e-300)
-        return logs - self._reversed(logs) + self.rise
+        return (logs - self._reversed(logs) + self.rise) * self._real
+
+    @cached_property
+    def _real(self) -> Mask:
+        """The jumps, less the switches that stand for none."""
+        fastest = np.maximum(self.scale, self._reversed(self.scale))
+        return self.way.any(axis=0) | (fastest > 2 * NEVER)
 
     def _reversed(self, values: Floats) -> Floats:
         return np.roll(values, len(values) // 2)
@@ -217,8 +233,8 @@ class Lattice:
         ]
         self._way = ways * mesh.step[:, None]
         seen = np.bincount(mesh.nearest(motion.sample), minlength=mesh.size)
-        self._usual, recorded = 0, motion.fit.duration / motion.units.time
-        self._usual = self(np.zeros(0)).peak(
+        self._usual, recorded = np.zeros(0, np.int64), motion.fit.duration / motion.units.time
+        self._usual = self(np.zeros(0)).peaks(
             np.outer(motion.shares, seen).ravel(), _STAY * recorded
         )
 
@@ -234,7 +250,7 @@ class Lattice:
         tail, head, way, forth, back, rise = map(np.hstack, zip(*parts, strict=True))
         ends = np.append(tail, head), np.append(head, tail)
         moves = np.hstack([way, -way]), np.append(forth, back), np.append(rise, -rise)
-        return Jumps(self._mesh, len(rates) * size, *ends, *moves, self._usual)
+        return Jumps(self._mesh, len(rates) * size, *ends, *moves, self._usual, shares_of(rates))
 
     def _moves(self, force: Floats, D: Floats) -> tuple[Floats, Floats, Floats]:
         """The scales of the jumps along each edge and back, and the rise of the first."""

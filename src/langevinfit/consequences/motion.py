@@ -75,8 +75,7 @@ class Motion:
     @cached_property
     def shares(self) -> Floats:
         """Of the time in each state."""
-        rates = self.regimes.rates[0]
-        return stationary(rates - np.diag(rates.sum(axis=1))) if self.n_states > 1 else np.ones(1)
+        return shares_of(self.regimes.rates[0])
 
     def force(self, states: Floats, regime: int = 0, errors: bool = True) -> Floats:
         """A jet, (1 + errors, points, forced), or without `errors` its first row."""
@@ -210,6 +209,11 @@ class Motion:
             states = np.vstack([self.sample[:d].mean(axis=1)[:, None] + np.zeros(size), states[d:]])
         values = {name: np.full(size, value) for name, value in self.condition.items()}
         return Points(np.ascontiguousarray(states), Covariates.given(values, size))
+
+
+def shares_of(rates: Floats) -> Floats:
+    """The stationary share of each state, from the rates between them."""
+    return stationary(rates - np.diag(rates.sum(axis=1))) if len(rates) > 1 else np.ones(1)
 
 
 def _known(fit: Result) -> dict[tuple[Any, ...], Motion]:

@@ -23,6 +23,7 @@ import numpy as np
 from langevinfit.consequences.ensemble import Ensemble, features
 from langevinfit.consequences.gaussian import parities
 from langevinfit.consequences.motion import Motion
+from langevinfit.consequences.regimes import NEVER
 from langevinfit.consequences.uncertain import Uncertain
 from langevinfit.consequences.walkers import Walkers, by_state
 from langevinfit.numerics import symmetric
@@ -108,7 +109,7 @@ class _Solved:
             z, rates = walkers.z[:, which], walkers.rates[which]
             parts = _Parts(self._motion, state, partial(_own, walkers, which))
             found[which] = self._integrand(z, parts, weights[state])
-            if len(weights) > 1:
+            if self._motion.regimes.rates[0].max() > 2 * NEVER:
                 phi, tiny = weights @ self._basis(z), 1e-300
                 affinity = (
                     np.log((rates[:, state] + tiny) / (rates[..., state] + tiny))

@@ -21,7 +21,7 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.results.coefficients import Coefficients, Field, constant_weights, narrowed
 from langevinfit.results.result import Result
 
-_NEVER = 1e-9  # per step: the rate that stands for none, so that the states have stationary shares
+NEVER = 1e-7  # per step: the rate that stands for none, so that the states have stationary shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ class Regimes(NamedTuple):
             regime = Regime.of(Coefficients.given(as_fitted, theta[1:].T, own[1:].T))
             if modes:
                 extensions = [n.extension(state) for n in numbers]
-                parts = (_jet([own.matrices[j] for own in extensions]) for j in range(2))
+                parts = (_jet([own.equation[j] for own in extensions]) for j in range(2))
                 regime, first = (
                     regime.extended(fit.data.layout.size, *parts),
                     first or extensions[0],
@@ -113,7 +113,7 @@ class _Numbers:
             assert self._states
             group = f"[{dataset}]" if self._states.chain.groups > 1 else ""
             rate = self._named.get(f"rate_{i}_{j}{group}", 0.0) * fit.data.units.time
-            self.rates[i, j] = rate + _NEVER * max(self._named[f"fraction_{j}{group}"], _NEVER)
+            self.rates[i, j] = rate + NEVER * max(self._named[f"fraction_{j}{group}"], NEVER)
 
     def weights(self, state: int) -> tuple[Floats, Floats]:
         """The blocks "theta" and "D". Each state's differ from their means only in what varies."""

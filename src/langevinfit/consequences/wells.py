@@ -125,7 +125,7 @@ class Wells:
         counts = {"seen": self.seen.tolist(), "predicted": predicted}
         return {"n": self.n} | {name: getattr(self, name).to_dict() for name in names} | counts
 
-    def lines(self, times: bool = True, counts: bool = True) -> list[str]:
+    def as_table(self, times: bool = True, counts: bool = True) -> list[str]:
         """The table, with or without the dwell times and the counts of crossings."""
         layout, unit = self._motion.layout, self._motion.fit.data.source.outline
         length, time = (f" ({own})" if own else "" for own in (unit.length_unit, unit.time_unit))
@@ -149,7 +149,7 @@ class Wells:
         return table("Well", columns, self.n) + said
 
     def __repr__(self) -> str:
-        return "\n".join(self.lines())
+        return "\n".join(self.as_table())
 
     @property
     def _found(self) -> _Landscape:

@@ -79,15 +79,20 @@ class Extension:
     def matrices(self) -> Matrices:
         return self._at(self._inputs.values)
 
+    @cached_property
+    def equation(self) -> tuple[Floats, Floats]:
+        """The first two of the `matrices`, which need no stationary state."""
+        return self._equation(self._inputs.values)
+
     @property
     def jacobian(self) -> Floats:
         """The mean of d(dz/dt)/dz."""
-        return self.layout.jacobian(self._forced_slopes(self.matrices.force, self._inputs["A"]))
+        return self.layout.jacobian(self._forced_slopes(self.equation[0], self._inputs["A"]))
 
     @property
     def D(self) -> Floats:
         """The typical diffusion of all the forced components."""
-        return symmetric.unpack(_applied(self.matrices.diffusion, self._inputs["D"]))
+        return symmetric.unpack(_applied(self.equation[1], self._inputs["D"]))
 
     @property
     def white(self) -> Floats:
@@ -129,6 +134,10 @@ class Extension:
         return Matrices(*map(np.array, zip(*found, strict=True)))
 
     def _at(self, inputs: Values) -> Matrices:
+        force, diffusion = self._equation(inputs)
+        return Matrices(force, diffusion, *self._first_state(inputs, force, diffusion))
+
+    def _equation(self, inputs: Values) -> tuple[Floats, Floats]:
         layout, memory, D = self.layout, self._memory, symmetric.unpack(inputs["D"])
         (push, drag, relax, noise, drive), unit = memory.modes(inputs), np.eye(layout.dim)
         columns = push, 0 * push, *[drag] * layout.inertia, *relax.T
@@ -138,8 +147,7 @@ class Extension:
         if memory.thermal and layout.inertia:
             own[: len(D), : len(D)] = memory.white(D, inputs["A"].reshape(len(D), -1))
         parts = by_D, np.zeros((*own.shape, layout.size)), own[..., None]
-        diffusion = symmetric.pack(np.concatenate(parts, axis=2))
-        return Matrices(force, diffusion, *self._first_state(inputs, force, diffusion))
+        return force, symmetric.pack(np.concatenate(parts, axis=2))
 
     def _first_state(
         self, inputs: Values, force: Floats, diffusion: Floats

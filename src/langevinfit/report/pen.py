@@ -97,7 +97,7 @@ class Pen:
         dataset: int | None = None,
         remark: str = "",
     ) -> None:
-        _check_style(color, label)
+        check_style(color, label)
         outline = fit.data.source.outline if fit else None
         units = (outline.length_unit, outline.time_unit) if outline else (None, None)
         x, y = (Quantity(own) if isinstance(own, str) else own for own in (across, up))
@@ -220,7 +220,8 @@ def _identity(fit: Result) -> object:
     return object()
 
 
-def _check_style(color: Any, label: Any) -> None:
+def check_style(color: Any, label: Any) -> None:
+    """Refuse a colour or a label that a user gave, if it is none."""
     from matplotlib.colors import is_color_like
 
     if color is not None and not is_color_like(color):

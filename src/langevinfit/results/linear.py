@@ -24,6 +24,8 @@ from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
 from langevinfit.results.si import BOLTZMANN, in_SI
 
+_LEAST = 1e-3  # of its fitted value
+
 
 class Trap(NamedTuple):
     """The calibration of a harmonic trap, as matrices (d, d) in SI units."""
@@ -135,6 +137,11 @@ class LinearSystem:
         units, model = self.force.units, estimate.model
         theta, D, named = np.split(vector, [len(estimate.theta), len(vector) - len(estimate.named)])
         assert model.memory
+        fitted = estimate.reported["named"]  # an interval may reach past zero, and a mode cannot
+        positive = np.char.startswith(
+            estimate.named, "time_"
+        ) | model.memory.thermal & np.char.startswith(estimate.named, "strength_")
+        named = np.where(positive, np.maximum(named, _LEAST * fitted), named)
         memory = replace(model.memory, sample=self.point)
         model = replace(model, memory=memory, diffusion=Diffusion(units.dim))
         values = from_numbers(model, dict(zip(estimate.named, named, strict=True)), units)

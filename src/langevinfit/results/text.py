@@ -107,7 +107,7 @@ def _deviation(variance: float, error: float, vague: bool) -> str:
         return with_error(sigma, error / (2 * sigma))
     most = np.sqrt(sigma**2 + 2 * error)
     if vague and sigma > 0.1 * most:
-        places = max(1 - int(np.floor(np.log10(sigma))), 0)
-        style = f".{places}f" if places < 6 else ".1e"
+        places = max(2 - int(np.floor(np.log10(most))), 0)
+        style = f".{places}f" if places < 7 else ".2e"
         return f"{sigma:{style}}, and below {most:{style}} at any exposure"
     return f"none detected (below {most:.2g})"
