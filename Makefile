@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
+# The two thresholds keep freed arrays in the process, which saves their page faults.
+PYTEST := OMP_NUM_THREADS=1 MALLOC_TRIM_THRESHOLD_=1000000000 MALLOC_MMAP_THRESHOLD_=32000000 \
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 # Bytecode is written at the first import, and not for every module as it is installed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test suite kernels lint test-lowest
+.PHONY: demo test suite studies kernels lint test-lowest
 
 demo: $(READY)
 	$(BIN)/langevinfit fit examples/double_well.csv --order 3
@@ -16,7 +19,11 @@ test: $(READY)
 	$(MAKE) --no-print-directory --jobs=2 kernels suite
 
 suite: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
+	$(PYTEST) -m "not study"
+
+# The slowest checks of error bars against their scatter. Run them after changing an estimator.
+studies: kernels
+	$(PYTEST) -m study
 
 kernels: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -c "import gc, langevinfit; gc.set_threshold(50_000); langevinfit.compile_kernels()"

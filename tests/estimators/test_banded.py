@@ -77,6 +77,7 @@ def test_the_refinements_remove_the_bias_of_coarse_sampling(rng):
 @pytest.mark.parametrize(
     ("A", "sigma", "eiv"), [([[-1]], 0.2, True), ([[-1]], 0, False), (SPRING, 0.02, True)]
 )
+@pytest.mark.study
 def test_intervals_cover(A, sigma, eiv):
     steps, z = np.tile([0.1, 0.2], 60), []
     for seed in range(100):

@@ -75,6 +75,7 @@ def test_a_known_noise_reveals_the_exposure(rng):
     assert_size(found.D_stderr, 0.0031)
 
 
+@pytest.mark.study
 def test_a_stiff_trap_whose_blur_may_escape_the_test():
     z = []
     for seed in range(30):
@@ -90,6 +91,7 @@ def test_a_stiff_trap_whose_blur_may_escape_the_test():
     assert np.all(np.sqrt(np.mean(np.square(z), axis=0)) > 0.5)
 
 
+@pytest.mark.study
 def test_cubics_on_a_few_coarse_points_all_come_back():
     z = []
     for seed in range(40):
@@ -127,6 +129,7 @@ def test_the_prior_leaves_a_well_posed_fit_alone(rng):
 
 
 @pytest.mark.parametrize(("open_part", "noise"), [(1.0, 0.1), (0.0, 0.2)])
+@pytest.mark.study
 def test_coarse_frames_do_not_make_a_curved_force_too_strong(open_part, noise):
     """Were the state taken to be Gaussian, these coefficients of 1 would be 1.7 and 1.2."""
     z = []

@@ -262,6 +262,7 @@ def test_error_bars_widen_when_D_differs_between_tracks(rng):
 
 
 @pytest.mark.parametrize("A", [[[-1]], SPRING], ids=["overdamped", "underdamped"])
+@pytest.mark.study
 def test_joint_intervals_cover(A):
     z = []
     for seed in range(100):

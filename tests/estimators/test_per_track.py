@@ -31,6 +31,7 @@ def errors(fit, **truth):
     return np.array([(own.value - value) / own.stderr for own, value in found])
 
 
+@pytest.mark.study
 def test_the_errors_of_short_tethers_are_neither_too_small_nor_too_large(rng):
     fits = [engine(noisy(tethers(rng, 150, 12, 100)[0], 0.3, rng)) for _ in range(16)]
     z = [errors(own.infer_force(TETHER), k=1, c=0, spread_c=100, D=1) for own in fits]
@@ -59,6 +60,7 @@ def test_short_noisy_tethers_settle():
     assert "unsettled" not in engine(X).infer_force(TETHER).codes
 
 
+@pytest.mark.study
 def test_free_tracks_are_seldom_given_a_trap(rng):
     free = (noisy(walkers(rng, 100, 12, 0, dim=1)[0], 0.3, rng) for _ in range(8))
     assert np.mean([errors(engine(X, 1.0).infer_force(TETHER), k=0) for X in free]) < 1.3

@@ -20,6 +20,7 @@ def errors(fit, truth):
     return (fit.theta - [truth.get(name, 0.0) for name in fit.params]) / fit.stderr
 
 
+@pytest.mark.study
 def test_error_bars_hold_at_any_quality_and_sampling(rng):
     found = []
     for Q in (3, 30, 1000):

@@ -34,6 +34,7 @@ def scant(wells):
     return engine_of(wells[:, :1])
 
 
+@pytest.mark.study
 def test_scant_data_state_their_real_error(wells):
     fits = [engine_of(wells[:, [j]]).sparsify_force() for j in range(30)]
     real, stated = np.mean([fit.compare("x - x^3", D=0.5)[:2] for fit in fits], axis=0)

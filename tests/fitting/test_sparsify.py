@@ -160,6 +160,7 @@ def test_a_repeated_term_is_kept_once(wells):
 
 
 @pytest.mark.parametrize("eiv", ["auto", False])
+@pytest.mark.study
 def test_spurious_terms_stay_rare_when_D_varies(eiv):
     X = nonlinear(
         lambda x: -2 * x,

@@ -42,6 +42,7 @@ def test_one_trap_in_two_fluids(rng, modelled, tmp_path):
     assert each[1] != pytest.approx(U)
 
 
+@pytest.mark.study
 def test_the_errors_of_each_trap_have_their_size(rng):
     fits = [fluids(rng, frames=400).infer_force(FORCE) for _ in range(20)]
     traps = [[fit.trap(300, "um", "s", dataset=k) for k in (0, 1)] for fit in fits]

@@ -53,6 +53,7 @@ def test_a_varying_D_moves_the_minimum(wall, how, tmp_path):
     assert again.potential_error(GRID, 1.0, in_kT=True) == pytest.approx(error, rel=1e-3)
 
 
+@pytest.mark.study
 def test_the_band_has_the_size_of_the_errors(rng):
     X = near_a_wall(rng, frames=6000)
     fits = (engine(part, 0.03).infer_force(lf.monomials(3)) for part in np.split(X, 20, axis=1))

@@ -39,6 +39,7 @@ def trapped():
     return y, stage, engine.infer_drift()
 
 
+@pytest.mark.study
 def test_three_tracks_give_D_with_honest_errors(rng):
     scores = []
     for _ in range(40):

@@ -34,6 +34,7 @@ def states(tracks, **keywords):
     return free(tracks).infer_states(2, switching=False, depth=DEPTH, **keywords).states
 
 
+@pytest.mark.study
 def test_the_error_of_a_fraction_includes_the_chance_in_the_lengths(rng):
     errors = [z(states(slab(rng, 750, 0.01)).fractions[0], 0.5) for _ in range(16)]
     assert 0.5 < np.sqrt(np.mean(np.square(errors))) < 1.7

@@ -14,6 +14,7 @@ def rates(states):
     return states.rates[[0, 1], [1, 0]]
 
 
+@pytest.mark.study
 def test_error_bars_of_two_switching_states_have_the_size_of_the_errors(rng):
     errors = []
     for _ in range(12):
