@@ -101,3 +101,8 @@ def test_halotag_has_a_bound_state(recordings):
 def test_the_hum_on_a_ring_does_not_pass_for_inertia(recordings):
     tracks = lf.read_tracks(recordings / "ring.txt", layout="columns", only=range(3))
     assert lf.choose_dynamics(tracks).name == "overdamped"
+
+
+def test_hopping_cells_have_inertia_and_no_slow_detector(recordings):
+    tracks = lf.read_tracks(recordings / "cells.txt", dt=10, layout="rows")
+    assert lf.choose_dynamics(tracks).name == "underdamped"

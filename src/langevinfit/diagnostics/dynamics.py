@@ -19,6 +19,8 @@ _MOST_CURVED = 4  # coordinates for which a cubic force is tried
 _CLEAR = 3.0  # standard errors of the gain in log-likelihood
 _SCREEN = 4000  # steps
 _RINGS = 0.5  # radians in one time of decay
+# Of what inertia gains. A detector has a parameter more, and gains a little on any misfit.
+_LEAST_LEAD = 0.03
 _LONGEST_LAG = 10.0  # steps; no one samples a detector so much faster than it follows
 
 
@@ -103,7 +105,8 @@ def _unless_memory(light: Result, heavy: Result, reason: str) -> Dynamics:
         )
         if rival := with_mode(light, kind):
             (gain, error), lag = _gain(rival, heavy), np.exp(rival.estimate.values["times"][0])
-            if gain > _CLEAR * error * smooth and (lag < _LONGEST_LAG or not smooth):
+            least = max(_CLEAR * error, _LEAST_LEAD * _gain(heavy, light)[0])
+            if gain > least * smooth and (lag < _LONGEST_LAG or not smooth):
                 reason = (
                     f'{name} describes the steps better than inertia. Add infer_memory("{kind}")'
                 )
