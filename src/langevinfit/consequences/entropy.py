@@ -18,7 +18,7 @@ from langevinfit.checks import normal_quantile
 from langevinfit.consequences import gaussian, grid, projection, stationary
 from langevinfit.consequences.ensemble import settled
 from langevinfit.consequences.motion import Motion
-from langevinfit.consequences.uncertain import Uncertain
+from langevinfit.consequences.uncertain import Solutions, Uncertain
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats
 from langevinfit.results.derived import Derived
@@ -136,12 +136,12 @@ def _estimated(motion: Motion) -> tuple[Uncertain, Floats]:
         stationary.density(motion, motion.units.origin, 0.95)  # if it has a stationary state
         return Uncertain(np.zeros(()), np.zeros(0), np.zeros(())), np.zeros((0, 0))
     if motion.is_gaussian:
-        vectors = gaussian.solutions(motion).map(gaussian.Gaussian.irreversible)
+        vectors = motion.cached(gaussian.solutions).map(gaussian.Gaussian.irreversible)
         return vectors.of(lambda r: r @ r), vectors.of(lambda r: r).slopes
     if grid.suits(motion):
         found = motion.cached(grid.solutions)
-        vectors = found.map(lambda own: own.irreversible())
-        changes = type(vectors)(vectors.base, vectors.base, vectors.nudged).of(lambda r: r).slopes
+        coarse = Solutions(found.base, found.base, found.nudged)  # the finer mesh has other edges
+        changes = coarse.of(lambda own: own.irreversible()).slopes
         return found.of(lambda own: own.entropy_production), changes
     return projection.entropy_production(motion.cached(settled))
 

@@ -104,9 +104,8 @@ def deviation(motion: Motion, level: float) -> Derived:
 def mean_velocity(motion: Motion, level: float) -> Derived:
     """Of a motion that `is_quick`, (d,)."""
     unit = motion.units.length / motion.units.time
-    found: Solutions[Any] = (
-        gaussian.solutions(motion) if motion.is_gaussian else motion.cached(grid.solutions)
-    )
+    solve: Any = gaussian.solutions if motion.is_gaussian else grid.solutions
+    found: Solutions[Any] = motion.cached(solve)
     return found.of(lambda own: own.velocity * unit).signed(level)
 
 
