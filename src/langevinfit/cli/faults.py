@@ -18,6 +18,7 @@ from langevinfit.estimators.memory.search import MOST_MODES
 from langevinfit.estimators.states.search import MOST_STATES
 from langevinfit.expressions.parser import column_of, parse, pointing
 from langevinfit.fitting.shared_names import asked_names
+from langevinfit.model.states import SCALED
 from langevinfit.output import check_outputs
 from langevinfit.results.si import in_SI
 from langevinfit.selection.criteria import Criterion, penalties
@@ -64,7 +65,7 @@ def check_model(job: "Job", tracks: Tracks, force: Family, diffusion: Family | N
     models = force.psf, diffusion.psf if diffusion else None
     known = derivable(tracks.dim, *models, tracks.n_datasets)
     _check_names(job.derive, known + _further(job, tracks.dim, tracks.n_datasets))
-    fitted = ["D", *force.free.param_names, *(diffusion.free.param_names if diffusion else ())]
+    fitted = [*SCALED, *force.free.param_names, *(diffusion.free.param_names if diffusion else ())]
     for name in (name for name in job.vary if name.removeprefix("D.") not in fitted):
         raise InputError(
             f"--vary names {name!r}, which is none of {', '.join(fitted[:_NAMES_SHOWN])}."

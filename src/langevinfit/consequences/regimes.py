@@ -16,6 +16,7 @@ from langevinfit.data.points import Points
 from langevinfit.estimators.memory.summary import from_numbers
 from langevinfit.model.diffusion import Diffusion
 from langevinfit.model.extension import Extension
+from langevinfit.model.memory import PUSH
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
 from langevinfit.results.coefficients import Coefficients, Field, constant_weights, narrowed
@@ -108,6 +109,7 @@ class _Numbers:
         if self._model.memory:
             self._values |= from_numbers(self._model, self._named, fit.data.units)
         self._states = self._model.states if self._model.has_states else None
+        self._driven = bool(self._states and "drive" in self._states.varied)
         self.rates = np.zeros((self._states.n if self._states else 1,) * 2)
         for i, j in permutations(range(len(self.rates)), 2):
             assert self._states
@@ -120,7 +122,7 @@ class _Numbers:
         theta, D, fit = self._values["theta"], self._values["D"], self._fit
         if not (states := self._states):
             return theta, D
-        own = np.array([self._named[f"{name}_{state}"] for name in states.varied if name != "D"])
+        own = np.array([self._named[f"{name}_{state}"] for name in states.shifted])
 
         def without(weights: Floats, ways: Floats, to_user: Floats) -> Floats:
             return weights - ways @ np.round(to_user @ ways).T @ to_user @ weights
@@ -135,7 +137,8 @@ class _Numbers:
         model, (theta, D) = self._model, self.weights(state)
         if not self._fit.has_diffusion_model:
             model = replace(model, diffusion=Diffusion(model.layout.dim))
-        return Extension(model, {**self._values, "theta": theta, "D": D})
+        push = {PUSH: np.sqrt([self._named[f"drive_{state}"]])} if self._driven else {}
+        return Extension(model, {**self._values, **push, "theta": theta, "D": D})
 
     def _mean_D(self, block: Floats) -> float:
         """Over the data and the measured axes, in the user's units."""

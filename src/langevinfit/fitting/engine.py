@@ -292,8 +292,9 @@ class Engine(Generic[Fitted]):
         """Fit discrete states that differ in D or in named parameters, and refit all the rest.
 
         n: the number of states, up to 5. By default the data choose it, and may choose one.
-        vary: what differs between the states: "D", parameters of the force or the diffusion by
-            name, or a list of those. The rest, and the measurement noise, are shared.
+        vary: what differs between the states: "D"; "Lambda", the measurement noise; "drive", the
+            strength of an active memory; parameters of the force or the diffusion by name; or a
+            list of those. The rest is shared.
         switching: whether a particle can change its state. By default the data choose.
         depth: the thickness of the focal slab, in the tracks' unit of length. The fractions then
             count the molecules that leave it too; without it they are shares of the steps.

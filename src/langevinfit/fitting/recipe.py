@@ -126,7 +126,7 @@ class Recipe:
             if parts.memory:
                 found = memory.estimate(problem, found, parts.memory)
             if parts.states:
-                check_beside(found.model)
+                check_beside(found.model, parts.states)
                 found = states_with_offsets.estimate(problem, found, parts.states)
         except Stalled as failure:
             raise _convergence_error(failure) from None

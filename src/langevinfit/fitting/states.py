@@ -12,6 +12,8 @@ from langevinfit.estimators.states.estimate import Request as Request
 from langevinfit.estimators.states.search import MOST_STATES
 from langevinfit.fitting.options import check_extensible
 from langevinfit.fitting.sparsify import keeping
+from langevinfit.model.memory import Active
+from langevinfit.model.states import FACTORS, SCALED
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.results.result import Result
 from langevinfit.selection import choose
@@ -46,8 +48,13 @@ def request(
     return Request(n, _varied(fit, problem, vary), switching, depth, per_dataset)
 
 
-def check_beside(model: StateSpaceModel) -> None:
+def check_beside(model: StateSpaceModel, asked: Request) -> None:
     """Refuse the parts of a model that states cannot go with."""
+    if "drive" in asked.varied and not isinstance(model.memory, Active):
+        raise InputError(
+            "The fit has no active drive that could differ by state. Fit one first, with "
+            "infer_memory and a given number of modes, or leave drive out of vary=."
+        )
     if model.has_temperature:
         raise InputError(
             "With inertia, friction with memory keeps all particles at one temperature, so they "
@@ -64,10 +71,10 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
     """With the diffusion's parameters as "D.a"."""
     names = [vary] if isinstance(vary, str) else vary
     if not (isinstance(names, list | tuple) and names and all(type(n) is str for n in names)):
-        raise InputError('vary must be "D", the name of a parameter, or a list of those.')
+        raise InputError('vary must be "D", "Lambda", "drive", the name of a parameter, or a list of those.')
     own = fit.diffusion.family.free.param_names if fit.has_diffusion_model else ()
     known = {key: f"D.{name}" for name in own for key in (name, f"D.{name}")}
-    known |= {name: name for name in ("D", *fit.force.family.free.param_names)}
+    known |= {name: name for name in (*SCALED, *fit.force.family.free.param_names)}
     shared = [name for name in own if name in fit.shared]
     known |= {f"D.{name}": name for name in shared if name != "D"}
     if shared and len(own) == 1:  # D can then differ only through that parameter
@@ -78,6 +85,13 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
         remedy = f"Did you mean {close[0]!r}?" if close else f"Choose among {listed}."
         raise InputError(f"{name!r} is no fitted parameter, so it cannot differ by state. {remedy}")
     varied = tuple(dict.fromkeys(known[name] for name in names))
+    if twice := {*varied} & {*FACTORS} & {*own, *fit.params}:
+        raise InputError(
+            f"In vary=, {min(twice)!r} could mean a part of the model or your parameter of that "
+            "name. Give the parameter another name."
+        )
+    if "drive" in varied and None in (fit.model.expressions, fit.diffusion.model.expressions):
+        raise InputError("Beside a JAX function the drive cannot differ by state. Use a formula.")
     of_D = any(name.startswith("D.") or name in shared for name in varied)
     if "D" in varied and shared:
         raise InputError(
@@ -89,6 +103,11 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
             raise InputError("A JAX function's parameters cannot differ by state. Use a formula.")
     if "D" in varied and problem.D is not None and not fit.has_diffusion_model:
         raise InputError("D was held fixed, so it cannot differ by state. Let it be fitted.")
+    if "Lambda" in varied and (problem.Lambda is not None or fit.data.has_errors):
+        raise InputError(
+            "The measurement noise was given, as Lambda or as per-point errors, so it cannot "
+            "differ by state. Let it be fitted, or leave Lambda out of vary=."
+        )
     if "D" in varied and fit.has_diffusion_model:
         function, points = fit.diffusion.standard, fit.estimate.sample
         if not function.linear or np.any(function.values(0 * fit.diffusion.weights, points)):
@@ -102,4 +121,4 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
 def keeping_what_varies(selection: choose.Request, asked: Request, part: str) -> choose.Request:
     """A term of the "force" or the "diffusion" that differs by state may be zero on average."""
     own = [name for name in asked.varied if name.startswith("D.") == (part == "diffusion")]
-    return keeping(selection, [name.removeprefix("D.") for name in own if name != "D"])
+    return keeping(selection, [name.removeprefix("D.") for name in own if name not in SCALED])

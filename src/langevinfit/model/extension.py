@@ -13,7 +13,7 @@ from langevinfit.data.layout import Layout
 from langevinfit.data.points import Points
 from langevinfit.model.diffusion import Diffusion, DiffusionField, FunctionDiffusion, StepDiffusion
 from langevinfit.model.initial import InitialLaw
-from langevinfit.model.memory import MEMORY, Memory
+from langevinfit.model.memory import MEMORY, PUSH, Memory
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.model.statespace import Directions, StateSpaceModel
 from langevinfit.numerics import symmetric
@@ -47,7 +47,9 @@ class Extension:
         none = np.zeros((rows + own.force[:, self.layout.dim : -1].size, 0))
         directions = Directions(none[:rows], none, np.zeros((0, len(self.values["theta"]))))
         if derivatives:
-            by_memory = Matrices(*(part[self._inputs.index(*MEMORY)] for part in self._slopes))
+            by_memory = Matrices(
+                *(part[self._inputs.index(*MEMORY, PUSH)] for part in self._slopes)
+            )
             k = len(by_memory.force)
             initial, directions = replace(initial, tangents=self._of_law(k)), self._directions(k)
         drift = Extended(model.drift, n, own.force, by_memory.force)
@@ -116,7 +118,7 @@ class Extension:
     def _inputs(self) -> Parameters:
         """All that the matrices depend on. "A" and "F" are the means of dF/dz and of the force."""
         F, A, _ = self.model.drift.at(self.values["theta"], self._points)
-        own = {key: self.values[key] for key in self._memory.blocks()}
+        own = {key: self.values[key] for key in (*MEMORY, PUSH) if key in self.values}
         D = symmetric.pack(self.model.diffusion.typical(self.values))
         return Parameters.of(D=D, **own, A=A.mean(axis=-1).ravel(), F=F.mean(axis=-1))
 
@@ -186,7 +188,7 @@ class Extension:
         (_, _, mean, cov), inputs = self._slopes, self._inputs
         by_F = self.model.drift.sensitivity(self.values["theta"], self._points).mean(axis=-1)
         by_theta = np.pad(mean[inputs.index("F")].T @ by_F, ((0, 0), (0, k)))
-        rest = inputs.index(*MEMORY, "A")
+        rest = inputs.index(*MEMORY, PUSH, "A")
         slopes = {"theta": (by_theta, cov[:0].T), "jacobian": (mean[rest].T, cov[rest].T)}
         if not isinstance(self.model.diffusion, FunctionDiffusion):
             slopes["diffusion"] = mean[inputs.index("D")].T, cov[inputs.index("D")].T
@@ -195,7 +197,7 @@ class Extension:
     def _directions(self, k: int) -> Directions:
         """The memory's parameters, and then the entries of the seen force's dF/dz."""
         model, inputs, own, d = self.model, self._inputs, self.matrices, self.layout.dim
-        rest, entries = inputs.index(*MEMORY, "A"), len(inputs["A"])
+        rest, entries = inputs.index(*MEMORY, PUSH, "A"), len(inputs["A"])
         by_A = self._forced_slopes(self._slopes.force[rest], inputs["A"])
         by_A[k:, :, : entries // d] = own.force[:, :d] @ np.eye(entries).reshape(entries, d, -1)
         slopes = _applied(self._slopes.diffusion, inputs["D"]).T

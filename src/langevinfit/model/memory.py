@@ -24,6 +24,7 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.constraints import Bounds, Cone, Constraint, Stride
 
 MEMORY = "times", "strengths", "exponent"  # the blocks, of which each kind has some
+PUSH = "push"  # a value that one state may have: the factor by which a drive acts in it
 EXPONENTS = 0.02, 1.98
 _BRIEFEST, _LONGEST = 0.2, 30.0  # times of a mode: in steps, and in durations of a track
 _STRONGEST, _FAINTEST = 8.0, 1e-4  # friction: per step; and as a factor on the drag
@@ -120,6 +121,7 @@ class Active(Memory):
     def modes(self, values: Values) -> Modes:
         tau, first = np.exp(values["times"]), np.eye(1 + self.n)[0]
         relax, drive = np.vstack([1 / tau, -np.diag(1 / tau)]), self.drives(values)
+        relax[0] *= values.get(PUSH, 1.0)
         return Modes(first, 0 * first, relax, np.diag(first), drive * tau[:, None, None])
 
     def drives(self, values: Values) -> Floats:

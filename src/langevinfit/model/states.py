@@ -1,16 +1,18 @@
-"""Discrete states that differ in D or in named parameters, and between which particles may switch.
+"""Discrete states that differ in D, noise, drive or named parameters, and that may switch.
 
 The model's own blocks "theta" and "D" are those of the last state. The others are given relative
-to it, by the blocks "scales" and "shifts".
+to it, by the blocks "scales" and "shifts". The noise and the drive have a `Factor` for each state.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from langevinfit.model.chain import LEAST, Chain
+from langevinfit.model.memory import MEMORY, PUSH
 from langevinfit.model.parameters import Block, Parameters, Values
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.constraints import Bounds, Cone
@@ -18,6 +20,23 @@ from langevinfit.numerics.constraints import Bounds, Cone
 _KEPT = 0.1  # one step of the solver keeps at least this part of a scale or a chance
 _MOST_STRAYS = 0.05  # of the points, of each kind
 _STRAY_PRIOR, _NEAREST = 2.0, np.log(1 / 8)  # of the logarithm of a factor on their covariance
+_FACTOR_PRIOR, _WIDEST = 4.0, 16.0  # likewise, of a state's factor on the noise or the drive
+
+
+class Factor(NamedTuple):
+    """A block that each state multiplies. While fitting, it is that of the state which shows it
+    best. In a finished estimate it is the mean over the steps."""
+
+    scaled: str  # the block
+    logs: str  # the block of the logarithms of the other states' factors, over that state's
+    best: int  # that state: the first, 0, or the last, -1
+
+
+FACTORS = {
+    "Lambda": Factor("Lambda", "noise_scales", 0),
+    "drive": Factor("strengths", "drive_scales", -1),
+}
+SCALED = "D", *FACTORS  # what a state can multiply as a whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +48,15 @@ class States:
     """
 
     chain: Chain
-    varied: tuple[str, ...]  # "D" if it is scaled, and the names of parameters
+    varied: tuple[str, ...]  # those of `SCALED` that are, and the names of parameters
     of_theta: Floats  # (theta, shifts): how each of the shifts moves the force's parameters
     of_D: Floats  # (block "D", shifts)
     nodes: int = 2  # the moments in each interval at which a switch may fall
     stray: Floats | None = None  # (d, d); None if there are no mislinks
     depth: float | None = None  # of the focal slab, in the user's units
+    units: dict[str, float] = field(
+        default_factory=dict
+    )  # each `Factor` in its best state, if not 1
 
     @property
     def n(self) -> int:
@@ -44,12 +66,25 @@ class States:
     def scales_D(self) -> bool:
         return "D" in self.varied
 
+    @property
+    def factored(self) -> list[str]:
+        """Those of `FACTORS` that differ."""
+        return [name for name in FACTORS if name in self.varied]
+
+    @property
+    def shifted(self) -> list[str]:
+        """The parameters that differ, in the order of the shifts."""
+        return [name for name in self.varied if name not in SCALED]
+
     def blocks(self) -> dict[str, Block]:
         if not (others := self.n - 1) and self.stray is None:
             return {}
         blocks = self.chain.blocks()
         if others and self.scales_D:
             blocks["scales"] = Block(np.ones(others), (Cone(_KEPT, LEAST),), parts=others)
+        for name in self.factored if others else ():
+            reach = Bounds(np.eye(others), *np.outer([-_WIDEST, _WIDEST], [1] * others))
+            blocks[FACTORS[name].logs] = Block(np.zeros(others), (reach,), _FACTOR_PRIOR**-2)
         blocks["shifts"] = Block(np.zeros(others * self.of_theta.shape[1]))
         if self.stray is not None:
             most = Bounds(np.eye(1), np.full(1, -np.inf), np.full(1, _MOST_STRAYS))
@@ -66,12 +101,41 @@ class States:
             shifts[:-1] = values["shifts"].reshape(self.n - 1, -1)
         return scales, shifts
 
+    def factors(self, name: str, values: Values) -> Floats:
+        """Each state's factor on one of the `FACTORS`, (n,)."""
+        if name not in self.varied or self.n == 1:
+            return np.ones(self.n)
+        return self.units.get(name, 1.0) * np.exp(self._placed(name) @ values[FACTORS[name].logs])
+
+    def factor_slopes(self, name: str, parameters: Parameters) -> Floats:
+        """The derivatives of their logarithms by all the parameters, (n, parameters)."""
+        own = parameters.selector(FACTORS[name].logs)
+        return self._placed(name) @ own if len(own) else np.zeros((self.n, own.shape[1]))
+
+    def _placed(self, name: str) -> Floats:
+        return np.delete(np.eye(self.n), FACTORS[name].best, axis=1)
+
+    def with_factors(self, values: Values, factors: dict[str, Floats]) -> Values:
+        """The values for states that have these factors on the blocks in these."""
+        for name, own in factors.items():
+            scaled, logs, best = FACTORS[name]
+            others = np.clip(np.log(np.delete(own, best) / own[best]), -_WIDEST, _WIDEST)
+            values = {**values, scaled: values[scaled] * own[best], logs: others}
+        return values
+
+    def about_means(self, values: Values, shares: Floats) -> States:
+        """With factors whose means under these shares are 1."""
+        means = {name: float(shares @ self.factors(name, values)) for name in self.factored}
+        return replace(self, units={name: 1 / mean for name, mean in means.items()})
+
     def each(self, values: Values) -> list[Values]:
-        """The values as they are in each state."""
-        theta, D = values["theta"], values["D"]
+        """The values of the motion as they are in each state."""
+        theta, D, driven = values["theta"], values["D"], "drive" in self.varied
+        pushes = np.sqrt(self.factors("drive", values))[:, None]
         return [
             {**values, "theta": theta + self.of_theta @ shift, "D": scale * (D + self.of_D @ shift)}
-            for scale, shift in zip(*self.differences(values), strict=True)
+            | ({PUSH: push} if driven else {})
+            for scale, shift, push in zip(*self.differences(values), pushes, strict=True)
         ]
 
     def slopes(self, parameters: Parameters, state: int) -> tuple[Floats, Floats]:
@@ -85,6 +149,14 @@ class States:
         if self.scales_D:
             D += np.outer(parameters["D"] + self.of_D @ shift, parameters.selector("scales")[state])
         return theta + self.of_theta @ shifts, D
+
+    def memory_slopes(self, parameters: Parameters, state: int) -> Floats:
+        """Likewise of its memory's blocks, and then of any push."""
+        rows = parameters.selector(*MEMORY)
+        if "drive" not in self.varied:
+            return rows
+        push = np.sqrt(self.factors("drive", parameters.values)[state])
+        return np.vstack([rows, push / 2 * self.factor_slopes("drive", parameters)[state]])
 
     def with_differences(self, values: Values, scales: Floats, shifts: Floats) -> Values:
         """The values for states that differ so from the "theta" and "D" in these."""

@@ -31,8 +31,8 @@ class FittedStates:
 
     Each estimate is a `Derived` with a 95% interval, in the units of the tracks. Where each dataset
     has its own fractions and rates, those and the dwell times have the dataset as a first axis.
-    `Fit.derive` knows them as D_0, fraction_0, rate_0_1, c_0 for a parameter c, and for one dataset
-    fraction_0[2]. Printed, the states are a table.
+    `Fit.derive` knows them as D_0, fraction_0, rate_0_1, Lambda_0, c_0 for a parameter c, and for
+    one dataset fraction_0[2]. Printed, the states are a table.
 
     >>> engine = lf.OverdampedLangevinInference(lf.read_tracks("examples/molecules.csv"))
     >>> fit = engine.infer_force(lf.monomials(0, dim=2))
@@ -66,9 +66,23 @@ class FittedStates:
         return self._derived(self._rows("D"), least=0.0)
 
     @property
+    def localisation_error(self) -> Derived | None:
+        """Each state's noise, as a root mean square over the axes: (n,). None if they share it."""
+        if "Lambda" not in self._model.varied:
+            return None
+        own = self._derived(self._rows("Lambda"), least=0.0)
+        value, low, high = np.sqrt([np.maximum(own.value, 0), own.low, own.high])
+        return Derived(value, np.sqrt(own.value + own.stderr) - value, low, high, _LEVEL)
+
+    @property
+    def drive(self) -> Derived | None:
+        """Each state's factor on the strengths of an active drive: (n,). None if they share it."""
+        return self._derived(self._rows("drive"), 0.0) if "drive" in self._model.varied else None
+
+    @property
     def params(self) -> dict[str, Derived]:
         """The parameters that differ by state, by name: (n,) each."""
-        names = [name for name in self._model.varied if name != "D"]
+        names = self._model.shifted
         short = [name.removeprefix("D.") for name in names]
         keys = [
             own if short.count(own) == 1 else name for own, name in zip(short, names, strict=True)
@@ -142,6 +156,8 @@ class FittedStates:
                 key: getattr(self, key).to_dict()
                 for key in ("D", "fractions", "rates", "dwell_times")
             },
+            "localisation_error": self.localisation_error and self.localisation_error.to_dict(),
+            "drive": self.drive and self.drive.to_dict(),
             "params": {name: own.to_dict() for name, own in self.params.items()},
             "evidence": [rival._asdict() for rival in self._estimate.rivals],
         }
@@ -149,18 +165,20 @@ class FittedStates:
     def __repr__(self) -> str:
         kind = ", which switch" if self.switching else ", which do not switch" * (self.n > 1)
         shared = {"D": self.D} if self._model.scales_D else {}
+        scaled = {"Localisation error": self.localisation_error, "Drive": self.drive}
+        shared |= {heading: own for heading, own in scaled.items() if own}
         shared, lines = shared | self.params, [f"{counted(self.n, 'state')}{kind}"]
         several = self._model.chain.groups > 1
         if several:
             lines += table("State", shared, self.n)
         for group in range(self._model.chain.groups):
             pick: Any = group if several else ()
-            own = {"Fraction" if self.depth else "Share of steps": self.fractions[pick]}
+            chain = {"Fraction" if self.depth else "Share of steps": self.fractions[pick]}
             if self.switching:
-                own["Dwell time"] = self.dwell_times[pick]
-                own |= {f"Rate to {j}": self.rates[pick][:, j] for j in range(self.n)}
+                chain["Dwell time"] = self.dwell_times[pick]
+                chain |= {f"Rate to {j}": self.rates[pick][:, j] for j in range(self.n)}
             lines += [f"In dataset {group}:"] * several
-            lines += table("State", own if several else shared | own, self.n)
+            lines += table("State", chain if several else shared | chain, self.n)
         return "\n".join(lines + self._comparison())
 
     def _comparison(self) -> list[str]:

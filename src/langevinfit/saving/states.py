@@ -10,7 +10,7 @@ from langevinfit.estimators.problem import Estimate, Problem, Rival
 from langevinfit.estimators.states.begin import directions
 from langevinfit.estimators.states.search import MOST_STATES
 from langevinfit.model.chain import FASTEST, Chain
-from langevinfit.model.states import States
+from langevinfit.model.states import FACTORS, States
 from langevinfit.results.result import Result
 from langevinfit.saving.consistency import HUGE
 from langevinfit.saving.rules import (
@@ -27,7 +27,8 @@ from langevinfit.saving.rules import (
 )
 from langevinfit.saving.schema import POSITIVE, SWITCH
 
-_BLOCKS = "scales", "shifts", "rates", "starts", "ends", "strays", "stray_size"
+_LOGS = [own.logs for own in FACTORS.values()]
+_BLOCKS = "scales", *_LOGS, "shifts", "rates", "starts", "ends", "strays", "stray_size"
 _LONGEST_ODDS = 50.0  # the logarithm of odds, or of a factor, that no fit reaches
 
 
@@ -103,7 +104,7 @@ def with_states(estimate: Estimate, problem: Problem, saved: Mapping[str, Any]) 
     if problem.diffusion:
         values["D"] = (values["D"] - states.of_D @ (shares * scales @ shifts)) / (shares @ scales)
     rivals = tuple(Rival(*rival) for rival in saved["rivals"])
-    model = replace(estimate.model, states=states)
+    model = replace(estimate.model, states=states.about_means(values, shares))
     return replace(estimate, model=model, values=values, rivals=rivals)
 
 
@@ -125,7 +126,9 @@ def check_states(fit: Result) -> None:
 def _check_values(own: Mapping[str, Any], states: States) -> None:
     sizes = {key: len(block.value) for key, block in states.blocks().items()}
     require(sizes == {key: len(v) for key, v in own.items()}, "the states must have their values")
-    limits = dict.fromkeys(("starts", "ends", "stray_size"), (-_LONGEST_ODDS, _LONGEST_ODDS))
+    limits = dict.fromkeys(
+        ("starts", "ends", "stray_size", *_LOGS), (-_LONGEST_ODDS, _LONGEST_ODDS)
+    )
     limits |= {"scales": (0, 1e9), "rates": (0, 1.001 * FASTEST), "strays": (0, 0.1)}
     for key, values in own.items():
         low, high = limits.get(key, (-HUGE, HUGE))

@@ -77,7 +77,7 @@ def run_legs(
     work: Floats,
     integral: Floats,
 ) -> None:
-    """Leg after leg: z[k] goes from its start, or the end of the leg that it `follows`, to its end.
+    """Leg after leg: z[k] goes to its end. It starts at z[k], plus the end of any leg it `follows`.
 
     `force` is the first part of the `machine`, which leaves D as it was. If `held`, D is only
     taken at the start of each leg. `inputs` is (legs, substeps, inputs)
@@ -86,7 +86,7 @@ def run_legs(
     n = z.shape[1]
     for k in range(len(z)):
         for i in range(n * follows[k]):
-            z[k, i] = z[k - 1, i]
+            z[k, i] += z[k - 1, i]
         for s in range(normals.shape[1]):
             for i in range(inputs.shape[2]):
                 machine[1][n + i] = inputs[k, s, i]

@@ -18,7 +18,9 @@ Formulas = Sequence[Expr] | None
 class Modes:
     """A mode has the unit of the coordinate on which the force acts."""
 
-    def __init__(self, fit: Result) -> None:
+    def __init__(self, fit: Result, push: Expr | None = None) -> None:
+        """`push` multiplies the modes where they act on the seen coordinates."""
+        self._push, self.inputs = push, {*push.names} if push else set[str]()
         own, self._units = Extension(fit.estimate.model, fit.estimate.values), fit.data.units
         units, self._own, self.layout = self._units, own.matrices, own.layout
         forced = np.resize(units.state[units.layout.forced], own.layout.n_forced)
@@ -55,7 +57,12 @@ class Modes:
                 for row in G
             ]
 
-        return mixed(self._force, force), mixed(entries, diffusion)
+        forces = mixed(self._force, force)
+        if push := self._push:
+            forces[: len(force)] = (
+                F + push * (own - F) for F, own in zip(force, forces, strict=False)
+            )
+        return forces, mixed(entries, diffusion)
 
     def with_first(self, states: Floats, rng: np.random.Generator) -> Floats:
         """These first states, (tracks, seen), each with modes drawn from their law given it."""

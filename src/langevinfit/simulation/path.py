@@ -32,7 +32,8 @@ class Plan:
         self.row = np.repeat(np.arange(len(counts)), counts)
         done = np.arange(len(self.row)) - (np.cumsum(counts) - counts)[self.row]
         self.left = counts[self.row] - 1 - done  # legs still to go before the row
-        self.begins = fresh[self.row] & (done == 0)
+        self.leads = done == 0  # the first leg towards its row
+        self.begins = fresh[self.row] & self.leads
         each, lit = (dark / np.maximum(pieces, 1))[self.row], done == pieces[self.row]
         start = (tracks.time - self.exposure / 2 - dark)[self.row] + done * each
         span = np.where(lit, self.exposure[self.row], each)
@@ -51,7 +52,10 @@ class Plan:
 def true_positions(
     system: System, plan: Plan, starts: Floats, substeps: int | None, rng: np.random.Generator
 ) -> Floats:
-    """(rows, d), averaged over each exposure. `starts` has the state for each row that begins."""
+    """(rows, d), averaged over each exposure.
+
+    `starts` has the state of each row that begins a track, and any leap before each other row.
+    """
     states = np.zeros((plan.legs.track.max() + 1, starts.shape[1]))
     positions, count = np.empty((len(starts), plan.tracks.dim)), substeps or 1
 
@@ -63,8 +67,9 @@ def true_positions(
 
     for batch in batches() if system.sequential else plan.waves(bool(system.geometry)):
         legs, rows, begins = plan.legs.at(batch), plan.row[batch], plan.begins[batch]
-        before = np.where(begins[:, None], starts[rows], states[legs.track])
         follows = ~begins & np.append(False, np.diff(legs.track) == 0)
+        before = np.where((begins | follows)[:, None], 0.0, states[legs.track])
+        before += starts[rows] * plan.leads[batch, None]
         with np.errstate(all="ignore"):
             if substeps is None and begins.any():
                 own = system.substeps_needed(before[~follows], legs.at(np.flatnonzero(~follows)))

@@ -114,7 +114,8 @@ def simulate(
     lit = np.nan_to_num(template.exposure)[template.track]
     plan = Plan(template, lit, whole_number(burn_in, "burn_in", 0) * float(dt))
     substeps = count(n_substeps, "n_substeps")
-    positions = true_positions(system, plan, states[template.track], substeps, rng)
+    starts = states[template.track] * np.isnan(template.interval)[:, None]
+    positions = true_positions(system, plan, starts, substeps, rng)
     return replace(template, positions=in_box(positions, sides))
 
 
@@ -132,7 +133,9 @@ class Replica:
             self._models[1] = as_model(profile, fit.filtered)
         self._states = Switching(fit) if fit.estimate.model.has_states else None
         self._models = self._states.models() if self._states else self._models
-        self._modes = Modes(fit) if fit.estimate.model.memory else None
+        self._modes = (
+            Modes(fit, self._states and self._states.push()) if fit.estimate.model.memory else None
+        )
         self._noise = noise_parts(fit.estimate, fit.data.joined)
 
     @property
@@ -140,7 +143,8 @@ class Replica:
         return self._system(self._chunk.tracks).sequential
 
     def tracks(self, seed: Any) -> Tracks:
-        positions = self.positions(generator(seed), np.ones(self._chunk.tracks.n_points, bool))
+        every = np.ones(self._chunk.tracks.n_points, bool)
+        positions = self.drawn(generator(seed), every, strays=True).positions
         offsets = total(self._fit.data.offsets, self._chunk).T
         positions = positions + offsets * self._chunk.units.length
         return replace(self._fit.tracks, positions=positions[~np.isnan(positions).all(axis=1)])
@@ -152,21 +156,29 @@ class Replica:
         """
         return self.drawn(rng, kept).positions
 
-    def drawn(self, rng: np.random.Generator, kept: Mask) -> Tracks:
-        """The same as tracks, with any hidden input that was drawn for them."""
+    def drawn(self, rng: np.random.Generator, kept: Mask, strays: bool = False) -> Tracks:
+        """The same as tracks, with any hidden input that was drawn for them.
+
+        With `strays` they have mislinks and jumps, if those are part of the model.
+        """
         fit, whole, units = self._fit, self._chunk.tracks, self._chunk.units
         whole, first_states = drawn(fit, whole, rng)
         first_states = self._modes.with_first(first_states, rng) if self._modes else first_states
         tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, first_states.shape[1]))
         tracks = self._states.drawn(tracks, rng) if self._states else tracks
+        mislinks = np.zeros(tracks.positions.shape)
+        if self._states and strays:
+            mislinks, starts[kept, : units.dim] = self._states.strays(tracks, rng)
         starts[np.isnan(whole.interval)] = first_states
-        positions = self._true_positions(tracks, kept, starts[kept], rng)
+        positions = self._true_positions(tracks, kept, starts[kept], rng) + mislinks
 
         (constant, factors), dataset = self._noise, self._chunk.dataset[kept]
         if fit.error_scale and (variances := self._chunk.variances) is not None:
             errors = np.sqrt(factors[dataset, None] * variances.T[kept]) * units.length
             positions += errors * rng.standard_normal(positions.shape)
         roots, draws = cholesky(constant.T.copy())[0], rng.standard_normal(positions.shape)
+        if self._states:
+            draws *= np.sqrt(self._states.noise_factors(tracks, self._lit(tracks, kept)))[:, None]
         for axis in range(units.dim):
             positions += roots[:, axis, dataset].T * draws[:, axis, None] * units.length
         return replace(tracks, positions=np.where(np.isnan(tracks.positions), np.nan, positions))
@@ -180,11 +192,14 @@ class Replica:
         ):  # fast modes cost nothing so
             starts[:, : units.dim] -= units.origin
             return linear_positions(fit, np.flatnonzero(kept), starts / self._modes.state, rng)
+        plan = Plan(tracks, self._lit(tracks, kept), 0.0)
+        return true_positions(self._system(tracks), plan, starts, None, rng)
+
+    def _lit(self, tracks: Tracks, kept: Mask) -> Floats:
+        """The exposure of each row."""
+        fit, longest = self._fit, self._chunk.longest_exposure[kept] * self._chunk.units.time
         given = np.nan_to_num(tracks.exposure)[tracks.track] * bool(fit.exposure)
-        found = fit.estimate.open_share * self._chunk.longest_exposure[kept] * units.time
-        return true_positions(
-            self._system(tracks), Plan(tracks, given + found, 0.0), starts, None, rng
-        )
+        return given + fit.estimate.open_share * longest
 
     def _system(self, tracks: Tracks) -> System:
         held = isinstance(self._fit.estimate.model.diffusion, Profile)

@@ -1,12 +1,13 @@
 """The states of a fit as a hidden input, which is drawn for each simulated track."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from langevinfit.data.detections.inputs import Series
 from langevinfit.data.tracks.tracks import Tracks
-from langevinfit.expressions.tree import name, node, number, total
+from langevinfit.expressions.tree import Expr, name, node, number, total
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
@@ -41,6 +42,18 @@ class Switching:
         force = self._by_state(fit.force, [own["theta"] for own in each])
         return [force, self._by_state(fit.diffusion, weights)]
 
+    def push(self) -> Expr | None:
+        """The factor by which a drive acts, if that differs by state."""
+        if "drive" not in self._states.varied:
+            return None
+        roots = np.sqrt(self._states.factors("drive", self._fit.estimate.values))
+        return self._picked(map(number, roots))
+
+    def _picked(self, each: Iterable[Expr]) -> Expr:
+        """The one of these that belongs to the present state."""
+        picks = (node("equals", name(STATE), number(state)) for state in self._reported)
+        return total(pick * expr for pick, expr in zip(picks, each, strict=True))
+
     def drawn(self, tracks: Tracks, rng: np.random.Generator) -> Tracks:
         """With the input. These are the fitted tracks, or the first rows of the first of them."""
         chain, whole = self._states.chain, self._fit.data.whole.tracks
@@ -57,6 +70,29 @@ class Switching:
         bounds = np.searchsorted(track[order], np.arange(count + 1))
         series = Series(time[order], state[order].astype(float), bounds, held=True)
         return replace(tracks, inputs={**tracks.inputs, STATE: series})
+
+    def noise_factors(self, tracks: Tracks, exposure: Floats) -> Floats:
+        """On Lambda in each row of `drawn` tracks, by the state as its exposure ends: (rows,)."""
+        state = tracks.value(STATE, tracks.track, tracks.time + exposure / 2).astype(int)
+        factors = self._states.factors("Lambda", self._fit.estimate.values)
+        return factors[self._fit.replay.numbers.order][state]
+
+    def strays(self, tracks: Tracks, rng: np.random.Generator) -> Floats:
+        """How far each row is mislinked, and how far the track jumps before it: (2, rows, d).
+
+        The tracks have been `drawn`. As in the likelihood, no stray falls beside a switch.
+        """
+        found, values = np.zeros((2, *tracks.positions.shape)), self._fit.estimate.values
+        if self._states.stray is None:
+            return found
+        state = tracks.value(STATE, tracks.track, tracks.time)
+        steady = (state == np.roll(state, 1)) | np.isnan(tracks.interval)
+        kinds = np.searchsorted(np.cumsum(values["strays"]), rng.random(len(state)), "right")
+        rows = np.flatnonzero(steady & (kinds < 2))
+        root = np.linalg.cholesky(self._states.stray * np.exp(values["stray_size"]))
+        leaps = rng.standard_normal((len(rows), tracks.dim)) @ root.T
+        found[kinds[rows], rows] = leaps * self._fit.data.units.length
+        return found
 
     def _paths(
         self, group: int, tracks: Ints, durations: Floats, rng: np.random.Generator
@@ -101,10 +137,5 @@ class Switching:
         changes = (part.to_user @ (own - part.weights) for own in weights)
         each = (dict(zip(part.params, part.theta + own, strict=True)) for own in changes)
         outputs = zip(*(part.model.holding(own).expressions or () for own in each), strict=True)
-        picks = [node("equals", name(STATE), number(state)) for state in self._reported]
-        parts = (
-            total(pick * expr for pick, expr in zip(picks, own, strict=True)) for own in outputs
-        )
-        return Basis(
-            *part.model.shape, (), known=(Term(tuple(parts), "states"),), hidden=part.model.hidden
-        ).to_psf()
+        known = Term(tuple(map(self._picked, outputs)), "states")
+        return Basis(*part.model.shape, (), known=(known,), hidden=part.model.hidden).to_psf()

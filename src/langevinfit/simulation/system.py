@@ -56,7 +56,8 @@ class System:
         self.geometry, self._template, self._held = force.geometry, template, held
         self._force, self._diffusion = force.standardised(units), diffusion.standardised(units)
         self._varying = bool(diffusion.variables) and not held
-        self._inputs = sorted((force.variables | diffusion.variables).difference(seen))
+        variables = force.variables | diffusion.variables | (modes.inputs if modes else set())
+        self._inputs = sorted(variables.difference(seen))
         formulas: tuple[Formulas, Formulas] = force.expressions, diffusion.expressions
         if modes:
             self._force, self._diffusion = modes.functions(self._force, self._diffusion)

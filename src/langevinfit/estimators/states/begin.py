@@ -20,7 +20,7 @@ from langevinfit.inference.filtered import Linearisation
 from langevinfit.model.chain import Chain
 from langevinfit.model.diffusion import Diffusion, FunctionDiffusion
 from langevinfit.model.parameters import Values
-from langevinfit.model.states import States
+from langevinfit.model.states import SCALED, States
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.arrays import Floats
 
@@ -85,7 +85,7 @@ def directions(
     problem: Problem, model: StateSpaceModel, varied: Sequence[str]
 ) -> tuple[Floats, Floats]:
     """`States.of_theta` and `of_D`. Each shift is in the user's units of its parameter."""
-    names, found = [name for name in varied if name != "D"], []
+    names, found = [name for name in varied if name not in SCALED], []
     own = [(problem.force.free.param_names, problem.drift.to_user)]
     if problem.diffusion and isinstance(model.diffusion, FunctionDiffusion):
         marked = [f"D.{name}" for name in problem.diffusion.free.param_names]

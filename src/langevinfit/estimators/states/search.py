@@ -15,6 +15,7 @@ from langevinfit.estimators.problem import Rival, Stalled
 from langevinfit.estimators.states import starts
 from langevinfit.estimators.states.begin import linearised, with_strays
 from langevinfit.estimators.states.mixture import Mixture
+from langevinfit.model.states import FACTORS
 
 MOST_STATES = 5
 _PILOT, _JUDGED, _STRETCHES = 3000, 100_000, 12  # rows for the starts, and for the choice
@@ -157,7 +158,8 @@ def on(fit: Mixture, other: Mixture) -> Mixture:
 
 def _penalty(fit: Mixture) -> float:
     """For the parameters that the states add."""
-    count = len(fit.parameters.index("scales", "shifts", "rates", "starts"))
+    logs = (own.logs for own in FACTORS.values())
+    count = len(fit.parameters.index("scales", *logs, "shifts", "rates", "starts"))
     rows = fit.data.tally.counted_rows
     further = max(fit.states.n - _FEW, 0) * _FURTHER_GAIN * rows
     return float(count * max(np.log(rows) / 2, _LEAST_GAIN * rows) + further)

@@ -8,6 +8,7 @@ import numpy as np
 from langevinfit.estimators.states.mixture import Mixture
 from langevinfit.model.chain import Chain, stationary
 from langevinfit.model.diffusion import FunctionDiffusion
+from langevinfit.model.states import SCALED
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 
@@ -22,18 +23,18 @@ _APART = 0.7  # of what a shift acts on
 def splits(fit: Mixture, switches: bool) -> Iterator[Mixture]:
     """With each state split in each thing that varies."""
     states, (scales, shifts) = fit.states, fit.states.differences(fit.values)
-    ways = [(_SLOWER, _FASTER, np.zeros(shifts.shape[1]))] * states.scales_D
+    ways = [(_SLOWER, _FASTER, np.zeros(shifts.shape[1]))] * bool({*SCALED} & {*states.varied})
     ways += [(1.0, 1.0, step) for step in np.diag(_shift_sizes(fit))]
     for state in range(states.n):
         parents, pair = np.sort(np.append(np.arange(states.n), state)), slice(state, state + 2)
         for slower, faster, step in ways:
-            new = scales[parents], shifts[parents], np.ones(len(parents))
-            new[0][pair] *= slower, faster
-            new[1][pair] += -step, step
-            new[2][pair] = 0.5
-            yield _arranged(fit, parents, *new, switches)
+            factors, moved, parts = np.ones(len(parents)), shifts[parents], np.ones(len(parents))
+            factors[pair], parts[pair] = (slower, faster), 0.5
+            moved[pair] += -step, step
+            new = scales[parents] * factors**states.scales_D, moved, parts, switches
+            yield _arranged(fit, parents, *new, factors)
             if np.any(states.of_theta @ step) and (theta := _stiffer(fit)) is not None:
-                yield _arranged(fit.revised({"theta": theta}), parents, *new, switches)
+                yield _arranged(fit.revised({"theta": theta}), parents, *new)
 
 
 def _stiffer(fit: Mixture) -> Floats | None:
@@ -80,13 +81,21 @@ def shares(fit: Mixture) -> Floats:
 
 
 def _arranged(
-    fit: Mixture, parents: Ints, scales: Floats, shifts: Floats, parts: Floats, switches: bool
+    fit: Mixture,
+    parents: Ints,
+    scales: Floats,
+    shifts: Floats,
+    parts: Floats,
+    switches: bool,
+    factors: Floats | float = 1.0,
 ) -> Mixture:
-    """With these states, each of which takes a part of its parent's share and rates.
+    """With these states. Each takes a part of its parent's share and rates, and these
+    `factors` on its noise and drive if those differ.
 
     Where there are none to inherit, the commonest state is entered about once in `_DWELL`.
     """
     chain, order, n = fit.states.chain, np.argsort(scales, kind="stable"), len(scales)
+    inherited = {name: (own[parents] * factors)[order] for name, own in _factors(fit).items()}
     parents, parts = parents[order], parts[order]
     own = np.maximum(shares(fit), _LEAST_SHARE)[parents] * parts
     rates = np.broadcast_to(own / own.max() / _DWELL, (n, n))
@@ -99,7 +108,7 @@ def _arranged(
     )
     values = new.states.with_differences(fit.parameters.values, scales[order], shifts[order])
     values = {
-        **values,
+        **new.states.with_factors(values, inherited),
         "rates": rates[~np.eye(n, dtype=bool)],
         "starts": np.log(own[:-1] / own[-1]),
     }
@@ -112,7 +121,8 @@ def in_order(fit: Mixture) -> Mixture:
     if scales.max() <= 1:
         return fit
     order, chain = np.argsort(scales), states.chain
-    values = {**states.with_differences(fit.values, scales[order], shifts[order])}
+    values = states.with_differences(fit.values, scales[order], shifts[order])
+    values = {**states.with_factors(values, {k: own[order] for k, own in _factors(fit).items()})}
     for key, own in chain.own(fit.parameters.values, 0).items():
         if key == "rates":
             R = chain.generator({key: own})[np.ix_(order, order)]
@@ -121,6 +131,10 @@ def in_order(fit: Mixture) -> Mixture:
             odds = np.pad(own.reshape(states.n - 1, -1), ((0, 1), (0, 0)))[order]
             values[key] = np.ravel(odds[:-1] - odds[-1])
     return fit.revised(values)
+
+
+def _factors(fit: Mixture) -> dict[str, Floats]:
+    return {name: fit.states.factors(name, fit.parameters.values) for name in fit.states.factored}
 
 
 def _shift_sizes(fit: Mixture) -> Floats:

@@ -26,6 +26,7 @@ from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.memory import MEMORY
 from langevinfit.model.observation import LEAST_EXPOSURE
 from langevinfit.model.parameters import Parameters, Values
+from langevinfit.model.states import FACTORS
 from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
@@ -41,19 +42,27 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
     at, data, numbers = fit.parameters, fit.data, Numbers(fit)
     root = fit.last.covariance_root(at.free, fit.evaluation.clusters)
     root = root if fit.left is None else np.column_stack([root, fit.left])
-    plain = Iterate(fit.problem, fit.model, data, at.values, fit.about, at["theta"])
+    nudges = np.diag(_NUDGE * np.linalg.norm(root, axis=1))[at.free]
+
+    def derivatives(function: Callable[[Values], Floats]) -> Floats:
+        moved = np.array([function(at.at(at.vector + h).values) for h in nudges])
+        return (moved - function(at.values)).T / nudges.sum(axis=1) @ np.eye(len(at.free))[at.free]
+
+    # The blocks that the states multiply become their means over the steps.
+    means, by_means = at.with_values(numbers.about_means(at.values)), np.eye(len(at.free))
+    if rows := [FACTORS[name].scaled for name in fit.states.factored]:
+        by_means[at.index(*rows)] = derivatives(
+            lambda own: np.concatenate([numbers.about_means(own)[key] for key in rows])
+        )
+    plain = Iterate(fit.problem, fit.model, data, means.values, fit.about, at["theta"])
     (noise, by_noise), own = reported_noise(plain), numbers(at.values)
     plain_rows = {"measurement": at.selector(*MEASUREMENT)}
     plain_rows |= {"memory": at.selector(*MEMORY)} if fit.model.memory else {}
     reported = Parameters.of(
-        **own, **noise, **{k: rows @ at.vector for k, rows in plain_rows.items()}
+        **own, **noise, **{k: rows @ means.vector for k, rows in plain_rows.items()}
     )
-    nudges = np.diag(_NUDGE * np.linalg.norm(root, axis=1))[at.free]
-    moved = [numbers.vector(at.at(at.vector + h).values) for h in nudges]
-    slopes = (np.array(moved) - numbers.vector(at.values)).T / nudges.sum(axis=1)
-    slopes = np.vstack(
-        [slopes @ np.eye(len(at.free))[at.free], *by_noise.values(), *plain_rows.values()]
-    )
+    slopes = np.vstack([*by_noise.values(), *plain_rows.values()]) @ by_means
+    slopes = np.vstack([derivatives(numbers.vector), slopes])
     by_lengths = numbers.by_lengths(at.values)
     by_lengths = np.pad(by_lengths, ((0, len(slopes) - len(by_lengths)), (0, 0)))
     errors = np.column_stack([slopes @ root, by_lengths])
@@ -64,8 +73,10 @@ def summarise(fit: Mixture, before: Estimate) -> Estimate:
     outliers, exposure = verdicts(judged.data), longest_exposure(plain)
     found = replace(
         before,
-        model=fit.model,
-        values=at.values,
+        model=replace(
+            fit.model, states=fit.states.about_means(at.values, numbers.shares(at.values))
+        ),
+        values=means.values,
         reported=reported,
         root=errors,
         null_space=slopes[:, at.free] @ fit.last.null_space(at.free),
@@ -112,8 +123,11 @@ def alone(fit: Mixture, before: Estimate) -> Estimate:
         "D": own.selector("theta_D" if own["theta_D"].size else "D"),
     }
     rows = [_mean_over_axes(fit) @ own.selector("D")]
+    rows += [_mean_variance(fit) @ own.selector("Lambda")] * ("Lambda" in fit.states.varied)
+    rows += [0 * rows[0]] * ("drive" in fit.states.varied)
     rows += [*(numbers.of_theta @ pick["theta"] + numbers.of_D @ pick["D"]), 0 * rows[0]]
-    values = np.append(np.array(rows) @ own.vector + np.eye(len(rows))[-1], own["named"])
+    ones = np.isin(numbers.names, ("drive_0", "fraction_0"))
+    values = np.append(np.array(rows) @ own.vector + ones, own["named"])
     others = {key: value for key, value in own.values.items() if key != "named"}
     slopes = np.vstack([own.selector(*others), *rows, own.selector("named")])
     return replace(
@@ -142,17 +156,22 @@ class Numbers:
         self.of_D = self.of_D * ~self.of_theta.any(axis=1, keepdims=True)  # a shared one, once
         # The model's states, in the order in which they are reported.
         each = self._each(fit.parameters.values)[2]
-        self.order = np.argsort(each[int(states.varied[0] != "D")], kind="stable")
+        self.order = np.argsort(each[self._varied.index(states.varied[0])], kind="stable")
+
+    @property
+    def _varied(self) -> list[str]:
+        """What each state has a number for."""
+        return ["D", *self._fit.states.factored, *self._fit.states.shifted]
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Each state's D and parameters; then each group's fractions and rates."""
+        """Each state's D, noise and parameters; then each group's fractions and rates."""
         states, n = self._fit.states, range(self._fit.states.n)
-        varied = "D", *(name for name in states.varied if name != "D")
         own = [f"fraction_{i}" for i in n]
         own += [f"rate_{i}_{j}" for i, j in permutations(n, 2) if states.chain.switches]
         groups = [f"[{k}]" for k in range(states.chain.groups)] if states.chain.groups > 1 else [""]
-        return *(f"{name}_{i}" for name in varied for i in n), *(a + b for b in groups for a in own)
+        each = (f"{name}_{i}" for name in self._varied for i in n)
+        return *each, *(a + b for b in groups for a in own)
 
     @cached_property
     def _lengths(self) -> list[Lengths]:
@@ -161,6 +180,15 @@ class Numbers:
     def shares(self, values: Values) -> Floats:
         """Of all the steps, in the model's order."""
         return self._counted(values, self._lengths)[0]
+
+    def about_means(self, values: Values) -> Values:
+        """The mean over the steps of each block that the states multiply."""
+        states = self._fit.states
+        return {
+            FACTORS[name].scaled: values[FACTORS[name].scaled]
+            * (self.shares(values) @ states.factors(name, values))
+            for name in states.factored
+        }
 
     def notes(self) -> Iterator[Note]:
         if (points := 1 + max(own.window for own in self._lengths)) > 2:
@@ -226,14 +254,24 @@ class Numbers:
         return total / total.sum(), times, switches
 
     def _each(self, values: Values) -> tuple[list[Values], Floats, Floats]:
-        """Each state's values and packed mean D; and what varies, (1 + parameters, states)."""
+        """Each state's values and packed mean D; and what varies, (`_varied`, states)."""
         fit, each = self._fit, self._fit.states.each(values)
         D = np.array([own["D"] for own in each])
         if self._function:
             at, sample = fit.model.diffusion.at, fit.about.sample
             D = np.array([symmetric.pack(at(own, sample).mean(axis=-1)) for own in each])
         params = [self.of_theta @ own["theta"] + self.of_D @ own["D"] for own in each]
-        return each, D, np.vstack([D @ _mean_over_axes(fit), np.transpose(params)])
+        noise = symmetric.pack(fit.model.observation.mean_noise(values, fit.data.tally))
+        factors = {name: fit.states.factors(name, values) for name in fit.states.factored}
+        if "Lambda" in factors:
+            factors["Lambda"] *= _mean_variance(fit) @ noise
+        if "drive" in factors:
+            factors["drive"] /= self.shares(values) @ factors["drive"]
+        return (
+            each,
+            D,
+            np.vstack([D @ _mean_over_axes(fit), *factors.values(), np.transpose(params)]),
+        )
 
 
 def _mean_over_axes(fit: Mixture) -> Floats:
@@ -241,6 +279,12 @@ def _mean_over_axes(fit: Mixture) -> Floats:
     units, d = fit.data.units, fit.data.units.dim
     generators = symmetric.generators(units.layout.n_forced)[:d, :d]
     return np.einsum("aam,aa->m", generators, units.diffusion[:d, :d]) / d
+
+
+def _mean_variance(fit: Mixture) -> Floats:
+    """The same for a packed Lambda."""
+    units = fit.data.units
+    return np.einsum("aam,aa->m", symmetric.generators(units.dim), units.area) / units.dim
 
 
 def _judge(fit: Mixture) -> Callable[[Chunk, Filtered], Chunk]:

@@ -24,6 +24,7 @@ class Averaged(Linearised):
     offset: Floats  # (N, rows)
     J: Floats  # (N, n, rows)
     Q: Floats  # (N, N, rows)
+    noise_scale: Floats  # (1, rows), the factor on Lambda
 
     def steps(self, rows: Ints, want: Want = Want.NOTHING) -> Steps:
         offset, J, Q = (part.take(rows, -1) for part in (self.offset, self.J, self.Q))
@@ -33,7 +34,7 @@ class Averaged(Linearised):
             np.arange(size),
             np.zeros((N, 0, size)),
             none,
-            np.zeros((0, size)),
+            self.noise_scale.take(rows, -1),
         )
         initial = InitialSlopes(rows[:0], none, none[None])
         return Steps(offset, J, J, Q, *slopes, none, none, np.zeros(size, bool), initial)
@@ -42,19 +43,20 @@ class Averaged(Linearised):
 def averaged(sweep: SwitchingSweep) -> Linearised:
     """From a sweep with `detail`. It comes back filtered."""
     parts = (block for span in sweep.spans() for block in _moments(sweep, span))
-    offset, J, Q = (np.concatenate(own).T.copy() for own in zip(*parts, strict=True))
+    offset, J, Q, scale = (np.concatenate(own).T.copy() for own in zip(*parts, strict=True))
     plain = {field.name: getattr(sweep.each[0], field.name) for field in fields(Linearised)}
-    found = Averaged(**plain, offset=offset, J=J, Q=Q)
+    found = Averaged(**plain, offset=offset, J=J, Q=Q, noise_scale=scale)
     held = Want.HELD, tangent_places(defaultdict(int)), np.zeros(len(sweep.chunk), np.int64)
     about = Sweep(found, *held).run(np.inf)[0]
     assert about
     return replace(found, about=about)
 
 
-def _moments(sweep: SwitchingSweep, span: Span) -> Iterator[tuple[Floats, Floats, Floats]]:
+def _moments(sweep: SwitchingSweep, span: Span) -> Iterator[tuple[Floats, ...]]:
     """For each block, the transposes of the fields of `Averaged`."""
     paths = len(sweep.graph.paths)
     weights = smoothed_weights(sweep, span) @ np.eye(paths)[sweep.graph.path]
+    factors = sweep.states.factors("Lambda", sweep.parameters.values)[sweep.graph.paths[:, -1:]]
     before = np.roll(span.found.mean, 1, axis=0)
     for rows, (J, _, offset, Q), _, run, _ in span.group.blocks(span.rows):
         for part in np.array_split(np.arange(len(rows)), len(rows) // _BLOCK + 1):
@@ -64,4 +66,4 @@ def _moments(sweep: SwitchingSweep, span: Span) -> Iterator[tuple[Floats, Floats
             b, A, noise = (np.einsum("kp,kp...->k...", u, part) for part in each)
             apart = each[0] - b[:, None] + np.einsum("kpji,kj->kpi", each[1] - A[:, None], z)
             noise += np.tril(noise, -1).mT + np.einsum("kp,kpi,kpj->kij", u, apart, apart)
-            yield b, A, noise
+            yield b, A, noise, u @ factors

@@ -27,7 +27,7 @@ class Shared(NamedTuple):
 
     mean: Floats  # (states, n, tangents), of the first state
     cov: Floats  # (states, n, n, tangents)
-    Lambda: Floats  # (d, d, tangents)
+    Lambda: Floats  # (states, d, d, tangents)
     factor: Floats  # (tangents,), on the given variances
     stray: Floats  # (d, d, tangents), the covariance of a mislink or a jump
     kinds: Floats  # (branches, tangents), the weight of the kind of each one's point
@@ -119,7 +119,8 @@ def _filter(
                 predict(own, room, (J, J), step, added, 0, False)
             else:
                 predict(own, room, (J, J), step, (offset, Q), step, False)
-            add_noise(own[1], Lambda, factor, variances, row)
+            now = paths[path[c], -1]
+            add_noise(own[1], Lambda[now], factor, variances, row)
             if kind[c] != SOUND:
                 _displace(own[1], stray, kind[c] == JUMP)
             update(own, (one, counts, e), 0, slopes, c, 0, False)
@@ -131,8 +132,8 @@ def _filter(
                 prior = slots[2][before, t] + chances[step, t] + kinds[c, t]
                 weights[c, t] = prior + slopes[2][c, t]
                 if start[row + 1]:
-                    weights[c, t] += last[paths[path[c], -1], t]
-            weights[c, 0] = value * (last[paths[path[c], -1], 0] if start[row + 1] else 1.0)
+                    weights[c, t] += last[now, t]
+            weights[c, 0] = value * (last[now, 0] if start[row + 1] else 1.0)
         if len(tails):
             _tails(weights, covs, innovations, counts, scratch, tails[k])
         log_density[k] = _normalise(weights, variance, square, least, scores[k])

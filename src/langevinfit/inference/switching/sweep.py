@@ -15,7 +15,6 @@ from langevinfit.inference.switching.legs import LegMaker
 from langevinfit.inference.switching.paths import PathSteps, composed
 from langevinfit.inference.switching.recursion import Found, Recursion, Rows, Shared
 from langevinfit.model.chain import CHAIN
-from langevinfit.model.memory import MEMORY
 from langevinfit.model.observation import NOISE
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.numerics import symmetric
@@ -88,13 +87,11 @@ class Group:
         self._pick = np.zeros((len(parameters.vector), padded(1 + len(self.columns))))
         self._pick[self.columns, 1 + np.arange(len(self.columns))] = 1.0
 
-        memory = parameters.selector(*MEMORY)  # it follows the force's own in a plain model's theta
-        slopes = [
-            (np.vstack([of_theta, memory]) @ self._pick, of_D @ self._pick)
-            for of_theta, of_D in (
-                sweep.states.slopes(parameters, s) for s in range(sweep.states.n)
-            )
-        ]
+        slopes = []
+        for s in range(sweep.states.n):  # in a plain model's theta, a memory follows the force
+            of_theta, of_D = sweep.states.slopes(parameters, s)
+            of_theta = np.vstack([of_theta, sweep.states.memory_slopes(parameters, s)])
+            slopes.append((of_theta @ self._pick, of_D @ self._pick))
         by_exposure = np.zeros(self._pick.shape[1])
         if "exposure" in values:  # the square of the share
             by_exposure = self._tangents("exposure")[0] / (2 * values["exposure"][0])
@@ -210,7 +207,14 @@ class Group:
             whole = np.ptp(plan.paths[plan.path], axis=1) == 0  # only such a path can have a stray
             kinds[whole] = chances[plan.kind[whole]]
         factor, last = self._dual("error_factor")[0], self._weights(self._chain.last)
-        return Shared(mean, cov, Lambda, factor, stray, kinds, last)
+        return Shared(mean, cov, self._by_state(Lambda), factor, stray, kinds, last)
+
+    def _by_state(self, Lambda: Floats) -> Floats:
+        """The noise with its tangents, times the factor of each state."""
+        states, parameters = self._sweep.states, self._sweep.parameters
+        found = np.multiply.outer(states.factors("Lambda", parameters.values), Lambda)
+        slopes = states.factor_slopes("Lambda", parameters) @ self._pick
+        return found + found[..., :1] * slopes[:, None, None]
 
 
 def _first_state(own: Linearised, of_theta: Floats, of_D: Floats) -> tuple[Floats, Floats]:
