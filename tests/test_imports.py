@@ -10,7 +10,8 @@ ORDER = [
     *("errors", "notes", "numerics", "checks", "output", "progress", "expressions", "data"),
     *("terms", "model", "discretise", "inference", "estimators", "selection", "results"),
     *("fitting", "saving", "simulation", "consequences", "diagnostics", "report"),
-    *("fit", "engines", "calibration", "comparison", "warmup", "__init__", "cli", "__main__"),
+    *("fit", "engines", "discovery", "calibration", "comparison", "warmup"),
+    *("__init__", "cli", "__main__"),
 ]
 
 

@@ -12,6 +12,7 @@ from .data.tracks.read import read_tracks as read_tracks
 from .data.tracks.tracks import Tracks as Tracks
 from .diagnostics.diagnosis import Diagnosis as Diagnosis
 from .diagnostics.dynamics import choose_dynamics as choose_dynamics
+from .discovery.discover import discover as discover
 from .engines import OverdampedLangevinInference as OverdampedLangevinInference
 from .engines import UnderdampedLangevinInference as UnderdampedLangevinInference
 from .errors import ConvergenceError as ConvergenceError
@@ -47,6 +48,7 @@ from .report.states import plot_steps as plot_steps
 from .report.stationary import plot_current as plot_current
 from .report.stationary import plot_home_range as plot_home_range
 from .results.derived import Derived as Derived
+from .results.discovery import Discovery as Discovery
 from .results.function import FittedFunction as FittedFunction
 from .results.memory import FittedMemory as FittedMemory
 from .results.states import FittedStates as FittedStates

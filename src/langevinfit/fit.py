@@ -44,6 +44,7 @@ class Fit(Consequences):
     theta, stderr, covariance, params: the parameters of the force and their errors.
     states: those that `infer_states` found, or None. The force and D are then means over the steps.
     memory: the one that `infer_memory` found, or None.
+    discovery: how `discover` found the model, or None.
     drift, lines: tables of what the instrument adds to the positions beside noise.
     log_likelihood: of the `n_observations` values that the fit counted, in nats. NaN with `huber`.
     exposure: the longest exposure time, given or found from the blur; or None.
@@ -365,7 +366,8 @@ class Fit(Consequences):
     def simulate(self, seed: Any = None) -> Tracks:
         """Simulate the fitted equation, with the recording's times, gaps, blur and noise.
 
-        Any drift and spectral lines are added as they were fitted.
+        Any drift and spectral lines are added as they were fitted. With states, so are mislinks
+        and jumps, and each track begins in a state that its data make likely.
 
         seed: a number or a NumPy generator. By default each call differs.
 
@@ -378,7 +380,7 @@ class Fit(Consequences):
         """
         from langevinfit.simulation.simulate import Replica
 
-        return Replica(self).tracks(seed)
+        return Replica(self, afresh=False).tracks(seed)
 
     def bootstrap(
         self, n: int = 200, kind: str = "parametric", seed: Any = None, executor: Any = None
@@ -412,9 +414,9 @@ class Fit(Consequences):
         return describe(self, headline(self).lines)
 
     def _repr_html_(self) -> str:
-        from langevinfit.report.page import summary
+        from langevinfit.report.page import search, summary
 
-        return summary(self)
+        return "".join([*search(self), summary(self)])
 
 
 def load(path: str | PathLike[str], *functions: PSF) -> Fit:

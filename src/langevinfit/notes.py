@@ -24,7 +24,7 @@ KEYWORDS = (
     *("dt", "time", "track", "coords", "errors", "exposure", "scale", "inputs", "layout", "only"),
     *("since", "until", "bodypart", "likelihood", "key", "date_format", "timezone", "length_unit"),
     *("time_unit", "error_scale", "cutoff", "box", "dataset_noise", "depth", "vary"),
-    *("per_track", "hidden", "lines", "shared"),
+    *("per_track", "hidden", "lines", "shared", "period"),
 )
 # The rest, whole.
 SPELLINGS = {

@@ -20,6 +20,12 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def stage(name: str) -> None:
+    """Say what the passes that follow are for."""
+    if listener := _listener.get():
+        listener(name, 0, 0)
+
+
 def reported(items: Sequence[Item], task: str) -> Iterator[Item]:
     listener = _listener.get()
     for done, item in enumerate(items):

@@ -138,7 +138,9 @@ _MODEL = [
         flag_value="auto",
         metavar="[N]",
     ),
-    _list("--vary", "What differs by state: D (the default), Lambda, drive, parameters: D,c.", _names),
+    _list(
+        "--vary", "What differs by state: D (the default), Lambda, drive, parameters: D,c.", _names
+    ),
     _option(
         "--switching",
         "Whether a particle can change its state. By default the data decide.",

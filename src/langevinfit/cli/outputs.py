@@ -102,18 +102,21 @@ def deliver(
     command: str,
     remarks: list[str],
     medium: Mapping[str, Any],
+    closing: Sequence[str] = (),
 ) -> None:
     """Print the fit and the derived numbers, write the files, and then raise any failures.
 
     paths: by the kind of output.
     command, remarks: what was typed, and what was said while fitting, for the report.
     medium: the radius and the temperature, or nothing.
+    closing: the last lines to print.
     """
     notes = [bullet(for_command(note)) for note in fit.notes]
     failures, diagnosis, lead = Failures(), None, Headline([], {})
     with failures.of("The summary failed"), progress():
         lead = headline(fit)
-    lines = [*results(fit, lead.lines), *[""] * bool(notes), *notes]
+    lines = [str(fit.discovery), ""] if fit.discovery else []
+    lines += [*results(fit, lead.lines), *[""] * bool(notes), *notes]
     with failures.of("The diagnostics failed"), progress():
         diagnosis = with_options(fit.diagnose())
         lines += ["", str(diagnosis)]
@@ -123,7 +126,7 @@ def deliver(
             derived["Viscosity in Pa s"] = fit.memory.viscosity(**medium)
     said = [f"{text} = {number}" for text, number in derived.items()]
     with failures.of("Printing failed"), suppress(BrokenPipeError):  # as after `| head`
-        click.echo("\n".join([*lines, *said]), err=any(map(takes_stdout, paths.values())))
+        click.echo("\n".join([*lines, *said, *closing]), err=any(map(takes_stdout, paths.values())))
 
     numbers = {text: number.to_dict() for text, number in derived.items()}
     summary = {name: number.to_dict() for name, number in lead.numbers.items()}
@@ -146,7 +149,8 @@ def inert(cell: Any) -> Any:
 
 
 def _write_probabilities(fit: Fit, path: Path) -> None:
-    assert fit.states
+    if not fit.states:
+        raise InputError("The model has no states. Leave out --probabilities.")
     table = fit.states.probabilities()
     table["track"] = table["track"].map(inert)
     with replacing(path, "states", fit.tracks.paths) as scratch:

@@ -15,7 +15,7 @@ from langevinfit.cli.each import fit_each
 from langevinfit.cli.faults import check_model, check_options, integer, spline_count
 from langevinfit.cli.outputs import deliver
 from langevinfit.cli.per_track import with_per_track
-from langevinfit.cli.terminal import progress
+from langevinfit.cli.terminal import progress, say_what_was_read
 from langevinfit.data.layout import Layout
 from langevinfit.data.reading.folders import list_files
 from langevinfit.data.tracks.wrapping import unwrapped
@@ -122,9 +122,7 @@ class Job:
 
     def _fit_together(self, files: Sequence[Path], typed: list[str]) -> None:
         tracks, remarks = self.read(files), list[str]()
-        click.echo(f"Read {', '.join(file.name for file in files)}: {tracks.summary()}", err=True)
-        for note in tracks.notes:
-            click.echo(for_command(note), err=True)
+        say_what_was_read(files, tracks)
 
         def remark(text: str) -> None:
             remarks.append(text)

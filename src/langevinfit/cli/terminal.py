@@ -1,15 +1,19 @@
 """Messages and progress on the terminal."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from langevinfit.errors import ConvergenceError, DivergenceError, InputError
 from langevinfit.notes import for_command
 from langevinfit.progress import listening
+
+if TYPE_CHECKING:
+    from langevinfit.data.tracks.tracks import Tracks
 
 
 @contextmanager
@@ -26,6 +30,12 @@ def plain_messages() -> Iterator[None]:
             yield
         except (InputError, ConvergenceError, DivergenceError) as error:
             raise click.ClickException(for_command(error)) from error
+
+
+def say_what_was_read(files: Sequence[Path], tracks: "Tracks") -> None:
+    click.echo(f"Read {', '.join(file.name for file in files)}: {tracks.summary()}", err=True)
+    for note in tracks.notes:
+        click.echo(for_command(note), err=True)
 
 
 @contextmanager
@@ -50,10 +60,14 @@ def progress() -> Iterator[None]:
         def on_end(self, _: Any) -> None:
             pass
 
-    task = bar.add_task("Fitting", total=None)
+    task, stages = bar.add_task("Fitting", total=None), list[str]()
 
     def advance(name: str, done: int, total: int) -> None:
-        bar.update(task, description=name, completed=done, total=total)
+        if not total:  # a stage, which names all the passes until the next
+            stages.append(name)
+        bar.update(
+            task, description=stages[-1] if stages else name, completed=done, total=total or None
+        )
 
     with bar, listening(advance), event.install_listener("numba:compile", Compiling()):
         yield

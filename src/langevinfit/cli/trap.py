@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from langevinfit.cli.options import _OUTPUT, _READING, _column, _list, _option, _Remembering
-from langevinfit.cli.terminal import plain_messages
+from langevinfit.cli.terminal import plain_messages, say_what_was_read
 from langevinfit.errors import InputError
 from langevinfit.notes import for_command
 from langevinfit.output import check_output, figure_metadata, replacing, same_file
@@ -93,9 +93,7 @@ def trap(files: tuple[Path, ...], no_hydrodynamics: bool, no_lines: bool, **give
         if len(paths) > 1 and same_file(*paths.values()):
             raise InputError("--json and --plot lead to one file. Give each a file of its own.")
         tracks = lf.read_tracks(list(files), **reading)
-    click.echo(f"Read {', '.join(file.name for file in files)}: {tracks.summary()}", err=True)
-    for note in tracks.notes:
-        click.echo(for_command(note), err=True)
+    say_what_was_read(files, tracks)
     try:
         found = lf.calibrate_trap(
             tracks, hydrodynamics=not no_hydrodynamics, lines=not no_lines, **given

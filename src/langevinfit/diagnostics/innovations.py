@@ -55,6 +55,11 @@ class InnovationChecks:
         """The checks of the innovations on one scale, where the filter let D vary."""
         return self._of(self.e * np.sqrt(self._relative_D))
 
+    def bounded(self) -> "InnovationChecks":
+        """The checks of innovations of which none is much larger than the usual one."""
+        e = np.tanh(self.e / np.quantile(np.abs(self.e), 0.75, axis=1, keepdims=True))
+        return self._of(e / e.std(axis=1, keepdims=True))
+
     def without(self, pattern: Pattern) -> "InnovationChecks":
         """The checks of what this pattern leaves unexplained."""
         return self._of(pattern.rest)

@@ -59,6 +59,7 @@ class Problem:
     dataset_noise: str = "auto"  # or "shared" or "separate"
     noise_groups: Ints | None = None  # of the datasets that share a noise at first; by default all
     rough: Function | None = None  # a linear force to start from, where none at all would mislead
+    sketch: bool = False  # whether the fit only serves to compare models, and may stop early
 
     def with_force(self, force: Family) -> Problem:
         return replace(self, force=force, drift=force.standardised(self.data))

@@ -60,6 +60,7 @@ class Engine(Generic[Fitted]):
 
     _inertia: bool
     _kind: type[Fitted]  # in which results are handed out
+    _sketch = False  # whether its fits serve only to compare models
 
     def __init__(
         self,
@@ -179,6 +180,7 @@ class Engine(Generic[Fitted]):
             max_steps=count(max_outer, "max_outer") or MAX_STEPS,
             lbfgs_iterations=lbfgs,
             reweigh=function.curved and not self.hidden,
+            sketch=self._sketch,
         )
         estimator = options.estimator(problem, eiv, refinements, huber, outliers, error_scale)
         if lbfgs or force.flexible or not isinstance(estimator, FilterOptions):
@@ -491,7 +493,9 @@ class PlainEngine(Engine[Result]):
         inertia: bool,
         resources: Resources | None = None,
         hidden: Sequence[str] = (),
+        sketch: bool = False,
     ) -> None:
+        self._sketch = sketch
         self._inertia, (memory_bytes, threads) = inertia, resources or Resources()
         super().__init__(tracks, memory_bytes / 1e9, threads=threads, hidden=hidden)
 

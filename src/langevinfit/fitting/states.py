@@ -71,7 +71,9 @@ def _varied(fit: Result, problem: Problem, vary: Any) -> tuple[str, ...]:
     """With the diffusion's parameters as "D.a"."""
     names = [vary] if isinstance(vary, str) else vary
     if not (isinstance(names, list | tuple) and names and all(type(n) is str for n in names)):
-        raise InputError('vary must be "D", "Lambda", "drive", the name of a parameter, or a list of those.')
+        raise InputError(
+            'vary must be "D", "Lambda", "drive", the name of a parameter, or a list of those.'
+        )
     own = fit.diffusion.family.free.param_names if fit.has_diffusion_model else ()
     known = {key: f"D.{name}" for name in own for key in (name, f"D.{name}")}
     known |= {name: name for name in (*SCALED, *fit.force.family.free.param_names)}

@@ -26,7 +26,7 @@ _PACKAGE = Path(__file__).parents[1]
 _KERNEL_FREE = (
     *("cli/", "data/reading/", "diagnostics/", "engines.py", "estimators/filter/", "fit.py"),
     *("fitting/", "model/", "report/", "results/", "saving/"),
-    *("calibration/", "comparison/", "consequences/"),
+    *("calibration/", "comparison/", "consequences/", "discovery/"),
 )
 
 

@@ -25,6 +25,7 @@ from langevinfit.report.hidden import plot_hidden
 from langevinfit.report.kernel import plot_kernel
 from langevinfit.report.per_track import plot_spread
 from langevinfit.report.views import views
+from langevinfit.results import discovery
 from langevinfit.results.conditions import steps
 from langevinfit.results.per_track import spreads
 from langevinfit.results.potential import potential
@@ -75,6 +76,7 @@ def write_report(
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<style>{_STYLE}</style><h1>{title}</h1>",
         _list([fit.tracks.summary(), *map(worded, [*fit.tracks.notes, *remarks])]),
+        *search(fit),
         *_findings(fit, worded),
         f"<h2>Result</h2>{summary(fit, worded)}",
         f"<details><summary>LaTeX</summary>{_pre([as_latex(fit)], 'copy')}</details>",
@@ -90,7 +92,10 @@ def write_report(
         *_section("Diagnostics", fit, _check_plots(fit)),
         _check_table(fit),
         f"<h2>To reproduce</h2><p>langevinfit {escape(version('langevinfit'))}</p>",
-        _pre([command] if command else calls(fit), "copy"),
+        _pre(
+            [command] if command else [*fit.discovery.python] if fit.discovery else calls(fit),
+            "copy",
+        ),
         "</html>\n",
     ]
     with replacing(path, "report", fit.tracks.paths) as scratch:
@@ -127,6 +132,18 @@ def _pre(lines: Sequence[str], kind: str = "") -> str:
 
 def _list(items: Sequence[str]) -> str:
     return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"
+
+
+def search(fit: Result) -> list[str]:
+    """The model that `discover` found, with the path that led to it."""
+    if not (found := fit.discovery):
+        return []
+    kind = "passed" if found.resemblance and found.resemblance.is_close else "finding"
+    return [
+        f"<h2>The model that was found</h2><p>{escape(found.description)}</p>",
+        _pre(discovery.path_lines(found)),
+        f'<p class="{kind}">{escape(discovery.verdict(found))}</p>',
+    ]
 
 
 def _findings(fit: Result, worded: Callable[[str], str]) -> list[str]:

@@ -31,6 +31,7 @@ from langevinfit.numerics.threads import plain_blas
 from langevinfit.results import offsets, per_track, tables
 from langevinfit.results.cautions import cautions
 from langevinfit.results.derived import Derived, derive
+from langevinfit.results.discovery import Discovery
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.memory import FittedMemory
 from langevinfit.results.states import FittedStates
@@ -84,6 +85,7 @@ class Result:
     data: Dataset  # in standard units, as is the estimate
     estimate: Estimate
     calls: tuple[tuple[str, dict[str, Any]], ...] = ()  # the engine's methods that led to it
+    discovery: Discovery | None = None  # if `discover` chose the model
     _outliers: pd.DataFrame | None = None  # fetched at once from workers, which may not last
     _first_states: Floats | None = None  # of a loaded fit, to the last bit
 
@@ -188,6 +190,25 @@ class Result:
     def has_diffusion_model(self) -> bool:
         """Whether `diffusion` is a model from `infer_diffusion`, and not the default constant."""
         return isinstance(self.estimate.model.diffusion, FunctionDiffusion)
+
+    @property
+    def structure(self) -> frozenset[str]:
+        """The parts that the model has beyond a linear force and a constant D, as a set of names.
+
+        They are "inertia", "nonlinear force", "varying D", "states", "per track", "memory" and
+        "drift".
+        """
+        model, layout = self.estimate.model, self.data.layout
+        parts = {
+            "inertia": layout.inertia,
+            "nonlinear force": model.drift.curved,
+            "varying D": self.diffusion.model.variables.intersection(layout.names),
+            "states": model.has_states,
+            "per track": model.population,
+            "memory": model.memory or layout.hidden,
+            "drift": drift_of(self.estimate.offsets),
+        }
+        return frozenset(name for name, present in parts.items() if present)
 
     @property
     def shared(self) -> tuple[str, ...]:
@@ -408,6 +429,8 @@ class Result:
             "hidden": [*self.data.layout.hidden],
             "hidden_D": self.whole_D[0, len(self.D) :].tolist(),
             "hidden_D_stderr": self.whole_D[1, len(self.D) :].tolist(),
+            "structure": sorted(self.structure),
+            "discovery": self.discovery and self.discovery.to_dict(),
             "memory": self.memory and self.memory.to_dict(),
             "states": self.states and self.states.to_dict(),
             **per_track.as_dict(self),

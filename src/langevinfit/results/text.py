@@ -7,17 +7,21 @@ import numpy as np
 
 from langevinfit.checks import counted
 from langevinfit.data.layout import state_names
-from langevinfit.results import offsets, per_track
+from langevinfit.results import discovery, offsets, per_track
 from langevinfit.results.equations import latex_lines, text_lines
 from langevinfit.results.numbers import with_error
 from langevinfit.results.result import Result
 
 _MOST_LISTED = 10  # datasets, each with its noise
+_UNSEEN = 0.7  # the expected error of a force over its size
 
 
 def describe(fit: Result, lead: list[str]) -> str:
     bullets = [bullet(note) for note in fit.notes]
-    return "\n".join([*results(fit, lead), *[""] * bool(bullets), *bullets])
+    lines = [*results(fit, lead), *[""] * bool(bullets), *bullets]
+    if found := fit.discovery:
+        lines = [str(found), "", *lines, "", *discovery.closing_lines(found)]
+    return "\n".join(lines)
 
 
 def bullet(text: str) -> str:
@@ -54,7 +58,8 @@ def results(fit: Result, lead: list[str]) -> list[str]:
     lines += ["", *_noise(fit, axes), *offsets.text_lines(fit.data)]
     if fit.force.weights.size and "creep" not in fit.codes:
         error = np.sqrt(fit.force_error().nmse)
-        lines.append(f"Expected error of the force: {error:.1%} of its size")
+        unseen = ", so the data do not tell it from zero" * bool(error > _UNSEEN)
+        lines.append(f"Expected error of the force: {error:.1%} of its size{unseen}")
     return lines
 
 

@@ -84,7 +84,7 @@ def _from_version_1(data: Content) -> None:
     data |= {"refinement": 1.0, "typical_D": data.get("D"), "filter": {"dict": {}}}
     data["offsets"] = []
     data["datasets"] = None  # they shared one noise
-    data["named"] = data["memory"] = data["states"] = None
+    data["named"] = data["memory"] = data["states"] = data["discovery"] = None
     data.pop("uneven", None)  # a note says as much
     data["population"], data["hidden"] = None, {"tuple": []}
     data["shared"] = {"tuple": []}  # a name in both models was two parameters

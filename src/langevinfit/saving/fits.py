@@ -22,6 +22,7 @@ from langevinfit.results.shown import expanded, shown
 from langevinfit.saving import consistency, document
 from langevinfit.saving.assumptions import assumptions, with_assumptions
 from langevinfit.saving.compression import inflates_too_far
+from langevinfit.saving.discovery import loaded_discovery, saved_discovery
 from langevinfit.saving.memory import saved_memory, with_memory
 from langevinfit.saving.offsets import loaded_offsets, saved_offsets
 from langevinfit.saving.per_track import saved_population, with_per_track, with_saved_population
@@ -78,6 +79,7 @@ def as_text(fit: Result) -> str:
             "named": _named(fit),
             "memory": saved_memory(estimate),
             "states": saved_states(fit),
+            "discovery": saved_discovery(fit.discovery),
             "population": saved_population(estimate),
             "offsets": saved_offsets(fit.data),
             "null_space": to_saved @ estimate.null_space[estimate.reported.index(*JOINT)],
@@ -255,4 +257,5 @@ def _rebuilt(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
     for key, part in zip(("force", "diffusion"), parts, strict=False):
         given = {"selection": part["selection"], "given_theta": part["theta"]}
         exact[key] = replace(getattr(fit, key), **given)
+    exact["discovery"] = loaded_discovery(saved["discovery"])
     return replace(fit, **exact, calls=saved["calls"], _first_states=saved["first_states"])

@@ -415,6 +415,7 @@ FIT = Record(
     named=optional(instance(dict, "a dict")),
     memory=optional(instance(dict, "a dict")),
     states=optional(instance(dict, "a dict")),
+    discovery=optional(instance(dict, "a dict")),
     inertia=SWITCH,
     population=optional(instance(dict, "a dict")),
     offsets=sequence(instance(dict, "a dict"), kind=list),

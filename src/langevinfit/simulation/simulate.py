@@ -122,7 +122,8 @@ def simulate(
 class Replica:
     """Simulates a fitted recording. Each track starts from the best estimate of its first state."""
 
-    def __init__(self, fit: Result) -> None:
+    def __init__(self, fit: Result, afresh: bool = True) -> None:
+        """With `afresh`, discrete states are drawn from the model, as if for other particles."""
         self._fit, self._chunk = fit, fit.data.whole
         self._models = [as_fitted(part) for part in (fit.force, fit.diffusion)]
         if fit.estimate.model.has_temperature and not fit.has_diffusion_model:
@@ -131,7 +132,7 @@ class Replica:
             self._models[1] = fit.diffusion.model.holding(dict(entries))  # as the modes take it
         if isinstance(profile := fit.estimate.model.diffusion, Profile):
             self._models[1] = as_model(profile, fit.filtered)
-        self._states = Switching(fit) if fit.estimate.model.has_states else None
+        self._states = Switching(fit, afresh) if fit.estimate.model.has_states else None
         self._models = self._states.models() if self._states else self._models
         self._modes = (
             Modes(fit, self._states and self._states.push()) if fit.estimate.model.memory else None

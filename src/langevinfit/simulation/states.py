@@ -22,12 +22,13 @@ _TRIES = 1000  # to end in a state that the tracks' ends favour
 class Switching:
     """The first state of a track goes with its length, as it does in the fit."""
 
-    def __init__(self, fit: Result) -> None:
+    def __init__(self, fit: Result, afresh: bool) -> None:
+        """Unless it is drawn `afresh`, each track's first state follows its posterior."""
         assert fit.estimate.model.states
         self._fit, self._states = fit, fit.estimate.model.states
         self._reported = np.argsort(fit.replay.numbers.order)
         self._first = None
-        if self._states.of_theta.any():  # then the first position is news of the state too
+        if not afresh or self._states.of_theta.any():  # the first position is then news of it
             first = fit.data.whole.tracks.bounds[:-1]
             self._first = fit.replay.posterior.occupancy[self._reported][:, first].T
 

@@ -1,0 +1,1 @@
+"""The search for the simplest model that describes a recording."""

@@ -1,0 +1,184 @@
+"""What to try next: additions that the score tests point to, and what may have become needless."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import comb
+from typing import NamedTuple
+
+from langevinfit.diagnostics.confinement import FEWEST_TRACKS
+from langevinfit.diagnostics.patterns import Evidence
+from langevinfit.discovery.candidates import (
+    BY_TRACK,
+    CENTRAL,
+    FLOWING,
+    FREE,
+    TETHERED,
+    Candidate,
+    Space,
+)
+from langevinfit.discovery.trials import Trial
+from langevinfit.discovery.words import MEMORIES, NUMBERS, force_name
+from langevinfit.estimators.states.search import MOST_STATES
+
+_HINT = 0.01  # the p-value of a score test at which its cause is worth a fit
+_STRAYS = 0.005  # of the points; more may be a state of their own
+_MOST_TERMS = 70  # of a polynomial force or diffusion
+_DEGREES, _HARMONICS = (1, 2, 3, 5), (1, 2, 4, 8)
+_FIRST = 1e9  # the promise of a move that must come before the others
+
+
+class Move(NamedTuple):
+    what: str
+    candidate: Candidate
+    promise: float | None = None  # the gain that a score test expects, if one can tell
+
+
+def additions(trial: Trial, space: Space) -> list[Move]:
+    """The most promising first."""
+    kinds = _of_time, _of_force, _of_size, _of_states
+    found = [move for kind in kinds for move in kind(trial, space)]
+    return sorted(found, key=lambda own: -(_FIRST / 2 if own.promise is None else own.promise))
+
+
+def removals(own: Candidate, space: Space) -> Iterator[Move]:
+    """The costliest parts first, so that later trials are quicker."""
+    if own.states > 1 and (own.memory or own.diffusion or own.is_curved(space)):
+        yield Move("states", own.without_states)
+    if own.memory and "drive" not in own.vary:
+        yield Move(MEMORIES[own.memory], own._replace(memory=None, modes=None))
+    if own.diffusion:
+        what = "a D for each track" if own.diffusion == BY_TRACK else "a D that varies"
+        yield Move(what, own._replace(diffusion=0))
+    if own.inertia and (own.memory or own.states > 1 or own.is_curved(space)):
+        yield Move("inertia", own._replace(inertia=False))
+    if "Lambda" in own.vary:
+        yield Move("a noise for each state", own._replace(vary=_without(own.vary, "Lambda")))
+    yield from _simpler_forces(own, space)
+
+
+def _simpler_forces(own: Candidate, space: Space) -> Iterator[Move]:
+    if isinstance(own.force, int) and own.force > 1:
+        lower = [k for k in _ladder(own, space) if k < own.force][-1]
+        yield Move(force_name(own.force, space), own._replace(force=lower))
+    elif own.force == TETHERED:
+        yield Move("a centre for each track", own._replace(force=1))
+    elif own.force != FREE and space.period is None:
+        unpulled = own._replace(vary=_without(own.vary, "k"))
+        yield Move(
+            "any force but friction" if own.inertia else "any force", unpulled._replace(force=FREE)
+        )
+        if own.force != FLOWING:
+            yield Move("a restoring force", unpulled._replace(force=FLOWING))
+        if own.force == 1 and space.dim > 1:
+            yield Move("a force that differs by direction", own._replace(force=CENTRAL))
+
+
+def _without(names: tuple[str, ...], name: str) -> tuple[str, ...]:
+    return tuple(own for own in names if own != name)
+
+
+def _promise(evidence: Evidence) -> float | None:
+    """None unless the test gives a hint."""
+    return evidence.pattern().gain if evidence.chance < _HINT else None
+
+
+def _of_time(trial: Trial, space: Space) -> Iterator[Move]:
+    """What correlates the steps."""
+    own, estimate, checks = trial.candidate, trial.fit.estimate, trial.checks
+    if "drive" in own.vary:
+        return
+    promise, too_smooth = _promise(checks.memory()), estimate.has("too smooth")
+    smoothed = promise is not None or too_smooth or estimate.has("blur found")
+    if smoothed and not own.inertia and space.depth is None:
+        heavy = own._replace(inertia=True, memory=None, modes=None)
+        heavy = heavy._replace(force=1) if own.force in (FREE, FLOWING, CENTRAL) else heavy
+        yield Move("inertia", heavy, _FIRST if too_smooth else 2 * (promise or 0.0))
+    if promise is None:
+        return
+    kinds = ("friction", "power law")[: 2 - own.inertia * (1 + (own.states > 1))]
+    for kind in ("active",) if too_smooth or checks.persistent else kinds:
+        if kind != own.memory:
+            modes = 1 if own.states > 1 and kind != "power law" else None
+            yield Move(MEMORIES[kind], own._replace(memory=kind, modes=modes), promise)
+
+
+def _of_force(trial: Trial, space: Space) -> Iterator[Move]:
+    own, checks = trial.candidate, trial.checks
+    if own.force == TETHERED:
+        return
+    if (promise := _promise(checks.force())) is not None:
+        degree = own.force if isinstance(own.force, int) else 0
+        for higher in [k for k in _ladder(own, space) if k > degree][: 2 - bool(degree)]:
+            shared = own._replace(force=higher, vary=_without(own.vary, "k"))
+            yield Move(force_name(higher, space), shared, promise)
+    many = checks.n_tracks >= FEWEST_TRACKS and space.period is None
+    if many and (promise := _promise(checks.confinement())) is not None:
+        yield Move("a centre for each track", own.without_states._replace(force=TETHERED), promise)
+
+
+def _of_size(trial: Trial, space: Space) -> Iterator[Move]:
+    """What makes the steps differ in size, but for states."""
+    own, checks = trial.candidate, trial.checks
+    if own.diffusion == BY_TRACK:
+        return
+    weighted = trial.fit.estimate.has("weighted steps")
+    if (promise := _promise((checks.unweighted() if weighted else checks).diffusion())) is not None:
+        size, degree = space.dim * (1 + own.inertia), 2 + int(own.diffusion)
+        if degree <= 4 and comb(size + degree, degree) * comb(space.dim + 1, 2) <= _MOST_TERMS:
+            what = "a D that varies" + " more freely" * (degree > 2)
+            yield Move(what, own._replace(diffusion=degree), promise)
+    if checks.n_tracks >= FEWEST_TRACKS and "size" in (differ := checks.tracks()).detail:
+        if (promise := _promise(differ)) is not None:
+            yield Move(
+                "a D for each track", own.without_states._replace(diffusion=BY_TRACK), promise
+            )
+
+
+def _of_states(trial: Trial, space: Space) -> Iterator[Move]:
+    """A mixture leaves no sign of a further state that a score test could find."""
+    own, checks = trial.candidate, trial.checks
+    switching = True if checks.n_tracks < FEWEST_TRACKS else None
+    if own.states > 1:
+        if own.states < MOST_STATES:
+            more = own._replace(states=own.states + 1, switching=switching)
+            yield Move(f"{NUMBERS[more.states]} states", more)
+        if (own.inertia or own.memory == "active") and "drive" not in own.vary:
+            yield Move("a speed for each state", _driven(own, space))
+        return
+    hints = [_promise(checks.bouts())]
+    hints += [_promise(checks.tracks())] if checks.n_tracks >= FEWEST_TRACKS else []
+    strays = sum(
+        len(rows) for kind, rows in trial.fit.estimate.outliers.items() if kind != "frozen"
+    )
+    heavy = checks.tails().chance < _HINT or strays > _STRAYS * len(checks.rows)
+    if heavy or space.depth or any(hint is not None for hint in hints):
+        vary = ("D",) if space.has_errors else ("D", "Lambda")
+        mixed = own._replace(diffusion=0, states=2, switching=switching, vary=vary)
+        mixed = mixed._replace(force=1) if own.force == TETHERED else mixed
+        if own.memory == "power law" or (own.memory == "friction" and own.inertia):
+            mixed = mixed._replace(memory=None, modes=None)
+        promise = max(hint or 0.0 for hint in hints) + strays
+        yield Move("two states", mixed, None if heavy else promise)
+        if own.diffusion and own.diffusion != BY_TRACK:
+            yield Move(
+                "two states beside a D that varies",
+                mixed._replace(diffusion=own.diffusion),
+                promise,
+            )
+
+
+def _driven(own: Candidate, space: Space) -> Candidate:
+    """An active drive in place of inertia. Each state sets its strength, and so can stop at once."""
+    force = CENTRAL if own.force == 1 and space.period is None else own.force
+    vary = *own.vary, "drive", *["k"] * (force == CENTRAL)
+    return own._replace(inertia=False, force=force, memory="active", modes=1, vary=vary)
+
+
+def _ladder(own: Candidate, space: Space) -> list[int]:
+    """The degrees that can be afforded. A quadratic is only for where a cubic cannot be."""
+    dim, size = space.dim, space.dim * (1 + own.inertia)
+    if space.period is not None:
+        return [k for k in _HARMONICS if k == 1 or dim * (2 * k + 1) ** dim <= _MOST_TERMS]
+    found = [k for k in _DEGREES if k == 1 or dim * comb(size + k, k) <= _MOST_TERMS]
+    return [k for k in found if k != 2 or 3 not in found]

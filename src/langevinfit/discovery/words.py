@@ -1,0 +1,62 @@
+"""A model in words."""
+
+from langevinfit.discovery.candidates import (
+    BY_TRACK,
+    CENTRAL,
+    FLOWING,
+    FREE,
+    TETHERED,
+    Candidate,
+    Space,
+)
+from langevinfit.results.result import Result
+
+NUMBERS = "no", "one", "two", "three", "four", "five"
+MEMORIES = {
+    "active": "an active drive",
+    "friction": "friction with memory",
+    "power law": "anomalous diffusion",
+}
+_POLYNOMIALS = {1: "linear", 2: "quadratic", 3: "cubic", 5: "quintic"}
+_FORCES = {
+    FREE: "no force",
+    FLOWING: "a constant force",
+    CENTRAL: "a linear pull towards one centre",
+    TETHERED: "a linear pull towards a centre that differs from track to track",
+}
+_VARIED = {"D": "D", "Lambda": "localisation error", "drive": "drive", "k": "pull"}
+
+
+def force_name(order: int, space: Space) -> str:
+    if space.period is not None:
+        return f"a periodic force of {order} harmonic{'s' * (order > 1)}"
+    return f"a {_POLYNOMIALS[order]} force"
+
+
+def described(own: Candidate, space: Space, fit: Result) -> str:
+    """A few sentences on this fit of this candidate."""
+    if isinstance(own.force, str):
+        force = (
+            _FORCES[own.force]
+            + (" but friction" if own.force == FREE else ", and friction") * own.inertia
+        )
+    elif made := fit.selection:
+        force = f"{force_name(own.force, space)}, of whose {len(made.names)} terms the data support"
+        force += f" {len(fit.theta)}"
+    else:
+        force = force_name(own.force, space)
+    said = [f"The motion {'has inertia' if own.inertia else 'is overdamped'}, with {force}."]
+    if own.diffusion == BY_TRACK:
+        said.append("D differs from track to track.")
+    elif "varying D" in fit.structure:
+        said.append(f"D varies with the position{' or the velocity' * own.inertia}.")
+    if own.memory:
+        modes = f", of {NUMBERS[own.modes]} mode{'s' * (own.modes > 1)}" if own.modes else ""
+        said.append(f"It shows {MEMORIES[own.memory]}{modes}.")
+    if own.states > 1:
+        *others, last = (_VARIED[name] for name in own.vary)
+        differ = f"differ in their {', '.join(others)}{' and ' * bool(others)}{last}"
+        kind = "It switches between {} states" if own.switching else "There are {} populations"
+        said.append(f"{kind.format(NUMBERS[own.states])}, which {differ}.")
+    said += ["The tracks share a drift."] * ("drift" in fit.structure)
+    return " ".join(said)
