@@ -15,12 +15,13 @@ from langevinfit.model.chain import LEAST, Chain
 from langevinfit.model.memory import MEMORY, PUSH
 from langevinfit.model.parameters import Block, Parameters, Values
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.constraints import Bounds, Cone
+from langevinfit.numerics.constraints import Bounds, Cone, Stride
 
 _KEPT = 0.1  # one step of the solver keeps at least this part of a scale or a chance
 _MOST_STRAYS = 0.05  # of the points, of each kind
 _STRAY_PRIOR, _NEAREST = 2.0, np.log(1 / 8)  # of the logarithm of a factor on their covariance
 _FACTOR_PRIOR, _WIDEST = 4.0, 16.0  # likewise, of a state's factor on the noise or the drive
+_STRIDE = 2.0  # one step of the solver moves that logarithm so far at most
 
 
 class Factor(NamedTuple):
@@ -84,7 +85,8 @@ class States:
             blocks["scales"] = Block(np.ones(others), (Cone(_KEPT, LEAST),), parts=others)
         for name in self.factored if others else ():
             reach = Bounds(np.eye(others), *np.outer([-_WIDEST, _WIDEST], [1] * others))
-            blocks[FACTORS[name].logs] = Block(np.zeros(others), (reach,), _FACTOR_PRIOR**-2)
+            limits = reach, Stride(np.eye(others), _STRIDE)
+            blocks[FACTORS[name].logs] = Block(np.zeros(others), limits, _FACTOR_PRIOR**-2)
         blocks["shifts"] = Block(np.zeros(others * self.of_theta.shape[1]))
         if self.stray is not None:
             most = Bounds(np.eye(1), np.full(1, -np.inf), np.full(1, _MOST_STRAYS))

@@ -42,9 +42,7 @@ def estimate(problem: Problem, before: Estimate, request: Request) -> Estimate:
         return replace(alone(whole, before), rivals=rivals)
     if problem.sketch:
         fit = fit if fit.data is whole.data else search.fitted(search.on(fit, whole), _ROUGH)
-        return replace(
-            summarise(fit if fit.last else search.fitted(fit, _ROUGH), before), rivals=rivals
-        )
+        return replace(summarise(fit, before), rivals=rivals)
     # The more data, the better the last step foretells the root.
     tolerance = max(_TOLERANCE, _RELATIVE * np.sqrt(whole.data.tally.counted_rows))
     groups = problem.data.source.outline.n_datasets if request.per_dataset else 1

@@ -44,7 +44,7 @@ def choose(whole: Mixture, n: int | None, switching: bool | None) -> Choice:
     best = pilot
     for _ in range(n - 1):
         best = _grown(best, pilot, modes[0])
-    fits = _fits(on(best, judged), modes, -np.inf) if len(modes) > 1 else [best]
+    fits = _fits(on(best, judged), modes, -np.inf) if len(modes) > 1 else [fitted(best, _CLOSE)]
     rivals = [_rival(fit) for fit in fits if len(fits) > 1]
     return Choice(max(fits, key=_score), tuple(rivals))
 

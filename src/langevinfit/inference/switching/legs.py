@@ -11,7 +11,7 @@ from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.switching.graph import nodes
 from langevinfit.inference.switching.paths import Legs
 from langevinfit.numerics.algebra import identity, product
-from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.simd import aligned
 
 _NUDGE = 1e-6  # of the exposure
@@ -34,26 +34,33 @@ class LegMaker:
         used = np.flatnonzero(spans.any(axis=1)) if spans.any() else np.zeros(1, np.int64)
         H, T = first.model.observation.matrix, len(self.by_exposure)
         N = layout.size + (layout.dim if H is None else layout.size) * (exposure is not None)
-        shape = len(rows), len(used), len(self.each), N
-        G, Q = aligned((*shape, N + 1, T)), aligned((*shape, N, T))
+        shape = len(self.each), len(rows), len(used), N
+        G, Q = aligned((*shape, N + 1, T), np.empty), aligned((*shape, N, T), np.empty)
+        lost, unknown = np.zeros(len(rows), bool), np.isnan(first.chunk.exposure[rows])
         for s, (own, (of_theta, of_D)) in enumerate(zip(self.each, self.slopes, strict=True)):
-            value, dG, noise, dQ = _affine(own, rows, spans, used, exposure, N)
-            of_both = np.vstack([of_D, of_theta])[: dQ.shape[2]]
-            G[:, :, s], Q[:, :, s] = _first(dG) @ of_theta, _first(dQ) @ of_both
-            G[:, :, s, ..., 0], Q[:, :, s, ..., 0] = _first(value), _first(noise)
+            value, dG, noise, dQ = _affine(own, rows, spans, used, exposure, N, True)
+            moved = value, dG, noise
             if exposure is not None and self.by_exposure.any():
-                unknown = np.isnan(first.chunk.exposure[rows])
                 less = exposure * (1 - _NUDGE * unknown)
-                moved = _affine(own, rows, self.spans(rows, less), used, less, N)
-                (t,) = np.flatnonzero(self.by_exposure)
-                for whole, change in ((G, value - moved[0]), (Q, noise - moved[2])):
-                    whole[:, :, s, ..., t] = _first(change) * (self.by_exposure[t] / _NUDGE)
-        lost = ~np.isfinite(G.reshape(len(rows), -1).sum(axis=1) + Q.reshape(len(rows), -1).sum(1))
+                moved = _affine(own, rows, self.spans(rows, less), used, less, N, False)
+            of_both = np.vstack([of_D, of_theta])[: dQ.shape[2]]
+            lost |= self._fill(G[s], value, value - moved[0], dG, of_theta)
+            lost |= self._fill(Q[s], noise, noise - moved[2], dQ, of_both)
         if lost.any():  # the prior stands in, as in the ordinary filter
             law, pick = first.model.initial, np.arange(N) % layout.size
-            G[lost], Q[lost] = 0.0, 0.0
-            G[lost, ..., N, 0], Q[lost, ..., 0] = law.mean[pick], law.cov[np.ix_(pick, pick)]
+            G[:, lost], Q[:, lost] = 0.0, 0.0
+            G[..., N, 0][:, lost], Q[..., 0][:, lost] = law.mean[pick], law.cov[np.ix_(pick, pick)]
         return Legs(G, Q, used // 2), int(lost.sum())
+
+    @np.errstate(all="ignore")
+    def _fill(self, out: Floats, value: Floats, nudge: Floats, slopes: Floats, of: Floats) -> Mask:
+        """Set the value and the tangents, from the change under a nudge of the exposure and the
+        `slopes` by parameters, which the tangents move by `of`. Returns the rows that failed."""
+        parts = np.concatenate([value[:, :, None], nudge[:, :, None], slopes], axis=2)
+        mix = np.vstack([np.eye(1, out.shape[-1]), self.by_exposure / _NUDGE, of])
+        flat = np.ascontiguousarray(_first(parts)).reshape(-1, len(mix))
+        np.matmul(flat, mix, out=out.reshape(len(flat), -1))
+        return ~np.isfinite(parts.reshape(-1, len(out)).sum(axis=0))
 
     def spans(self, rows: Ints, exposure: Floats | None) -> Floats:
         """(2 pieces, rows): each piece's time before the exposure, and then within it."""
@@ -76,7 +83,13 @@ def _first(array: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def _affine(
-    own: Linearised, rows: Ints, spans: Floats, used: Ints, exposure: Floats | None, N: int
+    own: Linearised,
+    rows: Ints,
+    spans: Floats,
+    used: Ints,
+    exposure: Floats | None,
+    N: int,
+    derivatives: bool,
 ) -> tuple[Floats, ...]:
     """As `MatrixExponential.affine`, with the used legs and the rows as the last axes.
 
@@ -98,12 +111,15 @@ def _affine(
     )
     D, directions = own.model.diffusion.typical(values), own.model.directions
     want = Want.THETA | Want.JACOBIAN if directions else Want.THETA
+    want = want if derivatives else Want.HELD
     for span, gate in zip(spans[used], gates, strict=True):
         moved = flow.advance(Interval(z, P, covariates, span, D), want, gate)
         G = np.concatenate([moved.J, (moved.end - product(moved.J, z))[:, None]], axis=1)
-        dG = moved.B[:, None] * identity(N + 1, 1)[N, :, None]
-        dQ = moved.dQ.take(moved.run, axis=-1)
-        if directions:
+        dG = dQ = G[:0]
+        if derivatives:
+            dG = moved.B[:, None] * identity(N + 1, 1)[N, :, None]
+            dQ = moved.dQ.take(moved.run, axis=-1)
+        if derivatives and directions:
             by_D, further = np.split(directions.of(dQ), [directions.of_D.shape[1]], axis=2)
             dQ = np.concatenate([by_D, directions.by_theta.T @ further], axis=2)
         found.append((G, dG, moved.Q, dQ))

@@ -15,8 +15,8 @@ from langevinfit.numerics.simd import WIDTH, aligned, vector, zeros
 class Legs(NamedTuple):
     """z -> G (z, 1) + noise of covariance Q, over the stretches that make up some intervals."""
 
-    G: Floats  # (intervals, legs, states, N, N + 1, tangents)
-    Q: Floats  # (intervals, legs, states, N, N, tangents)
+    G: Floats  # (states, intervals, legs, N, N + 1, tangents)
+    Q: Floats  # (states, intervals, legs, N, N, tangents)
     piece: Ints  # (legs,), in which each lies
 
 
@@ -46,7 +46,7 @@ class PathSteps(NamedTuple):
 
 def composed(legs: Legs, paths: Ints, n: int) -> PathSteps:
     """For a state of n components. The paths are in the order of a dictionary."""
-    (intervals, count, _, N, _, T), states = legs.G.shape, paths[:, legs.piece].copy()
+    (_, intervals, count, N, _, T), states = legs.G.shape, paths[:, legs.piece].copy()
     steps = intervals * len(paths)
     shapes = (N, n, steps), (steps, N, n, T), (steps, N, T), (steps, N, N, T)
     out = PathSteps(*map(aligned, shapes))
@@ -61,15 +61,15 @@ def _compose(G: Floats, Q: Floats, states: Ints, so_far: Any, half: Floats, out:
     """`so_far` holds the map after each leg, which the next path shares up to where it differs."""
     (A, S), (J, dJ, offset, total), (paths, legs) = so_far, out, states.shape
     N, n, _ = J.shape
-    for interval in range(len(G)):
+    for interval in range(G.shape[1]):
         for path in range(paths):
             shared = path > 0
             for leg in range(legs):
                 state = states[path, leg]
                 if not (shared := shared and state == states[path - 1, leg]):
-                    own = G[interval, leg, state]
+                    own = G[state, interval, leg]
                     _carry_map(own, A[leg], A[leg + 1])
-                    _carry_noise(own, Q[interval, leg, state], S[leg], half, S[leg + 1])
+                    _carry_noise(own, Q[state, interval, leg], S[leg], half, S[leg + 1])
             step = interval * paths + path
             for i in range(N):
                 for tangent in range(0, offset.shape[2], WIDTH):

@@ -19,10 +19,11 @@ from langevinfit.model.observation import NOISE
 from langevinfit.model.parameters import Parameters, Values
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.numerics.simd import aligned, padded
+from langevinfit.numerics.simd import WIDTH, aligned, padded
 from langevinfit.numerics.threads import in_order
 
 _SPAN = 4096  # rows, in each task of a thread
+_LONG = 500  # rows, beside which it costs little to copy the steps
 _FEW = 64  # distinct intervals, whose steps are worth keeping for a whole pass
 _NUDGE = 1e-7  # of a rate or of log-odds
 
@@ -100,20 +101,36 @@ class Group:
         _ = self._table  # once, before the threads each ask for it
 
     def run(self, span: slice) -> Span:
+        """A span that is most of the chunk would leave threads idle, so they share its tangents."""
+        threads, vectors = self._sweep.each[0].resources.threads, self._pick.shape[1] // WIDTH
+        alone = self._table and span.stop - span.start > max(len(self._sweep.chunk) / 2, _LONG)
+        if not alone or min(threads, vectors) == 1:
+            return self._filtered(span, lambda whole: whole)
+        parts = np.array_split(1 + np.arange(len(self.columns)), min(threads, vectors))
+        done = [*in_order(lambda own: self._filtered(span, partial(_some, own)), parts, threads)]
+        scores = np.zeros((span.stop - span.start, self._pick.shape[1]))
+        for tangents, own in zip(parts, done, strict=True):
+            scores[:, tangents] = own.found.scores[:, 1 : 1 + len(tangents)]
+        return done[0]._replace(found=done[0].found._replace(scores=scores))
+
+    def _filtered(self, span: slice, pick: Callable[[Floats], Floats]) -> Span:
+        """With those tangents that `pick` keeps of an array."""
         sweep, size, lost = self._sweep, span.stop - span.start, 0
         (n, d), kept = (sweep.model.layout.size, sweep.model.layout.dim), size * sweep.detail
+        shared = Shared(*map(pick, self._shared))
         found = Found(
-            *(np.empty(size), aligned((size, self._pick.shape[1]))),
+            *(np.empty(size), aligned((size, len(shared.factor)))),
             *(np.empty((size, n)), np.empty((size, n, n))),
             *(np.empty((kept, len(sweep.graph.source))), np.empty((kept, d, 2))),
         )
-        recursion = Recursion(sweep.graph, self._shared, sweep.rows)
+        recursion = Recursion(sweep.graph, shared, sweep.rows)
         starts = span.start + np.flatnonzero(sweep.rows.start[span.start : span.stop + 1])
-        first = self._first(durations(sweep.chunk, span))
+        first = pick(self._first(durations(sweep.chunk, span)))
         for rows, steps, chances, run, failed in self.blocks(span):
             block, lost = slice(rows[0] - span.start, rows[-1] + 1 - span.start), lost + failed
             out = Found(*(part[block] for part in found))
-            recursion(steps, chances, run, first[np.searchsorted(starts, rows[0]) :], rows[0], out)
+            given = PathSteps(steps.J, *map(pick, steps[1:])), pick(chances), run
+            recursion(*given, first[np.searchsorted(starts, rows[0]) :], rows[0], out)
         return Span(span, self, found, lost)
 
     def blocks(self, span: slice) -> Iterator[tuple[Ints, PathSteps, Floats, Ints, int]]:
@@ -215,6 +232,13 @@ class Group:
         found = np.multiply.outer(states.factors("Lambda", parameters.values), Lambda)
         slopes = states.factor_slopes("Lambda", parameters) @ self._pick
         return found + found[..., :1] * slopes[:, None, None]
+
+
+def _some(tangents: Ints, whole: Floats) -> Floats:
+    """The values, with only these tangents."""
+    found = aligned((*whole.shape[:-1], padded(1 + len(tangents))))
+    found[..., : 1 + len(tangents)] = whole[..., np.append(0, tangents)]
+    return found
 
 
 def _first_state(own: Linearised, of_theta: Floats, of_D: Floats) -> tuple[Floats, Floats]:
