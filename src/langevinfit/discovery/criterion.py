@@ -42,6 +42,11 @@ class Contrast(NamedTuple):
         return self.gain - self.penalty
 
     @property
+    def size(self) -> float:
+        """The share by which the error of predicting a value shrinks."""
+        return float(-np.expm1(-self.gain / self.values))
+
+    @property
     def is_sure(self) -> bool:
         return self.score > 0 and self.gain - min(self.penalty, 0.0) > SURE * self.error
 

@@ -8,6 +8,7 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.diagnostics.resemblance import resemblance
 from langevinfit.discovery.candidates import Call, Candidate, Space
 from langevinfit.discovery.drift import drift_shown, steadied
+from langevinfit.discovery.finer import finer_force
 from langevinfit.discovery.sample import chosen_rows, part_of
 from langevinfit.discovery.search import Search
 from langevinfit.discovery.trials import FAILURES, Trials
@@ -45,7 +46,12 @@ def discover(tracks: Tracks, period: float | None = None, depth: float | None = 
     sample = part_of(tracks, chosen_rows(tracks, _VALUES // tracks.dim))
     with plain_blas:
         search, drift, path = _search(sample, space)
-    for candidate, what in search.fallbacks():
+        tried = search.fallbacks()
+        if sample is not tracks and not drift:
+            rows, finer = finer_force(tracks, search.best.candidate, space)
+            path += rows
+            tried = [(finer, rows[0].what), *tried] if finer != tried[0][0] else tried
+    for candidate, what in tried:
         stage("Fitting the chosen model to all the data")
         try:
             fit, calls = _fitted(tracks, candidate, space, drift)
@@ -88,16 +94,24 @@ def _search(sample: Tracks, space: Space) -> tuple[Search, bool, list[Step]]:
     """The finished search, whether the tracks drift, and the whole path."""
     stage("Looking for spectral lines and a drift")
     trials, path = Trials(steadied(sample, space, False), space), list[Step]()
-    try:
-        if first := drift_shown(trials(Candidate()).checks):
+    if hint := _drift_under(Candidate(), trials):
+        try:
             search = Search(Trials(steadied(sample, space, True), space))
-            if drift_shown(trials(search.best.candidate._replace(memory=None, modes=None)).checks):
-                return search, True, [first, *search.path]
-            path = [first._replace(outcome="not shown")]
-    except FAILURES as failure:
-        path = [Step.failed("a drift", failure)] * ("first" in locals())
+        except FAILURES as failure:
+            path = [Step.failed("a drift", failure)]
+        else:
+            if _drift_under(search.best.candidate._replace(memory=None, modes=None), trials):
+                return search, True, [hint, *search.path]
+            path = [hint._replace(outcome="not shown")]
     search = Search(trials)
     return search, False, [*path, *search.path]
+
+
+def _drift_under(candidate: Candidate, trials: Trials) -> Step | None:
+    try:
+        return drift_shown(trials(candidate).checks)
+    except FAILURES:
+        return None  # the search will name any fault
 
 
 def _fitted(tracks: Tracks, own: Candidate, space: Space, drift: bool) -> tuple[Fit, list[Call]]:

@@ -36,7 +36,7 @@ class Move(NamedTuple):
 
 def additions(trial: Trial, space: Space) -> list[Move]:
     """The most promising first."""
-    kinds = _of_time, _of_force, _of_size, _of_states
+    kinds = _of_time, richer_forces, _of_place, _of_size, _of_states
     found = [move for kind in kinds for move in kind(trial, space)]
     return sorted(found, key=lambda own: -(_FIRST / 2 if own.promise is None else own.promise))
 
@@ -96,6 +96,8 @@ def _of_time(trial: Trial, space: Space) -> Iterator[Move]:
         yield Move("inertia", heavy, _FIRST if too_smooth else 2 * (promise or 0.0))
     if promise is None:
         return
+    if own.states > 1 and checks.persistent:
+        return  # the drive is left to the states
     kinds = ("friction", "power law")[: 2 - own.inertia * (1 + (own.states > 1))]
     for kind in ("active",) if too_smooth or checks.persistent else kinds:
         if kind != own.memory:
@@ -103,16 +105,19 @@ def _of_time(trial: Trial, space: Space) -> Iterator[Move]:
             yield Move(MEMORIES[kind], own._replace(memory=kind, modes=modes), promise)
 
 
-def _of_force(trial: Trial, space: Space) -> Iterator[Move]:
-    own, checks = trial.candidate, trial.checks
-    if own.force == TETHERED:
-        return
-    if (promise := _promise(checks.force())) is not None:
+def richer_forces(trial: Trial, space: Space) -> Iterator[Move]:
+    """The next degree, if the score test hints at a missing term."""
+    own = trial.candidate
+    if own.force != TETHERED and (promise := _promise(trial.checks.force())) is not None:
         degree = own.force if isinstance(own.force, int) else 0
         for higher in [k for k in _ladder(own, space) if k > degree][: 2 - bool(degree)]:
             shared = own._replace(force=higher, vary=_without(own.vary, "k"))
             yield Move(force_name(higher, space), shared, promise)
-    many = checks.n_tracks >= FEWEST_TRACKS and space.period is None
+
+
+def _of_place(trial: Trial, space: Space) -> Iterator[Move]:
+    own, checks = trial.candidate, trial.checks
+    many = checks.n_tracks >= FEWEST_TRACKS and space.period is None and own.force != TETHERED
     if many and (promise := _promise(checks.confinement())) is not None:
         yield Move("a centre for each track", own.without_states._replace(force=TETHERED), promise)
 
@@ -128,22 +133,29 @@ def _of_size(trial: Trial, space: Space) -> Iterator[Move]:
         if degree <= 4 and comb(size + degree, degree) * comb(space.dim + 1, 2) <= _MOST_TERMS:
             what = "a D that varies" + " more freely" * (degree > 2)
             yield Move(what, own._replace(diffusion=degree), promise)
-    if checks.n_tracks >= FEWEST_TRACKS and "size" in (differ := checks.tracks()).detail:
-        if (promise := _promise(differ)) is not None:
-            yield Move(
-                "a D for each track", own.without_states._replace(diffusion=BY_TRACK), promise
-            )
+    differ = checks.tracks() if checks.n_tracks >= FEWEST_TRACKS else None
+    if differ and "size" in differ.detail and (promise := _promise(differ)) is not None:
+        yield Move("a D for each track", own.without_states._replace(diffusion=BY_TRACK), promise)
+
+
+def one_more_state(trial: Trial) -> Move | None:
+    """A mixture leaves no sign of a further state that a score test could find."""
+    if not 1 < (own := trial.candidate).states < MOST_STATES:
+        return None
+    more = own._replace(states=own.states + 1, switching=_switching(trial))
+    return Move(f"{NUMBERS[more.states]} states", more)
+
+
+def _switching(trial: Trial) -> bool | None:
+    """Populations need several tracks."""
+    return True if trial.checks.n_tracks < FEWEST_TRACKS else None
 
 
 def _of_states(trial: Trial, space: Space) -> Iterator[Move]:
-    """A mixture leaves no sign of a further state that a score test could find."""
     own, checks = trial.candidate, trial.checks
-    switching = True if checks.n_tracks < FEWEST_TRACKS else None
     if own.states > 1:
-        if own.states < MOST_STATES:
-            more = own._replace(states=own.states + 1, switching=switching)
-            yield Move(f"{NUMBERS[more.states]} states", more)
-        if (own.inertia or own.memory == "active") and "drive" not in own.vary:
+        persists = checks.memory().chance < _HINT and checks.persistent
+        if (own.inertia or own.memory == "active" or persists) and "drive" not in own.vary:
             yield Move("a speed for each state", _driven(own, space))
         return
     hints = [_promise(checks.bouts())]
@@ -154,7 +166,7 @@ def _of_states(trial: Trial, space: Space) -> Iterator[Move]:
     heavy = checks.tails().chance < _HINT or strays > _STRAYS * len(checks.rows)
     if heavy or space.depth or any(hint is not None for hint in hints):
         vary = ("D",) if space.has_errors else ("D", "Lambda")
-        mixed = own._replace(diffusion=0, states=2, switching=switching, vary=vary)
+        mixed = own._replace(diffusion=0, states=2, switching=_switching(trial), vary=vary)
         mixed = mixed._replace(force=1) if own.force == TETHERED else mixed
         if own.memory == "power law" or (own.memory == "friction" and own.inertia):
             mixed = mixed._replace(memory=None, modes=None)
@@ -169,7 +181,7 @@ def _of_states(trial: Trial, space: Space) -> Iterator[Move]:
 
 
 def _driven(own: Candidate, space: Space) -> Candidate:
-    """An active drive in place of inertia. Each state sets its strength, and so can stop at once."""
+    """An active drive in place of inertia. Each state sets its strength, so it can stop at once."""
     force = CENTRAL if own.force == 1 and space.period is None else own.force
     vary = *own.vary, "drive", *["k"] * (force == CENTRAL)
     return own._replace(inertia=False, force=force, memory="active", modes=1, vary=vary)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from langevinfit.discovery import moves
@@ -10,12 +12,31 @@ from langevinfit.discovery.cost import cost
 from langevinfit.discovery.criterion import SURE, Contrast
 from langevinfit.discovery.moves import Move
 from langevinfit.discovery.trials import FAILURES, Trial, Trials
+from langevinfit.errors import NotIdentifiableError
 from langevinfit.progress import stage
 from langevinfit.results.discovery import Step
 
-_BUDGET = 45.0  # in the units of `cost`
+_BUDGET, _MOST = 45.0, 20.0  # for all trials, and for one; in the units of `cost`
 _BREADTH = 4  # additions that are tried at a time
 _OUTSHONE = 0.1  # a move whose promise is under this part of a gain in hand waits for another round
+_FEW_STATES = 3  # more are only for as long as simulations do not look like the data
+
+
+class _Tried(NamedTuple):
+    move: Move
+    trial: Trial
+    contrast: Contrast  # against the best before it
+    further: tuple[Step, ...] = ()  # the rows of the further states that it went on to
+
+    def steps(self, outcome: str) -> list[Step]:
+        """Its rows. One that is not taken has a single row, for as far as it went."""
+        first = step_of(self.move.what, self.contrast, outcome)
+        if outcome == "added":
+            return [first, *self.further]
+        for own in (own for own in self.further if own.outcome == "added"):
+            size = 1 - (1 - (first.size or 0)) * (1 - (own.size or 0))
+            first = Step(own.what, first.outcome, (first.gain or 0) + (own.gain or 0), size)
+        return [first]
 
 
 class Search:
@@ -56,58 +77,78 @@ class Search:
     def _fitted(self, move: Move, verb: str) -> Trial | Step:
         """The trial, or the row that says why there is none."""
         steps = int(self._trials.rows(move.candidate).sum())
-        if (price := cost(move.candidate, self._trials.space, steps)) > self._left:
+        if (price := cost(move.candidate, self._trials.space, steps)) > min(self._left, _MOST):
             return Step(move.what, "not tried")
         stage(f"{verb} {move.what}")
         self._left -= price
         try:
             return self._trials(move.candidate)
+        except NotIdentifiableError:
+            return Step(move.what, "not shown")
         except FAILURES as failure:
             return Step.failed(move.what, failure)
 
     def _key(self, move: Move) -> tuple[object, ...]:
-        """What fails once is tried again only with other dynamics, or other states."""
-        own = self.best.candidate
-        return move.what, own.inertia, own.states if "state" in move.what else own.states > 1
+        """What fails once is tried again only with other dynamics, or once there are states."""
+        return move.what, self.best.candidate.inertia, self.best.candidate.states > 1
 
     def _add(self) -> bool:
         """Take the best addition, if any matters."""
-        tried, rows = list[tuple[Move, Trial, Contrast]](), list[Step]()
+        tried, rest = self._round()
+        winner = None
+        for own in tried:
+            if own.contrast.matters and own.trial.candidate not in self._visited:
+                winner = own if not winner or _beats(own.trial, winner.trial) else winner
+        for own in sorted(tried, key=lambda own: own is not winner):
+            outcome = "added" if own is winner else "beaten"
+            if not (winner and own.contrast.matters):
+                self._spent.add(self._key(own.move))
+            elif own is not winner and Contrast.of(winner.trial, own.trial).is_tie:
+                outcome = "rival"
+            self.path += own.steps(outcome)
+        self.path += rest
+        if winner:
+            self._earned[winner.move.what] = winner.contrast.gain / winner.contrast.values
+            self._move_to(winner.trial, winner.move.what)
+        return bool(winner)
+
+    def _round(self) -> tuple[list[_Tried], list[Step]]:
+        """The additions that were fitted, and the rows of the others."""
+        tried, rest = list[_Tried](), list[Step]()
         for move in moves.additions(self.best, self._trials.space):
             if move.candidate in self._visited or self._key(move) in self._spent:
                 continue
-            lead = max((own.gain / own.values for *_, own in tried if own.matters), default=0.0)
+            gains = (
+                own.contrast.gain / own.contrast.values for own in tried if own.contrast.matters
+            )
             promise = (
                 np.inf if move.promise is None else move.promise / self.best.fit.n_observations
             )
-            if lead and (len(tried) >= _BREADTH or promise < _OUTSHONE * lead):
+            if (lead := max(gains, default=0.0)) and (
+                len(tried) >= _BREADTH or promise < _OUTSHONE * lead
+            ):
                 break
-            if isinstance(trial := self._fitted(move, "Trying"), Step):
-                self._spent.add(self._key(move))
-                rows.append(trial)
-            elif trial.candidate != self.best.candidate:
-                tried.append((move, trial, Contrast.of(trial, self.best)))
-            else:  # as when a memory has no modes
-                self._spent.add(self._key(move))
-                rows.append(Step(move.what, "not shown"))
-        fresh = [own for own in tried if own[2].matters and own[1].candidate not in self._visited]
-        winner = None
-        for own in fresh:
-            winner = own if not winner or Contrast.of(own[1], winner[1]).score > 0 else winner
-        for move, trial, contrast in sorted(tried, key=lambda own: own is not winner):
-            if not winner or not contrast.matters:
-                self._spent.add(self._key(move))
-                outcome = "too small" if contrast.is_sure else "not shown"
-            elif trial is winner[1]:
-                outcome = "added"
-            else:
-                outcome = "rival" if Contrast.of(winner[1], trial).is_tie else "beaten"
-            self.path.append(_step(move.what, outcome, contrast))
-        self.path += rows
-        if winner:
-            self._earned[winner[0].what] = winner[2].gain / winner[2].values
-            self._move_to(winner[1], winner[0].what)
-        return bool(winner)
+            trial = self._fitted(move, "Trying")
+            if isinstance(trial, Trial) and trial.candidate != self.best.candidate:
+                tried.append(self._grown(_Tried(move, trial, Contrast.of(trial, self.best))))
+                continue
+            self._spent.add(self._key(move))
+            rest.append(trial if isinstance(trial, Step) else Step(move.what, "not shown"))
+        return tried, rest
+
+    def _grown(self, own: _Tried) -> _Tried:
+        """With as many further states as matter, since a rival may beat two and lose to three."""
+        move = moves.one_more_state(own.trial) if "state" in own.move.what else None
+        if not (move and own.contrast.matters):
+            return own
+        # Real particles also vary smoothly, which more states would only cut ever finer.
+        if own.trial.candidate.states >= _FEW_STATES and own.trial.looks_alike:
+            return own
+        if isinstance(trial := self._fitted(move, "Trying"), Step):
+            return own._replace(further=(*own.further, trial))
+        contrast = Contrast.of(trial, own.trial)
+        own = own._replace(further=(*own.further, step_of(move.what, contrast)))
+        return self._grown(own._replace(trial=trial)) if contrast.matters else own
 
     def _simplify(self) -> None:
         """Drop each part that does not matter."""
@@ -119,9 +160,7 @@ class Search:
                 continue
             contrast = Contrast.of(self.best, simpler)
             if simpler.size < self.best.size and self._is_needless(move, contrast):
-                self.path.append(
-                    _step(move.what, "dropped", contrast._replace(gain=-contrast.gain))
-                )
+                self.path.append(Step(move.what, "dropped", -contrast.gain, -contrast.size))
                 self._move_to(simpler, f"dropping {move.what}")
                 return self._simplify()
             if self.best.rows.all():
@@ -140,5 +179,15 @@ class Search:
         self.best = trial
 
 
-def _step(what: str, outcome: str, contrast: Contrast) -> Step:
-    return Step(what, outcome, contrast.gain, float(-np.expm1(-contrast.gain / contrast.values)))
+def _beats(one: Trial, other: Trial) -> bool:
+    """By its score. Where the likelihood cannot tell them apart, their simulations decide."""
+    contrast = Contrast.of(one, other)
+    if contrast.is_tie and one.looks_alike != other.looks_alike:
+        return one.looks_alike
+    return contrast.score > 0
+
+
+def step_of(what: str, contrast: Contrast, outcome: str = "added") -> Step:
+    """The row of an addition, which has this outcome if it matters."""
+    outcome = outcome if contrast.matters else "too small" if contrast.is_sure else "not shown"
+    return Step(what, outcome, contrast.gain, contrast.size)

@@ -1,4 +1,4 @@
-"""Fits of candidates to one sample of the tracks. Those that begin alike share their first steps."""
+"""Fits of candidates to a sample of the tracks. Those that begin alike share their first steps."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.diagnostics.innovations import InnovationChecks
+from langevinfit.diagnostics.resemblance import resemblance
 from langevinfit.discovery.candidates import Candidate, Space
 from langevinfit.discovery.sample import chosen_rows, part_of
 from langevinfit.errors import ConvergenceError, InputError
@@ -22,7 +23,8 @@ from langevinfit.numerics.threads import plain_blas
 from langevinfit.results.result import Result
 
 FAILURES = InputError, ConvergenceError
-STATE_STEPS = 3200  # States cost some thirty times as much for each step, and gain more in each.
+# States and parameters by track cost some thirty times as much for each step, and gain more too.
+_COSTLY_STEPS = 3200
 # The blocks that describe the motion. The others are of the measurement and of how tracks start.
 _COUNTED = (
     *("theta", "D", "profile", *MEMORY, "scales", "shifts", "rates"),
@@ -77,17 +79,22 @@ class Trial:
     def checks(self) -> InnovationChecks:
         return InnovationChecks(self.fit)
 
+    @cached_property
+    def looks_alike(self) -> bool:
+        """Whether its simulations look like the sample."""
+        return bool((found := resemblance(self.fit)) and found.is_close)
+
 
 class Trials:
-    """Candidates with states are fitted to a part of the sample."""
+    """Costly candidates are fitted to a part of the sample."""
 
     def __init__(self, sample: Tracks, space: Space) -> None:
         self.sample, self.space = sample, space
-        self._rows = np.ones(sample.n_points, bool), chosen_rows(sample, STATE_STEPS)
+        self._rows = np.ones(sample.n_points, bool), chosen_rows(sample, _COSTLY_STEPS)
         self._engines = dict[tuple[object, ...], PlainEngine | InputError | ConvergenceError]()
 
     def rows(self, candidate: Candidate) -> Mask:
-        return self._rows[candidate.states > 1]
+        return self._rows[candidate.states > 1 or candidate.by_track]
 
     def __call__(self, candidate: Candidate) -> Trial:
         """Raises the `InputError` or `ConvergenceError` of the step that fails."""

@@ -54,8 +54,8 @@ class Resemblance(NamedTuple):
     def __str__(self) -> str:
         if not self.is_close:
             return (
-                f"Simulations of this model do not look like the data: {self.worst}. It is the best "
-                "that the search found, so take its numbers as a summary, and not as a mechanism."
+                f"Simulations of this model do not look like the data: {self.worst}. It is the "
+                "best that the search found, so take its numbers as a summary and no mechanism."
             )
         return (
             "Simulations of this model look like the data. Beyond chance, their mean squared "

@@ -1,0 +1,35 @@
+"""A last look at the force on a long recording.
+
+Where frames are close, each says little of the force, so a sample can miss a term that matters.
+"""
+
+from langevinfit.data.tracks.tracks import Tracks
+from langevinfit.discovery.candidates import Candidate, Space
+from langevinfit.discovery.criterion import Contrast
+from langevinfit.discovery.moves import richer_forces
+from langevinfit.discovery.sample import chosen_rows, part_of
+from langevinfit.discovery.search import step_of
+from langevinfit.discovery.trials import FAILURES, Trials
+from langevinfit.progress import stage
+from langevinfit.results.discovery import Step
+
+_VALUES = 500_000
+
+
+def finer_force(tracks: Tracks, own: Candidate, space: Space) -> tuple[list[Step], Candidate]:
+    """The rows of what was tried, and the candidate with any force that the sample did not show."""
+    if own.states > 1 or own.by_track or own.memory:
+        return [], own
+    stage("Checking the force on all the data")
+    trials, rows = Trials(part_of(tracks, chosen_rows(tracks, _VALUES // tracks.dim)), space), []
+    try:
+        best = trials(own)
+        while move := next(richer_forces(best, space), None):
+            contrast = Contrast.of(trial := trials(move.candidate), best)
+            rows.append(step_of(move.what, contrast))
+            if not contrast.matters:
+                break
+            best, own = trial, trial.candidate
+    except FAILURES:
+        pass  # what the sample showed stands
+    return rows, own
