@@ -8,7 +8,7 @@ from math import comb
 from langevinfit.discovery.candidates import Candidate, Space
 
 _PLAIN = 3e-6  # for each measured value, under a linear force
-_STATES = 4e-6  # for each step, each state's square, and each entry of the state's covariance
+_STATES = 1e-5  # for each step, each state's square, and each entry of the state's covariance
 _FEWEST_STEPS = 3000  # states on fewer cost no less, as their likelihood is flatter
 _LADDER = 6  # the modes of a power law
 
@@ -19,7 +19,7 @@ def cost(own: Candidate, space: Space, steps: int) -> float:
     size = space.dim * (1 + own.inertia + modes)
     stepped = own.is_curved(space) or (isinstance(own.diffusion, int) and own.diffusion > 0)
     effort = (1 + size / space.dim) ** 2 / 2 * (1 + stepped * (2 + _terms(own, space) / 8))
-    found = _PLAIN * steps * space.dim * effort * (1 + bool(own.memory)) * (1 + 40 * own.by_track)
+    found = _PLAIN * steps * space.dim * effort * (1 + bool(own.memory)) * (1 + 80 * own.by_track)
     if own.states > 1:
         starts = 1 + len({*own.vary} - {"D", "Lambda", "drive"}) / 2
         paths = own.states**3 / 2 * starts * (1 + stepped * (4 + _terms(own, space) / 4))

@@ -155,7 +155,9 @@ def _of_states(trial: Trial, space: Space) -> Iterator[Move]:
     own, checks = trial.candidate, trial.checks
     if own.states > 1:
         persists = checks.memory().chance < _HINT and checks.persistent
-        if (own.inertia or own.memory == "active" or persists) and "drive" not in own.vary:
+        persists = persists or own.inertia or own.memory == "active"
+        # If only one state travels, the innovations hardly show it, but simulations do.
+        if "drive" not in own.vary and (persists or trial.misses_spread):
             yield Move("a speed for each state", _driven(own, space))
         return
     hints = [_promise(checks.bouts())]

@@ -16,10 +16,12 @@ from langevinfit.errors import NotIdentifiableError
 from langevinfit.progress import stage
 from langevinfit.results.discovery import Step
 
-_BUDGET, _MOST = 45.0, 20.0  # for all trials, and for one; in the units of `cost`
+_BUDGET, _MOST = 50.0, 25.0  # for all trials, and for one; in the units of `cost`
 _BREADTH = 4  # additions that are tried at a time
 _OUTSHONE = 0.1  # a move whose promise is under this part of a gain in hand waits for another round
-_FEW_STATES = 3  # more are only for as long as simulations do not look like the data
+# Real particles also vary smoothly, which more states only cut ever finer. So more are a last
+# resort, while simulations do not look like the data.
+_FEW_STATES = 3
 
 
 class _Tried(NamedTuple):
@@ -53,7 +55,7 @@ class Search:
         while True:
             if self.best.candidate.states == 1:  # with states, one round at the end must do
                 self._simplify()
-            if not self._add():
+            if not (self._add(moves.additions(self.best, trials.space)) or self._add_state()):
                 break
         self._simplify()
 
@@ -92,9 +94,14 @@ class Search:
         """What fails once is tried again only with other dynamics, or once there are states."""
         return move.what, self.best.candidate.inertia, self.best.candidate.states > 1
 
-    def _add(self) -> bool:
-        """Take the best addition, if any matters."""
-        tried, rest = self._round()
+    def _add_state(self) -> bool:
+        move = moves.one_more_state(self.best)
+        enough = self.best.candidate.states >= _FEW_STATES and self.best.looks_alike
+        return bool(move and not enough and self._add([move]))
+
+    def _add(self, offered: list[Move]) -> bool:
+        """Take the best of these additions, if any matters."""
+        tried, rest = self._round(offered)
         winner = None
         for own in tried:
             if own.contrast.matters and own.trial.candidate not in self._visited:
@@ -112,10 +119,10 @@ class Search:
             self._move_to(winner.trial, winner.move.what)
         return bool(winner)
 
-    def _round(self) -> tuple[list[_Tried], list[Step]]:
+    def _round(self, offered: list[Move]) -> tuple[list[_Tried], list[Step]]:
         """The additions that were fitted, and the rows of the others."""
         tried, rest = list[_Tried](), list[Step]()
-        for move in moves.additions(self.best, self._trials.space):
+        for move in offered:
             if move.candidate in self._visited or self._key(move) in self._spent:
                 continue
             gains = (
@@ -137,12 +144,9 @@ class Search:
         return tried, rest
 
     def _grown(self, own: _Tried) -> _Tried:
-        """With as many further states as matter, since a rival may beat two and lose to three."""
-        move = moves.one_more_state(own.trial) if "state" in own.move.what else None
-        if not (move and own.contrast.matters):
-            return own
-        # Real particles also vary smoothly, which more states would only cut ever finer.
-        if own.trial.candidate.states >= _FEW_STATES and own.trial.looks_alike:
+        """With a further state if that matters, since a rival may beat two and lose to three."""
+        grows = self.best.candidate.states == 1 < own.trial.candidate.states < _FEW_STATES
+        if not (grows and own.contrast.matters and (move := moves.one_more_state(own.trial))):
             return own
         if isinstance(trial := self._fitted(move, "Trying"), Step):
             return own._replace(further=(*own.further, trial))
@@ -169,9 +173,11 @@ class Search:
 
     def _is_needless(self, move: Move, contrast: Contrast) -> bool:
         """A part of the sample can overrule the whole only if it shows a clearly smaller gain."""
-        earned = np.inf if self.best.rows.all() else self._earned.get(move.what, np.inf)
+        if self.best.rows.all():
+            return not contrast.matters
         reach = (contrast.gain + SURE * contrast.error) / contrast.values
-        return not contrast.matters and reach < earned
+        is_small = contrast.score <= 0 or contrast.gain <= contrast.least
+        return is_small and reach < self._earned.get(move.what, np.inf)
 
     def _move_to(self, trial: Trial, what: str) -> None:
         self._trail.append((trial.candidate, what))

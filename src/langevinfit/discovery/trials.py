@@ -20,6 +20,7 @@ from langevinfit.model.memory import MEMORY
 from langevinfit.model.states import FACTORS
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.threads import plain_blas
+from langevinfit.results.discovery import Resemblance
 from langevinfit.results.result import Result
 
 FAILURES = InputError, ConvergenceError
@@ -80,9 +81,18 @@ class Trial:
         return InnovationChecks(self.fit)
 
     @cached_property
+    def resemblance(self) -> Resemblance | None:
+        return resemblance(self.fit)
+
+    @property
     def looks_alike(self) -> bool:
         """Whether its simulations look like the sample."""
-        return bool((found := resemblance(self.fit)) and found.is_close)
+        return bool(self.resemblance and self.resemblance.is_close)
+
+    @property
+    def misses_spread(self) -> bool:
+        """Whether they clearly differ from it in how far the tracks get."""
+        return bool(self.resemblance and not self.resemblance._replace(shape=0.0).is_close)
 
 
 class Trials:

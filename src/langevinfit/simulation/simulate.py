@@ -137,7 +137,10 @@ class Replica:
         self._modes = (
             Modes(fit, self._states and self._states.push()) if fit.estimate.model.memory else None
         )
-        self._noise = noise_parts(fit.estimate, fit.data.joined)
+        self._noise, whole = noise_parts(fit.estimate, fit.data.joined), self._chunk.tracks
+        given = np.nan_to_num(whole.exposure)[whole.track] * bool(fit.exposure)
+        longest = self._chunk.longest_exposure * self._chunk.units.time
+        self._lit = given + fit.estimate.open_share * longest  # the exposure of each row
 
     @property
     def sequential(self) -> bool:
@@ -166,10 +169,10 @@ class Replica:
         whole, first_states = drawn(fit, whole, rng)
         first_states = self._modes.with_first(first_states, rng) if self._modes else first_states
         tracks, starts = keep_rows(whole, kept), np.zeros((whole.n_points, first_states.shape[1]))
-        tracks = self._states.drawn(tracks, rng) if self._states else tracks
+        tracks = self._states.drawn(tracks, self._lit, rng) if self._states else tracks
         mislinks = np.zeros(tracks.positions.shape)
         if self._states and strays:
-            mislinks, starts[kept, : units.dim] = self._states.strays(tracks, rng)
+            mislinks, starts[kept, : units.dim] = self._states.strays(tracks, self._lit[kept], rng)
         starts[np.isnan(whole.interval)] = first_states
         positions = self._true_positions(tracks, kept, starts[kept], rng) + mislinks
 
@@ -179,7 +182,7 @@ class Replica:
             positions += errors * rng.standard_normal(positions.shape)
         roots, draws = cholesky(constant.T.copy())[0], rng.standard_normal(positions.shape)
         if self._states:
-            draws *= np.sqrt(self._states.noise_factors(tracks, self._lit(tracks, kept)))[:, None]
+            draws *= np.sqrt(self._states.noise_factors(tracks, self._lit[kept]))[:, None]
         for axis in range(units.dim):
             positions += roots[:, axis, dataset].T * draws[:, axis, None] * units.length
         return replace(tracks, positions=np.where(np.isnan(tracks.positions), np.nan, positions))
@@ -188,19 +191,12 @@ class Replica:
         self, tracks: Tracks, kept: Mask, starts: Floats, rng: np.random.Generator
     ) -> Floats:
         fit, units = self._fit, self._chunk.units
-        if (
-            self._modes and fit.estimate.model.is_linear and not self._states
-        ):  # fast modes cost nothing so
+        if self._modes and fit.estimate.model.is_linear and not self._states:
+            # Fast modes cost nothing in this way.
             starts[:, : units.dim] -= units.origin
             return linear_positions(fit, np.flatnonzero(kept), starts / self._modes.state, rng)
-        plan = Plan(tracks, self._lit(tracks, kept), 0.0)
+        plan = Plan(tracks, self._lit[kept], 0.0)
         return true_positions(self._system(tracks), plan, starts, None, rng)
-
-    def _lit(self, tracks: Tracks, kept: Mask) -> Floats:
-        """The exposure of each row."""
-        fit, longest = self._fit, self._chunk.longest_exposure[kept] * self._chunk.units.time
-        given = np.nan_to_num(tracks.exposure)[tracks.track] * bool(fit.exposure)
-        return given + fit.estimate.open_share * longest
 
     def _system(self, tracks: Tracks) -> System:
         held = isinstance(self._fit.estimate.model.diffusion, Profile)

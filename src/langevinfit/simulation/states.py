@@ -8,6 +8,7 @@ import numpy as np
 from langevinfit.data.detections.inputs import Series
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.expressions.tree import Expr, name, node, number, total
+from langevinfit.inference.switching.graph import nodes
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.results.function import FittedFunction
 from langevinfit.results.result import Result
@@ -55,8 +56,11 @@ class Switching:
         picks = (node("equals", name(STATE), number(state)) for state in self._reported)
         return total(pick * expr for pick, expr in zip(picks, each, strict=True))
 
-    def drawn(self, tracks: Tracks, rng: np.random.Generator) -> Tracks:
-        """With the input. These are the fitted tracks, or the first rows of the first of them."""
+    def drawn(self, tracks: Tracks, exposure: Floats, rng: np.random.Generator) -> Tracks:
+        """With the input. These are the fitted tracks, or the first rows of the first of them.
+
+        `exposure` is that of each row of the fitted tracks.
+        """
         chain, whole = self._states.chain, self._fit.data.whole.tracks
         step, count = self._fit.data.units.time, tracks.n_tracks
         begin = whole.time[whole.bounds[:count]]
@@ -64,13 +68,31 @@ class Switching:
         found = []
         for group in range(chain.groups):
             own = np.flatnonzero(whole.dataset[:count] * (chain.groups > 1) == group)
-            track, time, state = self._paths(group, own, durations[own], rng)
-            found.append((track, begin[track] + step * time, self._reported[state]))
-        track, time, state = map(np.concatenate, zip(*found, strict=True))
-        order = np.lexsort((time, track))
-        bounds = np.searchsorted(track[order], np.arange(count + 1))
-        series = Series(time[order], state[order].astype(float), bounds, held=True)
+            found.append(self._paths(group, own, durations[own], rng))
+        track, since, state = map(np.concatenate, zip(*found, strict=True))
+        order = np.lexsort((since, track))
+        track, state = track[order], self._reported[state[order]]
+        time = self._at_nodes(track, since[order] * step, exposure)
+        last = np.append((np.diff(time) != 0) | (np.diff(track) != 0), True)  # at its node
+        bounds = np.searchsorted(track[last], np.arange(count + 1))
+        series = Series(time[last], state[last].astype(float), bounds, held=True)
         return replace(tracks, inputs={**tracks.inputs, STATE: series})
+
+    def _at_nodes(self, track: Ints, since: Floats, exposure: Floats) -> Floats:
+        """The times of events so long after the starts of these tracks, as the likelihood has them.
+
+        It lets a switch fall only at a few nodes in each interval. That matters where visits are
+        briefer than a frame, and the rates were then fitted under that rule.
+        """
+        whole = self._fit.data.whole.tracks
+        spans, first = np.diff(whole.time, prepend=np.nan), whole.bounds[track]
+        spans[whole.bounds[:-1]] = self._fit.data.units.time
+        clock, (bounds, weights) = np.cumsum(spans), nodes(self._states.nodes)
+        now = clock[first] + since
+        row = np.clip(np.searchsorted(clock, now), first, whole.bounds[track + 1] - 1)
+        node = np.searchsorted(np.cumsum(weights)[:-1], 1 - (clock[row] - now) / spans[row])
+        share = np.where(row == first, 0.0, bounds[1 + node])
+        return whole.time[row] + exposure[row] / 2 - (1 - share) * spans[row]
 
     def noise_factors(self, tracks: Tracks, exposure: Floats) -> Floats:
         """On Lambda in each row of `drawn` tracks, by the state as its exposure ends: (rows,)."""
@@ -78,7 +100,7 @@ class Switching:
         factors = self._states.factors("Lambda", self._fit.estimate.values)
         return factors[self._fit.replay.numbers.order][state]
 
-    def strays(self, tracks: Tracks, rng: np.random.Generator) -> Floats:
+    def strays(self, tracks: Tracks, exposure: Floats, rng: np.random.Generator) -> Floats:
         """How far each row is mislinked, and how far the track jumps before it: (2, rows, d).
 
         The tracks have been `drawn`. As in the likelihood, no stray falls beside a switch.
@@ -86,7 +108,7 @@ class Switching:
         found, values = np.zeros((2, *tracks.positions.shape)), self._fit.estimate.values
         if self._states.stray is None:
             return found
-        state = tracks.value(STATE, tracks.track, tracks.time)
+        state = tracks.value(STATE, tracks.track, tracks.time + exposure / 2)
         steady = (state == np.roll(state, 1)) | np.isnan(tracks.interval)
         kinds = np.searchsorted(np.cumsum(values["strays"]), rng.random(len(state)), "right")
         rows = np.flatnonzero(steady & (kinds < 2))
@@ -98,35 +120,29 @@ class Switching:
     def _paths(
         self, group: int, tracks: Ints, durations: Floats, rng: np.random.Generator
     ) -> tuple[Ints, Floats, Ints]:
-        """The track, time and new state of each event, by uniformisation. Half a step is added at
-        both ends, for the exposure."""
+        """The track, time since its start, and new state of each event, by uniformisation."""
         chain = self._states.chain
         own = chain.own(self._fit.estimate.values, group)
-        first = chain.first(own, durations) if self._first is None else self._first[tracks]
         R, last = chain.generator(own), chain.last(own)
+        if self._first is None:  # with what the weight of the last state says of it
+            first = chain.first(own, durations) * (chain.transitions(own, durations) @ last)
+        else:
+            first = self._first[tracks]
+        sums = np.cumsum(first, axis=1)
+        first = np.sum(sums[:, :-1] < sums[:, -1:] * rng.random((len(tracks), 1)), axis=1)
         pace, left, found = -R.min(), np.arange(len(tracks)), []
         moves = np.cumsum(np.eye(chain.n) + R / (pace or 1.0), axis=1)
         for tried in range(_TRIES):
-            counts = 1 + rng.poisson(pace * (durations[left] + 1))
+            counts = 1 + rng.poisson(pace * durations[left])
             which, heads = np.repeat(left, counts), np.cumsum(counts) - counts
-            part = rng.random(len(which))
-            part[heads] = 0.0
+            part, state = rng.random(len(which)), np.full(len(which), -1)
+            part[heads], state[heads] = 0.0, first[left]
             part = part[np.lexsort((part, which))]
-            state, sums = np.full(len(which), -1), np.cumsum(first[left], axis=1)
-            state[heads] = np.sum(sums[:, :-1] < sums[:, -1:] * rng.random((len(left), 1)), axis=1)
             walk(state, moves, rng.random(len(which)))
-            kept = (
-                rng.random(len(left)) * last.max() * (tried < _TRIES - 1)
-                < last[state[heads + counts - 1]]
-            )
+            bar = rng.random(len(left)) * last.max() * (tried < _TRIES - 1)
+            kept = (bar < last[state[heads + counts - 1]]) | (pace * durations[left] == 0)
             events = np.repeat(kept, counts)
-            found.append(
-                (
-                    tracks[which][events],
-                    (part * (durations[which] + 1) - 0.5)[events],
-                    state[events],
-                )
-            )
+            found.append((tracks[which][events], (part * durations[which])[events], state[events]))
             if not (left := left[~kept]).size:
                 break
         track, time, state = map(np.concatenate, zip(*found, strict=True))
