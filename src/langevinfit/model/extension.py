@@ -130,6 +130,9 @@ class Extension:
             tiny = key == "D" or (key == "strengths" and self._memory.kind == "active")
             size = _NUDGE * (np.abs(own).max() if tiny else 1.0)
             size *= -1 if key == "exponent" and own[0] < 1 else 1  # the ladder changes form at 1
+            if key in ("A", "F") and not len(self.values["theta"]):  # which nothing then moves
+                found += [[0 * part for part in self.matrices]] * len(own)
+                continue
             for h in size * np.eye(len(own)):
                 moved = self._at({**inputs.values, key: own + h})
                 found.append([(a - b) / size for a, b in zip(moved, self.matrices, strict=True)])
@@ -143,9 +146,12 @@ class Extension:
         layout, memory, D = self.layout, self._memory, symmetric.unpack(inputs["D"])
         (push, drag, relax, noise, drive), unit = memory.modes(inputs), np.eye(layout.dim)
         columns = push, 0 * push, *[drag] * layout.inertia, *relax.T
-        force = np.pad(np.kron(np.column_stack(columns), unit), ((0, 0), (0, 1)))
-        by_D = np.kron(noise[..., None], symmetric.generators(layout.dim))
-        own = block_diag(0 * D, *drive) if drive is not None else 0 * by_D[..., 0]
+        force = _kron(np.column_stack(columns), unit)
+        force = np.concatenate([force, np.zeros((len(force), 1))], axis=1)
+        by_D = _kron(noise, symmetric.generators(layout.dim))
+        own = np.zeros(by_D.shape[:2])
+        for k, block in enumerate(() if drive is None else drive, 1):
+            own[k * len(D) : (k + 1) * len(D), k * len(D) : (k + 1) * len(D)] = block
         if memory.thermal and layout.inertia:
             own[: len(D), : len(D)] = memory.white(D, inputs["A"].reshape(len(D), -1))
         parts = by_D, np.zeros((*own.shape, layout.size)), own[..., None]
@@ -168,12 +174,14 @@ class Extension:
         else:
             A = layout.jacobian(self._forced_slopes(force, inputs["A"]))
             A[:n, :n] -= np.eye(n) * max(np.linalg.eigvals(A[:n, :n]).real.max() + _SLOWEST, 0.0)
-            noise = np.pad(symmetric.unpack(_applied(diffusion, inputs["D"])), (n - d, 0))
+            noise = np.zeros(A.shape)
+            noise[n - d :, n - d :] = symmetric.unpack(_applied(diffusion, inputs["D"]))
             C = solve_continuous_lyapunov(A, -2 * noise)
             K = np.linalg.solve(C[:n, :n], C[:n, n:]).T
             S = symmetric.clip(C[n:, n:] - K @ C[:n, n:])
         lift = np.vstack([np.eye(n), K])
-        cov = lift @ law.cov @ lift.T + np.pad(S, (n, 0))
+        cov = lift @ law.cov @ lift.T
+        cov[n:, n:] += S
         return np.append(law.mean, mean + K @ (law.mean - middle)), cov
 
     def _forced_slopes(self, force: Floats, A: Floats) -> Floats:
@@ -209,6 +217,11 @@ class Extension:
         seen = model.mean_slopes(self.values["theta"], self._memory.sample)
         by_theta = np.roll(block_diag(np.eye(k), seen), -k, axis=1)
         return Directions(of_D, np.vstack([by_D, by_A.reshape(len(rest), -1).T]), by_theta)
+
+
+def _kron(a: Floats, b: Floats) -> Floats:
+    """The Kronecker product over the first two axes. NumPy's takes long on such small arrays."""
+    return np.einsum("ij,kl...->ikjl...", a, b).reshape(len(a) * len(b), -1, *b.shape[2:])
 
 
 def _applied(diffusion: Floats, packed: Floats) -> Floats:

@@ -40,8 +40,9 @@ def _narrowing(filtered: Linearised) -> Floats:
     This is the linear map that takes the covariance of the true states to theirs.
     """
     mean, cov = filtered.about.state.at(np.flatnonzero(filtered.chunk.counted_rows))
-    narrow = np.atleast_2d(np.cov(mean))
-    root = np.linalg.cholesky(narrow + cov.mean(axis=-1))
+    seen = slice(filtered.chunk.units.layout.size)  # without the modes of any memory
+    narrow = np.atleast_2d(np.cov(mean[seen]))
+    root = np.linalg.cholesky(narrow + cov[seen, seen].mean(axis=-1))
     whiten = np.linalg.inv(root)
     shares, axes = np.linalg.eigh(whiten @ narrow @ whiten.T)
     return root @ (axes * np.sqrt(shares)) @ axes.T @ whiten
