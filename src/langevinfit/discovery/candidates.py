@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
     force: str | int = 1
     diffusion: str | int = 0
     memory: str | None = None  # its kind
-    modes: int | None = None  # None until the data have chosen, and for a power law
+    modes: int | None = None  # None for a power law
     states: int = 1
     switching: bool | None = None  # None until the data have chosen
     vary: tuple[str, ...] = ()

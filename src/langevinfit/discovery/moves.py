@@ -23,6 +23,7 @@ from langevinfit.estimators.states.search import MOST_STATES
 
 _HINT = 0.01  # the p-value of a score test at which its cause is worth a fit
 _STRAYS = 0.005  # of the points; more may be a state of their own
+_MOST_MODES = 3
 _MOST_TERMS = 70  # of a polynomial force or diffusion
 _DEGREES, _HARMONICS = (1, 2, 3, 5), (1, 2, 4, 8)
 _FIRST = 1e9  # the promise of a move that must come before the others
@@ -101,8 +102,11 @@ def _of_time(trial: Trial, space: Space) -> Iterator[Move]:
     kinds = ("friction", "power law")[: 2 - own.inertia * (1 + (own.states > 1))]
     for kind in ("active",) if too_smooth or checks.persistent else kinds:
         if kind != own.memory:
-            modes = 1 if own.states > 1 and kind != "power law" else None
+            modes = None if kind == "power law" else 1
             yield Move(MEMORIES[kind], own._replace(memory=kind, modes=modes), promise)
+    if own.modes and own.modes < _MOST_MODES and own.states == 1:
+        what = f"a memory of {NUMBERS[own.modes + 1]} time scales"
+        yield Move(what, own._replace(modes=own.modes + 1), promise)
 
 
 def richer_forces(trial: Trial, space: Space) -> Iterator[Move]:

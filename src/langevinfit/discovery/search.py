@@ -8,15 +8,18 @@ import numpy as np
 
 from langevinfit.discovery import moves
 from langevinfit.discovery.candidates import Candidate
-from langevinfit.discovery.cost import cost
 from langevinfit.discovery.criterion import SURE, Contrast
 from langevinfit.discovery.moves import Move
 from langevinfit.discovery.trials import FAILURES, Trial, Trials
 from langevinfit.errors import NotIdentifiableError
+from langevinfit.inference.work import SECOND, Meter, Overspent, metered
 from langevinfit.progress import stage
 from langevinfit.results.discovery import Step
 
-_BUDGET, _MOST = 50.0, 25.0  # for all trials, and for one; in the units of `cost`
+_BUDGET, _MOST = 45 * SECOND, 15 * SECOND  # of work, for all trials and for one
+# The chosen model is fitted again to all the data, so a trial on a small part of them gets less.
+_LEAST_SHARE = 1 / 3
+_SPARE = 10 * SECOND  # that additions leave for dropping what has become needless
 _BREADTH = 4  # additions that are tried at a time
 _OUTSHONE = 0.1  # a move whose promise is under this part of a gain in hand waits for another round
 # Real particles also vary smoothly, which more states only cut ever finer. So more are a last
@@ -45,7 +48,7 @@ class Search:
     """It ends with the `best` trial, and the `path` that led there."""
 
     def __init__(self, trials: Trials) -> None:
-        self._trials, self._left = trials, _BUDGET
+        self._trials, self._left = trials, _BUDGET - _SPARE
         self._visited = set[Candidate]()
         self._spent = set[tuple[object, ...]]()  # moves that need no second try
         self._earned = dict[str, float]()  # for each value, by a part when it was last tested
@@ -57,6 +60,7 @@ class Search:
                 self._simplify()
             if not (self._add(moves.additions(self.best, trials.space)) or self._add_state()):
                 break
+        self._left += _SPARE
         self._simplify()
 
     def fallbacks(self) -> list[tuple[Candidate, str]]:
@@ -78,17 +82,20 @@ class Search:
 
     def _fitted(self, move: Move, verb: str) -> Trial | Step:
         """The trial, or the row that says why there is none."""
-        steps = int(self._trials.rows(move.candidate).sum())
-        if (price := cost(move.candidate, self._trials.space, steps)) > min(self._left, _MOST):
-            return Step(move.what, "not tried")
+        share = np.clip(2 * self._trials.rows(move.candidate).mean(), _LEAST_SHARE, 1.0)
+        meter = Meter(min(self._left, int(share * _MOST)))
         stage(f"{verb} {move.what}")
-        self._left -= price
         try:
-            return self._trials(move.candidate)
+            with metered(meter):
+                return self._trials(move.candidate)
+        except Overspent:
+            return Step(move.what, "not tried")
         except NotIdentifiableError:
             return Step(move.what, "not shown")
         except FAILURES as failure:
             return Step.failed(move.what, failure)
+        finally:
+            self._left -= meter.spent
 
     def _key(self, move: Move) -> tuple[object, ...]:
         """What fails once is tried again only with other dynamics, or once there are states."""

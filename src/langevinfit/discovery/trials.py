@@ -16,6 +16,7 @@ from langevinfit.discovery.sample import chosen_rows, part_of
 from langevinfit.errors import ConvergenceError, InputError
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.fitting.engine import PlainEngine
+from langevinfit.inference.work import Overspent
 from langevinfit.model.memory import MEMORY
 from langevinfit.model.states import FACTORS
 from langevinfit.numerics.arrays import Floats, Mask
@@ -37,9 +38,6 @@ class Trial:
     """A candidate that has been fitted to these `rows` of the sample, with what the data chose."""
 
     def __init__(self, candidate: Candidate, fit: Result, rows: Mask) -> None:
-        if fit.memory and candidate.memory != "power law":
-            candidate = candidate._replace(modes=fit.memory.n or None)
-            candidate = candidate if fit.memory.n else candidate._replace(memory=None)
         if fit.states:
             candidate = candidate._replace(switching=fit.states.switching)
         self.candidate, self.fit, self.rows = candidate, fit, rows
@@ -101,13 +99,13 @@ class Trials:
     def __init__(self, sample: Tracks, space: Space) -> None:
         self.sample, self.space = sample, space
         self._rows = np.ones(sample.n_points, bool), chosen_rows(sample, _COSTLY_STEPS)
-        self._engines = dict[tuple[object, ...], PlainEngine | InputError | ConvergenceError]()
+        self._engines = dict[tuple[object, ...], PlainEngine | Exception]()
 
     def rows(self, candidate: Candidate) -> Mask:
         return self._rows[candidate.states > 1 or candidate.by_track]
 
     def __call__(self, candidate: Candidate) -> Trial:
-        """Raises the `InputError` or `ConvergenceError` of the step that fails."""
+        """Raises the error of the step that fails, which is one of `FAILURES` or `Overspent`."""
         rows, engine = self.rows(candidate), None
         key: tuple[object, ...] = (candidate.inertia, bool(rows.all()))
         for call in candidate.calls(self.space):
@@ -117,7 +115,7 @@ class Trials:
                     engine = copy(engine) or self._engine(candidate)
                     getattr(engine, call.method)(**call.keywords, **more)
                     self._engines[key] = engine
-                except FAILURES as failure:
+                except (*FAILURES, Overspent) as failure:
                     self._engines[key] = failure
             if not isinstance(found := self._engines[key], PlainEngine):
                 raise found

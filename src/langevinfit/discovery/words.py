@@ -51,7 +51,7 @@ def described(own: Candidate, space: Space, fit: Result) -> str:
     elif "varying D" in fit.structure:
         said.append(f"D varies with the position{' or the velocity' * own.inertia}.")
     if own.memory:
-        modes = f", of {NUMBERS[own.modes]} mode{'s' * (own.modes > 1)}" if own.modes else ""
+        modes = f", on {NUMBERS[own.modes]} time scales" if own.modes and own.modes > 1 else ""
         said.append(f"It shows {MEMORIES[own.memory]}{modes}.")
     if own.states > 1:
         *others, last = (_VARIED[name] for name in own.vary)

@@ -11,6 +11,7 @@ from langevinfit.discretise.substeps import is_exact, least_rate
 from langevinfit.inference.evaluate import lineariser
 from langevinfit.inference.filtered import Filtered, Gaussian, Linearisation
 from langevinfit.inference.switching.sweep import SwitchingSweep
+from langevinfit.inference.work import charge_switching_pass
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import gram
@@ -61,6 +62,8 @@ def evaluate(
             if not exact:
                 state.mean[:, rows], state.cov[..., rows] = found.mean.T, found.cov.T
         substeps = max(own.discretiser.most_substeps for own in sweep.each)
+        tangents, branches = int(parameters.free.sum()), len(sweep.graph.source)
+        charge_switching_pass(len(chunk), n, tangents, substeps * (not exact), branches)
         return last if exact else last._replace(state=state), ((f, G, outer, counts), substeps)
 
     filtered, answers = data.bulky.change(summed, about.filtered)

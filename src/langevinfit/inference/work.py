@@ -1,0 +1,61 @@
+"""A count of the filters' work, by which a search can stop a fit without looking at a clock.
+
+Each pass is charged by its size. The rates are rough timings in nanoseconds, on two cores of a
+desktop computer. Being fixed, they stop the same fits on every machine.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from threading import Lock
+
+SECOND = 10**9
+
+
+class Overspent(Exception):
+    """The work has passed its allowance."""
+
+
+class Meter:
+    def __init__(self, allowance: int) -> None:
+        self._allowance, self._total, self._lock = allowance, 0, Lock()
+
+    @property
+    def spent(self) -> int:
+        """Capped, since threads pass the allowance in any order."""
+        return min(self._total, self._allowance)
+
+    def charge(self, amount: int) -> None:
+        with self._lock:
+            self._total += amount
+        if self._total > self._allowance:
+            raise Overspent
+
+
+_meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
+
+
+@contextmanager
+def metered(meter: Meter) -> Iterator[None]:
+    """A pass that takes the meter past its allowance raises `Overspent`."""
+    token = _meter.set(meter)
+    try:
+        yield
+    finally:
+        _meter.reset(token)
+
+
+def charge_pass(rows: int, size: int, tangents: int, substeps: int) -> None:
+    """For a state of this size. A flow that is solved exactly takes no substeps."""
+    if meter := _meter.get():
+        each = 150 * size + size**2 * (tangents + substeps * (35 + 10 * tangents))
+        meter.charge(3_000_000 + rows * each)
+
+
+def charge_switching_pass(
+    rows: int, size: int, tangents: int, substeps: int, branches: int
+) -> None:
+    """Likewise, for a filter that tries so many branches in each frame."""
+    if meter := _meter.get():
+        each = branches * (3 + size**2) + (substeps and 700 + substeps * size**2 * (20 + branches))
+        meter.charge(8_000_000 + rows * tangents * each)
