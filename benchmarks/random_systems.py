@@ -76,6 +76,16 @@ def random_system(rng, dim, inertia, swell=0.0):
     return System(np.array(list(terms)), np.array(list(terms.values())).T.copy(), D, swell / dim)
 
 
+def linear_system(rng, dim, inertia):
+    """A trap of any shape, in which an overdamped particle also circulates."""
+    root, turn = np.eye(dim) + 0.3 * rng.normal(size=(2, dim, dim))
+    weights = -root @ root.T - 0.1 * np.eye(dim) + (turn - turn.T) * (not inertia)
+    if inertia:
+        weights = np.hstack([weights, -np.diag(rng.uniform(0.3, 1.5, dim))])
+    D = turn @ turn.T * np.exp(rng.uniform(np.log(0.15), np.log(1.0))) + 0.05 * np.eye(dim)
+    return System(np.eye(weights.shape[1], dtype=int), weights, D, 0.0)
+
+
 def ringing_system(rng, dim):
     """Lightly damped springs, which stiffen by a few percent over their range."""
     stiffness, friction = rng.uniform(0.7, 1.0, dim), 1 / np.exp(rng.uniform(2.0, 4.5, dim))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from random_systems import System, random_system, ringing_system
+from random_systems import System, linear_system, random_system, ringing_system
 
 KINDS = [(1, False), (2, False), (3, False), (1, True), (2, True)]  # dimension, inertia
 CHANCES = {"noise": 0.8, "irregular": 0.2, "lost": 0.3, "lost coordinates": 0.1, "blur": 0.35}
@@ -25,14 +25,14 @@ def log_uniform(rng, low, high):
     return np.exp(rng.uniform(np.log(low), np.log(high)))
 
 
-def random_trial(seed):
+def random_trial(seed, linear=False):
     rng = np.random.default_rng([2027, seed])
     dim, inertia = KINDS[rng.choice(5, p=[0.25, 0.25, 0.1, 0.28, 0.12])]
     on = {name: bool(rng.random() < chance) for name, chance in CHANCES.items()}
     on["errors"] &= on["noise"]
     on["pooled noise"] &= on["noise"]
-    on["ringing"] &= inertia
-    on["varying D"] &= not on["ringing"]
+    on["ringing"] &= inertia and not linear
+    on["varying D"] &= not (on["ringing"] or linear)
     on["strongly varying D"] = on["varying D"] and bool(rng.random() < 0.4)
     on["unknown exposure"] &= not (on["blur"] and on["irregular"])
     share = rng.choice([1.0, rng.uniform(0.1, 1)]) * on["blur"]
@@ -44,6 +44,7 @@ def random_trial(seed):
     else:
         swell = rng.uniform(5, 20) if on["strongly varying D"] else rng.uniform(0.3, 1.5)
         system = random_system(rng, dim, inertia, swell * on["varying D"])
+        system = linear_system(rng, dim, inertia) if linear else system
         if on["strongly varying D"]:  # most of it then comes from the part that varies
             system = replace(system, D=system.D / (1 + swell / 2))
         coarseness = log_uniform(rng, 0.03, 0.5)

@@ -17,6 +17,11 @@ _WILDEST = 8.0  # nats: no single step counts for more
 PER_VALUE, _OF_THE_FORCE, _ROUNDING = 1.2e-3, 0.02, 1e-4
 
 
+def chance_gain(parameters: int) -> float:
+    """The log-likelihood that so many needless parameters gain with the probability `ALARM`."""
+    return float(chdtri(parameters, ALARM) / 2)
+
+
 class Contrast(NamedTuple):
     """Of one model against another, on the rows that both count."""
 
@@ -31,7 +36,7 @@ class Contrast(NamedTuple):
         gains = new.log_density - old.log_density
         gains = np.clip(gains[~np.isnan(gains)], -_WILDEST, _WILDEST)
         further, values = new.size - old.size, max(len(gains) * len(old.fit.D), 1)
-        penalty = np.sign(further) * chdtri(max(abs(further), 1), ALARM) / 2
+        penalty = np.sign(further) * chance_gain(max(abs(further), 1))
         least = _OF_THE_FORCE * old.information * len(gains)
         least = np.clip(least, _ROUNDING * values, PER_VALUE * values)
         error = max(float(np.sqrt(np.sum(gains**2))), 1.0)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from math import comb
 from typing import NamedTuple
 
+import numpy as np
+
 from langevinfit.diagnostics.confinement import FEWEST_TRACKS
 from langevinfit.diagnostics.patterns import Evidence
 from langevinfit.discovery.candidates import (
@@ -19,11 +21,11 @@ from langevinfit.discovery.candidates import (
 )
 from langevinfit.discovery.trials import Trial
 from langevinfit.discovery.words import MEMORIES, NUMBERS, force_name
-from langevinfit.estimators.states.search import MOST_STATES
 
 _HINT = 0.01  # the p-value of a score test at which its cause is worth a fit
 _STRAYS = 0.005  # of the points; more may be a state of their own
-_MOST_MODES = 3
+_PLAIN = 5.0  # standard errors
+_MOST_MODES, _MOST_STATES = 3, 4
 _MOST_TERMS = 70  # of a polynomial force or diffusion
 _DEGREES, _HARMONICS = (1, 2, 3, 5), (1, 2, 4, 8)
 _FIRST = 1e9  # the promise of a move that must come before the others
@@ -42,8 +44,9 @@ def additions(trial: Trial, space: Space) -> list[Move]:
     return sorted(found, key=lambda own: -(_FIRST / 2 if own.promise is None else own.promise))
 
 
-def removals(own: Candidate, space: Space) -> Iterator[Move]:
+def removals(trial: Trial, space: Space) -> Iterator[Move]:
     """The costliest parts first, so that later trials are quicker."""
+    own = trial.candidate
     if own.states > 1 and (own.memory or own.diffusion or own.is_curved(space)):
         yield Move("states", own.without_states)
     if own.memory and "drive" not in own.vary:
@@ -53,9 +56,16 @@ def removals(own: Candidate, space: Space) -> Iterator[Move]:
         yield Move(what, own._replace(diffusion=0))
     if own.inertia and (own.memory or own.states > 1 or own.is_curved(space)):
         yield Move("inertia", own._replace(inertia=False))
-    if "Lambda" in own.vary:
+    if "Lambda" in own.vary and not _noises_differ(trial):
         yield Move("a noise for each state", own._replace(vary=_without(own.vary, "Lambda")))
     yield from _simpler_forces(own, space)
+
+
+def _noises_differ(trial: Trial) -> bool:
+    """Whether the states' localisation errors are so far apart that no fit need confirm it."""
+    assert trial.fit.states
+    own = trial.fit.states.localisation_error
+    return bool(np.max(own.value - _PLAIN * own.stderr) > np.min(own.value + _PLAIN * own.stderr))
 
 
 def _simpler_forces(own: Candidate, space: Space) -> Iterator[Move]:
@@ -99,7 +109,7 @@ def _of_time(trial: Trial, space: Space) -> Iterator[Move]:
         return
     if own.states > 1 and checks.persistent:
         return  # the drive is left to the states
-    kinds = ("friction", "power law")[: 2 - own.inertia * (1 + (own.states > 1))]
+    kinds = ("friction", "power law")[: 2 - own.inertia - (own.states > 1)]
     for kind in ("active",) if too_smooth or checks.persistent else kinds:
         if kind != own.memory:
             modes = None if kind == "power law" else 1
@@ -116,7 +126,9 @@ def richer_forces(trial: Trial, space: Space) -> Iterator[Move]:
         degree = own.force if isinstance(own.force, int) else 0
         for higher in [k for k in _ladder(own, space) if k > degree][: 2 - bool(degree)]:
             shared = own._replace(force=higher, vary=_without(own.vary, "k"))
-            yield Move(force_name(higher, space), shared, promise)
+            yield Move(what := force_name(higher, space), shared, promise)
+            if own.states > 2:  # the others may only have stood in for it
+                yield Move(f"{what} and only two states", shared._replace(states=2), promise)
 
 
 def _of_place(trial: Trial, space: Space) -> Iterator[Move]:
@@ -144,7 +156,7 @@ def _of_size(trial: Trial, space: Space) -> Iterator[Move]:
 
 def one_more_state(trial: Trial) -> Move | None:
     """A mixture leaves no sign of a further state that a score test could find."""
-    if not 1 < (own := trial.candidate).states < MOST_STATES:
+    if not 1 < (own := trial.candidate).states < _MOST_STATES:
         return None
     more = own._replace(states=own.states + 1, switching=_switching(trial))
     return Move(f"{NUMBERS[more.states]} states", more)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.discovery import moves
-from langevinfit.discovery.candidates import Candidate
-from langevinfit.discovery.criterion import SURE, Contrast
+from langevinfit.discovery.candidates import TETHERED, Candidate
+from langevinfit.discovery.criterion import SURE, Contrast, chance_gain
 from langevinfit.discovery.moves import Move
 from langevinfit.discovery.trials import FAILURES, Trial, Trials
 from langevinfit.errors import NotIdentifiableError
@@ -17,8 +17,7 @@ from langevinfit.progress import stage
 from langevinfit.results.discovery import Step
 
 _BUDGET, _MOST = 45 * SECOND, 15 * SECOND  # of work, for all trials and for one
-# The chosen model is fitted again to all the data, so a trial on a small part of them gets less.
-_LEAST_SHARE = 1 / 3
+_LEAST_SHARE = 1 / 3  # of the most for one
 _SPARE = 10 * SECOND  # that additions leave for dropping what has become needless
 _BREADTH = 4  # additions that are tried at a time
 _OUTSHONE = 0.1  # a move whose promise is under this part of a gain in hand waits for another round
@@ -82,8 +81,9 @@ class Search:
 
     def _fitted(self, move: Move, verb: str) -> Trial | Step:
         """The trial, or the row that says why there is none."""
-        share = np.clip(2 * self._trials.rows(move.candidate).mean(), _LEAST_SHARE, 1.0)
-        meter = Meter(min(self._left, int(share * _MOST)))
+        if not (allowance := min(self._left, self._allowance(move.candidate))):
+            return Step(move.what, "not tried")
+        meter = Meter(allowance)
         stage(f"{verb} {move.what}")
         try:
             with metered(meter):
@@ -96,6 +96,17 @@ class Search:
             return Step.failed(move.what, failure)
         finally:
             self._left -= meter.spent
+
+    def _allowance(self, own: Candidate) -> int:
+        """The winner is fitted again to all the data, so a trial on a small part of them gets less.
+
+        If each step has its own law, that fit takes minutes with many states, or with a memory too.
+        """
+        share = min(2 * float(self._trials.rows(own).mean()), 1.0)
+        stepwise = own.states > 1 and (own.diffusion or own.is_curved(self._trials.space))
+        if stepwise and (own.memory or (own.states > 2 and share < 1)):
+            return 0
+        return int(max(share, _LEAST_SHARE) * _MOST)
 
     def _key(self, move: Move) -> tuple[object, ...]:
         """What fails once is tried again only with other dynamics, or once there are states."""
@@ -163,7 +174,7 @@ class Search:
 
     def _simplify(self) -> None:
         """Drop each part that does not matter."""
-        for move in moves.removals(self.best.candidate, self._trials.space):
+        for move in moves.removals(self.best, self._trials.space):
             if move.candidate in self._visited:
                 continue
             self._visited.add(move.candidate)
@@ -194,10 +205,19 @@ class Search:
 
 def _beats(one: Trial, other: Trial) -> bool:
     """By its score. Where the likelihood cannot tell them apart, their simulations decide."""
+    if _is_tether_of(one.candidate, other.candidate):
+        return not Contrast.of(other, one)._replace(penalty=chance_gain(1)).is_sure
+    if _is_tether_of(other.candidate, one.candidate):
+        return not _beats(other, one)
     contrast = Contrast.of(one, other)
     if contrast.is_tie and one.looks_alike != other.looks_alike:
         return one.looks_alike
     return contrast.score > 0
+
+
+def _is_tether_of(one: Candidate, other: Candidate) -> bool:
+    """Friction with memory holds a particle as a tether would, but for one parameter: its creep."""
+    return one.force == TETHERED and not one.memory and other.memory == "friction"
 
 
 def step_of(what: str, contrast: Contrast, outcome: str = "added") -> Step:

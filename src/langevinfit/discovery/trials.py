@@ -24,7 +24,7 @@ from langevinfit.numerics.threads import plain_blas
 from langevinfit.results.discovery import Resemblance
 from langevinfit.results.result import Result
 
-FAILURES = InputError, ConvergenceError
+FAILURES = InputError, ConvergenceError, ArithmeticError, np.linalg.LinAlgError
 # States and parameters by track cost some thirty times as much for each step, and gain more too.
 _COSTLY_STEPS = 3200
 # The blocks that describe the motion. The others are of the measurement and of how tracks start.

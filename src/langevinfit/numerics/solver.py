@@ -257,7 +257,7 @@ class Solver:
         try:
             with np.errstate(all="ignore"):
                 equations = evaluate(params, memory)
-        except Diverged:
+        except (Diverged, np.linalg.LinAlgError):  # as when a step takes a rate to zero
             return None
         if not all(part is None or np.isfinite(part).all() for part in equations[:4]):
             return None

@@ -119,12 +119,13 @@ def _fits(start: Mixture, modes: tuple[bool, ...], bar: float) -> list[Mixture]:
 def fitted(fit: Mixture, tolerance: float, needed: float = -np.inf) -> Mixture:
     """Solved, with as many nodes as its rates need, and with mislinks only if it finds any.
 
-    If it cannot reach the log-likelihood that is `needed`, it is left rough.
+    If it cannot reach the log-likelihood that is `needed`, it is left rough. A sketch has one node.
     """
-    fit = with_strays(fit).revised(nodes=2).solved(max(tolerance, _ROUGH), needed)
+    first = 1 if fit.problem.sketch else 2
+    fit = with_strays(fit).revised(nodes=first).solved(max(tolerance, _ROUGH), needed)
     if fit.log_likelihood + (fit.left is None) * fit.distance**2 < needed:
         return fit
-    new = _with_nodes(starts.in_order(fit))
+    new = starts.in_order(fit) if fit.problem.sketch else _with_nodes(starts.in_order(fit))
     new = new if _has_strays(new) else new.revised(stray=None)
     same = new.states.nodes == fit.states.nodes and new.states.stray is fit.states.stray
     return fit if same and fit.distance < tolerance else new.solved(tolerance, needed)
