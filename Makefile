@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test suite studies kernels lint test-lowest
 
 demo: $(READY)
-	$(BIN)/langevinfit fit examples/double_well.csv --order 3
+	$(BIN)/langevinfit discover examples/double_well.csv
 
 # The kernels compile on the core that mypy leaves idle. Else each of pytest's workers would
 # compile them for itself.

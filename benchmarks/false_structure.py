@@ -57,7 +57,7 @@ def main():
     alike = sum(bool(r["close"] and r["close"].is_close) for r in fitted)
     median, longest = np.quantile([r["seconds"] for r in fitted], [0.5, 1])
     print(
-        f"{alike} look like their data. Processor time: median {median:.0f} s, at most {longest:.0f}"
+        f"{alike} look like their data. Processor seconds: {median:.0f} usual, {longest:.0f} most"
     )
     return false > MOST * len(results)
 

@@ -26,8 +26,11 @@ def _beside_the_examples(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_examples(page):
+def test_python_examples(page, capsys):
+    """What a page quotes is what its code prints."""
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
+    quoted = re.findall(r"^> (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    assert " ".join(quoted) in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize("transcript", [block for p in PAGES for block in blocks(p, "console")])

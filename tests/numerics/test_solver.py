@@ -42,6 +42,15 @@ def test_damping_rescues_an_overshooting_step():
     assert found.params[0] == pytest.approx(0, abs=1e-6)
 
 
+def test_a_step_to_where_a_matrix_is_singular_is_shortened():
+    def singular(params, memory):
+        np.linalg.inv([[float(abs(params[0]) < 15)]])
+        return arctangent(params, memory)
+
+    found = Solver(np.ones(1, bool)).solve(singular, np.array([3.9]))
+    assert found.params[0] == pytest.approx(0, abs=1e-6)
+
+
 def test_running_out_of_steps_is_a_failure_that_keeps_the_state():
     with pytest.raises(Unconverged, match="after 1 steps") as failure:
         Solver(np.ones(1, bool), max_steps=1).solve(arctangent, np.array([1.0]))

@@ -19,3 +19,13 @@ def test_the_formulas_are_the_profile_in_the_units_of_the_tracks(monkeypatch):
     assert formulas(units.user_states(found.sample.states).T, theta=[]) == pytest.approx(
         expected, rel=1e-7
     )
+
+
+def test_a_profile_beside_a_memory_is_simulated():
+    D = lf.formula("0.1 + 0.5*x^2")
+    tracks = lf.simulate("-x - x^3", D=D, dt=0.05, n_frames=3000, exposure=0, seed=0)
+    engine = lf.OverdampedLangevinInference(tracks)
+    engine.infer_force(lf.monomials(3))
+    fit = engine.infer_memory("active", n=1)
+    assert "weighted steps" in fit.codes
+    assert fit.simulate(0).positions.std() == pytest.approx(tracks.positions.std(), rel=0.3)

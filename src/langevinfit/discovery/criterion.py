@@ -28,7 +28,8 @@ class Contrast(NamedTuple):
     gain: float  # in log-likelihood
     error: float  # its standard error
     penalty: float  # what chance would give the further parameters; negative if there are fewer
-    values: int  # measured ones, in those rows
+    points: int
+    values: int  # measured ones, at those points
     least: float  # the gain that matters
 
     @classmethod
@@ -40,7 +41,7 @@ class Contrast(NamedTuple):
         least = _OF_THE_FORCE * old.information * len(gains)
         least = np.clip(least, _ROUNDING * values, PER_VALUE * values)
         error = max(float(np.sqrt(np.sum(gains**2))), 1.0)
-        return cls(float(gains.sum()), error, float(penalty), values, float(least))
+        return cls(float(gains.sum()), error, float(penalty), len(gains), values, float(least))
 
     @property
     def score(self) -> float:

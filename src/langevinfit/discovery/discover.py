@@ -65,7 +65,6 @@ def discover(tracks: Tracks, period: float | None = None, depth: float | None = 
     options = (own for call in calls for own in call.options)
     found = Discovery(
         steps=tuple(path),
-        n_compared=sample.n_points,
         description=described(candidate, space, fit),
         resemblance=resemblance(fit),
         options=("--dynamics", fit.dynamics, *options),

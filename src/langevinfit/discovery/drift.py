@@ -43,4 +43,8 @@ def drift_shown(checks: InnovationChecks) -> Step | None:
         return None
     gain, values = found.pattern().gain, checks.e.size
     size = float(-np.expm1(-gain / values))
-    return Step("a drift", "added", gain, size) if gain > PER_VALUE * values else None
+    return (
+        Step("a drift", "added", gain, size, len(checks.rows))
+        if gain > PER_VALUE * values
+        else None
+    )

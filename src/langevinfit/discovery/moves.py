@@ -35,6 +35,7 @@ class Move(NamedTuple):
     what: str
     candidate: Candidate
     promise: float | None = None  # the gain that a score test expects, if one can tell
+    fuller: Candidate | None = None  # to be taken instead, if what it adds matters
 
 
 def additions(trial: Trial, space: Space) -> list[Move]:
@@ -42,6 +43,15 @@ def additions(trial: Trial, space: Space) -> list[Move]:
     kinds = _of_time, richer_forces, _of_place, _of_size, _of_states
     found = [move for kind in kinds for move in kind(trial, space)]
     return sorted(found, key=lambda own: -(_FIRST / 2 if own.promise is None else own.promise))
+
+
+def settles(trial: Trial, move: Move) -> bool:
+    """Whether inertia has left no sign of the drive that this move would add in its place.
+
+    The two differ only by a diffusion of the position, and a fit with none is slow.
+    """
+    rival = move.what == MEMORIES["active"] and not move.candidate.inertia
+    return rival and trial.candidate.inertia and trial.checks.memory().chance >= _HINT
 
 
 def removals(trial: Trial, space: Space) -> Iterator[Move]:
@@ -63,8 +73,8 @@ def removals(trial: Trial, space: Space) -> Iterator[Move]:
 
 def _noises_differ(trial: Trial) -> bool:
     """Whether the states' localisation errors are so far apart that no fit need confirm it."""
-    assert trial.fit.states
-    own = trial.fit.states.localisation_error
+    own = trial.fit.states.localisation_error if trial.fit.states else None
+    assert own is not None
     return bool(np.max(own.value - _PLAIN * own.stderr) > np.min(own.value + _PLAIN * own.stderr))
 
 
@@ -103,8 +113,9 @@ def _of_time(trial: Trial, space: Space) -> Iterator[Move]:
     smoothed = promise is not None or too_smooth or estimate.has("blur found")
     if smoothed and not own.inertia and space.depth is None:
         heavy = own._replace(inertia=True, memory=None, modes=None)
-        heavy = heavy._replace(force=1) if own.force in (FREE, FLOWING, CENTRAL) else heavy
-        yield Move("inertia", heavy, _FIRST if too_smooth else 2 * (promise or 0.0))
+        # Without inertia, the fit may have been too poor to show a force.
+        fuller = heavy._replace(force=1) if own.force in (FREE, FLOWING, CENTRAL) else None
+        yield Move("inertia", heavy, _FIRST if too_smooth else 2 * (promise or 0.0), fuller)
     if promise is None:
         return
     if own.states > 1 and checks.persistent:

@@ -39,7 +39,8 @@ class _Tried(NamedTuple):
             return [first, *self.further]
         for own in (own for own in self.further if own.outcome == "added"):
             size = 1 - (1 - (first.size or 0)) * (1 - (own.size or 0))
-            first = Step(own.what, first.outcome, (first.gain or 0) + (own.gain or 0), size)
+            gain = (first.gain or 0) + (own.gain or 0)
+            first = first._replace(what=own.what, gain=gain, size=size)
         return [first]
 
 
@@ -153,13 +154,23 @@ class Search:
                 len(tried) >= _BREADTH or promise < _OUTSHONE * lead
             ):
                 break
-            trial = self._fitted(move, "Trying")
+            if any(own.contrast.matters and moves.settles(own.trial, move) for own in tried):
+                continue
+            trial = self._or_fuller(self._fitted(move, "Trying"), move)
             if isinstance(trial, Trial) and trial.candidate != self.best.candidate:
                 tried.append(self._grown(_Tried(move, trial, Contrast.of(trial, self.best))))
                 continue
             self._spent.add(self._key(move))
             rest.append(trial if isinstance(trial, Step) else Step(move.what, "not shown"))
         return tried, rest
+
+    def _or_fuller(self, plain: Trial | Step, move: Move) -> Trial | Step:
+        if not move.fuller:
+            return plain
+        fuller = self._fitted(move._replace(candidate=move.fuller), "Trying")
+        if isinstance(fuller, Step):
+            return plain
+        return fuller if isinstance(plain, Step) or Contrast.of(fuller, plain).matters else plain
 
     def _grown(self, own: _Tried) -> _Tried:
         """With a further state if that matters, since a rival may beat two and lose to three."""
@@ -182,7 +193,8 @@ class Search:
                 continue
             contrast = Contrast.of(self.best, simpler)
             if simpler.size < self.best.size and self._is_needless(move, contrast):
-                self.path.append(Step(move.what, "dropped", -contrast.gain, -contrast.size))
+                lost = -contrast.gain, -contrast.size, contrast.points
+                self.path.append(Step(move.what, "dropped", *lost))
                 self._move_to(simpler, f"dropping {move.what}")
                 return self._simplify()
             if self.best.rows.all():
@@ -223,4 +235,4 @@ def _is_tether_of(one: Candidate, other: Candidate) -> bool:
 def step_of(what: str, contrast: Contrast, outcome: str = "added") -> Step:
     """The row of an addition, which has this outcome if it matters."""
     outcome = outcome if contrast.matters else "too small" if contrast.is_sure else "not shown"
-    return Step(what, outcome, contrast.gain, contrast.size)
+    return Step(what, outcome, contrast.gain, contrast.size, contrast.points)

@@ -17,6 +17,11 @@ MEMORIES = {
     "friction": "friction with memory",
     "power law": "anomalous diffusion",
 }
+_REMEMBERS = {
+    "active": "An active drive pushes the particle",
+    "friction": "The friction has a memory",
+    "power law": "The diffusion is anomalous",
+}
 _POLYNOMIALS = {1: "linear", 2: "quadratic", 3: "cubic", 5: "quintic"}
 _FORCES = {
     FREE: "no force",
@@ -40,23 +45,30 @@ def described(own: Candidate, space: Space, fit: Result) -> str:
             _FORCES[own.force]
             + (" but friction" if own.force == FREE else ", and friction") * own.inertia
         )
-    elif made := fit.selection:
-        force = f"{force_name(own.force, space)}, of whose {len(made.names)} terms the data support"
-        force += f" {len(fit.theta)}"
     else:
         force = force_name(own.force, space)
     said = [f"The motion {'has inertia' if own.inertia else 'is overdamped'}, with {force}."]
+    if made := fit.selection:
+        said.append(f"The data support {len(fit.theta)} of its {len(made.names)} terms.")
     if own.diffusion == BY_TRACK:
         said.append("D differs from track to track.")
     elif "varying D" in fit.structure:
         said.append(f"D varies with the position{' or the velocity' * own.inertia}.")
     if own.memory:
         modes = f", on {NUMBERS[own.modes]} time scales" if own.modes and own.modes > 1 else ""
-        said.append(f"It shows {MEMORIES[own.memory]}{modes}.")
+        said.append(f"{_REMEMBERS[own.memory]}{modes}.")
     if own.states > 1:
         *others, last = (_VARIED[name] for name in own.vary)
         differ = f"differ in their {', '.join(others)}{' and ' * bool(others)}{last}"
-        kind = "It switches between {} states" if own.switching else "There are {} populations"
+        kind = (
+            "The particle switches between {} states"
+            if own.switching
+            else "There are {} populations"
+        )
         said.append(f"{kind.format(NUMBERS[own.states])}, which {differ}.")
     said += ["The tracks share a drift."] * ("drift" in fit.structure)
+    if space.depth and own.states == 1:
+        said.append("The depth has no effect, since there is only one population.")
+    if fit.tracks.inputs:
+        said.append("The search does not try the tracks' inputs, so fit a formula for those.")
     return " ".join(said)

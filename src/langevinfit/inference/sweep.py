@@ -28,7 +28,6 @@ from langevinfit.progress import reported
 # Where a fitted D nearly vanishes, one innovation can outweigh all the rest. Past so many standard
 # deviations, which no Gaussian reaches, a row's score grows no further.
 _WILDEST = 8.0
-_USUAL = 2  # substeps
 
 
 class Sums(NamedTuple):
@@ -77,25 +76,20 @@ class Sweep:
         It gives up once those are too many.
         """
         linearised, sums, lost = self._linearised, dict[int, Sums](), 0
+        model, tangents = linearised.model, max(own.stop for own in self._at.values())
+        charge_pass(len(linearised.chunk), model.layout.size, tangents, is_exact(model))
         outer = defaultdict[int, OuterProduct](lambda: OuterProduct(linearised.chunk))
         _ = linearised.diffuse  # once, before the threads each ask for it
         for failed, runs in in_order(self._block, self._turns(), linearised.resources.threads):
             if (lost := lost + failed) > most_lost:
-                self._charge(_USUAL)  # those so far depend on the threads
                 return None, {}, lost
             for label, rows, scores, own in runs:
                 outer[label].add(scores, rows, own.outer_product)
                 sums[label] = added([sums[label], own]) if label in sums else own
-        self._charge()
-        found, size = self._found, linearised.model.drift.n_params + 2
+        found, size = self._found, model.drift.n_params + 2
         sums = {key: s._replace(outer_product=outer[key].total(size)) for key, s in sums.items()}
         found = found if self._ahead is None else with_crowd(linearised, found, self._ahead)
         return found, sums, lost
-
-    def _charge(self, substeps: int | None = None) -> None:
-        model, tangents = self._linearised.model, max(own.stop for own in self._at.values())
-        substeps = substeps or self._linearised.discretiser.most_substeps * (not is_exact(model))
-        charge_pass(len(self._linearised.chunk), model.layout.size, tangents, substeps)
 
     def _turns(self) -> Iterator[_Turn]:
         model, values, start = self._linearised.model, self._linearised.values, self._rows.start

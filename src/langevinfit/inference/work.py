@@ -45,17 +45,15 @@ def metered(meter: Meter) -> Iterator[None]:
         _meter.reset(token)
 
 
-def charge_pass(rows: int, size: int, tangents: int, substeps: int) -> None:
-    """For a state of this size. A flow that is solved exactly takes no substeps."""
+def charge_pass(rows: int, size: int, tangents: int, exact: bool) -> None:
+    """For a state of this size, whose flow is solved exactly or else step by step."""
     if meter := _meter.get():
-        each = 150 * size + size**2 * (tangents + substeps * (35 + 10 * tangents))
+        each = 200 * size + size**2 * tangents * (4 if exact else 8)
         meter.charge(3_000_000 + rows * each)
 
 
-def charge_switching_pass(
-    rows: int, size: int, tangents: int, substeps: int, branches: int
-) -> None:
+def charge_switching_pass(rows: int, size: int, tangents: int, exact: bool, branches: int) -> None:
     """Likewise, for a filter that tries so many branches in each frame."""
     if meter := _meter.get():
-        each = branches * (3 + size**2) + (substeps and 700 + substeps * size**2 * (20 + branches))
+        each = branches * (3 + size**2) + (0 if exact else 700 + 2 * size**2 * (20 + branches))
         meter.charge(8_000_000 + rows * tangents * each)

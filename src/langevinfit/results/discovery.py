@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from textwrap import wrap
 from typing import Any, NamedTuple
 
@@ -12,10 +13,11 @@ OUTCOMES = "added", "dropped", "rival", "too small", "failed", "beaten", "not sh
 _IN_TABLE = {
     "added": "added",
     "dropped": "dropped as needless",
-    "rival": "fits as well as the choice",
+    "rival": "fits as well as the one added",
     "too small": "real, but too small to matter",
     "failed": "could not be fitted",
 }
+_DECISIVE = "added", "dropped"
 _IN_SENTENCES = {
     "beaten": "Beaten by another step",
     "not shown": "Tried, and not supported by the data",
@@ -32,6 +34,7 @@ class Step(NamedTuple):
     outcome: str  # one of `OUTCOMES`
     gain: float | None = None  # in log-likelihood
     size: float | None = None  # the share by which it shrinks the error of predicting a step
+    points: int | None = None  # on which those two were measured
     remark: str = ""
 
     @classmethod
@@ -58,9 +61,9 @@ class Resemblance(NamedTuple):
                 "best that the search found, so take its numbers as a summary and no mechanism."
             )
         return (
-            "Simulations of this model look like the data. Beyond chance, their mean squared "
-            f"displacements differ by {self.spread:.0%}, and their distributions of steps by "
-            f"{self.shape:.1%}."
+            "Simulations of this model look like the data: beyond chance, their mean squared "
+            f"displacements are within {ceil(100 * self.spread) or 1}% of the data's, and their "
+            "steps have the same distribution to the eye."
         )
 
 
@@ -69,11 +72,10 @@ class Discovery:
     """How `discover` found the model of a fit. Printed, it is the path of the search.
 
     steps: each model that was tried, in order, as a named tuple. `what` is the part that it adds
-        or drops. `outcome` is "added", "dropped", "rival" (it fits as well as the choice), "too
+        or drops. `outcome` is "added", "dropped", "rival" (as good as the one added), "too
         small", "failed", "beaten", "not shown" or "not tried". `gain` is in log-likelihood, `size`
-        is the share by which the error of predicting a step shrinks, and `remark` says why a fit
-        failed.
-    n_compared: the number of points on which the models were compared.
+        is the share by which the error of predicting a step shrinks, `points` is the number on
+        which both were measured, and `remark` says why a fit failed.
     description: the chosen model in words.
     resemblance: how far simulations of the fit are from the data, beyond chance. `spread` is the
         largest relative error of the mean squared displacement, `shape` the Kolmogorov distance
@@ -88,7 +90,6 @@ class Discovery:
     """
 
     steps: tuple[Step, ...]
-    n_compared: int
     description: str
     resemblance: Resemblance | None
     options: tuple[str, ...]
@@ -106,7 +107,6 @@ class Discovery:
         own = self.resemblance
         return {
             "steps": [step._asdict() for step in self.steps],
-            "n_compared": self.n_compared,
             "description": self.description,
             "resemblance": own and own._asdict() | {"is_close": own.is_close},
             "options": [*self.options],
@@ -119,26 +119,22 @@ class Discovery:
 
 def path_lines(found: Discovery) -> list[str]:
     """The table of the steps that decided something, and a sentence for each other kind."""
-    rows = [("Step", "Gain", "Size", "Outcome"), ("a linear force", "", "", "the start")]
-    if "--harmonics" in found.options:
-        rows[1] = ("a periodic force", *rows[1][1:])
-    taken = {step.what for step in found.steps if step.outcome == "added"}
-    for what, outcome, gain, size, _ in (own for own in found.steps if own.outcome in _IN_TABLE):
-        numbers = ("", "") if gain is None else (f"{round(gain):+,}", f"{abs(size or 0):.1%}")
-        rows.append((what, *numbers, _IN_TABLE[outcome]))
-    a, b, c = (max(len(row[k]) for row in rows) for k in range(3))
-    lines = [
-        f"{what:{a}}  {gain:>{b}}  {size:>{c}}  {outcome}" for what, gain, size, outcome in rows
-    ]
-    said = [
-        f"Gain is in log-likelihood, on up to {found.n_compared:,} points. Size is how much the "
-        "error of predicting each point changes."
-    ] * (len(rows) > 2)
-    last = {step.what: step.outcome for step in found.steps if step.what not in taken}
+    start = "a periodic force" if "--harmonics" in found.options else "a linear force"
+    rows = [("Step", "Gain", "Size", "Points", "Outcome"), (start, "", "", "", "the start")]
+    added = {step.what for step in found.steps if step.outcome == "added"}
+    kept = [own for own in found.steps if own.what not in added or own.outcome in _DECISIVE]
+    for what, outcome, gain, size, points, _ in (own for own in kept if own.outcome in _IN_TABLE):
+        numbers = f"{round(gain or 0):+,}", f"{abs(size or 0):.1%}", f"{points or 0:,}"
+        rows.append((what, *(("", "", "") if gain is None else numbers), _IN_TABLE[outcome]))
+    a, b, c, d = (max(len(row[k]) for row in rows) for k in range(4))
+    lines = [f"{row[0]:{a}}  {row[1]:>{b}}  {row[2]:>{c}}  {row[3]:>{d}}  {row[4]}" for row in rows]
+    said = ["Gain is in log-likelihood. Size is the change in the error of predicting a point."]
+    said *= len(rows) > 2
+    last = {own.what: own.outcome for own in kept if not any(own.what in row[0] for row in rows)}
     for outcome, heading in _IN_SENTENCES.items():
         if names := [what for what, own in last.items() if own == outcome]:
             said.append(f"{heading}: {'; '.join(names)}.")
-    return lines + wrap(" ".join(said), _WIDTH)
+    return lines + [line for sentence in said for line in wrap(sentence, _WIDTH)]
 
 
 def verdict(found: Discovery) -> str:

@@ -20,7 +20,6 @@ _PART = instance(dict, "a dict")
 DISCOVERY = Record(
     dict,
     steps=sequence(_PART),
-    n_compared=COUNT,
     description=TEXT,
     resemblance=optional(_PART),
     options=sequence(TEXT),
@@ -32,6 +31,7 @@ _STEP = Record(
     outcome=one_of(*OUTCOMES),
     gain=optional(FINITE),
     size=optional(FINITE),
+    points=optional(COUNT),
     remark=FILE_TEXT,
 )
 _RESEMBLANCE = Record(dict, spread=NON_NEGATIVE, shape=NON_NEGATIVE, worst=TEXT)
@@ -52,5 +52,6 @@ def loaded_discovery(saved: dict[str, Any] | None) -> Discovery | None:
         _STEP.check("step", step)
     if (own := saved["resemblance"]) is not None:
         _RESEMBLANCE.check("resemblance", own)
-    parts = {"steps": tuple(Step(**step) for step in saved["steps"])}
-    return Discovery(**saved | parts | {"resemblance": own and Resemblance(**own)})
+    parts: dict[str, Any] = {"steps": tuple(Step(**step) for step in saved["steps"])}
+    parts["resemblance"] = own and Resemblance(**own)
+    return Discovery(**saved | parts)

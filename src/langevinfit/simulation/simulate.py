@@ -134,9 +134,8 @@ class Replica:
             self._models[1] = as_model(profile, fit.filtered)
         self._states = Switching(fit, afresh) if fit.estimate.model.has_states else None
         self._models = self._states.models() if self._states else self._models
-        self._modes = (
-            Modes(fit, self._states and self._states.push()) if fit.estimate.model.memory else None
-        )
+        push = self._states.push() if self._states else None
+        self._modes = Modes(fit, push) if fit.estimate.model.memory else None
         self._noise, whole = noise_parts(fit.estimate, fit.data.joined), self._chunk.tracks
         given = np.nan_to_num(whole.exposure)[whole.track] * bool(fit.exposure)
         longest = self._chunk.longest_exposure * self._chunk.units.time

@@ -17,6 +17,7 @@ from langevinfit.expressions.parser import parse
 from langevinfit.inference.switching.evaluate import evaluate, switching_sweeper
 from langevinfit.inference.switching.posterior import posterior
 from langevinfit.model.chain import Chain
+from langevinfit.model.memory import Active
 from langevinfit.model.observation import Observation
 from langevinfit.model.states import States
 from langevinfit.model.statespace import StateSpaceModel
@@ -36,7 +37,10 @@ class Case:
         self.data = Dataset.of(tracks, Units.plain(self.layout))
         drift = Symbolic([parse(force + " - v" * inertia)], ["k", "c"], self.data.units, rank=1)
         chain = more.pop("chain", Chain(2, True))
-        states = States(chain, ("D", "k", "c"), np.eye(2), np.zeros((1, 2)), nodes, **more)
+        noises, drives = more.pop("noises", None), more.pop("drives", None)
+        self.noises = np.array(noises or [1.0, 1.0])  # each state's factor
+        varied = "D", "k", "c", *["Lambda"] * bool(noises), *["drive"] * bool(drives)
+        states = States(chain, varied, np.eye(2), np.zeros((1, 2)), nodes, **more)
         unknown = exposure is None
         seen = Observation(1, None, unknown or exposure > 0, unknown, unknown)
         plain = StateSpaceModel.plain(self.layout, drift)
@@ -49,7 +53,12 @@ class Case:
             "shifts": [-np.diff(STIFFNESS)[0], -np.diff(CENTRE)[0]],
             "rates": [RATES[0, 1], RATES[1, 0]],
             "exposure": [0.5],
+            "noise_scales": np.log(self.noises[1:]),
         }
+        if drives:
+            memory = Active(1, self.layout, (1.0, 100.0), self.data.sample())
+            self.model = replace(self.model, memory=memory)
+            values |= {"times": [1.0], "strengths": [0.3], "drive_scales": np.log(drives[:1])}
         own = self.model.parameters()
         self.parameters = own.with_values({key: np.array(v) for key, v in values.items()})
         self.about = linearised(self.model, self.parameters.values, self.data, self.data.sample())
@@ -110,7 +119,7 @@ class Case:
             if not self.exposure:
                 G = np.eye(size) + np.outer(np.eye(size)[n + frame], np.eye(size)[0])
                 mean, cov = G @ mean, G @ cov @ G.T
-        return mean[n:-1], cov[n:-1, n:-1] + NOISE * np.eye(frames), lit
+        return mean[n:-1], cov[n:-1, n:-1] + NOISE * np.diag(self.noises[path[:, -1]]), lit
 
 
 Y, T = [0.1, 0.25, -0.9, -0.8], [0.0, 1.0, 1.7, 3.2]
@@ -134,6 +143,13 @@ def test_a_short_track_against_all_its_sequences_of_states(exposure, inertia):
     assert case.posterior().occupancy[1] == pytest.approx(np.exp(weights - total) @ lit, abs=0.03)
 
 
+def test_a_noise_that_differs_by_state_against_all_sequences():
+    case = Case(Y, T, 0.0, noises=[1.0, 9.0])
+    total = np.logaddexp.reduce(next(case.sequences()))
+    assert case.evaluate().log_likelihood == pytest.approx(total, abs=0.02)
+    assert abs(Case(Y, T, 0.0).evaluate().log_likelihood - total) > 0.05
+
+
 def test_a_few_nodes_stand_for_switches_at_any_time():
     case = Case(Y[:3], T[:3], 0.0, nodes=3)
     fine = np.logaddexp.reduce(next(case.sequences(pieces=5)))
@@ -144,6 +160,8 @@ def test_a_few_nodes_stand_for_switches_at_any_time():
     "keywords",
     [
         {"exposure": 0.0},
+        {"exposure": 0.3, "noises": [1.0, 4.0]},
+        {"exposure": 0.0, "drives": [0.2, 1.0]},
         {"exposure": 0.3, "inertia": True, "nodes": 3},
         {"exposure": None, "stray": np.array([[30.0]])},
         {"exposure": 0.3, "chain": Chain(2, True, tilted=True), "errors": np.linspace(0.1, 1, 150)},

@@ -63,7 +63,7 @@ def evaluate(
                 state.mean[:, rows], state.cov[..., rows] = found.mean.T, found.cov.T
         substeps = max(own.discretiser.most_substeps for own in sweep.each)
         tangents, branches = int(parameters.free.sum()), len(sweep.graph.source)
-        charge_switching_pass(len(chunk), n, tangents, substeps * (not exact), branches)
+        charge_switching_pass(len(chunk), n, tangents, exact, branches)
         return last if exact else last._replace(state=state), ((f, G, outer, counts), substeps)
 
     filtered, answers = data.bulky.change(summed, about.filtered)

@@ -39,7 +39,7 @@ class LegMaker:
         lost, unknown = np.zeros(len(rows), bool), np.isnan(first.chunk.exposure[rows])
         for s, (own, (of_theta, of_D)) in enumerate(zip(self.each, self.slopes, strict=True)):
             value, dG, noise, dQ = _affine(own, rows, spans, used, exposure, N, True)
-            moved = value, dG, noise
+            moved: tuple[Floats, ...] = value, dG, noise
             if exposure is not None and self.by_exposure.any():
                 less = exposure * (1 - _NUDGE * unknown)
                 moved = _affine(own, rows, self.spans(rows, less), used, less, N, False)
