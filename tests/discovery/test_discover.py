@@ -98,7 +98,7 @@ def test_a_sure_gain_that_is_too_small_to_matter_is_left_out(rng):
     x = np.zeros((15_000, 30))
     kicks = np.sqrt(0.2) * rng.standard_normal(x.shape)
     for k in range(1, len(x)):
-        x[k] = x[k - 1] - 0.1 * (x[k - 1] + 0.035 * x[k - 1] ** 3) + kicks[k]
+        x[k] = x[k - 1] - 0.1 * (x[k - 1] + 0.016 * x[k - 1] ** 3) + kicks[k]
     fit = lf.discover(tracks_of(x[..., None]))
     assert outcomes(fit)["a cubic force"] == "too small"
     assert not fit.structure

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.constraints import Cone, Stride, project
+from langevinfit.numerics.constraints import Bounds, Cone, Stride, project
 from langevinfit.numerics.solver import Diverged, Equations, Solver, Unconverged
 
 
@@ -28,6 +28,11 @@ def test_projection_finds_the_nearest_positive_matrix(seed):
 def test_a_negative_variance_becomes_exactly_zero():
     root = np.array([[1.0, 0.0], [0.5, 1.0]])
     assert project(np.ones(2), np.array([1.0, -2.0]), root, [(np.array([1]), Cone())])[1] == 0
+
+
+def test_a_parameter_that_the_data_barely_determine_stays_within_its_bounds():
+    limits = [(np.array([0]), Bounds(np.eye(1), np.array([-1.0]), np.array([10.0])))]
+    assert project(np.zeros(2), np.array([40.0, 1.0]), np.diag([1e12, 1.0]), limits)[0] == 10
 
 
 def arctangent(params, _):

@@ -15,6 +15,7 @@ _WILDEST = 8.0  # nats: no single step counts for more
 # A gain matters if it is this much for each measured value, as when D varies by 7%; or this part
 # of what the force gains over none. On a long recording the filter's approximations gain the last.
 PER_VALUE, _OF_THE_FORCE, _ROUNDING = 1.2e-3, 0.02, 1e-4
+_IN_THE_FORCE = 0.05**2  # in place of the second, for a change of the force itself: one of 5%
 
 
 def chance_gain(parameters: int) -> float:
@@ -38,7 +39,8 @@ class Contrast(NamedTuple):
         gains = np.clip(gains[~np.isnan(gains)], -_WILDEST, _WILDEST)
         further, values = new.size - old.size, max(len(gains) * len(old.fit.D), 1)
         penalty = np.sign(further) * chance_gain(max(abs(further), 1))
-        least = _OF_THE_FORCE * old.information * len(gains)
+        only_force = new.candidate._replace(force=old.candidate.force) == old.candidate
+        least = (_IN_THE_FORCE if only_force else _OF_THE_FORCE) * old.information * len(gains)
         least = np.clip(least, _ROUNDING * values, PER_VALUE * values)
         error = max(float(np.sqrt(np.sum(gains**2))), 1.0)
         return cls(float(gains.sum()), error, float(penalty), len(gains), values, float(least))

@@ -46,10 +46,13 @@ def additions(trial: Trial, space: Space) -> list[Move]:
 
 
 def settles(trial: Trial, move: Move) -> bool:
-    """Whether inertia has left no sign of the drive that this move would add in its place.
+    """Whether this trial rules out a rival move, which would be slow to fit.
 
-    The two differ only by a diffusion of the position, and a fit with none is slow.
+    Tracks that plainly switch do not each keep one D. A drive differs from inertia only by a
+    diffusion of the position, which would have left the innovations correlated.
     """
+    if move.candidate.diffusion == BY_TRACK:
+        return bool(trial.candidate.switching) and not _may_keep_states(trial)
     rival = move.what == MEMORIES["active"] and not move.candidate.inertia
     return rival and trial.candidate.inertia and trial.checks.memory().chance >= _HINT
 
@@ -68,6 +71,8 @@ def removals(trial: Trial, space: Space) -> Iterator[Move]:
         yield Move("inertia", own._replace(inertia=False))
     if "Lambda" in own.vary and not _noises_differ(trial):
         yield Move("a noise for each state", own._replace(vary=_without(own.vary, "Lambda")))
+    if own.switching and _may_keep_states(trial):
+        yield Move("switching", own._replace(switching=False))
     yield from _simpler_forces(own, space)
 
 
@@ -76,6 +81,13 @@ def _noises_differ(trial: Trial) -> bool:
     own = trial.fit.states.localisation_error if trial.fit.states else None
     assert own is not None
     return bool(np.max(own.value - _PLAIN * own.stderr) > np.min(own.value + _PLAIN * own.stderr))
+
+
+def _may_keep_states(trial: Trial) -> bool:
+    """Whether the switches are so few that the tracks may be populations after all."""
+    assert trial.fit.states
+    rates = trial.fit.states.rates
+    return not _switching(trial) and not np.any(rates.value > _PLAIN * rates.stderr)
 
 
 def _simpler_forces(own: Candidate, space: Space) -> Iterator[Move]:

@@ -108,6 +108,8 @@ def project(params: Floats, target: Floats, root: Floats, limits: Sequence[Place
     for at, limit in limits:
         if gaps and isinstance(limit, Cone):
             point[at] = limit.snapped(params[at], point[at], errors[at])
+        elif isinstance(limit, Bounds) and np.array_equal(limit.rows, np.eye(len(at))):
+            point[at] = np.clip(point[at], limit.low, limit.high)  # its error may be vast
     return point
 
 
