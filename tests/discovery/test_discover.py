@@ -94,13 +94,12 @@ def test_the_budget_stops_a_candidate_and_the_printout_says_so(rng, monkeypatch)
 
 
 def test_a_sure_gain_that_is_too_small_to_matter_is_left_out(rng):
-    """The force does have a cubic term, but that is a small part of it."""
-    x = np.zeros((15_000, 30))
-    kicks = np.sqrt(0.2) * rng.standard_normal(x.shape)
-    for k in range(1, len(x)):
-        x[k] = x[k - 1] - 0.1 * (x[k - 1] + 0.016 * x[k - 1] ** 3) + kicks[k]
+    """D does vary, but only by 4%."""
+    x = np.zeros((1000, 30))
+    for k, kick in enumerate(rng.standard_normal((999, 30))):
+        x[k + 1] = 0.9 * x[k] + np.sqrt(0.2 * (1 + 0.044 * x[k])) * kick
     fit = lf.discover(tracks_of(x[..., None]))
-    assert outcomes(fit)["a cubic force"] == "too small"
+    assert outcomes(fit)["a D that varies"] == "too small"
     assert not fit.structure
 
 

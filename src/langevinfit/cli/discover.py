@@ -1,5 +1,6 @@
 """`langevinfit discover`. Nothing heavy is imported until it runs, so that `--help` is quick."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,8 @@ def discover(context: click.Context, /, files: tuple[Path, ...], **given: Any) -
             fit = lf.discover(tracks, given["period"], given["depth"])
         assert fit.discovery
         typed = _as_typed(context, files)
-        closing = closing_lines(fit.discovery, typed, _in_python(context, files, reading))
-        deliver(fit, (), outputs, command(fit.discovery, typed), [], {}, ["", *closing])
+        closing = partial(closing_lines, fit.discovery, typed, _in_python(context, files, reading))
+        deliver(fit, (), outputs, command(fit.discovery, typed), [], {}, closing)
 
 
 def _as_typed(context: click.Context, files: tuple[Path, ...]) -> list[str]:

@@ -102,14 +102,14 @@ def deliver(
     command: str,
     remarks: list[str],
     medium: Mapping[str, Any],
-    closing: Sequence[str] = (),
+    closing: Callable[[bool], list[str]] | None = None,
 ) -> None:
     """Print the fit and the derived numbers, write the files, and then raise any failures.
 
     paths: by the kind of output.
     command, remarks: what was typed, and what was said while fitting, for the report.
     medium: the radius and the temperature, or nothing.
-    closing: the last lines to print.
+    closing: gives the last lines to print, from whether the fit passed its diagnostics.
     """
     notes = [bullet(for_command(note)) for note in fit.notes]
     failures, diagnosis, lead = Failures(), None, Headline([], {})
@@ -125,8 +125,9 @@ def deliver(
         with failures.of("Cannot derive the viscosity"):
             derived["Viscosity in Pa s"] = fit.memory.viscosity(**medium)
     said = [f"{text} = {number}" for text, number in derived.items()]
+    last = ["", *closing(not diagnosis or diagnosis.passed)] if closing else []
     with failures.of("Printing failed"), suppress(BrokenPipeError):  # as after `| head`
-        click.echo("\n".join([*lines, *said, *closing]), err=any(map(takes_stdout, paths.values())))
+        click.echo("\n".join([*lines, *said, *last]), err=any(map(takes_stdout, paths.values())))
 
     numbers = {text: number.to_dict() for text, number in derived.items()}
     summary = {name: number.to_dict() for name, number in lead.numbers.items()}

@@ -122,8 +122,12 @@ def _unless_viscoelastic(
     doubted = [name for name in ("force", "confinement", "time", "tracks") if name in causes]
     unexplained = not causes and any(check.chance < ALARM for check in simulated.values())
     gain = max((causes[name].gain for name in doubted), default=0.0)
-    if "smooth" in causes or not (doubted or unexplained) or not (found := viscoelastic(fit, gain)):
+    if "smooth" in causes or not (doubted or unexplained) or not (fits := viscoelastic(fit, gain)):
         return causes
+    plain, found = fits
+    if plain is not fit:  # on fewer rows, a check may pass with no help
+        before = InnovationChecks(plain)
+        doubted = [name for name in doubted if _CHECKS[name](before).chance < ALARM]
     after = InnovationChecks(found)
     cleared = [name for name in doubted if _CHECKS[name](after).chance >= ALARM]
     if not (cleared or unexplained):

@@ -47,7 +47,7 @@ def discover(tracks: Tracks, period: float | None = None, depth: float | None = 
     with plain_blas:
         search, drift, path = _search(sample, space)
         tried = search.fallbacks()
-        if sample is not tracks and not drift:
+        if _steps(sample) < _steps(tracks) and not drift:
             rows, finer = finer_force(tracks, search.best.candidate, space)
             path += rows
             tried = [(finer, rows[0].what), *tried] if finer != tried[0][0] else tried
@@ -71,6 +71,10 @@ def discover(tracks: Tracks, period: float | None = None, depth: float | None = 
         python=(engine, *(f"fit = engine.{call.method}({call.code})" for call in calls)),
     )
     return replace(fit, discovery=found)
+
+
+def _steps(tracks: Tracks) -> int:
+    return tracks.n_points - tracks.n_tracks
 
 
 def _space(tracks: Any, period: Any, depth: Any) -> Space:

@@ -21,7 +21,7 @@ def chosen_rows(tracks: Tracks, steps: int) -> Mask:
     """
     lengths = tracks.lengths - 1
     if lengths.sum() <= 1.25 * steps:
-        return np.ones(tracks.n_points, bool)
+        return (lengths > 0)[tracks.track] | (not lengths.any())  # single points only cost time
     order = np.lexsort((tracks.time[tracks.bounds[:-1]], tracks.dataset))
     moving = order[lengths[order] > 0]
     count = max(int(np.ceil(steps / lengths[moving].mean())), _FEWEST_TRACKS)

@@ -13,7 +13,7 @@ from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.diagnostics.resemblance import resemblance
 from langevinfit.discovery.candidates import Candidate, Space
 from langevinfit.discovery.sample import chosen_rows, part_of
-from langevinfit.errors import ConvergenceError, InputError
+from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.fitting.engine import PlainEngine
 from langevinfit.inference.work import Overspent
@@ -24,7 +24,7 @@ from langevinfit.numerics.threads import plain_blas
 from langevinfit.results.discovery import Resemblance
 from langevinfit.results.result import Result
 
-FAILURES = InputError, ConvergenceError, ArithmeticError, np.linalg.LinAlgError
+FAILURES = ConvergenceError, ValueError, ArithmeticError  # `InputError` is a `ValueError`
 # States and parameters by track cost some thirty times as much for each step, and gain more too.
 _COSTLY_STEPS = 3200
 # The blocks that describe the motion. The others are of the measurement and of how tracks start.

@@ -67,6 +67,8 @@ def described(own: Candidate, space: Space, fit: Result) -> str:
         )
         said.append(f"{kind.format(NUMBERS[own.states])}, which {differ}.")
     said += ["The tracks share a drift."] * ("drift" in fit.structure)
+    if fit.tracks.map_centre and own.force in (FREE, FLOWING):
+        said.append("The data may still show a home range, which the range-resident model fits.")
     if space.depth and own.states == 1:
         said.append("The depth has no effect, since there is only one population.")
     if fit.tracks.inputs:

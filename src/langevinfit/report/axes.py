@@ -17,6 +17,9 @@ else:  # Matplotlib is slow to import, and most fits are never drawn
     Axes = object
 
 
+_LONG_NUMBER = 1e4
+
+
 def axes(ax: Axes | None) -> Axes:
     """The given axes, or those of a new figure."""
     if ax is None:
@@ -53,6 +56,8 @@ def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
     """Label the axes and add any legend. A user's unit is never parsed as mathematics."""
     if ax.get_xscale() == "log":  # its minor labels would overlap
         ax.tick_params(axis="x", which="minor", labelbottom=False)
+    elif max(map(abs, ax.get_xlim())) >= _LONG_NUMBER:  # and so would these
+        ax.locator_params(axis="x", nbins=4)
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(ylabel, parse_math=False)
     if ax.get_legend_handles_labels()[0]:

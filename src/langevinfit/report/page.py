@@ -142,7 +142,7 @@ def search(fit: Result) -> list[str]:
     return [
         f"<h2>The model that was found</h2><p>{escape(found.description)}</p>",
         _pre(discovery.path_lines(found)),
-        f'<p class="{kind}">{escape(discovery.verdict(found))}</p>',
+        f'<p class="{kind}">{escape(discovery.verdict(found, fit.cached(diagnose).passed))}</p>',
     ]
 
 

@@ -170,9 +170,18 @@ def cell(own: Derived | str) -> str:
     return text[1:-1] if text.endswith(")") else text
 
 
+_WIDEST = 100  # characters, which a report shows without scrolling
+
+
 def table(what: str, columns: Mapping[str, Derived | list[str]], n: int) -> list[str]:
-    """Lines of text, with a row for each of n numbered things."""
+    """Lines of text, with a row for each of n numbered things. A wide table is cut in two."""
     cells = [[what, *map(str, range(n))]]
     cells += [[name, *(cell(own[i]) for i in range(n))] for name, own in columns.items()]
     padded = [[text.ljust(max(map(len, column))) for text in column] for column in cells]
-    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    if len(columns) < 2 or max(map(len, lines)) <= _WIDEST:
+        return lines
+    names = [*columns]
+    cut = (len(names) + 1) // 2
+    left, right = ({name: columns[name] for name in own} for own in (names[:cut], names[cut:]))
+    return [*table(what, left, n), "", *table(what, right, n)]

@@ -58,12 +58,12 @@ class Resemblance(NamedTuple):
         if not self.is_close:
             return (
                 f"Simulations of this model do not look like the data: {self.worst}. It is the "
-                "best that the search found, so take its numbers as a summary and no mechanism."
+                "best that the search found, so read it as a summary and not as a mechanism."
             )
         return (
-            "Simulations of this model look like the data: beyond chance, their mean squared "
-            f"displacements are within {ceil(100 * self.spread) or 1}% of the data's, and their "
-            "steps have the same distribution to the eye."
+            "Simulations of this model look like the data, in the sizes of their steps and in how "
+            "far they get in up to 64 steps. The difference that chance does not explain is under "
+            f"{ceil(100 * max(self.spread, self.shape)) or 1}%."
         )
 
 
@@ -137,12 +137,12 @@ def path_lines(found: Discovery) -> list[str]:
     return lines + [line for sentence in said for line in wrap(sentence, _WIDTH)]
 
 
-def verdict(found: Discovery) -> str:
-    """Whether the simulations match."""
-    return str(
-        found.resemblance
-        or "This model runs away when it is simulated, so it holds only where there are data."
-    )
+def verdict(found: Discovery, passed: bool = True) -> str:
+    """Whether the simulations match, beside diagnostics that the fit has `passed` or not."""
+    if not found.resemblance:
+        return "This model runs away when it is simulated, so it holds only where there are data."
+    stricter = " The diagnostics are stricter, and also report misfits that are hard to see."
+    return f"{found.resemblance}{stricter * (found.resemblance.is_close and not passed)}"
 
 
 def command(found: Discovery, reading: Sequence[str] = ("FILE",)) -> str:
@@ -151,9 +151,9 @@ def command(found: Discovery, reading: Sequence[str] = ("FILE",)) -> str:
 
 
 def closing_lines(
-    found: Discovery, reading: Sequence[str] = ("FILE",), read: str = ""
+    found: Discovery, reading: Sequence[str] = ("FILE",), read: str = "", passed: bool = True
 ) -> list[str]:
     """The verdict, and how to get the same fit. `read` is the Python that reads the tracks."""
     python = (f"    {line}" for line in (read, *found.python) if line)
     repeat = "To get this fit directly:", f"    {command(found, reading)}", "or in Python:", *python
-    return [*wrap(verdict(found), _WIDTH), "", *repeat]
+    return [*wrap(verdict(found, passed), _WIDTH), "", *repeat]

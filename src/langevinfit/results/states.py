@@ -174,11 +174,15 @@ class FittedStates:
         for group in range(self._model.chain.groups):
             pick: Any = group if several else ()
             chain = {"Fraction" if self.depth else "Share of steps": self.fractions[pick]}
+            rates = {}
             if self.switching:
                 chain["Dwell time"] = self.dwell_times[pick]
-                chain |= {f"Rate to {j}": self.rates[pick][:, j] for j in range(self.n)}
+                rates = {f"Rate to {j}": self.rates[pick][:, j] for j in range(self.n)}
+            apart = self.switching and (self.n > 2 or len(shared) > 1)
+            chain |= {} if apart else rates
             lines += [f"In dataset {group}:"] * several
             lines += table("State", chain if several else shared | chain, self.n)
+            lines += ["", *table("State", rates, self.n)] if apart else []
         return "\n".join(lines + self._comparison())
 
     def _comparison(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Spectral lines in the measurement. Simulated data, but for the last test."""
+"""Spectral lines in the measurement. Simulated data, but for the public recording."""
 
 import json
 from dataclasses import replace
@@ -187,3 +187,11 @@ def test_mains_hum_on_the_ring(recordings):
     angles = np.loadtxt(recordings / "ring.txt")[:, :6]
     fit = fitted(angles, lf.monomials(0))
     assert "49.98 Hz" in fit.notes[fit.codes.index("lines")]
+
+
+def test_a_line_beside_a_curved_force_and_a_memory(rng):
+    x = trap(rng, (800, 2))
+    engine = lf.OverdampedLangevinInference(tracks_of(x + hum(x.shape, size=2.0)))
+    engine.infer_force("-k*x - b*x^3", lines=17.0)
+    k = engine.infer_memory("friction", n=1).derive("k")
+    assert abs(k.value - K) < 3.5 * k.stderr < 2 * K

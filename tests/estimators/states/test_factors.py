@@ -80,3 +80,9 @@ def test_threads_that_share_one_long_track_change_nothing(rng):
 def test_a_drive_cannot_vary_without_one(rng):
     with pytest.raises(lf.InputError, match="active"):
         free(molecules([1.0], [1.0], None, rng, 20)[0]).infer_states(2, vary="drive")
+
+
+def test_a_wide_table_of_states_is_printed_in_parts(blurry):
+    text = str(blurry.states)
+    assert max(map(len, text.splitlines())) <= 100
+    assert all(text.count(name) == 1 for name in ("Localisation error", "Dwell time", "Rate to 1"))

@@ -75,7 +75,7 @@ class Confounding(NamedTuple):
         if curved:
             width = sample.states[: data.layout.dim].std(axis=1)[:, None]
             moves = (own.slopes @ root @ axes for own in posteriors)
-            each = (own.reshape(-1, len(width), len(G)) / width for own in moves)
+            each = (own.reshape(-1, len(width), len(kept)) / width for own in moves)
             squares = [np.mean(own**2, axis=0) for own in each]
             held &= np.sum(squares, axis=(0, 1)) > kept * _WIDEST_MOVE**2
         axes, duals = axes[:, held], np.linalg.inv(root)
