@@ -103,6 +103,40 @@ def test_a_sure_gain_that_is_too_small_to_matter_is_left_out(rng):
     assert not fit.structure
 
 
+@pytest.mark.parametrize(("world", "exponent"), [(worlds.slowing, 0.6), (worlds.hastening, 1.5)])
+def test_anomalous_diffusion_passes_for_neither_a_trap_nor_a_drive(rng, world, exponent):
+    fit = lf.discover(tracks_of(world(rng)))
+    assert not fit.params
+    assert fit.memory.exponent.value == pytest.approx(exponent, abs=0.15)
+
+
+def test_a_drift_is_found_beside_populations_and_leaves_no_force(rng):
+    X = np.cumsum(rng.standard_normal((60, 20, 1)), axis=0) * np.repeat([0.3, 1.0], 10)[:, None]
+    fit = lf.discover(tracks_of(X + np.cumsum(rng.normal(0.2, 0.3, (60, 1, 1)), axis=0)))
+    assert fit.structure == {"states", "drift"}
+    assert not fit.params
+
+
+def test_a_distant_origin_keeps_the_force_nonlinear(rng):
+    assert lf.discover(tracks_of(worlds.double_well(rng) + 1e5)).structure == {"nonlinear force"}
+
+
+def test_a_term_that_is_probably_there_is_not_selected_away():
+    X = worlds.double_well(np.random.default_rng(0))[:, :3]
+    engine = lf.OverdampedLangevinInference(tracks_of(X))
+    engine.infer_force(lf.monomials(3))
+    assert list(engine.sparsify_force().params) == ["x^3"]
+    assert lf.discover(tracks_of(X)).params["x"] > 0
+
+
+def test_mislinks_and_chance_do_not_spoil_the_resemblance_of_a_true_model(rng):
+    fits = []
+    for X in np.cumsum(rng.standard_normal((10, 500, 2)), axis=1):
+        X[rng.choice(500, 8)] += 50
+        fits.append(lf.OverdampedLangevinInference(tracks_of(X)).infer_force(["0", "0"]))
+    assert sum(resemblance(fit).is_close for fit in fits) >= 9
+
+
 def test_a_resemblance_names_what_differs(rng):
     engine = lf.OverdampedLangevinInference(tracks_of(worlds.plain(rng)))
     assert resemblance(engine.infer_force("-k*x")).is_close

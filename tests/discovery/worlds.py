@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from rememberers import GEL, seen
+from rememberers import GEL, fractional, seen
 from switchers import bound_and_free
 from systems import SPRING, linear, multiplicative, noisy, nonlinear, well
 from unlike import tethers, walkers
@@ -40,6 +40,15 @@ def unequal(rng):
 
 def gel(rng):
     return seen(GEL, rng, 3000, tracks=3, noise=0.1)
+
+
+def slowing(rng):
+    """Subdiffusion from one start, which looks like a trap."""
+    return fractional(0.6, rng, 200, 20, 2, noise=0.05)
+
+
+def hastening(rng):
+    return fractional(1.5, rng, 200, 20, noise=0.05)
 
 
 def stage(rng):

@@ -16,11 +16,15 @@ _RUNS, _POINTS = 8, 60_000
 _LAGS = 1, 4, 16, 64  # points
 _FEWEST = 200  # pairs at a longer lag; fewer come from a track or two
 _WILD = 0.995  # the quantile at which squares are capped, so that a few mislinks decide nothing
+_SCATTERS = 3.7  # of so many runs, which one more run exceeds once in a hundred times
 _KOLMOGOROV = 1.36  # over the root of the count: the distance that chance exceeds once in 20
 
 
-def resemblance(fit: Result) -> Resemblance | None:
-    """None if the fit runs away when it is simulated."""
+def resemblance(fit: Result, scatters: float = _SCATTERS) -> Resemblance | None:
+    """None if the fit runs away when it is simulated.
+
+    Chance is taken to explain so many `scatters` of the runs.
+    """
     tracks, replica = fit.data.whole.tracks, Replica(fit, afresh=False)
     rank = np.arange(tracks.n_points) - tracks.bounds[tracks.track]
     kept = (rank < max(_POINTS // tracks.n_tracks, 4 * _LAGS[-1])) | (tracks.n_points <= _POINTS)
@@ -32,7 +36,12 @@ def resemblance(fit: Result) -> Resemblance | None:
         runs = [own.positions for own in in_order(draw, streams, fit.data.resources.threads)]
     except (DivergenceError, InputError):
         return None
-    data, piece = tracks.positions[kept], np.cumsum(np.isnan(tracks.interval))[kept]
+    data, starts = tracks.positions[kept], np.isnan(tracks.interval)
+    if not fit.estimate.model.has_states:  # else tracking errors are simulated too
+        screened = fit.filtered.chunk
+        data, *runs = (np.where(screened.left_out[kept, None], np.nan, x) for x in (data, *runs))
+        starts = starts | screened.cut
+    piece = np.cumsum(starts)[kept]
     steps = np.abs(np.diff(data, axis=0)[np.diff(piece) == 0])
     scale = np.sqrt([_capped_mean(own[own >= 0] ** 2) for own in steps.T])
     seen, *made = (_squares(own / np.where(scale, scale, 1), piece) for own in (data, *runs))
@@ -42,7 +51,7 @@ def resemblance(fit: Result) -> Resemblance | None:
         (lag, own) for lag, own in seen.items() if len(own) >= (_FEWEST if lag > 1 else 2)
     ):
         ratios = np.log([_capped_mean(run[lag]) / _capped_mean(squares) for run in made])
-        excess = np.expm1(abs(ratios.mean()) - 2 * ratios.std(ddof=1))
+        excess = np.expm1(abs(ratios.mean()) - scatters * ratios.std(ddof=1))
         what = f"displacement over {lag} point{'s' * (lag > 1)}" if lag else "change of step"
         said = f"their mean squared {what} is {np.exp(ratios.mean()):.2g} times the data's"
         spreads.append((float(excess), said))

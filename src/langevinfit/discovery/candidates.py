@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import comb
 from typing import Any, NamedTuple
 
 from langevinfit.data.layout import state_names
@@ -55,6 +56,14 @@ class Candidate(NamedTuple):
     def is_curved(self, space: Space) -> bool:
         """Whether the force is not linear."""
         return isinstance(self.force, int) and (self.force > 1 or space.period is not None)
+
+    def terms(self, space: Space) -> int:
+        """The number of coefficients in a polynomial or periodic force."""
+        if isinstance(self.force, str):
+            return 0
+        if space.period is not None:
+            return int(space.dim * (2 * self.force + 1) ** space.dim)
+        return space.dim * comb(space.dim * (1 + self.inertia) + self.force, self.force)
 
     def calls(self, space: Space) -> list[Call]:
         found = [self._force(space)]

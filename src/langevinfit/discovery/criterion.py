@@ -60,8 +60,10 @@ class Contrast(NamedTuple):
 
     @property
     def matters(self) -> bool:
-        """Whether it is sure, and large enough."""
-        return self.is_sure and (self.penalty < 0 or self.gain > self.least)
+        """Whether it is sure and large enough. With fewer parameters, any gain will do."""
+        if self.penalty < 0:
+            return self.gain > 0 or self.is_sure
+        return self.is_sure and self.gain > self.least
 
     @property
     def is_tie(self) -> bool:

@@ -1,12 +1,15 @@
 """From tracks to the fit of the simplest model that describes them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from langevinfit.checks import positive_number
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.diagnostics.resemblance import resemblance
-from langevinfit.discovery.candidates import Call, Candidate, Space
+from langevinfit.discovery.candidates import FLOWING, FREE, Call, Candidate, Space
 from langevinfit.discovery.drift import drift_shown, steadied
 from langevinfit.discovery.finer import finer_force
 from langevinfit.discovery.sample import chosen_rows, part_of
@@ -16,6 +19,7 @@ from langevinfit.discovery.words import described
 from langevinfit.engines import OverdampedLangevinInference, UnderdampedLangevinInference
 from langevinfit.errors import InputError
 from langevinfit.fit import Fit
+from langevinfit.fitting.engine import Engine
 from langevinfit.numerics.threads import plain_blas
 from langevinfit.progress import stage
 from langevinfit.results.discovery import Discovery, Step
@@ -47,6 +51,8 @@ def discover(tracks: Tracks, period: float | None = None, depth: float | None = 
     with plain_blas:
         search, drift, path = _search(sample, space)
         tried = search.fallbacks()
+        if drift:  # which takes up a constant force
+            tried = [(c._replace(force=FREE) if c.force == FLOWING else c, w) for c, w in tried]
         if _steps(sample) < _steps(tracks) and not drift:
             rows, finer = finer_force(tracks, search.best.candidate, space)
             path += rows
@@ -97,24 +103,25 @@ def _search(sample: Tracks, space: Space) -> tuple[Search, bool, list[Step]]:
     """The finished search, whether the tracks drift, and the whole path."""
     stage("Looking for spectral lines and a drift")
     trials, path = Trials(steadied(sample, space, False), space), list[Step]()
-    if hint := _drift_under(Candidate(), trials):
+    if hint := _drift_under(Candidate(), trials, None):
         try:
             search = Search(Trials(steadied(sample, space, True), space))
         except FAILURES as failure:
             path = [Step.failed("a drift", failure)]
         else:
-            if _drift_under(search.best.candidate._replace(memory=None, modes=None), trials):
+            if _drift_under(search.best.candidate, trials, hint):
                 return search, True, [hint, *search.path]
             path = [hint._replace(outcome="not shown")]
     search = Search(trials)
     return search, False, [*path, *search.path]
 
 
-def _drift_under(candidate: Candidate, trials: Trials) -> Step | None:
+def _drift_under(candidate: Candidate, trials: Trials, unfitted: Step | None) -> Step | None:
+    """The row of a drift that shows under this model; or `unfitted` if that fails."""
     try:
         return drift_shown(trials(candidate).checks)
     except FAILURES:
-        return None  # the search will name any fault
+        return unfitted
 
 
 def _fitted(tracks: Tracks, own: Candidate, space: Space, drift: bool) -> tuple[Fit, list[Call]]:
@@ -128,13 +135,34 @@ def _fitted(tracks: Tracks, own: Candidate, space: Space, drift: bool) -> tuple[
     engine = (UnderdampedLangevinInference if own.inertia else OverdampedLangevinInference)(tracks)
     for call in calls:
         fit = getattr(engine, call.method)(**call.keywords)
-    if own.states == 1 and (
-        own.is_curved(space) or (isinstance(own.diffusion, int) and own.diffusion)
-    ):
+    varies = isinstance(own.diffusion, int) and own.diffusion
+    if own.states == 1 and (own.is_curved(space) or varies):
         stage("Selecting terms")
-        parts = {"force": fit.force} | ({"diffusion": fit.diffusion} if own.diffusion else {})
-        methods = [f"sparsify_{name}" for name, part in parts.items() if part.family.free.basis]
-        for method in methods:
-            fit = getattr(engine, method)()
-            calls.append(Call(method, {}, "", ("--select",) * (method == methods[0])))
+        with suppress(*FAILURES):  # as when the origin is so far off that the powers look alike
+            sparse, more = _selected(engine, fit, bool(own.diffusion))
+            if _is_sound(sparse, fit, own):
+                return sparse, calls + more
     return fit, calls
+
+
+def _selected(engine: Engine[Fit], fit: Fit, of_D: bool) -> tuple[Fit, list[Call]]:
+    parts, calls = (
+        {"force": fit.force} | ({"diffusion": fit.diffusion} if of_D else {}),
+        list[Call](),
+    )
+    for method in [f"sparsify_{name}" for name, part in parts.items() if part.family.free.basis]:
+        fit = getattr(engine, method)()
+        calls.append(Call(method, {}, "", () if calls else ("--select",)))
+    return fit, calls
+
+
+def _is_sound(sparse: Fit, whole: Fit, own: Candidate) -> bool:
+    """Whether a selection keeps all that the search added, and each term that is probably there."""
+    for made in (sparse.selection, sparse.diffusion.selection):
+        if (
+            made
+            and made.posterior
+            and np.any(np.delete(made.posterior.inclusion, made.support) > 0.5)
+        ):
+            return False
+    return whole.structure - sparse.structure <= ({"nonlinear force"} if own.force == 1 else set())

@@ -8,12 +8,13 @@ from langevinfit.discovery.candidates import Candidate, Space
 from langevinfit.discovery.criterion import Contrast
 from langevinfit.discovery.moves import richer_forces
 from langevinfit.discovery.sample import chosen_rows, part_of
-from langevinfit.discovery.search import step_of
+from langevinfit.discovery.search import MOST_TERMS, step_of
 from langevinfit.discovery.trials import FAILURES, Trials
+from langevinfit.inference.work import SECOND, Meter, Overspent, metered
 from langevinfit.progress import stage
 from langevinfit.results.discovery import Step
 
-_VALUES = 500_000
+_VALUES, _BUDGET = 500_000, 30 * SECOND
 
 
 def finer_force(tracks: Tracks, own: Candidate, space: Space) -> tuple[list[Step], Candidate]:
@@ -22,14 +23,20 @@ def finer_force(tracks: Tracks, own: Candidate, space: Space) -> tuple[list[Step
         return [], own
     stage("Checking the force on all the data")
     trials, rows = Trials(part_of(tracks, chosen_rows(tracks, _VALUES // tracks.dim)), space), []
+    what = ""
     try:
-        best = trials(own)
-        while move := next(richer_forces(best, space), None):
-            contrast = Contrast.of(trial := trials(move.candidate), best)
-            rows.append(step_of(move.what, contrast))
-            if not contrast.matters:
-                break
-            best, own = trial, trial.candidate
+        with metered(Meter(_BUDGET)):
+            best = trials(own)
+            while move := next(richer_forces(best, space), None):
+                if not move.promise or move.candidate.terms(space) > MOST_TERMS:
+                    break
+                what, trial = move.what, trials(move.candidate)
+                rows.append(step_of(what, contrast := Contrast.of(trial, best)))
+                if not contrast.matters:
+                    break
+                best, own = trial, trial.candidate
+    except Overspent:
+        rows += [Step(what, "not tried")] * bool(what)
     except FAILURES:
         pass  # what the sample showed stands
     return rows, own

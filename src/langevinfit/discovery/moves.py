@@ -26,8 +26,8 @@ _HINT = 0.01  # the p-value of a score test at which its cause is worth a fit
 _STRAYS = 0.005  # of the points; more may be a state of their own
 _PLAIN = 5.0  # standard errors
 _MOST_MODES, _MOST_STATES = 3, 4
-_MOST_TERMS = 70  # of a polynomial force or diffusion
-_DEGREES, _HARMONICS = (1, 2, 3, 5), (1, 2, 4, 8)
+_FEW_TERMS, _MOST_TERMS = 10, 70  # of a polynomial force or diffusion
+_DEGREES, _HARMONICS = (1, 3, 5), (1, 2, 4, 8)
 _FIRST = 1e9  # the promise of a move that must come before the others
 
 
@@ -53,7 +53,7 @@ def settles(trial: Trial, move: Move) -> bool:
     """
     if move.candidate.diffusion == BY_TRACK:
         return bool(trial.candidate.switching) and not _may_keep_states(trial)
-    rival = move.what == MEMORIES["active"] and not move.candidate.inertia
+    rival = move.candidate.memory in ("active", "power law") and not move.candidate.inertia
     return rival and trial.candidate.inertia and trial.checks.memory().chance >= _HINT
 
 
@@ -70,7 +70,9 @@ def removals(trial: Trial, space: Space) -> Iterator[Move]:
     if own.inertia and (own.memory or own.states > 1 or own.is_curved(space)):
         yield Move("inertia", own._replace(inertia=False))
     if "Lambda" in own.vary and not _noises_differ(trial):
-        yield Move("a noise for each state", own._replace(vary=_without(own.vary, "Lambda")))
+        yield Move(
+            "a separate noise in each state", own._replace(vary=_without(own.vary, "Lambda"))
+        )
     if own.switching and _may_keep_states(trial):
         yield Move("switching", own._replace(switching=False))
     yield from _simpler_forces(own, space)
@@ -98,13 +100,12 @@ def _simpler_forces(own: Candidate, space: Space) -> Iterator[Move]:
         yield Move("a centre for each track", own._replace(force=1))
     elif own.force != FREE and space.period is None:
         unpulled = own._replace(vary=_without(own.vary, "k"))
-        yield Move(
-            "any force but friction" if own.inertia else "any force", unpulled._replace(force=FREE)
-        )
+        what = "the force, except friction" if own.inertia else "the force"
+        yield Move(what, unpulled._replace(force=FREE))
         if own.force != FLOWING:
-            yield Move("a restoring force", unpulled._replace(force=FLOWING))
+            yield Move("the restoring force", unpulled._replace(force=FLOWING))
         if own.force == 1 and space.dim > 1:
-            yield Move("a force that differs by direction", own._replace(force=CENTRAL))
+            yield Move("the force's anisotropy", own._replace(force=CENTRAL))
 
 
 def _without(names: tuple[str, ...], name: str) -> tuple[str, ...]:
@@ -133,23 +134,35 @@ def _of_time(trial: Trial, space: Space) -> Iterator[Move]:
     if own.states > 1 and checks.persistent:
         return  # the drive is left to the states
     kinds = ("friction", "power law")[: 2 - own.inertia - (own.states > 1)]
-    for kind in ("active",) if too_smooth or checks.persistent else kinds:
+    if too_smooth or checks.persistent:
+        waits = too_smooth and not own.memory  # a power law is slow, and seldom so smooth
+        kinds = ("active", *kinds[1 : 2 - waits])
+    for kind in kinds:
         if kind != own.memory:
             modes = None if kind == "power law" else 1
-            yield Move(MEMORIES[kind], own._replace(memory=kind, modes=modes), promise)
+            new = own._replace(memory=kind, modes=modes)
+            # Tracks that start together and spread ever more slowly pass for trapped ones.
+            if kind == "power law" and own.force in (1, CENTRAL) and space.period is None:
+                yield Move(MEMORIES[kind], new._replace(force=FREE), promise, new)
+            else:
+                yield Move(MEMORIES[kind], new, promise)
     if own.modes and own.modes < _MOST_MODES and own.states == 1:
         what = f"a memory of {NUMBERS[own.modes + 1]} time scales"
         yield Move(what, own._replace(modes=own.modes + 1), promise)
 
 
 def richer_forces(trial: Trial, space: Space) -> Iterator[Move]:
-    """The next degree, if the score test hints at a missing term."""
-    own = trial.candidate
-    if own.force != TETHERED and (promise := _promise(trial.checks.force())) is not None:
-        degree = own.force if isinstance(own.force, int) else 0
+    """The next degree, if the score test hints at a missing term, or a trial costs little."""
+    own, promise = trial.candidate, _promise(trial.checks.force())
+    simple = own.force in (1, CENTRAL) and own.states == 1 and not (own.memory or own.by_track)
+    if promise is None and simple and own._replace(force=3).terms(space) <= _FEW_TERMS:
+        promise = 0.0
+    if own.force != TETHERED and promise is not None:
+        degree = own.force if isinstance(own.force, int) else int(not promise)
         for higher in [k for k in _ladder(own, space) if k > degree][: 2 - bool(degree)]:
             shared = own._replace(force=higher, vary=_without(own.vary, "k"))
-            yield Move(what := force_name(higher, space), shared, promise)
+            what = force_name(higher, space) + " after all" * (higher == 1)
+            yield Move(what, shared, promise)
             if own.states > 2:  # the others may only have stood in for it
                 yield Move(f"{what} and only two states", shared._replace(states=2), promise)
 
@@ -229,9 +242,8 @@ def _driven(own: Candidate, space: Space) -> Candidate:
 
 
 def _ladder(own: Candidate, space: Space) -> list[int]:
-    """The degrees that can be afforded. A quadratic is only for where a cubic cannot be."""
-    dim, size = space.dim, space.dim * (1 + own.inertia)
-    if space.period is not None:
-        return [k for k in _HARMONICS if k == 1 or dim * (2 * k + 1) ** dim <= _MOST_TERMS]
-    found = [k for k in _DEGREES if k == 1 or dim * comb(size + k, k) <= _MOST_TERMS]
-    return [k for k in found if k != 2 or 3 not in found]
+    """The degrees that may be tried. The first two always are, though they may prove too costly."""
+    ladder = _DEGREES if space.period is None else _HARMONICS
+    return [
+        k for k in ladder if k <= ladder[1] or own._replace(force=k).terms(space) <= _MOST_TERMS
+    ]

@@ -19,6 +19,7 @@ from langevinfit.results.discovery import Step
 _BUDGET, _MOST = 45 * SECOND, 15 * SECOND  # of work, for all trials and for one
 _LEAST_SHARE = 1 / 3  # of the most for one
 _SPARE = 10 * SECOND  # that additions leave for dropping what has become needless
+MOST_TERMS = 300  # of a force
 _BREADTH = 4  # additions that are tried at a time
 _OUTSHONE = 0.1  # a move whose promise is under this part of a gain in hand waits for another round
 # Real particles also vary smoothly, which more states only cut ever finer. So more are a last
@@ -105,6 +106,8 @@ class Search:
         """
         share = min(2 * float(self._trials.rows(own).mean()), 1.0)
         stepwise = own.states > 1 and (own.diffusion or own.is_curved(self._trials.space))
+        if own.terms(self._trials.space) > MOST_TERMS:
+            return 0
         if stepwise and (own.memory or (own.states > 2 and share < 1)):
             return 0
         return int(max(share, _LEAST_SHARE) * _MOST)

@@ -27,6 +27,7 @@ from langevinfit.results.result import Result
 FAILURES = ConvergenceError, ValueError, ArithmeticError  # `InputError` is a `ValueError`
 # States and parameters by track cost some thirty times as much for each step, and gain more too.
 _COSTLY_STEPS = 3200
+_HINT = 2.0  # scatters of the simulations, beyond which a difference is worth another trial
 # The blocks that describe the motion. The others are of the measurement and of how tracks start.
 _COUNTED = (
     *("theta", "D", "profile", *MEMORY, "scales", "shifts", "rates"),
@@ -80,7 +81,7 @@ class Trial:
 
     @cached_property
     def resemblance(self) -> Resemblance | None:
-        return resemblance(self.fit)
+        return resemblance(self.fit, _HINT)
 
     @property
     def looks_alike(self) -> bool:

@@ -22,13 +22,14 @@ _REMEMBERS = {
     "friction": "The friction has a memory",
     "power law": "The diffusion is anomalous",
 }
-_POLYNOMIALS = {1: "linear", 2: "quadratic", 3: "cubic", 5: "quintic"}
+_POLYNOMIALS = {1: "linear", 3: "cubic", 5: "quintic"}
 _FORCES = {
     FREE: "no force",
     FLOWING: "a constant force",
     CENTRAL: "a linear pull towards one centre",
     TETHERED: "a linear pull towards a centre that differs from track to track",
 }
+_MANY_STRAYS = 0.02  # of the points
 _VARIED = {"D": "D", "Lambda": "localisation error", "drive": "drive", "k": "pull"}
 
 
@@ -45,11 +46,13 @@ def described(own: Candidate, space: Space, fit: Result) -> str:
             _FORCES[own.force]
             + (" but friction" if own.force == FREE else ", and friction") * own.inertia
         )
+    elif not len(fit.theta):
+        force = _FORCES[FREE]
     else:
         force = force_name(own.force, space)
     said = [f"The motion {'has inertia' if own.inertia else 'is overdamped'}, with {force}."]
-    if made := fit.selection:
-        said.append(f"The data support {len(fit.theta)} of its {len(made.names)} terms.")
+    if (made := fit.selection) and 0 < len(fit.theta) < len(made.names):
+        said.append(f"Of its {len(made.names)} terms, the data need only {len(fit.theta)}.")
     if own.diffusion == BY_TRACK:
         said.append("D differs from track to track.")
     elif "varying D" in fit.structure:
@@ -67,10 +70,16 @@ def described(own: Candidate, space: Space, fit: Result) -> str:
         )
         said.append(f"{kind.format(NUMBERS[own.states])}, which {differ}.")
     said += ["The tracks share a drift."] * ("drift" in fit.structure)
+    strays = sum(len(fit.estimate.outliers.get(kind, ())) for kind in ("mislink", "jump"))
+    if strays > _MANY_STRAYS * fit.tracks.n_points:
+        said.append(
+            f"Another {strays / fit.tracks.n_points:.0%} of the steps are leaps, which are counted "
+            "as tracking errors. If they are real, D is too small."
+        )
     if fit.tracks.map_centre and own.force in (FREE, FLOWING):
-        said.append("The data may still show a home range, which the range-resident model fits.")
+        said.append("The data may still show a home range, which --range-resident fits.")
     if space.depth and own.states == 1:
-        said.append("The depth has no effect, since there is only one population.")
+        said.append("The depth has no effect, since this model has no states.")
     if fit.tracks.inputs:
         said.append("The search does not try the tracks' inputs, so fit a formula for those.")
     return " ".join(said)

@@ -130,6 +130,8 @@ def path_lines(found: Discovery) -> list[str]:
     lines = [f"{row[0]:{a}}  {row[1]:>{b}}  {row[2]:>{c}}  {row[3]:>{d}}  {row[4]}" for row in rows]
     said = ["Gain is in log-likelihood. Size is the change in the error of predicting a point."]
     said *= len(rows) > 2
+    failed = {own.what: own.remark for own in kept if own.outcome == "failed"}
+    said += [f"With {what}: {remark}." for what, remark in failed.items()]
     last = {own.what: own.outcome for own in kept if not any(own.what in row[0] for row in rows)}
     for outcome, heading in _IN_SENTENCES.items():
         if names := [what for what, own in last.items() if own == outcome]:
@@ -141,7 +143,7 @@ def verdict(found: Discovery, passed: bool = True) -> str:
     """Whether the simulations match, beside diagnostics that the fit has `passed` or not."""
     if not found.resemblance:
         return "This model runs away when it is simulated, so it holds only where there are data."
-    stricter = " The diagnostics are stricter, and also report misfits that are hard to see."
+    stricter = " The diagnostics test more than that, and more strictly."
     return f"{found.resemblance}{stricter * (found.resemblance.is_close and not passed)}"
 
 

@@ -165,7 +165,7 @@ class FittedStates:
     def __repr__(self) -> str:
         kind = ", which switch" if self.switching else ", which do not switch" * (self.n > 1)
         shared = {"D": self.D} if self._model.scales_D else {}
-        scaled = {"Localisation error": self.localisation_error, "Drive": self.drive}
+        scaled = {"Localisation error": self.localisation_error, "Relative drive": self.drive}
         shared |= {heading: own for heading, own in scaled.items() if own}
         shared, lines = shared | self.params, [f"{counted(self.n, 'state')}{kind}"]
         several = self._model.chain.groups > 1

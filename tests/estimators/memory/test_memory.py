@@ -232,6 +232,12 @@ def test_slow_friction_is_diagnosed_as_memory_and_not_as_a_centre_or_inertia():
     assert lf.choose_dynamics(lf.Tracks.from_arrays(long, dt=1.0, exposure=0)).name == "overdamped"
 
 
+def test_slow_friction_in_a_long_recording_is_diagnosed_from_its_first_rows(monkeypatch):
+    monkeypatch.setattr("langevinfit.diagnostics.memory._ROWS", 6000)
+    fit = fitted(seen(GEL, np.random.default_rng(0), 30, 500)).fit
+    assert 'infer_memory("friction")' in fit.diagnose().findings[0].next_step
+
+
 def test_the_choice_of_dynamics_names_a_detector(rng):
     choice = lf.choose_dynamics(lf.Tracks.from_arrays(seen(DIODE, rng, 4000), dt=1.0, exposure=0))
     assert "detector" in choice.reason

@@ -187,7 +187,7 @@ def _without_totals(data: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     if pd.api.types.is_numeric_dtype(data[0]):
         numbers = data.select_dtypes("number").to_numpy(float)
         sums, known = np.nansum(numbers[:-1], axis=0), ~np.isnan(numbers[-1])
-        is_telling = len(data) > 10 and np.any(sums[known] % 1)
+        is_telling = len(data) > 10 and np.any(sums[known] != np.round(sums[known]))
         is_sum = is_telling and np.allclose(numbers[-1, known], sums[known], 1e-6, 0)
         reading.note_left_out(is_sum, "row", "of totals")
         return data.iloc[: len(data) - bool(is_sum)]
