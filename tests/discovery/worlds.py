@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from rememberers import GEL, fractional, seen
 from switchers import bound_and_free
-from systems import SPRING, linear, multiplicative, noisy, nonlinear, well
+from systems import SPRING, linear, multiplicative, noisy, nonlinear, van_der_pol, well
 from unlike import tethers, walkers
 
 
@@ -14,6 +14,11 @@ def plain(rng):
 
 def spring(rng):
     return noisy(linear(SPRING, 0.5, [0.2] * 500, 3, rng), 0.02, rng)
+
+
+def oscillator(rng):
+    """No overdamped memory converges on it, and trying must not use up the budget."""
+    return noisy(nonlinear(van_der_pol, 0.5, 0.05, 500, 4, rng, inertia=True), 0.01, rng)
 
 
 def double_well(rng):
@@ -63,6 +68,7 @@ def ring(rng):
 WORLDS = {
     plain: set(),
     spring: {"inertia"},
+    oscillator: {"inertia", "nonlinear force"},
     double_well: {"nonlinear force"},
     heated: {"varying D"},
     molecules: {"states"},

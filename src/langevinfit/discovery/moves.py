@@ -53,8 +53,13 @@ def settles(trial: Trial, move: Move) -> bool:
     """
     if move.candidate.diffusion == BY_TRACK:
         return bool(trial.candidate.switching) and not _may_keep_states(trial)
-    rival = move.candidate.memory in ("active", "power law") and not move.candidate.inertia
-    return rival and trial.candidate.inertia and trial.checks.memory().chance >= _HINT
+    heavy = mimics_inertia(move) and trial.candidate.inertia
+    return heavy and trial.checks.memory().chance >= _HINT
+
+
+def mimics_inertia(move: Move) -> bool:
+    own = move.candidate
+    return own.memory in ("active", "power law") and not own.inertia and own.states == 1
 
 
 def removals(trial: Trial, space: Space) -> Iterator[Move]:

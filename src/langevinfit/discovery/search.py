@@ -18,6 +18,7 @@ from langevinfit.results.discovery import Step
 
 _BUDGET, _MOST = 45 * SECOND, 15 * SECOND  # of work, for all trials and for one
 _LEAST_SHARE = 1 / 3  # of the most for one
+_RIVAL = 3 * SECOND  # for a memory in place of inertia, which converges quickly if it is right
 _SPARE = 10 * SECOND  # that additions leave for dropping what has become needless
 MOST_TERMS = 300  # of a force
 _BREADTH = 4  # additions that are tried at a time
@@ -81,9 +82,9 @@ class Search:
         self.path.append(Step("inertia", "added", remark="no overdamped model fits"))
         return found
 
-    def _fitted(self, move: Move, verb: str) -> Trial | Step:
+    def _fitted(self, move: Move, verb: str, most: int = _MOST) -> Trial | Step:
         """The trial, or the row that says why there is none."""
-        if not (allowance := min(self._left, self._allowance(move.candidate))):
+        if not (allowance := min(self._left, most, self._allowance(move.candidate))):
             return Step(move.what, "not tried")
         meter = Meter(allowance)
         stage(f"{verb} {move.what}")
@@ -102,13 +103,14 @@ class Search:
     def _allowance(self, own: Candidate) -> int:
         """The winner is fitted again to all the data, so a trial on a small part of them gets less.
 
-        If each step has its own law, that fit takes minutes with many states, or with a memory too.
+        If each step has its own law, that fit takes minutes unless the model is otherwise small.
         """
         share = min(2 * float(self._trials.rows(own).mean()), 1.0)
-        stepwise = own.states > 1 and (own.diffusion or own.is_curved(self._trials.space))
-        if own.terms(self._trials.space) > MOST_TERMS:
+        stepwise = (own.states > 1) * (bool(own.diffusion) + own.is_curved(self._trials.space))
+        stiff = own.memory == "power law" and own.is_curved(self._trials.space)  # many substeps
+        if stiff or own.terms(self._trials.space) > MOST_TERMS:
             return 0
-        if stepwise and (own.memory or (own.states > 2 and share < 1)):
+        if stepwise and (own.memory or (own.states + stepwise > 3 and share < 1)):
             return 0
         return int(max(share, _LEAST_SHARE) * _MOST)
 
@@ -159,7 +161,8 @@ class Search:
                 break
             if any(own.contrast.matters and moves.settles(own.trial, move) for own in tried):
                 continue
-            trial = self._or_fuller(self._fitted(move, "Trying"), move)
+            heavy = any(own.contrast.matters and own.move.what == "inertia" for own in tried)
+            trial = self._or_fuller(move, _RIVAL if heavy and moves.mimics_inertia(move) else _MOST)
             if isinstance(trial, Trial) and trial.candidate != self.best.candidate:
                 tried.append(self._grown(_Tried(move, trial, Contrast.of(trial, self.best))))
                 continue
@@ -167,10 +170,11 @@ class Search:
             rest.append(trial if isinstance(trial, Step) else Step(move.what, "not shown"))
         return tried, rest
 
-    def _or_fuller(self, plain: Trial | Step, move: Move) -> Trial | Step:
-        if not move.fuller:
+    def _or_fuller(self, move: Move, most: int) -> Trial | Step:
+        plain = self._fitted(move, "Trying", most)
+        if not move.fuller or (isinstance(plain, Step) and plain.outcome == "not tried"):
             return plain
-        fuller = self._fitted(move._replace(candidate=move.fuller), "Trying")
+        fuller = self._fitted(move._replace(candidate=move.fuller), "Trying", most)
         if isinstance(fuller, Step):
             return plain
         return fuller if isinstance(plain, Step) or Contrast.of(fuller, plain).matters else plain
