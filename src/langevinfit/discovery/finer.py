@@ -10,7 +10,7 @@ from langevinfit.discovery.moves import richer_forces
 from langevinfit.discovery.sample import chosen_rows, part_of
 from langevinfit.discovery.search import MOST_TERMS, step_of
 from langevinfit.discovery.trials import FAILURES, Trials
-from langevinfit.inference.work import SECOND, Meter, Overspent, metered
+from langevinfit.numerics.work import SECOND, Meter, Overspent, metered
 from langevinfit.progress import stage
 from langevinfit.results.discovery import Step
 

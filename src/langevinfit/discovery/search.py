@@ -12,7 +12,7 @@ from langevinfit.discovery.criterion import SURE, Contrast, chance_gain
 from langevinfit.discovery.moves import Move
 from langevinfit.discovery.trials import FAILURES, Trial, Trials
 from langevinfit.errors import NotIdentifiableError
-from langevinfit.inference.work import SECOND, Meter, Overspent, metered
+from langevinfit.numerics.work import SECOND, Meter, Overspent, metered
 from langevinfit.progress import stage
 from langevinfit.results.discovery import Step
 
@@ -104,10 +104,12 @@ class Search:
         """The winner is fitted again to all the data, so a trial on a small part of them gets less.
 
         If each step has its own law, that fit takes minutes unless the model is otherwise small.
+        A power law's fastest mode then needs hundreds of substeps.
         """
         share = min(2 * float(self._trials.rows(own).mean()), 1.0)
         stepwise = (own.states > 1) * (bool(own.diffusion) + own.is_curved(self._trials.space))
-        stiff = own.memory == "power law" and own.is_curved(self._trials.space)  # many substeps
+        varying = isinstance(own.diffusion, int) and own.diffusion > 0
+        stiff = own.memory == "power law" and (varying or own.is_curved(self._trials.space))
         if stiff or own.terms(self._trials.space) > MOST_TERMS:
             return 0
         if stepwise and (own.memory or (own.states + stepwise > 3 and share < 1)):

@@ -16,11 +16,11 @@ from langevinfit.discovery.sample import chosen_rows, part_of
 from langevinfit.errors import ConvergenceError
 from langevinfit.estimators.filter.replay import restore
 from langevinfit.fitting.engine import PlainEngine
-from langevinfit.inference.work import Overspent
 from langevinfit.model.memory import MEMORY
 from langevinfit.model.states import FACTORS
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.threads import plain_blas
+from langevinfit.numerics.work import Overspent
 from langevinfit.results.discovery import Resemblance
 from langevinfit.results.result import Result
 

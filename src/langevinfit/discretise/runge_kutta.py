@@ -11,6 +11,7 @@ from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import contiguous, per_point
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.simd import BATCH, padded
+from langevinfit.numerics.work import count_substep
 
 MAX_SPAN = 80.0  # a point is lost if its interval spans more relaxation times than this
 _BLOWN_UP = 1000.0  # or as soon as its present rate would make so many of the time left
@@ -46,6 +47,7 @@ class RungeKutta(Discretiser):
             whole = Interval(z, cov, covariates, left, D, gradient).at(again)
             return self.advance(whole, want, gate[again]).at(np.arange(len(left)))
         while True:
+            count_substep(left, len(z), taken)
             first = self.stage(z, cov, covariates, Want.THETA in want, Want.HELD not in want)
             h = self._substep(first.force.jacobian, left, taken)
             piece = step(self, self._scheme, first, covariates, h, gate, D, gradient, want)

@@ -17,12 +17,12 @@ from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.neighbours import with_crowd
 from langevinfit.inference.outer_product import OuterProduct
 from langevinfit.inference.skew import Skew
-from langevinfit.inference.work import charge_pass
 from langevinfit.numerics.algebra import gram, product
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.chunks import added
 from langevinfit.numerics.simd import WIDTH
 from langevinfit.numerics.threads import in_order
+from langevinfit.numerics.work import charge_pass
 from langevinfit.progress import reported
 
 # Where a fitted D nearly vanishes, one innovation can outweigh all the rest. Past so many standard

@@ -11,13 +11,13 @@ from langevinfit.discretise.substeps import is_exact, least_rate
 from langevinfit.inference.evaluate import lineariser
 from langevinfit.inference.filtered import Filtered, Gaussian, Linearisation
 from langevinfit.inference.switching.sweep import SwitchingSweep
-from langevinfit.inference.work import charge_switching_pass
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import gram
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.chunks import added
 from langevinfit.numerics.solver import Diverged
+from langevinfit.numerics.work import charge_switching_pass
 
 _MOST_LOST = 0.005  # of the rows
 _CLUSTER = 256  # rows, into which a longer track is cut for the robust covariance

@@ -9,7 +9,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Lock
 
+import numpy as np
+
+from langevinfit.numerics.arrays import Floats
+
 SECOND = 10**9
+_USUAL_SUBSTEPS = 4  # which the rate of a pass includes
 
 
 class Overspent(Exception):
@@ -25,9 +30,12 @@ class Meter:
         """Capped, since threads pass the allowance in any order."""
         return min(self._total, self._allowance)
 
-    def charge(self, amount: int) -> None:
+    def add(self, amount: int) -> None:
         with self._lock:
             self._total += amount
+
+    def charge(self, amount: int) -> None:
+        self.add(amount)
         if self._total > self._allowance:
             raise Overspent
 
@@ -50,6 +58,12 @@ def charge_pass(rows: int, size: int, tangents: int, exact: bool) -> None:
     if meter := _meter.get():
         each = 200 * size + size**2 * tangents * (4 if exact else 8)
         meter.charge(3_000_000 + rows * each)
+
+
+def count_substep(left: Floats, size: int, taken: int) -> None:
+    """For the points that have time `left` after so many. The next pass is the one that stops."""
+    if taken >= _USUAL_SUBSTEPS and (meter := _meter.get()):
+        meter.add(80 * size**2 * int(np.count_nonzero(left)))
 
 
 def charge_switching_pass(rows: int, size: int, tangents: int, exact: bool, branches: int) -> None:
