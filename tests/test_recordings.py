@@ -42,6 +42,13 @@ def test_the_diffusion_of_a_school_of_fish_falls_to_the_unit_circle(fish):
     assert np.trace(D([0.6, 0.8])) < 0.2 * np.trace(D([0.0, 0.0]))
 
 
+def test_wells_where_D_vanishes_lie_below_their_passes(fish):
+    engine = lf.OverdampedLangevinInference(fish[1][0].tracks)
+    engine.infer_force(lf.monomials(1, 2))
+    wells = engine.infer_diffusion("a + b*(x^2 + y^2)").wells()
+    assert np.all(wells.barriers.value > 0)
+
+
 def test_the_mean_D_of_the_fish_does_not_depend_on_the_force(fish):
     """Their measurement noise is fifteen times larger at the centre, and must not pass for D."""
     (line, _), (cubic, _) = fish[1], fish[3]

@@ -26,6 +26,7 @@ _CLEAR = 2.0  # standard errors: a lower barrier does not set a well apart
 _LOWEST = 0.05  # kT, likewise
 _LEVEL_WELLS = 0.005  # kT; wells that differ by less do so by symmetry
 _ROUNDING = 1e-6  # of the data's spread
+_NOISY = 0.5  # kT, by which a histogram's lowest cell may lie below the true bottom
 _MOST_CANDIDATES = 24
 _RAREST = 8.0  # kT above the deepest, beyond which a histogram shows only chance
 
@@ -199,7 +200,10 @@ class _Landscape:
         turns = bool(self._mesh.wraps.any()) and self._is_clear(kept[0], self._pass(kept[0], []))
         kept.sort()
         self.bottoms, self.passes = nodes[:, kept], None
-        self.bottoms = self.refined(self.cells.best)
+        finer = self.refined(self.cells.best)
+        rise = _potential(self.cells.best, finer) - _potential(self.cells.best, self.bottoms)
+        most = _NOISY if self.cells.best.counted else _LOWEST
+        self.bottoms = np.where(rise < most, finer, self.bottoms)  # it is jagged where D vanishes
         if len(kept) > 1 or turns:
             self.passes = nodes[:, [self._pass(own, [k for k in kept if k != own]) for own in kept]]
 
@@ -214,7 +218,8 @@ class _Landscape:
 
         x, best = self.bottoms, self.cells.best
         bend = np.array([slope(best, x + h) - slope(best, x - h) for h in steps]).T / 2
-        return x - steps[..., 0] @ (np.linalg.pinv(bend) @ slope(own, x).T[..., None])[..., 0].T
+        move = (np.linalg.pinv(bend) @ slope(own, x).T[..., None])[..., 0].T
+        return x - steps[..., 0] @ np.clip(move, -1.0, 1.0)  # no further than the curvature holds
 
     def _minima(self, motion: Motion) -> list[int]:
         """The nodes among the data that are no higher than their neighbours, deepest first."""
