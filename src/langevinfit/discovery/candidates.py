@@ -53,6 +53,11 @@ class Candidate(NamedTuple):
     def by_track(self) -> bool:
         return self.force == TETHERED or self.diffusion == BY_TRACK
 
+    @property
+    def varies(self) -> bool:
+        """Whether D is a function of the position or the velocity."""
+        return isinstance(self.diffusion, int) and self.diffusion > 0
+
     def is_curved(self, space: Space) -> bool:
         """Whether the force is not linear."""
         return isinstance(self.force, int) and (self.force > 1 or space.period is not None)

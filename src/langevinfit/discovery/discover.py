@@ -135,8 +135,7 @@ def _fitted(tracks: Tracks, own: Candidate, space: Space, drift: bool) -> tuple[
     engine = (UnderdampedLangevinInference if own.inertia else OverdampedLangevinInference)(tracks)
     for call in calls:
         fit = getattr(engine, call.method)(**call.keywords)
-    varies = isinstance(own.diffusion, int) and own.diffusion
-    if own.states == 1 and (own.is_curved(space) or varies):
+    if own.states == 1 and (own.is_curved(space) or own.varies):
         stage("Selecting terms")
         with suppress(*FAILURES):  # as when the origin is so far off that the powers look alike
             sparse, more = _selected(engine, fit, bool(own.diffusion))

@@ -231,7 +231,7 @@ def _of_states(trial: Trial, space: Space) -> Iterator[Move]:
             mixed = mixed._replace(memory=None, modes=None)
         promise = max(hint or 0.0 for hint in hints) + strays
         yield Move("two states", mixed, None if heavy else promise)
-        if own.diffusion and own.diffusion != BY_TRACK:
+        if own.varies:
             yield Move(
                 "two states beside a D that varies",
                 mixed._replace(diffusion=own.diffusion),

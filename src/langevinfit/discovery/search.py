@@ -108,8 +108,7 @@ class Search:
         """
         share = min(2 * float(self._trials.rows(own).mean()), 1.0)
         stepwise = (own.states > 1) * (bool(own.diffusion) + own.is_curved(self._trials.space))
-        varying = isinstance(own.diffusion, int) and own.diffusion > 0
-        stiff = own.memory == "power law" and (varying or own.is_curved(self._trials.space))
+        stiff = own.memory == "power law" and (own.varies or own.is_curved(self._trials.space))
         if stiff or own.terms(self._trials.space) > MOST_TERMS:
             return 0
         if stepwise and (own.memory or (own.states + stepwise > 3 and share < 1)):
