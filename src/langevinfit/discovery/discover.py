@@ -145,10 +145,8 @@ def _fitted(tracks: Tracks, own: Candidate, space: Space, drift: bool) -> tuple[
 
 
 def _selected(engine: Engine[Fit], fit: Fit, of_D: bool) -> tuple[Fit, list[Call]]:
-    parts, calls = (
-        {"force": fit.force} | ({"diffusion": fit.diffusion} if of_D else {}),
-        list[Call](),
-    )
+    parts = {"force": fit.force} | ({"diffusion": fit.diffusion} if of_D else {})
+    calls = list[Call]()
     for method in [f"sparsify_{name}" for name, part in parts.items() if part.family.free.basis]:
         fit = getattr(engine, method)()
         calls.append(Call(method, {}, "", () if calls else ("--select",)))

@@ -32,17 +32,17 @@ class _Tried(NamedTuple):
     move: Move
     trial: Trial
     contrast: Contrast  # against the best before it
-    further: tuple[Step, ...] = ()  # the rows of the further states that it went on to
+    further: Step | None = None  # the row of a further state, if one was tried
 
     def steps(self, outcome: str) -> list[Step]:
         """Its rows. One that is not taken has a single row, for as far as it went."""
-        first = step_of(self.move.what, self.contrast, outcome)
-        if outcome == "added":
-            return [first, *self.further]
-        for own in (own for own in self.further if own.outcome == "added"):
-            size = 1 - (1 - (first.size or 0)) * (1 - (own.size or 0))
-            gain = (first.gain or 0) + (own.gain or 0)
-            first = first._replace(what=own.what, gain=gain, size=size)
+        first, further = step_of(self.move.what, self.contrast, outcome), self.further
+        if further and outcome == "added":
+            return [first, further]
+        if further and further.outcome == "added":
+            size = 1 - (1 - (first.size or 0)) * (1 - (further.size or 0))
+            gain = (first.gain or 0) + (further.gain or 0)
+            first = first._replace(what=further.what, gain=gain, size=size)
         return [first]
 
 
@@ -181,15 +181,15 @@ class Search:
         return fuller if isinstance(plain, Step) or Contrast.of(fuller, plain).matters else plain
 
     def _grown(self, own: _Tried) -> _Tried:
-        """With a further state if that matters, since a rival may beat two and lose to three."""
-        grows = self.best.candidate.states == 1 < own.trial.candidate.states < _FEW_STATES
+        """With a third state if that matters, since a rival may beat two and lose to three."""
+        grows = self.best.candidate.states == 1 and own.trial.candidate.states == 2
         if not (grows and own.contrast.matters and (move := moves.one_more_state(own.trial))):
             return own
         if isinstance(trial := self._fitted(move, "Trying"), Step):
-            return own._replace(further=(*own.further, trial))
+            return own._replace(further=trial)
         contrast = Contrast.of(trial, own.trial)
-        own = own._replace(further=(*own.further, step_of(move.what, contrast)))
-        return self._grown(own._replace(trial=trial)) if contrast.matters else own
+        own = own._replace(further=step_of(move.what, contrast))
+        return own._replace(trial=trial) if contrast.matters else own
 
     def _simplify(self) -> None:
         """Drop each part that does not matter."""
