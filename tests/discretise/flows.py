@@ -1,4 +1,4 @@
-"""Discretisers for polynomial forces, in the user's own units."""
+"""Steps of polynomial forces, in the user's own units."""
 
 from functools import reduce
 
@@ -9,11 +9,14 @@ from langevinfit.data.layout import Layout
 from langevinfit.data.points import Covariates
 from langevinfit.data.units import Units
 from langevinfit.discretise.equation import Interval, Want
-from langevinfit.discretise.exponential import MatrixExponential
+from langevinfit.discretise.exponential import Affine, MatrixExponential
+from langevinfit.discretise.paths import Legs, composed
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.discretise.transition import Transition
 from langevinfit.model.statespace import StateSpaceModel
+from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import per_point
+from langevinfit.numerics.simd import padded
 
 
 def make_flow(order, theta, dim=1, inertia=False, curvature=True, exact=False, **settings):
@@ -22,7 +25,7 @@ def make_flow(order, theta, dim=1, inertia=False, curvature=True, exact=False, *
     model = StateSpaceModel.plain(layout, drift).integrated(**settings)
     values = {"theta": drift.from_user(theta)}
     if exact:
-        return MatrixExponential(model, values)
+        return Affine.of(model, values | {"D": np.zeros(symmetric.count(dim))})
     return RungeKutta(model, values, curvature=curvature)
 
 
@@ -38,3 +41,22 @@ def run(flow, z, dt, D, cov=None, want=Want.NOTHING, exposure=None):
     dt = np.broadcast_to(dt, points).astype(float)
     interval = Interval(z, cov, Covariates.given({}, points), dt, np.atleast_2d(D))
     return reduce(Transition.then, flow.phases(interval, want, exposure))
+
+
+def exact_steps(equation, dt, D, exposure=None):
+    """J, the offset and Q of each step. After the values come the tangents of theta, then of D."""
+    layout, dt, (q, p) = equation.layout, np.atleast_1d(dt), equation.D_by_theta.shape
+    T, n = padded(1 + p + q), layout.size
+    force, D = equation._replace(D=np.atleast_2d(D)).along(np.eye(p, T, 1), np.eye(q, T, 1 + p))
+    spans, gates = dt[:, None], 0 * dt[:, None]
+    if exposure is not None:
+        spans, gates = np.c_[dt - exposure, exposure], np.c_[gates, 1 / exposure]
+    N = n + layout.dim * (exposure is not None)
+    parts = MatrixExponential(layout, N, force, D)(spans.ravel(), gates.ravel())
+    legs = [part.reshape(1, *spans.shape, *part.shape[1:]) for part in parts]
+    J, dJ, offset, Q = composed(
+        Legs(*legs, np.zeros(spans.shape[1], int)), np.zeros((1, 1), int), n
+    )
+    dJ[..., 0] = J.transpose(2, 0, 1)
+    lower = np.tri(N, dtype=bool)[..., None]
+    return dJ, offset, np.where(lower, Q, Q.swapaxes(1, 2))

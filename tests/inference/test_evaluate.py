@@ -12,15 +12,16 @@ import langevinfit as lf
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.layout import Layout
 from langevinfit.data.units import Units
+from langevinfit.discretise.paths import PathSteps
 from langevinfit.expressions.parser import parse
-from langevinfit.inference import forward
+from langevinfit.inference import forward, kalman
 from langevinfit.inference.evaluate import evaluate, linearise, lineariser
-from langevinfit.inference.kalman import add_noise, predict, update
 from langevinfit.inference.smoother import smooth
 from langevinfit.model.hermite import Hermite
 from langevinfit.model.observation import Observation
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.symmetric import pack, unpack
+from langevinfit.numerics.unrolling import fixed
 from langevinfit.terms.functions.symbolic import Symbolic
 
 
@@ -201,37 +202,66 @@ def test_a_steady_gain_gives_what_the_full_recursion_gives(A, exposure, rng, mon
     tracks = lf.Tracks.from_arrays(X, dt=0.1, exposure=exposure)
     fit = kind(tracks).infer_force(lf.monomials(1, 2 - inertia, inertia))
     given = fit.estimate.model, fit.estimate.model.parameters(**fit.estimate.values), fit.data
-    about, call, runs = evaluate(*given).linearisation, forward.ForwardFilter.__call__, []
+    about, call, repeats = evaluate(*given).linearisation, forward.ForwardFilter.__call__, []
 
-    def row_by_row(self, steps, *rest):
-        runs.append(steps.dQ.shape[-1])
-        apart = {"dQ": steps.dQ[..., steps.run], "run": np.arange(len(steps.run))}
-        return call(self, steps._replace(**apart), *rest)
+    def counting(*arguments):
+        found = call(*arguments)
+        repeats.append(found.repeats.sum())
+        return found
 
+    def row_by_row(self, table, *rest):
+        J, *others = table.steps
+        own = PathSteps(J.take(table.kind, -1), *(part[table.kind] for part in others))
+        apart = table._replace(steps=own, kind=np.arange(len(table.kind)), lasts=False)
+        return counting(self, apart, *rest)
+
+    monkeypatch.setattr(forward.ForwardFilter, "__call__", counting)
     steady = evaluate(*given, about)
+    assert sum(repeats) > 0.8 * tracks.n_points
+    repeats.clear()
     monkeypatch.setattr(forward.ForwardFilter, "__call__", row_by_row)
     full = evaluate(*given, about)
-    assert sum(runs) < 0.2 * tracks.n_points  # most rows repeat the one before
+    assert sum(repeats) == 0
     assert steady.log_likelihood == pytest.approx(full.log_likelihood, abs=1e-7)
     errors = np.sqrt(np.diag(full.information[0]))
     assert np.all(np.abs(steady.score - full.score) <= 1e-7 * errors)
     np.testing.assert_allclose(steady.information, full.information, rtol=1e-6, atol=1e-6)
 
 
-def test_another_filter_can_call_the_step():
+@pytest.mark.parametrize("sizes", [(1, 1, 1), fixed((1, 1, 1))], ids=["any sizes", "unrolled"])
+def test_another_filter_can_call_the_step(sizes):
     """As a switching filter would: one row, from one state, under one of its models."""
 
     @njit
-    def one_step(state, room, J, added, noise, data, out):
-        predict(state, room, (J, J), 0, added, 0, False)
-        add_noise(state[1], noise[0], noise[1], np.zeros((1, 0)), 0)
-        update(state, data, 0, out, 0, 0, False)
+    def one_step(sizes, mean, cov, J, Q, Lambda, zeros, update, room, e):
+        dJ, offset, slope, unit, d_mean, scores = zeros
+        kalman.observe(update, np.full((1, 1), 5.0), np.ones((1, 1), np.bool_), 0, 1)
+        exposure, found = (slope, 0, unit), (d_mean, scores, 0)
+        given = cov, cov, (J, 0), (Q, 0), (Lambda, 0), exposure, update, room
+        kalman.step_covariance(sizes, given, 8)
+        moved = mean, mean, (J, 0), (dJ, 0), (offset, 0), exposure, update, room, found
+        kalman.step_mean(sizes, moved, 8)
+        return kalman.density(update, e, 0, 1)
 
-    state, room = ((np.zeros((2, 8)), np.zeros((2, 2, 8))) for _ in range(2))
-    added, noise = (np.zeros((1, 1, 8)), np.zeros((1, 1, 1, 8))), (np.zeros((1, 1, 8)), np.zeros(8))
-    state[0][0, 0], state[1][0, 0, 0], added[1][..., 0], noise[0][..., 0] = 2.0, 4.0, 2.0, 1.0
-    data = np.array([[5.0]]), np.ones((1, 1), bool), np.zeros((1, 1))
-    out = (*np.zeros((3, 1, 8)), np.zeros(1), np.zeros(1))
-    one_step(state, room, np.full((1, 1, 1), 0.5), added, noise, data, out)
+    def value(number, axes):
+        return number * np.eye(8)[0].reshape(*[1] * axes, 8)
+
+    mean, cov, e = value(2.0, 1), value(4.0, 2), np.zeros((1, 1))
+    zeros = (*map(np.zeros, [(1, 1, 1, 8), (1, 1, 8), (1, 3, 1), 8, (1, 1, 8), (1, 8)]),)
+    work = zeros, tuple(kalman.Update.room(1, 1, 8)), kalman.room(1, 1)
+    found = one_step(
+        sizes, mean, cov, np.full((1, 1, 1), 0.5), value(2.0, 3), value(1.0, 3), *work, e
+    )
     # The prediction is N(1, 3), so the innovation is 4 with variance 4, and the gain is 3 / 4.
-    assert (data[2].item(), state[0][0, 0], state[1][0, 0, 0]) == pytest.approx((2.0, 4.0, 0.75))
+    assert (e.item(), mean[0, 0], cov[0, 0, 0]) == pytest.approx((2.0, 4.0, 0.75))
+    assert found == pytest.approx((8 * np.pi, 4.0))
+
+
+def test_the_prior_stands_in_for_an_exact_step_that_runs_away(rng):
+    t = np.append(np.arange(20.0), 1000 + np.arange(20.0))
+    data = Dataset.of(lf.Tracks.from_arrays(rng.normal(size=40), t=t), Layout(1))
+    model = StateSpaceModel.plain(data.layout, lf.formula("k*x").standardised(data.units))
+    parameters = model.parameters(theta=model.drift.from_user([1.0]), D=[0.5], Lambda=[0.5])
+    found = evaluate(model, parameters, data).linearisation.filtered.whole
+    # The prior is N(0, 1), and the noise has the variance 1.
+    assert found.innovations[0, 20] == pytest.approx(data.whole.y[0, 20] / np.sqrt(2))

@@ -18,7 +18,6 @@ from langevinfit.data.dataset import Dataset
 from langevinfit.data.layout import Layout
 from langevinfit.data.points import Covariates
 from langevinfit.discretise.equation import Interval, Want
-from langevinfit.discretise.exponential import MatrixExponential
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.estimators.states.begin import linearised
 from langevinfit.inference.evaluate import evaluate, linearise
@@ -41,7 +40,6 @@ from langevinfit.numerics.simd import (
     broadcast,
     fresh,
     padded,
-    prefetch,
     run_vectorised,
     vector,
 )
@@ -74,7 +72,6 @@ def test_arithmetic_between_vectors_and_numbers(rng, name):
 def test_loads_and_stores_touch_their_own_numbers_at_any_alignment(rng):
     @numba.njit
     def move(source, start, out):
-        prefetch(source, (1, 2, vector(start)))  # it points past the array, and must do no harm
         out[0, vector(start + 1)] = source[1, 2, vector(start)]
         out[1, vector(start)] = broadcast(2.5)
         out[2, vector(start)] = -1.0
@@ -154,19 +151,17 @@ def walk(points, dim, rng):
 
 
 def transitions(rng):
-    """Both discretisers, and the polynomial force under them, with and without an exposure."""
-    for kind, terms in (RungeKutta, 7), (MatrixExponential, 3):
-        model, values, _ = small_model(1, True, terms, rng)
-        for points in POINTS:
-            # The long spans take substeps, for which some points are split off from the rest.
-            z, span = rng.normal(size=(2, points)), rng.uniform(0.5, 4.0, points)
-            cov = 0.01 * np.eye(2)[..., None] * np.ones(points)
-            interval = Interval(z, cov, Covariates.given({}, points), span, 0.01 * np.eye(1))
-            for exposure in None, span / 2:
-                *dark, lit = kind(model, values).phases(
-                    interval, Want.THETA | Want.JACOBIAN, exposure
-                )
-                yield from dark[0].then(lit) if dark else lit
+    """Runge-Kutta steps, and the polynomial force under them, with and without an exposure."""
+    model, values, _ = small_model(1, True, 7, rng)
+    for points in POINTS:
+        # The long spans take substeps, for which some points are split off from the rest.
+        z, span = rng.normal(size=(2, points)), rng.uniform(0.5, 4.0, points)
+        cov = 0.01 * np.eye(2)[..., None] * np.ones(points)
+        interval = Interval(z, cov, Covariates.given({}, points), span, 0.01 * np.eye(1))
+        for exposure in None, span / 2:
+            want = Want.THETA | Want.JACOBIAN
+            *dark, lit = RungeKutta(model, values).phases(interval, want, exposure)
+            yield from dark[0].then(lit) if dark else lit
 
 
 def likelihoods(rng):
@@ -251,7 +246,7 @@ def results():
 
 
 # NumPy would cut a slice short, but it checks an array of indices. That also copies what it reads,
-# as a load does. A prefetch is only a hint, which may point anywhere.
+# as a load does.
 UNCOMPILED = """
 import pickle, sys
 import numpy as np
@@ -266,12 +261,12 @@ def padded(count, plain=simd.padded):
     return plain(count)
 
 counts = []
-simd.vector, simd.prefetch = vector, lambda array, index: None
+simd.vector = vector
 simd.batch = lambda start: vector(start, np.arange(simd.BATCH))
 simd.broadcast, simd.zeros = lambda value: np.full(simd.WIDTH, value), lambda k: np.zeros(len(k))
 
-from langevinfit.inference import forward
-forward.padded = padded
+from langevinfit.inference import linearised, tabulated
+linearised.padded = tabulated.padded = padded
 
 from test_simd import results
 sys.stdout.buffer.write(pickle.dumps((results(), counts)))
@@ -283,8 +278,7 @@ def test_no_kernel_reads_or_writes_a_vector_out_of_bounds():
     run = subprocess.run([sys.executable, "-c", UNCOMPILED], env=environment, capture_output=True)
     assert run.returncode == 0, run.stderr.decode()
     checked, counts = pickle.loads(run.stdout)
-    of_covariances, of_means = set(counts[::2]), set(counts[1::2])
-    assert of_covariances & of_means >= TANGENTS
+    assert set(counts) >= TANGENTS
     for expected, found in zip(checked, results(), strict=True):
         for one, other in zip(expected, found, strict=True):
             assert np.isfinite(one).all()

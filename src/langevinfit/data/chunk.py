@@ -22,6 +22,7 @@ from langevinfit.numerics.arrays import Floats, Ints, Mask
 
 # On an irregular clock, a step this many times the upper quartile is a pause in the recording.
 _PAUSE = 20.0
+_DECIMALS = 11  # of a usual step
 
 
 class Tally(NamedTuple):
@@ -44,6 +45,13 @@ class Leverage(NamedTuple):
 
     shares: Floats  # (d, rows), from 0 to 1
     variance: Floats  # (rows,), of which they are shares: the product of 2 pi times each value's
+
+
+class Intervals(NamedTuple):
+    """The kinds of step into a row, by their length and their exposure."""
+
+    rows: Ints  # (kinds,), one that has each
+    kind: Ints  # (rows,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +101,11 @@ class Chunk:
         """The index of each row's track in the whole dataset."""
         return self.first_track + self.tracks.track
 
-    @property
+    @cached_property
     def dataset(self) -> Ints:
         """The index of each row's dataset."""
+        if not self.tracks.dataset.any():  # zeros take no memory
+            return np.zeros(len(self), np.int64)
         return np.repeat(self.tracks.dataset.astype(np.int64), self.tracks.lengths)
 
     @cached_property
@@ -133,6 +143,19 @@ class Chunk:
     def start(self) -> Mask:
         """The first row of each segment."""
         return self.cut | ~(self.dt <= self.longest_bridged)
+
+    @cached_property
+    def intervals(self) -> Intervals:
+        """Steps that differ only by rounding are of one kind. A segment's first is of another."""
+        dt, start = self.dt, self.start
+        new = np.append(True, (dt[1:] != dt[:-1]) | start[1:] | start[:-1])
+        heads, track = np.flatnonzero(new), self.tracks.bounds.searchsorted
+        given = self.tracks.exposure[track(heads, "right") - 1] / self.units.time
+        shutter = np.where(np.isnan(given), -1 - self.longest_exposure[heads], given)
+        length = np.where(start[heads], -np.nan_to_num(dt[heads]), dt[heads])
+        keys = np.round(length + 1j * shutter, _DECIMALS)
+        _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
+        return Intervals(heads[first], np.repeat(kind, np.diff(heads, append=len(dt))))
 
     @property
     def segment(self) -> Ints:

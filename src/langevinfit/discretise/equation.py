@@ -1,13 +1,11 @@
-"""The equation of motion at given parameters, and what any discretiser makes of it."""
+"""The equation of motion at given parameters, and what a step of it takes and gives."""
 
-from abc import ABC, abstractmethod
 from enum import Flag, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from langevinfit.data.points import Covariates
-from langevinfit.discretise.transition import Transition
 from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import contiguous
@@ -51,40 +49,14 @@ class Stage(NamedTuple):
     noise: Local | None  # D, packed
 
 
-class Discretiser(ABC):
-    """Carries Gaussian states over intervals of time, all points at once.
-
-    While the shutter is open, the state has further components that average what is measured.
-    """
+class Equation:
+    """The force and the diffusion, as fields over Gaussian states."""
 
     def __init__(self, model: StateSpaceModel, values: Values, curvature: bool = True) -> None:
         """Without `curvature`, the force is taken at the mean and not averaged over the state."""
         self.layout, self.drift, self._curvature = model.layout, model.drift, curvature
         self.force = model.drift.field(values["theta"])
         self.diffusion, self.bends = model.diffusion.field(values), model.bends
-        self._averaged = self.layout.dim if model.observation.matrix is None else self.layout.size
-        self.most_substeps = 1  # the largest count used so far
-
-    @abstractmethod
-    def advance(self, interval: Interval, want: Want, gate: Floats | None = None) -> Transition:
-        """Carry each state over its span. One that runs away, or is too stiff, ends at NaN.
-
-        `gate` is 1 / exposure while the shutter is open, and None while it is shut.
-        """
-
-    def phases(self, interval: Interval, want: Want, exposure: Floats | None) -> list[Transition]:
-        """Over any time before the exposure, and over the exposure, with which each span ends."""
-        if exposure is None:
-            return [self.advance(interval, want)]
-        (z, cov, covariates, span, _, _), more, D = interval, (0, self._averaged), interval[4:]
-        z, cov, before = np.pad(z, (more, (0, 0))), np.pad(cov, (more, more, (0, 0))), []
-        if (dark := np.maximum(span - exposure, 0)).max() > 1e-12 * exposure.min():
-            before = [self.advance(Interval(z, cov, covariates, dark, *D), want)]
-            z, cov, covariates = before[0].end, before[0].cov, covariates.later(dark)
-        return [
-            *before,
-            self.advance(Interval(z, cov, covariates, exposure, *D), want, 1 / exposure),
-        ]
 
     def stage(
         self, z: Floats, cov: Floats, covariates: Covariates, of_F: bool, of_D: bool = False

@@ -1,4 +1,4 @@
-"""The discretiser for linear models, dz = (A z + b) dt + noise. It is exact at any step.
+"""The steps of linear models, dz = (A z + b) dt + noise. They are exact at any length.
 
 Each distinct step h takes one matrix exponential G = exp(A h), where A is augmented with the
 averages over the exposure and with a constant 1. G and the process covariance Q are Taylor series
@@ -6,159 +6,131 @@ in h, whose coefficients serve every step. A long step is halved, and then doubl
 
     G(2 h) = G G        Q(2 h) = G Q G^T + Q
 
-which keeps Q positive. The derivatives follow both by the product rule.
+which keeps Q positive. The last axis of each array holds a value and then its derivatives, which
+follow all this by the product rule.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from langevinfit.data.layout import Layout
 from langevinfit.data.points import Covariates, Points
-from langevinfit.discretise.equation import Discretiser, Interval, Want
-from langevinfit.discretise.transition import Transition, lose
+from langevinfit.discretise.paths import carry_map, carry_noise, dual_product
 from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
-from langevinfit.numerics.algebra import product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.compiling import bare_kernel
+from langevinfit.numerics.simd import WIDTH, aligned, vector
 
 _REACH, _TERMS = 0.5, 19  # with |A| h below the first, the term after these is below rounding
 _MOST_HALVINGS = 64
+_FACTORIALS = np.cumprod([1.0, *range(1, _TERMS)])
 
 
-class _Exponential(NamedTuple):
-    """The last axis is the step, or the power of h. M is N + 1, for the constant."""
+class Affine(NamedTuple):
+    """A linear model at given values, with derivatives by its theta."""
 
-    G: Floats  # (M, M, steps)
-    dG: Floats  # (M, M, directions, steps): by the forced entries of A if wanted, then by b
-    Q: Floats  # (M, M, steps)
-    dQ: Floats  # (M, M, directions, steps): by the packed D, then by those entries of A
+    layout: Layout
+    force: Floats  # (forced, n + 1), which takes (z, 1) to the force
+    D: Floats  # (forced, forced)
+    force_by_theta: Floats  # (forced, n + 1, theta)
+    D_by_theta: Floats  # (coordinates, theta), packed
+    D_by_own: Floats  # (coordinates, the diffusion's parameters)
 
-    def at(self, steps: Ints) -> "_Exponential":
-        return _Exponential(*(part.take(steps, axis=-1) for part in self))
-
-    def carried(self, P: Floats, entries: int) -> tuple[Floats, Floats]:
-        """G P G^T + Q, and its derivatives at a fixed P; G has so many `entries` of A."""
-        GP, dQ = product(self.G, P), self.dQ.copy()
-        if entries:
-            half = product(GP, transpose(self.dG[:, :, :entries]))
-            dQ[:, :, -entries:] += half + transpose(half)
-        return product(GP, transpose(self.G)) + self.Q, dQ
-
-    def doubled(self, entries: int) -> "_Exponential":
-        G, dG, Q, dQ = self
-        slopes = product(G, dG) + transpose(product(transpose(G), transpose(dG)))
-        Q, by_A = self.carried(Q, entries)
-        return _Exponential(product(G, G), slopes, Q, by_A + sandwich(G, dQ))
-
-
-class MatrixExponential(Discretiser):
-    """D must be the same (d, d) matrix in every call."""
-
-    def __init__(self, model: StateSpaceModel, values: Values) -> None:
-        super().__init__(model, values)
-        n = self.layout.size  # the force is affine, so the unit vectors and the origin tell all
-        corners = Points(np.eye(n, n + 1), Covariates.given({}, n + 1))
-        local = self.drift.at(values["theta"], corners)
-        self._A, self._b = self.layout.jacobian(local.jacobian[..., n]), local.value[:, n]
-        S = self.drift.sensitivity(values["theta"], corners).transpose(0, 2, 1)
-        self._by_theta = np.concatenate([*(S[:, :n] - S[:, n:]), S[:, n]])  # of the entries, and b
-        forced, q = self.layout.n_forced, symmetric.count(self.layout.n_forced)
-        of_D, further = np.eye(q), np.eye(q + forced * n)[:, q:]
+    @classmethod
+    def of(cls, model: StateSpaceModel, values: Values) -> "Affine":
+        layout, drift, n = model.layout, model.drift, model.layout.size
+        corners = Points(np.eye(n, n + 1), Covariates.given({}, n + 1))  # they tell all
+        value, jacobian, terms = drift.at(values["theta"], corners, terms=True)
+        (parameter, output, row), q = drift.entries.T, symmetric.count(layout.n_forced)
+        by_theta = np.zeros((layout.n_forced, n + 1, drift.n_params))
+        by_theta[output, :, parameter] = terms[row]
+        by_theta[:, :n] -= by_theta[:, n:]
+        of_D = np.zeros((q, drift.n_params)), np.eye(q)
         if model.directions:
-            of_D, further, by_theta = model.directions
-            self._by_theta = np.concatenate([by_theta, S[:, n]])
-        # The directions of dQ: so many move D alone, and the others A and perhaps D too.
-        self._of_D, self._dA = of_D.shape[1], further[q:].T.reshape(further.shape[1], forced, n)
-        self._dD = symmetric.unpack(np.hstack([of_D, further[:q]])).T
-        self._series: dict[tuple[int, int], _Exponential] = {}
+            own, further, mix = model.directions
+            by_theta[:, :n] = (further[q:] @ mix).reshape(by_theta[:, :n].shape)
+            of_D = further[:q] @ mix, own
+        force = np.concatenate([jacobian[..., n], value[:, n:]], axis=1)
+        return cls(layout, force, model.diffusion.typical(values), by_theta, *of_D)
+
+    def along(self, of_theta: Floats, of_D: Floats) -> tuple[Floats, Floats]:
+        """The force and D with tangents, which move theta and the diffusion's parameters so far."""
+        force = self.force_by_theta @ of_theta
+        D = symmetric.unpack(self.D_by_theta @ of_theta + self.D_by_own @ of_D)
+        force[..., 0], D[..., 0] = self.force, self.D
+        return force, D
+
+    def held(self, tangents: int = WIDTH) -> tuple[Floats, Floats]:
+        """The same, with tangents that move nothing."""
+        counts = self.D_by_theta.shape[1], self.D_by_own.shape[1]
+        return self.along(*(np.zeros((count, tangents)) for count in counts))
+
+
+class MatrixExponential:
+    """For a state that has N components with its averages; `force` and `D` are as from `along`."""
 
     @np.errstate(all="ignore")
-    def advance(self, interval: Interval, want: Want, gate: Floats | None = None) -> Transition:
-        z, cov, _, span, D, _ = interval
-        N, forced = len(z), self.layout.n_forced
-        entries = len(self._dA) * bool(want & (Want.THETA | Want.JACOBIAN))
-        new = np.append(True, (span[1:] != span[:-1]) | (cov[..., 1:] != cov[..., :-1]).any((0, 1)))
-        heads, run = np.flatnonzero(new), np.cumsum(new) - 1
-        spans, first, distinct = np.unique(span[heads], return_index=True, return_inverse=True)
-        gate = 0 * spans if gate is None else gate[heads[first]]
-        table, step = self._over(spans, gate, N, D, entries), distinct[run]
-
-        P = np.zeros((N + 1, N + 1, len(heads)))
-        P[:N, :N] = cov.take(heads, axis=-1)
-        P, dQ = table.at(distinct).carried(P, entries * (Want.JACOBIAN in want))
-        dQ = dQ[:N, :N, : None if Want.JACOBIAN in want else self._of_D]
-        z, B = np.vstack([z, np.ones(len(span))]), np.zeros((N, 0, len(span)))
-        if Want.THETA in want:
-            by_theta = np.einsum("ijeu,ep->ipju", table.dG[:N], self._by_theta, optimize=True)
-            B = _applied(by_theta, step, z)
-        own = table.G[:N, :N], table.Q[:N, :N], table.dG[:N, N, -forced:]
-        J, Q, R = (part.take(step, axis=-1) for part in own)
-        end, cov = _applied(table.G[:N], step, z), P[:N, :N].take(run, axis=-1)
-        lose(end, cov, np.zeros(len(span)), False)
-        return Transition(end, cov, J, Q, R, B, np.zeros((0, 0, 0, len(span))), dQ, run)
+    def __init__(self, layout: Layout, N: int, force: Floats, D: Floats) -> None:
+        n, forced, T = layout.size, layout.forced, D.shape[-1]
+        self._G, self._Q = aligned((_TERMS, N, N + 1, T)), aligned((_TERMS, N, N, T))
+        A, self._n = self._G[1], n
+        self._G[0, ..., 0], A[n:, :n, 0] = np.eye(N, N + 1), np.eye(N - n, n)
+        A[:n, :n, 0] = layout.jacobian(force[:, :n, 0])
+        A[forced, :n], A[forced, N], self._Q[1, forced, forced] = force[:, :n], force[:, n], 2 * D
+        self._rate = np.abs(A[:n, :n, 0]).sum(axis=0).max()
+        self._unit = max(self._rate, 1.0)  # of rate, in which no power overflows
+        A /= self._unit
+        self._Q[1] /= self._unit
+        _series(self._G, self._Q, aligned((N, N, T)))
 
     @np.errstate(all="ignore")
-    def affine(self, spans: Floats, gate: Floats, N: int, D: Floats) -> tuple[Floats, ...]:
-        """The whole map z -> G (z, 1) + noise of each span, with its exact derivatives.
+    def __call__(self, spans: Floats, gate: Floats) -> tuple[Floats, Floats]:
+        """z -> G (z, 1) + noise of covariance Q: (spans, N, N + 1, T) and (spans, N, N, T).
 
-        Returns G, (N, N + 1, spans); dG by theta; Q; and dQ by the packed D and then by theta.
+        `gate` is 1 / exposure while the shutter is open, and else 0. Only the lower triangle of Q
+        holds.
         """
-        entries, q = len(self._dA), self._of_D
-        G, dG, Q, dQ = self._over(spans, gate, N, D, entries)
-        averages = np.arange(self.layout.size, N)
-        G[averages, averages] = 1.0  # what they hold already is not scaled again
-        dQ = np.concatenate([dQ[:N, :N, :q], self._by_theta[:entries].T @ dQ[:N, :N, q:]], axis=2)
-        return G[:N], self._by_theta.T @ dG[:N], Q[:N, :N], dQ
-
-    def _over(self, spans: Floats, gate: Floats, N: int, D: Floats, entries: int) -> _Exponential:
-        """The exponentials of these steps, for a state of N components."""
-        if (N, entries) not in self._series:
-            self._series[N, entries] = self._coefficients(N, D, entries)
-        series, n = self._series[N, entries], self.layout.size
-        terms = series.G.shape[-1]  # fewer than the most if the series ends, as with no force
-        lengths = np.nan_to_num(np.linalg.norm(self._A, 1) * spans / _REACH) * (terms == _TERMS)
-        halvings = np.clip(np.ceil(np.log2(lengths)), 0, _MOST_HALVINGS)
-        powers = np.vander(spans / 2**halvings, terms, increasing=True).T
-        table = _Exponential(*(np.tensordot(part, powers, axes=1) for part in series))
-        for done in range(int(halvings.max())):
-            long = np.flatnonzero(halvings > done)
-            for whole, part in zip(table, table.at(long).doubled(entries), strict=True):
-                whole[..., long] = part
-        for part in (*table, transpose(table.Q), transpose(table.dQ)):  # integrals become averages
-            part[n:N] *= gate
-        return table
-
-    def _coefficients(self, N: int, D: Floats, entries: int) -> _Exponential:
-        """Of each power of h, from G' = A G and Q' = A Q + Q A^T + 2 D."""
-        n, forced, q = self.layout.size, self.layout.forced, self._of_D
-        A = np.zeros((N + 1, N + 1))
-        A[:n, :n], A[n:N, :n], A[forced, N] = self._A, np.eye(N - n, n), self._b
-        dA, G, Q = self._dA[:entries], np.eye(N + 1), 0 * A
-        dG, dQ = np.zeros((entries + len(D), *A.shape)), np.zeros((q + entries, *A.shape))
-        series = [(G, dG, Q, dQ)]
-        for power in range(1, _TERMS):
-            dG, half, half_slopes = A @ dG, A @ Q, A @ dQ
-            dG[:entries, forced] += dA @ G[:n]
-            dG[entries + np.arange(len(D)), np.arange(n)[forced]] += G[N]
-            half_slopes[q:, forced] += dA @ Q[:n]
-            if power == 1:
-                half[forced, forced] = D
-                half_slopes[:, forced, forced] += self._dD[: q + entries]
-            terms = A @ G, dG, half + half.T, half_slopes + half_slopes.mT
-            if not any(term.any() for term in terms):
-                break
-            G, dG, Q, dQ = (term / power for term in terms)
-            series.append((G, dG, Q, dQ))
-        G, dG, Q, dQ = (np.stack(part, axis=-1) for part in zip(*series, strict=True))
-        return _Exponential(G, np.moveaxis(dG, 0, 2).copy(), Q, np.moveaxis(dQ, 0, 2).copy())
+        halvings = np.ceil(np.log2(np.fmax(self._rate * spans / _REACH, 1.0)))
+        halvings = np.minimum(halvings, _MOST_HALVINGS)
+        powers = np.vander(self._unit * spans / 2**halvings, _TERMS, increasing=True) / _FACTORIALS
+        G, Q = (aligned((len(spans), *own.shape[1:]), np.empty) for own in (self._G, self._Q))
+        for series, total in (self._G, G), (self._Q, Q):
+            np.matmul(powers, series.reshape(_TERMS, -1), out=total.reshape(len(spans), -1))
+        room = aligned(G.shape[1:]), aligned(Q.shape[1:]), aligned(Q.shape[1:])
+        _double(G, Q, halvings.astype(np.int64), *room)
+        if averages := range(self._n, G.shape[1]):  # so far they are integrals
+            for part in G[:, self._n :], Q[:, self._n :], Q[:, :, self._n :]:
+                part *= gate[:, None, None, None]
+            G[:, averages, averages, 0] = 1.0  # what they hold already is not scaled again
+        return G, Q
 
 
-def _applied(matrices: Floats, step: Ints, z: Floats) -> Floats:
-    """matrices[..., step[k]] @ z[:, k] for each point k. Most points share their step."""
-    usual, shape = np.bincount(step).argmax(), matrices.shape[:-2]
-    matrices = matrices.reshape(-1, *matrices.shape[-2:])
-    out = matrices[..., usual] @ z
-    if (others := np.flatnonzero(step != usual)).size:
-        out[:, others] = product(matrices.take(step[others], axis=-1), z.take(others, axis=-1))
-    return out.reshape(*shape, len(step))
+@bare_kernel
+def _series(G: Floats, Q: Floats, half: Floats) -> None:
+    """The higher derivatives by time from the first, A and 2 D: G' = A G, and Q' = A Q + Q A^T."""
+    for power in range(2, len(G)):
+        dual_product(G[1], G[power - 1], G[power])
+        dual_product(G[1], Q[power - 1], half)
+        for i in range(len(half)):
+            for j in range(len(half)):
+                for tangent in range(0, half.shape[2], WIDTH):
+                    k = vector(tangent)
+                    Q[power, i, j, k] = half[i, j, k] + half[j, i, k]
+
+
+@bare_kernel
+def _double(G: Floats, Q: Floats, times: Ints, moved: Floats, noise: Floats, half: Floats) -> None:
+    for step in range(len(G)):
+        for _ in range(times[step]):
+            carry_map(G[step], G[step], moved)
+            carry_noise(G[step], Q[step], Q[step], half, noise)
+            for i in range(len(moved)):
+                for tangent in range(0, half.shape[2], WIDTH):
+                    k = vector(tangent)
+                    for j in range(len(moved) + 1):
+                        G[step, i, j, k] = moved[i, j, k]
+                    for j in range(i + 1):
+                        Q[step, i, j, k] = noise[i, j, k]

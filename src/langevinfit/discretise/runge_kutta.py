@@ -1,8 +1,8 @@
-"""The discretiser for any model: Runge-Kutta steps, as many as each interval needs."""
+"""The steps of any model: Runge-Kutta steps, as many as each interval needs."""
 
 import numpy as np
 
-from langevinfit.discretise.equation import Discretiser, Interval, Want
+from langevinfit.discretise.equation import Equation, Interval, Want
 from langevinfit.discretise.rate import divide, rate
 from langevinfit.discretise.step import SCHEMES, step
 from langevinfit.discretise.transition import Transition, lose
@@ -18,7 +18,12 @@ _BLOWN_UP = 1000.0  # or as soon as its present rate would make so many of the t
 _FEW = 0.6  # of the points: once no more are under way, it pays to copy them out
 
 
-class RungeKutta(Discretiser):
+class RungeKutta(Equation):
+    """Carries Gaussian states over intervals of time, all points at once.
+
+    While the shutter is open, the state has further components that average what is measured.
+    """
+
     def __init__(
         self,
         model: StateSpaceModel,
@@ -33,12 +38,32 @@ class RungeKutta(Discretiser):
         self._scheme = SCHEMES["rk4" if method == "auto" else method]
         self._limit = self._scheme.step_limit * refinement
         self._least_rate = max(least_rate, self._limit / longest_step)
+        self._averaged = self.layout.dim if model.observation.matrix is None else self.layout.size
+        self.most_substeps = 1  # the largest count used so far
+
+    def phases(self, interval: Interval, want: Want, exposure: Floats | None) -> list[Transition]:
+        """Over any time before the exposure, and over the exposure, with which each span ends."""
+        if exposure is None:
+            return [self.advance(interval, want)]
+        (z, cov, covariates, span, _, _), more, D = interval, (0, self._averaged), interval[4:]
+        z, cov, before = np.pad(z, (more, (0, 0))), np.pad(cov, (more, more, (0, 0))), []
+        if (dark := np.maximum(span - exposure, 0)).max() > 1e-12 * exposure.min():
+            before = [self.advance(Interval(z, cov, covariates, dark, *D), want)]
+            z, cov, covariates = before[0].end, before[0].cov, covariates.later(dark)
+        return [
+            *before,
+            self.advance(Interval(z, cov, covariates, exposure, *D), want, 1 / exposure),
+        ]
 
     @np.errstate(all="ignore")
     def advance(
         self, interval: Interval, want: Want, gate: Floats | None = None, taken: int = 0
     ) -> Transition:
-        """Points that have arrived take empty steps, until the rest are few enough to split off."""
+        """Carry each state over its span. One that runs away, or is too stiff, ends at NaN.
+
+        `gate` is 1 / exposure while the shutter is open, and None while it is shut. Points that
+        have arrived take empty steps, until the rest are few enough to split off.
+        """
         (z, cov, covariates, left, D, gradient), total = interval, None
         z, cov, left, gate = *map(contiguous, (z, cov, left)), 0 * left if gate is None else gate
         D = per_point(D, len(left)) if D.ndim == 2 else D

@@ -6,7 +6,7 @@ import numpy as np
 
 from langevinfit.data.points import Covariates
 from langevinfit.discretise.bending import bending
-from langevinfit.discretise.equation import Discretiser, Stage, Want
+from langevinfit.discretise.equation import Equation, Stage, Want
 from langevinfit.discretise.stages import GAUSS_NODES, STAGES, finish, next_stage, room
 from langevinfit.discretise.transition import Transition
 from langevinfit.discretise.varying import third_cumulant, varying_noise
@@ -38,7 +38,7 @@ SCHEMES = {
 
 
 def step(
-    equation: Discretiser,
+    equation: Equation,
     scheme: Scheme,
     first: Stage,
     covariates: Covariates,
@@ -86,7 +86,7 @@ def step(
     if len(responses) and equation.bends:
         midway = covariates.later(h / 2)
         skew += bending(equation.force, stages, np.outer(weights, h), responses, midway)
-    return Transition(end, cov, J, Q, R, B, skew, dQ, np.arange(len(h)))
+    return Transition(end, cov, J, Q, R, B, skew, dQ)
 
 
 def _varying_noise(

@@ -1,4 +1,4 @@
-"""Which discretiser a model gets, and how short its substeps must be."""
+"""Whether a model takes substeps, and how short they must be."""
 
 from dataclasses import replace
 
@@ -7,13 +7,11 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.points import Points
-from langevinfit.discretise.equation import Discretiser, Interval, Want
-from langevinfit.discretise.exponential import MatrixExponential
+from langevinfit.discretise.equation import Interval, Want
 from langevinfit.discretise.rate import rate
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.discretise.step import SCHEMES
 from langevinfit.model.diffusion import Diffusion, FunctionDiffusion
-from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import inverse, product
 from langevinfit.numerics.arrays import Floats
@@ -27,13 +25,6 @@ _SPANS = 64  # that stand for the time steps of the data
 def is_exact(model: StateSpaceModel) -> bool:
     """Whether the model is discretised by the matrix exponential, with no substeps."""
     return model.is_linear and model.integration[:2] == ("auto", None)
-
-
-def discretiser(model: StateSpaceModel, values: Values, data: Dataset, least: float) -> Discretiser:
-    """`least` is the `least_rate`."""
-    if is_exact(model):
-        return MatrixExponential(model, values)
-    return RungeKutta(model, values, least, longest_step(model, data))
 
 
 def longest_step(model: StateSpaceModel, data: Dataset) -> float:

@@ -18,7 +18,7 @@ from langevinfit.numerics.simd import (
     zeros,
 )
 
-_FAR = 1e4  # standard units
+FAR = 1e4  # standard units
 
 
 class Transition(NamedTuple):
@@ -32,24 +32,16 @@ class Transition(NamedTuple):
     B: Floats  # (N, parameters), d end / d theta; no columns unless wanted
     skew: Floats  # (N, N, N), the third cumulant that a varying D builds up; empty unless wanted
     dQ: Floats  # (N, N, directions), the derivatives of `cov`; Q is linear in D
-    # Each point's place along the last axis of dQ. Successive points share one only if they have
-    # the same J, Q and `cov` too, as those of a linear model do once its filter has settled.
-    run: Ints
 
     def then(self, later: "Transition", overwrite: bool = False) -> "Transition":
         """This move, followed by a later one, whose arrays it may be allowed to `overwrite`."""
         sums = later.Q[:, :, None], later.R, later.B, later.dQ
         Q, R, B, dQ = sums if overwrite else (part.copy() for part in sums)
         J, room = product(later.J, self.J), aligned((len(self.J), BATCH))
-        add_vectorised(_compose, room, (later.J, self.Q[:, :, None], self.R, self.B), (Q, R, B))
+        given = later.J, self.Q[:, :, None], self.R, self.B, self.dQ
+        add_vectorised(_compose, room, given, (Q, R, B, dQ))
         skew = cubed(later.J, self.skew, later.skew) if len(self.skew) else self.skew
-        run, given = self.run, (later.J, self.dQ)
-        if min(self.dQ.shape[-1], dQ.shape[-1]) < len(run):
-            _, heads, run = np.unique(run + later.run, return_index=True, return_inverse=True)
-            given = later.J.take(heads, -1), self.dQ.take(self.run[heads], -1)
-            dQ = dQ.take(later.run[heads], -1)
-        add_vectorised(_compose_slopes, room, given, (dQ,))
-        return Transition(later.end, later.cov, J, Q[:, :, 0], R, B, skew, dQ, run)
+        return Transition(later.end, later.cov, J, Q[:, :, 0], R, B, skew, dQ)
 
     def mapped(self, T: Floats) -> "Transition":
         """Of T z in place of z, for a constant matrix T."""
@@ -59,20 +51,16 @@ class Transition(NamedTuple):
                 part = np.moveaxis(np.tensordot(T, part, axes=1), 0, axes - 1)
             return np.ascontiguousarray(part)
 
-        parts: Any = map(turned, self[:-1], (1, 2, 1, 2, 1, 1, 3, 2))
-        return Transition._make([*parts, self.run])
+        return Transition._make(map(turned, self, (1, 2, 1, 2, 1, 1, 3, 2)))
 
     def at(self, points: Ints) -> "Transition":
-        places = *[points] * (len(self) - 2), self.run[points]
-        own = (
-            part.take(at, -1, empty((*part.shape[:-1], len(at))), "clip")
-            for part, at in zip(self, places, strict=False)
+        return Transition._make(
+            part.take(points, -1, empty((*part.shape[:-1], len(points))), "clip") for part in self
         )
-        return Transition._make([*own, np.arange(len(points))])
 
     def put(self, points: Ints, others: "Transition") -> None:
-        """Overwrite these points, none of which may share a run."""
-        for whole, part in zip(self[:-1], others[:-1], strict=True):
+        """Overwrite these points."""
+        for whole, part in zip(self, others, strict=True):
             assert whole.flags.c_contiguous
             _put(whole.reshape(-1, whole.shape[-1]), points, part.reshape(-1, len(points)))
 
@@ -84,7 +72,7 @@ def lose(z: Floats, cov: Floats, left: Floats, stiff: bool) -> None:
         square, trace = 0.0, 0.0
         for i in range(len(z)):
             square, trace = square + z[i, k] ** 2, trace + cov[i, i, k]
-        if not square + abs(trace) < _FAR**2 or (stiff and left[k] > 0):
+        if not square + abs(trace) < FAR**2 or (stiff and left[k] > 0):
             left[k] = 0.0
             for i in range(len(z)):
                 z[i, k] = np.nan
@@ -92,15 +80,11 @@ def lose(z: Floats, cov: Floats, left: Floats, stiff: bool) -> None:
 
 @bare_kernel
 def _compose(room: Floats, given: Any, sums: Any) -> None:
-    J, Q, R, B = given
+    J, Q, R, B, dQ = given
     _carry_both_sides(J, Q, room, sums[0])
     _carry(J, R, sums[1])
     _carry(J, B, sums[2])
-
-
-@bare_kernel
-def _compose_slopes(room: Floats, given: Any, sums: Any) -> None:
-    _carry_both_sides(given[0], given[1], room, sums[0])
+    _carry_both_sides(J, dQ, room, sums[3])
 
 
 @bare_kernel

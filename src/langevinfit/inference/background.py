@@ -10,7 +10,7 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Covariates, Crowd, Growth, Points
 from langevinfit.data.steps import interpolated, mean_velocities
-from langevinfit.discretise.equation import Discretiser
+from langevinfit.discretise.equation import Equation
 from langevinfit.discretise.transition import Transition
 from langevinfit.inference.crowd_flow import Flowed, flow
 from langevinfit.inference.filtered import Gaussian
@@ -40,7 +40,7 @@ class Excess(NamedTuple):
         return Excess(symmetric.pack(D) @ self.dQ, self.dQ, self.B * by_theta)
 
     def added(
-        self, moved: Transition, equation: Discretiser, start: Points, blur: Floats | float = 0.0
+        self, moved: Transition, equation: Equation, start: Points, blur: Floats | float = 0.0
     ) -> Transition:
         """To the steps from these points, whose last part `blur` is the exposure."""
         (Q, dQ, B), n = self, len(self.Q)

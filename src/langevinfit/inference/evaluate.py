@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -13,11 +14,14 @@ from langevinfit.data.dataset import Dataset
 from langevinfit.data.moments import starting_noise
 from langevinfit.data.points import Points
 from langevinfit.discretise.equation import Want
-from langevinfit.discretise.substeps import discretiser, least_rate
+from langevinfit.discretise.exponential import Affine
+from langevinfit.discretise.runge_kutta import RungeKutta
+from langevinfit.discretise.substeps import is_exact, least_rate, longest_step
 from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.inference.forward import tangent_places
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.sweep import Sums, Sweep
+from langevinfit.inference.tabulated import Tabulated
 from langevinfit.model.extension import Extension
 from langevinfit.model.memory import MEMORY
 from langevinfit.model.observation import NOISE
@@ -78,8 +82,8 @@ def evaluate(
     """
     about, values = about or linearise(model, parameters, data), parameters.values
     want = wanted(parameters)
-    # The score is exact only about the filter's own states, and hidden ones move much.
-    if (model.memory or model.layout.hidden) and want and model.is_linear:
+    # With substeps, the score is exact only about the filter's own states. Hidden ones move much.
+    if (model.memory or model.layout.hidden) and want and model.is_linear and not is_exact(model):
         about = filtered_once(model, values, data, about)
     tangents, datasets = _tangents(model, parameters, about.sample), data.source.outline.n_datasets
     if not data.has_errors:  # there is nothing for the factor to move
@@ -213,6 +217,9 @@ def linearise(
     few rows where the force curves sharply may never settle, so the `passes` are limited. About the
     first, rough points the flow may run away from more rows than `evaluate` allows.
     """
+    if is_exact(model) and not model.initial.degree and sample and passes:
+        about = about or Linearisation.none(data)._replace(sample=sample)
+        return filtered_once(model, parameters.values, data, about)
     about, before = about or _first_pass(model, parameters, data, sample), np.inf
     for _ in range(passes):
         about, by_chunk, _ = _filtered(model, parameters.values, data, about, *_HELD, _WARMING)
@@ -251,30 +258,32 @@ def lineariser(
     model = model.anchored(values)
     if model.memory:
         model, values = Extension(model, values).lowered(derivatives)
-    flow, resources = discretiser(model, values, data, least), data.resources
-    return lambda chunk, about: Linearised(
-        model, values, flow, resources, chunk, about.resized(model.initial)
+    given = (
+        model,
+        values,
+        RungeKutta(model, values, least, longest_step(model, data)),
+        data.resources,
     )
+    kind = partial(Tabulated, equation=Affine.of(model, values)) if is_exact(model) else Linearised
+    return lambda chunk, about: kind(*given, chunk, about.resized(model.initial))
 
 
 def _tangents(model: StateSpaceModel, parameters: Parameters, sample: Points) -> dict[str, Floats]:
     """How far each parameter moves each of the filter's tangents, (tangents, parameters) by name.
 
-    Theta moves the mean through its own tangents, and the covariances through the average of dF/dz
-    over the data. For a linear force that makes the score exact. The rest of its effect on the
-    covariances is left out on purpose: it would let the force imitate a varying D.
+    In a table of exact steps, theta's own tangents hold all that it does. In others they move the
+    mean, and it moves the covariances through the average of dF/dz over the data. The rest of its
+    effect on them is left out on purpose: it would let the force imitate a varying D.
     """
     names = "initial_mean", "initial_cov", "Lambda", "error_factor", "noise_profile", "exposure"
     rows = {name: parameters.selector(name) for name in (*names, "theta")}
     rows |= {name: np.split(rows[name], model.observation.n_noises)[0] for name in NOISE}
     rows["diffusion"] = parameters.selector(*model.diffusion.blocks())
-    if wanted(parameters):  # a memory's parameters move both, as its `Extension` lays them out
-        memory = parameters.selector(*MEMORY)
+    rows["jacobian"], memory = rows["theta"][:0], parameters.selector(*MEMORY)
+    if not wanted(parameters):
+        return rows | {"theta": rows["jacobian"]}
+    if not is_exact(model):  # a memory's parameters move both, as its `Extension` lays them out
         slopes = model.mean_slopes(parameters["theta"], sample) @ rows["theta"]
-        rows["jacobian"], rows["theta"] = (
-            np.vstack([memory, slopes]),
-            np.vstack([rows["theta"], memory]),
-        )
-    else:
-        rows["jacobian"] = rows["theta"] = rows["theta"][:0]
+        rows["jacobian"] = np.vstack([memory, slopes])
+    rows["theta"] = np.vstack([rows["theta"], memory])
     return rows

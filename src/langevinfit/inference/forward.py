@@ -1,21 +1,26 @@
 """The Kalman filter over the rows of a block, on linear steps that were worked out beforehand."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.inference.kalman import add_noise, predict, update
+from langevinfit.discretise.paths import PathSteps
+from langevinfit.inference import kalman
+from langevinfit.inference.kalman import density, observe, step_covariance, step_mean, turn
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.compiling import bare_kernel, inlined
-from langevinfit.numerics.simd import WIDTH, aligned, empty, padded, prefetch, vector
+from langevinfit.numerics.simd import WIDTH, aligned, empty, transpose_tile, vector
+from langevinfit.numerics.unrolling import Sizes, lengths
 
-_TILE = 8  # rows whose steps are transposed together, to have their tangents last
 _FLOOR = 1e-100
-_SETTLED = 1e-11  # a relative change of the covariance over a tile, below which the gain is steady
-# The tangents, in their order after the value. Those from "theta" on move the mean alone.
+_SETTLED = (
+    1e-11  # a relative change of the covariance over eight rows, below which the gain is steady
+)
+# The tangents, in their order after the value. "initial_mean" moves the mean alone, and so does
+# "theta" unless the steps are a `Table`.
 _TANGENTS = (
     *("diffusion", "jacobian"),  # the directions of dQ
     *("initial_cov", "Lambda", "error_factor", "noise_profile", "exposure"),
@@ -30,6 +35,10 @@ class InitialSlopes(NamedTuple):
     by_mean: Floats  # (n, parameters, steps)
     by_cov: Floats  # (n, n, parameters, steps)
 
+    @classmethod
+    def none(cls) -> "InitialSlopes":
+        return cls(np.zeros(0, np.int64), np.zeros((0, 0, 0)), np.zeros((0, 0, 0, 0)))
+
 
 class Steps(NamedTuple):
     """A linear model of the step into each row: (z, y) = offset + J z_before + noise.
@@ -41,8 +50,7 @@ class Steps(NamedTuple):
     J: Floats  # (N, n, rows)
     J_cov: Floats  # (N, n, rows), in place of J for the covariance
     Q: Floats  # (N, N, rows)
-    dQ: Floats  # (N, N, directions, runs)
-    run: Ints  # (rows,), as in a `Transition`
+    dQ: Floats  # (N, N, directions, rows)
     B: Floats  # (N, theta, rows)
     # (d, 1 + n + d, rows) if wanted: the mean of dy/d(exposure), and its covariance with z and y
     by_exposure: Floats
@@ -58,8 +66,20 @@ class Steps(NamedTuple):
             B=self.B[:, :0],
             by_exposure=self.by_exposure[:0],
             noise_scale=self.noise_scale[:1],
-            initial=self.initial._replace(steps=self.initial.steps[:0]),
+            initial=InitialSlopes.none(),
         )
+
+
+class Table(NamedTuple):
+    """The steps of a linear model, which many rows share. They hold for any state, and J has
+    derivatives, so the filter takes its tangents about its own states."""
+
+    steps: PathSteps
+    kind: Ints  # (rows,), the step into each
+    lasts: bool  # whether the next block has the same steps
+    lost: Mask  # as in `Steps`
+    initial: InitialSlopes  # here their values are still to be applied, with these `weights`:
+    weights: tuple[Floats, Floats]
 
 
 class Rows(NamedTuple):
@@ -76,13 +96,15 @@ class Rows(NamedTuple):
 
 
 class Slopes(NamedTuple):
-    """Of one block. Place 0 of the tangents, and their padding, mean nothing."""
+    """Of one block. Place 0 of the tangents, and their padding, mean nothing. A value that does
+    not count has zeros. A pass with no tangents keeps one row of the first three."""
 
-    d_mean: Floats  # (counted values, tangents), d prediction over the standard deviation
-    d_log: Floats  # (counted values, tangents of the covariance), d log variance
+    d_mean: Floats  # (rows, d, tangents), d prediction over the standard deviation
+    d_log: Floats  # (rows, d, tangents of the covariance), d log variance
     scores: Floats  # (rows, tangents)
     variance: Floats  # (rows,), times 2 pi: the product over the counted values
     square: Floats  # (rows,), the sum of the squared innovations
+    repeats: Mask  # (rows,), where d_log is not filled in, since it is that of the row before
 
 
 def tangent_places(counts: Mapping[str, int]) -> dict[str, slice]:
@@ -91,184 +113,236 @@ def tangent_places(counts: Mapping[str, int]) -> dict[str, slice]:
     return dict(zip(_TANGENTS, map(slice, ends, ends[1:]), strict=True))
 
 
-class Prior(Protocol):
-    """What the filter reads of an `InitialLaw`."""
-
-    @property
-    def mean(self) -> Floats: ...
-    @property
-    def cov(self) -> Floats: ...
-    @property
-    def tangents(self) -> Mapping[str, tuple[Floats, Floats]]: ...
-
-
 class ForwardFilter:
     """Carries the state from block to block."""
 
-    def __init__(self, prior: Prior, noises: Floats, factors: Floats, at: dict[str, slice]) -> None:
-        """`noises` holds each Lambda, `factors` their scales of variances; `at` places tangents."""
-        n, d = len(prior.mean), noises.shape[1]
-        narrow, wide = padded(at["theta"].start), padded(at["initial_mean"].stop)
-        Lambda, by_variances = np.zeros((*noises.shape, narrow)), np.zeros((len(noises), narrow))
-        Lambda[..., 0] = noises
+    def __init__(
+        self,
+        first: tuple[Floats, Floats],
+        noises: Floats,
+        factors: Floats,
+        at: dict[str, slice],
+        merges: bool,
+    ) -> None:
+        """`first` is the mean and covariance of a segment's first state, with their tangents, which
+        `at` places. `noises` holds each Lambda, and `factors` their scales of given variances.
+        Only a filter that `merges` has any `repeats`."""
+        (n, wide), narrow, d = first[0].shape, first[1].shape[-1], noises.shape[1]
+        Lambda, factor = aligned((len(noises) + 1, d, d, narrow)), aligned((len(noises), narrow))
+        Lambda[:-1, ..., 0] = noises  # the last is room for that of one row
         if at["Lambda"].stop > at["Lambda"].start:
             Lambda[..., at["Lambda"]] = symmetric.generators(d)
-        by_variances[:, 0], by_variances[:, at["error_factor"]] = factors, 1.0
+        factor[:, 0], factor[:, at["error_factor"]] = factors, 1.0
+        unit = aligned((wide,))
+        unit[at["exposure"]] = 1.0
+        names = "theta", "noise_profile", "initial_mean", "initial_cov"
+        places = tuple(at[name].start for name in names)
+        self._fixed = first, Lambda, factor, unit, places, merges, at["initial_mean"].stop > 1
+        state, history = (aligned(first[0].shape), aligned(first[1].shape)), np.array([-1, 0, 0])
+        update, earlier = tuple(kalman.Update.room(n, d, wide)), aligned(first[1].shape)
+        self._work, self._at = (state, update, kalman.room(n, d), earlier, history), at
+        self._tiles: tuple[Floats, ...] = ()
 
-        def zeros(*rows: int) -> tuple[Floats, Floats]:
-            return aligned((*rows, n + d, wide)), aligned((*rows, n + d, n + d, narrow))
-
-        state, first, added = zeros(), zeros(), zeros(_TILE)
-        first[0][:n, 0], first[1][:n, :n, 0] = prior.mean, prior.cov
-        for name, slopes in prior.tangents.items():
-            for part, slope in zip((first[0][:n], first[1][:n, :n]), slopes, strict=True):
-                if at[name].stop > at[name].start:
-                    part[..., at[name].start : at[name].start + slope.shape[-1]] = slope
-        # The tangents of a first state die away. They must not sink to the slow subnormal numbers.
-        added[0][..., at["initial_mean"]] = added[1][..., at["initial_cov"]] = _FLOOR
-        names = "theta", "exposure", "noise_profile", "initial_mean", "initial_cov"
-        starts = (at[name].start for name in names)
-        self._work = state, first, zeros(), added, zeros()[1], (Lambda, by_variances), (*starts,)
-
-    def __call__(self, steps: Steps, block: slice, rows: Rows) -> Slopes:
+    def __call__(self, steps: Steps | Table, block: slice, rows: Rows) -> Slopes:
         """Filter one block of the rows, whose `steps` these are."""
-        wide, narrow = (part.shape[-1] for part in self._work[0])
-        values, size = int(np.count_nonzero(rows.counted[:, block])), len(steps.lost)
-        shapes = (values, wide), (values, narrow), (size, wide), (size,), (size,)
-        out = Slopes(*(empty(shape) for shape in shapes))
-        own, initial = (tuple(map(contiguous, parts)) for parts in (steps[:9], steps.initial))
-        _filter(own, initial, block.start, tuple(rows), self._work, tuple(out))
+        (n, wide), narrow = self._work[0][0].shape, self._work[0][1].shape[-1]
+        d, size = len(rows.y), block.stop - block.start
+        kept = size if self._fixed[-1] else 1
+        shapes = (kept, d, wide), (kept, d, narrow), (kept, wide), (size,), (size,)
+        out = Slopes(*map(empty, shapes), np.empty(size, bool))  # type: ignore[call-arg,arg-type]
+        given = self._of_table(steps, d) if isinstance(steps, Table) else self._of_rows(steps, d)
+        initial = tuple(map(contiguous, steps.initial))
+        sizes = kalman.step_sizes(n, d, len(given[0][0]))
+        _filter(sizes, given, initial, block.start, (*rows,), self._fixed, self._work, (*out,))
         return out
+
+    def _of_rows(self, steps: Steps, d: int) -> Any:
+        (N, n, size), none = steps.J.shape, np.zeros(0)
+        offset, Q, dJ = self._tiles = self._tiles or self._room(N, WIDTH, (1, N, n))
+        parts = steps.offset, steps.B, steps.Q, steps.dQ
+        values = (contiguous(part).reshape(-1, size) for part in parts)
+        tiles = *values, offset.reshape(WIDTH, -1), Q.reshape(WIDTH, -1)
+        slope = steps.by_exposure if len(steps.by_exposure) else np.zeros((d, 1 + n + d, 1))
+        own = *map(contiguous, (steps.J, steps.J_cov)), dJ, offset, Q, Q
+        return (
+            own,
+            np.zeros(0, np.int64),
+            tiles,
+            *map(contiguous, (slope, steps.noise_scale)),
+            (none, none),
+        )
+
+    def _of_table(self, table: Table, d: int) -> Any:
+        (J, dJ, offset, Q), none = table.steps, np.zeros((0, 0))
+        self._tiles = self._tiles or self._room(len(J), 1, (0, 0, 0))
+        self._work[-1][0] = self._work[-1][0] if table.lasts else -1
+        own, slope = (J, J, dJ, offset, Q, self._tiles[1]), np.zeros((d, 1 + J.shape[1] + d, 1))
+        return own, table.kind, (none,) * 6, slope, none, table.weights
+
+    def _room(self, N: int, steps: int, of_J: tuple[int, ...]) -> tuple[Floats, ...]:
+        """For the offsets and the Q of so many steps, and a dJ that stays zero."""
+        wide, narrow = (part.shape[-1] for part in self._work[0])
+        offset, Q = aligned((steps, N, wide)), aligned((steps, N, N, narrow))
+        keep_normal(offset, Q, self._at)
+        return offset, Q, aligned((*of_J, wide))
+
+
+def keep_normal(offset: Floats, Q: Floats, at: dict[str, slice]) -> None:
+    """The tangents of a first state die away. They must not sink to the slow subnormal numbers."""
+    offset[..., at["initial_mean"]] = Q[..., at["initial_cov"]] = _FLOOR
 
 
 @bare_kernel
-def _filter(steps: Any, initial: Any, begin: int, rows: Any, work: Any, out: Any) -> None:
-    offset, J, J_cov, Q, dQ, run, B, by_exposure, noise_scale = steps
-    state, prior, room, added, earlier, (Lambda, factor), places = work
+def _filter(
+    sizes: Sizes, steps: Any, initial: Any, begin: int, rows: Any, fixed: Any, work: Any, out: Any
+) -> None:
+    """`history` holds the last row's kind, how often that has repeated, and whether it is steady."""
+    (J, J_cov, dJ, offset, Q, added), kind, tiles, slope, noise_scale, weights = steps
     y, counted, variances, noise, start, innovations, out_mean, out_cov = rows
-    (mean, cov), (theta_at, exposure_at, profile_at, initial_mean_at, initial_cov_at) = (
-        state,
-        places,
-    )
-    n, value, loosened, repeats, steady, has_covs = J.shape[1], 0, 0, 0, False, False
-    vector(0)  # only a kernel that names a vector itself is compiled to be small
-    for k in range(len(run)):
-        row, t = begin + k, k % _TILE
-        same = k > 0 and run[k] == run[k - 1] and not variances.size
-        for a in range(len(y) * same):
-            same &= not np.isnan(y[a, row])
+    (first_mean, first_cov), Lambda, factor, unit, places, merges, derivatives = fixed
+    (mean, cov), update, room, earlier, history = work
+    d_mean, d_log, scores, variance, square, repeats = out
+    (n, d, N), wide, narrow, tabled = lengths(sizes), len(unit), cov.shape[2], len(kind) > 0
+    last, count, steady, loosened = history[0], history[1], history[2] > 0, 0
+    for k in range(len(square)):
+        row, step = begin + k, kind[k] if tabled else k
+        same = observe(update, y, counted, row, d) and tabled and step == last
+        last = step if tabled and not variances.size else -1
         if start[row]:
-            _restart(mean, cov, prior[0], prior[1], n)
-            same = False
+            _restart(mean, cov, first_mean, first_cov)
         if loosened < len(initial[0]) and initial[0][loosened] == k:
-            _loosen(mean, cov, initial[1], initial[2], initial_mean_at, initial_cov_at, loosened)
+            _loosen(mean, cov, initial[1], initial[2], weights, places[2], places[3], loosened)
             loosened, same = loosened + 1, False
-        repeats, steady = (repeats + 1) * same, steady and same
-        if t == 0:
-            _transpose_means(offset, B, theta_at, k, added[0])
-            has_covs = False
-        if not (steady or has_covs):
-            _transpose_covs(Q, dQ, run, k - t, added[1])
-            has_covs = True
+        count, steady = (count + 1) * same, steady and same
+        if not tabled and k % WIDTH == 0:
+            _transpose(tiles, places[0], N, k)
+        t, kept = 0 if tabled else k % WIDTH, k if derivatives else 0
+        exposure = slope, min(k, slope.shape[2] - 1), unit
 
-        predict(state, room, (J, J_cov), k, added, t, steady)
         if not steady:
-            add_noise(cov, Lambda[noise[row]], factor[noise[row]], variances, row)
-        if len(noise_scale):
-            _scale_noise(cov, Lambda[noise[row]], noise_scale, profile_at, k)
-        _widen_exposure(mean, cov, by_exposure, exposure_at, k, steady)
-        value = update(state, (y, counted, innovations), row, out, k, value, steady)
-        if repeats and not steady and repeats % _TILE == 0:
-            steady = _has_settled(cov, earlier) and repeats > _TILE
+            if tabled:
+                turn(sizes, (cov, J, dJ, Q, step, added, room), narrow)
+            own = noise[row]
+            if variances.size or len(noise_scale):
+                _noise(Lambda, factor, own, variances, row, noise_scale, places[1], k)
+                own = len(factor)
+            given = cov, cov, (J_cov, step), (added, t), (Lambda, own), exposure, update, room
+            step_covariance(sizes, given, narrow)
+        moves = (J, step), (dJ, step if tabled else 0), (offset, step if tabled else t)
+        found = d_mean, scores, kept
+        step_mean(
+            sizes, (mean, mean, moves[0], moves[1], moves[2], exposure, update, room, found), wide
+        )
+
+        variance[k], square[k] = density(update, innovations, row, d)
+        repeats[k] = again = steady and merges and k > 0
+        if not again:
+            _copy(update[8], d_log[kept])
+        if count and not steady and count % WIDTH == 0:
+            steady = _has_settled(cov, earlier, update[3][d - 1]) and count > WIDTH
         for i in range(n):
             out_mean[i, row] = mean[i, 0]
             for j in range(i + 1):
                 out_cov[i, j, row] = out_cov[j, i, row] = cov[i, j, 0]
+    history[0], history[1], history[2] = last, count, steady
 
 
 @inlined
-def _transpose_means(offset: Floats, B: Floats, theta_at: int, k: int, added: Floats) -> None:
-    """What each step of the tile from k on adds to the mean and to its tangents."""
-    count, at = min(_TILE, offset.shape[1] - k), np.uint64(k)
-    for i in range(len(offset)):
-        for t in range(count):
-            added[t, i, 0] = offset[i, k + t]
-        for tangent in range(B.shape[1]):
-            prefetch(B, (i, tangent, vector(k)))
-            for t in range(count):
-                added[t, i, np.uint64(theta_at + tangent)] = B[i, tangent, at + np.uint64(t)]
+def _transpose(tiles: Any, theta_at: int, N: int, k: int) -> None:
+    """What each step from k on adds to the mean and to the covariance, with the tangents last."""
+    offset, B, Q, dQ, means, covs = tiles
+    wide, narrow = means.shape[1] // N, covs.shape[1] // (N * N)
+    of_mean, of_cov = len(B) // N, len(dQ) // (N * N)
+    for i in range(N):
+        _move(offset, i, 1, k, means, i * wide)
+        _move(B, i * of_mean, of_mean, k, means, i * wide + theta_at)
+        for entry in range(i * N, i * N + i + 1):
+            _move(Q, entry, 1, k, covs, entry * narrow)
+            _move(dQ, entry * of_cov, of_cov, k, covs, entry * narrow + 1)
 
 
 @inlined
-def _transpose_covs(Q: Floats, dQ: Floats, run: Ints, k: int, added: Floats) -> None:
-    """What each step of the tile from k on adds to the covariance and to its tangents."""
-    count, at = min(_TILE, len(run) - k), np.uint64(k)
-    for i in range(len(Q)):
-        for j in range(i + 1):
-            for t in range(count):
-                added[t, i, j, 0] = Q[i, j, k + t]
-            for tangent in range(dQ.shape[2]):
-                prefetch(dQ, (i, j, tangent, vector(run[k])))
-                for t in range(count):
-                    column = np.uint64(run[at + np.uint64(t)])
-                    added[t, i, j, tangent + 1] = dQ[i, j, tangent, column]
+def _move(source: Floats, first: int, count: int, k: int, target: Floats, place: int) -> None:
+    """target[t, place + r] = source[first + r, k + t], for so many r."""
+    left = source.shape[1] - k
+    if count >= WIDTH and left >= WIDTH:
+        for r in range(0, count, WIDTH):
+            own = min(r, count - WIDTH)
+            transpose_tile(source, first + own, k, target, place + own)
+        return
+    for r in range(count):
+        row, column = source[first + r, k:], np.uint64(place + r)
+        for t in range(WIDTH):
+            target[t, column] = row[np.uint64(min(t, left - 1))]
 
 
 @inlined
-def _restart(mean: Floats, cov: Floats, prior_mean: Floats, prior_cov: Floats, n: int) -> None:
-    for i in range(n):
-        for tangent in range(0, mean.shape[1], WIDTH):
-            mean[i, vector(tangent)] = prior_mean[i, vector(tangent)]
-        for j in range(i + 1):
-            for tangent in range(0, cov.shape[2], WIDTH):
-                cov[i, j, vector(tangent)] = prior_cov[i, j, vector(tangent)]
+def _copy(source: Floats, target: Floats) -> None:
+    for i in range(len(target)):
+        for tangent in range(0, target.shape[1], WIDTH):
+            target[i, vector(tangent)] = source[i, vector(tangent)]
+
+
+@inlined
+def _restart(mean: Floats, cov: Floats, first_mean: Floats, first_cov: Floats) -> None:
+    _copy(first_mean, mean)
+    for i in range(len(cov)):
+        _copy(first_cov[i], cov[i])
 
 
 @inlined
 def _loosen(
-    mean: Floats, cov: Floats, by_mean: Floats, by_cov: Floats, mean_at: int, cov_at: int, k: int
+    mean: Floats,
+    cov: Floats,
+    by_mean: Floats,
+    by_cov: Floats,
+    weights: Any,
+    mean_at: int,
+    cov_at: int,
+    k: int,
 ) -> None:
-    """Give a segment's first known state its tangents."""
+    """Give a segment's first known state its tangents, and move it by any `weights` on those."""
+    vector(0)  # only a kernel that names a vector is compiled to be small
     for i in range(len(by_mean)):
-        for tangent in range(by_mean.shape[1]):
+        for tangent in range(by_mean.shape[1] * (mean_at > 1)):  # at 1 there are no tangents
             mean[i, mean_at + tangent] += by_mean[i, tangent, k]
+        for tangent in range(len(weights[0])):
+            mean[i, 0] += weights[0][tangent] * by_mean[i, tangent, k]
         for j in range(i + 1):
-            for tangent in range(by_cov.shape[2]):
+            for tangent in range(by_cov.shape[2] * (mean_at > 1)):
                 cov[i, j, cov_at + tangent] += by_cov[i, j, tangent, k]
+            for tangent in range(len(weights[1])):
+                cov[i, j, 0] += weights[1][tangent] * by_cov[i, j, tangent, k]
 
 
 @inlined
-def _scale_noise(cov: Floats, Lambda: Floats, scale: Floats, at: int, k: int) -> None:
-    """Turn the Lambda in Cov(y) into scale[0, k] Lambda, and give it the profile's tangents."""
-    n = len(cov) - len(Lambda)
-    for a in range(len(Lambda)):
-        for b in range(a + 1):
-            for tangent in range(0, cov.shape[2], WIDTH):
-                own = vector(tangent)
-                cov[n + a, n + b, own] += (scale[0, k] - 1.0) * Lambda[a, b, own]
-            for weight in range(1, len(scale)):
-                cov[n + a, n + b, at + weight - 1] += scale[weight, k] * Lambda[a, b, 0]
-
-
-@inlined
-def _widen_exposure(
-    mean: Floats, cov: Floats, slope: Floats, at: int, k: int, steady: bool
+def _noise(
+    Lambda: Floats,
+    factor: Floats,
+    own: int,
+    variances: Floats,
+    row: int,
+    scale: Floats,
+    at: int,
+    k: int,
 ) -> None:
-    """Give the measurement its tangent by the exposure."""
-    n = len(mean) - len(slope)
-    for a in range(len(slope)):
-        mean[n + a, at] += slope[a, 0, k]
-        if not steady:
-            for j in range(n + a + 1):
-                cov[n + a, j, at] += slope[a, 1 + j, k]
-            for b in range(a + 1):
-                cov[n + a, n + b, at] += slope[b, 1 + n + a, k]
+    """The last Lambda becomes scale[0, k] Lambda + factor * diag(variances[:, row]), with the
+    tangents of a profile from `at` on. `variances` and `scale` may have no rows."""
+    last, times = len(factor), scale[0, k] if len(scale) else 1.0
+    for a in range(Lambda.shape[1]):
+        for b in range(a + 1):
+            given = variances[a, row] if a == b and variances.size else 0.0
+            for tangent in range(0, Lambda.shape[3], WIDTH):
+                t = vector(tangent)
+                Lambda[last, a, b, t] = times * Lambda[own, a, b, t] + given * factor[own, t]
+            for weight in range(1, len(scale)):
+                Lambda[last, a, b, at + weight - 1] += scale[weight, k] * Lambda[own, a, b, 0]
 
 
 @inlined
-def _has_settled(cov: Floats, earlier: Floats) -> bool:
+def _has_settled(cov: Floats, earlier: Floats, variance: float) -> bool:
     """Whether the covariance and its tangents are as they were `earlier`, which then gets them."""
-    settled, variance = True, cov[-1, -1, 0]
+    settled = True
     for i in range(len(cov)):
         for j in range(i + 1):
             for tangent in range(cov.shape[2]):

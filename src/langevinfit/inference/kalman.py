@@ -1,190 +1,203 @@
 """One step of the linear Kalman filter, with its derivatives carried alongside as tangents.
 
-The joint vector is the state z (n components), then the measurement y (d components). A `state` is
-its mean, (n + d, tangents), and its covariance, (n + d, n + d, tangents). Place 0 on the last axis
-holds the value, and each other place a derivative. The covariance has fewer: the remaining
-parameters move the mean alone. Only its lower triangle is kept. Both are padded to whole SIMD
-vectors.
+The joint vector is the state z (n components), then the measurement y (d components). A step is
 
-A filter calls `predict`, `add_noise` and `update` on as many states as it keeps. After `update`,
-row n + a of the covariance is as it was when y_a was observed, and so holds its gain. A filter
-whose gain is `steady` leaves the covariance as it is, and only moves the mean.
+    (z, y) = offset + J z_before + noise of covariance Q,    and y has a further noise Lambda.
+
+J, the offset and Q have N rows: n + d, or n if the positions themselves are measured, with no blur.
+The last axis of an array holds a value in place 0, and a derivative in each other, padded to whole
+SIMD vectors. Covariances may have fewer, if the remaining parameters move the mean alone. Only
+their lower triangles are kept.
+
+A filter calls `observe`, `step_covariance`, `step_mean` and `density`. The measurement is taken in one
+coordinate at a time, from the last. Once the gain is steady, `step_covariance` may be left out.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.compiling import inlined
-from langevinfit.numerics.simd import BATCH, WIDTH, batch, vector, zeros
+from langevinfit.numerics.simd import BATCH, WIDTH, aligned
+from langevinfit.numerics.unrolling import Sizes, fixed, over_tangents
 
-_VALUE = np.eye(WIDTH)[0].copy()  # picks the value out of a vector of tangents
+# The sizes (n, d, N) that have code of their own: one or two axes, with inertia or a mode or
+# neither; three axes; and one axis with both.
+UNROLLED = tuple(
+    (n, d, N) for n, d in ((1, 1), (2, 1), (2, 2), (4, 2), (3, 3), (3, 1)) for N in (n, n + d)
+)
+
+
+def step_sizes(n: int, d: int, N: int) -> Sizes:
+    return fixed((n, d, N)) if (n, d, N) in UNROLLED else (n, d, N)
+
+
+class Update(NamedTuple):
+    """What the steps leave for each other and for the filter. The first axis is the coordinate."""
+
+    y: Floats  # zero if not seen
+    seen: Floats  # 1 or 0
+    counted: Floats  # likewise: whether it enters the likelihood
+    variance: Floats  # of its innovation
+    scale: Floats  # one over the root of that; 0 if not counted
+    innovation: Floats
+    gain: Floats  # (d, n + d)
+    d_gain: Floats  # (d, n + d, tangents)
+    d_log: Floats  # (d, tangents), of the variance
+
+    @classmethod
+    def room(cls, n: int, d: int, tangents: int) -> "Update":
+        numbers = np.zeros((6, d))
+        return cls(
+            *numbers, np.zeros((d, n + d)), *map(aligned, [(d, n + d, tangents), (d, tangents)])
+        )
+
+
+def room(n: int, d: int) -> tuple[Floats, ...]:
+    """For the steps to work in. The last array picks the value out of a vector of tangents."""
+    shapes = (n + d, BATCH), (n + d, n + d, BATCH), (n + d, n, BATCH), (n,), (n + d, n)
+    return *map(aligned, shapes), np.eye(WIDTH)[0].copy()
 
 
 @inlined
-def predict(state: Any, room: Any, J: Any, k: int, added: Any, t: int, steady: bool) -> None:
-    """m <- J m + offset and P <- J P J^T + Q, with every tangent.
+def observe(update: Any, y: Floats, counted: Mask, row: int, d: int) -> bool:
+    """Take in a row of the measurements, (d, rows). Returns whether all its coordinates count."""
+    whole = True
+    for a in range(d):
+        seen = not np.isnan(y[a, row])
+        update[0][a], update[1][a], update[2][a] = y[a, row] if seen else 0.0, seen, counted[a, row]
+        whole &= counted[a, row]
+    return whole
 
-    J holds two arrays (N, n, steps), for the mean and for the covariance, of which step k is used.
-    `added` holds the offset (steps, N, tangents) and Q (steps, N, N, tangents), of which step t is.
-    N is n + d, or n if the positions themselves are measured, with no blur.
+
+@inlined
+def density(update: Any, e: Floats, row: int, d: int) -> tuple[float, float]:
+    """Set this row of the whitened innovations, (d, rows). Over those that count, returns the
+    product of 2 pi times their variances, and the sum of their squares."""
+    (_, _, counted, variance, scale, innovation, _, _, _), product, square = update, 1.0, 0.0
+    for a in range(d):
+        e[a, row] = whitened = innovation[a] * scale[a]
+        product *= 2 * np.pi * variance[a] if counted[a] else 1.0
+        square += whitened * whitened
+    return product, square
+
+
+@over_tangents
+def turn(sizes: Any, given: Any, own: Any, here: Any, leads: bool) -> None:
+    """Q, plus what the derivatives of J do to J P J^T: the `added` covariance of a step.
+
+    J is (N, n, steps). dJ and Q have the step first, and step k of each is used.
     """
-    (mean, cov), (N, n, _) = state, J[0].shape
-    for tangent in range(0, _batched(mean), BATCH):
-        _predict_mean(mean, room[0], J[0], k, added[0], t, batch(tangent))
-    for tangent in range(_batched(mean), mean.shape[1], WIDTH):
-        _predict_mean(mean, room[0], J[0], k, added[0], t, vector(tangent))
-    if not steady:
-        for tangent in range(0, _batched(cov), BATCH):
-            _predict_cov(cov, room[1], J[1], k, added[1], t, batch(tangent))
-        for tangent in range(_batched(cov), cov.shape[2], WIDTH):
-            _predict_cov(cov, room[1], J[1], k, added[1], t, vector(tangent))
-    for a in range(len(mean) - N):
-        for tangent in range(0, mean.shape[1], WIDTH):
-            mean[n + a, vector(tangent)] = mean[a, vector(tangent)]
-        for j in range(0 if steady else n + a + 1):
-            source = j if j < n else j - n
-            for tangent in range(0, cov.shape[2], WIDTH):
-                own = vector(tangent)
-                cov[n + a, j, own] = cov[max(a, source), min(a, source), own]
-
-
-@inlined
-def add_noise(cov: Floats, Lambda: Floats, factor: Floats, variances: Floats, row: int) -> None:
-    """Cov(y) gains Lambda + factor * diag(variances[:, row]). `variances` may have no rows."""
-    n = len(cov) - len(Lambda)
-    for a in range(len(Lambda)):
-        for b in range(a + 1):
-            given = variances[a, row] if a == b and variances.size else 0.0
-            for tangent in range(0, cov.shape[2], WIDTH):
-                own = vector(tangent)
-                cov[n + a, n + b, own] += Lambda[a, b, own] + given * factor[own]
-
-
-@inlined
-def update(state: Any, data: Any, row: int, out: Any, k: int, value: int, steady: bool) -> int:
-    """Condition on the measurement in this row, one coordinate at a time from the last.
-
-    `data` holds y, whether each value counts, and the whitened innovations to be filled in, all
-    (d, rows). `out` holds the fields of `Slopes`; this row fills place k of those by point, and
-    places from `value` on of those by counted value. Returns the next such place.
-    """
-    (mean, cov), (y, counted, e), (d_mean, d_log, scores, variance, square) = state, data, out
-    n = len(mean) - len(y)
-    variance[k], square[k] = 1.0, 0.0
-    for tangent in range(0, mean.shape[1], WIDTH):
-        scores[k, vector(tangent)] = 0.0
-    for a in range(len(y) - 1, -1, -1):
-        e[a, row] = 0.0
-        if np.isnan(y[a, row]):
-            continue
-        innovation = y[a, row] - mean[n + a, 0]
-        mean[n + a, vector(0)] -= y[a, row] * _VALUE[vector(0)]
-        if counted[a, row]:
-            e[a, row] = _score(mean, cov, n + a, innovation, d_mean, d_log, value, scores, k)
-            variance[k] *= 2 * np.pi * cov[n + a, n + a, 0]
-            square[k] += e[a, row] ** 2
-            value += 1
-        _condition(mean, cov, n + a, innovation, steady)
-    return value
-
-
-@inlined
-def _batched(part: Floats) -> int:
-    """How many of its tangents make up whole batches."""
-    return part.shape[-1] & -BATCH
-
-
-@inlined
-def _predict_mean(
-    mean: Floats, moved: Floats, J: Floats, k: int, added: Floats, t: int, own: slice
-) -> None:
-    for i in range(len(J)):
-        total = added[t, i, own]
-        for j in range(J.shape[1]):
-            total += J[i, j, k] * mean[j, own]
-        moved[i, own] = total
-    for i in range(len(J)):
-        mean[i, own] = moved[i, own]
-
-
-@inlined
-def _predict_cov(
-    cov: Floats, half: Floats, J: Floats, k: int, added: Floats, t: int, own: slice
-) -> None:
-    N, n, _ = J.shape
-    for i in range(N):
-        for j in range(n):
-            total = zeros(own)
-            for m in range(n):
-                total += J[i, m, k] * cov[max(j, m), min(j, m), own]
-            half[i, j, own] = total
+    (n, _, N), (cov, J, dJ, Q, k, added, (_, _, _, _, JP, _)) = sizes, given
+    for i in range(N if leads else 0):
+        for m in range(n):
+            value = J[i, 0, k] * cov[m, 0, 0]
+            for b in range(1, n):
+                value += J[i, b, k] * cov[max(m, b), min(m, b), 0]
+            JP[i, m] = value
     for i in range(N):
         for j in range(i + 1):
-            total = added[t, i, j, own]
+            total = Q[k, i, j, own]
             for m in range(n):
-                total += J[j, m, k] * half[i, m, own]
-            cov[i, j, own] = total
+                total += JP[j, m] * dJ[k, i, m, own]
+                total += JP[i, m] * dJ[k, j, m, own]
+            added[0, i, j, own] = total
 
 
-@inlined
-def _score(
-    mean: Floats,
-    cov: Floats,
-    i: int,
-    innovation: float,
-    d_mean: Floats,
-    d_log: Floats,
-    value: int,
-    scores: Floats,
-    k: int,
-) -> float:
-    """The whitened innovation e. The score of its density is d_mean e + d_log (e^2 - 1) / 2."""
-    precision = 1.0 / cov[i, i, 0]
-    scale = np.sqrt(precision)
-    e = innovation * scale
-    for tangent in range(0, mean.shape[1], WIDTH):
-        d_mean[value, vector(tangent)] = slope = mean[i, vector(tangent)] * scale
-        scores[k, vector(tangent)] += slope * e
-    for tangent in range(0, cov.shape[2], WIDTH):
-        d_log[value, vector(tangent)] = slope = cov[i, i, vector(tangent)] * precision
-        scores[k, vector(tangent)] += slope * ((e * e - 1) / 2)
-    return e
+@over_tangents
+def step_covariance(sizes: Any, given: Any, own: Any, here: Any, leads: bool) -> None:
+    """P <- J P J^T + Q, and then (I - K h) P (I - K h)^T + K Lambda K^T for each coordinate seen.
 
-
-@inlined
-def _condition(mean: Floats, cov: Floats, i: int, innovation: float, steady: bool) -> None:
-    """Observe component i, whose mean now holds -innovation, and update the components before it.
-
-    The covariance takes Joseph's form, (I - K h) P (I - K h)^T, which stays positive. The gain is
-    optimal, so the same form carries the derivatives.
+    That is Joseph's form, which stays positive. The gain K is optimal, so the same form carries the
+    derivatives. Each array comes with the index that is used of it. `slope` is as `by_exposure` in
+    `Steps`, and `unit` is 1 at that tangent.
     """
-    precision = 1.0 / cov[i, i, 0]
-    for tangent in range(0, _batched(mean), BATCH):
-        _correct_mean(mean, cov, i, precision, batch(tangent))
-    for tangent in range(_batched(mean), mean.shape[1], WIDTH):
-        _correct_mean(mean, cov, i, precision, vector(tangent))
-    for tangent in range(0, _batched(cov), BATCH):
-        _correct_cov(mean, cov, i, precision, innovation, steady, batch(tangent))
-    for tangent in range(_batched(cov), cov.shape[2], WIDTH):
-        _correct_cov(mean, cov, i, precision, innovation, steady, vector(tangent))
+    (n, d, N), (cov, after, (J, k), (Q, t), (Lambda, g), (slope, s, unit), update, work) = (
+        sizes,
+        given,
+    )
+    (_, seen, counted, variance, scale, _, gain, d_gain, d_log), P, half = update, work[1], work[2]
+    for i in range(N):
+        for j in range(n):
+            total = J[i, 0, k] * cov[j, 0, own]
+            for m in range(1, n):
+                total += J[i, m, k] * cov[max(j, m), min(j, m), own]
+            half[i, j, here] = total
+        for j in range(i + 1):
+            total = Q[t, i, j, own]
+            for m in range(n):
+                total += J[j, m, k] * half[i, m, here]
+            P[i, j, here] = total
+    for a in range(d):
+        for j in range(n + a + 1):
+            source = j if j < n else j - n
+            total = P[n + a, j, here] if n < N else P[max(a, source), min(a, source), here]
+            if j < n:
+                total += slope[a, 1 + j, s] * unit[own]
+            else:
+                both = slope[a, 1 + j, s] + slope[source, 1 + n + a, s]
+                total += Lambda[g, a, source, own] + both * unit[own]
+            P[n + a, j, here] = total
+
+    for a in range(d - 1, -1, -1):
+        i = n + a
+        if leads:
+            variance[a] = P[i, i, 0] + (1.0 - seen[a])
+        precision = seen[a] / variance[a]
+        if leads:
+            scale[a] = counted[a] * np.sqrt(precision)
+            for j in range(i):
+                gain[a, j] = P[i, j, 0] * precision
+        d_log[a, own] = P[i, i, here] * (counted[a] * precision)
+        for j in range(i):
+            rest = P[i, j, here] - gain[a, j] * P[i, i, here]
+            d_gain[a, j, own] = rest * precision
+            for m in range(j + 1):
+                P[j, m, here] = P[j, m, here] - gain[a, j] * P[i, m, here] - gain[a, m] * rest
+    for i in range(n):
+        for j in range(i + 1):
+            after[i, j, own] = P[i, j, here]
 
 
-@inlined
-def _correct_mean(mean: Floats, cov: Floats, i: int, precision: float, own: slice) -> None:
-    for j in range(i):
-        mean[j, own] -= cov[i, j, 0] * precision * mean[i, own]
+@over_tangents
+def step_mean(sizes: Any, given: Any, own: Any, here: Any, leads: bool) -> None:
+    """m <- J m + offset, and then m + K (y - h m); with the score of the row's density.
 
+    For a whitened innovation e, that is d_mean e + d_log (e^2 - 1) / 2. Row r of `d_mean` gets the
+    derivative of each prediction over its standard deviation, and that of `scores` the score.
+    """
+    (n, d, N), (mean, after, (J, k), (dJ, u), (offset, t), exposure, update, work, out) = (
+        sizes,
+        given,
+    )
+    (y, seen, counted, _, scale, innovation, gain, d_gain, d_log), (slope, s, unit) = (
+        update,
+        exposure,
+    )
+    (z, _, _, before, _, value), (d_mean, scores, r) = work, out
+    for m in range(n if leads else 0):
+        before[m] = mean[m, 0]
+    for i in range(N):
+        total = offset[t, i, own]
+        for m in range(n):
+            total += J[i, m, k] * mean[m, own]
+            total += before[m] * dJ[u, i, m, own]
+        z[i, here] = total
+    for a in range(d):
+        z[n + a, here] = z[a + n * (n < N), here] + slope[a, 0, s] * unit[own]
 
-@inlined
-def _correct_cov(
-    mean: Floats, cov: Floats, i: int, precision: float, innovation: float, steady: bool, own: slice
-) -> None:
-    """The covariance, and what the tangents of the gain do to the mean."""
-    for j in range(i):
-        gain = cov[i, j, 0] * precision
-        rest = cov[i, j, own] - gain * cov[i, i, own]
-        mean[j, own] += rest * (precision * innovation)
-        for m in range(0 if steady else j + 1):
-            cov[j, m, own] -= gain * cov[i, m, own] + (cov[i, m, 0] * precision) * rest
+    score = 0.0 * unit[own]
+    for a in range(d - 1, -1, -1):
+        miss = z[n + a, here]
+        if leads:
+            innovation[a] = (y[a] - z[n + a, 0]) * seen[a]
+            miss = miss - y[a] * value[own]
+        e = innovation[a] * scale[a]
+        d_mean[r, a, own] = miss * scale[a]
+        score += miss * (scale[a] * e) + d_log[a, own] * ((e * e - counted[a]) * 0.5)
+        for j in range(n + a):
+            z[j, here] = z[j, here] - gain[a, j] * miss + d_gain[a, j, own] * innovation[a]
+    scores[r, own] = score
+    for i in range(n):
+        after[i, own] = z[i, here]

@@ -20,10 +20,11 @@ def restrict(slopes: Slopes, chunk: Chunk, block: slice) -> None:
     counts = counted.sum(axis=0)
     factor = (chunk.leverage.variance[block] / slopes.variance) ** (1 / np.maximum(counts, 1))
     slopes.square[:] += shares.sum(axis=0) * (factor - 1)
-    if (rows := np.flatnonzero(counts)).size:
-        h = shares[::-1].T[counted[::-1].T][:, None]  # in the order of the filter's values
-        added = np.add.reduceat(h * slopes.d_log / 2, (np.cumsum(counts) - counts)[rows])
-        slopes.scores[rows, : added.shape[1]] += factor[rows, None] * added
+    if len(slopes.scores) == len(factor):  # else the pass has no tangents
+        h = (shares * counted).T[..., None]
+        slopes.scores[:, : slopes.d_log.shape[2]] += (
+            factor[:, None] * np.sum(h * slopes.d_log, 1) / 2
+        )
         slopes.d_log[:] *= np.sqrt(1 - h)
 
 

@@ -1,5 +1,6 @@
 """The model as a linear step into each row of one chunk, about given linearisation points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -8,19 +9,20 @@ import numpy as np
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Covariates, Points
-from langevinfit.discretise.equation import Discretiser, Interval, Want
+from langevinfit.discretise.equation import Interval, Want
+from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.discretise.second_order import with_second_order
-from langevinfit.discretise.substeps import is_exact
 from langevinfit.discretise.transition import Transition
 from langevinfit.inference.background import Background, moving
 from langevinfit.inference.diffuse import diffuse_states
 from langevinfit.inference.filtered import Filtered, Gaussian
-from langevinfit.inference.forward import InitialSlopes, Steps
+from langevinfit.inference.forward import InitialSlopes, Steps, Table
 from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import chained, identity, inverse, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.simd import padded
 from langevinfit.numerics.threads import Resources
 from langevinfit.terms.functions.function import Local
 
@@ -39,7 +41,7 @@ class Prediction(NamedTuple):
 class Linearised:
     model: StateSpaceModel
     values: Values
-    discretiser: Discretiser
+    discretiser: RungeKutta
     resources: Resources
     chunk: Chunk
     about: Filtered
@@ -83,6 +85,24 @@ class Linearised:
             of_mean, of_cov = 0, symmetric.count(layout.n_forced)
         return self.resources.block_size(3 * size * of_mean + size * size * (20 + 2 * of_cov))
 
+    def first_state(self, at: dict[str, slice]) -> tuple[Floats, Floats]:
+        """The mean and covariance of the initial law, with the tangents that `at` places."""
+        wide = padded(at["initial_mean"].stop)
+        moves = {name: np.eye(own.stop - own.start, wide, own.start) for name, own in at.items()}
+        return self.model.initial.with_tangents(moves, wide, padded(at["theta"].start))
+
+    def stepper(
+        self, want: Want, at: dict[str, slice]
+    ) -> tuple[Callable[[slice], Steps | Table], int]:
+        """What gives a filter the steps of a block of rows; and how long a block may be."""
+        _ = self.diffuse  # once, before the threads each ask for it
+
+        def steps(block: slice) -> Steps:
+            found = self.steps(np.arange(block.start, block.stop), want)
+            return found.without_tangents() if Want.HELD in want else found
+
+        return steps, self.block_size(want)
+
     def exposure(self, rows: Ints) -> Floats | None:
         return self.model.observation.exposure(self.values, self.chunk, rows)
 
@@ -109,18 +129,22 @@ class Linearised:
         """The components of a step that make up the state and then the measurement."""
         return np.arange(self.model.layout.size + self.model.layout.dim) % len(steps.J)
 
+    def initial_slopes(self, rows: Ints) -> InitialSlopes:
+        """Of those of these rows whose filtered state is the first known one of its segment."""
+        if not (law := self.model.initial).degree:
+            return InitialSlopes.none()
+        at = np.flatnonzero(self.chunk.initial[rows])
+        known = self.about.state.at(rows[at])
+        if own := self.about.deviations:
+            known.mean[:] -= own.start[:, self.chunk.tracks.track[rows[at]]]
+        return InitialSlopes(at, *law.directions(*known))
+
     def corrected(self, rows: Ints) -> tuple[Gaussian, Gaussian, InitialSlopes]:
         """The filtered states at these rows; the same corrected for skew, for neighbours and by
         the initial law; and the derivatives of that last correction."""
         mean, cov = plain = self.about.state.at(rows)
-        n, law, shift, T = len(mean), self.model.initial, self.about.shift, self.about.T
-        slopes = InitialSlopes(np.zeros(0, np.int64), np.zeros((n, 0, 0)), np.zeros((n, n, 0, 0)))
-        if law.degree:
-            at = np.flatnonzero(self.chunk.initial[rows])
-            known = plain.at(at)
-            if own := self.about.deviations:
-                known.mean[:] -= own.start[:, self.chunk.tracks.track[rows[at]]]
-            slopes = InitialSlopes(at, *law.directions(*known))
+        shift, T, slopes = self.about.shift, self.about.T, self.initial_slopes(rows)
+        if (at := slopes.steps).size:
             mean, cov = mean.copy(), cov.copy()
             mean[:, at] += self.values["initial_mean"] @ slopes.by_mean
             cov[..., at] += self.values["initial_cov"] @ slopes.by_cov
@@ -172,7 +196,7 @@ class Linearised:
             J_cov[..., diffuse] = J[..., diffuse]
         if D_slopes is not None and Want.HELD not in want:
             dQ = chained(dQ, D_slopes)
-        if model.directions and not (Want.HELD in want or is_exact(model)):
+        if model.directions and Want.HELD not in want:
             dQ = model.directions.of(dQ)
         if initial.steps.size:
             widened = values["initial_cov"] @ initial.by_cov
@@ -195,7 +219,7 @@ class Linearised:
                 bend = model.initial.slopes(values["initial_mean"], *known)
                 lever = product(J.take(initial.steps, axis=-1), bend)
                 moved.B[..., initial.steps] += np.einsum("ijk,jp->ipk", lever, tracks.start_slopes)
-        slopes = dQ, moved.run, moved.B, by_exposure, model.observation.scale(values, z)
+        slopes = dQ, moved.B, by_exposure, model.observation.scale(values, z)
         steps = Steps(offset, J, J_cov, Q, *slopes, moved.R, moved.skew, lost, initial)
         return self._forgetting(steps) if lost.any() else steps
 
@@ -259,7 +283,6 @@ class Linearised:
     def _forgetting(self, steps: Steps) -> Steps:
         """Where the flow ran away, as a polynomial can outside the data, predict with the prior."""
         law, pick = self.model.initial, np.arange(len(steps.J)) % self.model.layout.size
-        steps = steps._replace(dQ=steps.dQ.take(steps.run, axis=-1), run=np.arange(len(steps.run)))
         for derivative in (steps.J, steps.J_cov, steps.dQ, steps.B, steps.R, steps.skew):
             derivative[..., steps.lost] = 0.0
         steps.offset[:, steps.lost] = law.mean[pick, None]

@@ -15,7 +15,7 @@ class OuterProduct:
         self._frame = chunk.instant if chunk.neighbours else None
         self._by_point = self._by_frame = np.zeros(())
 
-    def add(self, scores: Floats, rows: Ints, gram: Floats | None = None) -> None:
+    def add(self, scores: Floats, rows: Ints | slice, gram: Floats | None = None) -> None:
         """`scores` is (rows, parameters). Give their `gram` matrix if it is known."""
         self._by_point = self._by_point + (scores.T @ scores if gram is None else gram)
         if self._frame is not None:

@@ -11,7 +11,7 @@ import numpy as np
 from langevinfit.discretise.equation import Want
 from langevinfit.discretise.substeps import is_exact
 from langevinfit.inference.filtered import Filtered, Gaussian
-from langevinfit.inference.forward import ForwardFilter, Rows, Slopes, Steps
+from langevinfit.inference.forward import ForwardFilter, Rows, Slopes, Steps, Table
 from langevinfit.inference.leverage import as_independent, restrict
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.neighbours import with_crowd
@@ -61,11 +61,12 @@ class Sweep:
         d, size = chunk.y.shape
         state = Gaussian(np.empty((n, size)), np.empty((n, n, size)))
         self._found = Filtered(state, np.empty((d, size)), np.empty(size))
-        if Want.SKEW in want:
+        if Want.SKEW in want and not is_exact(linearised.model):
             self._found = self._found._replace(shift=np.empty((n, size)), T=np.empty((n, n, size)))
         variances = np.zeros((d, 0)) if chunk.variances is None else chunk.variances
         given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
         self._rows = Rows(*given, self._found.innovations, *state)
+        self._steps, self._block_size = linearised.stepper(want, at)
         # This also advances the crowd, before the threads each ask for it.
         self._ahead = np.empty((n + d, size)) if linearised.background else None
 
@@ -79,7 +80,6 @@ class Sweep:
         model, tangents = linearised.model, max(own.stop for own in self._at.values())
         charge_pass(len(linearised.chunk), model.layout.size, tangents, is_exact(model))
         outer = defaultdict[int, OuterProduct](lambda: OuterProduct(linearised.chunk))
-        _ = linearised.diffuse  # once, before the threads each ask for it
         for failed, runs in in_order(self._block, self._turns(), linearised.resources.threads):
             if (lost := lost + failed) > most_lost:
                 return None, {}, lost
@@ -93,53 +93,60 @@ class Sweep:
 
     def _turns(self) -> Iterator[_Turn]:
         model, values, start = self._linearised.model, self._linearised.values, self._rows.start
-        prior, noises = model.initial, model.observation.noises(values)
+        first, chunk = self._linearised.first_state(self._at), self._linearised.chunk
+        noises = model.observation.noises(values), values["error_factor"]
+        merges = chunk.weights is None and chunk.leverage is None
         task, turn = "Fitting the force" if Want.THETA in self._want else "Fitting the noise", None
-        for block in reported(_blocks(start, self._linearised.block_size(self._want)), task):
+        for block in reported(_blocks(start, self._block_size), task):
             if turn is None or start[block.start]:
-                forward = ForwardFilter(prior, noises, values["error_factor"], self._at)
+                forward = ForwardFilter(first, *noises, self._at, merges)
                 turn = _Turn(block, forward, Skew(model.layout.size), None, Event())
             else:
                 turn = turn._replace(block=block, after=turn.done, done=Event())
             yield turn
 
-    def _block(self, turn: _Turn) -> tuple[int, list[tuple[int, Ints, Floats, Sums]]]:
+    def _block(self, turn: _Turn) -> tuple[int, list[tuple[int, slice, Floats, Sums]]]:
         """How many rows were lost; and each run of one label, with its rows, scores and sums."""
-        block, rows = turn.block, np.arange(turn.block.start, turn.block.stop)
+        block, chunk = turn.block, self._linearised.chunk
         try:
-            steps = self._linearised.steps(rows, self._want)
-            steps = steps.without_tangents() if Want.HELD in self._want else steps
+            steps = self._steps(block)
             if turn.after:
                 turn.after.wait()
-            d_mean, d_log, scores, variance, square = self._recur(turn, steps, rows)
+            d_mean, d_log, scores, variance, square, repeats = self._recur(turn, steps)
         finally:
             turn.done.set()
 
-        density = self._found.log_density[block] = -0.5 * (square + np.log(variance))
-        if self._linearised.model.diffusion.varies:
+        density = np.log(variance, out=self._found.log_density[block])
+        density += square
+        density *= -0.5
+        if self._linearised.model.diffusion.varies and Want.HELD not in self._want:
             wild = np.flatnonzero(~(square <= _WILDEST**2))
             scores[wild] /= square[wild, None] / _WILDEST**2
-        counted, labels, runs = self._rows.counted[:, block], self._labels[block], []
-        if (weights := self._linearised.chunk.weights) is not None:
-            root = np.repeat(np.sqrt(weights[block]), counted.sum(axis=0))[:, None]
+        if chunk.weights is not None:
+            weights = chunk.weights[block]
+            root = np.sqrt(weights)[:, None, None]
             d_mean, d_log = root * d_mean, root * d_log
-            density, scores = weights[block] * density, weights[block, None] * scores
-        done, narrow = 0, d_log.shape[1]
-        squared = as_independent(scores, self._linearised.chunk, block)
-        for a, b in pairwise([0, *np.flatnonzero(np.diff(labels)) + 1, len(rows)]):
-            values, own = slice(done, done := done + int(counted[:, a:b].sum())), scores[a:b]
-            information = gram(d_mean[values])
-            information[:narrow, :narrow] += gram(d_log[values]) / 2
-            outer = gram(squared[a:b])
-            sums = Sums(float(density[a:b].sum()), np.ones(b - a) @ own, information, outer)
-            runs.append((int(labels[a]), rows[a:b], own, sums))
+            density, scores = weights * density, weights[:, None] * scores
+        labels, runs, squared = self._labels[block], [], as_independent(scores, chunk, block)
+        for a, b in pairwise([0, *np.flatnonzero(labels[1:] != labels[:-1]) + 1, len(labels)]):
+            own = scores[a:b] if Want.HELD not in self._want else scores[:0]
+            sums = np.ones(len(own)) @ own, *np.zeros((2, WIDTH, WIDTH))
+            if len(own):
+                information, narrow = gram(d_mean[a:b].reshape(-1, own.shape[1])), d_log.shape[2]
+                information[:narrow, :narrow] += gram(_distinct(d_log, repeats, a, b)) / 2
+                sums = sums[0], information, gram(squared[a:b])
+            rows = slice(block.start + a, block.start + a + len(own))
+            runs.append((int(labels[a]), rows, own, Sums(float(density[a:b].sum()), *sums)))
         return int(np.count_nonzero(steps.lost)), runs
 
-    def _recur(self, turn: _Turn, steps: Steps, rows: Ints) -> Slopes:
+    def _recur(self, turn: _Turn, steps: Steps | Table) -> Slopes:
         linearised, block, (state, _, _, shift, T, *_) = self._linearised, turn.block, self._found
-        slopes, joint = turn.forward(steps, block, self._rows), linearised.joint(steps)
+        slopes = turn.forward(steps, block, self._rows)
         if linearised.chunk.leverage:
             restrict(slopes, linearised.chunk, block)
+        if isinstance(steps, Table):
+            return slopes
+        rows = np.arange(block.start, block.stop)
         if shift is not None and T is not None:
             prediction = linearised.predict(steps, state, rows)
             source = steps.skew * ~linearised.chunk.diffuse[rows]
@@ -147,8 +154,18 @@ class Sweep:
             shift[:, block], T[..., block] = turn.skew(prediction, source, seen, cov)
         if self._ahead is not None:
             moved = steps.offset + product(steps.J, linearised.before(state, rows).mean)
-            self._ahead[:, block] = moved[joint]
+            self._ahead[:, block] = moved[linearised.joint(steps)]
         return slopes
+
+
+def _distinct(d_log: Floats, repeats: Mask, a: int, b: int) -> Floats:
+    """Fewer rows that have the Gram matrix of those from a up to b, (values, tangents)."""
+    if not repeats[a:b].any():
+        return d_log[a:b].reshape(-1, d_log.shape[2])
+    heads = np.flatnonzero(~repeats[:b])
+    heads = heads[np.searchsorted(heads, a, "right") - 1 :]
+    counts = np.diff(np.maximum(heads, a), append=b)
+    return (d_log[heads] * np.sqrt(counts)[:, None, None]).reshape(-1, d_log.shape[2])
 
 
 def _blocks(start: Mask, size: int) -> list[slice]:

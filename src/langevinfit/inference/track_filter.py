@@ -10,7 +10,7 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.discretise.equation import Want
 from langevinfit.inference.filtered import Deviations, Filtered
-from langevinfit.inference.forward import Slopes, Steps, tangent_places
+from langevinfit.inference.forward import Slopes, Steps, Table, tangent_places
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.sweep import _WILDEST, Sums, Sweep, _Turn
 from langevinfit.model.diffusion import FunctionDiffusion
@@ -125,9 +125,9 @@ class _TrackSweep(Sweep):
             found, total, score, information, sums, lost, linearised.discretiser.most_substeps
         )
 
-    def _recur(self, turn: _Turn, steps: Steps, rows: Ints) -> Slopes:
+    def _recur(self, turn: _Turn, steps: Steps | Table) -> Slopes:
         slopes, chunk, along = (
-            super()._recur(turn, steps, rows),
+            super()._recur(turn, steps),
             self._linearised.chunk,
             self._along,
         )
@@ -138,12 +138,13 @@ class _TrackSweep(Sweep):
             scores = scores / np.maximum(slopes.square / _WILDEST**2, 1.0)[:, None]
         present, first = np.unique(track, return_index=True)
         information = np.zeros((len(present), q, size))
-        of_value = np.repeat(track - present[0], chunk.counted[:, turn.block].sum(axis=0))
-        counted, begins = np.unique(of_value, return_index=True)
-        for part, share in ((slopes.d_mean[:, 1:size], 1.0), (slopes.d_log[:, 1:size], 0.5)):
-            own = slice(1, 1 + part.shape[1])
-            for j, lever in enumerate((part @ along[own]).T * share if len(part) else ()):
-                information[counted, j, own] += np.add.reduceat(lever[:, None] * part, begins)
+        for part, share in ((slopes.d_mean[..., 1:size], 1.0), (slopes.d_log[..., 1:size], 0.5)):
+            own = slice(1, 1 + part.shape[2])
+            part = part.reshape(len(track) * len(chunk.y), -1)
+            for j, lever in enumerate((part @ along[own]).T * share):
+                information[:, j, own] += np.add.reduceat(
+                    lever[:, None] * part, first * len(chunk.y)
+                )
         total = np.add.reduceat(scores[:, :size], first)
         total[:, 0] = 0.0
         self._parts[turn.block.start] = present, total, information

@@ -16,6 +16,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import per_point, product, sandwich
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.constraints import Cone
+from langevinfit.numerics.simd import aligned
 
 _MEAN_PRIOR, _COV_PRIOR = 2.0, 1.0  # wide, for weights that are of order one
 _NUDGE = 1e-5  # standard deviations
@@ -45,6 +46,21 @@ class InitialLaw:
     def quadratic(self) -> "InitialLaw":
         """With a correction that leaves it Gaussian."""
         return replace(self, degree=2, bounded=False) if self.degree >= 2 else self
+
+    def with_tangents(
+        self, moves: Mapping[str, Floats], wide: int, narrow: int
+    ) -> tuple[Floats, Floats]:
+        """Its mean and covariance with so many tangents each, in which place 0 holds the value.
+
+        `moves` says how far each tangent moves each of the law's own `tangents`, (those, wide).
+        """
+        found = aligned((*self.mean.shape, wide)), aligned((*self.cov.shape, narrow))
+        for name, slopes in self.tangents.items():
+            for total, slope in zip(found, slopes, strict=True):
+                if len(own := moves.get(name, ())):
+                    total += slope @ own[: slope.shape[-1], : total.shape[-1]]  # type: ignore[call-overload]
+        found[0][..., 0], found[1][..., 0] = self.mean, self.cov
+        return found
 
     def blocks(self) -> dict[str, Block]:
         if not self.degree:

@@ -54,7 +54,11 @@ class Observation:
         return replace(self, groups=tuple(groups.tolist()), shares=tuple(shares.tolist()))
 
     def group_of(self, datasets: Ints) -> Ints:
-        return np.take(self.groups, datasets) if self.n_noises > 1 else np.zeros_like(datasets)
+        return (
+            np.take(self.groups, datasets)
+            if self.n_noises > 1
+            else np.zeros(len(datasets), np.int64)
+        )
 
     def blocks(self) -> dict[str, Block]:
         parts, size = self.n_noises, symmetric.count(self.dim)

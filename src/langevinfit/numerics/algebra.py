@@ -163,17 +163,20 @@ def _cubed(work: Floats, given: Any, out: Any) -> None:
 def _gram(X: Floats, out: Floats) -> None:
     for first in range(0, len(X), _PANEL):
         panel = X[first : first + _PANEL]
-        for quarter in range(len(out) // 4):
-            i = 4 * quarter
+        for i in range(0, len(out), WIDTH):
             left = panel[:, i:]
             for start in range(0, i + 1, WIDTH):
                 k = vector(start)
                 a, b, c, d = out[i, k], out[i + 1, k], out[i + 2, k], out[i + 3, k]
+                e, f, g, h = out[i + 4, k], out[i + 5, k], out[i + 6, k], out[i + 7, k]
                 for row in range(len(panel)):
                     x = panel[row, k]
                     a, b = a + left[row, 0] * x, b + left[row, 1] * x
                     c, d = c + left[row, 2] * x, d + left[row, 3] * x
+                    e, f = e + left[row, 4] * x, f + left[row, 5] * x
+                    g, h = g + left[row, 6] * x, h + left[row, 7] * x
                 out[i, k], out[i + 1, k], out[i + 2, k], out[i + 3, k] = a, b, c, d
+                out[i + 4, k], out[i + 5, k], out[i + 6, k], out[i + 7, k] = e, f, g, h
     for i in range(len(out)):
         for j in range(i):
             out[j, i] = out[i, j]

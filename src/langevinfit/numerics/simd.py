@@ -11,7 +11,7 @@ This needs Numba 0.61 or later, and has been tested with 0.61 and 0.68. From `nu
 uses `intrinsic`, `overload`, `type_callable`, `lower_builtin`, `register_model` and
 `models.PrimitiveModel`, and it emits LLVM IR through `llvmlite.ir`. It also relies on internals,
 which are the first to check when Numba changes: `context.make_array`, the option `_nrt`, and
-`get_item_pointer`, `unpack_tuple` and `get_or_insert_function` from `numba.core.cgutils`.
+`get_item_pointer` and `unpack_tuple` from `numba.core.cgutils`.
 """
 
 import operator
@@ -39,7 +39,8 @@ from langevinfit.numerics.compiling import inlined
 WIDTH, BATCH = 8, 32
 _FEW = 4096  # numbers
 _FRESH = np.repeat([0.0, 1.0], BATCH)
-_INLINED = {"_nrt": False, "forceinline": True}
+INLINED = {"_nrt": False, "forceinline": True}
+INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}  # LLVM's names
 
 
 class _Sized(types.Type):  # type: ignore[misc]
@@ -56,11 +57,11 @@ class _Index(_Sized):
     """The index `k`."""
 
 
-def _held(width: int) -> Any:
+def held(width: int) -> Any:
     return ir.VectorType(ir.DoubleType(), width)
 
 
-register_model(_Vector)(lambda host, kind: models.PrimitiveModel(host, kind, _held(kind.width)))
+register_model(_Vector)(lambda host, kind: models.PrimitiveModel(host, kind, held(kind.width)))
 register_model(_Index)(lambda host, kind: models.PrimitiveModel(host, kind, ir.IntType(64)))
 
 
@@ -120,16 +121,20 @@ def _each(function: Callable[[Floats], Floats], arrays: Any) -> Any:
     return tuple([_each(function, a) if type(a) is tuple else function(a) for a in arrays])
 
 
-def _broadcast(builder: Any, value: Any, width: int = WIDTH) -> Any:
-    if value.type == _held(width):
+def splat(builder: Any, value: Any, width: int = WIDTH) -> Any:
+    if value.type == held(width):
         return value
-    one = builder.insert_element(_held(width)(ir.Undefined), value, ir.IntType(32)(0))
+    one = builder.insert_element(held(width)(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), width)([0] * width))
 
 
-def _start(context: Any, builder: Any, call: Any, values: Any) -> Any:
-    """A kernel with SIMD vectors is kept small: unrolling its short loops would only slow them."""
+def keep_small(builder: Any) -> None:
+    """For a kernel with SIMD vectors: unrolling its short loops in part would only slow them."""
     builder.function.attributes.add("optsize")
+
+
+def _start(context: Any, builder: Any, call: Any, values: Any) -> Any:
+    keep_small(builder)
     return values[0]
 
 
@@ -140,12 +145,12 @@ def _indexing(width: int) -> Callable[[int], slice]:
 vector, batch = _indexing(WIDTH), _indexing(BATCH)
 broadcast = cast(
     Callable[[float], Floats],
-    intrinsic(lambda _, x: (_Vector(WIDTH)(types.float64), lambda c, b, s, a: _broadcast(b, *a))),
+    intrinsic(lambda _, x: (_Vector(WIDTH)(types.float64), lambda c, b, s, a: splat(b, *a))),
 )
 # As many zeros as an index stands for.
 zeros = cast(
     Callable[[slice], Floats],
-    intrinsic(lambda _, k: (_Vector(k.width)(k), lambda *_: _held(k.width)(None))),
+    intrinsic(lambda _, k: (_Vector(k.width)(k), lambda *_: held(k.width)(None))),
 )
 
 
@@ -169,15 +174,13 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     array, last = context.make_array(kinds[0])(context, builder, values[0]), _index(kinds[1])
     index = cgutils.unpack_tuple(builder, values[1]) if kinds[1] != last else [values[1]]
     first = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
-    return builder.bitcast(first, _held(last.width).as_pointer())
+    return builder.bitcast(first, held(last.width).as_pointer())
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _load(_: Any, array: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        return builder.load(
-            _address(context, builder, call.args, values), align=8, typ=_held(width)
-        )
+        return builder.load(_address(context, builder, call.args, values), align=8, typ=held(width))
 
     width = _index(index).width
     return _Vector(width)(array, index), build
@@ -187,23 +190,50 @@ def _load(_: Any, array: Any, index: Any) -> Any:
 def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, call: Any, values: Any) -> None:
         address = _address(context, builder, call.args, values)
-        builder.store(_broadcast(builder, values[2], _index(call.args[1]).width), address, align=8)
+        builder.store(splat(builder, values[2], _index(call.args[1]).width), address, align=8)
 
     return types.void(array, index, value), build
 
 
+def transpose_tile(source: Floats, row: int, column: int, target: Floats, place: int) -> None:
+    """target[t, place + r] = source[row + r, column + t], for r and t within one SIMD vector."""
+    assert min(row, column, place) >= 0
+    each = np.arange(WIDTH)
+    target[each[:, None], place + each] = source[row + each, column + each[:, None]]
+
+
 @intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for the SIMD vector after next. The processor itself follows only a few rows at once."""
-
+def _transpose_tile(_: Any, source: Any, row: Any, column: Any, target: Any, place: Any) -> Any:
     def build(context: Any, builder: Any, call: Any, values: Any) -> None:
-        word, byte = ir.IntType(32), ir.IntType(8).as_pointer()
-        ahead = builder.gep(_address(context, builder, call.args, values), [word(2)])
-        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [builder.bitcast(ahead, byte), word(0), word(2), word(1)])
+        def address(array: int, first: Any, second: Any) -> Any:
+            own = context.make_array(call.args[array])(context, builder, values[array])
+            item = cgutils.get_item_pointer(
+                context, builder, call.args[array], own, [first, second]
+            )
+            return builder.bitcast(item, held(WIDTH).as_pointer())
 
-    return types.void(array, index), build
+        each, order = [*map(ir.IntType(64), range(WIDTH))], ir.VectorType(ir.IntType(32), WIDTH)
+        starts = (address(0, builder.add(values[1], r), values[2]) for r in each)
+        rows = [builder.load(start, align=8, typ=held(WIDTH)) for start in starts]
+        for bit in 1, 2, 4:  # each round swaps one bit of the row with that of the column
+            low = [t + (WIDTH - bit) * bool(t & bit) for t in range(WIDTH)]
+            rows = [
+                builder.shuffle_vector(
+                    rows[r & ~bit], rows[r | bit], order([t + (r & bit) for t in low])
+                )
+                for r in range(WIDTH)
+            ]
+        for t, own in zip(each, rows, strict=True):
+            builder.store(own, address(3, t, values[4]), align=8)
+
+    return types.void(source, types.int64, types.int64, target, types.int64), build
+
+
+@overload(transpose_tile, jit_options=INLINED, strict=False)
+def _compiled_transpose_tile(source, row, column, target, place):  # type: ignore[no-untyped-def]
+    return lambda source, row, column, target, place: _transpose_tile(
+        source, row, column, target, place
+    )
 
 
 def _is_vector(array: Any, index: Any) -> bool:
@@ -213,12 +243,12 @@ def _is_vector(array: Any, index: Any) -> bool:
     )
 
 
-@overload(operator.getitem, jit_options=_INLINED)
+@overload(operator.getitem, jit_options=INLINED)
 def _getitem(array, index):  # type: ignore[no-untyped-def]
     return (lambda array, index: _load(array, index)) if _is_vector(array, index) else None
 
 
-@overload(operator.setitem, jit_options=_INLINED)
+@overload(operator.setitem, jit_options=INLINED)
 def _setitem(array, index, value):  # type: ignore[no-untyped-def]
     if not _is_vector(array, index):
         return None
@@ -231,7 +261,7 @@ def _define(operation: Any, instruction: str) -> None:
     results = {pair: v for v in kinds for pair in ((v, v), (v, number), (number, v))}
 
     def build(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        both = (_broadcast(builder, value, call.return_type.width) for value in values)
+        both = (splat(builder, value, call.return_type.width) for value in values)
         return getattr(builder, instruction)(*both, flags=["contract"])
 
     type_callable(operation)(lambda _: lambda a, b: results.get((a, b)))
@@ -239,6 +269,6 @@ def _define(operation: Any, instruction: str) -> None:
         lower_builtin(operation, *pair)(build)
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+for _name, _instruction in INSTRUCTIONS.items():
     _define(getattr(operator, _name), _instruction)
     _define(getattr(operator, f"i{_name}"), _instruction)

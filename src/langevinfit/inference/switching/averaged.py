@@ -29,15 +29,10 @@ class Averaged(Linearised):
     def steps(self, rows: Ints, want: Want = Want.NOTHING) -> Steps:
         offset, J, Q = (part.take(rows, -1) for part in (self.offset, self.J, self.Q))
         (N, _, size), none = J.shape, np.zeros((0, 0, 0))
-        slopes = (
-            np.zeros((N, N, 0, size)),
-            np.arange(size),
-            np.zeros((N, 0, size)),
-            none,
-            self.noise_scale.take(rows, -1),
+        slopes = np.zeros((N, N, 0, size)), J[:, :0], none, self.noise_scale.take(rows, -1)
+        return Steps(
+            offset, J, J, Q, *slopes, none, none, np.zeros(size, bool), InitialSlopes.none()
         )
-        initial = InitialSlopes(rows[:0], none, none[None])
-        return Steps(offset, J, J, Q, *slopes, none, none, np.zeros(size, bool), initial)
 
 
 def averaged(sweep: SwitchingSweep) -> Linearised:

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.inference.kalman import add_noise, predict, update
-from langevinfit.inference.switching.graph import JUMP, SOUND, Graph
-from langevinfit.inference.switching.paths import PathSteps
+from langevinfit.discretise.paths import PathSteps
+from langevinfit.inference import kalman
+from langevinfit.inference.kalman import density, observe, step_covariance, step_mean, turn
+from langevinfit.inference.switching.graph import JUMP, MISLINK, Graph
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.compiling import bare_kernel, inlined
 from langevinfit.numerics.simd import WIDTH, aligned, vector
+from langevinfit.numerics.unrolling import Sizes
 
 _NEGLIGIBLE = 1e-13  # of its slot's weight
 _EXTINCT = 1e-200  # of all the weight
@@ -68,13 +70,13 @@ class Recursion:
             return aligned((count, size, T)), aligned((count, size, size, T)), aligned((count, T))
 
         self._fixed = tuple(graph), tuple(shared), tuple(rows)
-        slots, branches = gaussians(graph.kept + len(graph.merged), n), gaussians(count, n + d)
-        room = tuple(part[0] for part in gaussians(1, n + d)[:2])
-        slopes = *aligned((2, d, T)), aligned((count, T)), *np.empty((2, count))
-        e = np.empty((d, 1)), np.zeros((count, d)), np.empty(count)
-        one = np.empty((d, 1)), np.empty((d, 1), bool)
-        turned = gaussians(1, n + d)[:2], np.empty((n + d, n))
-        self._work = slots, branches, room, turned, slopes, e, one
+        slots, branches = gaussians(graph.kept + len(graph.merged), n), gaussians(count, n)
+        step = tuple(kalman.Update.room(n, d, T)), kalman.room(n, d)
+        noises = aligned((1, n + d, n + d, T)), aligned((1, d, d, T))
+        slopes = aligned((count, d, T)), aligned((count, T)), *np.empty((2, count))
+        e = np.zeros((d, count)), np.zeros((d, count)), np.empty(count)
+        no_exposure = np.zeros((d, 1 + n + d, 1)), 0, aligned((T,))
+        self._work = slots, branches, step, noises, slopes, e, no_exposure
 
     def __call__(
         self, steps: PathSteps, chances: Floats, run: Ints, first: Floats, begin: int, out: Found
@@ -85,26 +87,30 @@ class Recursion:
         segment that starts, (segments, states, tangents).
         """
         given = tuple(steps), bool(steps.dJ.any()), chances, run, first
-        _filter(*self._fixed, given, begin, self._work, tuple(out))
+        sizes = steps.J.shape[1], len(self._fixed[2][0]), len(steps.J)
+        _filter(sizes, *self._fixed, given, begin, self._work, tuple(out))
 
 
 @bare_kernel
 def _filter(
-    graph: Any, shared: Any, rows: Any, given: Any, begin: int, work: Any, out: Any
+    sizes: Sizes, graph: Any, shared: Any, rows: Any, given: Any, begin: int, work: Any, out: Any
 ) -> None:
     (source, path, kind, _, bounds, state, merged, paths) = graph
     (_, _, Lambda, factor, stray, kinds, last), (y, counted, variances, start) = shared, rows
-    (steps, turns, chances, run, first), (J, _, offset, Q) = given, given[0]
-    slots, branches, room, (added, JP), slopes, (e, innovations, scratch), (one, counts) = work
+    ((J, dJ, offset, Q), turns, chances, run, first), (_, n, _), d = (
+        given,
+        given[0][0].shape,
+        len(y),
+    )
+    slots, branches, (update, room), (added, noise), slopes, (e, scales, scratch), exposure = work
     (means, covs, weights), (log_density, scores, out_mean, out_cov, kept, tails) = branches, out
-    n, segment, (variance, square) = J.shape[1], 0, slopes[3:]
+    T, segment, (d_mean, own_scores, variance, square) = len(factor), 0, slopes
     for k in range(len(run)):
         row = begin + k
         if start[row]:
             _restart(slots, merged, shared[0], shared[1], first[segment])
             segment += 1
-        for a in range(len(y)):
-            one[a, 0], counts[a, 0] = y[a, row], counted[a, row]
+        observe(update, y, counted, row, d)
         least = np.inf
         for c in range(len(source)):
             before, step = source[c], run[k] * len(paths) + path[c]
@@ -112,30 +118,48 @@ def _filter(
             if not weights[c, 0] > _EXTINCT:
                 weights[c, 0] = 0.0
                 continue
-            own = means[c], covs[c]
-            _copy(slots[0][before], slots[1][before], own[0], own[1], n)
+            now, mean, cov = paths[path[c], -1], slots[0][before], slots[1][before]
+            of_step, of_noise = (Q, step), (Lambda, now)
             if turns:
-                _turn(own[0], own[1], steps, step, JP, added)
-                predict(own, room, (J, J), step, added, 0, False)
-            else:
-                predict(own, room, (J, J), step, (offset, Q), step, False)
-            now = paths[path[c], -1]
-            add_noise(own[1], Lambda[now], factor, variances, row)
-            if kind[c] != SOUND:
-                _displace(own[1], stray, kind[c] == JUMP)
-            update(own, (one, counts, e), 0, slopes, c, 0, False)
-            for a in range(len(y)):
-                innovations[c, a] = e[a, 0]
+                turn(sizes, (cov, J, dJ, Q, step, added, room), T)
+                of_step = added, 0
+            if kind[c] == JUMP:
+                _displace(of_step[0][of_step[1]], stray, n, added[0])
+                of_step = added, 0
+            if kind[c] == MISLINK or variances.size:
+                _noise(Lambda[now], factor, variances, row, stray, kind[c] == MISLINK, noise[0])
+                of_noise = noise, 0
+            own = cov, covs[c], (J, step), of_step, of_noise, exposure, update, room
+            step_covariance(sizes, own, T)
+            found = d_mean, own_scores, c
+            step_mean(
+                sizes,
+                (
+                    mean,
+                    means[c],
+                    (J, step),
+                    (dJ, step),
+                    (offset, step),
+                    exposure,
+                    update,
+                    room,
+                    found,
+                ),
+                T,
+            )
+            variance[c], square[c] = density(update, e, c, d)
+            for a in range(d):
+                scales[a, c] = update[4][a]
             least, value = min(least, square[c]), weights[c, 0]
             for tangent in range(0, weights.shape[1], WIDTH):
                 t = vector(tangent)
                 prior = slots[2][before, t] + chances[step, t] + kinds[c, t]
-                weights[c, t] = prior + slopes[2][c, t]
+                weights[c, t] = prior + own_scores[c, t]
                 if start[row + 1]:
                     weights[c, t] += last[now, t]
             weights[c, 0] = value * (last[now, 0] if start[row + 1] else 1.0)
         if len(tails):
-            _tails(weights, covs, innovations, counts, scratch, tails[k])
+            _tails(weights, scales, e, update[2], scratch, tails[k])
         log_density[k] = _normalise(weights, variance, square, least, scores[k])
         for c in range(len(source) * (len(kept) > 0)):
             kept[k, c] = weights[c, 0]
@@ -170,59 +194,52 @@ def _copy(mean: Floats, cov: Floats, to_mean: Floats, to_cov: Floats, n: int) ->
 
 
 @inlined
-def _turn(mean: Floats, cov: Floats, steps: Any, step: int, JP: Floats, added: Any) -> None:
-    """The step's offset and Q, with what the derivatives of J do to this Gaussian."""
-    (J, dJ, offset, Q), (N, n, _) = steps, steps[0].shape
-    for i in range(N):
-        for m in range(n):
-            JP[i, m] = 0.0
-            for b in range(n):
-                JP[i, m] += J[i, b, step] * cov[max(m, b), min(m, b), 0]
-    for tangent in range(0, mean.shape[1], WIDTH):
+def _displace(Q: Floats, stray: Floats, n: int, out: Floats) -> None:
+    """Q, with the covariance of a jump that moves the position and the measurement alike."""
+    d = len(stray)
+    for tangent in range(0, Q.shape[2], WIDTH):
         t = vector(tangent)
-        for i in range(N):
-            total = offset[step, i, t]
-            for m in range(n):
-                total += mean[m, 0] * dJ[step, i, m, t]
-            added[0][0, i, t] = total
+        for i in range(len(Q)):
             for j in range(i + 1):
-                total = Q[step, i, j, t]
-                for m in range(n):
-                    total += JP[j, m] * dJ[step, i, m, t] + JP[i, m] * dJ[step, j, m, t]
-                added[1][0, i, j, t] = total
+                a, b = i - n * (i >= n), j - n * (j >= n)
+                out[i, j, t] = Q[i, j, t] + stray[a, b, t] if a < d and b < d else Q[i, j, t]
 
 
 @inlined
-def _displace(cov: Floats, stray: Floats, stays: bool) -> None:
-    """Add the covariance of a displacement to the measurement and, if it `stays`, the position."""
-    n = len(cov) - len(stray)
-    for tangent in range(0, cov.shape[2], WIDTH):
-        t = vector(tangent)
-        for a in range(len(stray)):
-            for b in range(len(stray)):
-                if b <= a:
-                    cov[n + a, n + b, t] += stray[a, b, t]
-                if stays:
-                    cov[n + a, b, t] += stray[a, b, t]
-                if stays and b <= a:
-                    cov[a, b, t] += stray[a, b, t]
+def _noise(
+    Lambda: Floats,
+    factor: Floats,
+    variances: Floats,
+    row: int,
+    stray: Floats,
+    mislinked: bool,
+    out: Floats,
+) -> None:
+    """Lambda + factor * diag(variances[:, row]), and the covariance of a mislink if it is one."""
+    for a in range(len(Lambda)):
+        for b in range(a + 1):
+            given = variances[a, row] if a == b and variances.size else 0.0
+            for tangent in range(0, len(factor), WIDTH):
+                t = vector(tangent)
+                out[a, b, t] = (
+                    Lambda[a, b, t] + given * factor[t] + 1.0 * mislinked * stray[a, b, t]
+                )
 
 
 @inlined
 def _tails(
-    weights: Floats, covs: Floats, e: Floats, counted: Mask, share: Floats, out: Floats
+    weights: Floats, scales: Floats, e: Floats, counted: Floats, share: Floats, out: Floats
 ) -> None:
     """Each coordinate's place in the predicted mixture, given those after it (Rosenblatt)."""
-    n = covs.shape[1] - len(out)
     for c in range(len(share)):
         share[c] = weights[c, 0]
     for a in range(len(out) - 1, -1, -1):
         out[a, 0] = out[a, 1] = 1e-300
-        for c in range(len(share) * counted[a, 0]):
+        for c in range(len(share) * (counted[a] > 0)):
             if share[c] > 0:
-                out[a, 0] += share[c] * erfc(-e[c, a] / np.sqrt(2.0))
-                out[a, 1] += share[c] * erfc(e[c, a] / np.sqrt(2.0))
-                share[c] *= np.exp(-(e[c, a] ** 2) / 2) / np.sqrt(covs[c, n + a, n + a, 0])
+                out[a, 0] += share[c] * erfc(-e[a, c] / np.sqrt(2.0))
+                out[a, 1] += share[c] * erfc(e[a, c] / np.sqrt(2.0))
+                share[c] *= np.exp(-(e[a, c] ** 2) / 2) * scales[a, c]
         total = out[a, 0] + out[a, 1]
         out[a, 0], out[a, 1] = out[a, 0] / total, out[a, 1] / total
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.data.chunk import Chunk
+from langevinfit.discretise.paths import PathSteps, composed
 from langevinfit.discretise.substeps import is_exact
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.switching.graph import graph, nodes
 from langevinfit.inference.switching.legs import LegMaker
-from langevinfit.inference.switching.paths import PathSteps, composed
 from langevinfit.inference.switching.recursion import Found, Recursion, Rows, Shared
 from langevinfit.model.chain import CHAIN
 from langevinfit.model.observation import NOISE
@@ -243,15 +243,10 @@ def _some(tangents: Ints, whole: Floats) -> Floats:
 
 def _first_state(own: Linearised, of_theta: Floats, of_D: Floats) -> tuple[Floats, Floats]:
     """The mean and the covariance of its initial law, with their derivatives by the tangents."""
-    law, directions, T = own.model.initial, own.model.directions, of_theta.shape[1]
-    found = np.zeros((*law.mean.shape, T)), np.zeros((*law.cov.shape, T))
-    rows = {"theta": of_theta, "diffusion": of_D}
-    rows |= {"jacobian": directions.by_theta @ of_theta} if directions else {}
-    for name, slopes in law.tangents.items():
-        for total, slope in zip(found, slopes, strict=True):
-            total += slope @ rows[name][: slope.shape[-1]]
-    found[0][..., 0], found[1][..., 0] = law.mean, law.cov
-    return found
+    directions, T = own.model.directions, of_theta.shape[1]
+    moves = {"theta": of_theta, "diffusion": of_D}
+    moves |= {"jacobian": directions.by_theta @ of_theta} if directions else {}
+    return own.model.initial.with_tangents(moves, T, T)
 
 
 def durations(chunk: Chunk, span: slice = slice(None)) -> Floats:

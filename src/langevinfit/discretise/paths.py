@@ -68,8 +68,8 @@ def _compose(G: Floats, Q: Floats, states: Ints, so_far: Any, half: Floats, out:
                 state = states[path, leg]
                 if not (shared := shared and state == states[path - 1, leg]):
                     own = G[state, interval, leg]
-                    _carry_map(own, A[leg], A[leg + 1])
-                    _carry_noise(own, Q[state, interval, leg], S[leg], half, S[leg + 1])
+                    carry_map(own, A[leg], A[leg + 1])
+                    carry_noise(own, Q[state, interval, leg], S[leg], half, S[leg + 1])
             step = interval * paths + path
             for i in range(N):
                 for tangent in range(0, offset.shape[2], WIDTH):
@@ -84,24 +84,30 @@ def _compose(G: Floats, Q: Floats, states: Ints, so_far: Any, half: Floats, out:
 
 
 @inlined
-def _carry_map(G: Floats, A: Floats, out: Floats) -> None:
-    """out = G (A; 0 1). The product rule counts the value twice, so that is halved."""
-    N, last = len(G), A.shape[1] - 1
-    for i in range(N):
-        for j in range(last + 1):
+def dual_product(G: Floats, A: Floats, out: Floats) -> None:
+    """out = G A, without G's last column. The product rule counts the value twice."""
+    for i in range(len(G)):
+        for j in range(A.shape[1]):
             for tangent in range(0, G.shape[2], WIDTH):
                 k = vector(tangent)
                 total = zeros(k)
-                for m in range(N):
+                for m in range(len(G)):
                     total += G[i, m, 0] * A[m, j, k] + A[m, j, 0] * G[i, m, k]
                 out[i, j, k] = total
             out[i, j, 0] /= 2
-        for tangent in range(0, G.shape[2], WIDTH):
-            out[i, last, vector(tangent)] += G[i, N, vector(tangent)]
 
 
 @inlined
-def _carry_noise(G: Floats, Q: Floats, S: Floats, half: Floats, out: Floats) -> None:
+def carry_map(G: Floats, A: Floats, out: Floats) -> None:
+    """out = G (A; 0 1)"""
+    dual_product(G, A, out)
+    for i in range(len(G)):
+        for tangent in range(0, G.shape[2], WIDTH):
+            out[i, A.shape[1] - 1, vector(tangent)] += G[i, len(G), vector(tangent)]
+
+
+@inlined
+def carry_noise(G: Floats, Q: Floats, S: Floats, half: Floats, out: Floats) -> None:
     """out = G S G^T + Q, in the lower triangles."""
     N = len(G)
     for i in range(N):
