@@ -40,6 +40,7 @@ from langevinfit.numerics.simd import (
     broadcast,
     fresh,
     padded,
+    prefetch,
     run_vectorised,
     vector,
 )
@@ -72,6 +73,7 @@ def test_arithmetic_between_vectors_and_numbers(rng, name):
 def test_loads_and_stores_touch_their_own_numbers_at_any_alignment(rng):
     @numba.njit
     def move(source, start, out):
+        prefetch(source, (1, 2, vector(start)))  # it points past the array, and must do no harm
         out[0, vector(start + 1)] = source[1, 2, vector(start)]
         out[1, vector(start)] = broadcast(2.5)
         out[2, vector(start)] = -1.0
@@ -246,7 +248,7 @@ def results():
 
 
 # NumPy would cut a slice short, but it checks an array of indices. That also copies what it reads,
-# as a load does.
+# as a load does. A prefetch is only a hint, which may point anywhere.
 UNCOMPILED = """
 import pickle, sys
 import numpy as np
@@ -261,7 +263,7 @@ def padded(count, plain=simd.padded):
     return plain(count)
 
 counts = []
-simd.vector = vector
+simd.vector, simd.prefetch = vector, lambda array, index: None
 simd.batch = lambda start: vector(start, np.arange(simd.BATCH))
 simd.broadcast, simd.zeros = lambda value: np.full(simd.WIDTH, value), lambda k: np.zeros(len(k))
 

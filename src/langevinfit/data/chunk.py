@@ -19,9 +19,11 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.data.units import Units
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Ints, Mask
+from langevinfit.numerics.statistics import prevailing
 
 # On an irregular clock, a step this many times the upper quartile is a pause in the recording.
 _PAUSE = 20.0
+_GOLDEN = (5**0.5 - 1) / 2
 _DECIMALS = 11  # of a usual step
 
 
@@ -116,14 +118,15 @@ class Chunk:
     @cached_property
     def longest_exposure(self) -> Floats:
         """Where the exposure is unknown, the longest that the steps allow; zero elsewhere."""
-        return _per_dataset(self.tracks, self.dt, 0.05) * np.isnan(self.exposure)
+        shortest, unknown = _per_dataset(self.tracks, self.dt, 0.05), np.isnan(self.tracks.exposure)
+        return shortest if unknown.all() else shortest * np.repeat(unknown, self.tracks.lengths)
 
     # Masks
 
     @property
     def wild(self) -> Mask:
         """Rows so far out that they can only be sentinels."""
-        return np.any(np.abs(self.y) > WILD, axis=0)
+        return np.logical_or.reduce((self.y > WILD) | (self.y < -WILD))
 
     @cached_property
     def observed(self) -> Floats:
@@ -137,7 +140,8 @@ class Chunk:
 
     @property
     def longest_bridged(self) -> Floats:
-        return np.maximum(self.bridged[0] * self.usual_dt, self.bridged[1])
+        usual = self.usual_dt if self.tracks.dataset.any() else self.usual_dt[:1]
+        return np.broadcast_to(np.maximum(self.bridged[0] * usual, self.bridged[1]), len(self))
 
     @cached_property
     def start(self) -> Mask:
@@ -222,6 +226,19 @@ class Chunk:
         linked = (np.diff(self.tracks.frame, prepend=0) == 1) & (self.dt <= _PAUSE * long)
         return linked & whole & np.roll(whole, 1)
 
+    def one_in(self, count: int, among: Mask | None = None) -> Ints:
+        """One row from every so many of the whole dataset, at no regular period; if `among` these."""
+        among = self.counted_rows if among is None else among
+        if count == 1:
+            return np.flatnonzero(among)
+        strata = np.arange(self.first_row // count, (self.first_row + len(self)) // count + 1)
+        turns = strata * _GOLDEN
+        rows = (
+            count * strata + (count * (turns - np.floor(turns))).astype(np.int64) - self.first_row
+        )
+        rows = rows[(rows >= 0) & (rows < len(self))]
+        return rows[among[rows]]
+
     def windows(self, steps: int) -> Ints:
         """The first row of every stretch of this many adjacent steps."""
         total = np.cumsum(self.adjacent)
@@ -244,7 +261,7 @@ class Chunk:
             first_row=first_row,
             leverage=None,
             continued=self.continued and bool(kept[0]),
-            **{name: own.take(rows, -1) for name, own in columns.items() if own is not None},
+            **{name: own[..., rows].copy() for name, own in columns.items() if own is not None},
         )
 
     # Evaluation points
@@ -300,7 +317,10 @@ class Chunk:
 
 def _per_dataset(tracks: Tracks, dt: Floats, level: float) -> Floats:
     """For each row, this quantile of the steps of its dataset; 1 if it has none."""
+
+    def quantile(own: Floats) -> float:
+        return prevailing(own, [level]) or (np.nanquantile(own, level) if np.any(own > 0) else 1.0)
+
     edges = tracks.dataset_bounds
-    steps = (dt[start:stop] for start, stop in pairwise(edges))
-    found = [np.nanquantile(own, level) if np.any(own > 0) else 1.0 for own in steps]
+    found = [quantile(dt[start:stop]) for start, stop in pairwise(edges)]
     return np.broadcast_to(found, len(dt)) if len(found) == 1 else np.repeat(found, np.diff(edges))

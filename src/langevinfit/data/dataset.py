@@ -28,6 +28,7 @@ from langevinfit.numerics.statistics import SampleMoments, quantiles, representa
 from langevinfit.numerics.threads import Resources
 
 MAX_DIM = 20
+_ENOUGH = 16_384  # rows, which give a moment or a quantile to about 1%
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ class Dataset:
         def scaled(piece: Piece, own: Mask) -> tuple[Chunk, tuple[int, float, float]]:
             chunk = Chunk.of(piece, own, units, errors)
             chunk = chunk.with_neighbours(domain.geometry) if domain and domain.geometry else chunk
-            usual, linked = chunk.usual_dt, ~np.isnan(chunk.dt)
+            usual, linked = chunk.usual_dt[chunk.tracks.bounds[:-1]], chunk.tracks.lengths > 1
             least = float(usual.min(where=linked, initial=np.inf))
             return chunk, (len(chunk), least, float(usual.max(where=linked, initial=0.0)))
 
@@ -136,6 +137,10 @@ class Dataset:
     @property
     def n_rows(self) -> int:
         return int(self.sizes.sum())
+
+    def stride(self, enough: int = _ENOUGH) -> int:
+        """For `Chunk.one_in`, where so many counted values of each coordinate tell all that matters."""
+        return max(int(self.tally.counted.min()) // enough, 1)
 
     @cached_property
     def tally(self) -> Tally:
@@ -232,7 +237,12 @@ def _standard_units(pieces: Chunks[Piece], frozen: Chunks[Mask], layout: Layout)
 
     def moments(piece: Piece, own: Mask) -> tuple[list[SampleMoments], Floats, Floats]:
         bulk = _moving(piece, own)
-        bulk[np.abs(bulk - middle[:, None]) > reach[:, None]] = np.nan
+        bulk[(bulk > (middle + reach)[:, None]) | (bulk < (middle - reach)[:, None])] = np.nan
+        if not np.isnan(bulk).any():  # then each track's steps add up to the way from end to end
+            tracks, found = piece.tracks, [SampleMoments.of(values[None]) for values in bulk]
+            first, last = tracks.bounds[:-1], tracks.bounds[1:] - 1
+            spans = np.full(len(bulk), np.sum(tracks.time[last] - tracks.time[first]))
+            return found, np.sum(bulk[:, last] - bulk[:, first], axis=1), spans
         steps, spans = own_steps(bulk, piece.tracks.interval)
         found = [SampleMoments.of(values[~np.isnan(values)][None]) for values in bulk]
         return found, np.nansum(steps, axis=1), np.nansum(spans, axis=1)
@@ -255,9 +265,13 @@ def _motion(piece: Piece, frozen: Mask) -> Motion:
 def _moving(piece: Piece, frozen: Mask) -> Floats:
     """The positions, (d, points), without the frozen ones."""
     positions = piece.tracks.positions.T.copy()
-    positions[:, frozen] = np.nan
+    np.copyto(positions, np.nan, where=frozen)
     return positions
 
 
 def _along(axis: int) -> Callable[[Piece, Mask], Floats]:
-    return lambda piece, frozen: piece.tracks.positions[:, axis][~frozen]
+    def values(piece: Piece, frozen: Mask) -> Floats:
+        own = piece.tracks.positions[:, axis]
+        return own[~frozen] if frozen.any() else own
+
+    return values

@@ -11,8 +11,10 @@ WILD = 1e3  # standard deviations of the bulk: a sentinel, which would overflow 
 def own_steps(values: Floats, dt: Floats) -> tuple[Floats, Floats]:
     """Each coordinate's change since it was last seen in its track, and the time that took."""
     if not np.isnan(values).any():
-        steps = np.where(np.isnan(dt), np.nan, np.diff(values, axis=1, prepend=0.0))
-        return steps, np.broadcast_to(dt, steps.shape).copy()
+        steps = np.empty(values.shape)
+        np.subtract(values[:, 1:], values[:, :-1], out=steps[:, 1:])
+        steps[:, np.flatnonzero(np.isnan(dt))] = np.nan
+        return steps, np.broadcast_to(dt, steps.shape)
     rows, time = np.arange(len(dt)), np.cumsum(np.nan_to_num(dt))
     seen = np.where(np.isnan(values), -1, rows)
     last = np.pad(np.maximum.accumulate(seen, axis=1)[:, :-1], ((0, 0), (1, 0)), constant_values=-1)

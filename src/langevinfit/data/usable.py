@@ -59,13 +59,14 @@ class Motion(NamedTuple):
         """`steps` is (d, points), NaN where there is none."""
         axes = [along[~np.isnan(along)] for along in steps]
         counts = np.array([len(along) for along in axes])
+        whole = axes[0][None] if len(axes) == 1 else steps.compress(~np.isnan(steps).any(0), axis=1)
         return cls(
             steps=counts,
             still=np.array([np.count_nonzero(along == 0) for along in axes]),
             squares=np.array([along @ along for along in axes]),
             clocked=counts * [len(along) > 2 and _is_clock(along) for along in axes],
             judged=counts * (counts > 2),
-            whole=[SampleMoments.of(steps.compress(~np.isnan(steps).any(axis=0), axis=1))],
+            whole=[SampleMoments.of(whole)],
         )
 
     def check(self, names: tuple[str, ...]) -> None:
@@ -100,7 +101,7 @@ class Motion(NamedTuple):
 
 def _is_clock(steps: Floats) -> bool:
     """Equal steps, or the few sizes that rounding makes of them."""
-    if steps.min() < 0 or not steps.any():
+    if steps[:64].min() < 0 or steps.min() < 0 or not steps.any():
         return False
     relative = steps / steps.mean()
     if np.ptp(relative) < 1e-6:

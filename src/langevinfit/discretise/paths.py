@@ -30,14 +30,13 @@ class PathSteps(NamedTuple):
 
     def mapped(self, T: Floats) -> "PathSteps":
         """Of T (z, y) in place of (z, y), for a constant matrix T."""
-        Q = np.moveaxis(self.Q, -1, 1)
-        Q = np.moveaxis(T @ (np.tril(Q) + np.tril(Q, -1).mT) @ T.T, 1, -1)
-        parts = (
-            np.tensordot(T, self.J, 1),
-            np.einsum("ij,sj...->si...", T, self.dJ),
-            T @ self.offset,
-            Q,
-        )
+
+        def turned(part: Floats) -> Floats:
+            return (T @ part.reshape(*part.shape[:2], -1)).reshape(len(part), -1, *part.shape[2:])
+
+        Q = np.where(np.tri(len(self.J), dtype=bool)[..., None], self.Q, self.Q.swapaxes(1, 2))
+        J = (T @ self.J.reshape(len(self.J), -1)).reshape(len(T), *self.J.shape[1:])
+        parts = J, turned(self.dJ), T @ self.offset, T @ turned(Q)
         found = PathSteps(*(aligned(part.shape) for part in parts))
         for room, part in zip(found, parts, strict=True):
             room[:] = part

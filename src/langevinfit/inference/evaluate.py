@@ -126,9 +126,9 @@ def assembled(
     group, dataset = np.divmod(labels, datasets)
     noise = model.observation.group_of(dataset)
     totals, shares = _totals(parameters, tangents, at, zip(group, noise, sums, strict=True))
-    places = np.r_[at["diffusion"]][: len(values["D"])], at["Lambda"], at["error_factor"]
-    own, square = np.r_[places], np.ix_(*[np.r_[places]] * 2)
-    size = len(own) + (not data.has_errors)
+    D, *noises = (range(at[key].start, at[key].stop) for key in ("diffusion", *NOISE))
+    own = np.array([*D[: len(values["D"])], *noises[0], *noises[1]], np.int64)
+    square, size = (own[:, None], own), len(own) + (not data.has_errors)
     each = tuple(np.zeros((datasets, *(size,) * rank)) for rank in (1, 2, 2))
     for index, (_, f, G, outer) in zip(dataset, sums, strict=True):
         for total, part in zip(each, (f[own], G[square], outer[square]), strict=True):
@@ -185,14 +185,16 @@ def _totals(
     for name, rows in tangents.items():
         M[at[name]] = rows
     used, columns = (np.flatnonzero(M.any(axis=k)) for k in (1, 0))  # others may hold anything
-    M, square = M[np.ix_(used, columns)], np.ix_(used, used)
+    M, square = M[used[:, None], columns], (used[:, None], used)
     # The tangents are those of the first noise. Each further one lies this much further on.
-    stride = sum(len(tangents[key]) * np.isin(columns, parameters.index(key)) for key in NOISE)
+    stride = np.zeros(size, np.int64)
+    for key in NOISE:
+        stride[parameters.index(key)] = len(tangents[key])
     totals = [np.zeros((1 + max(gathered)[0], *(size,) * rank)) for rank in (0, 1, 2, 2)]
     noises, e = 1 + max(noise for _, noise in gathered), at["exposure"]
     shares = np.zeros(noises), np.zeros((noises, size)), np.zeros((noises, size))
     for (group, noise), parts in gathered.items():
-        (log_likelihood, f, G, outer), to = added(parts), columns + noise * stride
+        (log_likelihood, f, G, outer), to = added(parts), columns + noise * stride[columns]
         totals[0][group] += log_likelihood
         totals[1][group, to] += f[used] @ M
         shares[0][noise] += f[e].sum()
@@ -277,7 +279,7 @@ def _tangents(model: StateSpaceModel, parameters: Parameters, sample: Points) ->
     """
     names = "initial_mean", "initial_cov", "Lambda", "error_factor", "noise_profile", "exposure"
     rows = {name: parameters.selector(name) for name in (*names, "theta")}
-    rows |= {name: np.split(rows[name], model.observation.n_noises)[0] for name in NOISE}
+    rows |= {key: rows[key][: len(rows[key]) // model.observation.n_noises] for key in NOISE}
     rows["diffusion"] = parameters.selector(*model.diffusion.blocks())
     rows["jacobian"], memory = rows["theta"][:0], parameters.selector(*MEMORY)
     if not wanted(parameters):

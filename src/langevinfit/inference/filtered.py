@@ -64,14 +64,15 @@ class Filtered(NamedTuple):
     deviations: Deviations | None = None  # if parameters differ by track
     posteriors: Posteriors | None = None
 
-    def points(self, chunk: Chunk, rows: Mask) -> Points:
+    def points(self, chunk: Chunk, rows: Mask | Ints) -> Points:
         """The filtered means at these rows, without any modes of a memory."""
-        covariates = chunk.covariates(np.flatnonzero(rows))
+        rows = np.flatnonzero(rows) if rows.dtype == bool else np.asarray(rows, np.int64)
+        covariates = chunk.covariates(rows)
         if self.deviations:
             covariates = self.deviations.given_to(covariates, chunk)
         if self.crowd:
             covariates = covariates._replace(offset=self.crowd.epoch[rows], crowd=self.crowd)
-        return Points(self.state.mean[: chunk.units.layout.size].compress(rows, axis=1), covariates)
+        return Points(self.state.mean[: chunk.units.layout.size].take(rows, axis=1), covariates)
 
     def resized(self, law: InitialLaw) -> Filtered:
         """For a state that has another number of modes; those that are new follow this law."""
@@ -101,8 +102,9 @@ class Linearisation(NamedTuple):
 
     def resampled(self, data: Dataset) -> Linearisation:
         """With a sample of the present filtered states."""
+        stride = data.stride()
 
         def counted(chunk: Chunk, own: Filtered) -> Points:
-            return own.points(chunk, chunk.counted_rows)
+            return own.points(chunk, chunk.one_in(stride))
 
         return self._replace(sample=data.sample(counted, self.filtered))

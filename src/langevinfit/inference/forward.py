@@ -1,6 +1,7 @@
 """The Kalman filter over the rows of a block, on linear steps that were worked out beforehand."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.compiling import bare_kernel, inlined
-from langevinfit.numerics.simd import WIDTH, aligned, empty, transpose_tile, vector
+from langevinfit.numerics.simd import WIDTH, aligned, empty, prefetch, transpose_tile, vector
 from langevinfit.numerics.unrolling import Sizes, lengths
 
 _FLOOR = 1e-100
@@ -109,7 +110,7 @@ class Slopes(NamedTuple):
 
 def tangent_places(counts: Mapping[str, int]) -> dict[str, slice]:
     """Where so many tangents of each name lie in the filter's arrays."""
-    ends = np.cumsum([1, *(counts[name] for name in _TANGENTS)]).tolist()
+    ends = [*accumulate((counts[name] for name in _TANGENTS), initial=1)]
     return dict(zip(_TANGENTS, map(slice, ends, ends[1:]), strict=True))
 
 
@@ -196,7 +197,7 @@ def keep_normal(offset: Floats, Q: Floats, at: dict[str, slice]) -> None:
 def _filter(
     sizes: Sizes, steps: Any, initial: Any, begin: int, rows: Any, fixed: Any, work: Any, out: Any
 ) -> None:
-    """`history` holds the last row's kind, how often that has repeated, and whether it is steady."""
+    """`history` holds the last row's kind, how often it came, and whether the gain is steady."""
     (J, J_cov, dJ, offset, Q, added), kind, tiles, slope, noise_scale, weights = steps
     y, counted, variances, noise, start, innovations, out_mean, out_cov = rows
     (first_mean, first_cov), Lambda, factor, unit, places, merges, derivatives = fixed
@@ -265,6 +266,8 @@ def _transpose(tiles: Any, theta_at: int, N: int, k: int) -> None:
 def _move(source: Floats, first: int, count: int, k: int, target: Floats, place: int) -> None:
     """target[t, place + r] = source[first + r, k + t], for so many r."""
     left = source.shape[1] - k
+    for r in range(count):
+        prefetch(source, (first + r, vector(k)))
     if count >= WIDTH and left >= WIDTH:
         for r in range(0, count, WIDTH):
             own = min(r, count - WIDTH)

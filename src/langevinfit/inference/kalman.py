@@ -9,8 +9,8 @@ The last axis of an array holds a value in place 0, and a derivative in each oth
 SIMD vectors. Covariances may have fewer, if the remaining parameters move the mean alone. Only
 their lower triangles are kept.
 
-A filter calls `observe`, `step_covariance`, `step_mean` and `density`. The measurement is taken in one
-coordinate at a time, from the last. Once the gain is steady, `step_covariance` may be left out.
+A filter calls `observe`, `step_covariance`, `step_mean` and `density`. The measurement is taken in
+one coordinate at a time, from the last. Once the gain is steady, `step_covariance` may be left out.
 """
 
 from typing import Any, NamedTuple

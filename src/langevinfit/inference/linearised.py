@@ -88,7 +88,11 @@ class Linearised:
     def first_state(self, at: dict[str, slice]) -> tuple[Floats, Floats]:
         """The mean and covariance of the initial law, with the tangents that `at` places."""
         wide = padded(at["initial_mean"].stop)
-        moves = {name: np.eye(own.stop - own.start, wide, own.start) for name, own in at.items()}
+        moves = {
+            name: np.eye(own.stop - own.start, wide, own.start)
+            for name, own in at.items()
+            if name in self.model.initial.tangents
+        }
         return self.model.initial.with_tangents(moves, wide, padded(at["theta"].start))
 
     def stepper(

@@ -20,7 +20,7 @@ from langevinfit.inference.skew import Skew
 from langevinfit.numerics.algebra import gram, product
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.chunks import added
-from langevinfit.numerics.simd import WIDTH
+from langevinfit.numerics.simd import WIDTH, padded
 from langevinfit.numerics.threads import in_order
 from langevinfit.numerics.work import charge_pass
 from langevinfit.progress import reported
@@ -169,9 +169,10 @@ def _distinct(d_log: Floats, repeats: Mask, a: int, b: int) -> Floats:
 
 
 def _blocks(start: Mask, size: int) -> list[slice]:
-    """At most so long. Each ends with a segment, if one ends in its second half."""
-    blocks, begin, size = [], 0, size - size % WIDTH or size
-    size -= WIDTH * (size % 512 == 0)  # see `Resources.block_size`
+    """At most so long, and about equal. Each ends with a segment, if one ends in its second half."""
+    blocks, begin, even = [], 0, padded(-(-len(start) // -(-len(start) // size)))
+    size = min(even, size - size % WIDTH or size)
+    size += WIDTH * (size % 512 == 0)  # see `Resources.block_size`
     while begin < len(start):
         end = min(begin + size, len(start))
         if end < len(start) and (near := np.flatnonzero(start[end : end - size // 2 : -1])).size:

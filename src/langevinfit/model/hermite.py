@@ -68,8 +68,8 @@ class Hermite:
 
     def _monomials(self, mean: Floats, cov: Floats | None = None) -> Floats:
         """Any further components of the states are hidden, and do not count."""
-        u = self.whiten @ (mean[: len(self.mean)] - self.mean[:, None])
-        u /= np.sqrt(np.sqrt(1 + (np.sum(u**2, axis=0) / self.reach**2) ** 2))
+        u = np.dot(self.whiten, mean[: len(self.mean)] - self.mean[:, None])
+        u /= np.sqrt(np.sqrt(1 + (np.einsum("ik,ik->k", u, u) / self.reach**2) ** 2))
         # A Hermite polynomial is a monomial averaged over a Gaussian of variance -1.
         shifted = per_point(-np.eye(len(u)), u.shape[1])
         if cov is not None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from langevinfit.model.tie import Tie
 from langevinfit.numerics.arrays import Floats, Ints, Mask
@@ -64,15 +64,20 @@ class Parameters:
     @property
     def precision(self) -> Floats:
         """The inverse covariance of the priors."""
-        blocks = self.blocks.values()
-        return block_diag(*(np.dot(np.eye(len(b.value)), b.precision) for b in blocks))
+        found = np.zeros((self._size, self._size))
+        for block, own in zip(self.blocks.values(), self._places.values(), strict=True):
+            if np.ndim(block.precision) or block.precision:
+                square = (slice(own.start, own.stop),) * 2
+                found[square] = np.dot(np.eye(len(own)), block.precision)
+        return found
 
     @property
     def constraints(self) -> list[Placed]:
         return [
             (part, limit)
             for name, block in self.blocks.items()
-            for part in np.split(self.index(name), block.parts)
+            if block.constraints
+            for part in self.index(name).reshape(block.parts, -1)
             for limit in block.constraints
         ]
 
@@ -94,22 +99,26 @@ class Parameters:
 
     def selector(self, *names: str) -> Floats:
         """The matrix that picks these blocks out of the vector."""
-        return (self.index(*names)[:, None] == np.arange(len(self.vector))).astype(float)
+        index = self.index(*names)
+        found = np.zeros((len(index), self._size))
+        found[np.arange(len(index)), index] = 1.0
+        return found
 
     def is_free(self, name: str) -> bool:
         return bool(self[name].size) and self.blocks[name].free
 
     def at(self, vector: Floats) -> Parameters:
         """The same blocks, with the values in this vector."""
-        return self.with_values({name: vector[self.index(name)] for name in self.blocks})
+        each = self._places.items()
+        return self.with_values({name: vector[own.start : own.stop].copy() for name, own in each})
 
     def with_values(self, values: Values) -> Parameters:
         """The same blocks, with those of these values that fit one by name and size."""
         blocks = dict(self.blocks)
         for name, value in values.items():
             if name in blocks and len(value) == len(self[name]):
-                blocks[name] = blocks[name]._replace(value=value)
-        return replace(self, blocks=blocks)
+                blocks[name] = Block(value, *blocks[name][1:])
+        return Parameters(blocks, self.tie)
 
     def holding(self, *names: str) -> Parameters:
         return self._changed(names, free=False)
@@ -128,7 +137,11 @@ class Parameters:
         own = self.blocks.items()
         return replace(self, blocks={k: b._replace(**fields) if k in names else b for k, b in own})
 
+    @property
+    def _size(self) -> int:
+        return sum(map(len, self._places.values()))
+
     @cached_property
     def _places(self) -> dict[str, range]:
-        ends = np.cumsum([0, *(len(block.value) for block in self.blocks.values())])
+        ends = [0, *accumulate(len(block.value) for block in self.blocks.values())]
         return dict(zip(self.blocks, map(range, ends, ends[1:]), strict=True))

@@ -20,7 +20,7 @@ from langevinfit.numerics.simd import (
 )
 
 contiguous = np.ascontiguousarray
-_PANEL, _NARROW = 32, 256  # so many rows of at most so many columns stay in the nearest caches
+_PANEL = 32  # rows, which stay in the nearest caches
 
 
 def identity(size: int, points: int) -> Floats:
@@ -75,8 +75,8 @@ def cubed(a: Floats, tensor: Floats, added: Floats | None = None) -> Floats:
 
 
 def gram(X: Floats) -> Floats:
-    """X^T X. For a few whole SIMD vectors of columns, BLAS spends half its time in packing them."""
-    if (n := X.shape[1]) % WIDTH or n > _NARROW:
+    """X^T X. For whole SIMD vectors of columns, this takes half the time of BLAS."""
+    if (n := X.shape[1]) % WIDTH:
         return X.T @ X
     _gram(contiguous(X), out := aligned((n, n)))
     return out

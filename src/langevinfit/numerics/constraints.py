@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
@@ -34,6 +35,8 @@ class Cone(NamedTuple):
 
     def cutter(self, now: Floats, errors: Floats) -> Cutter:
         def cuts(point: Floats) -> Iterator[tuple[Floats, float]]:
+            if not dpotrf(symmetric.unpack(point - self.keep * now - self.floor))[1]:
+                return  # it is well inside
             bound, scale, values, vectors = self._slack(now, point, errors)
             for u in vectors.T[values < 0] * scale:
                 yield quadratic_form(u), float(quadratic_form(u) @ bound)

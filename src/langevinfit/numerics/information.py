@@ -1,6 +1,7 @@
 """Inverting information matrices under a condition cap that knows no units."""
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from langevinfit.numerics.arrays import Floats
 
@@ -31,8 +32,21 @@ def inverse_root(matrix: Floats, ties: Floats | None = None) -> Floats:
     return vectors / np.sqrt(np.maximum(values, 1.0)) / scale[:, None]
 
 
+def any_inverse_root(matrix: Floats, ties: Floats | None = None) -> Floats:
+    """As `inverse_root`, but not along the axes. Cholesky's will do where the cap is far off."""
+    if ties is not None or not len(matrix) or not (diagonal := matrix.diagonal()).min() > 0:
+        return inverse_root(matrix, ties)
+    scale = np.sqrt(diagonal)[:, None]
+    upper, failed = dpotrf(balanced := matrix / scale / scale.T)
+    root = dtrtri(upper)[0]
+    # Norms bound the largest eigenvalues of the matrix and of its inverse from above.
+    if failed or not np.linalg.norm(balanced) * np.vdot(root, root) < CONDITION_CAP:
+        return inverse_root(matrix)
+    return root / scale
+
+
 def capped_inverse(matrix: Floats, ties: Floats | None = None) -> Floats:
-    root = inverse_root(matrix, ties)
+    root = any_inverse_root(matrix, ties)
     return root @ root.T
 
 

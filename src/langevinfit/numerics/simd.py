@@ -11,7 +11,7 @@ This needs Numba 0.61 or later, and has been tested with 0.61 and 0.68. From `nu
 uses `intrinsic`, `overload`, `type_callable`, `lower_builtin`, `register_model` and
 `models.PrimitiveModel`, and it emits LLVM IR through `llvmlite.ir`. It also relies on internals,
 which are the first to check when Numba changes: `context.make_array`, the option `_nrt`, and
-`get_item_pointer` and `unpack_tuple` from `numba.core.cgutils`.
+`get_item_pointer`, `unpack_tuple` and `get_or_insert_function` from `numba.core.cgutils`.
 """
 
 import operator
@@ -193,6 +193,20 @@ def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(splat(builder, values[2], _index(call.args[1]).width), address, align=8)
 
     return types.void(array, index, value), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for the SIMD vector after next. The processor itself follows only a few rows at once."""
+
+    def build(context: Any, builder: Any, call: Any, values: Any) -> None:
+        word, byte = ir.IntType(32), ir.IntType(8).as_pointer()
+        ahead = builder.gep(_address(context, builder, call.args, values), [word(2)])
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.bitcast(ahead, byte), word(0), word(2), word(1)])
+
+    return types.void(array, index), build
 
 
 def transpose_tile(source: Floats, row: int, column: int, target: Floats, place: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.constraints import Placed, project
 from langevinfit.numerics.information import (
+    any_inverse_root,
     capped_inverse,
     covariance_root,
     inverse_root,
@@ -59,7 +60,7 @@ class Equations(NamedTuple):
 
     def normal(self, free: Mask) -> tuple[Floats, Floats]:
         """The information N = G^T H^-1 G, the inverse of the sandwich, and b = G^T H^-1 f."""
-        f, G = self.f[free], self.G[np.ix_(free, free)]
+        f, G = self.f[free], self.G[free][:, free]
         if self.H is None:
             return G, f
         whiten = inverse_root(self.H[np.ix_(free, free)]).T
@@ -161,6 +162,7 @@ class Solver:
     cautious: bool = False
     # Whether a short step may lead far along a curved valley, and must then be tried.
     bends: bool = False
+    forgets: bool = False  # whether an evaluation is the same whatever its memory
     # straighten(now, trial): a trial that follows a curved valley
     straighten: Callable[[Floats, Floats], Floats] = lambda now, trial: trial
     watch: Callable[[Floats], object] = lambda _: None  # sees each accepted point, and may raise
@@ -205,14 +207,14 @@ class Solver:
             if trial and self._improves(now, trial, damping):
                 self.watch(trial.params)
                 records.add(trial)
-                warm = memory is None or now.distance < 50 * self.tolerance
+                warm = self.forgets or memory is None or now.distance < 50 * self.tolerance
                 earlier = [*recent[-_HISTORY:-1], now.forgetting()] if now.distance < _NEAR else []
                 recent = [*earlier, trial]
                 last_step = 0.0 if damping else now.distance
                 now, steps, renewed = trial, steps + 1, False
                 damping = damping / 4 if damping > 0.3 else 0.0
                 continue
-            if memory is not None and not renewed:
+            if memory is not None and not (renewed or self.forgets):
                 # The trial had a newer memory than its rival. Compare like with like from here.
                 now, renewed = self._visit(evaluate, now.params, memory) or now, True
             records.add(None)
@@ -228,10 +230,9 @@ class Solver:
         """Where the step from `params` leads."""
         N, b = at.normal(self.free)
         # Damping first shortens the whole step, and then turns it towards the gradient.
-        damped = (1 + damping) * N + 1e-5 * damping**2 * np.diag(np.diag(N))
-        target = params.copy()
-        target[self.free] += capped_inverse(damped, at.ties_among(self.free)) @ b
-        return self._allowed(params, target, damped, at)
+        N = (1 + damping) * N + 1e-5 * damping**2 * np.diag(np.diag(N)) if damping else N
+        root = self._root(N, at)
+        return self._allowed(params, params + root @ (b @ root[self.free]), root)
 
     def distance(self, step: Floats, at: Equations) -> float:
         """The length of a step in standard errors."""
@@ -247,10 +248,14 @@ class Solver:
         before = now.equations.log_likelihood or 0.0
         return end is None or (end.equations.log_likelihood or 0.0) < before - _JITTER
 
-    def _allowed(self, params: Floats, target: Floats, N: Floats, at: Equations) -> Floats:
-        own = inverse_root(N, at.ties_among(self.free))
-        root = np.zeros((len(params), own.shape[1]))
+    def _root(self, N: Floats, at: Equations) -> Floats:
+        """Of the inverse of an information, with a row for every parameter."""
+        own = any_inverse_root(N, at.ties_among(self.free))
+        root = np.zeros((len(self.free), own.shape[1]))
         root[self.free] = own
+        return root
+
+    def _allowed(self, params: Floats, target: Floats, root: Floats) -> Floats:
         return project(params, target, root, [c for c in self.limits if self.free[c[0]].any()])
 
     def _visit(self, evaluate: Evaluate, params: Floats, memory: Any) -> _Point | None:
@@ -278,7 +283,9 @@ class Solver:
         mixed = now.target + correction / max(excess, 1.0)
         # Backwards lies at best a root that repels, such as a trough of the likelihood.
         forwards = (mixed - now.params)[self.free] @ N @ steps[-1] > 0
-        return self._allowed(now.params, mixed, N, now.equations) if forwards else now.target
+        if not forwards:
+            return now.target
+        return self._allowed(now.params, mixed, self._root(N, now.equations))
 
     def _improves(self, now: _Point, trial: _Point, damping: float) -> bool:
         """A step must come closer to the root or, where there is a likelihood, raise that.

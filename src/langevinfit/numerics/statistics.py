@@ -9,6 +9,7 @@ from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.chunks import Chunks
 
 SAMPLE = 1024  # points, that represent all
+_FEW_LEVELS = 4
 _PIVOTS = 9  # at most, for each rank in each round
 
 
@@ -24,7 +25,7 @@ class SampleMoments(NamedTuple):
         """Of (components, points)."""
         mean = points.sum(axis=1) / max(points.shape[1], 1)
         centred = points - mean[:, None]
-        return cls(points.shape[1], mean, centred @ centred.T)
+        return cls(points.shape[1], mean, np.dot(centred, centred.T))
 
     @classmethod
     def joined(cls, chunks: Sequence["SampleMoments"]) -> "SampleMoments":
@@ -42,6 +43,8 @@ def quantiles(
     chunks: Chunks[Any], values: Callable[..., Floats], levels: Sequence[float], *others: Any
 ) -> Floats:
     """Each is the value at or below its level. NaN is left out, and comes back if that is all."""
+    if chunks.is_whole:
+        return _of_array(chunks.ask(values, *others)[0], levels)
 
     def in_order(*arguments: Any) -> tuple[Floats, int]:
         ordered = np.sort(values(*arguments))
@@ -52,6 +55,31 @@ def quantiles(
     if not sum(counts):
         return np.full(len(levels), np.nan)
     return _at_ranks(ordered, (np.array(levels) * (sum(counts) - 1)).astype(int))
+
+
+def prevailing(values: Floats, levels: Sequence[float]) -> float | None:
+    """A value that is so common as to be the quantile at all these levels, if one is at hand."""
+    guess = values[len(values) // 2 :][:2]
+    if not (guess := guess[~np.isnan(guess)]).size or len(values) < SAMPLE:
+        return None
+    count = len(values) - np.count_nonzero(np.isnan(values))
+    others = count - np.count_nonzero(values == guess[0])
+    return float(guess[0]) if others + 2 < count * min(*levels, 1 - max(levels)) else None
+
+
+def _of_array(values: Floats, levels: Sequence[float]) -> Floats:
+    """By selection, which for a few levels takes a fraction of the time of sorting."""
+    if (common := prevailing(values, levels)) is not None:
+        return np.full(len(levels), common)
+    if not (values := values[~np.isnan(values)]).size:
+        return np.full(len(levels), np.nan)
+    ranks, begin = (np.array(levels) * (len(values) - 1)).astype(int), 0
+    if len(ranks) > _FEW_LEVELS:
+        return np.sort(values)[ranks]
+    for rank in np.unique(ranks):
+        values[begin:].partition(rank - begin)
+        begin = rank + 1
+    return values[ranks]
 
 
 def representative(
@@ -74,7 +102,7 @@ def representative(
     def radii(*values: Any) -> tuple[Floats, Ints]:
         """In rising order, and the points that have them."""
         centred = states(*values) - mean[:, None]
-        squared = np.sum(centred * (metric @ centred), axis=0)
+        squared = np.sum(centred * (np.dot(metric, centred)), axis=0)
         return squared[order := np.argsort(squared)], order
 
     def find(own: tuple[Floats, Ints]) -> tuple[Ints, Ints]:

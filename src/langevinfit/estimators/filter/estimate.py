@@ -1,6 +1,7 @@
 """The filter's fit from start to end: the noise alone, then everything, then the revisions."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.moments import starting_noise
 from langevinfit.data.points import Points
+from langevinfit.discretise.substeps import is_exact
 from langevinfit.estimators.centring import centred
 from langevinfit.estimators.diffusion import DiffusionRange
 from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
@@ -29,7 +31,7 @@ from langevinfit.estimators.filter.rules import (
     resample,
     revise_substeps,
 )
-from langevinfit.estimators.filter.starts import revise_initial_law
+from langevinfit.estimators.filter.starts import MANY_SEGMENTS, revise_initial_law
 from langevinfit.estimators.filter.summary import MEASUREMENT, summarise
 from langevinfit.estimators.filter.track_blur import revise_track_blur
 from langevinfit.estimators.filter.varying import needed_profile
@@ -37,12 +39,13 @@ from langevinfit.estimators.guess import force_starts
 from langevinfit.estimators.identifiability import check_memory
 from langevinfit.estimators.loop import REOPENED, Attempt, Rule, revise
 from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.inference.evaluate import filtered_once
 from langevinfit.inference.filtered import Filtered
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.parameters import Values
 from langevinfit.model.profile import Profile
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.solver import TOLERANCE
+from langevinfit.numerics.solver import TOLERANCE, Diverged
 
 _WARMING = 3  # passes that restore a fit well enough to go on from it
 _STRETCHES, _SHARE = 12, 10  # of a pilot: spread over the recording, together one part in so many
@@ -50,6 +53,10 @@ _STRETCHES, _SHARE = 12, 10  # of a pilot: spread over the recording, together o
 # and only the prior holds them; and a force that curved that much would not keep ringing.
 _RINGING = 0.25
 _WILD = 100.0  # chi-squared under the prior on the curvature, for each parameter
+_STRONG = 0.05  # nats for each row, that the force gains
+# Of the root of the number of rows. With fewer parameters, one step from a pilot comes within half
+# a standard error, if it is linearised well. With more, the first pass may as well take a step too.
+_FEW = 0.09
 _FEWEST_POINTS, _POINTS_PER_PARAMETER = 1500, 40
 
 
@@ -60,6 +67,8 @@ class _Pilot(NamedTuple):
     values: Values
     clean: bool  # whether it found no stray point, and is not `uneven`
     uneven: bool  # whether its steps call for a profile of D
+    sample: Points  # of its filtered states
+    strong: bool  # whether the force changes the filter too much for a free particle's states to do
 
 
 def attempts(problem: Problem, start: Floats) -> Iterator[Attempt]:
@@ -170,11 +179,12 @@ def fit_noise(problem: Problem, pilot: _Pilot | None) -> Iterate:
     iterate = forceless(problem, pilot.forceless if pilot else None)
     if pilot and pilot.clean:
         iterate = iterate.revised({key: pilot.values[key] for key in ("Lambda", "error_factor")})
-        held = iterate.parameters.holding(*MEASUREMENT)
-        iterate = solve(iterate, np.inf, warm=True, parameters=held)
-    else:
-        roughly = partial(solve, tolerance=(iterate.rough + LOOSE) / 2, warm=True)
-        iterate = revise(roughly(iterate), [ROUGH_MISLINKS], roughly)
+        iterate = replace(iterate, about=iterate.about._replace(sample=pilot.sample))
+        if is_exact(problem.model) and iterate.data.tally.segments < MANY_SEGMENTS:
+            return iterate  # nothing rests on a free particle's states
+        return revise_initial_law(_refiltered(iterate))
+    roughly = partial(solve, tolerance=(iterate.rough + LOOSE) / 2, warm=True)
+    iterate = revise(roughly(iterate), [ROUGH_MISLINKS], roughly)
     check_memory(iterate.data)
     return revise_initial_law(resample(iterate))
 
@@ -190,8 +200,18 @@ def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     def one_step(iterate: Iterate) -> Iterate:
         return solve(iterate.revised(pilot.values), np.inf, warm=True)
 
+    few = iterate.parameters.free.sum() < _FEW * iterate.data.n_rows**0.5
+    if pilot.strong and few and not is_exact(iterate.model):
+        with suppress(Diverged):  # the solver has its ways with that
+            iterate = _refiltered(iterate.revised(pilot.values))
     iterate = revise(one_step(iterate), [ROUGH_MISLINKS], one_step)
     return replace(revise_initial_law(revise_substeps(iterate) or iterate), acquitted=None)
+
+
+def _refiltered(iterate: Iterate) -> Iterate:
+    """Linearised about the states of its own filter. That pass takes no derivatives."""
+    about = filtered_once(iterate.model, iterate.parameters.values, iterate.data, iterate.about)
+    return replace(iterate, about=about)
 
 
 def with_prior(iterate: Iterate, D: Floats | None = None) -> Iterate:
@@ -209,7 +229,8 @@ def with_prior(iterate: Iterate, D: Floats | None = None) -> Iterate:
 def _pilot_problem(problem: Problem) -> Problem | None:
     """The problem on a sample. None if the data are few, or a sample might lead to another root."""
     data, total = problem.data, problem.data.n_rows
-    wanted = max(total // _SHARE, _FEWEST_POINTS, _POINTS_PER_PARAMETER * problem.drift.n_params)
+    each = problem.drift.n_params // (data.layout.dim if problem.model.is_linear else 1)
+    wanted = max(total // _SHARE, _FEWEST_POINTS, _POINTS_PER_PARAMETER * each)
     if total < 5 * wanted or not problem.drift.linear or problem.lbfgs_iterations or data.geometry:
         return None
     if problem.force.per_track or data.offsets:  # a sample would have other tracks
@@ -224,7 +245,12 @@ def _pilot(problem: Problem, start: Floats) -> _Pilot:
     found = solve(_started(noise, start, earlier), LOOSE, warm=bool(earlier and earlier.clean))
     values = {key: own for key, own in found.values.items() if key in ("theta", "D", *MEASUREMENT)}
     uneven = problem.reweigh and needed_profile(found) is not None
-    return _Pilot(noise.values, values, not (uneven or found.data.tally.strays), uneven)
+    clean, rows = not (uneven or found.data.tally.strays), found.data.tally.counted_rows
+    if earlier and earlier.clean:
+        strong = earlier.strong
+    else:
+        strong = found.solved.log_likelihood - noise.solved.log_likelihood > _STRONG * rows
+    return _Pilot(noise.values, values, clean, uneven, found.about.sample, strong)
 
 
 def _measured(iterate: Iterate) -> Points:

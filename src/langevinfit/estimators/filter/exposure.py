@@ -118,8 +118,10 @@ def _smoothing(iterate: Iterate) -> Floats:
         return 0 * iterate.parameters["Lambda"]
 
     def sums(chunk: Chunk) -> Floats:
-        group, count = observation.noise_index(chunk), observation.n_noises
-        return np.array([np.bincount(group, w, count) for w in (chunk.longest_exposure, None)])
+        tracks, count = chunk.tracks, observation.n_noises
+        group = observation.group_of(tracks.dataset.astype(np.int64))
+        each = tracks.lengths * chunk.longest_exposure[tracks.bounds[:-1]], tracks.lengths
+        return np.array([np.bincount(group, weights, count) for weights in each])
 
     total, rows = data.chunks.total(sums)
     D = symmetric.unpack(mean_D(iterate).value)[: data.layout.dim, : data.layout.dim]

@@ -20,6 +20,9 @@ _MARGIN = 1.3  # keeps a borderline gap from changing sides in every round
 
 def first_limit(data: Dataset) -> tuple[float, float]:
     """`Chunk.bridged`, before the force is known."""
+    long = 0.99 * _AT_FIRST * data.usual_dt[0]
+    if not any(data.chunks.ask(lambda chunk: np.any(chunk.dt > long))):
+        return _AT_FIRST, 0.0
     (most,) = quantiles(data.chunks, lambda chunk: chunk.dt / chunk.usual_dt, [0.8])
     return max(_AT_FIRST, 1.001 * most), 0.0
 
@@ -36,10 +39,12 @@ def revise_gaps(iterate: Iterate) -> Iterate | None:
         fast += float(np.abs(np.linalg.eigvals(Extension(model, iterate.values).jacobian)).max())
     fastest = max(fast, 0.4 / longest_step(model, data))
     limit = _ALWAYS, 1 / max(model.nonlinearity(*at), 4 * fastest / MAX_SPAN, 1e-12)
+    shortest = data.usual_dt[0]
 
     def changes(chunk: Chunk) -> bool:
-        excess = chunk.dt / replace(chunk, bridged=limit).longest_bridged
-        was_bridged = chunk.dt <= chunk.longest_bridged
+        gaps = np.flatnonzero(chunk.dt > _ALWAYS * shortest / _MARGIN)
+        excess = chunk.dt[gaps] / replace(chunk, bridged=limit).longest_bridged[gaps]
+        was_bridged = chunk.dt[gaps] <= chunk.longest_bridged[gaps]
         return bool(np.where(was_bridged, excess > _MARGIN, excess < 1 / _MARGIN).any())
 
     if not any(data.chunks.ask(changes)):

@@ -11,6 +11,7 @@ import numpy as np
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
+from langevinfit.discretise.substeps import is_exact
 from langevinfit.estimators.diffusion import DiffusionRange
 from langevinfit.estimators.filter.frozen import frozen_filter
 from langevinfit.estimators.identifiability import check_speed
@@ -115,6 +116,11 @@ class Iterate:
         return found.constrained("D", *self.range.constraints) if self.range else found
 
     @property
+    def needs_no_states(self) -> bool:
+        """Whether a pass of the filter is the same about any linearisation points."""
+        return is_exact(self.model) and not (self.model.initial.degree or self.data.offsets)
+
+    @property
     def mean_noise(self) -> Floats:
         return self.model.observation.mean_noise(self.values, self.data.tally)
 
@@ -183,7 +189,8 @@ def solve(
         tolerance = max(tolerance, min(tolerance * 4, _EACH) * np.sqrt(start.free.sum()))
     solver = Solver(start.free, start.constraints, most, tolerance, climbs)
     bends = bool(iterate.model.memory or iterate.data.layout.hidden) or not problem.drift.linear
-    solver = replace(solver, returns=True, cautious=varies, bends=bends)
+    forgets = iterate.needs_no_states
+    solver = replace(solver, returns=True, cautious=varies, bends=bends, forgets=forgets)
     # A solve ends on a step that it has not tried, and a user's theta0 is untried too. Where a
     # segment's start has just changed, its correction rests on a stale linearisation point.
     fallback = {"initial_cov": 0 * start["initial_cov"]}

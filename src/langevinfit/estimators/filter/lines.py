@@ -17,7 +17,8 @@ from langevinfit.data.points import Points
 from langevinfit.errors import InputError
 from langevinfit.estimators.filter.drift import started
 from langevinfit.estimators.filter.iterate import Iterate
-from langevinfit.estimators.filter.periodogram import MARGIN, SHORTEST, Peak, Pieces, Rows, divided
+from langevinfit.estimators.filter.periodogram import SHORTEST, Peak, Pieces, Rows, divided
+from langevinfit.estimators.frames import MARGIN
 from langevinfit.estimators.problem import Problem
 from langevinfit.inference.filtered import Filtered
 from langevinfit.numerics.arrays import Floats, Ints
@@ -87,12 +88,17 @@ def with_given_lines(problem: Problem, frequencies: Sequence[float]) -> Problem:
 
 
 def _innovations(chunk: Chunk, own: Filtered) -> tuple[Floats, Ints]:
-    rows = np.flatnonzero(chunk.counted_rows)
-    return np.clip(own.innovations.take(rows, axis=1), -_WILDEST, _WILDEST), rows
+    rows = np.flatnonzero(chunk.counted_rows[: max(_MOST_ROWS - chunk.first_row, 0)])
+    e = own.innovations.take(rows, axis=1)
+    return np.clip(e, -_WILDEST, _WILDEST, out=e), rows
 
 
 def _labelled(chunk: Chunk, e: Floats, rows: Ints) -> Rows:
-    return Rows(e, chunk.tracks.time[rows], chunk.dataset[rows], chunk.track[rows])
+    tracks, sizes = chunk.tracks, np.diff(np.searchsorted(rows, chunk.tracks.bounds))
+    owners = tracks.dataset, chunk.first_track + np.arange(tracks.n_tracks)
+    return Rows(
+        e, tracks.time.take(rows), *(np.repeat(own.astype(np.int32), sizes) for own in owners)
+    )
 
 
 def _gathered(data: Dataset, pick: Callable[..., tuple[Floats, Ints]], *others: object) -> Rows:
@@ -106,6 +112,8 @@ def _gathered(data: Dataset, pick: Callable[..., tuple[Floats, Ints]], *others: 
         return _labelled(chunk, e[:, : len(rows)], rows)
 
     parts = [own for own in data.chunks.ask(part, *others) if own]  # type: ignore[arg-type]
+    if len(parts) == 1:
+        return parts[0]
     return Rows(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
 
 
@@ -135,7 +143,9 @@ def _frame_steps(data: Dataset) -> Floats:
 def _rates(rows: Rows, steps: Floats) -> Iterator[tuple[Rows, float]]:
     """The rows of the datasets that have one of these `steps` between frames, and that step."""
     rate = np.unique(np.round(np.log(steps / steps.min()) / _SAME_RATE), return_inverse=True)[1]
-    sizes = np.bincount(rate, np.bincount(rows.dataset, minlength=len(steps)))
+    sizes = np.array([len(rows.time)])
+    if rate.any():
+        sizes = np.bincount(rate, np.bincount(rows.dataset, minlength=len(steps)))
     for own in np.argsort(-sizes, kind="stable")[: min(_MOST_RATES, np.count_nonzero(sizes))]:
         part = rows if len(sizes) == 1 else rows.at(np.flatnonzero(rate[rows.dataset] == own))
         yield part, float(steps[rate == own].mean())
@@ -143,14 +153,12 @@ def _rates(rows: Rows, steps: Floats) -> Iterator[tuple[Rows, float]]:
 
 def _cuts(rows: Rows, step: float, lengths: Sequence[int], drifts: bool) -> Iterator[Pieces]:
     """Pieces of datasets and of tracks, of up to these lengths. A drift has taken up the first."""
-    firsts = [np.flatnonzero(np.diff(own, prepend=-1)) for own in (rows.dataset, rows.track)]
-    alone = len(firsts[0]) == len(firsts[1])  # each track in its dataset
+    extents = [rows.extents(by_track) for by_track in (False, True)]
+    alone = len(extents[0][0]) == len(extents[1][0])  # each track in its dataset
     kinds = [True] if drifts else [False] if alone else [False, True]
     for by_track in kinds:
-        own = firsts[by_track]
-        spans = np.maximum.reduceat(rows.time, own) - np.minimum.reduceat(rows.time, own)
-        sizes = np.diff(own, append=len(rows.time))
-        usual = np.quantile(spans, 0.75, weights=sizes, method="inverted_cdf")
+        bounds, _, spans = extents[by_track]
+        usual = np.quantile(spans, 0.75, weights=np.diff(bounds), method="inverted_cdf")
         longest = int(np.rint(usual / step)) + 1
         for length in dict.fromkeys(min(length, longest) for length in lengths):
             yield Pieces(rows, by_track, step, length)

@@ -7,6 +7,7 @@ There the link is cut. Every verdict is tried again whenever the fit has changed
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,9 +67,9 @@ def revise_mislinks(iterate: Iterate, rough: bool = False) -> Iterate | None:
     data, filtered, d = iterate.data, iterate.about.filtered, iterate.data.layout.dim
     threshold, scale = float(chdtri(d, _FALSE_ALARMS / data.n_rows)), 1.0
     if rough:
-        (size,) = quantiles(data.chunks, _counted_sizes, [0.75], filtered)
+        (size,) = quantiles(data.chunks, partial(_counted_sizes, data.stride()), [0.75], filtered)
         scale = np.clip(size / chdtri(d, 0.25), 0.1, 1)
-    largest = max(filtered.ask(lambda own: _sizes(own).max()))
+    largest = max(filtered.ask(_largest))
     if largest < threshold * scale and not data.tally.strays:
         return None
 
@@ -166,8 +167,13 @@ def _sizes(filtered: Filtered) -> Floats:
     return np.einsum("ak,ak->k", filtered.innovations, filtered.innovations)
 
 
-def _counted_sizes(chunk: Chunk, filtered: Filtered) -> Floats:
-    return _sizes(filtered)[chunk.counted_rows]
+def _largest(filtered: Filtered) -> float:
+    e = filtered.innovations
+    return float(max(e.max(), -e.min()) ** 2 if len(e) == 1 else _sizes(filtered).max())
+
+
+def _counted_sizes(stride: int, chunk: Chunk, filtered: Filtered) -> Floats:
+    return np.sum(filtered.innovations.take(chunk.one_in(stride), axis=1) ** 2, axis=0)
 
 
 def _calmer_sides(chunk: Chunk, evidence: _Evidence) -> Floats:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.special import fdtrc
 
+from langevinfit.estimators.frames import MARGIN, Owners, on_frames
 from langevinfit.numerics.arrays import Floats, Ints
 
 SHORTEST = 32  # frames to a piece
-MARGIN = 0.25  # of a frame, by which a piece begins early, so that no frame falls on an edge
 # A bin is half a cycle to a piece.
 _SLOWEST = 16  # bins; what is slower cannot be told from motion
 _CORE, _SHOULDER = 4, 8  # bins from a peak to the end of its main lobes, and of its shoulders
@@ -37,6 +37,16 @@ class Rows(NamedTuple):
     def at(self, rows: Ints) -> Rows:
         return Rows(*(own.take(rows, -1) for own in self))  # type: ignore[arg-type]
 
+    def extents(self, by_track: bool) -> tuple[Ints, Floats, Floats]:
+        """The bounds of the rows of each track or dataset, when it begins, and how long it lasts."""
+        owner = self.track if by_track else self.dataset
+        bounds = np.concatenate([[0], np.flatnonzero(owner[1:] != owner[:-1]) + 1, [len(owner)]])
+        if by_track or self.track[0] == self.track[-1]:
+            begin, end = self.time[bounds[:-1]], self.time[bounds[1:] - 1]
+        else:
+            begin, end = (own.reduceat(self.time, bounds[:-1]) for own in (np.minimum, np.maximum))
+        return bounds, begin, end - begin
+
 
 class Peak(NamedTuple):
     chance: float  # of one so high anywhere in its periodogram
@@ -56,13 +66,15 @@ class Pieces:
     independent: float = 1.0  # the most that they count for, as a share of their number
 
     @cached_property
+    def _owners(self) -> Owners:
+        bounds, begin, span = self.rows.extents(self.by_track)
+        return Owners(bounds, begin, *divided(span, self.step, self.length))
+
+    @cached_property
     def _cut(self) -> tuple[Ints, Floats]:
         """Each row's piece, and its time since that began."""
-        owner, time = self.rows.track if self.by_track else self.rows.dataset, self.rows.time
-        firsts = np.flatnonzero(np.diff(owner, prepend=-1))
-        sizes, begin = np.diff(firsts, append=len(owner)), np.minimum.reduceat(time, firsts)
-        span = np.maximum.reduceat(time, firsts) - begin
-        counts, duration = divided(span, self.step, self.length)
+        (bounds, begin, counts, duration), time = self._owners, self.rows.time
+        sizes = np.diff(bounds)
         since, duration = time - np.repeat(begin, sizes), np.repeat(duration, sizes)
         part = ((since + MARGIN * self.step) / duration).astype(np.int64)
         return np.repeat(np.cumsum(counts) - counts, sizes) + part, since - part * duration
@@ -82,16 +94,13 @@ class Pieces:
 
         Those are the pieces that are at least a quarter full. White noise gives 1.
         """
-        (piece, since), size = self._cut, self._transform // 2
-        full = self.sizes >= self.length / 4
-        count = int(full.sum())
-        frame = np.clip(np.rint(since / self.step).astype(np.int64), 0, size - 1)
-        place = np.where(full, np.cumsum(full) - 1, count)[piece] * size + frame
-        power = np.zeros((len(self.rows.e), size + 1))
+        size, power = self._transform // 2, np.zeros((len(self.rows.e), self._transform // 2 + 1))
         for e, total in zip(self.rows.e, power, strict=True):
-            filled: Any = np.bincount(place, e, (count + 1) * size).reshape(-1, size)[:count]
+            filled, sizes = on_frames(e, self.rows.time, self._owners, self.step, size)
+            full = sizes >= self.length / 4
+            filled, count = filled if full.all() else filled[full], int(full.sum())
             filled /= np.sqrt(np.maximum(np.einsum("pk,pk->p", filled, filled), 1e-300))[:, None]
-            parts = rfft(filled.astype(np.float32), 2 * size).view(np.float32)
+            parts = rfft(filled, 2 * size).view(np.float32)
             squares = np.einsum("pk,pk->k", parts, parts)
             total += (squares[::2] + squares[1::2]) / max(count, 1)
         return power, count

@@ -20,20 +20,22 @@ from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.statistics import SampleMoments
 
 # With fewer segments the bias is a small part of a standard error, and cannot be measured.
-_MANY_SEGMENTS = 20
+MANY_SEGMENTS = 20
 _MAX_FUNCTIONS = 100
 _BROAD = 1e4  # times the variance of a step
 
 
 def broad_law(data: Dataset, Lambda: Floats) -> InitialLaw:
     """Twice as wide as the raw data, for the first pass."""
+    stride = data.stride()
 
     def sums(chunk: Chunk, centre: Floats | float = 0.0) -> tuple[Floats, ...]:
         parts = [chunk.observed]
         if chunk.units.layout.inertia:
             steps, spans = own_steps(chunk.observed, chunk.dt)
             parts.append(steps / np.maximum(spans, chunk.usual_dt))
-        states = np.concatenate(parts) - centre
+        rows = chunk.one_in(stride, np.ones(len(chunk), bool))
+        states = np.concatenate([part.take(rows, axis=1) for part in parts]) - centre
         states[unknown := np.isnan(states)] = 0.0
         return np.sum(~unknown, axis=1), states.sum(axis=1), states @ states.T
 
@@ -56,7 +58,7 @@ def revise_initial_law(iterate: Iterate) -> Iterate:
 
     first = SampleMoments.joined(iterate.data.chunks.ask(first_points))
     away = first.mean - mean[:d]
-    if first.size < _MANY_SEGMENTS:
+    if first.size < MANY_SEGMENTS:
         cov[:d, :d] += (first.squares + first.size * np.outer(away, away)) / max(first.size, 1)
     else:
         # Positions start as they were seen to; velocities follow them as they do elsewhere.
@@ -90,12 +92,13 @@ def step_covariance(model: StateSpaceModel, D: Floats, Lambda: Floats) -> Floats
 
 def _motion(iterate: Iterate) -> tuple[Floats, Floats]:
     """The mean and covariance of the filtered states, where the prior has had most time to fade."""
-    many = iterate.data.tally.segments >= _MANY_SEGMENTS
+    many, stride = iterate.data.tally.segments >= MANY_SEGMENTS, iterate.data.stride()
 
     def sums(chunk: Chunk, own: Filtered) -> tuple[SampleMoments, Floats]:
-        used, (mean, cov) = chunk.counted_rows, own.state
+        used = chunk.counted_rows
         used = used & (chunk.since_start >= chunk.until_end) if many else used
-        return SampleMoments.of(mean.compress(used, axis=1)), np.sum(cov, axis=-1, where=used)
+        mean, cov = own.state.at(chunk.one_in(stride, used))
+        return SampleMoments.of(mean), cov.sum(axis=-1)
 
     moments, covs = zip(*iterate.data.chunks.ask(sums, iterate.about.filtered), strict=True)
     states = SampleMoments.joined(moments)

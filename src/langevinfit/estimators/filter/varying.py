@@ -6,6 +6,7 @@ from math import comb
 import numpy as np
 from scipy.special import chdtrc
 
+from langevinfit.data.chunk import Chunk
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.inference.filtered import Filtered
 from langevinfit.model.diffusion import Diffusion
@@ -21,6 +22,7 @@ _MAX_QUADRATIC, _MOST_WEIGHTS = 200, {4: 50, 6: 10, 8: 10}  # of a profile, by i
 _POINTS_PER_PARAMETER = 100
 _BULK = 0.95
 _BLOCK = 8200
+_TESTED = 50_000  # rows, or up to twice that: they show a correlation of half the least
 
 
 def revise_diffusion(iterate: Iterate) -> Iterate | None:
@@ -67,16 +69,16 @@ def _pattern(iterate: Iterate, lag: int) -> Floats | None:
     Both are whitened: (quadratics, products). None unless the Lagrange multiplier test finds it.
     """
     filtered, d, n = iterate.about.filtered, iterate.model.layout.dim, iterate.model.layout.size
-    states = SampleMoments.joined(
-        filtered.ask(lambda own: SampleMoments.of(_steps(own, lag, n)[0]))
-    )
+    stride = iterate.data.stride(_TESTED)
+    steps = iterate.data.chunks.map(lambda *own: _steps(*own, lag, n, stride), filtered)
+    states = SampleMoments.joined(steps.ask(lambda own: SampleMoments.of(own[0])))
     (count, mean, _), q, (_, a, b) = states, symmetric.count(d), symmetric.pairs(d).T
     if _size(iterate, 2) > min(_MAX_QUADRATIC, (count - 100) / 20):
         return None
     features = Hermite(mean, states.cov, 2)
 
-    def sums(own: Filtered) -> SampleMoments:
-        before, e, later = _steps(own, lag, n)
+    def sums(own: tuple[Floats, Floats, Floats]) -> SampleMoments:
+        before, e, later = own
         spans = (slice(k, k + _BLOCK) for k in range(0, e.shape[1] + 1, _BLOCK))
         blocks = (np.vstack([e[a, k] * later[b, k], features(before[:, k])]) for k in spans)
         return SampleMoments.joined([SampleMoments.of(block) for block in blocks])
@@ -85,7 +87,7 @@ def _pattern(iterate: Iterate, lag: int) -> Floats | None:
         values, vectors = np.linalg.eigh(squares)
         return vectors / np.sqrt(np.maximum(values, 1e-12 * values.max())) @ vectors.T
 
-    squares = SampleMoments.joined(filtered.ask(sums)).squares
+    squares = SampleMoments.joined(steps.ask(sums)).squares
     found = whitening(squares[q:, q:]) @ squares[q:, :q] @ whitening(squares[:q, :q])
     return found if chdtrc(found.size, count * np.sum(found**2)) < _SIGNIFICANCE else None
 
@@ -114,9 +116,12 @@ def _bulk(states: Floats) -> tuple[Floats, Floats]:
     return bulk.mean, bulk.cov
 
 
-def _steps(own: Filtered, lag: int, n: int) -> tuple[Floats, Floats, Floats]:
-    """The n seen components of the state before a row,
-    the innovations there, and those `lag` rows on: where all count."""
-    e, later = own.innovations[:, 1 : -lag or None], own.innovations[:, 1 + lag :]
-    whole, before = e.all(axis=0) & later.all(axis=0), own.state.mean[:n, : -1 - lag]
-    return before.compress(whole, axis=1), e.compress(whole, axis=1), later.compress(whole, axis=1)
+def _steps(
+    chunk: Chunk, own: Filtered, lag: int, n: int, stride: int
+) -> tuple[Floats, Floats, Floats]:
+    """The n seen components of the state before a row, the innovations there, and those `lag` rows
+    on: where all count, at one row in `stride`."""
+    whole = np.logical_and.reduce(chunk.counted)
+    rows = chunk.one_in(stride, whole & np.append(whole[lag:], [False] * lag) if lag else whole)
+    e, later = (own.innovations.take(rows + k, axis=1) for k in (0, lag))
+    return own.state.mean[:n].take(rows - 1, axis=1), e, later
