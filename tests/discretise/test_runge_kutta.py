@@ -167,7 +167,7 @@ def test_the_second_order_term_of_a_quadratic_force(rng):
     assert lf.monomials(2, 2).labels[3:6] == ("Fx: x^2", "Fx: x*y", "Fx: y^2")
     flow, z = make_flow(2, theta.ravel(), 2), rng.normal(size=(2, 1))
     moved = run(flow, z, 0.05, np.eye(2), P)
-    found = with_second_order(flow.force, z, P[..., None], moved, Covariates.given({}, 1))
+    found = with_second_order(flow.hessians, z, P[..., None], moved, Covariates.given({}, 1))
     covariance, R = (P + moved.cov[..., 0]) / 2, moved.R[..., 0]
     bent = [covariance @ np.array([[2 * a, b], [b, 2 * c]]) for a, b, c in theta[:, 3:]]
     W = np.array([[np.trace(one @ other) for one in bent] for other in bent])

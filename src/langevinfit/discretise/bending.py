@@ -8,21 +8,15 @@ from langevinfit.data.points import Covariates
 from langevinfit.discretise.equation import Stage
 from langevinfit.numerics.algebra import contiguous, product, sandwich
 from langevinfit.numerics.arrays import Floats
-from langevinfit.terms.functions.function import Field
-
-_NUDGE, _LEAST_NUDGE = 1e-3, 1e-300  # the first is in standard deviations
-
-
-def hessians(force: Field, z: Floats, cov: Floats, covariates: Covariates) -> Floats:
-    """Of the force averaged over each N(z, cov): (n, n, forced, points)."""
-    cov, nudges = contiguous(cov), _NUDGE * np.sqrt(np.abs(np.diagonal(cov).T)) + _LEAST_NUDGE
-    places = contiguous(z + nudges * np.eye(len(z) + 1, len(z))[..., None])
-    *moved, here = (force(place, cov, covariates, False).jacobian for place in places)
-    return (np.array(moved) - here).transpose(0, 2, 1, 3) / nudges[:, None, None]
+from langevinfit.terms.functions.function import Hessians
 
 
 def bending(
-    force: Field, stages: Sequence[Stage], spans: Floats, responses: Floats, covariates: Covariates
+    hessians: Hessians,
+    stages: Sequence[Stage],
+    spans: Floats,
+    responses: Floats,
+    covariates: Covariates,
 ) -> Floats:
     """The cumulant at the end of a step, (N, N, N, points), from the curvature in its middle.
 
@@ -30,7 +24,7 @@ def bending(
     """
     z, cov, (_, A, _), _ = stages[len(stages) // 2]
     (d, n, _), part = A.shape, np.zeros(())
-    curvature = contiguous(hessians(force, z[:n], cov[:n, :n], covariates))
+    curvature = contiguous(hessians(z[:n], cov[:n, :n], covariates))
     parts = list(zip(stages, spans, responses, strict=True))
     if len(parts) == 4:  # the two in the middle are at one moment, and nearly the same
         parts[1:3] = [(stages[2], spans[1] + spans[2], responses[2])]

@@ -1,6 +1,7 @@
 """The equation of motion at given parameters, and what a step of it takes and gives."""
 
 from enum import Flag, auto
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.terms.functions.function import Local
+from langevinfit.terms.functions.function import Hessians, Local
+from langevinfit.terms.functions.polynomial import Coefficients, Polynomial
 
 
 class Want(Flag):
@@ -55,8 +57,19 @@ class Equation:
     def __init__(self, model: StateSpaceModel, values: Values, curvature: bool = True) -> None:
         """Without `curvature`, the force is taken at the mean and not averaged over the state."""
         self.layout, self.drift, self._curvature = model.layout, model.drift, curvature
-        self.force = model.drift.field(values["theta"])
+        self.force, self._theta = model.drift.field(values["theta"]), values["theta"]
         self.diffusion, self.bends = model.diffusion.field(values), model.bends
+
+    @cached_property
+    def hessians(self) -> Hessians:
+        return self.drift.hessians(self._theta)
+
+    @cached_property
+    def polynomial(self) -> Coefficients | None:
+        """The force, if it is a polynomial whose steps one kernel can take."""
+        plain = self._curvature and not self.diffusion
+        drift = self.drift
+        return drift.coefficients(self._theta) if plain and isinstance(drift, Polynomial) else None
 
     def stage(
         self, z: Floats, cov: Floats, covariates: Covariates, of_F: bool, of_D: bool = False

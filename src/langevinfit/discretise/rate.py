@@ -14,7 +14,8 @@ def rate(A: Floats) -> Floats:
 
     The forced rows will do, (forced, n, points): any others only integrate the velocities.
     """
-    n = A.shape[1]
+    if (n := A.shape[1]) == 1:
+        return np.abs(A[0, 0])
     room = np.repeat(np.eye(n, k=n - len(A))[..., None], BATCH, axis=2), np.empty((n, n, BATCH))
     return run_vectorised(_rate, (*room, np.empty((3, BATCH))), (A,), [()])[0]
 

@@ -7,6 +7,7 @@ import numpy as np
 from langevinfit.data.points import Covariates
 from langevinfit.discretise.bending import bending
 from langevinfit.discretise.equation import Equation, Stage, Want
+from langevinfit.discretise.fused import fused_step
 from langevinfit.discretise.stages import GAUSS_NODES, STAGES, finish, next_stage, room
 from langevinfit.discretise.transition import Transition
 from langevinfit.discretise.varying import third_cumulant, varying_noise
@@ -55,29 +56,31 @@ def step(
     """
     stages, N, d = [first], len(first.z), equation.layout.n_forced
     diffusion, terms, fits_D = equation.diffusion, Want.THETA in want, Want.HELD not in want
+    by_jacobian = Want.JACOBIAN in want
+    of_D = diffusion.function.n_params * fits_D if diffusion else symmetric.count(d)
+    entries = np.ascontiguousarray(equation.drift.entries[: None if terms else 0])
+    nodes, weights = np.array(scheme.nodes), np.array(scheme.weights)
+    fixed, common = (nodes, weights, entries, by_jacobian, room(N, d)), (h, np.sqrt(h), gate, D)
+    shapes = [
+        *((N,), (N, N), (N, N), (N, N), (N, d), (N, equation.drift.n_params * terms)),
+        (N, N, of_D + d * equation.layout.size * by_jacobian),
+        (len(nodes) * (Want.SKEW in want), N, N),
+        (len(GAUSS_NODES) * bool(diffusion), N, d),
+    ]
+    if equation.polynomial and len(nodes) == STAGES and Want.SKEW not in want:
+        given = *common, first.z, first.cov, *first.force
+        end, cov, J, Q, R, B, dQ, _, _ = fused_step(equation.polynomial, fixed, given, shapes)
+        return Transition(end, cov, J, Q, R, B, np.zeros((0, 0, 0, len(h))), dQ)
+
     for node in scheme.nodes[1:]:
         z, cov, force, noise = stages[-1]
         local_D = symmetric.unpack(noise.value) if noise else D
         given = first.z, first.cov, z, cov, force.value, force.jacobian, gate, local_D, h
         z, cov = run_vectorised(next_stage, node, given, [(N,), (N, N)])
         stages.append(equation.stage(z, cov, covariates.later(node * h, True), terms, fits_D))
-
-    by_jacobian = Want.JACOBIAN in want
-    of_D = diffusion.function.n_params * fits_D if diffusion else symmetric.count(d)
     parts = [(z, cov, *force) for z, cov, force, _ in (stages * STAGES)[:STAGES]]
-    entries = np.ascontiguousarray(equation.drift.entries[: None if terms else 0])
-    nodes, weights = np.array(scheme.nodes), np.array(scheme.weights)
-    end, cov, J, Q, R, B, dQ, responses, kicks = run_vectorised(
-        finish,
-        (nodes, weights, entries, by_jacobian, room(N, d)),
-        (h, np.sqrt(h), gate, D, *zip(*parts, strict=True)),
-        [
-            *((N,), (N, N), (N, N), (N, N), (N, d), (N, equation.drift.n_params * terms)),
-            (N, N, of_D + d * equation.layout.size * by_jacobian),
-            (len(stages) * (Want.SKEW in want), N, N),
-            (len(GAUSS_NODES) * bool(diffusion), N, d),
-        ],
-    )
+    found = run_vectorised(finish, fixed, (*common, *zip(*parts, strict=True)), shapes)
+    end, cov, J, Q, R, B, dQ, responses, kicks = found
     if diffusion:
         cov += (Q := _varying_noise(diffusion, scheme.interpolation, stages, kicks, dQ, of_D))
     skew = np.zeros((*(N * bool(len(responses)),) * 3, len(h)))
@@ -85,7 +88,7 @@ def step(
         skew = _skewing(stages, weights, h, responses, gradient)
     if len(responses) and equation.bends:
         midway = covariates.later(h / 2)
-        skew += bending(equation.force, stages, np.outer(weights, h), responses, midway)
+        skew += bending(equation.hessians, stages, np.outer(weights, h), responses, midway)
     return Transition(end, cov, J, Q, R, B, skew, dQ)
 
 

@@ -45,7 +45,8 @@ def least_rate(
     """
     if is_exact(model):
         return before
-    typical = float(np.quantile(rate(model.jacobians(theta, sample)), 0.75))
+    rates = np.sort(rate(model.drift.at(theta, sample).jacobian))
+    typical = float(rates[3 * len(rates) // 4] + 0 * rates[-1])  # any NaN has been sorted last
     if "t" in model.drift.covariates:  # how fast the force swings, from its differences in time
         h, covariates = 0.05 * data.usual_dt[0], sample.covariates
         moments = (sample._replace(covariates=covariates.later(k * h)) for k in (1, 2, 3))

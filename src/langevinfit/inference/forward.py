@@ -13,7 +13,15 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.compiling import bare_kernel, inlined
-from langevinfit.numerics.simd import WIDTH, aligned, empty, prefetch, transpose_tile, vector
+from langevinfit.numerics.simd import (
+    WIDTH,
+    aligned,
+    empty,
+    prefetch,
+    scatter,
+    transpose_tile,
+    vector,
+)
 from langevinfit.numerics.unrolling import Sizes, lengths
 
 _FLOOR = 1e-100
@@ -251,7 +259,7 @@ def _filter(
 @inlined
 def _transpose(tiles: Any, theta_at: int, N: int, k: int) -> None:
     """What each step from k on adds to the mean and to the covariance, with the tangents last."""
-    offset, B, Q, dQ, means, covs = tiles
+    (offset, B, Q, dQ, means, covs), _ = tiles, vector(0)
     wide, narrow = means.shape[1] // N, covs.shape[1] // (N * N)
     of_mean, of_cov = len(B) // N, len(dQ) // (N * N)
     for i in range(N):
@@ -274,9 +282,10 @@ def _move(source: Floats, first: int, count: int, k: int, target: Floats, place:
             transpose_tile(source, first + own, k, target, place + own)
         return
     for r in range(count):
-        row, column = source[first + r, k:], np.uint64(place + r)
-        for t in range(WIDTH):
-            target[t, column] = row[np.uint64(min(t, left - 1))]
+        if left >= WIDTH:
+            scatter(source, first + r, k, target, place + r)
+        for t in range(left * (left < WIDTH)):
+            target[t, place + r] = source[first + r, k + t]
 
 
 @inlined
@@ -305,7 +314,7 @@ def _loosen(
     k: int,
 ) -> None:
     """Give a segment's first known state its tangents, and move it by any `weights` on those."""
-    vector(0)  # only a kernel that names a vector is compiled to be small
+    vector(0)
     for i in range(len(by_mean)):
         for tangent in range(by_mean.shape[1] * (mean_at > 1)):  # at 1 there are no tangents
             mean[i, mean_at + tangent] += by_mean[i, tangent, k]
@@ -345,7 +354,7 @@ def _noise(
 @inlined
 def _has_settled(cov: Floats, earlier: Floats, variance: float) -> bool:
     """Whether the covariance and its tangents are as they were `earlier`, which then gets them."""
-    settled = True
+    settled, _ = True, vector(0)
     for i in range(len(cov)):
         for j in range(i + 1):
             for tangent in range(cov.shape[2]):

@@ -19,7 +19,7 @@ import numpy as np
 
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.compiling import inlined
-from langevinfit.numerics.simd import BATCH, WIDTH, aligned
+from langevinfit.numerics.simd import BATCH, WIDTH, aligned, vector
 from langevinfit.numerics.unrolling import Sizes, fixed, over_tangents
 
 # The sizes (n, d, N) that have code of their own: one or two axes, with inertia or a mode or
@@ -55,15 +55,16 @@ class Update(NamedTuple):
 
 
 def room(n: int, d: int) -> tuple[Floats, ...]:
-    """For the steps to work in. The last array picks the value out of a vector of tangents."""
+    """For the steps to work in: the joint mean and covariance, half of a product, the mean before,
+    J P, a vector that picks the value from among the tangents, and the inverse variances."""
     shapes = (n + d, BATCH), (n + d, n + d, BATCH), (n + d, n, BATCH), (n,), (n + d, n)
-    return *map(aligned, shapes), np.eye(WIDTH)[0].copy()
+    return *map(aligned, shapes), np.eye(WIDTH)[0].copy(), np.zeros(d)
 
 
 @inlined
 def observe(update: Any, y: Floats, counted: Mask, row: int, d: int) -> bool:
     """Take in a row of the measurements, (d, rows). Returns whether all its coordinates count."""
-    whole = True
+    whole, _ = True, vector(0)  # a kernel that names a vector is compiled to be small
     for a in range(d):
         seen = not np.isnan(y[a, row])
         update[0][a], update[1][a], update[2][a] = y[a, row] if seen else 0.0, seen, counted[a, row]
@@ -76,6 +77,7 @@ def density(update: Any, e: Floats, row: int, d: int) -> tuple[float, float]:
     """Set this row of the whitened innovations, (d, rows). Over those that count, returns the
     product of 2 pi times their variances, and the sum of their squares."""
     (_, _, counted, variance, scale, innovation, _, _, _), product, square = update, 1.0, 0.0
+    vector(0)
     for a in range(d):
         e[a, row] = whitened = innovation[a] * scale[a]
         product *= 2 * np.pi * variance[a] if counted[a] else 1.0
@@ -89,7 +91,7 @@ def turn(sizes: Any, given: Any, own: Any, here: Any, leads: bool) -> None:
 
     J is (N, n, steps). dJ and Q have the step first, and step k of each is used.
     """
-    (n, _, N), (cov, J, dJ, Q, k, added, (_, _, _, _, JP, _)) = sizes, given
+    (n, _, N), (cov, J, dJ, Q, k, added, (_, _, _, _, JP, _, _)) = sizes, given
     for i in range(N if leads else 0):
         for m in range(n):
             value = J[i, 0, k] * cov[m, 0, 0]
@@ -140,11 +142,13 @@ def step_covariance(sizes: Any, given: Any, own: Any, here: Any, leads: bool) ->
                 total += Lambda[g, a, source, own] + both * unit[own]
             P[n + a, j, here] = total
 
+    inverse = work[6]
     for a in range(d - 1, -1, -1):
         i = n + a
         if leads:
             variance[a] = P[i, i, 0] + (1.0 - seen[a])
-        precision = seen[a] / variance[a]
+            inverse[a] = seen[a] / variance[a]
+        precision = inverse[a]
         if leads:
             scale[a] = counted[a] * np.sqrt(precision)
             for j in range(i):
@@ -175,7 +179,7 @@ def step_mean(sizes: Any, given: Any, own: Any, here: Any, leads: bool) -> None:
         update,
         exposure,
     )
-    (z, _, _, before, _, value), (d_mean, scores, r) = work, out
+    (z, _, _, before, _, value, _), (d_mean, scores, r) = work, out
     for m in range(n if leads else 0):
         before[m] = mean[m, 0]
     for i in range(N):

@@ -112,9 +112,10 @@ class Linearised:
 
     def duration(self, rows: Ints) -> Floats:
         """Of the step into each row. A segment's prior holds just before its first exposure."""
-        exposure = self.exposure(rows)
-        first = 0.0 if exposure is None else exposure
-        return np.where(self.chunk.start[rows], first, self.chunk.dt[rows])
+        found, first = self.chunk.dt.take(rows), np.flatnonzero(self.chunk.start.take(rows))
+        exposure = self.exposure(rows[first])
+        found[first] = 0.0 if exposure is None else exposure
+        return found
 
     def departure(self, rows: Ints) -> Covariates:
         """Where the steps into these rows begin. A frame's time is the middle of its exposure."""
@@ -193,7 +194,7 @@ class Linearised:
         J, Q, dQ = moved.J[:, :n], moved.Q, moved.dQ
         if model.drift.curved:
             alone = covariates.later(duration / 2)._replace(crowd=None)
-            Q = with_second_order(self.discretiser.force, z, P, moved, alone)
+            Q = with_second_order(self.discretiser.hessians, z, P, moved, alone)
         J_cov = J
         if self.about.T is not None:
             J_cov = product(J, self.about.T[..., rows - 1])
@@ -262,7 +263,8 @@ class Linearised:
                 if layout.inertia
                 else H
             )
-        mean, cov = H @ mean, np.tensordot(H, cov, 1)
+        if not np.array_equal(H, np.eye(len(mean))):
+            mean, cov = np.dot(H, mean), np.tensordot(H, cov, 1)
         measured = cov[:, n:] if cov.shape[1] > n else cov
         if (matrix := self.model.observation.matrix) is not None:
             measured = matrix @ measured

@@ -130,7 +130,7 @@ class Sweep:
         labels, runs, squared = self._labels[block], [], as_independent(scores, chunk, block)
         for a, b in pairwise([0, *np.flatnonzero(labels[1:] != labels[:-1]) + 1, len(labels)]):
             own = scores[a:b] if Want.HELD not in self._want else scores[:0]
-            sums = np.ones(len(own)) @ own, *np.zeros((2, WIDTH, WIDTH))
+            sums = np.dot(np.ones(len(own)), own), *np.zeros((2, WIDTH, WIDTH))
             if len(own):
                 information, narrow = gram(d_mean[a:b].reshape(-1, own.shape[1])), d_log.shape[2]
                 information[:narrow, :narrow] += gram(_distinct(d_log, repeats, a, b)) / 2

@@ -131,12 +131,7 @@ class StateSpaceModel:
 
     def mean_slopes(self, theta: Floats, points: Points) -> Floats:
         """How each of theta moves the mean of dF/dz over these points, (forced * n, theta)."""
-        parameter, axis, row = self.drift.entries.T
-        slopes = np.zeros((self.layout.n_forced, self.layout.size, len(theta)))
-        for i, h in enumerate(1e-3 * np.clip(points.states.std(axis=1), 1e-9, 1.0)):
-            ahead, behind = (self.drift.at(theta, points.shifted(i, s), True) for s in (h, -h))
-            slopes[axis, i, parameter] = (ahead.terms - behind.terms).mean(axis=1)[row] / (2 * h)
-        return np.concatenate(slopes)
+        return np.concatenate(self.drift.mean_slopes(theta, points))
 
     def nonlinearity(self, theta: Floats, points: Points) -> float:
         """The standard deviation of A over these points: the rate at which a Gaussian deforms."""

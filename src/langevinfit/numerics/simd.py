@@ -22,7 +22,7 @@ from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import (
     intrinsic,
@@ -209,45 +209,43 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), build
 
 
-def transpose_tile(source: Floats, row: int, column: int, target: Floats, place: int) -> None:
-    """target[t, place + r] = source[row + r, column + t], for r and t within one SIMD vector."""
-    assert min(row, column, place) >= 0
-    each = np.arange(WIDTH)
-    target[each[:, None], place + each] = source[row + each, column + each[:, None]]
+def _transposing(count: int) -> Callable[[Floats, int, int, Floats, int], None]:
+    """target[t, place + r] = source[row + r, column + t], for one r or for a vector of them, and
+    for a vector of t."""
 
+    def plain(source, row, column, target, place):  # type: ignore[no-untyped-def]
+        assert min(row, column, place) >= 0
+        r, t = np.arange(count), np.arange(WIDTH)[:, None]
+        target[t, place + r] = source[row + r, column + t]
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _transpose_tile(_: Any, source: Any, row: Any, column: Any, target: Any, place: Any) -> Any:
     def build(context: Any, builder: Any, call: Any, values: Any) -> None:
-        def address(array: int, first: Any, second: Any) -> Any:
+        def address(array: int, *index: Any) -> Any:
             own = context.make_array(call.args[array])(context, builder, values[array])
-            item = cgutils.get_item_pointer(
-                context, builder, call.args[array], own, [first, second]
-            )
-            return builder.bitcast(item, held(WIDTH).as_pointer())
+            return cgutils.get_item_pointer(context, builder, call.args[array], own, index)
 
         each, order = [*map(ir.IntType(64), range(WIDTH))], ir.VectorType(ir.IntType(32), WIDTH)
-        starts = (address(0, builder.add(values[1], r), values[2]) for r in each)
-        rows = [builder.load(start, align=8, typ=held(WIDTH)) for start in starts]
-        for bit in 1, 2, 4:  # each round swaps one bit of the row with that of the column
+        kind = held(WIDTH) if count > 1 else ir.DoubleType()
+        places = [(r, each[0]) if count > 1 else (each[0], r) for r in each]
+        starts = (address(0, *map(builder.add, values[1:3], own)) for own in places)
+        rows = [builder.load(builder.bitcast(p, kind.as_pointer()), align=8) for p in starts]
+        for bit in (1, 2, 4) * (count > 1):  # each round swaps a bit of the row and of the column
             low = [t + (WIDTH - bit) * bool(t & bit) for t in range(WIDTH)]
+            picks = [order([t + (r & bit) for t in low]) for r in range(WIDTH)]
             rows = [
-                builder.shuffle_vector(
-                    rows[r & ~bit], rows[r | bit], order([t + (r & bit) for t in low])
-                )
-                for r in range(WIDTH)
+                builder.shuffle_vector(rows[r & ~bit], rows[r | bit], pick)
+                for r, pick in enumerate(picks)
             ]
         for t, own in zip(each, rows, strict=True):
-            builder.store(own, address(3, t, values[4]), align=8)
+            builder.store(own, builder.bitcast(address(3, t, values[4]), kind.as_pointer()), 8)
 
-    return types.void(source, types.int64, types.int64, target, types.int64), build
+    @intrinsic  # type: ignore[untyped-decorator]
+    def moved(_: Any, source: Any, row: Any, column: Any, target: Any, place: Any) -> Any:
+        return types.void(source, types.int64, types.int64, target, types.int64), build
+
+    return plain if config.DISABLE_JIT else cast(Any, moved)
 
 
-@overload(transpose_tile, jit_options=INLINED, strict=False)
-def _compiled_transpose_tile(source, row, column, target, place):  # type: ignore[no-untyped-def]
-    return lambda source, row, column, target, place: _transpose_tile(
-        source, row, column, target, place
-    )
+scatter, transpose_tile = _transposing(1), _transposing(WIDTH)
 
 
 def _is_vector(array: Any, index: Any) -> bool:

@@ -9,6 +9,7 @@ from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.chunks import Chunks
 
 SAMPLE = 1024  # points, that represent all
+_FEW_ROWS = 4  # of a matrix, which BLAS multiplies faster one by one
 _FEW_LEVELS = 4
 _PIVOTS = 9  # at most, for each rank in each round
 
@@ -25,7 +26,10 @@ class SampleMoments(NamedTuple):
         """Of (components, points)."""
         mean = points.sum(axis=1) / max(points.shape[1], 1)
         centred = points - mean[:, None]
-        return cls(points.shape[1], mean, np.dot(centred, centred.T))
+        if len(centred) > _FEW_ROWS:
+            return cls(points.shape[1], mean, centred @ centred.T)
+        squares = [[np.dot(a, b) for b in centred] for a in centred]
+        return cls(points.shape[1], mean, np.reshape(squares, (len(mean), len(mean))))
 
     @classmethod
     def joined(cls, chunks: Sequence["SampleMoments"]) -> "SampleMoments":

@@ -79,9 +79,9 @@ def _are_fixed(sizes: Any) -> bool:
 @intrinsic  # type: ignore[untyped-decorator]
 def _lengths(_: Any, sizes: Any) -> Any:
     def build(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        keep_small(builder)
         if _are_fixed(sizes):
             return context.make_tuple(builder, call.return_type, [_WORD(len(own)) for own in sizes])
-        keep_small(builder)
         return values[0]
 
     return types.UniTuple(types.int64, len(sizes))(sizes), build

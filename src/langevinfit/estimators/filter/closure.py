@@ -14,7 +14,6 @@ import numpy as np
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.points import Points
-from langevinfit.discretise.bending import hessians
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.inference.filtered import Filtered
 from langevinfit.model.diffusion import FunctionDiffusion
@@ -56,9 +55,7 @@ def revise_closure(iterate: Iterate) -> Iterate | None:
     n = model.layout.size
     P = data.chunks.total(summed, iterate.about.filtered)[:n, :n] / count
     S, (states, covariates) = P + model.layout.free_noise(D), iterate.about.sample
-    H = hessians(
-        model.drift.field(values["theta"]), states, per_point(S, states.shape[1]), covariates
-    )
+    H = model.drift.hessians(values["theta"])(states, per_point(S, states.shape[1]), covariates)
     H = np.nan_to_num(np.linalg.inv(np.linalg.cholesky(2 * D)) @ H)
     share = np.vdot(np.tensordot(P, H, 1), np.tensordot(S, H, 1).swapaxes(0, 1)) / states.shape[1]
     if share * np.sqrt(count) < 1:

@@ -68,7 +68,8 @@ def _covering(data: Dataset, about: Linearisation, mean: Floats, whiten: Floats)
     """Filtered states from the centre of the data to their very edge, in that order."""
 
     def radii(points: Points) -> Floats:
-        return np.linalg.norm(whiten @ (points.states - mean[:, None]), axis=0)
+        u = np.dot(whiten, points.states - mean[:, None])
+        return np.einsum("ik,ik->k", u, u)
 
     def outer(chunk: Chunk, own: Filtered) -> Points:
         points = own.points(chunk, chunk.counted_rows)

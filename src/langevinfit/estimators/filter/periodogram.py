@@ -205,4 +205,5 @@ def _independent(power: Floats, count: float) -> float:
     if count == 1:
         return 1.0
     contrast = (power[2:] - power[:-2]) / np.maximum(power[2:] + power[:-2], 1e-300)
-    return float(np.clip(0.455 / max(2 * np.median(contrast**2), 1e-300), 1.0, count))
+    middle = np.partition(contrast**2, len(contrast) // 2)[len(contrast) // 2]
+    return float(np.clip(0.455 / max(2 * middle, 1e-300), 1.0, count))

@@ -16,6 +16,7 @@ from langevinfit.data.points import Covariates, Points
 from langevinfit.numerics.arrays import Floats, Ints
 
 FLEXIBLE = 60  # with more parameters, a function of the user's own is treated as a neural network
+_NUDGE, _LEAST_NUDGE = 1e-3, 1e-300  # the first is in standard deviations
 
 
 class Local(NamedTuple):
@@ -30,6 +31,8 @@ class Local(NamedTuple):
 # force is F + F'' : cov / 2 + ... The covariance may be indefinite: a negative part takes noise
 # back out. Unless `terms` is true, they may be left empty.
 Field = Callable[[Floats, Floats, Covariates, bool], Local]
+# Likewise without `terms`: the second derivatives by the state, (n, n, outputs, points).
+Hessians = Callable[[Floats, Floats, Covariates], Floats]
 
 
 class Function(ABC):
@@ -50,6 +53,29 @@ class Function(ABC):
 
     @abstractmethod
     def field(self, theta: Floats) -> Field: ...
+
+    def hessians(self, theta: Floats) -> Hessians:
+        """By differences of the Jacobian, unless the function knows better."""
+        field = self.field(theta)
+
+        def evaluate(z: Floats, cov: Floats, covariates: Covariates) -> Floats:
+            cov = np.ascontiguousarray(cov)
+            nudges = _NUDGE * np.sqrt(np.abs(np.diagonal(cov).T)) + _LEAST_NUDGE
+            places = np.ascontiguousarray(z + nudges * np.eye(len(z) + 1, len(z))[..., None])
+            *moved, here = (field(place, cov, covariates, False).jacobian for place in places)
+            slopes = np.stack([own.swapaxes(0, 1) for own in moved]) - here.swapaxes(0, 1)
+            return slopes / nudges[:, None, None]
+
+        return evaluate
+
+    def mean_slopes(self, theta: Floats, points: Points) -> Floats:
+        """How each of theta moves the mean Jacobian over these points, (outputs, n, theta)."""
+        parameter, output, row = self.entries.T
+        slopes = np.zeros((self.outputs, len(points.states), len(theta)))
+        for i, h in enumerate(_NUDGE * np.clip(points.states.std(axis=1), 1e-9, 1.0)):
+            ahead, behind = (self.at(theta, points.shifted(i, s), True) for s in (h, -h))
+            slopes[output, i, parameter] = (ahead.terms - behind.terms).mean(axis=1)[row] / (2 * h)
+        return slopes
 
     def from_user(self, values: Floats) -> Floats:
         return np.asarray(np.linalg.solve(self.to_user, values), np.float64)

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from langevinfit.data.points import Covariates
+from langevinfit.data.points import Covariates, Points
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel
 from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, run_vectorised
 from langevinfit.terms.functions.combine import coupled, novelty
-from langevinfit.terms.functions.function import Field, Function, Local
+from langevinfit.terms.functions.function import Field, Function, Hessians, Local
 
 Powers = tuple[int, ...]
 Expansion = dict[Powers, float]  # the coefficient of each monomial
@@ -38,7 +38,8 @@ class Moments:
         # The row of each monomial after dividing by each variable; -1 if it has no such factor.
         lowered = self._exponent[:, None] - np.eye(self._exponent.shape[1], dtype=int)
         rows = [[self.index.get(tuple(powers), -1) for powers in own] for own in lowered.tolist()]
-        self._lowered = np.array(rows, np.int64)
+        self._lowered, factors = np.array(rows, np.int64), np.nonzero(self._exponent)
+        self._derivatives = *factors, self._lowered[factors], self._exponent[factors]
 
     def __call__(self, mean: Floats, covariance: Floats) -> Floats:
         nothing = np.zeros((0, len(self.powers)))
@@ -48,17 +49,32 @@ class Moments:
         self, weights: Floats, centre: Floats, mean: Floats, covariance: Floats, own: bool
     ) -> tuple[Floats, ...]:
         """`weights` @ the moments about `centre`; and the moments, which are empty unless `own`."""
-        fixed = self._exponent, self._lowered, weights, centre, aligned((len(self.powers), BATCH))
         shapes = [(len(weights),), (len(self.powers) * own,)]
-        return run_vectorised(_gaussian_moments, fixed, (mean, covariance), shapes)
+        return run_vectorised(
+            gaussian_moments, self.fixed(weights, centre), (mean, covariance), shapes
+        )
+
+    def fixed(self, weights: Floats, centre: Floats) -> tuple[Any, ...]:
+        """The first argument of `gaussian_moments`."""
+        return self._exponent, self._lowered, weights, centre, aligned((len(self.powers), BATCH))
 
     def gradient(self, coefficients: Floats) -> Floats:
         """Coefficients (polynomials, variables, monomials) of the polynomials' derivatives."""
         out = np.zeros((len(coefficients), *self._exponent.T.shape))
-        row, variable = np.nonzero(self._exponent)
-        factor = self._exponent[row, variable]
-        out[:, variable, self._lowered[row, variable]] = coefficients[:, row] * factor
+        row, variable, lowered, factor = self._derivatives
+        out[:, variable, lowered] = coefficients[:, row] * factor
         return out
+
+
+class Coefficients(NamedTuple):
+    """Of a polynomial and then of its Jacobian, (outputs + outputs * n, monomials)."""
+
+    moments: Moments
+    weights: Floats
+    centre: Floats
+
+    def fixed(self) -> tuple[Any, ...]:
+        return self.moments.fixed(self.weights, self.centre)
 
 
 class Polynomial(Function):
@@ -93,8 +109,7 @@ class Polynomial(Function):
         self.entries = np.column_stack([parameter, output, range(len(row)) if self._mixed else row])
 
     def field(self, theta: Floats) -> Field:
-        value, m = np.tensordot(theta, self._weights, axes=1), self.outputs
-        both = np.concatenate([value, self._moments.gradient(value).reshape(-1, value.shape[1])])
+        both, m = self._with_jacobian(theta), self.outputs
 
         def evaluate(state: Floats, cov: Floats, covariates: Covariates, terms: bool) -> Local:
             values, moments = self._moments.combined(both, self._centre, state, cov, terms)
@@ -102,6 +117,34 @@ class Polynomial(Function):
             return Local(values[:m], values[m:].reshape(m, *state.shape), rows)
 
         return evaluate
+
+    def coefficients(self, theta: Floats) -> Coefficients | None:
+        """None unless its terms are plain monomials, as those of a complete library are."""
+        found = Coefficients(self._moments, self._with_jacobian(theta), self._centre)
+        return None if self._mixed else found
+
+    def hessians(self, theta: Floats) -> Hessians:
+        slopes, n = self._with_jacobian(theta)[self.outputs :], len(self._centre)
+        second = self._moments.gradient(slopes).reshape(self.outputs, n * n, -1)
+        weights = np.ascontiguousarray(second.swapaxes(0, 1)).reshape(-1, slopes.shape[1])
+
+        def evaluate(state: Floats, cov: Floats, covariates: Covariates) -> Floats:
+            found = self._moments.combined(weights, self._centre, state, cov, False)[0]
+            return found.reshape(n, n, self.outputs, -1)
+
+        return evaluate
+
+    def mean_slopes(self, theta: Floats, points: Points) -> Floats:
+        (parameter, output, _), n = self.entries.T, len(self._centre)
+        centred = points.states[:n] - self._centre[:, None]
+        moments = self._moments(centred, np.zeros((n, *centred.shape))).mean(axis=1)
+        slopes = np.zeros((self.outputs, n, self.n_params))
+        slopes[output, :, parameter] = self._moments.gradient(self._mix) @ moments
+        return slopes
+
+    def _with_jacobian(self, theta: Floats) -> Floats:
+        value = (theta @ self._weights.reshape(len(theta), -1)).reshape(self.outputs, -1)
+        return np.concatenate([value, self._moments.gradient(value).reshape(-1, value.shape[1])])
 
     def _independent_groups(self, expanded: Floats) -> list[Ints]:
         """Terms that share outputs, lowest degree first. A repeated term starts another group.
@@ -123,7 +166,7 @@ class Polynomial(Function):
 
 
 @bare_kernel
-def _gaussian_moments(fixed: Any, given: Any, out: Any) -> None:
+def gaussian_moments(fixed: Any, given: Any, out: Any) -> None:
     """Stein's identity, E[z_i g] = mean_i E[g] + sum_j covariance_ij E[dg/dz_j], row by row.
 
     It is polynomial in the covariance, so it holds for an indefinite one too.
