@@ -1,6 +1,6 @@
 """`python -m langevinfit` runs the command."""
 
-from langevinfit.cli import main
+from langevinfit.cli import start
 
 if __name__ == "__main__":
-    main()
+    start()

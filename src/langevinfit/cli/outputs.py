@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ from langevinfit.expressions.parser import parse
 from langevinfit.fit import Fit
 from langevinfit.notes import for_command
 from langevinfit.output import replacing, same_file, standard_stream
-from langevinfit.report.page import write_figure, write_report
 from langevinfit.results.derived import Derived
 from langevinfit.results.text import bullet, results
 
@@ -135,10 +135,10 @@ def deliver(
         "fit": fit.save,
         "json": partial(_write_json, fit, {"summary": summary, "derived": numbers}, diagnosis),
         "states": partial(_write_probabilities, fit),
-        "front": partial(write_figure, fit, kind="front"),
-        "kernel": partial(write_figure, fit, kind="kernel"),
+        "front": partial(_draw, "write_figure", fit, kind="front"),
+        "kernel": partial(_draw, "write_figure", fit, kind="kernel"),
         "report": partial(
-            write_report, fit, command=command, remarks=[*remarks, *said], medium=medium
+            _draw, "write_report", fit, command=command, remarks=[*remarks, *said], medium=medium
         ),
     }
     failures.write_all(paths, OPTIONS, writers)
@@ -147,6 +147,11 @@ def deliver(
 def inert(cell: Any) -> Any:
     """A spreadsheet would run text that begins like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+def _draw(function: str, *arguments: Any, **keywords: Any) -> None:
+    """The report's modules are imported only by a command that draws."""
+    getattr(import_module("langevinfit.report.page"), function)(*arguments, **keywords)
 
 
 def _write_probabilities(fit: Fit, path: Path) -> None:

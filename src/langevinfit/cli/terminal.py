@@ -1,8 +1,9 @@
 """Messages and progress on the terminal."""
 
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,24 +43,30 @@ def say_what_was_read(files: Sequence[Path], tracks: "Tracks") -> None:
 def progress() -> Iterator[None]:
     """A bar for each pass over the data on a terminal, and a word when kernels must compile."""
     from numba.core import event
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-    console = Console(stderr=True)
-    columns = "{task.description}", BarColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
     class Compiling(event.Listener):  # type: ignore[misc]
         said = False
 
         def on_start(self, _: Any) -> None:
             if not self.said:
-                console.print("Compiling for the first time; later runs start at once.")
+                print("Compiling for the first time; later runs start at once.", file=sys.stderr)
             self.said = True
 
         def on_end(self, _: Any) -> None:
             pass
 
+    bar = _bar() if sys.stderr.isatty() else nullcontext()
+    with bar, event.install_listener("numba:compile", Compiling()):
+        yield
+
+
+@contextmanager
+def _bar() -> Iterator[None]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = "{task.description}", BarColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True)
     task, stages = bar.add_task("Fitting", total=None), list[str]()
 
     def advance(name: str, done: int, total: int) -> None:
@@ -69,5 +76,5 @@ def progress() -> Iterator[None]:
             task, description=stages[-1] if stages else name, completed=done, total=total or None
         )
 
-    with bar, listening(advance), event.install_listener("numba:compile", Compiling()):
+    with bar, listening(advance):
         yield

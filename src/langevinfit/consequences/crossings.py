@@ -65,7 +65,7 @@ def _replicas(fit: Result) -> list[Floats]:
     found = []
     for seed in range(runs):
         with suppress(DivergenceError, InputError):  # a polynomial may run away beyond the data
-            found.append(replica.positions(np.random.default_rng(seed), kept))
+            found.append(replica.drawn(np.random.default_rng(seed), kept).positions)
     return found
 
 

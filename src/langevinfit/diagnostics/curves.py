@@ -1,6 +1,5 @@
 """The data beside simulations of the fit: distribution, autocorrelation and displacements."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +51,7 @@ class Curves(NamedTuple):
         try:
             _ = fit.first_states  # once, before the threads each ask for it
             streams, threads = map(np.random.default_rng, range(runs)), fit.data.resources.threads
-            draws = list(in_order(partial(replica.positions, kept=kept), streams, threads))
+            draws = list(in_order(replica.sampler(kept), streams, threads))
         except (DivergenceError, InputError):
             return None
         rows = np.flatnonzero(kept)
@@ -98,8 +97,9 @@ class Curves(NamedTuple):
 
     def checks(self) -> dict[str, Check]:
         centred = self.positions - self.positions.mean(axis=1, keepdims=True)
-        variance = np.mean(centred**2, axis=1)
-        kurtosis = np.mean(centred**4, axis=1) / variance**2
+        squares = np.square(centred.swapaxes(1, 2), order="C")
+        variance = squares.mean(axis=2)
+        kurtosis = np.mean(squares * squares, axis=2) / variance**2
         shape = np.log([np.sqrt(variance), kurtosis]).swapaxes(0, 1)
         checks = {"distribution": _differs(shape, "the width or the shape of the distribution")}
         if len(self.lags):
@@ -123,15 +123,20 @@ def keeping_numbers(tracks: Tracks, kept: Mask) -> Mask:
 
 
 def _lagged(positions: Floats, clock: Ints, time: Floats, longest: int) -> tuple[Floats, ...]:
-    centred, found = positions - positions.mean(axis=1, keepdims=True), []
-    reach = max(min(longest / 2, max(longest / 8, 20)), 1)
+    centred = positions - positions.mean(axis=1, keepdims=True)
+    centred = centred.swapaxes(0, 1).reshape(len(clock), -1)  # a row for each point
+    reach, squares, found = max(min(longest / 2, max(longest / 8, 20)), 1), centred**2, []
     for lag in np.unique(np.geomspace(1, reach, 24).astype(int)):
-        later = np.minimum(np.searchsorted(clock, clock + lag), len(clock) - 1)
-        if len(early := np.flatnonzero(clock[later] == clock + lag)) >= 20:
-            a, b = centred[:, early], centred[:, later[early]]
-            correlation = np.mean(a * b, axis=1) / np.mean((a * a + b * b) / 2, axis=1)
-            elapsed = np.mean(time[later[early]] - time[early])
-            found.append((elapsed, np.mean((a - b) ** 2, axis=1), correlation))
+        later = np.minimum(np.arange(lag, len(clock) + lag), len(clock) - 1)
+        near = np.flatnonzero(clock[later] != clock + lag)  # as after a gap
+        later[near] = np.minimum(np.searchsorted(clock, clock[near] + lag), len(clock) - 1)
+        if (count := np.count_nonzero(paired := clock[later] == clock + lag)) >= 20:
+            others = centred.take(later, axis=0)
+            others[~paired] = 0.0
+            products = np.einsum("kc,kc->c", centred, others)
+            both = paired.astype(float) @ squares + np.einsum("kc,kc->c", others, others)
+            elapsed = np.mean(time[later] - time, where=paired)
+            found.append((elapsed, (both - 2 * products) / count, 2 * products / both))
     shape = len(found), len(positions), positions.shape[2]
     lags, msd, correlation = (np.array([row[i] for row in found]) for i in range(3))
     return lags, msd.reshape(shape).swapaxes(0, 1), correlation.reshape(shape).swapaxes(0, 1)

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import null_space
-from scipy.sparse import csr_array
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
@@ -129,9 +128,8 @@ def _lagged(drift: Function | None, stride: int, reach: int, chunk: Chunk) -> tu
         y[:, seen] -= _response(drift, chunk, np.minimum(rows[seen], len(chunk) - 1), y[:, seen])
     later, pair = np.nonzero(seen & seen[0] & (lag <= _LAGS))
     slot = np.round((lag := lag[later, pair]) * _SLOTS).astype(int) + (later > 0)
-    sums = [
-        csr_array((own[later, pair], (slot, pair)), (slots, len(first))) @ y[:, 0].T for own in y
-    ]
+    products = (own[later, pair] * y[:, 0, pair] for own in y)
+    sums = [np.transpose([np.bincount(slot, row, slots) for row in own]) for own in products]
     return np.bincount(slot, None, slots), np.bincount(slot, lag, slots), np.stack(sums, axis=1)
 
 

@@ -127,6 +127,10 @@ def _least_distance(normals: Floats, gaps: Floats) -> Floats:
     It is zero if there is none.
     """
     lengths = np.linalg.norm(normals, axis=1)
+    worst = np.argmax(gaps / lengths)
+    u = normals[worst] * gaps[worst] / lengths[worst] ** 2
+    if np.all(normals @ u >= gaps - 1e-12 * lengths):  # the commonest case: one alone is active
+        return u
     size = np.max(gaps / lengths)
     system = np.vstack([normals.T, gaps / size]) / lengths
     goal = np.eye(len(system))[-1]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from scipy.sparse.csgraph import connected_components
 
 from langevinfit.checks import as_numbers
 from langevinfit.errors import InputError
@@ -160,6 +159,8 @@ def _units(p: int, keep: list[int], groups: list[list[int]]) -> tuple[Ints, list
         if not all(type(j) is int and 0 <= j < p for j in group):
             raise InputError(f"{group} must be indices of terms, from 0 to {p - 1}.")
         together[p if group is keep else group[:1], group] = True
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
     label = connected_components(together, directed=False)[1]
     units = [np.flatnonzero(label[:p] == each) for each in np.unique(label) if each != label[p]]
     return np.flatnonzero(label[:p] == label[p]), units

@@ -1,5 +1,6 @@
 """Simulated tracks from a model, or in the image of a fitted recording."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import cholesky
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.results.result import Result
-from langevinfit.simulation.linear import linear_positions
+from langevinfit.simulation.linear import LinearSampler
 from langevinfit.simulation.memory import Modes
 from langevinfit.simulation.path import Plan, true_positions
 from langevinfit.simulation.per_track import as_fitted, drawn
@@ -28,6 +29,8 @@ from langevinfit.simulation.system import System
 from langevinfit.terms.family import as_psf, is_model, settled
 from langevinfit.terms.libraries import symmetric_matrix_basis
 from langevinfit.terms.states import uses_velocity
+
+_MOST_GROWTH = 3.0  # e-folds
 
 
 def simulate(
@@ -142,6 +145,16 @@ class Replica:
         self._lit = given + fit.estimate.open_share * longest  # the exposure of each row
 
     @property
+    def _is_exact(self) -> bool:
+        """Whether the model is linear, and does not run away within the recording."""
+        found, data = self._fit.estimate, self._fit.data
+        if not found.model.is_linear or self._states or found.model.population:
+            return False
+        A = found.model.jacobians(found.theta, found.sample)[..., 0]
+        growth = np.linalg.eigvals(A).real.max() * data.source.extent.longest * data.usual_dt[1]
+        return bool(growth < _MOST_GROWTH)
+
+    @property
     def sequential(self) -> bool:
         return self._system(self._chunk.tracks).sequential
 
@@ -152,12 +165,19 @@ class Replica:
         positions = positions + offsets * self._chunk.units.length
         return replace(self._fit.tracks, positions=positions[~np.isnan(positions).all(axis=1)])
 
-    def positions(self, rng: np.random.Generator, kept: Mask) -> Floats:
-        """Positions, (rows, d), at the kept rows, which must include each track's first.
+    def sampler(self, kept: Mask) -> Callable[[np.random.Generator], Floats]:
+        """Draws positions, (rows, d), at the kept rows, which must include each track's first.
 
         They have no drift and no spectral lines.
         """
-        return self.drawn(rng, kept).positions
+        fit, units = self._fit, self._chunk.units
+        model, rows = fit.estimate.model, np.flatnonzero(kept)
+        if not (self._is_exact and not (model.memory or model.layout.hidden)):
+            return lambda rng: self.drawn(rng, kept).positions
+        exact, starts = LinearSampler(fit, rows), np.zeros((len(kept), model.layout.size))
+        starts[np.isnan(self._chunk.dt)] = units.standard_states(fit.first_states.T).T
+        starts, tracks = starts[rows], keep_rows(self._chunk.tracks, kept)
+        return lambda rng: self._measured(exact(starts, rng), tracks, kept, rng).positions
 
     def drawn(self, rng: np.random.Generator, kept: Mask, strays: bool = False) -> Tracks:
         """The same as tracks, with any hidden input that was drawn for them.
@@ -174,7 +194,13 @@ class Replica:
             mislinks, starts[kept, : units.dim] = self._states.strays(tracks, self._lit[kept], rng)
         starts[np.isnan(whole.interval)] = first_states
         positions = self._true_positions(tracks, kept, starts[kept], rng) + mislinks
+        return self._measured(positions, tracks, kept, rng)
 
+    def _measured(
+        self, positions: Floats, tracks: Tracks, kept: Mask, rng: np.random.Generator
+    ) -> Tracks:
+        """The tracks at these true positions, plus the noise."""
+        fit, units = self._fit, self._chunk.units
         (constant, factors), dataset = self._noise, self._chunk.dataset[kept]
         if fit.error_scale and (variances := self._chunk.variances) is not None:
             errors = np.sqrt(factors[dataset, None] * variances.T[kept]) * units.length
@@ -193,7 +219,7 @@ class Replica:
         if self._modes and fit.estimate.model.is_linear and not self._states:
             # Fast modes cost nothing in this way.
             starts[:, : units.dim] -= units.origin
-            return linear_positions(fit, np.flatnonzero(kept), starts / self._modes.state, rng)
+            return LinearSampler(fit, np.flatnonzero(kept))(starts / self._modes.state, rng)
         plan = Plan(tracks, self._lit[kept], 0.0)
         return true_positions(self._system(tracks), plan, starts, None, rng)
 

@@ -143,7 +143,7 @@ class Polynomial(Function):
         return slopes
 
     def _with_jacobian(self, theta: Floats) -> Floats:
-        value = (theta @ self._weights.reshape(len(theta), -1)).reshape(self.outputs, -1)
+        value = theta @ self._weights.swapaxes(0, 1)
         return np.concatenate([value, self._moments.gradient(value).reshape(-1, value.shape[1])])
 
     def _independent_groups(self, expanded: Floats) -> list[Ints]:

@@ -185,7 +185,8 @@ def _parsed(
 def _without_totals(data: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Without the rows that a spreadsheet's user has put at the end, such as "Total"."""
     if pd.api.types.is_numeric_dtype(data[0]):
-        numbers = data.select_dtypes("number").to_numpy(float)
+        numeric = [own.kind in "fiu" for own in data.dtypes]
+        numbers = (data if all(numeric) else data.loc[:, numeric]).to_numpy(float)
         sums, known = np.nansum(numbers[:-1], axis=0), ~np.isnan(numbers[-1])
         is_telling = len(data) > 10 and np.any(sums[known] != np.round(sums[known]))
         is_sum = is_telling and np.allclose(numbers[-1, known], sums[known], 1e-6, 0)

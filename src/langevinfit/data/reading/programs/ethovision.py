@@ -23,7 +23,7 @@ class EthoVision(Program):
         tables = {
             name: read_text(file.sheets[name], reading, head.count("\n", 0, found.start()), ["-"])
             for name, head in heads.items()
-            if (found := _NAMES.search(head))
+            if "cent" in head.lower() and (found := _NAMES.search(head))
         }
         if len(tables) < 2 or file.key is not None:
             return file.choose(tables) if tables and file.kind == "workbook" else tables.get("")

@@ -32,7 +32,9 @@ class Icy(Program):
 
 def _has_blocks(text: Text) -> bool:
     """Whether "track #" stands on a line of its own, above one that names t, x and y."""
-    words = [set(re.findall(r"\w+(?: #)?", line.lower())) for line in text.head(10).splitlines()]
+    if "track #" not in (head := text.head(10).lower()):
+        return False
+    words = [set(re.findall(r"\w+(?: #)?", line)) for line in head.splitlines()]
     return any("track #" in one and {*"txy"} <= two - one for one, two in pairwise(words))
 
 

@@ -98,7 +98,14 @@ class Table:
         return len(self.data)
 
     def __getitem__(self, column: int) -> Values:
-        return self.data.iloc[:, column]
+        if (found := self._columns.get(column)) is None:
+            found = self._columns[column] = self.data.iloc[:, column]
+        return found
+
+    @cached_property
+    def _columns(self) -> dict[int, Values]:
+        """Those that have been asked for. In a wide table, pandas takes long to hand each out."""
+        return {}
 
     def matching(self, pattern: str) -> list[int]:
         """The columns whose plain names match this regular expression."""
@@ -200,6 +207,8 @@ def varies(column: Values) -> bool:
 
 
 def as_floats(column: Values, kind: str = "a number") -> Floats:
+    if column.dtype == np.float64:
+        return column.to_numpy()
     if column.dtype.kind in "fiub":
         return np.asarray(column.to_numpy(float, na_value=np.nan), np.float64)
     if column.dtype.kind in "mMc":

@@ -82,7 +82,8 @@ def _from_columns(table: Table, reading: Reading) -> tuple[Table, Reading]:
         raise InputError("With a track in each column, no column can name them. Leave out track.")
     time = table.implied.get("time") if reading.time is None else reading.time
     clock = table.find_all(time, "time")
-    free = [c for c in table.unspent if c not in clock and table[c].notna().any()]
+    filled = table.data.notna().to_numpy().any(axis=0)
+    free = [c for c in table.unspent if c not in clock and filled[c]]
     table = _with_numbered_twins(table)
     groups = _paired(table, free)
     in_groups = {column for group in groups.values() for column in group.values()}
