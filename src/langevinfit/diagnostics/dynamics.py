@@ -11,6 +11,7 @@ from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.diagnostics.memory import with_mode
 from langevinfit.errors import ConvergenceError, InputError, NotIdentifiableError
 from langevinfit.fitting.engine import PlainEngine
+from langevinfit.model.hermite import Hermite
 from langevinfit.results.result import Result
 from langevinfit.terms.libraries import monomials
 
@@ -18,6 +19,7 @@ _POINTS = 30_000
 _MOST_CURVED = 4  # coordinates for which a cubic force is tried
 _CLEAR = 3.0  # standard errors of the gain in log-likelihood
 _SCREEN = 4000  # steps
+_LEEWAY = 4.0  # a margin on the correlation that a missing force can leave, over its share
 _RINGS = 0.5  # radians in one time of decay
 # Of what inertia gains. A detector has a parameter more, and gains a little on any misfit.
 _LEAST_LEAD = 0.03
@@ -64,15 +66,19 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
     white = _white(light)
     # A force that bends strongly also leaves a straight one with smooth residuals. In one
     # dimension, what a force leaves unexplained cannot pass for inertia.
-    if not white and 1 < tracks.dim <= _MOST_CURVED:
+    if not white and 1 < tracks.dim <= _MOST_CURVED and _may_be_curved(light):
         curved = _white_cubic(sample, clock)
         light, white = curved or light, bool(curved)
     blurred = light.estimate.has("blur found")
     if white and not blurred and not np.any(tracks.exposure > 0):
         return Dynamics("overdamped", True, "successive steps show no inertia")
 
-    heavy = _attempt(sample, inertia=True, clock=clock)
-    gain, error = _gain(heavy, light) if heavy else (-np.inf, 0.0)
+    # White innovations leave inertia little to gain, so a part of the tracks may rule it out.
+    for part in _parts(sample) if white else [sample]:
+        heavy = _attempt(part, inertia=True, clock=clock)
+        gain, error = _gain(heavy, light) if heavy else (-np.inf, 0.0)
+        if gain < -_CLEAR * error:
+            break
     if gain > _CLEAR * error:
         assert heavy
         return _unless_memory(light, heavy, f"inertia raises the log-likelihood by {gain:,.0f}")
@@ -128,12 +134,26 @@ def _white(fit: Result) -> bool:
     return fit.n_observations < 60 or InnovationChecks(fit).memory().chance > 10 * ALARM
 
 
+def _parts(tracks: Tracks) -> list[Tracks]:
+    """The first few steps, unless they are most of the tracks; and then all."""
+    steps = np.cumsum(~np.isnan(tracks.interval))
+    return [keep_rows(tracks, steps <= _SCREEN), tracks] if steps[-1] >= 2 * _SCREEN else [tracks]
+
+
+def _may_be_curved(fit: Result) -> bool:
+    """A missing force correlates the innovations by about its share of their variance."""
+    checks = InnovationChecks(fit)
+    (r, error), states = checks.autocorrelation, checks.points.states
+    cubics = Hermite(states.mean(axis=1), np.cov(states), 3, margin=np.inf)(states)
+    explained = cubics.T @ np.linalg.lstsq(cubics @ cubics.T, cubics @ checks.e.T)[0]
+    share = np.sum(explained**2, axis=0) / np.sum(checks.e**2, axis=1)
+    return not np.any(np.abs(r) > _LEEWAY * share.max() + _CLEAR * error)
+
+
 def _white_cubic(tracks: Tracks, clock: str) -> Result | None:
     """The overdamped cubic, if it leaves white innovations. Part of the tracks may rule it out."""
-    steps, fit = np.cumsum(~np.isnan(tracks.interval)), None
-    for most in (_SCREEN, _POINTS)[int(steps[-1] < 2 * _SCREEN) :]:
-        fit = _attempt(keep_rows(tracks, steps <= most), False, 3, max_outer=15, clock=clock)
-        if (fit and not _white(fit)) or (not fit and most == _POINTS):
+    for part in _parts(tracks):
+        if (fit := _attempt(part, False, 3, max_outer=15, clock=clock)) and not _white(fit):
             return None
     return fit
 
@@ -150,10 +170,11 @@ def _attempt(tracks: Tracks, inertia: bool, order: int = 1, **options: Any) -> R
 def _gain(fit: Result, other: Result) -> tuple[float, float]:
     """One fit's gain in log-likelihood over another, and its standard error.
 
-    It is summed over the points that both count, less a nat for each further parameter.
+    It is summed over the points that both count, less a nat for each further parameter. One
+    fit may be of the other's first rows.
     """
-    states = fit.filtered, other.filtered
-    both = np.all([state.chunk.counted.all(axis=0) for state in states], axis=0)
-    gains = np.subtract(*(state.about.log_density[both] for state in states))
+    states, rows = (fit.filtered, other.filtered), min(fit.data.n_rows, other.data.n_rows)
+    both = np.all([state.chunk.counted[:, :rows].all(axis=0) for state in states], axis=0)
+    gains = np.subtract(*(state.about.log_density[:rows][both] for state in states))
     spare = len(fit.theta) - len(other.theta)
     return float(gains.sum() - spare), float(max(gains.std() * np.sqrt(len(gains)), 1.0))

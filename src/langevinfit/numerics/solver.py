@@ -22,7 +22,7 @@ MAX_STEPS = 60
 _PATIENCE, _LONG_PATIENCE = 4, 20
 # A few points that the flow barely follows can shake the root by this many standard errors.
 _JITTER = 0.25
-_HISTORY = 3
+_HISTORY, _CORRECTIONS = 3, 3
 # With fewer, the outer product of the scores is itself noisy, and too small on average.
 _POINTS_PER_PARAMETER = 30
 _NEAR, _CLOSE = 10.0, 2.0  # standard errors
@@ -204,6 +204,8 @@ class Solver:
             trial = self._visit(
                 evaluate, self.straighten(now.params, self._propose(recent, damping)), memory
             )
+            if trial and self.bends and self.climbs and not self._improves(now, trial, damping):
+                trial = self._back_in_valley(evaluate, now, trial, damping)
             if trial and self._improves(now, trial, damping):
                 self.watch(trial.params)
                 records.add(trial)
@@ -238,6 +240,26 @@ class Solver:
         """The length of a step in standard errors."""
         step = step[self.free]
         return float(np.sqrt(np.abs(step @ at.normal(self.free)[0] @ step)))
+
+    def _back_in_valley(
+        self, evaluate: Evaluate, now: _Point, trial: _Point, damping: float
+    ) -> _Point:
+        """A straight step along a curved valley ends on its side. Steps across the first then lead
+        down again, as long as they foresee a better point than the start."""
+        along = np.diag(now.equations.G) * (trial.params - now.params)
+        for _ in range(_CORRECTIONS):
+            ties = trial.equations.ties
+            across = trial.equations._replace(
+                ties=np.vstack([along, *([] if ties is None else ties)])
+            )
+            target = self.aim(trial.params, across)
+            gain = self.distance(target - trial.params, across) ** 2 / 2
+            lost = (now.equations.log_likelihood or 0.0) - (trial.equations.log_likelihood or 0.0)
+            if gain < lost or not (next_ := self._visit(evaluate, target, trial.memory)):
+                break
+            if self._improves(now, trial := next_, damping):
+                break
+        return trial
 
     def _strays(self, evaluate: Evaluate, now: _Point) -> bool:
         """Whether the last step is long for some parameter alone, and loses likelihood."""

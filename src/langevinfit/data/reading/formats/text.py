@@ -179,14 +179,14 @@ def _parsed(
         )
     lines = np.delete(np.arange(len(data) + len(skipped) + 1), [0, *skipped])
     data.index = pd.Index(lines, name="line")
+    data = data.copy()  # which joins the columns of one type, so that many cost little
     return _without_totals(data, reading).set_axis(header.names, axis="columns")
 
 
 def _without_totals(data: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Without the rows that a spreadsheet's user has put at the end, such as "Total"."""
     if pd.api.types.is_numeric_dtype(data[0]):
-        numeric = [own.kind in "fiu" for own in data.dtypes]
-        numbers = (data if all(numeric) else data.loc[:, numeric]).to_numpy(float)
+        numbers = data.select_dtypes("number").to_numpy(float)
         sums, known = np.nansum(numbers[:-1], axis=0), ~np.isnan(numbers[-1])
         is_telling = len(data) > 10 and np.any(sums[known] != np.round(sums[known]))
         is_sum = is_telling and np.allclose(numbers[-1, known], sums[known], 1e-6, 0)

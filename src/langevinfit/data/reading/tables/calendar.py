@@ -72,9 +72,14 @@ def _parts(table: Table, given: list[int], reading: Reading) -> tuple[list[int],
     return (days, dial) if is_needed else ([], [])
 
 
+def _worded(table: Table) -> list[int]:
+    """The columns that may hold more than plain numbers."""
+    return [column for column in range(len(table.names)) if column not in table.floats]
+
+
 def _dial(table: Table) -> list[int]:
     """The column of times of day, or those of hours, minutes and seconds."""
-    clocks = [c for c in range(len(table.names)) if dates.holds_clock_times(table[c])]
+    clocks = [c for c in _worded(table) if dates.holds_clock_times(table[c])]
     table.refuse_several(clocks, "be the time", "Name one with time=.")
     return clocks or [found[0] for found in takewhile(bool, map(table.matching, _DIAL))]
 
@@ -84,7 +89,7 @@ def _days(table: Table) -> list[int]:
     if not (found := table.matching(names.DATE)):
         if table.has(*_CALENDAR):
             return [table.matching(part)[0] for part in _CALENDAR]
-        dated = [c for c in range(len(table.names)) if dates.holds_dates(table[c])]
+        dated = [c for c in _worded(table) if dates.holds_dates(table[c])]
         found = [column for column in dated if varies(table[column])]
     remedy = "Name it with time=, before any column of times of day."
     table.refuse_several(found, "be the date", remedy)

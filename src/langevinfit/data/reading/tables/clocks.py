@@ -1,5 +1,6 @@
 """Which column holds the times or the frames: by its name, or else by the way it rises."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -44,6 +45,8 @@ def _worded(table: Table, free: Sequence[int], groups: Ints, reading: Reading) -
     """A changing column of dates or clock times, or a rising one such as "Video time"."""
 
     def is_time(column: int) -> bool:
+        if column in table.floats and not re.search("time|date", table.plain[column]):
+            return False
         values = table[column]
         is_compact = names.is_usual(values.name, names.DATE) and dates.compact_form(values)
         if is_compact or dates.holds_dates(values) or dates.holds_clock_times(values):
@@ -97,9 +100,9 @@ def rising_clock(
 
 def rising_steps(table: Table, column: int, before: Ints, after: Ints) -> Floats | None:
     """The steps of a column between these pairs of rows, if they are many and it never falls."""
-    if table[column].dtype.kind not in "fiu":
+    if column not in table.floats and table[column].dtype.kind not in "fiu":
         return None
-    values = as_floats(table[column])
+    values = table.values(column)
     steps = values[after] - values[before]
     steps = steps[np.isfinite(steps)]
     rises = np.count_nonzero(steps > 0)

@@ -14,6 +14,7 @@ from langevinfit.data.reading.tables import names
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Mask
 
+_WIDE = 50  # columns
 NUMBER = re.compile(r"[+\u2212-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 Values: TypeAlias = "pd.Series[Any]"
 Column = str | int
@@ -98,14 +99,19 @@ class Table:
         return len(self.data)
 
     def __getitem__(self, column: int) -> Values:
-        if (found := self._columns.get(column)) is None:
-            found = self._columns[column] = self.data.iloc[:, column]
-        return found
+        return self.data.iloc[:, column]
 
     @cached_property
-    def _columns(self) -> dict[int, Values]:
-        """Those that have been asked for. In a wide table, pandas takes long to hand each out."""
-        return {}
+    def floats(self) -> dict[int, Floats]:
+        """The columns of floating point in a wide table, where a `Series` for each takes long."""
+        columns = np.flatnonzero(self.data.dtypes.to_numpy() == np.dtype(float))
+        if len(columns) < _WIDE:
+            return {}
+        return dict(zip(columns.tolist(), self.data.iloc[:, columns].to_numpy().T, strict=True))
+
+    def values(self, column: int) -> Floats:
+        """As numbers, with NaN where a cell is empty."""
+        return self.floats[column] if column in self.floats else as_floats(self[column])
 
     def matching(self, pattern: str) -> list[int]:
         """The columns whose plain names match this regular expression."""
@@ -159,7 +165,7 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> Floats:
         """(rows, columns), with NaN where a cell is empty."""
-        return np.column_stack([as_floats(self[column]) for column in columns])
+        return np.column_stack([self.values(column) for column in columns])
 
     def where(self, kept: "Mask | Values") -> "Table":
         return self if kept.all() else replace(self, data=self.data[np.asarray(kept)])

@@ -10,7 +10,7 @@ from langevinfit.checks import choice, counted
 from langevinfit.data.reading.tables import clocks, names
 from langevinfit.data.reading.tables.labels import joint_labels
 from langevinfit.data.reading.tables.positions import axis_groups, in_a_plane
-from langevinfit.data.reading.tables.table import Reading, Table, as_floats
+from langevinfit.data.reading.tables.table import Reading, Table
 from langevinfit.errors import InputError
 
 _LAYOUTS = ("points", "columns", "rows")
@@ -34,7 +34,7 @@ def stacked(table: Table, groups: Groups, shared: list[int]) -> Table:
     rows, data = len(table), dict[str, object]()
     blank = np.full(rows, np.nan)
     for name in dict.fromkeys(name for group in groups.values() for name in group):
-        parts = [as_floats(table[g[name]]) if name in g else blank for g in groups.values()]
+        parts = [table.values(g[name]) if name in g else blank for g in groups.values()]
         data[name] = np.concatenate(parts)
     data["track"] = pd.Categorical([*groups], pd.Index([*groups])).repeat(rows)
     repeated = table.data.iloc[:, shared].iloc[np.tile(np.arange(rows), len(groups))]
