@@ -4,13 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from langevinfit.data.chunk import Chunk
 from langevinfit.data.tracks.degrade import keep_rows
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.diagnostics.diagnosis import ALARM
 from langevinfit.diagnostics.innovations import InnovationChecks
-from langevinfit.diagnostics.memory import with_mode
 from langevinfit.errors import ConvergenceError, InputError, NotIdentifiableError
+from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.memory.estimate import one_mode
+from langevinfit.estimators.problem import Stalled
+from langevinfit.fitting import memory
 from langevinfit.fitting.engine import PlainEngine
+from langevinfit.inference.filtered import Filtered
 from langevinfit.model.hermite import Hermite
 from langevinfit.results.result import Result
 from langevinfit.terms.libraries import monomials
@@ -20,6 +25,8 @@ _MOST_CURVED = 4  # coordinates for which a cubic force is tried
 _CLEAR = 3.0  # standard errors of the gain in log-likelihood
 _SCREEN = 4000  # steps
 _LEEWAY = 4.0  # a margin on the correlation that a missing force can leave, over its share
+_SCREEN_STEPS = 15  # of the solver, within which a model that suits the data converges
+_FAINT = 0.1  # a correlation
 _RINGS = 0.5  # radians in one time of decay
 # Of what inertia gains. A detector has a parameter more, and gains a little on any misfit.
 _LEAST_LEAD = 0.03
@@ -73,9 +80,10 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
     if white and not blurred and not np.any(tracks.exposure > 0):
         return Dynamics("overdamped", True, "successive steps show no inertia")
 
-    # White innovations leave inertia little to gain, so a part of the tracks may rule it out.
-    for part in _parts(sample) if white else [sample]:
-        heavy = _attempt(part, inertia=True, clock=clock)
+    # Where inertia has little to gain, a part of the tracks may rule it out.
+    for part in [sample] if not white and _may_have_inertia(light) else _parts(sample):
+        steps = None if part is sample else _SCREEN_STEPS
+        heavy = _attempt(part, inertia=True, clock=clock, max_outer=steps)
         gain, error = _gain(heavy, light) if heavy else (-np.inf, 0.0)
         if gain < -_CLEAR * error:
             break
@@ -97,7 +105,7 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
 def _unless_memory(light: Result, heavy: Result, reason: str) -> Dynamics:
     """Inertia gives the motion a second rate, and so does a memory of one mode."""
     A = heavy.estimate.model.jacobians(heavy.estimate.theta, heavy.estimate.sample).mean(axis=-1)
-    poles, checks = np.linalg.eigvals(A), InnovationChecks(light)
+    poles, checks = np.linalg.eigvals(A), light.cached(InnovationChecks)
     fastest = poles[np.abs(poles).argmax()]
     smooth = checks.persistent or light.estimate.has("too smooth")
     if smooth and abs(fastest.imag) > -_RINGS * fastest.real:
@@ -109,8 +117,12 @@ def _unless_memory(light: Result, heavy: Result, reason: str) -> Dynamics:
         kind, name = (
             ("detector", "a slow detector") if smooth else ("friction", "friction with memory")
         )
-        if rival := with_mode(light, kind):
-            (gain, error), lag = _gain(rival, heavy), np.exp(rival.estimate.values["times"][0])
+        if rival := _with_mode(light, kind):
+            own = rival.data.whole, rival.about.filtered.whole
+            (gain, error), lag = (
+                _lead(own, heavy, len(light.theta)),
+                np.exp(rival.values["times"][0]),
+            )
             least = max(_CLEAR * error, _LEAST_LEAD * _gain(heavy, light)[0])
             if gain > least * smooth and (lag < _LONGEST_LAG or not smooth):
                 reason = (
@@ -131,7 +143,7 @@ def _straight(tracks: Tracks, clock: str, lines: bool) -> Result:
 
 
 def _white(fit: Result) -> bool:
-    return fit.n_observations < 60 or InnovationChecks(fit).memory().chance > 10 * ALARM
+    return fit.n_observations < 60 or fit.cached(InnovationChecks).memory().chance > 10 * ALARM
 
 
 def _parts(tracks: Tracks) -> list[Tracks]:
@@ -140,9 +152,16 @@ def _parts(tracks: Tracks) -> list[Tracks]:
     return [keep_rows(tracks, steps <= _SCREEN), tracks] if steps[-1] >= 2 * _SCREEN else [tracks]
 
 
+def _may_have_inertia(fit: Result) -> bool:
+    """It makes successive steps alike, or else rings and correlates them strongly."""
+    r, error = fit.cached(InnovationChecks).autocorrelation
+    alike = np.any(r[:, :3] > 2 * error[:, :3]) or fit.estimate.has("too smooth")
+    return bool(alike or fit.estimate.has("blur found") or np.any(np.abs(r) > _FAINT))
+
+
 def _may_be_curved(fit: Result) -> bool:
     """A missing force correlates the innovations by about its share of their variance."""
-    checks = InnovationChecks(fit)
+    checks = fit.cached(InnovationChecks)
     (r, error), states = checks.autocorrelation, checks.points.states
     cubics = Hermite(states.mean(axis=1), np.cov(states), 3, margin=np.inf)(states)
     explained = cubics.T @ np.linalg.lstsq(cubics @ cubics.T, cubics @ checks.e.T)[0]
@@ -153,7 +172,9 @@ def _may_be_curved(fit: Result) -> bool:
 def _white_cubic(tracks: Tracks, clock: str) -> Result | None:
     """The overdamped cubic, if it leaves white innovations. Part of the tracks may rule it out."""
     for part in _parts(tracks):
-        if (fit := _attempt(part, False, 3, max_outer=15, clock=clock)) and not _white(fit):
+        if (fit := _attempt(part, False, 3, max_outer=_SCREEN_STEPS, clock=clock)) and not _white(
+            fit
+        ):
             return None
     return fit
 
@@ -167,14 +188,26 @@ def _attempt(tracks: Tracks, inertia: bool, order: int = 1, **options: Any) -> R
         return None
 
 
-def _gain(fit: Result, other: Result) -> tuple[float, float]:
-    """One fit's gain in log-likelihood over another, and its standard error.
+def _with_mode(fit: Result, kind: str) -> Iterate | None:
+    try:
+        memory.request(fit, problem := fit.problem(fit.data.joined), kind, 1)
+        return one_mode(problem, fit.estimate, kind)
+    except (Stalled, ConvergenceError, InputError):
+        return None
 
-    It is summed over the points that both count, less a nat for each further parameter. One
-    fit may be of the other's first rows.
+
+def _gain(fit: Result, other: Result) -> tuple[float, float]:
+    return _lead((fit.filtered.chunk, fit.filtered.about), other, len(fit.theta))
+
+
+def _lead(own: tuple[Chunk, Filtered], other: Result, terms: int) -> tuple[float, float]:
+    """The gain in log-likelihood of a filter whose force has so many terms, and its standard error.
+
+    It is summed over the points that both count, less a nat for each further term. The filter may
+    have run on the first rows alone.
     """
-    states, rows = (fit.filtered, other.filtered), min(fit.data.n_rows, other.data.n_rows)
-    both = np.all([state.chunk.counted[:, :rows].all(axis=0) for state in states], axis=0)
-    gains = np.subtract(*(state.about.log_density[:rows][both] for state in states))
-    spare = len(fit.theta) - len(other.theta)
+    (chunk, found), rows, rival = own, len(own[0]), other.filtered
+    both = np.all(chunk.counted & rival.chunk.counted[:, :rows], axis=0)
+    gains = (found.log_density - rival.about.log_density[:rows])[both]
+    spare = terms - len(other.theta)
     return float(gains.sum() - spare), float(max(gains.std() * np.sqrt(len(gains)), 1.0))

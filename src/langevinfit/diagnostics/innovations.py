@@ -41,7 +41,11 @@ class InnovationChecks:
         whole = Innovations.of(fit.filtered)
         # Stretches from all over a long recording.
         kept = np.arange(len(whole.rows)) // 2000 % (1 + len(whole.rows) // _MOST_POINTS) == 0
-        self.rows, self.e, self.points = whole.rows[kept], whole.e[:, kept], whole.points.at(kept)
+        self.rows, self.e, self.points = (
+            whole.rows[kept],
+            whole.e.compress(kept, axis=1),
+            whole.points.at(kept),
+        )
         self._track, self._segment = (
             self._chunk.tracks.track[self.rows],
             self._chunk.segment[self.rows],
@@ -89,13 +93,15 @@ class InnovationChecks:
     def autocorrelation(self) -> tuple[Floats, Floats]:
         """At lags 1 to `LAGS`, and its standard error: (d, lags) each."""
         segment, (d, count) = self._segment, self.e.shape
-        sums = np.zeros((3, d, LAGS))
+        sums, e = np.zeros((3, d, LAGS)), np.ascontiguousarray(self.e)
+        variance = np.mean(e**2, axis=1)
         for lag in range(1, min(LAGS + 1, count)):
             near = self.rows[lag:] - self.rows[:-lag] <= 2 * lag
             paired = near & (segment[lag:] == segment[:-lag])
-            products = (self.e[:, lag:] * self.e[:, :-lag])[:, paired]
-            total, squares = products.sum(axis=1), np.sum(products**2, axis=1)
-            sums[..., lag - 1] = total, squares, paired.sum() * np.mean(self.e**2, axis=1)
+            products = e[:, lag:] * e[:, :-lag]
+            products *= paired
+            total, squares = products.sum(axis=1), np.einsum("ak,ak->a", products, products)
+            sums[..., lag - 1] = total, squares, np.count_nonzero(paired) * variance
         pairs = np.where(sums[2] > 20, sums[2], np.nan)
         return sums[0] / pairs, np.sqrt(sums[1]) / pairs
 

@@ -142,5 +142,7 @@ class StateSpaceModel:
             uneven = (A - self.jacobians(theta, others)) / np.sqrt(2)
         else:
             uneven = A - A.mean(axis=-1, keepdims=True)
-        whitened = np.einsum("ia,abk,bj->ijk", np.linalg.inv(root), uneven, root)
+        whitened = np.einsum(
+            "ia,abk,bj->ijk", np.linalg.inv(root), uneven, root, optimize=len(A) > 3
+        )
         return float(np.sqrt(np.sum(whitened**2) / A.shape[-1]))

@@ -1,5 +1,6 @@
 """The fit of a memory from start to end: its modes, then the filter's revisions."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from langevinfit.estimators.memory import search
 from langevinfit.estimators.memory.exponent import averaged
 from langevinfit.estimators.memory.notes import on_rivals
 from langevinfit.estimators.memory.summary import described
-from langevinfit.estimators.problem import Estimate, Problem
+from langevinfit.estimators.problem import Estimate, Problem, Stalled
 from langevinfit.model.diffusion import Diffusion
 from langevinfit.model.memory import KINDS, Memory, PowerLaw
 from langevinfit.model.profile import Profile
@@ -44,6 +45,15 @@ def estimate(problem: Problem, before: Estimate, request: Request) -> Estimate:
     found = averaged(fit, found) if isinstance(kind, PowerLaw) else found
     found = described(found, problem.data.units)
     return replace(found, notes=(*found.notes, *on_rivals(trials, n)), trials=tuple(trials))
+
+
+def one_mode(problem: Problem, before: Estimate, kind: str) -> Iterate:
+    """A rough fit that keeps the mislinks and gaps of the one before, to see what a mode gains."""
+    own = without_modes(problem, before, kind)
+    fit = search.in_usual_order(search.grown(_plain(problem, before, own), own))
+    with suppress(Stalled):
+        return max(fit, _unblurred(fit), key=search.height)
+    return fit
 
 
 def without_modes(problem: Problem, before: Estimate, kind: str) -> Memory:
