@@ -1,88 +1,190 @@
-"""A Runge-Kutta step of a polynomial force in one kernel, so that its stages stay in the cache.
+"""A whole Runge-Kutta substep of a polynomial force in one kernel.
 
-It runs the kernels of `stages` on a tile of points at a time, and keeps only the transition.
+It runs the same kernels as `step` and `Transition.then`, but on a tile of points at a time. So the
+stages stay in the cache, and Python has no part in them.
 """
 
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from langevinfit.discretise.bending import bending, bending_room
+from langevinfit.discretise.equation import Equation, Interval, Want
+from langevinfit.discretise.rate import divide, rate_room, rates
 from langevinfit.discretise.stages import STAGES, finish, next_stage
+from langevinfit.discretise.step import SCHEMES, Shape, finishing
+from langevinfit.discretise.transition import Transition, carry, compose
+from langevinfit.discretise.varying import cumulant_room, third_cumulant
+from langevinfit.numerics.algebra import turn_tensor
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.compiling import bare_kernel, inlined
 from langevinfit.numerics.simd import BATCH, aligned, batch, empty
-from langevinfit.terms.functions.polynomial import Coefficients, gaussian_moments
+from langevinfit.terms.functions.polynomial import gaussian_moments
 
-_NUMBERS, _LONGEST = 30_000, 8 * BATCH  # in a tile, and its points
-
-
-def fused_step(
-    force: Coefficients, fixed: Any, given: tuple[Floats, ...], shapes: list[tuple[int, ...]]
-) -> tuple[Floats, ...]:
-    """The outputs of `finish`, which has these `fixed` arguments, for a `BATCH` of points or more.
-
-    `given` holds h, its root, the gate and D; then the first stage's z, P, force, Jacobian, terms.
-    """
-    points, (d, n, _), each = len(given[0]), given[7].shape, sum(map(prod, shapes))
-    tile = min(max(_NUMBERS // each // BATCH, 1) * BATCH, _LONGEST, points)
-
-    def tiles(*each: tuple[int, ...]) -> tuple[Floats, ...]:
-        return tuple(aligned((*shape, tile), np.empty) for shape in each)
-
-    terms = len(given[8])
-    z, P, sums = tiles(*((STAGES, *own) for own in (shapes[0], shapes[1], (d + d * n + terms,))))
-    stages = (
-        z,
-        P,
-        sums[:, :d],
-        sums[:, d : d + d * n].reshape(STAGES, d, n, tile),
-        sums[:, d + d * n :],
-    )
-    inputs = *tiles(*(own.shape[:-1] for own in given[:4])), *(tuple(own) for own in stages)
-    results, out = tiles(*shapes), tuple(empty((*shape, points)) for shape in shapes)
-    first = *inputs[:4], *(own[0] for own in stages)
-    flat = (tuple(map(_flat, parts)) for parts in (given, first, results, out))
-    _step(force.fixed(), fixed, inputs, tuple(sums[:, : d + d * n]), results, *flat)
-    return out
+_NUMBERS, _LONGEST = 30_000, 8 * BATCH  # in a tile's transition, and its points
 
 
-def _flat(array: Floats) -> Floats:
-    return np.ascontiguousarray(array).reshape(-1, array.shape[-1])
+class _Tile(NamedTuple):
+    """The arguments of the kernel that stay the same."""
+
+    step: Any
+    skew: Any  # None unless it is wanted
+    join: Any
+    # With two axes each: where a substep's start, the transition before it and its own are kept.
+    start: tuple[Floats, ...]
+    before: tuple[Floats, ...]
+    alone: tuple[Floats, ...]
+    joined: tuple[Floats, ...]
+
+
+class FusedSteps:
+    """For states of N components. It has room to work in, so each thread needs its own."""
+
+    def __init__(self, equation: Equation, N: int, want: Want, varies: bool) -> None:
+        """If D `varies` from point to point, the intervals have its gradient."""
+        self._equation, self._want, self._varies = equation, want, varies
+        self._fixed, self._shapes = finishing(equation, SCHEMES["rk4"], N, want)
+        self._kept = [*self._shapes[:6], (N * (Want.SKEW in want),) * 3, self._shapes[6]]
+        self._size = min(max(_NUMBERS // sum(map(prod, self._kept)) // BATCH, 1) * BATCH, _LONGEST)
+        self._tiles = dict[int, _Tile]()
+
+    def __call__(
+        self, interval: Interval, gate: Floats, before: Transition | None, limits: tuple[float, ...]
+    ) -> tuple[Transition, Floats]:
+        """What went `before` and then one substep, with its length. `limits` are for `divide`.
+
+        There must be a `BATCH` of points or more, each with its own D.
+        """
+        points = len(gate)
+        size = self._size if points >= self._size else BATCH
+        tile = self._tiles[size] = self._tiles.get(size) or self._tile(size)
+        gradient = interval.gradient if self._varies else interval.z[:0]
+        start = interval.span, gate, interval.D, interval.z, interval.cov, gradient
+        *out, h = (empty((*shape, points)) for shape in (*self._kept, ()))
+        found = tile.alone if before is None else tile.joined
+        moves = _flat(start), tile.start, found, _flat([*out, h])
+        _substep(
+            limits,
+            tile.step,
+            tile.skew,
+            before and (_flat(before[2:]), tile.before, tile.join),
+            moves,
+        )
+        return Transition(*out), h
+
+    def _tile(self, size: int) -> _Tile:
+        def tiles(*shapes: Shape) -> list[Floats]:
+            return [aligned((*shape, size)) for shape in shapes]
+
+        force, layout, ((N,), square, *_) = (
+            self._equation.polynomial,
+            self._equation.layout,
+            self._kept,
+        )
+        assert force
+        n, d, weights = layout.size, layout.n_forced, self._fixed[1]
+        count = len(force.moments.powers) * (Want.THETA in self._want)
+        left, h, root, gate, D = tiles((), (), (), (), (d, d))
+        z, P, sums, terms = (
+            tuple(own)
+            for own in tiles(*((STAGES, *own) for own in ((N,), square, (d + d * n,), (count,))))
+        )
+        F, A = tuple(own[:d] for own in sums), tuple(own[d:].reshape(d, n, size) for own in sums)
+        end, cov, J, Q, R, B, dQ, responses, _ = results = tuple(tiles(*self._shapes))
+        stages = h, root, gate, D, z, P, F, A, terms
+        moments = force.moments.fixed(force.slopes, force.centre)
+        step = moments, sums, rate_room(n, d), left, self._fixed, stages, results
+
+        pairs = d * (d + 1) // 2 * self._varies
+        gradient, curvature, *skews = tiles(
+            (pairs, n), (n, n, d * self._equation.bends), *[self._kept[6]] * 4
+        )
+        of_D, own, earlier, both = skews
+        own = own if self._equation.bends else of_D
+        second = force.moments.fixed(force.curvature, force.centre), curvature.reshape(-1, size)
+        rooms = cumulant_room(weights, N, n, d), bending_room(weights, N, n)
+        skew = rooms, second, responses, (gradient,) * STAGES, curvature, of_D, own
+
+        *parts, product = tiles(*self._kept[2:6], self._kept[7], square)
+        work = aligned((N + 1, N, BATCH))
+        given, totals = (J, parts[1][:, :, None], *parts[2:]), (Q[:, :, None], R, B, dQ)
+        join = work, given, totals, parts[0], product, (J, earlier, own), both
+        return _Tile(
+            *(step, skew if Want.SKEW in self._want else None, join),
+            start=_flat([left, gate, D, z[0], P[0], gradient]),
+            before=_flat([*parts[:4], earlier, parts[4]]),
+            alone=_flat([end, cov, J, Q, R, B, own, dQ, h]),
+            joined=_flat([end, cov, product, Q, R, B, both, dQ, h]),
+        )
+
+
+def _flat(arrays: Any) -> tuple[Floats, ...]:
+    return tuple([np.ascontiguousarray(own).reshape(-1, own.shape[-1]) for own in arrays])
 
 
 @bare_kernel
-def _step(
-    force: Any,
-    fixed: Any,
-    inputs: Any,
-    sums: Any,
-    results: Any,
-    given: Any,
-    first: Any,
-    found: Any,
-    out: Any,
-) -> None:
-    """The last four hold arrays with two axes: each of those `given` is copied to one of the
-    `first`, and each that is `found` to one of `out`."""
-    (h, _, gate, D, z, P, F, A, terms), nodes = inputs, fixed[0]
-    points, tile, n = given[0].shape[1], len(h), A[0].shape[1]
-    for start in range(0, points, tile):
-        begin = min(start, points - tile)
-        for part in range(len(given)):
-            _copy(given[part], begin, first[part], 0, tile)
-        for s in range(1, STAGES):
-            before = z[0], P[0], z[s - 1], P[s - 1], F[s - 1], A[s - 1], gate, D, h
-            next_stage(nodes[s], before, (z[s], P[s]))
-            gaussian_moments(force, (z[s][:n], P[s]), (sums[s], terms[s]))
-        finish(fixed, inputs, results)
-        for part in range(len(out)):
-            _copy(found[part], 0, out[part], begin, tile)
+def _substep(limits: Any, step: Any, skew: Any, before: Any, moves: Any) -> None:
+    """It is compiled without `skew` and `before` where those are None."""
+    given, start, found, out = moves
+    points, size = given[0].shape[1], start[0].shape[1]
+    for first in range(0, points, size):
+        begin = min(first, points - size)
+        _copy(given, begin, start, 0, size)
+        _step(limits, step)
+        if skew is not None:
+            _skew(step[5], skew)
+        if before is not None:
+            _copy(before[0], begin, before[1], 0, size)
+            _join(before[2])
+        _copy(found, 0, out, begin, size)
+
+
+@bare_kernel
+def _step(limits: Any, step: Any) -> None:
+    moments, sums, room, left, fixed, stages, results = step
+    (h, root, gate, D, z, P, F, A, terms), n = stages, stages[7][0].shape[1]
+    for s in range(STAGES):
+        if s:
+            earlier = z[0], P[0], z[s - 1], P[s - 1], F[s - 1], A[s - 1], gate, D, h
+            next_stage(fixed[0][s], earlier, (z[s], P[s]))
+        gaussian_moments(moments, (z[s][:n], P[s]), (sums[s], terms[s]))
+        if not s:
+            rates(room, (A[0],), (h,))
+            divide(h, left, limits[0], limits[1], limits[2])
+            for k in range(len(h)):
+                root[k] = np.sqrt(h[k])
+    finish(fixed, stages, results)
+
+
+@bare_kernel
+def _skew(stages: Any, skew: Any) -> None:
+    rooms, (moments, flat), responses, gradients, curvature, of_D, total = skew
+    h, z, P, middle = stages[0], stages[4], stages[5], STAGES // 2
+    if len(gradients[0]):
+        third_cumulant(rooms[0], (h, responses, P, gradients), (of_D,))
+    if len(flat):
+        gaussian_moments(moments, (z[middle][: len(curvature)], P[middle]), (flat, flat[:0]))
+        bending(rooms[1], (h, responses, P, curvature, of_D), (total,))
+
+
+@bare_kernel
+def _join(join: Any) -> None:
+    work, given, totals, J, product, skews, both = join
+    compose(work[0], given, totals)
+    for i in range(len(J)):
+        for j in range(len(J)):
+            for k in range(0, J.shape[2], BATCH):
+                product[i, j, batch(k)] = 0.0
+    carry(given[0], J, product)
+    if len(both):
+        turn_tensor(work, skews, (both,))
 
 
 @inlined
-def _copy(source: Floats, start: int, target: Floats, place: int, count: int) -> None:
-    for row in range(len(source)):
-        for k in range(0, count, BATCH):
-            own = min(k, count - BATCH)
-            target[row, batch(place + own)] = source[row, batch(start + own)]
+def _copy(sources: Any, start: int, targets: Any, place: int, count: int) -> None:
+    for part in range(len(sources)):
+        source, target = sources[part], targets[part]
+        for row in range(len(source)):
+            for k in range(0, count, BATCH):
+                target[row, batch(place + k)] = source[row, batch(start + k)]

@@ -14,14 +14,17 @@ def rate(A: Floats) -> Floats:
 
     The forced rows will do, (forced, n, points): any others only integrate the velocities.
     """
-    if (n := A.shape[1]) == 1:
-        return np.abs(A[0, 0])
-    room = np.repeat(np.eye(n, k=n - len(A))[..., None], BATCH, axis=2), np.empty((n, n, BATCH))
-    return run_vectorised(_rate, (*room, np.empty((3, BATCH))), (A,), [()])[0]
+    return run_vectorised(rates, rate_room(A.shape[1], len(A)), (A,), [()])[0]
+
+
+def rate_room(n: int, forced: int) -> tuple[Floats, ...]:
+    """The first argument of `rates`."""
+    A = np.repeat(np.eye(n, k=n - forced)[..., None], BATCH, axis=2)
+    return A, np.empty((n, n, BATCH)), np.empty((3, BATCH))
 
 
 @bare_kernel
-def _rate(room: Any, given: Any, out: Any) -> None:
+def rates(room: Any, given: Any, out: Any) -> None:
     (A, square, traces), (rows,), here = room, given, batch(0)
     n, points = rows.shape[1:]
     for start in range(0, points, BATCH):
@@ -41,16 +44,18 @@ def _rate(room: Any, given: Any, out: Any) -> None:
             for j in range(n):
                 third += square[i, j, here] * A[j, i, here]
                 fourth += square[i, j, here] * square[j, i, here]
-        traces[0, here], traces[1, here], traces[2, here] = second / (1.0 + (n > 1)), third, fourth
-        for t in range(BATCH):
+        traces[0, here], traces[1, here], traces[2, here] = second / 2.0, third, fourth
+        for t in range(BATCH * (n == 1)):
+            out[0][min(start, points - BATCH) + t] = abs(A[0, 0, t])
+        for t in range(BATCH * (n > 1)):
             even = np.sqrt(np.maximum(abs(traces[0, t]), np.sqrt(abs(traces[2, t]))))
             odd = abs(traces[1, t]) / 2
             out[0][min(start, points - BATCH) + t] = np.cbrt(odd) if odd > even**3 else even
 
 
 @bare_kernel
-def divide(rates: Floats, left: Floats, limit: float, least_rate: float, fewest: float) -> None:
-    """Each rate becomes the longest step within the limit that divides the time left."""
+def divide(found: Floats, left: Floats, limit: float, least_rate: float, fewest: float) -> None:
+    """Each rate that was `found` becomes the longest step within the limit that divides the time left."""
     for k in range(len(left)):
-        needed = np.ceil(np.maximum(rates[k], least_rate) * left[k] / limit)
-        rates[k] = left[k] / np.maximum(needed, fewest)
+        needed = np.ceil(np.maximum(found[k], least_rate) * left[k] / limit)
+        found[k] = left[k] / (np.maximum(needed, fewest) if limit < np.inf else fewest)

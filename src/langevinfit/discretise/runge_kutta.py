@@ -3,6 +3,7 @@
 import numpy as np
 
 from langevinfit.discretise.equation import Equation, Interval, Want
+from langevinfit.discretise.fused import FusedSteps
 from langevinfit.discretise.rate import divide, rate
 from langevinfit.discretise.step import SCHEMES, step
 from langevinfit.discretise.transition import Transition, lose
@@ -56,27 +57,40 @@ class RungeKutta(Equation):
         ]
 
     @np.errstate(all="ignore")
-    def advance(
-        self, interval: Interval, want: Want, gate: Floats | None = None, taken: int = 0
-    ) -> Transition:
+    def advance(self, interval: Interval, want: Want, gate: Floats | None = None) -> Transition:
         """Carry each state over its span. One that runs away, or is too stiff, ends at NaN.
 
-        `gate` is 1 / exposure while the shutter is open, and None while it is shut. Points that
-        have arrived take empty steps, until the rest are few enough to split off.
+        `gate` is 1 / exposure while the shutter is open, and None while it is shut.
         """
+        (z, cov, covariates, left, D, gradient), points = interval, len(interval.span)
+        D, gate = (
+            per_point(D, points) if D.ndim == 2 else D,
+            np.zeros(points) if gate is None else gate,
+        )
+        interval = Interval(*map(contiguous, (z, cov)), covariates, contiguous(left), D, gradient)
+        fused = None
+        if self.polynomial and self._scheme is SCHEMES["rk4"] and points:
+            fused = FusedSteps(self, len(z), want, gradient is not None)
+        if 0 < points < BATCH:  # the kernels need a whole one, so the last point is repeated
+            again = np.minimum(np.arange(BATCH), points - 1)
+            return self._rest(interval.at(again), want, gate[again], fused).at(np.arange(points))
+        return self._rest(interval, want, gate, fused)
+
+    def _rest(
+        self, interval: Interval, want: Want, gate: Floats, fused: FusedSteps | None, taken: int = 0
+    ) -> Transition:
+        """Points that have arrived take empty steps, until the rest are few enough to split off."""
         (z, cov, covariates, left, D, gradient), total = interval, None
-        z, cov, left, gate = *map(contiguous, (z, cov, left)), 0 * left if gate is None else gate
-        D = per_point(D, len(left)) if D.ndim == 2 else D
-        if 0 < len(left) < BATCH:  # the kernels need a whole one, so the last point is repeated
-            again = np.minimum(np.arange(BATCH), len(left) - 1)
-            whole = Interval(z, cov, covariates, left, D, gradient).at(again)
-            return self.advance(whole, want, gate[again]).at(np.arange(len(left)))
         while True:
             count_substep(left, len(z), taken)
-            first = self.stage(z, cov, covariates, Want.THETA in want, Want.HELD not in want)
-            h = self._substep(first.force.jacobian, left, taken)
-            piece = step(self, self._scheme, first, covariates, h, gate, D, gradient, want)
-            total = piece if total is None else total.then(piece, overwrite=True)
+            if fused:
+                now = Interval(z, cov, covariates, left, D, gradient)
+                total, h = fused(now, gate, total, self._limits(taken))
+            else:
+                first = self.stage(z, cov, covariates, Want.THETA in want, Want.HELD not in want)
+                divide(h := rate(first.force.jacobian), left, *self._limits(taken))
+                piece = step(self, self._scheme, first, covariates, h, gate, D, gradient, want)
+                total = piece if total is None else total.then(piece, overwrite=True)
             z, cov, taken, left = total.end, total.cov, taken + 1, left - h
             z[:, (self._n_substeps is None) & (left * self._limit > _BLOWN_UP * h)] = np.nan
             lose(z, cov, left, self._n_substeps is None and taken * self._limit > MAX_SPAN)
@@ -90,14 +104,14 @@ class RungeKutta(Equation):
             arrived = np.flatnonzero(left == 0)[: max(padded(len(rest)), BATCH) - len(rest)]
             rest = np.sort(np.append(rest, arrived))  # to fill whole SIMD vectors
             midway = Interval(z, cov, covariates, left, D, gradient).at(rest)
-            later = self.advance(midway, want, gate[rest], taken)
+            later = self._rest(midway, want, gate[rest], fused, taken)
             total.put(rest, total.at(rest).then(later, overwrite=True))
         return total
 
-    def _substep(self, jacobian: Floats, left: Floats, taken: int) -> Floats:
+    def _limits(self, taken: int) -> tuple[float, float, float]:
+        """For `divide`, after so many substeps."""
         if self._n_substeps is not None:
-            return left / (self._n_substeps - taken)
+            return np.inf, 0.0, float(self._n_substeps - taken)
         # A single Euler step would not carry the force into a position that has inertia.
         fewest = 2.0 if self._scheme is SCHEMES["euler"] and not taken else 1.0
-        divide(h := rate(jacobian), left, self._limit, self._least_rate, fewest)
-        return h
+        return float(self._limit), float(self._least_rate), fewest

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from langevinfit.data.points import Covariates
-from langevinfit.discretise.bending import bending
+from langevinfit.discretise.bending import bending, bending_room
 from langevinfit.discretise.equation import Equation, Stage, Want
-from langevinfit.discretise.fused import fused_step
 from langevinfit.discretise.stages import GAUSS_NODES, STAGES, finish, next_stage, room
 from langevinfit.discretise.transition import Transition
-from langevinfit.discretise.varying import third_cumulant, varying_noise
+from langevinfit.discretise.varying import cumulant_room, third_cumulant, varying_noise
 from langevinfit.model.diffusion import DiffusionField
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.simd import BATCH, aligned, run_vectorised
+
+Shape = tuple[int, ...]
 
 
 class Scheme(NamedTuple):
@@ -54,24 +55,10 @@ def step(
     `gate` is 1 / exposure while the shutter is open, and 0 otherwise. D's `gradient` is as in an
     `Interval`.
     """
-    stages, N, d = [first], len(first.z), equation.layout.n_forced
+    stages, N = [first], len(first.z)
     diffusion, terms, fits_D = equation.diffusion, Want.THETA in want, Want.HELD not in want
-    by_jacobian = Want.JACOBIAN in want
-    of_D = diffusion.function.n_params * fits_D if diffusion else symmetric.count(d)
-    entries = np.ascontiguousarray(equation.drift.entries[: None if terms else 0])
-    nodes, weights = np.array(scheme.nodes), np.array(scheme.weights)
-    fixed, common = (nodes, weights, entries, by_jacobian, room(N, d)), (h, np.sqrt(h), gate, D)
-    shapes = [
-        *((N,), (N, N), (N, N), (N, N), (N, d), (N, equation.drift.n_params * terms)),
-        (N, N, of_D + d * equation.layout.size * by_jacobian),
-        (len(nodes) * (Want.SKEW in want), N, N),
-        (len(GAUSS_NODES) * bool(diffusion), N, d),
-    ]
-    if equation.polynomial and len(nodes) == STAGES and Want.SKEW not in want:
-        given = *common, first.z, first.cov, *first.force
-        end, cov, J, Q, R, B, dQ, _, _ = fused_step(equation.polynomial, fixed, given, shapes)
-        return Transition(end, cov, J, Q, R, B, np.zeros((0, 0, 0, len(h))), dQ)
-
+    fixed, shapes = finishing(equation, scheme, N, want)
+    common, weights = (h, np.sqrt(h), gate, D), fixed[1]
     for node in scheme.nodes[1:]:
         z, cov, force, noise = stages[-1]
         local_D = symmetric.unpack(noise.value) if noise else D
@@ -82,14 +69,35 @@ def step(
     found = run_vectorised(finish, fixed, (*common, *zip(*parts, strict=True)), shapes)
     end, cov, J, Q, R, B, dQ, responses, kicks = found
     if diffusion:
+        of_D = diffusion.function.n_params * fits_D
         cov += (Q := _varying_noise(diffusion, scheme.interpolation, stages, kicks, dQ, of_D))
-    skew = np.zeros((*(N * bool(len(responses)),) * 3, len(h)))
+    skew, n = np.zeros((0, 0, 0, len(h))), equation.layout.size
     if len(responses) and (diffusion or gradient is not None):
         skew = _skewing(stages, weights, h, responses, gradient)
     if len(responses) and equation.bends:
-        midway = covariates.later(h / 2)
-        skew += bending(equation.hessians, stages, np.outer(weights, h), responses, midway)
+        middle = stages[len(stages) // 2]
+        curvature = equation.hessians(middle.z[:n], middle.cov[:n, :n], covariates.later(h / 2))
+        given = h, responses, tuple(part[1] for part in parts), np.nan_to_num(curvature), skew
+        (skew,) = run_vectorised(bending, bending_room(weights, N, n), given, [(N, N, N)])
+    if len(responses) and not len(skew):
+        skew = np.zeros((N, N, N, len(h)))
     return Transition(end, cov, J, Q, R, B, skew, dQ)
+
+
+def finishing(equation: Equation, scheme: Scheme, N: int, want: Want) -> tuple[Any, list[Shape]]:
+    """The first argument of `finish`, and the shapes of its outputs for each point."""
+    d, diffusion, terms = equation.layout.n_forced, equation.diffusion, Want.THETA in want
+    of_D = (
+        diffusion.function.n_params * (Want.HELD not in want) if diffusion else symmetric.count(d)
+    )
+    entries = np.ascontiguousarray(equation.drift.entries[: None if terms else 0])
+    nodes, by_jacobian = np.array(scheme.nodes), Want.JACOBIAN in want
+    return (nodes, np.array(scheme.weights), entries, by_jacobian, room(N, d)), [
+        *((N,), (N, N), (N, N), (N, N), (N, d), (N, equation.drift.n_params * terms)),
+        (N, N, of_D + d * equation.layout.size * by_jacobian),
+        (len(nodes) * (Want.SKEW in want), N, N),
+        (len(GAUSS_NODES) * bool(diffusion), N, d),
+    ]
 
 
 def _varying_noise(
@@ -121,7 +129,6 @@ def _skewing(
     """The third cumulant at the end. Its rate is 2 dD_ij/dz_l P_lk and its permutations."""
     every = (stages * STAGES)[:STAGES]
     parts = [(cov, noise.jacobian if noise else gradient) for _, cov, _, noise in every]
-    (q, n, _), N, d = parts[0][1].shape, responses.shape[1], len(stages[0].force.value)
-    room = aligned((len(weights), q, N + 1, BATCH)), aligned((n, BATCH))
-    fixed, given = (weights, symmetric.pairs(d), *room), (h, responses, *zip(*parts, strict=True))
-    return run_vectorised(third_cumulant, (*fixed, n - d), given, [(N, N, N)])[0]
+    (d, n, _), N = stages[0].force.jacobian.shape, responses.shape[1]
+    given = h, responses, *zip(*parts, strict=True)
+    return run_vectorised(third_cumulant, cumulant_room(weights, N, n, d), given, [(N, N, N)])[0]

@@ -39,7 +39,7 @@ class Transition(NamedTuple):
         Q, R, B, dQ = sums if overwrite else (part.copy() for part in sums)
         J, room = product(later.J, self.J), aligned((len(self.J), BATCH))
         given = later.J, self.Q[:, :, None], self.R, self.B, self.dQ
-        add_vectorised(_compose, room, given, (Q, R, B, dQ))
+        add_vectorised(compose, room, given, (Q, R, B, dQ))
         skew = cubed(later.J, self.skew, later.skew) if len(self.skew) else self.skew
         return Transition(later.end, later.cov, J, Q[:, :, 0], R, B, skew, dQ)
 
@@ -79,16 +79,16 @@ def lose(z: Floats, cov: Floats, left: Floats, stiff: bool) -> None:
 
 
 @bare_kernel
-def _compose(room: Floats, given: Any, sums: Any) -> None:
+def compose(room: Floats, given: Any, sums: Any) -> None:
     J, Q, R, B, dQ = given
     _carry_both_sides(J, Q, room, sums[0])
-    _carry(J, R, sums[1])
-    _carry(J, B, sums[2])
+    carry(J, R, sums[1])
+    carry(J, B, sums[2])
     _carry_both_sides(J, dQ, room, sums[3])
 
 
 @bare_kernel
-def _carry(J: Floats, X: Floats, out: Floats) -> None:
+def carry(J: Floats, X: Floats, out: Floats) -> None:
     """Add J X."""
     for column in range(X.shape[1]):
         for start in range(0, J.shape[2], BATCH):

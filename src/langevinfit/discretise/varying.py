@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import set_symmetric
+from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.compiling import bare_kernel
-from langevinfit.numerics.simd import BATCH, batch, batch_within, zeros
+from langevinfit.numerics.simd import BATCH, aligned, batch, batch_within, zeros
 
 
 @bare_kernel
@@ -38,6 +40,12 @@ def varying_noise(fixed: Any, given: Any, out: Any) -> None:
                     for g in range(nodes):
                         total += part[m, g, here] * local[row, g, here]
                     dQ[i, j, direction, k] = dQ[j, i, direction, k] = total
+
+
+def cumulant_room(weights: Floats, N: int, n: int, d: int) -> tuple[Any, ...]:
+    """The first argument of `third_cumulant`, for stages that have these weights."""
+    room = aligned((len(weights), symmetric.count(d), N + 1, BATCH)), aligned((n, BATCH))
+    return weights, symmetric.pairs(d), *room, n - d
 
 
 @bare_kernel

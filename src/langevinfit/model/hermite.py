@@ -39,7 +39,7 @@ class Hermite:
 
     def __call__(self, states: Floats) -> Floats:
         """(functions, points)"""
-        return self._weights @ self._monomials(states)
+        return self._monomials(states)[1:] * self._weights.sum(axis=1, keepdims=True)
 
     @cached_property
     def extremes(self) -> Floats:
@@ -59,14 +59,23 @@ class Hermite:
     def slopes(self, weights: Floats, states: Floats, here: Floats) -> Floats:
         """The derivatives of `weights @ here`, the functions at these states: (sums, n, points)."""
         nudges = _NUDGE * np.sqrt(np.diag(self.cov))
-        moved = [weights @ (self(states + own[:, None]) - here) for own in np.diag(nudges)]
-        return np.stack(moved, axis=1) / nudges[:, None]
+        combined, centre = weights @ self._weights, np.zeros(len(self.mean))
+        moved = [
+            self._moments.combined(combined, centre, *self._gaussian(states + own[:, None]), False)[
+                0
+            ]
+            for own in np.diag(nudges)
+        ]
+        return (np.stack(moved, axis=1) - (weights @ here)[:, None]) / nudges[:, None]
 
     def gradients(self, mean: Floats, cov: Floats) -> Floats:
         """(n, functions, points), averaged over each N(mean, cov), ignoring the drawing in."""
         return self._slopes @ self._monomials(mean, cov)
 
     def _monomials(self, mean: Floats, cov: Floats | None = None) -> Floats:
+        return self._moments(*self._gaussian(mean, cov))
+
+    def _gaussian(self, mean: Floats, cov: Floats | None = None) -> tuple[Floats, Floats]:
         """Any further components of the states are hidden, and do not count."""
         u = np.dot(self.whiten, mean[: len(self.mean)] - self.mean[:, None])
         u /= np.sqrt(np.sqrt(1 + (np.einsum("ik,ik->k", u, u) / self.reach**2) ** 2))
@@ -74,4 +83,4 @@ class Hermite:
         shifted = per_point(-np.eye(len(u)), u.shape[1])
         if cov is not None:
             shifted += sandwich(per_point(self.whiten, u.shape[1]), cov)
-        return self._moments(u, shifted)
+        return u, shifted

@@ -71,7 +71,7 @@ def cubed(a: Floats, tensor: Floats, added: Floats | None = None) -> Floats:
     """a applied to each of the three indices of a symmetric tensor, plus another such tensor."""
     given = a, tensor, tensor[:0] if added is None else added
     room = aligned((len(tensor) + 1, len(tensor), BATCH))
-    return run_vectorised(_cubed, room, given, [(len(a),) * 3])[0]
+    return run_vectorised(turn_tensor, room, given, [(len(a),) * 3])[0]
 
 
 def gram(X: Floats) -> Floats:
@@ -133,7 +133,7 @@ def _chained(_: int, given: Any, outputs: Any) -> None:
 
 
 @bare_kernel
-def _cubed(work: Floats, given: Any, out: Any) -> None:
+def turn_tensor(work: Floats, given: Any, out: Any) -> None:
     """Only for i >= j >= c. `work` holds the tensor with one index turned, and then with two."""
     (A, tensor, added), here = given, batch(0)
     size, n, points = A.shape

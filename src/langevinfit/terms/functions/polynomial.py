@@ -67,14 +67,12 @@ class Moments:
 
 
 class Coefficients(NamedTuple):
-    """Of a polynomial and then of its Jacobian, (outputs + outputs * n, monomials)."""
+    """Of a polynomial's monomials."""
 
     moments: Moments
-    weights: Floats
     centre: Floats
-
-    def fixed(self) -> tuple[Any, ...]:
-        return self.moments.fixed(self.weights, self.centre)
+    slopes: Floats  # (outputs + outputs * n, monomials), for the values and then the Jacobian
+    curvature: Floats  # (n * n * outputs, monomials)
 
 
 class Polynomial(Function):
@@ -120,13 +118,13 @@ class Polynomial(Function):
 
     def coefficients(self, theta: Floats) -> Coefficients | None:
         """None unless its terms are plain monomials, as those of a complete library are."""
-        found = Coefficients(self._moments, self._with_jacobian(theta), self._centre)
-        return None if self._mixed else found
+        if self._mixed:
+            return None
+        slopes = self._with_jacobian(theta)
+        return Coefficients(self._moments, self._centre, slopes, self._curvature(slopes))
 
     def hessians(self, theta: Floats) -> Hessians:
-        slopes, n = self._with_jacobian(theta)[self.outputs :], len(self._centre)
-        second = self._moments.gradient(slopes).reshape(self.outputs, n * n, -1)
-        weights = np.ascontiguousarray(second.swapaxes(0, 1)).reshape(-1, slopes.shape[1])
+        weights, n = self._curvature(self._with_jacobian(theta)), len(self._centre)
 
         def evaluate(state: Floats, cov: Floats, covariates: Covariates) -> Floats:
             found = self._moments.combined(weights, self._centre, state, cov, False)[0]
@@ -141,6 +139,11 @@ class Polynomial(Function):
         slopes = np.zeros((self.outputs, n, self.n_params))
         slopes[output, :, parameter] = self._moments.gradient(self._mix) @ moments
         return slopes
+
+    def _curvature(self, slopes: Floats) -> Floats:
+        second = self._moments.gradient(slopes[self.outputs :])
+        second = second.reshape(self.outputs, len(self._centre) ** 2, -1).swapaxes(0, 1)
+        return np.ascontiguousarray(second).reshape(-1, slopes.shape[1])
 
     def _with_jacobian(self, theta: Floats) -> Floats:
         value = theta @ self._weights.swapaxes(0, 1)
