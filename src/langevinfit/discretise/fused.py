@@ -43,7 +43,13 @@ class FusedSteps:
 
     def __init__(self, equation: Equation, N: int, want: Want, varies: bool) -> None:
         """If D `varies` from point to point, the intervals have its gradient."""
-        self._equation, self._want, self._varies = equation, want, varies
+        assert equation.polynomial
+        self._force, self._layout, self._bends = (
+            equation.polynomial,
+            equation.layout,
+            equation.bends,
+        )
+        self._want, self._varies = want, varies
         self._fixed, self._shapes = finishing(equation, SCHEMES["rk4"], N, want)
         self._kept = [*self._shapes[:6], (N * (Want.SKEW in want),) * 3, self._shapes[6]]
         self._size = min(max(_NUMBERS // sum(map(prod, self._kept)) // BATCH, 1) * BATCH, _LONGEST)
@@ -78,11 +84,10 @@ class FusedSteps:
             return [aligned((*shape, size)) for shape in shapes]
 
         force, layout, ((N,), square, *_) = (
-            self._equation.polynomial,
-            self._equation.layout,
+            self._force,
+            self._layout,
             self._kept,
         )
-        assert force
         n, d, weights = layout.size, layout.n_forced, self._fixed[1]
         count = len(force.moments.powers) * (Want.THETA in self._want)
         left, h, root, gate, D = tiles((), (), (), (), (d, d))
@@ -98,10 +103,10 @@ class FusedSteps:
 
         pairs = d * (d + 1) // 2 * self._varies
         gradient, curvature, *skews = tiles(
-            (pairs, n), (n, n, d * self._equation.bends), *[self._kept[6]] * 4
+            (pairs, n), (n, n, d * self._bends), *[self._kept[6]] * 4
         )
         of_D, own, earlier, both = skews
-        own = own if self._equation.bends else of_D
+        own = own if self._bends else of_D
         second = force.moments.fixed(force.curvature, force.centre), curvature.reshape(-1, size)
         rooms = cumulant_room(weights, N, n, d), bending_room(weights, N, n)
         skew = rooms, second, responses, (gradient,) * STAGES, curvature, of_D, own

@@ -1,5 +1,7 @@
 """The steps of any model: Runge-Kutta steps, as many as each interval needs."""
 
+from threading import get_ident
+
 import numpy as np
 
 from langevinfit.discretise.equation import Equation, Interval, Want
@@ -41,6 +43,7 @@ class RungeKutta(Equation):
         self._least_rate = max(least_rate, self._limit / longest_step)
         self._averaged = self.layout.dim if model.observation.matrix is None else self.layout.size
         self.most_substeps = 1  # the largest count used so far
+        self._fused = dict[tuple[int, int, Want, bool], FusedSteps]()  # first by thread
 
     def phases(self, interval: Interval, want: Want, exposure: Floats | None) -> list[Transition]:
         """Over any time before the exposure, and over the exposure, with which each span ends."""
@@ -70,7 +73,8 @@ class RungeKutta(Equation):
         interval = Interval(*map(contiguous, (z, cov)), covariates, contiguous(left), D, gradient)
         fused = None
         if self.polynomial and self._scheme is SCHEMES["rk4"] and points:
-            fused = FusedSteps(self, len(z), want, gradient is not None)
+            key = get_ident(), len(z), want, gradient is not None
+            fused = self._fused[key] = self._fused.get(key) or FusedSteps(self, *key[1:])
         if 0 < points < BATCH:  # the kernels need a whole one, so the last point is repeated
             again = np.minimum(np.arange(BATCH), points - 1)
             return self._rest(interval.at(again), want, gate[again], fused).at(np.arange(points))

@@ -57,6 +57,8 @@ _STRONG = 0.05  # nats for each row, that the force gains
 # Of the root of the number of rows. With fewer parameters, one step from a pilot comes within half
 # a standard error, if it is linearised well. With more, the first pass may as well take a step too.
 _FEW = 0.09
+# Rows x components x terms. With less, a pass costs less than the set-up of a further pilot.
+_WORTH_A_PILOT = 3e5
 _FEWEST_POINTS, _POINTS_PER_PARAMETER = 1500, 40
 
 
@@ -240,7 +242,9 @@ def _pilot_problem(problem: Problem) -> Problem | None:
 
 def _pilot(problem: Problem, start: Floats) -> _Pilot:
     """A loose fit to a sample, which may itself start from a smaller one."""
-    earlier = _pilot(sample, start) if (sample := _pilot_problem(problem)) else None
+    work = problem.data.n_rows * problem.data.layout.size * (1 + problem.drift.n_params)
+    sample = _pilot_problem(problem) if work > _WORTH_A_PILOT else None
+    earlier = _pilot(sample, start) if sample else None
     noise = fit_noise(problem, earlier)
     found = solve(_started(noise, start, earlier), LOOSE, warm=bool(earlier and earlier.clean))
     values = {key: own for key, own in found.values.items() if key in ("theta", "D", *MEASUREMENT)}

@@ -4,7 +4,6 @@ from dataclasses import replace
 from math import comb
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
@@ -43,8 +42,9 @@ def broad_law(data: Dataset, Lambda: Floats) -> InitialLaw:
     mean, pairs = total / counts, np.sqrt(np.outer(counts, counts))
     cov = data.chunks.total(lambda chunk: sums(chunk, mean[:, None])[2]) / pairs
     hidden = len(data.layout.hidden)
-    cov = block_diag(cov + 1e-9 * np.diag(np.diag(cov)), np.eye(hidden))
-    return InitialLaw(np.pad(mean, (0, hidden)), 4 * cov, Lambda)
+    whole = np.eye(len(cov) + hidden)
+    whole[: len(cov), : len(cov)] = cov + 1e-9 * np.diag(np.diag(cov))
+    return InitialLaw(np.append(mean, np.zeros(hidden)), 4 * whole, Lambda)
 
 
 def revise_initial_law(iterate: Iterate) -> Iterate:
