@@ -34,11 +34,16 @@ def on_frames(
 def _fill(values: Floats, time: Floats, owners: Any, step: float, filled: Any, sizes: Ints) -> None:
     (bounds, begin, counts, duration), first, rate = owners, 0, 1 / step
     for owner in range(len(counts)):
-        often = 1 / duration[owner]
-        for row in range(bounds[owner], bounds[owner + 1]):
-            since = time[row] - begin[owner]
-            part = min(int((since + MARGIN * step) * often), counts[owner] - 1)
-            frame = int((since - part * duration[owner]) * rate + 0.5)
-            filled[first + part, min(max(frame, 0), filled.shape[1] - 1)] += values[row]
-            sizes[first + part] += 1
+        often, row, end = 1 / duration[owner], bounds[owner], bounds[owner + 1]
+        start, margin = begin[owner], MARGIN * step
+        while row < end:  # over a run of rows that lie in one piece
+            part = min(int((time[row] - start + margin) * often), counts[owner] - 1)
+            own, origin, before = filled[first + part], start + part * duration[owner], row
+            while True:
+                frame = int((time[row] - origin) * rate + 0.5)
+                own[np.uint64(min(max(frame, 0), len(own) - 1))] += values[row]
+                row += 1
+                if row == end or not 0 <= time[row] - origin + margin < duration[owner]:
+                    break
+            sizes[first + part] += row - before
         first += counts[owner]

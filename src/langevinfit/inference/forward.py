@@ -25,6 +25,7 @@ from langevinfit.numerics.simd import (
 from langevinfit.numerics.unrolling import Sizes, lengths
 
 _FLOOR = 1e-100
+_AGREED = 1e-7  # relative. A filter that has run in for twice as long errs by about its square
 _SETTLED = (
     1e-11  # a relative change of the covariance over eight rows, below which the gain is steady
 )
@@ -151,6 +152,15 @@ class ForwardFilter:
         update, earlier = tuple(kalman.Update.room(n, d, wide)), aligned(first[1].shape)
         self._work, self._at = (state, update, kalman.room(n, d), earlier, history), at
         self._tiles: tuple[Floats, ...] = ()
+        state[0][:], state[1][:] = first
+
+    def agrees_with(self, other: "ForwardFilter") -> bool:
+        """Whether both have the same state, tangent by tangent."""
+        pairs = zip(self._work[0], other._work[0], strict=True)
+        flat = ((a.reshape(-1, a.shape[-1]), b.reshape(-1, a.shape[-1])) for a, b in pairs)
+        return all(
+            np.all(abs(a - b) <= _AGREED * abs(a).max(axis=0) + _FLOOR**0.2) for a, b in flat
+        )
 
     def __call__(self, steps: Steps | Table, block: slice, rows: Rows) -> Slopes:
         """Filter one block of the rows, whose `steps` these are."""
@@ -249,6 +259,8 @@ def _filter(
             _copy(update[8], d_log[kept])
         if count and not steady and count % WIDTH == 0:
             steady = _has_settled(cov, earlier, update[3][d - 1]) and count > WIDTH
+        if row % WIDTH == 0:
+            _fetch_ahead(out_mean, out_cov, row)
         for i in range(n):
             out_mean[i, row] = mean[i, 0]
             for j in range(i + 1):
@@ -286,6 +298,14 @@ def _move(source: Floats, first: int, count: int, k: int, target: Floats, place:
             scatter(source, first + r, k, target, place + r)
         for t in range(left * (left < WIDTH)):
             target[t, place + r] = source[first + r, k + t]
+
+
+@inlined
+def _fetch_ahead(mean: Floats, cov: Floats, row: int) -> None:
+    for i in range(len(mean)):
+        prefetch(mean, (i, vector(row)))
+        for j in range(len(mean)):
+            prefetch(cov, (i, j, vector(row)))
 
 
 @inlined

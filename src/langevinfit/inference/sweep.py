@@ -28,6 +28,9 @@ from langevinfit.progress import reported
 # Where a fitted D nearly vanishes, one innovation can outweigh all the rest. Past so many standard
 # deviations, which no Gaussian reaches, a row's score grows no further.
 _WILDEST = 8.0
+_SHARE, _FEW = 6, 64  # a rough information takes one part in so many of a block, or these few rows
+_CHAINS = 12, 96, 192, 384  # from so many blocks on, a pass has one more chain
+_RUN_IN = 192  # rows
 
 
 class Sums(NamedTuple):
@@ -50,7 +53,8 @@ class _Turn(NamedTuple):
 
 
 class Sweep:
-    """Only the recursions wait for the block before, and not even they if it ended a track."""
+    """Only the recursions wait for the block before, and not even they if it ended a track, or if
+    the filter can be run in."""
 
     def __init__(
         self, linearised: Linearised, want: Want, at: dict[str, slice], labels: Ints
@@ -67,6 +71,7 @@ class Sweep:
         given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
         self._rows = Rows(*given, self._found.innovations, *state)
         self._steps, self._block_size = linearised.stepper(want, at)
+        self._first = linearised.first_state(at)
         # This also advances the crowd, before the threads each ask for it.
         self._ahead = np.empty((n + d, size)) if linearised.background else None
 
@@ -92,18 +97,59 @@ class Sweep:
         return found, sums, lost
 
     def _turns(self) -> Iterator[_Turn]:
-        model, values, start = self._linearised.model, self._linearised.values, self._rows.start
-        first, chunk = self._linearised.first_state(self._at), self._linearised.chunk
-        noises = model.observation.noises(values), values["error_factor"]
-        merges = chunk.weights is None and chunk.leverage is None
-        task, turn = "Fitting the force" if Want.THETA in self._want else "Fitting the noise", None
-        for block in reported(_blocks(start, self._block_size), task):
-            if turn is None or start[block.start]:
-                forward = ForwardFilter(first, *noises, self._at, merges)
-                turn = _Turn(block, forward, Skew(model.layout.size), None, Event())
+        """The blocks of the chains in turn, so that each thread can follow one."""
+        task = "Fitting the force" if Want.THETA in self._want else "Fitting the noise"
+        chains, start = self._chains(_blocks(self._rows.start, self._block_size)), self._rows.start
+        places = range(max(len(blocks) for _, blocks in chains))
+        order = [(j, own[k]) for k in places for j, (_, own) in enumerate(chains) if k < len(own)]
+        last = dict[int, _Turn]()
+        for j, block in reported(order, task):
+            if j in last and not start[block.start]:
+                last[j] = last[j]._replace(block=block, after=last[j].done, done=Event())
             else:
-                turn = turn._replace(block=block, after=turn.done, done=Event())
-            yield turn
+                forward = self._filter() if j in last else chains[j][0]
+                last[j] = _Turn(
+                    block, forward, Skew(self._linearised.model.layout.size), None, Event()
+                )
+            yield last[j]
+
+    def _chains(self, blocks: list[slice]) -> list[tuple[ForwardFilter, list[slice]]]:
+        """Runs of blocks that need not wait for each other, each with the filter that begins it."""
+        count = 1 + sum(len(blocks) >= least for least in _CHAINS) * (self._found.T is None)
+        chains = [(self._filter(), blocks[: len(blocks) // count])]
+        for j in range(1, count):
+            own = blocks[j * len(blocks) // count : (j + 1) * len(blocks) // count]
+            if forward := self._run_in(own[0].start):
+                chains.append((forward, own))
+            else:
+                chains[-1][1].extend(own)
+        return chains
+
+    def _run_in(self, row: int) -> ForwardFilter | None:
+        """A filter as it stands before this row, if it forgets fast enough to start just before.
+
+        That is so if it gets there as well from half as far.
+        """
+        if self._rows.start[row]:
+            return self._filter()
+        if self._block_size < _RUN_IN or row < _RUN_IN:
+            return None
+        far, near = self._filter(), self._filter()
+        for forward, length in (far, _RUN_IN), (near, _RUN_IN // 2):
+            forward(self._steps(block := slice(row - length, row)), block, self._rows)
+        return far if far.agrees_with(near) else None
+
+    def _filter(self) -> ForwardFilter:
+        model, values, chunk = (
+            self._linearised.model,
+            self._linearised.values,
+            self._linearised.chunk,
+        )
+        noises, merges = (
+            model.observation.noises(values),
+            chunk.weights is None and not chunk.leverage,
+        )
+        return ForwardFilter(self._first, noises, values["error_factor"], self._at, merges)
 
     def _block(self, turn: _Turn) -> tuple[int, list[tuple[int, slice, Floats, Sums]]]:
         """How many rows were lost; and each run of one label, with its rows, scores and sums."""
@@ -132,9 +178,11 @@ class Sweep:
             own = scores[a:b] if Want.HELD not in self._want else scores[:0]
             sums = np.dot(np.ones(len(own)), own), *np.zeros((2, WIDTH, WIDTH))
             if len(own):
-                information, narrow = gram(d_mean[a:b].reshape(-1, own.shape[1])), d_log.shape[2]
-                information[:narrow, :narrow] += gram(_distinct(d_log, repeats, a, b)) / 2
-                sums = sums[0], information, gram(squared[a:b])
+                c = min(a + max((b - a) // _SHARE, _FEW), b) if Want.ROUGH in self._want else b
+                information, narrow = gram(d_mean[a:c].reshape(-1, own.shape[1])), d_log.shape[2]
+                information[:narrow, :narrow] += gram(_distinct(d_log, repeats, a, c)) / 2
+                times = (b - a) / (c - a)
+                sums = sums[0], times * information, times * gram(squared[a:c])
             rows = slice(block.start + a, block.start + a + len(own))
             runs.append((int(labels[a]), rows, own, Sums(float(density[a:b].sum()), *sums)))
         return int(np.count_nonzero(steps.lost)), runs

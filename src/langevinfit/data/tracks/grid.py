@@ -64,7 +64,9 @@ class Grid(NamedTuple):
 
 def is_even(tracks: Tracks) -> bool:
     """Whether each dataset has one time from frame to frame."""
-    steps = tracks.interval / np.maximum(np.diff(tracks.frame, prepend=0), 1)
+    steps, first, last = tracks.interval, tracks.bounds[:-1], tracks.bounds[1:] - 1
+    if np.any(tracks.frame[last] - tracks.frame[first] != last - first):  # there are gaps
+        steps = steps / np.maximum(np.diff(tracks.frame, prepend=0), 1)
     low, high = (end.reduceat(steps, tracks.dataset_bounds[:-1]) for end in (np.fmin, np.fmax))
     return not np.any(high - low > _EVEN * low)
 

@@ -199,10 +199,12 @@ def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     if not (pilot and pilot.clean):
         return iterate.revised(pilot.values if pilot else None)
 
-    def one_step(iterate: Iterate) -> Iterate:
-        return solve(iterate.revised(pilot.values), np.inf, warm=True)
-
     few = iterate.parameters.free.sum() < _FEW * iterate.data.n_rows**0.5
+
+    def one_step(iterate: Iterate) -> Iterate:
+        found = solve(iterate.revised(pilot.values, hasty=not few), np.inf, warm=True)
+        return replace(found, hasty=False)
+
     if pilot.strong and few and not is_exact(iterate.model):
         with suppress(Diverged):  # the solver has its ways with that
             iterate = _refiltered(iterate.revised(pilot.values))

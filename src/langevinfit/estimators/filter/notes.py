@@ -192,6 +192,6 @@ def _unusable_errors(chunk: Chunk) -> int:
 
 def _gaps(chunk: Chunk) -> tuple[int, int]:
     """How many are bridged, and how many not."""
-    broken = chunk.start & ~chunk.cut
-    bridged = ~broken & (np.diff(chunk.tracks.frame, prepend=0) > 1)
-    return int(np.sum(bridged)), int(np.sum(broken & ~np.isnan(chunk.tracks.interval)))
+    broken, frame = chunk.start & ~chunk.cut, chunk.tracks.frame
+    bridged = ~broken[1:] & (frame[1:] - frame[:-1] > 1)
+    return int(np.count_nonzero(bridged)), int(np.sum(~np.isnan(chunk.tracks.interval[broken])))

@@ -154,4 +154,4 @@ def longest_exposure(iterate: Iterate) -> float | None:
         exposure = observation.exposure(values, chunk, np.flatnonzero(~chunk.start))
         return 0.0 if exposure is None else float(exposure.max(initial=0.0))
 
-    return max(iterate.data.chunks.ask(longest)) or None
+    return (max(iterate.data.chunks.ask(longest)) or None) if observation.has_blur else None
