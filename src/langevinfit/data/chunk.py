@@ -227,7 +227,8 @@ class Chunk:
         return linked & whole & np.roll(whole, 1)
 
     def one_in(self, count: int, among: Mask | None = None) -> Ints:
-        """One row from every so many of the whole dataset, at no regular period; if `among` these."""
+        """One in every so many rows of the whole dataset, at no regular period, if it is `among`
+        those given. By default these are the rows that count."""
         among = self.counted_rows if among is None else among
         if count == 1:
             return np.flatnonzero(among)

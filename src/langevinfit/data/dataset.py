@@ -139,7 +139,7 @@ class Dataset:
         return int(self.sizes.sum())
 
     def stride(self, enough: int = _ENOUGH) -> int:
-        """For `Chunk.one_in`, where so many counted values of each coordinate tell all that matters."""
+        """For `Chunk.one_in`, where so many values of each coordinate tell all that matters."""
         return max(int(self.tally.counted.min()) // enough, 1)
 
     @cached_property

@@ -22,7 +22,6 @@ class Want(Flag):
     THETA = auto()  # B
     JACOBIAN = auto()  # dQ by each entry of dF/dz, after dQ by each parameter of D
     SKEW = auto()
-    ROUGH = auto()  # of a filter: an information from a part of the rows will do
     HELD = auto()  # no derivatives by the parameters of D, so they may be left out of dQ
 
 

@@ -55,7 +55,7 @@ def rates(room: Any, given: Any, out: Any) -> None:
 
 @bare_kernel
 def divide(found: Floats, left: Floats, limit: float, least_rate: float, fewest: float) -> None:
-    """Each rate that was `found` becomes the longest step within the limit that divides the time left."""
+    """Each rate `found` becomes the longest step within the limit that divides the time left."""
     for k in range(len(left)):
         needed = np.ceil(np.maximum(found[k], least_rate) * left[k] / limit)
         found[k] = left[k] / (np.maximum(needed, fewest) if limit < np.inf else fewest)

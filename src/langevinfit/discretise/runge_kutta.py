@@ -70,7 +70,9 @@ class RungeKutta(Equation):
             per_point(D, points) if D.ndim == 2 else D,
             np.zeros(points) if gate is None else gate,
         )
-        interval = Interval(*map(contiguous, (z, cov)), covariates, contiguous(left), D, gradient)
+        interval = Interval(
+            contiguous(z), contiguous(cov), covariates, contiguous(left), D, gradient
+        )
         fused = None
         if self.polynomial and self._scheme is SCHEMES["rk4"] and points:
             key = get_ident(), len(z), want, gradient is not None

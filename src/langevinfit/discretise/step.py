@@ -77,8 +77,8 @@ def step(
     if len(responses) and equation.bends:
         middle = stages[len(stages) // 2]
         curvature = equation.hessians(middle.z[:n], middle.cov[:n, :n], covariates.later(h / 2))
-        given = h, responses, tuple(part[1] for part in parts), np.nan_to_num(curvature), skew
-        (skew,) = run_vectorised(bending, bending_room(weights, N, n), given, [(N, N, N)])
+        bent = h, responses, tuple(part[1] for part in parts), np.nan_to_num(curvature), skew
+        (skew,) = run_vectorised(bending, bending_room(weights, N, n), bent, [(N, N, N)])
     if len(responses) and not len(skew):
         skew = np.zeros((N, N, N, len(h)))
     return Transition(end, cov, J, Q, R, B, skew, dQ)

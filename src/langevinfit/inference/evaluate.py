@@ -69,7 +69,6 @@ def evaluate(
     data: Dataset,
     about: Linearisation | None = None,
     groups: Callable[[Chunk], Ints] | None = None,
-    rough: bool = False,
 ) -> Evaluation:
     """One pass of the filter. It changes none of its arguments.
 
@@ -77,7 +76,6 @@ def evaluate(
         default that is found by `linearise`.
     groups: labels each row of a chunk from 0 up, as `lambda chunk: chunk.track` does. By default
         all rows form one group.
-    rough: whether the information and the outer product may be estimated from some of the rows.
 
     Theta has derivatives only if it is free; the other blocks always have. `Diverged` is raised if
     the flow runs away from too many rows.
@@ -95,7 +93,6 @@ def evaluate(
     def label(chunk: Chunk) -> Ints:
         return chunk.dataset + datasets * groups(chunk) if groups else chunk.dataset
 
-    want |= Want.ROUGH if rough else Want.NOTHING
     found, by_chunk, substeps = _filtered(model, values, data, about, want, at, label)
     return assembled(model, parameters, data, tangents, at, found, by_chunk, substeps)
 

@@ -48,10 +48,8 @@ class Update(NamedTuple):
 
     @classmethod
     def room(cls, n: int, d: int, tangents: int) -> "Update":
-        numbers = np.zeros((6, d))
-        return cls(
-            *numbers, np.zeros((d, n + d)), *map(aligned, [(d, n + d, tangents), (d, tangents)])
-        )
+        slopes = aligned((d, n + d, tangents)), aligned((d, tangents))
+        return cls._make([*np.zeros((6, d)), np.zeros((d, n + d)), *slopes])
 
 
 def room(n: int, d: int) -> tuple[Floats, ...]:
@@ -183,11 +181,11 @@ def step_mean(sizes: Any, given: Any, own: Any, here: Any, leads: bool) -> None:
     for m in range(n if leads else 0):
         before[m] = mean[m, 0]
     for i in range(N):
-        total = offset[t, i, own]
-        for m in range(n):
-            total += J[i, m, k] * mean[m, own]
-            total += before[m] * dJ[u, i, m, own]
-        z[i, here] = total
+        moved, turned = offset[t, i, own] + J[i, 0, k] * mean[0, own], before[0] * dJ[u, i, 0, own]
+        for m in range(1, n):
+            moved += J[i, m, k] * mean[m, own]
+            turned += before[m] * dJ[u, i, m, own]
+        z[i, here] = moved + turned
     for a in range(d):
         z[n + a, here] = z[a + n * (n < N), here] + slope[a, 0, s] * unit[own]
 

@@ -28,7 +28,6 @@ from langevinfit.progress import reported
 # Where a fitted D nearly vanishes, one innovation can outweigh all the rest. Past so many standard
 # deviations, which no Gaussian reaches, a row's score grows no further.
 _WILDEST = 8.0
-_SHARE, _FEW = 6, 64  # a rough information takes one part in so many of a block, or these few rows
 _CHAINS = 12, 96, 192, 384  # from so many blocks on, a pass has one more chain
 _RUN_IN = 192  # rows
 
@@ -178,11 +177,9 @@ class Sweep:
             own = scores[a:b] if Want.HELD not in self._want else scores[:0]
             sums = np.dot(np.ones(len(own)), own), *np.zeros((2, WIDTH, WIDTH))
             if len(own):
-                c = min(a + max((b - a) // _SHARE, _FEW), b) if Want.ROUGH in self._want else b
-                information, narrow = gram(d_mean[a:c].reshape(-1, own.shape[1])), d_log.shape[2]
-                information[:narrow, :narrow] += gram(_distinct(d_log, repeats, a, c)) / 2
-                times = (b - a) / (c - a)
-                sums = sums[0], times * information, times * gram(squared[a:c])
+                information, narrow = gram(d_mean[a:b].reshape(-1, own.shape[1])), d_log.shape[2]
+                information[:narrow, :narrow] += gram(_distinct(d_log, repeats, a, b)) / 2
+                sums = sums[0], information, gram(squared[a:b])
             rows = slice(block.start + a, block.start + a + len(own))
             runs.append((int(labels[a]), rows, own, Sums(float(density[a:b].sum()), *sums)))
         return int(np.count_nonzero(steps.lost)), runs
@@ -217,7 +214,7 @@ def _distinct(d_log: Floats, repeats: Mask, a: int, b: int) -> Floats:
 
 
 def _blocks(start: Mask, size: int) -> list[slice]:
-    """At most so long, and about equal. Each ends with a segment, if one ends in its second half."""
+    """About equal, and at most so long. Each ends with a segment that ends in its second half."""
     blocks, begin, even = [], 0, padded(-(-len(start) // -(-len(start) // size)))
     size = min(even, size - size % WIDTH or size)
     size += WIDTH * (size % 512 == 0)  # see `Resources.block_size`

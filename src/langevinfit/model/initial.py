@@ -55,10 +55,10 @@ class InitialLaw:
         `moves` says how far each tangent moves each of the law's own `tangents`, (those, wide).
         """
         found = aligned((*self.mean.shape, wide)), aligned((*self.cov.shape, narrow))
-        for name, slopes in self.tangents.items():
-            for total, slope in zip(found, slopes, strict=True):
-                if len(own := moves.get(name, ())):
-                    total += slope @ own[: slope.shape[-1], : total.shape[-1]]  # type: ignore[call-overload]
+        for name in filter(moves.__contains__, self.tangents):
+            for total, slope in zip(found, self.tangents[name], strict=True):
+                if len(moves[name]):
+                    total += np.dot(slope, moves[name][: slope.shape[-1], : total.shape[-1]])
         found[0][..., 0], found[1][..., 0] = self.mean, self.cov
         return found
 

@@ -199,16 +199,16 @@ def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     if not (pilot and pilot.clean):
         return iterate.revised(pilot.values if pilot else None)
 
-    few = iterate.parameters.free.sum() < _FEW * iterate.data.n_rows**0.5
-
     def one_step(iterate: Iterate) -> Iterate:
-        found = solve(iterate.revised(pilot.values, hasty=not few), np.inf, warm=True)
-        return replace(found, hasty=False)
+        return solve(iterate.revised(pilot.values), np.inf, warm=True)
 
+    few = iterate.parameters.free.sum() < _FEW * iterate.data.n_rows**0.5
     if pilot.strong and few and not is_exact(iterate.model):
         with suppress(Diverged):  # the solver has its ways with that
             iterate = _refiltered(iterate.revised(pilot.values))
     iterate = revise(one_step(iterate), [ROUGH_MISLINKS], one_step)
+    if not few:  # nor will the next pass be the last, so it needs no tangent by the exposure
+        iterate = solve(iterate, np.inf, warm=True)
     return replace(revise_initial_law(revise_substeps(iterate) or iterate), acquitted=None)
 
 

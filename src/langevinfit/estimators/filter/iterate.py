@@ -65,7 +65,6 @@ class Iterate:
     last: Solved | None = None
     shortfall: Floats | None = None  # the step still asked for, if the last solve reached no root
     steps: int = 0
-    hasty: bool = False  # whether a rough information will do, as several steps are yet to come
     converged: bool = False  # to the final tolerance, with nothing revised since
     exposures: list[Any] | None = None  # each `ExposureLikelihood`, if it took fits of its own
 
@@ -135,7 +134,7 @@ class Iterate:
     def equations(self, parameters: Parameters, earlier: Evaluation | None = None) -> Equations:
         """The score equations with the priors, linearised where an `earlier` evaluation ended."""
         about = earlier.linearisation if earlier else self.about
-        run = integrate if self.model.population else partial(evaluate, rough=self.hasty)
+        run = integrate if self.model.population else evaluate
         if self.data.offsets:
             last = earlier or (self.last and self.last.equations.memory)
             data = earlier.restriction.data if earlier else self.data

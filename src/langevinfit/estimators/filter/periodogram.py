@@ -38,7 +38,7 @@ class Rows(NamedTuple):
         return Rows(*(own.take(rows, -1) for own in self))  # type: ignore[arg-type]
 
     def extents(self, by_track: bool) -> tuple[Ints, Floats, Floats]:
-        """The bounds of the rows of each track or dataset, when it begins, and how long it lasts."""
+        """The bounds of the rows of each track or dataset, when it begins, and its duration."""
         owner = self.track if by_track else self.dataset
         bounds = np.concatenate([[0], np.flatnonzero(owner[1:] != owner[:-1]) + 1, [len(owner)]])
         if by_track or self.track[0] == self.track[-1]:

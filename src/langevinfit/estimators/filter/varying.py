@@ -70,7 +70,7 @@ def _pattern(iterate: Iterate, lag: int) -> Floats | None:
     """
     filtered, d, n = iterate.about.filtered, iterate.model.layout.dim, iterate.model.layout.size
     stride = iterate.data.stride(_TESTED)
-    steps = iterate.data.chunks.map(lambda *own: _steps(*own, lag, n, stride), filtered)
+    steps = iterate.data.chunks.map(lambda chunk, own: _steps(chunk, own, lag, n, stride), filtered)
     states = SampleMoments.joined(steps.ask(lambda own: SampleMoments.of(own[0])))
     (count, mean, _), q, (_, a, b) = states, symmetric.count(d), symmetric.pairs(d).T
     if _size(iterate, 2) > min(_MAX_QUADRATIC, (count - 100) / 20):

@@ -82,7 +82,7 @@ def _from_columns(table: Table, reading: Reading) -> tuple[Table, Reading]:
         raise InputError("With a track in each column, no column can name them. Leave out track.")
     time = table.implied.get("time") if reading.time is None else reading.time
     clock = table.find_all(time, "time")
-    filled = table.data.notna().to_numpy().any(axis=0)
+    filled = table.data.notna().any().tolist()
     free = [c for c in table.unspent if c not in clock and filled[c]]
     table = _with_numbered_twins(table)
     groups = _paired(table, free)
