@@ -86,7 +86,7 @@ def endless(folder):
 
 def interrupt(folder):
     waits = []
-    for delay in (0.3, 1, 2, 4, 7, 12, 20):
+    for delay in (0.3, 1, 2, 3, 5, 7, 10):
         command = [sys.executable, __file__, folder, "endless"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
             child.stdout.readline()

@@ -1,7 +1,7 @@
-"""What the hand-made SIMD vectors gain over plain Numba, on three default fits.
+"""What the hand-made SIMD vectors and the unrolled filter gain, on three default fits.
 
 Plain Numba compiles the same kernels with vectors of one number. Each build runs on one thread in a
-process of its own, and the two take turns. The plain one is first compiled into a temporary cache.
+process of its own, and they take turns. The plain one is first compiled into a temporary cache.
 
 python benchmarks/simd.py [rounds]
 """
@@ -39,6 +39,21 @@ def use_scalars():
     simd.vector, simd.broadcast = inlined(lambda start: start), inlined(lambda value: value)
     simd.prefetch = inlined(lambda array, index: None)
 
+    def move(source, row, column, target, place):
+        target[0, place] = source[row, column]
+
+    simd.scatter = simd.transpose_tile = inlined(move)
+    from langevinfit.numerics import algebra
+
+    algebra.gram = lambda X: X.T @ X
+    keep_loops()
+
+
+def keep_loops():
+    from langevinfit.inference import kalman
+
+    kalman.UNROLLED = ()
+
 
 def fit(folder, name):
     """The seconds that it takes, its estimates and their standard errors."""
@@ -54,6 +69,8 @@ def fit(folder, name):
 def work(folder, build):
     if build == "plain":
         use_scalars()
+    if build == "loops":
+        keep_loops()
     for name in SYSTEMS:  # compiles or loads the kernels
         fit(folder, name)
     from langevinfit.inference import kalman
@@ -74,17 +91,19 @@ def main(rounds):
         for name, (force, _, _, points, dt, noise) in SYSTEMS.items():
             tracks = lf.simulate(force, dt=dt, n_frames=points, burn_in=500, seed=0)
             np.save(Path(folder, f"{name}.npy"), tracks.degrade(noise, seed=1).positions)
-        runs = [(run(folder, "vectors"), run(folder, "plain")) for _ in range(rounds)]
-    print("| Fit | Points | SIMD vectors | Plain Numba | Ratio | Difference in standard errors |")
+        runs = [
+            [run(folder, build) for build in ("unrolled", "loops", "plain")] for _ in range(rounds)
+        ]
+    print("| Fit | Points | Unrolled | With loops | Plain Numba | Difference in standard errors |")
     print("|---|---|---|---|---|---|")
     for name, (_, _, _, points, _, _) in SYSTEMS.items():
-        vectors, plain = np.median([[build[name][0] for build in pair] for pair in runs], axis=0)
-        (_, one, stderr), (_, other, _) = (build[name] for build in runs[0])
-        difference = np.abs((one - other) / stderr).max()
-        times = f"{vectors:.3f} s | {plain:.3f} s | {plain / vectors:.2f}"
+        seconds = np.median([[build[name][0] for build in each] for each in runs], axis=0)
+        (_, one, stderr), *others = (build[name] for build in runs[0])
+        difference = max(np.abs((one - other[1]) / stderr).max() for other in others)
+        times = " | ".join(f"{own:.3f} s ({own / seconds[0]:.1f})" for own in seconds)
         print(f"| {name} | {points:,} | {times} | {difference:.0e} |")
         if not difference < AGREEMENT:
-            sys.exit("The two builds disagree.")
+            sys.exit("The builds disagree.")
 
 
 if __name__ == "__main__":

@@ -15,12 +15,10 @@ from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.inference.forward import ForwardFilter
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.sweep import Sweep
-from langevinfit.terms.functions.polynomial import Moments
 
 POINTS, TERMS, ROUNDS = 100_000, 30, 9
 STAGES = {
-    "The force and its slopes at each stage": (Moments, "combined"),
-    "Runge-Kutta steps, with their derivatives and Q": (RungeKutta, "advance"),
+    "Runge-Kutta steps, with the force, the derivatives and Q": (RungeKutta, "advance"),
     "Linearisation points, offsets and the second-order term": (Linearised, "steps"),
     "The Kalman recursion with its derivatives": (ForwardFilter, "__call__"),
     "Gram products and other sums": (Sweep, "run"),

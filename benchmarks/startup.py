@@ -77,8 +77,12 @@ def main():
         print(
             f"Kernels in the user's cache: {len(kept)} after the first fit, then {len(more)} more"
         )
-        command = "from langevinfit.cli import main; main()"
-        print(f"--help: {timed(folder, '-c', command, 'fit', '--help'):.2f} s")
+        print(f"--help: {timed(folder, '-m', 'langevinfit', 'fit', '--help'):.2f} s")
+        example = Path(__file__).parents[1] / "examples" / "double_well.csv"
+        for verb in ("fit", "discover"):
+            shutil.rmtree(Path(folder, "cache"))
+            cold, warm = (timed(folder, "-m", "langevinfit", verb, example) for _ in range(2))
+            print(f"langevinfit {verb}: {cold:.1f} s at first, and then {warm:.2f} s", flush=True)
 
 
 if __name__ == "__main__":

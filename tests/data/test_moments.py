@@ -54,3 +54,13 @@ def test_haar_details_are_the_differences_of_successive_means(rng):
         halves = [x[: len(x) // (2 * size) * 2 * size].reshape(-1, 2, size) for x in tracks]
         details = np.diff(np.concatenate(halves).sum(axis=2)) / np.sqrt(size)
         assert found[:2, scale] == pytest.approx([len(details), np.sum(details**2)])
+
+
+def test_one_row_in_many_has_no_period_and_knows_no_chunks(rng):
+    """Tracks of four points, of which a regular stride of four would see only the first."""
+    tracks = lf.Tracks.from_arrays(rng.normal(size=(4, 3000, 1)), dt=1.0)
+    chunk, every = Dataset.of(tracks, Layout(1)).whole, np.ones(12_000, bool)
+    rows = chunk.one_in(4, every)
+    assert np.bincount(rows % 4) == pytest.approx([750] * 4, abs=3)
+    later = chunk.stretches(np.array([[4002], [12_000]]), 4002)
+    np.testing.assert_array_equal(4002 + later.one_in(4, every), rows[rows >= 4002])

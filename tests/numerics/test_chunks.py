@@ -64,3 +64,13 @@ def test_what_exceeds_the_allowance_waits_on_disk(tmp_path, monkeypatch):
 def test_parts_cannot_be_sent_away_by_accident():
     with pytest.raises(TypeError, match="stay where they are"):
         pickle.dumps(Chunks.of([1]))
+
+
+@pytest.mark.parametrize("odd", [0.0, 0.02, 0.2, 0.9])
+@pytest.mark.parametrize("levels", [[0.05], [0.1, 0.5, 0.5, 0.9], np.linspace(0, 1, 7).tolist()])
+def test_quantiles_of_one_chunk_that_mostly_repeats_a_value(rng, odd, levels):
+    values = np.where(rng.random(3000) < odd, rng.normal(size=3000), 3.0)
+    values[::17] = np.nan
+    given, found = values.copy(), quantiles(Chunks.of([values]), lambda own: own, levels)
+    np.testing.assert_array_equal(found, np.nanquantile(given, levels, method="lower"))
+    np.testing.assert_array_equal(values, given)

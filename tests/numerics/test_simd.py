@@ -42,6 +42,8 @@ from langevinfit.numerics.simd import (
     padded,
     prefetch,
     run_vectorised,
+    scatter,
+    transpose_tile,
     vector,
 )
 
@@ -95,6 +97,14 @@ def test_a_strided_array_or_a_missing_index_does_not_compile(array):
 
     with pytest.raises(numba.TypingError):
         clear(array)
+
+
+@pytest.mark.parametrize(("move", "count"), [(scatter, 1), (transpose_tile, WIDTH)])
+def test_a_tile_is_transposed_into_its_place(rng, move, count):
+    source, (found, expected) = rng.normal(size=(13, 19)), np.zeros((2, WIDTH, 15))
+    numba.njit(lambda source, target: move(source, 3, 5, target, 2))(source, found)
+    expected[:, 2 : 2 + count] = source[3 : 3 + count, 5 : 5 + WIDTH].T
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_counts_are_padded_to_whole_vectors():

@@ -4,6 +4,7 @@ from scipy.optimize import minimize
 
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.constraints import Bounds, Cone, Stride, project
+from langevinfit.numerics.information import any_inverse_root, inverse_root
 from langevinfit.numerics.solver import Diverged, Equations, Solver, Unconverged
 
 
@@ -79,3 +80,32 @@ def test_without_a_root_the_best_point_comes_back_with_the_step_that_is_left():
 def test_a_stride_limits_only_the_directions_that_it_sees():
     limit = np.arange(2), Stride(np.array([[1.0, 0.0]]), 2.0)
     assert project(np.ones(2), np.array([-9.0, 9.0]), np.eye(2), [limit]) == pytest.approx([-1, 9])
+
+
+def test_a_curved_valley_is_followed_in_few_trials():
+    def visited(bends):
+        trials = []
+
+        def valley(params, _):
+            (x, y), steep = params, 300.0
+            misfit = np.array([steep * (y - np.exp(x)), 10 * (x - 2)])
+            slopes = np.array([[-steep * np.exp(x), steep], [10.0, 0.0]])
+            trials.append(params)
+            return Equations(-slopes.T @ misfit, slopes.T @ slopes, None, -misfit @ misfit / 2)
+
+        solver = Solver(np.ones(2, bool), max_steps=500, climbs=True, bends=bends)
+        assert solver.solve(valley, np.array([0.0, 1.0])).params == pytest.approx(
+            [2, np.e**2], 1e-2
+        )
+        return len(trials)
+
+    assert visited(True) < min(10, visited(False) / 3)
+
+
+@pytest.mark.parametrize("smallest", [1e-3, 1e-9, 1e-14, 0.0])
+def test_choleskys_root_stands_in_only_where_the_cap_is_idle(smallest):
+    rng = np.random.default_rng(0)
+    axes, units = np.linalg.qr(rng.normal(size=(6, 6))).Q, 10.0 ** np.arange(6)
+    matrix = (axes * [smallest, 1, 1, 2, 3, 4]) @ axes.T * np.outer(units, units)
+    found, expected = any_inverse_root(matrix), inverse_root(matrix)
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, rtol=1e-4)

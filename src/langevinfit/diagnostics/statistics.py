@@ -18,11 +18,12 @@ class Check(NamedTuple):
 def strongest(scores: Floats) -> tuple[float, tuple[int, ...]]:
     """The chance of the largest of several standard normal scores, and that score's index.
 
-    The chance is Bonferroni's bound. NaN is no score.
+    The chance is Bonferroni's bound. NaN is no score, and rounding breaks no tie.
     """
     if np.isnan(scores).all():
         return 1.0, (0,) * scores.ndim
-    index = tuple(int(i) for i in np.unravel_index(np.nanargmax(np.abs(scores)), scores.shape))
+    first = np.argmax(np.abs(scores) >= (1 - 1e-9) * np.nanmax(np.abs(scores)))
+    index = tuple(int(i) for i in np.unravel_index(first, scores.shape))
     chance = 2 * ndtr(-abs(scores[index])) * np.sum(~np.isnan(scores))
     return float(min(chance, 1.0)), index
 

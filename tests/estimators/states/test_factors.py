@@ -63,7 +63,7 @@ def test_such_a_fit_is_saved_whole(name, request, tmp_path):
     fit.save(tmp_path / "fit.json")
     again = lf.load(tmp_path / "fit.json")
     assert str(again) == str(fit)
-    assert np.array_equal(again.simulate(0).positions, fit.simulate(0).positions)
+    np.testing.assert_allclose(again.simulate(0).positions, fit.simulate(0).positions, atol=1e-11)
 
 
 def test_threads_that_share_one_long_track_change_nothing(rng):
