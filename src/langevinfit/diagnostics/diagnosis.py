@@ -12,6 +12,7 @@ from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.diagnostics.statistics import ALARM as ALARM
 from langevinfit.diagnostics.statistics import Check
 from langevinfit.notes import WARNINGS, for_command
+from langevinfit.results.excerpt import excerpt
 from langevinfit.results.result import Result
 from langevinfit.results.text import bullet
 
@@ -118,6 +119,8 @@ def with_options(diagnosis: Diagnosis) -> Diagnosis:
 
 
 def diagnose(fit: Result) -> Diagnosis:
+    if (part := excerpt(fit)) is not fit:
+        return part.cached(diagnose)
     warnings = tuple(code for code in WARNINGS if code in fit.codes)
     if fit.filtered.chunk.counted.all(axis=0).sum() < _FEWEST_POINTS:
         return Diagnosis((), warnings, {}, None, None)

@@ -27,6 +27,7 @@ from langevinfit.report.per_track import plot_spread
 from langevinfit.report.views import views
 from langevinfit.results import discovery
 from langevinfit.results.conditions import steps
+from langevinfit.results.excerpt import excerpt
 from langevinfit.results.per_track import spreads
 from langevinfit.results.potential import potential
 from langevinfit.results.result import Result
@@ -70,12 +71,13 @@ def write_report(
     check_output(path, "report", fit.tracks.paths)
     worded = for_command if command else str
     title = escape(", ".join(source.name for source in fit.tracks.paths[:3]) or "Langevin fit")
+    said = *fit.tracks.notes, *remarks, *_on_excerpt(fit)
     parts = [
         f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         '<meta name="generator" content="langevinfit">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<style>{_STYLE}</style><h1>{title}</h1>",
-        _list([fit.tracks.summary(), *map(worded, [*fit.tracks.notes, *remarks])]),
+        _list([fit.tracks.summary(), *map(worded, said)]),
         *search(fit),
         *_findings(fit, worded),
         f"<h2>Result</h2>{summary(fit, worded)}",
@@ -84,8 +86,8 @@ def write_report(
         *_section("Memory", fit, _memory_plots(medium or {})),
         *_section("Hidden coordinates", fit, _hidden_plots(fit)),
         *_section("States", fit, _state_plots()),
-        *_section("Force", fit, _force_plots(fit)),
-        *_section("Diffusion", fit, _diffusion_plots(fit)),
+        *_section("Force", fit, _force_plots(excerpt(fit))),
+        *_section("Diffusion", fit, _diffusion_plots(excerpt(fit))),
         *_section("Across tracks", fit, _spread_plots(fit)),
         *_section("Drift and spectral lines", fit, _offset_plots()),
         *_section("Selection", fit, _selection_plots(fit)),
@@ -164,12 +166,17 @@ def _check_table(fit: Result) -> str:
     return f"<table>{''.join(rows)}</table>{remark * bool(diagnosis.findings)}" * bool(rows[1:])
 
 
+def _on_excerpt(fit: Result) -> list[str]:
+    said = "The figures and the checks take {:,} of the points, in stretches from all over."
+    return [] if (part := excerpt(fit)) is fit else [said.format(part.n_points)]
+
+
 def _section(title: str, fit: Result, plots: Iterator[Plot]) -> list[str]:
     """A figure that this fit does not have, such as a potential, is left out."""
     figures = []
     for caption, plot in plots:
         try:
-            draw(plot, fit, image := io.BytesIO(), format="png")
+            draw(plot, excerpt(fit), image := io.BytesIO(), format="png")
         except InputError:
             continue
         source, text = base64.b64encode(image.getvalue()).decode("ascii"), escape(caption)
