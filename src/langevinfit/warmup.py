@@ -1,15 +1,16 @@
 """Compiling every kernel ahead of its first use."""
 
-from collections import defaultdict
+from typing import Any
 
 import numpy as np
+from numba import typeof
 
-from langevinfit.discretise.paths import PathSteps
 from langevinfit.engines import OverdampedLangevinInference
-from langevinfit.inference.forward import ForwardFilter, InitialSlopes, Rows, Table, tangent_places
+from langevinfit.inference import forward
 from langevinfit.inference.kalman import UNROLLED
+from langevinfit.inference.switching import recursion
 from langevinfit.numerics.algebra import add_terms, chained
-from langevinfit.numerics.simd import WIDTH
+from langevinfit.numerics.unrolling import fixed
 from langevinfit.simulation.simulate import simulate
 from langevinfit.terms.libraries import bsplines, formula_basis, monomials, symmetric_matrix_basis
 from langevinfit.terms.pairs.library import radial_pairs
@@ -19,7 +20,7 @@ def compile_kernels() -> None:
     """Compile all the kernels and cache them on disk, so that no later call waits for one.
 
     Each is otherwise compiled when first needed. This runs small fits of simulated tracks, and
-    takes about a minute after installing and a second thereafter. Call it while building a
+    takes one or two minutes after installing and a second thereafter. Call it while building a
     container, or at the start of a job that has many workers.
 
     >>> lf.compile_kernels()
@@ -31,26 +32,24 @@ def compile_kernels() -> None:
     engine.infer_diffusion(symmetric_matrix_basis(1, 1))
     engine.sparsify_force().diagnose()
     engine.infer_states(2, switching=True).simulate(0)
-    engine.infer_force(monomials(2))
+    engine.infer_force(monomials(2), n_substeps=2)
     engine.infer_force("-k*x")
     engine.infer_memory("friction", 1).simulate(0)
     engine.infer_force("u - k*x", drift=True)
     contact = radial_pairs(["1 - r"], dim=1, cutoff=1.0, box=6.0)
     tracks = simulate(contact, [5.0], dt=0.01, n_frames=50, n_tracks=8, seed=0)
     OverdampedLangevinInference(tracks).infer_force(contact, eiv=True)
-    for sizes in *UNROLLED, (4, 4, 4):
-        _filter_one_row(*sizes)
+    _for_all_sizes(forward._filter)
+    _for_all_sizes(recursion._filter)
+    tracks = simulate("-x - x^3", D="1 + x^2", dt=0.1, n_frames=500, seed=0)
+    OverdampedLangevinInference(tracks).infer_force(monomials(3), n_substeps=2)
     one = np.ones((1, 1, 1))  # none of those fits reaches these two
     chained(one[None], one)
     add_terms(one.copy(), one, one[0], np.zeros((1, 3), np.int64))
 
 
-def _filter_one_row(n: int, d: int, N: int) -> None:
-    """The filter has a kernel for each of some sizes, and one for all others."""
-    zeros, flags, first = np.zeros, np.ones((d, 1), bool), np.zeros(1, np.int64)
-    steps = zeros((N, n, 1)), zeros((1, N, n, WIDTH)), zeros((1, N, WIDTH)), zeros((1, N, N, WIDTH))
-    table = Table(PathSteps(*steps), first, True, flags[0], InitialSlopes.none(), (zeros(0),) * 2)
-    found = zeros((d, 1)), zeros((n, 1)), zeros((n, n, 1))
-    rows = Rows(zeros((d, 1)), flags, zeros((d, 0)), first, flags[0], *found)
-    prior, at = (zeros((n, WIDTH)), zeros((n, n, WIDTH))), tangent_places(defaultdict(int))
-    ForwardFilter(prior, np.eye(d)[None], np.ones(1), at, True)(table, slice(0, 1), rows)
+def _for_all_sizes(kernel: Any) -> None:
+    """A filter has code of its own for each of some sizes, and one for all the others."""
+    for _, *others in list(kernel.signatures):
+        for sizes in *map(fixed, UNROLLED), UNROLLED[0]:
+            kernel.compile((typeof(sizes), *others))

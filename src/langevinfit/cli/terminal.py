@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,12 +46,8 @@ def progress() -> Iterator[None]:
     from numba.core import event
 
     class Compiling(event.Listener):  # type: ignore[misc]
-        said = False
-
         def on_start(self, _: Any) -> None:
-            if not self.said:
-                print("Compiling for the first time; later runs start at once.", file=sys.stderr)
-            self.said = True
+            _say_compiling()
 
         def on_end(self, _: Any) -> None:
             pass
@@ -58,6 +55,12 @@ def progress() -> Iterator[None]:
     bar = _bar() if sys.stderr.isatty() else nullcontext()
     with bar, event.install_listener("numba:compile", Compiling()):
         yield
+
+
+@cache
+def _say_compiling() -> None:
+    """Once in a process."""
+    print("Compiling for the first time; later runs start at once.", file=sys.stderr)
 
 
 @contextmanager

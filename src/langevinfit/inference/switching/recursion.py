@@ -17,7 +17,7 @@ from langevinfit.inference.switching.graph import JUMP, MISLINK, Graph
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.compiling import bare_kernel, inlined
 from langevinfit.numerics.simd import WIDTH, aligned, vector
-from langevinfit.numerics.unrolling import Sizes
+from langevinfit.numerics.unrolling import Sizes, lengths
 
 _NEGLIGIBLE = 1e-13  # of its slot's weight
 _EXTINCT = 1e-200  # of all the weight
@@ -87,7 +87,7 @@ class Recursion:
         segment that starts, (segments, states, tangents).
         """
         given = tuple(steps), bool(steps.dJ.any()), chances, run, first
-        sizes = steps.J.shape[1], len(self._fixed[2][0]), len(steps.J)
+        sizes = kalman.step_sizes(steps.J.shape[1], len(self._fixed[2][0]), len(steps.J))
         _filter(sizes, *self._fixed, given, begin, self._work, tuple(out))
 
 
@@ -97,11 +97,7 @@ def _filter(
 ) -> None:
     (source, path, kind, _, bounds, state, merged, paths) = graph
     (_, _, Lambda, factor, stray, kinds, last), (y, counted, variances, start) = shared, rows
-    ((J, dJ, offset, Q), turns, chances, run, first), (_, n, _), d = (
-        given,
-        given[0][0].shape,
-        len(y),
-    )
+    ((J, dJ, offset, Q), turns, chances, run, first), (n, d, _) = given, lengths(sizes)
     slots, branches, (update, room), (added, noise), slopes, (e, scales, scratch), exposure = work
     (means, covs, weights), (log_density, scores, out_mean, out_cov, kept, tails) = branches, out
     T, segment, (d_mean, own_scores, variance, square) = len(factor), 0, slopes
