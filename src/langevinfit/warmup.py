@@ -1,5 +1,6 @@
 """Compiling every kernel ahead of its first use."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ from numba import typeof
 
 from langevinfit.engines import OverdampedLangevinInference
 from langevinfit.inference import forward
+from langevinfit.inference.evaluate import evaluate
 from langevinfit.inference.kalman import UNROLLED
 from langevinfit.inference.switching import recursion
 from langevinfit.numerics.algebra import add_terms, chained
 from langevinfit.numerics.unrolling import fixed
+from langevinfit.results.result import Result
 from langevinfit.simulation.simulate import simulate
 from langevinfit.terms.libraries import bsplines, formula_basis, monomials, symmetric_matrix_basis
 from langevinfit.terms.pairs.library import radial_pairs
@@ -28,11 +31,11 @@ def compile_kernels() -> None:
     drive = {"u": np.sin(np.arange(200.0))}
     tracks = simulate("u - x", dt=0.2, n_frames=200, n_tracks=4, inputs=drive, exposure=0.1, seed=0)
     engine = OverdampedLangevinInference(tracks.degrade(noise=0.1, loss=0.1, seed=0))
-    engine.infer_force(bsplines([-9.0, 9.0], degree=2) + formula_basis(["u"]))
+    _with_skew(engine.infer_force(bsplines([-9.0, 9.0], degree=2) + formula_basis(["u"])))
     engine.infer_diffusion(symmetric_matrix_basis(1, 1))
     engine.sparsify_force().diagnose()
     engine.infer_states(2, switching=True).simulate(0)
-    engine.infer_force(monomials(2), n_substeps=2)
+    _with_skew(engine.infer_force(monomials(2), n_substeps=2))
     engine.infer_force("-k*x")
     engine.infer_memory("friction", 1).simulate(0)
     engine.infer_force("u - k*x", drift=True)
@@ -41,11 +44,14 @@ def compile_kernels() -> None:
     OverdampedLangevinInference(tracks).infer_force(contact, eiv=True)
     _for_all_sizes(forward._filter)
     _for_all_sizes(recursion._filter)
-    tracks = simulate("-x - x^3", D="1 + x^2", dt=0.1, n_frames=500, seed=0)
-    OverdampedLangevinInference(tracks).infer_force(monomials(3), n_substeps=2)
     one = np.ones((1, 1, 1))  # none of those fits reaches these two
     chained(one[None], one)
     add_terms(one.copy(), one, one[0], np.zeros((1, 3), np.int64))
+
+
+def _with_skew(fit: Result) -> None:
+    model = replace(fit.estimate.model, bends=True)
+    evaluate(model, model.parameters(**fit.estimate.values), fit.data)
 
 
 def _for_all_sizes(kernel: Any) -> None:
