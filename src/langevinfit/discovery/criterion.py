@@ -23,6 +23,11 @@ def chance_gain(parameters: int) -> float:
     return float(chdtri(parameters, ALARM) / 2)
 
 
+def size_of(gain: float, values: float) -> float:
+    """The share by which a gain over so many values shrinks the error of predicting each."""
+    return float(-np.expm1(-gain / values))
+
+
 class Contrast(NamedTuple):
     """Of one model against another, on the rows that both count."""
 
@@ -51,8 +56,7 @@ class Contrast(NamedTuple):
 
     @property
     def size(self) -> float:
-        """The share by which the error of predicting a value shrinks."""
-        return float(-np.expm1(-self.gain / self.values))
+        return size_of(self.gain, self.values)
 
     @property
     def is_sure(self) -> bool:

@@ -6,12 +6,10 @@ score test decides on the drift, and is repeated under the model that the search
 
 from dataclasses import replace
 
-import numpy as np
-
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.discovery.candidates import Candidate, Space
-from langevinfit.discovery.criterion import ALARM, PER_VALUE
+from langevinfit.discovery.criterion import ALARM, PER_VALUE, size_of
 from langevinfit.discovery.trials import FAILURES
 from langevinfit.fitting.engine import PlainEngine
 from langevinfit.results.discovery import Step
@@ -42,7 +40,7 @@ def drift_shown(checks: InnovationChecks) -> Step | None:
     if not checks.may_drift or (found := checks.bounded().together()).chance > ALARM:
         return None
     gain, values = found.pattern().gain, checks.e.size
-    size = float(-np.expm1(-gain / values))
+    size = size_of(gain, values)
     return (
         Step("a drift", "added", gain, size, len(checks.rows))
         if gain > PER_VALUE * values

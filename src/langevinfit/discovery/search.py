@@ -198,6 +198,8 @@ class Search:
                 continue
             self._visited.add(move.candidate)
             if isinstance(simpler := self._fitted(move, "Trying without"), Step):
+                row = Step(f"without {move.what}", "not tried")
+                self.path += [row] * (simpler.outcome == row.outcome and row not in self.path)
                 continue
             contrast = Contrast.of(self.best, simpler)
             if simpler.size < self.best.size and self._is_needless(move, contrast):
