@@ -233,22 +233,22 @@ def test_another_filter_can_call_the_step(sizes):
     """As a switching filter would: one row, from one state, under one of its models."""
 
     @njit
-    def one_step(sizes, mean, cov, J, Q, Lambda, zeros, update, room, e):
+    def one_step(sizes, mean, cov, J, Q, Lambda, zeros, work, e):
         dJ, offset, slope, unit, d_mean, scores = zeros
-        kalman.observe(update, np.full((1, 1), 5.0), np.ones((1, 1), np.bool_), 0, 1)
+        kalman.observe(work, np.full((1, 1), 5.0), np.ones((1, 1), np.bool_), 0, 1)
         exposure, found = (slope, 0, unit), (d_mean, scores, 0)
-        given = cov, cov, (J, 0), (Q, 0), (Lambda, 0), exposure, update, room
+        given = cov, cov, (J, 0), (Q, 0), (Lambda, 0), exposure, work
         kalman.step_covariance(sizes, given, 8)
-        moved = mean, mean, (J, 0), (dJ, 0), (offset, 0), exposure, update, room, found
+        moved = mean, mean, ((J, 0), (dJ, 0), (offset, 0)), exposure, work, found
         kalman.step_mean(sizes, moved, 8)
-        return kalman.density(update, e, 0, 1)
+        return kalman.density(work, e, 0, 1)
 
     def value(number, axes):
         return number * np.eye(8)[0].reshape(*[1] * axes, 8)
 
     mean, cov, e = value(2.0, 1), value(4.0, 2), np.zeros((1, 1))
     zeros = (*map(np.zeros, [(1, 1, 1, 8), (1, 1, 8), (1, 3, 1), 8, (1, 1, 8), (1, 8)]),)
-    work = zeros, tuple(kalman.Update.room(1, 1, 8)), kalman.room(1, 1)
+    work = zeros, kalman.Work.of(1, 1, 8)
     found = one_step(
         sizes, mean, cov, np.full((1, 1, 1), 0.5), value(2.0, 3), value(1.0, 3), *work, e
     )

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 import langevinfit as lf
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.layout import Layout
-from langevinfit.inference import kalman, sweep
+from langevinfit.inference import chains, kalman
 from langevinfit.inference.evaluate import evaluate, linearise
 from langevinfit.model.observation import Observation
 from langevinfit.model.statespace import StateSpaceModel
@@ -74,11 +74,11 @@ def test_a_table_gives_what_fine_substeps_give_with_the_exposure(dim, inertia, s
 )
 def test_a_long_track_is_cut_only_where_the_filter_forgets(order, D, runs_in, rng, monkeypatch):
     given = posed(lf.Tracks.from_arrays(wandering(7000, 1, rng), dt=1.0), False, order, D=D)
-    about, run_in, found = linearise(*given, passes=1), sweep.Sweep._run_in, []
+    about, run_in, found = linearise(*given, passes=1), chains.Chains._run_in, []
     whole = evaluate(*given, about)
     monkeypatch.setattr(threads, "_BLOCK_ROWS", 520)
     monkeypatch.setattr(
-        sweep.Sweep, "_run_in", lambda *own: found.append(run_in(*own)) or found[-1]
+        chains.Chains, "_run_in", lambda *own: found.append(run_in(*own)) or found[-1]
     )
     assert_same(evaluate(*given, about), whole)
     assert [forward is not None for forward in found] == [runs_in]

@@ -16,6 +16,7 @@ from langevinfit.discretise.stages import STAGES, finish, next_stage
 from langevinfit.discretise.step import SCHEMES, Shape, finishing
 from langevinfit.discretise.transition import Transition, carry, compose
 from langevinfit.discretise.varying import cumulant_room, third_cumulant
+from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import turn_tensor
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.compiling import bare_kernel, inlined
@@ -26,16 +27,15 @@ _NUMBERS, _LONGEST = 30_000, 8 * BATCH  # in a tile's transition, and its points
 
 
 class _Tile(NamedTuple):
-    """The arguments of the kernel that stay the same."""
+    """The arguments of `_step`, `_skew` and `_join`; and where in those to copy from and to."""
 
     step: Any
     skew: Any  # None unless it is wanted
     join: Any
-    # With two axes each: where a substep's start, the transition before it and its own are kept.
-    start: tuple[Floats, ...]
-    before: tuple[Floats, ...]
-    alone: tuple[Floats, ...]
-    joined: tuple[Floats, ...]
+    start: tuple[Floats, ...]  # the substep's
+    before: tuple[Floats, ...]  # the transition before it
+    alone: tuple[Floats, ...]  # its own, and then its length
+    joined: tuple[Floats, ...]  # that of both, likewise
 
 
 class FusedSteps:
@@ -44,12 +44,8 @@ class FusedSteps:
     def __init__(self, equation: Equation, N: int, want: Want, varies: bool) -> None:
         """If D `varies` from point to point, the intervals have its gradient."""
         assert equation.polynomial
-        self._force, self._layout, self._bends = (
-            equation.polynomial,
-            equation.layout,
-            equation.bends,
-        )
-        self._want, self._varies = want, varies
+        self._force, self._layout = equation.polynomial, equation.layout
+        self._want, self._bends, self._varies = want, equation.bends, varies
         self._fixed, self._shapes = finishing(equation, SCHEMES["rk4"], N, want)
         self._kept = [*self._shapes[:6], (N * (Want.SKEW in want),) * 3, self._shapes[6]]
         self._size = min(max(_NUMBERS // sum(map(prod, self._kept)) // BATCH, 1) * BATCH, _LONGEST)
@@ -66,65 +62,59 @@ class FusedSteps:
         size = self._size if points >= self._size else BATCH
         tile = self._tiles[size] = self._tiles.get(size) or self._tile(size)
         gradient = interval.gradient if self._varies else interval.z[:0]
-        start = interval.span, gate, interval.D, interval.z, interval.cov, gradient
+        start = _flat([interval.span, gate, interval.D, interval.z, interval.cov, gradient])
         *out, h = (empty((*shape, points)) for shape in (*self._kept, ()))
-        found = tile.alone if before is None else tile.joined
-        moves = _flat(start), tile.start, found, _flat([*out, h])
-        _substep(
-            limits,
-            tile.step,
-            tile.skew,
-            before and (_flat(before[2:]), tile.before, tile.join),
-            moves,
-        )
+        moves = start, tile.start, tile.joined if before else tile.alone, _flat([*out, h])
+        earlier = before and (_flat(before[2:]), tile.before, tile.join)
+        _substep(limits, tile.step, tile.skew, earlier, moves)
         return Transition(*out), h
 
     def _tile(self, size: int) -> _Tile:
         def tiles(*shapes: Shape) -> list[Floats]:
             return [aligned((*shape, size)) for shape in shapes]
 
-        force, layout, ((N,), square, *_) = (
-            self._force,
-            self._layout,
-            self._kept,
-        )
-        n, d, weights = layout.size, layout.n_forced, self._fixed[1]
-        count = len(force.moments.powers) * (Want.THETA in self._want)
+        def by_stage(*shape: int) -> tuple[Floats, ...]:
+            return tuple(aligned((STAGES, *shape, size)))
+
+        force, n, d = self._force, self._layout.size, self._layout.n_forced
+        (N,), cumulant, weights = self._kept[0], self._kept[6], self._fixed[1]
         left, h, root, gate, D = tiles((), (), (), (), (d, d))
-        z, P, sums, terms = (
-            tuple(own)
-            for own in tiles(*((STAGES, *own) for own in ((N,), square, (d + d * n,), (count,))))
-        )
+        z, P, sums = by_stage(N), by_stage(N, N), by_stage(d + d * n)
         F, A = tuple(own[:d] for own in sums), tuple(own[d:].reshape(d, n, size) for own in sums)
+        terms = by_stage(len(force.moments.powers) * (Want.THETA in self._want))
         end, cov, J, Q, R, B, dQ, responses, _ = results = tuple(tiles(*self._shapes))
-        stages = h, root, gate, D, z, P, F, A, terms
-        moments = force.moments.fixed(force.slopes, force.centre)
-        step = moments, sums, rate_room(n, d), left, self._fixed, stages, results
-
-        pairs = d * (d + 1) // 2 * self._varies
-        gradient, curvature, *skews = tiles(
-            (pairs, n), (n, n, d * self._bends), *[self._kept[6]] * 4
+        moments, stages = force.moments.fixed(force.slopes, force.centre), (z, P, F, A, terms)
+        step = (
+            moments,
+            sums,
+            rate_room(n, d),
+            left,
+            self._fixed,
+            (h, root, gate, D, *stages),
+            results,
         )
-        of_D, own, earlier, both = skews
-        own = own if self._bends else of_D
-        second = force.moments.fixed(force.curvature, force.centre), curvature.reshape(-1, size)
-        rooms = cumulant_room(weights, N, n, d), bending_room(weights, N, n)
-        skew = rooms, second, responses, (gradient,) * STAGES, curvature, of_D, own
 
-        *parts, product = tiles(*self._kept[2:6], self._kept[7], square)
-        work = aligned((N + 1, N, BATCH))
-        given, totals = (J, parts[1][:, :, None], *parts[2:]), (Q[:, :, None], R, B, dQ)
-        join = work, given, totals, parts[0], product, (J, earlier, own), both
+        gradient, bent = tiles((symmetric.count(d) * self._varies, n), (n, n, d * self._bends))
+        of_D, own, earlier, both = tiles(*[cumulant] * 4)
+        own = own if self._bends else of_D
+        second = force.moments.fixed(force.curvature, force.centre), bent.reshape(-1, size)
+        rooms = cumulant_room(weights, N, n, d), bending_room(weights, N, n)
+        skew = rooms, second, responses, (gradient,) * STAGES, bent, of_D, own
+
+        J0, Q0, R0, B0, dQ0, whole_J = tiles(*self._shapes[2:7], (N, N))
+        given, totals = (J, Q0[:, :, None], R0, B0, dQ0), (Q[:, :, None], R, B, dQ)
+        join = aligned((N + 1, N, BATCH)), given, totals, J0, whole_J, (J, earlier, own), both
         return _Tile(
             *(step, skew if Want.SKEW in self._want else None, join),
             start=_flat([left, gate, D, z[0], P[0], gradient]),
-            before=_flat([*parts[:4], earlier, parts[4]]),
+            before=_flat([J0, Q0, R0, B0, earlier, dQ0]),
             alone=_flat([end, cov, J, Q, R, B, own, dQ, h]),
-            joined=_flat([end, cov, product, Q, R, B, both, dQ, h]),
+            joined=_flat([end, cov, whole_J, Q, R, B, both, dQ, h]),
         )
 
 
 def _flat(arrays: Any) -> tuple[Floats, ...]:
+    """With two axes each, of which the point is the last."""
     return tuple([np.ascontiguousarray(own).reshape(-1, own.shape[-1]) for own in arrays])
 
 

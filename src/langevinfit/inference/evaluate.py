@@ -18,8 +18,8 @@ from langevinfit.discretise.exponential import Affine
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.discretise.substeps import is_exact, least_rate, longest_step
 from langevinfit.inference.filtered import Filtered, Linearisation
-from langevinfit.inference.forward import tangent_places
 from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.steps import tangent_places
 from langevinfit.inference.sweep import Sums, Sweep
 from langevinfit.inference.tabulated import Tabulated
 from langevinfit.model.extension import Extension

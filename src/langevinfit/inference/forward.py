@@ -1,14 +1,12 @@
 """The Kalman filter over the rows of a block, on linear steps that were worked out beforehand."""
 
-from collections.abc import Mapping
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.discretise.paths import PathSteps
 from langevinfit.inference import kalman
 from langevinfit.inference.kalman import density, observe, step_covariance, step_mean, turn
+from langevinfit.inference.steps import Steps, Table, keep_normal
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
@@ -19,77 +17,16 @@ from langevinfit.numerics.simd import (
     empty,
     prefetch,
     scatter,
+    stay_small,
     transpose_tile,
     vector,
 )
 from langevinfit.numerics.unrolling import Sizes, lengths
 
-_FLOOR = 1e-100
-_AGREED = 1e-7  # relative. A filter that has run in for twice as long errs by about its square
-_SETTLED = (
-    1e-11  # a relative change of the covariance over eight rows, below which the gain is steady
-)
-# The tangents, in their order after the value. "initial_mean" moves the mean alone, and so does
-# "theta" unless the steps are a `Table`.
-_TANGENTS = (
-    *("diffusion", "jacobian"),  # the directions of dQ
-    *("initial_cov", "Lambda", "error_factor", "noise_profile", "exposure"),
-    *("theta", "initial_mean"),
-)
-
-
-class InitialSlopes(NamedTuple):
-    """How the parameters of the `InitialLaw` move the states from which some steps leave."""
-
-    steps: Ints  # in order
-    by_mean: Floats  # (n, parameters, steps)
-    by_cov: Floats  # (n, n, parameters, steps)
-
-    @classmethod
-    def none(cls) -> "InitialSlopes":
-        return cls(np.zeros(0, np.int64), np.zeros((0, 0, 0)), np.zeros((0, 0, 0, 0)))
-
-
-class Steps(NamedTuple):
-    """A linear model of the step into each row: (z, y) = offset + J z_before + noise.
-
-    y has no components of its own if it is just the positions; N counts those that there are.
-    """
-
-    offset: Floats  # (N, rows)
-    J: Floats  # (N, n, rows)
-    J_cov: Floats  # (N, n, rows), in place of J for the covariance
-    Q: Floats  # (N, N, rows)
-    dQ: Floats  # (N, N, directions, rows)
-    B: Floats  # (N, theta, rows)
-    # (d, 1 + n + d, rows) if wanted: the mean of dy/d(exposure), and its covariance with z and y
-    by_exposure: Floats
-    noise_scale: Floats  # (1 + weights, rows) if Lambda has a profile: its factor, with derivatives
-    R: Floats  # (N, forced, rows), the response to a constant force
-    skew: Floats  # (N, N, N, rows), the third cumulant of the noise, if wanted
-    lost: Mask  # (rows,), where the flow failed and the prior stands in
-    initial: InitialSlopes
-
-    def without_tangents(self) -> "Steps":
-        return self._replace(
-            dQ=self.dQ[:, :, :0],
-            B=self.B[:, :0],
-            by_exposure=self.by_exposure[:0],
-            noise_scale=self.noise_scale[:1],
-            initial=InitialSlopes.none(),
-        )
-
-
-class Table(NamedTuple):
-    """The steps of a linear model, which many rows share. They hold for any state, and J has
-    derivatives, so the filter takes its tangents about its own states."""
-
-    steps: PathSteps
-    kind: Ints  # (rows,), the step into each
-    lasts: bool  # whether the next block has the same steps
-    lost: Mask  # as in `Steps`
-    initial: InitialSlopes  # here their values are still to be applied, with these `weights`:
-    weights: tuple[Floats, Floats]
+# Relative differences of a state: between two filters that have run in, of which the longer then
+# errs by about the square; and over eight rows, once the gain is steady.
+_AGREED, _SETTLED = 1e-7, 1e-11
+_FADED = 1e-20  # a tangent that has died away
 
 
 class Rows(NamedTuple):
@@ -117,12 +54,6 @@ class Slopes(NamedTuple):
     repeats: Mask  # (rows,), where d_log is not filled in, since it is that of the row before
 
 
-def tangent_places(counts: Mapping[str, int]) -> dict[str, slice]:
-    """Where so many tangents of each name lie in the filter's arrays."""
-    ends = [*accumulate((counts[name] for name in _TANGENTS), initial=1)]
-    return dict(zip(_TANGENTS, map(slice, ends, ends[1:]), strict=True))
-
-
 class ForwardFilter:
     """Carries the state from block to block."""
 
@@ -148,67 +79,64 @@ class ForwardFilter:
         names = "theta", "noise_profile", "initial_mean", "initial_cov"
         places = tuple(at[name].start for name in names)
         self._fixed = first, Lambda, factor, unit, places, merges, at["initial_mean"].stop > 1
-        state, history = (aligned(first[0].shape), aligned(first[1].shape)), np.array([-1, 0, 0])
-        update, earlier = tuple(kalman.Update.room(n, d, wide)), aligned(first[1].shape)
-        self._work, self._at = (state, update, kalman.room(n, d), earlier, history), at
-        self._tiles: tuple[Floats, ...] = ()
-        state[0][:], state[1][:] = first
+        self._mean, self._cov, earlier = (aligned(own.shape) for own in (*first, first[1]))
+        self._mean[:], self._cov[:], self._history = *first, np.array([-1, 0, 0])
+        self._work = self._mean, self._cov, kalman.Work.of(n, d, wide), earlier, self._history
+        self._at, self._tiles = at, tuple[Floats, ...]()
 
     def agrees_with(self, other: "ForwardFilter") -> bool:
         """Whether both have the same state, tangent by tangent."""
-        pairs = zip(self._work[0], other._work[0], strict=True)
-        flat = ((a.reshape(-1, a.shape[-1]), b.reshape(-1, a.shape[-1])) for a, b in pairs)
-        return all(
-            np.all(abs(a - b) <= _AGREED * abs(a).max(axis=0) + _FLOOR**0.2) for a, b in flat
-        )
+        for own, its in (self._mean, other._mean), (self._cov, other._cov):
+            size = np.abs(own).reshape(-1, own.shape[-1]).max(axis=0)
+            if not np.all(np.abs(own - its) <= _AGREED * size + _FADED):
+                return False
+        return True
 
     def __call__(self, steps: Steps | Table, block: slice, rows: Rows) -> Slopes:
         """Filter one block of the rows, whose `steps` these are."""
-        (n, wide), narrow = self._work[0][0].shape, self._work[0][1].shape[-1]
+        (n, wide), narrow = self._mean.shape, self._cov.shape[-1]
         d, size = len(rows.y), block.stop - block.start
         kept = size if self._fixed[-1] else 1
         shapes = (kept, d, wide), (kept, d, narrow), (kept, wide), (size,), (size,)
-        out = Slopes(*map(empty, shapes), np.empty(size, bool))  # type: ignore[call-arg,arg-type]
+        out = *map(empty, shapes), np.empty(size, bool)
         given = self._of_table(steps, d) if isinstance(steps, Table) else self._of_rows(steps, d)
         initial = tuple(map(contiguous, steps.initial))
         sizes = kalman.step_sizes(n, d, len(given[0][0]))
-        _filter(sizes, given, initial, block.start, (*rows,), self._fixed, self._work, (*out,))
-        return out
+        _filter(sizes, given, initial, block.start, (*rows,), self._fixed, self._work, out)
+        return Slopes._make(out)
 
     def _of_rows(self, steps: Steps, d: int) -> Any:
+        """As the kernel takes them. It turns eight rows at a time, to have their tangents last."""
         (N, n, size), none = steps.J.shape, np.zeros(0)
         offset, Q, dJ = self._tiles = self._tiles or self._room(N, WIDTH, (1, N, n))
         parts = steps.offset, steps.B, steps.Q, steps.dQ
         values = (contiguous(part).reshape(-1, size) for part in parts)
         tiles = *values, offset.reshape(WIDTH, -1), Q.reshape(WIDTH, -1)
         slope = steps.by_exposure if len(steps.by_exposure) else np.zeros((d, 1 + n + d, 1))
-        own = *map(contiguous, (steps.J, steps.J_cov)), dJ, offset, Q, Q
+        J, J_cov, slope, scale = map(contiguous, (steps.J, steps.J_cov, slope, steps.noise_scale))
         return (
-            own,
+            (J, J_cov, dJ, offset, Q, Q),
             np.zeros(0, np.int64),
             tiles,
-            *map(contiguous, (slope, steps.noise_scale)),
+            slope,
+            scale,
             (none, none),
         )
 
     def _of_table(self, table: Table, d: int) -> Any:
+        """Likewise. Its steps hold the tangent by the exposure themselves."""
         (J, dJ, offset, Q), none = table.steps, np.zeros((0, 0))
         self._tiles = self._tiles or self._room(len(J), 1, (0, 0, 0))
-        self._work[-1][0] = self._work[-1][0] if table.lasts else -1
+        self._history[0] = self._history[0] if table.lasts else -1
         own, slope = (J, J, dJ, offset, Q, self._tiles[1]), np.zeros((d, 1 + J.shape[1] + d, 1))
         return own, table.kind, (none,) * 6, slope, none, table.weights
 
     def _room(self, N: int, steps: int, of_J: tuple[int, ...]) -> tuple[Floats, ...]:
         """For the offsets and the Q of so many steps, and a dJ that stays zero."""
-        wide, narrow = (part.shape[-1] for part in self._work[0])
+        wide, narrow = self._mean.shape[-1], self._cov.shape[-1]
         offset, Q = aligned((steps, N, wide)), aligned((steps, N, N, narrow))
         keep_normal(offset, Q, self._at)
         return offset, Q, aligned((*of_J, wide))
-
-
-def keep_normal(offset: Floats, Q: Floats, at: dict[str, slice]) -> None:
-    """The tangents of a first state die away. They must not sink to the slow subnormal numbers."""
-    offset[..., at["initial_mean"]] = Q[..., at["initial_cov"]] = _FLOOR
 
 
 @bare_kernel
@@ -219,13 +147,13 @@ def _filter(
     (J, J_cov, dJ, offset, Q, added), kind, tiles, slope, noise_scale, weights = steps
     y, counted, variances, noise, start, innovations, out_mean, out_cov = rows
     (first_mean, first_cov), Lambda, factor, unit, places, merges, derivatives = fixed
-    (mean, cov), update, room, earlier, history = work
+    mean, cov, room, earlier, history = work
     d_mean, d_log, scores, variance, square, repeats = out
     (n, d, N), wide, narrow, tabled = lengths(sizes), len(unit), cov.shape[2], len(kind) > 0
     last, count, steady, loosened = history[0], history[1], history[2] > 0, 0
     for k in range(len(square)):
         row, step = begin + k, kind[k] if tabled else k
-        same = observe(update, y, counted, row, d) and tabled and step == last
+        same = observe(room, y, counted, row, d) and tabled and step == last
         last = step if tabled and not variances.size else -1
         if start[row]:
             _restart(mean, cov, first_mean, first_cov)
@@ -245,20 +173,17 @@ def _filter(
             if variances.size or len(noise_scale):
                 _noise(Lambda, factor, own, variances, row, noise_scale, places[1], k)
                 own = len(factor)
-            given = cov, cov, (J_cov, step), (added, t), (Lambda, own), exposure, update, room
+            given = cov, cov, (J_cov, step), (added, t), (Lambda, own), exposure, room
             step_covariance(sizes, given, narrow)
         moves = (J, step), (dJ, step if tabled else 0), (offset, step if tabled else t)
-        found = d_mean, scores, kept
-        step_mean(
-            sizes, (mean, mean, moves[0], moves[1], moves[2], exposure, update, room, found), wide
-        )
+        step_mean(sizes, (mean, mean, moves, exposure, room, (d_mean, scores, kept)), wide)
 
-        variance[k], square[k] = density(update, innovations, row, d)
+        variance[k], square[k] = density(room, innovations, row, d)
         repeats[k] = again = steady and merges and k > 0
         if not again:
-            _copy(update[8], d_log[kept])
+            _copy(room.d_log, d_log[kept])
         if count and not steady and count % WIDTH == 0:
-            steady = _has_settled(cov, earlier, update[3][d - 1]) and count > WIDTH
+            steady = _has_settled(cov, earlier, room.variance[d - 1]) and count > WIDTH
         if row % WIDTH == 0:
             _fetch_ahead(out_mean, out_cov, row)
         for i in range(n):
@@ -271,7 +196,8 @@ def _filter(
 @inlined
 def _transpose(tiles: Any, theta_at: int, N: int, k: int) -> None:
     """What each step from k on adds to the mean and to the covariance, with the tangents last."""
-    (offset, B, Q, dQ, means, covs), _ = tiles, vector(0)
+    stay_small()
+    offset, B, Q, dQ, means, covs = tiles
     wide, narrow = means.shape[1] // N, covs.shape[1] // (N * N)
     of_mean, of_cov = len(B) // N, len(dQ) // (N * N)
     for i in range(N):
@@ -334,7 +260,7 @@ def _loosen(
     k: int,
 ) -> None:
     """Give a segment's first known state its tangents, and move it by any `weights` on those."""
-    vector(0)
+    stay_small()
     for i in range(len(by_mean)):
         for tangent in range(by_mean.shape[1] * (mean_at > 1)):  # at 1 there are no tangents
             mean[i, mean_at + tangent] += by_mean[i, tangent, k]
@@ -374,7 +300,8 @@ def _noise(
 @inlined
 def _has_settled(cov: Floats, earlier: Floats, variance: float) -> bool:
     """Whether the covariance and its tangents are as they were `earlier`, which then gets them."""
-    settled, _ = True, vector(0)
+    stay_small()
+    settled = True
     for i in range(len(cov)):
         for j in range(i + 1):
             for tangent in range(cov.shape[2]):

@@ -19,7 +19,7 @@ import numpy as np
 
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.compiling import inlined
-from langevinfit.numerics.simd import BATCH, WIDTH, aligned, vector
+from langevinfit.numerics.simd import BATCH, WIDTH, aligned, stay_small
 from langevinfit.numerics.unrolling import Sizes, fixed, over_tangents
 
 # The sizes (n, d, N) that have code of their own: one or two axes, with inertia or a mode or
@@ -33,52 +33,55 @@ def step_sizes(n: int, d: int, N: int) -> Sizes:
     return fixed((n, d, N)) if (n, d, N) in UNROLLED else (n, d, N)
 
 
-class Update(NamedTuple):
-    """What the steps leave for each other and for the filter. The first axis is the coordinate."""
+class Work(NamedTuple):
+    """What the steps leave for each other and for the filter, and their room to work in."""
 
-    y: Floats  # zero if not seen
-    seen: Floats  # 1 or 0
+    y: Floats  # (d,), zero if not seen
+    seen: Floats  # (d,), 1 or 0
     counted: Floats  # likewise: whether it enters the likelihood
-    variance: Floats  # of its innovation
-    scale: Floats  # one over the root of that; 0 if not counted
-    innovation: Floats
+    variance: Floats  # (d,), of each innovation
+    precision: Floats  # one over that; 0 if not seen
+    scale: Floats  # the root of that; 0 if not counted
+    innovation: Floats  # (d,)
     gain: Floats  # (d, n + d)
     d_gain: Floats  # (d, n + d, tangents)
     d_log: Floats  # (d, tangents), of the variance
+    mean: Floats  # of the joint vector, for one batch of tangents
+    cov: Floats  # likewise
+    half: Floats  # and likewise J P
+    JP: Floats  # (n + d, n), in values
+    before: Floats  # (n,), the mean before the step
+    value: Floats  # picks the value out of a vector of tangents
 
     @classmethod
-    def room(cls, n: int, d: int, tangents: int) -> "Update":
-        slopes = aligned((d, n + d, tangents)), aligned((d, tangents))
-        return cls._make([*np.zeros((6, d)), np.zeros((d, n + d)), *slopes])
-
-
-def room(n: int, d: int) -> tuple[Floats, ...]:
-    """For the steps to work in: the joint mean and covariance, half of a product, the mean before,
-    J P, a vector that picks the value from among the tangents, and the inverse variances."""
-    shapes = (n + d, BATCH), (n + d, n + d, BATCH), (n + d, n, BATCH), (n,), (n + d, n)
-    return *map(aligned, shapes), np.eye(WIDTH)[0].copy(), np.zeros(d)
+    def of(cls, n: int, d: int, tangents: int) -> "Work":
+        size = n + d
+        by_coordinate = *[(d,)] * 7, (d, size), (d, size, tangents), (d, tangents)
+        room = (size, BATCH), (size, size, BATCH), (size, n, BATCH), (size, n), (n,)
+        return cls._make([*map(aligned, (*by_coordinate, *room)), np.eye(WIDTH)[0].copy()])
 
 
 @inlined
-def observe(update: Any, y: Floats, counted: Mask, row: int, d: int) -> bool:
+def observe(work: Work, y: Floats, counted: Mask, row: int, d: int) -> bool:
     """Take in a row of the measurements, (d, rows). Returns whether all its coordinates count."""
-    whole, _ = True, vector(0)  # a kernel that names a vector is compiled to be small
+    stay_small()
+    whole = True
     for a in range(d):
         seen = not np.isnan(y[a, row])
-        update[0][a], update[1][a], update[2][a] = y[a, row] if seen else 0.0, seen, counted[a, row]
+        work.y[a], work.seen[a], work.counted[a] = y[a, row] if seen else 0.0, seen, counted[a, row]
         whole &= counted[a, row]
     return whole
 
 
 @inlined
-def density(update: Any, e: Floats, row: int, d: int) -> tuple[float, float]:
+def density(work: Work, e: Floats, row: int, d: int) -> tuple[float, float]:
     """Set this row of the whitened innovations, (d, rows). Over those that count, returns the
     product of 2 pi times their variances, and the sum of their squares."""
-    (_, _, counted, variance, scale, innovation, _, _, _), product, square = update, 1.0, 0.0
-    vector(0)
+    stay_small()
+    product, square = 1.0, 0.0
     for a in range(d):
-        e[a, row] = whitened = innovation[a] * scale[a]
-        product *= 2 * np.pi * variance[a] if counted[a] else 1.0
+        e[a, row] = whitened = work.innovation[a] * work.scale[a]
+        product *= 2 * np.pi * work.variance[a] if work.counted[a] else 1.0
         square += whitened * whitened
     return product, square
 
@@ -89,19 +92,19 @@ def turn(sizes: Any, given: Any, own: Any, here: Any, leads: bool) -> None:
 
     J is (N, n, steps). dJ and Q have the step first, and step k of each is used.
     """
-    (n, _, N), (cov, J, dJ, Q, k, added, (_, _, _, _, JP, _, _)) = sizes, given
+    (n, _, N), (cov, J, dJ, Q, k, added, work) = sizes, given
     for i in range(N if leads else 0):
         for m in range(n):
             value = J[i, 0, k] * cov[m, 0, 0]
             for b in range(1, n):
                 value += J[i, b, k] * cov[max(m, b), min(m, b), 0]
-            JP[i, m] = value
+            work.JP[i, m] = value
     for i in range(N):
         for j in range(i + 1):
             total = Q[k, i, j, own]
             for m in range(n):
-                total += JP[j, m] * dJ[k, i, m, own]
-                total += JP[i, m] * dJ[k, j, m, own]
+                total += work.JP[j, m] * dJ[k, i, m, own]
+                total += work.JP[i, m] * dJ[k, j, m, own]
             added[0, i, j, own] = total
 
 
@@ -113,11 +116,8 @@ def step_covariance(sizes: Any, given: Any, own: Any, here: Any, leads: bool) ->
     derivatives. Each array comes with the index that is used of it. `slope` is as `by_exposure` in
     `Steps`, and `unit` is 1 at that tangent.
     """
-    (n, d, N), (cov, after, (J, k), (Q, t), (Lambda, g), (slope, s, unit), update, work) = (
-        sizes,
-        given,
-    )
-    (_, seen, counted, variance, scale, _, gain, d_gain, d_log), P, half = update, work[1], work[2]
+    cov, after, (J, k), (Q, t), (Lambda, g), (slope, s, unit), work = given
+    (n, d, N), P, half, gain = sizes, work.cov, work.half, work.gain
     for i in range(N):
         for j in range(n):
             total = J[i, 0, k] * cov[j, 0, own]
@@ -140,21 +140,19 @@ def step_covariance(sizes: Any, given: Any, own: Any, here: Any, leads: bool) ->
                 total += Lambda[g, a, source, own] + both * unit[own]
             P[n + a, j, here] = total
 
-    inverse = work[6]
     for a in range(d - 1, -1, -1):
         i = n + a
         if leads:
-            variance[a] = P[i, i, 0] + (1.0 - seen[a])
-            inverse[a] = seen[a] / variance[a]
-        precision = inverse[a]
-        if leads:
-            scale[a] = counted[a] * np.sqrt(precision)
+            work.variance[a] = P[i, i, 0] + (1.0 - work.seen[a])
+            work.precision[a] = work.seen[a] / work.variance[a]
+            work.scale[a] = work.counted[a] * np.sqrt(work.precision[a])
             for j in range(i):
-                gain[a, j] = P[i, j, 0] * precision
-        d_log[a, own] = P[i, i, here] * (counted[a] * precision)
+                gain[a, j] = P[i, j, 0] * work.precision[a]
+        precision = work.precision[a]
+        work.d_log[a, own] = P[i, i, here] * (work.counted[a] * precision)
         for j in range(i):
             rest = P[i, j, here] - gain[a, j] * P[i, i, here]
-            d_gain[a, j, own] = rest * precision
+            work.d_gain[a, j, own] = rest * precision
             for m in range(j + 1):
                 P[j, m, here] = P[j, m, here] - gain[a, j] * P[i, m, here] - gain[a, m] * rest
     for i in range(n):
@@ -169,15 +167,8 @@ def step_mean(sizes: Any, given: Any, own: Any, here: Any, leads: bool) -> None:
     For a whitened innovation e, that is d_mean e + d_log (e^2 - 1) / 2. Row r of `d_mean` gets the
     derivative of each prediction over its standard deviation, and that of `scores` the score.
     """
-    (n, d, N), (mean, after, (J, k), (dJ, u), (offset, t), exposure, update, work, out) = (
-        sizes,
-        given,
-    )
-    (y, seen, counted, _, scale, innovation, gain, d_gain, d_log), (slope, s, unit) = (
-        update,
-        exposure,
-    )
-    (z, _, _, before, _, value, _), (d_mean, scores, r) = work, out
+    mean, after, ((J, k), (dJ, u), (offset, t)), (slope, s, unit), work, (d_mean, scores, r) = given
+    (n, d, N), z, before = sizes, work.mean, work.before
     for m in range(n if leads else 0):
         before[m] = mean[m, 0]
     for i in range(N):
@@ -191,15 +182,16 @@ def step_mean(sizes: Any, given: Any, own: Any, here: Any, leads: bool) -> None:
 
     score = 0.0 * unit[own]
     for a in range(d - 1, -1, -1):
-        miss = z[n + a, here]
+        miss, scale = z[n + a, here], work.scale[a]
         if leads:
-            innovation[a] = (y[a] - z[n + a, 0]) * seen[a]
-            miss = miss - y[a] * value[own]
-        e = innovation[a] * scale[a]
-        d_mean[r, a, own] = miss * scale[a]
-        score += miss * (scale[a] * e) + d_log[a, own] * ((e * e - counted[a]) * 0.5)
+            work.innovation[a] = (work.y[a] - z[n + a, 0]) * work.seen[a]
+            miss = miss - work.y[a] * work.value[own]
+        innovation = work.innovation[a]
+        e = innovation * scale
+        d_mean[r, a, own] = miss * scale
+        score += miss * (scale * e) + work.d_log[a, own] * ((e * e - work.counted[a]) * 0.5)
         for j in range(n + a):
-            z[j, here] = z[j, here] - gain[a, j] * miss + d_gain[a, j, own] * innovation[a]
+            z[j, here] = z[j, here] - work.gain[a, j] * miss + work.d_gain[a, j, own] * innovation
     scores[r, own] = score
     for i in range(n):
         after[i, own] = z[i, here]

@@ -16,7 +16,7 @@ from langevinfit.discretise.transition import Transition
 from langevinfit.inference.background import Background, moving
 from langevinfit.inference.diffuse import diffuse_states
 from langevinfit.inference.filtered import Filtered, Gaussian
-from langevinfit.inference.forward import InitialSlopes, Steps, Table
+from langevinfit.inference.steps import InitialSlopes, Steps, Table
 from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric

@@ -28,8 +28,8 @@ from langevinfit.inference.evaluate import (
     wanted,
 )
 from langevinfit.inference.filtered import Filtered, Linearisation, Posteriors
-from langevinfit.inference.forward import tangent_places
 from langevinfit.inference.redundancy import without_redundancy
+from langevinfit.inference.steps import tangent_places
 from langevinfit.inference.sweep import Sums
 from langevinfit.inference.track_filter import Pass, TrackFilter, own_parameters
 from langevinfit.inference.track_sums import TrackSums

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from langevinfit.inference.filtered import Gaussian
-from langevinfit.inference.forward import Steps
 from langevinfit.inference.linearised import Linearised, Prediction
 from langevinfit.inference.recursions import carry_back
+from langevinfit.inference.steps import Steps
 from langevinfit.numerics.algebra import contiguous, product, sandwich, transpose
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.threads import in_order

@@ -2,34 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
-from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 
 from langevinfit.discretise.equation import Want
 from langevinfit.discretise.substeps import is_exact
+from langevinfit.inference.chains import Chains, Turn
 from langevinfit.inference.filtered import Filtered, Gaussian
-from langevinfit.inference.forward import ForwardFilter, Rows, Slopes, Steps, Table
+from langevinfit.inference.forward import ForwardFilter, Rows, Slopes
 from langevinfit.inference.leverage import as_independent, restrict
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.neighbours import with_crowd
 from langevinfit.inference.outer_product import OuterProduct
-from langevinfit.inference.skew import Skew
+from langevinfit.inference.steps import Steps, Table
 from langevinfit.numerics.algebra import gram, product
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.chunks import added
-from langevinfit.numerics.simd import WIDTH, padded
+from langevinfit.numerics.simd import WIDTH
 from langevinfit.numerics.threads import in_order
 from langevinfit.numerics.work import charge_pass
-from langevinfit.progress import reported
 
 # Where a fitted D nearly vanishes, one innovation can outweigh all the rest. Past so many standard
 # deviations, which no Gaussian reaches, a row's score grows no further.
 _WILDEST = 8.0
-_CHAINS = 12, 96, 192, 384  # from so many blocks on, a pass has one more chain
-_RUN_IN = 192  # rows
 
 
 class Sums(NamedTuple):
@@ -41,19 +39,9 @@ class Sums(NamedTuple):
     outer_product: Floats
 
 
-class _Turn(NamedTuple):
-    """A block's place in a chain of blocks, through which the recursions carry their state."""
-
-    block: slice
-    forward: ForwardFilter
-    skew: Skew
-    after: Event | None  # the block before is done with them
-    done: Event
-
-
 class Sweep:
-    """Only the recursions wait for the block before, and not even they if it ended a track, or if
-    the filter can be run in."""
+    """The steps and the sums of all blocks are worked out side by side, and only the recursions
+    take turns."""
 
     def __init__(
         self, linearised: Linearised, want: Want, at: dict[str, slice], labels: Ints
@@ -70,7 +58,6 @@ class Sweep:
         given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
         self._rows = Rows(*given, self._found.innovations, *state)
         self._steps, self._block_size = linearised.stepper(want, at)
-        self._first = linearised.first_state(at)
         # This also advances the crowd, before the threads each ask for it.
         self._ahead = np.empty((n + d, size)) if linearised.background else None
 
@@ -95,62 +82,16 @@ class Sweep:
         found = found if self._ahead is None else with_crowd(linearised, found, self._ahead)
         return found, sums, lost
 
-    def _turns(self) -> Iterator[_Turn]:
-        """The blocks of the chains in turn, so that each thread can follow one."""
+    def _turns(self) -> Iterator[Turn]:
+        linearised, values = self._linearised, self._linearised.values
+        noises = linearised.model.observation.noises(values), values["error_factor"]
+        merges = linearised.chunk.weights is None and not linearised.chunk.leverage
+        new = partial(ForwardFilter, linearised.first_state(self._at), *noises, self._at, merges)
+        alone = self._found.T is None and self._ahead is None
         task = "Fitting the force" if Want.THETA in self._want else "Fitting the noise"
-        chains, start = self._chains(_blocks(self._rows.start, self._block_size)), self._rows.start
-        places = range(max(len(blocks) for _, blocks in chains))
-        order = [(j, own[k]) for k in places for j, (_, own) in enumerate(chains) if k < len(own)]
-        last = dict[int, _Turn]()
-        for j, block in reported(order, task):
-            if j in last and not start[block.start]:
-                last[j] = last[j]._replace(block=block, after=last[j].done, done=Event())
-            else:
-                forward = self._filter() if j in last else chains[j][0]
-                last[j] = _Turn(
-                    block, forward, Skew(self._linearised.model.layout.size), None, Event()
-                )
-            yield last[j]
+        return Chains(self._rows, self._steps, self._block_size, new, alone).turns(task)
 
-    def _chains(self, blocks: list[slice]) -> list[tuple[ForwardFilter, list[slice]]]:
-        """Runs of blocks that need not wait for each other, each with the filter that begins it."""
-        count = 1 + sum(len(blocks) >= least for least in _CHAINS) * (self._found.T is None)
-        chains = [(self._filter(), blocks[: len(blocks) // count])]
-        for j in range(1, count):
-            own = blocks[j * len(blocks) // count : (j + 1) * len(blocks) // count]
-            if forward := self._run_in(own[0].start):
-                chains.append((forward, own))
-            else:
-                chains[-1][1].extend(own)
-        return chains
-
-    def _run_in(self, row: int) -> ForwardFilter | None:
-        """A filter as it stands before this row, if it forgets fast enough to start just before.
-
-        That is so if it gets there as well from half as far.
-        """
-        if self._rows.start[row]:
-            return self._filter()
-        if self._block_size < _RUN_IN or row < _RUN_IN:
-            return None
-        far, near = self._filter(), self._filter()
-        for forward, length in (far, _RUN_IN), (near, _RUN_IN // 2):
-            forward(self._steps(block := slice(row - length, row)), block, self._rows)
-        return far if far.agrees_with(near) else None
-
-    def _filter(self) -> ForwardFilter:
-        model, values, chunk = (
-            self._linearised.model,
-            self._linearised.values,
-            self._linearised.chunk,
-        )
-        noises, merges = (
-            model.observation.noises(values),
-            chunk.weights is None and not chunk.leverage,
-        )
-        return ForwardFilter(self._first, noises, values["error_factor"], self._at, merges)
-
-    def _block(self, turn: _Turn) -> tuple[int, list[tuple[int, slice, Floats, Sums]]]:
+    def _block(self, turn: Turn) -> tuple[int, list[tuple[int, slice, Floats, Sums]]]:
         """How many rows were lost; and each run of one label, with its rows, scores and sums."""
         block, chunk = turn.block, self._linearised.chunk
         try:
@@ -184,7 +125,7 @@ class Sweep:
             runs.append((int(labels[a]), rows, own, Sums(float(density[a:b].sum()), *sums)))
         return int(np.count_nonzero(steps.lost)), runs
 
-    def _recur(self, turn: _Turn, steps: Steps | Table) -> Slopes:
+    def _recur(self, turn: Turn, steps: Steps | Table) -> Slopes:
         linearised, block, (state, _, _, shift, T, *_) = self._linearised, turn.block, self._found
         slopes = turn.forward(steps, block, self._rows)
         if linearised.chunk.leverage:
@@ -211,17 +152,3 @@ def _distinct(d_log: Floats, repeats: Mask, a: int, b: int) -> Floats:
     heads = heads[np.searchsorted(heads, a, "right") - 1 :]
     counts = np.diff(np.maximum(heads, a), append=b)
     return (d_log[heads] * np.sqrt(counts)[:, None, None]).reshape(-1, d_log.shape[2])
-
-
-def _blocks(start: Mask, size: int) -> list[slice]:
-    """About equal, and at most so long. Each ends with a segment that ends in its second half."""
-    blocks, begin, even = [], 0, padded(-(-len(start) // -(-len(start) // size)))
-    size = min(even, size - size % WIDTH or size)
-    size += WIDTH * (size % 512 == 0)  # see `Resources.block_size`
-    while begin < len(start):
-        end = min(begin + size, len(start))
-        if end < len(start) and (near := np.flatnonzero(start[end : end - size // 2 : -1])).size:
-            end -= int(near[0])
-        blocks.append(slice(begin, end))
-        begin = end
-    return blocks

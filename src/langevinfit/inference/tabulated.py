@@ -10,8 +10,8 @@ from langevinfit.discretise.equation import Want
 from langevinfit.discretise.exponential import Affine, MatrixExponential
 from langevinfit.discretise.paths import Legs, PathSteps, composed
 from langevinfit.discretise.transition import FAR
-from langevinfit.inference.forward import InitialSlopes, Steps, Table, keep_normal
 from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.steps import InitialSlopes, Steps, Table, keep_normal
 from langevinfit.numerics.algebra import product, sandwich
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.simd import padded

@@ -9,10 +9,12 @@ import numpy as np
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.discretise.equation import Want
+from langevinfit.inference.chains import Turn
 from langevinfit.inference.filtered import Deviations, Filtered
-from langevinfit.inference.forward import Slopes, Steps, Table, tangent_places
+from langevinfit.inference.forward import Slopes
 from langevinfit.inference.linearised import Linearised
-from langevinfit.inference.sweep import _WILDEST, Sums, Sweep, _Turn
+from langevinfit.inference.steps import Steps, Table, tangent_places
+from langevinfit.inference.sweep import _WILDEST, Sums, Sweep
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.population import Population
@@ -125,7 +127,7 @@ class _TrackSweep(Sweep):
             found, total, score, information, sums, lost, linearised.discretiser.most_substeps
         )
 
-    def _recur(self, turn: _Turn, steps: Steps | Table) -> Slopes:
+    def _recur(self, turn: Turn, steps: Steps | Table) -> Slopes:
         slopes, chunk, along = (
             super()._recur(turn, steps),
             self._linearised.chunk,

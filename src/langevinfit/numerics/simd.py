@@ -138,6 +138,17 @@ def _start(context: Any, builder: Any, call: Any, values: Any) -> Any:
     return values[0]
 
 
+def _marked(context: Any, builder: Any, call: Any, values: Any) -> None:
+    keep_small(builder)
+
+
+# The same, for a kernel to call if it names no vector itself.
+stay_small = cast(
+    Callable[[], None],
+    (lambda: None) if config.DISABLE_JIT else intrinsic(lambda _: (types.void(), _marked)),
+)
+
+
 def _indexing(width: int) -> Callable[[int], slice]:
     return cast(Any, intrinsic(lambda _, start: (_Index(width)(types.int64), _start)))
 

@@ -3,7 +3,7 @@
 A step is `function(sizes, given, own, here, leads)`, and works on one SIMD vector of tangents:
 
     sizes   a tuple of integers, which bound all its loops
-    given   numbers and contiguous arrays, in tuples
+    given   numbers and contiguous arrays, in plain or named tuples
     own     the index of that vector
     here    the index of a vector in arrays that are only room to work in
     leads   whether it is the first vector, whose place 0 holds the values
@@ -106,7 +106,8 @@ def _traced(function: Callable[..., None], leads: bool) -> Callable[[Sizes, Any,
 def _stand_in(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.BaseTuple):
         parts = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
-        return tuple(_stand_in(context, builder, *part) for part in parts)
+        found = [_stand_in(context, builder, *part) for part in parts]
+        return kind.instance_class(*found) if isinstance(kind, types.BaseNamedTuple) else (*found,)
     if isinstance(kind, types.Array):
         return _Array(builder, context, kind, context.make_array(kind)(context, builder, value))
     return _Number(builder, value)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from langevinfit.discretise.equation import Want
-from langevinfit.inference.forward import InitialSlopes, Steps, tangent_places
 from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.steps import InitialSlopes, Steps, tangent_places
 from langevinfit.inference.sweep import Sweep
 from langevinfit.inference.switching.posterior import smoothed_weights
 from langevinfit.inference.switching.sweep import Span, SwitchingSweep

@@ -71,7 +71,7 @@ class Recursion:
 
         self._fixed = tuple(graph), tuple(shared), tuple(rows)
         slots, branches = gaussians(graph.kept + len(graph.merged), n), gaussians(count, n)
-        step = tuple(kalman.Update.room(n, d, T)), kalman.room(n, d)
+        step = kalman.Work.of(n, d, T)
         noises = aligned((1, n + d, n + d, T)), aligned((1, d, d, T))
         slopes = aligned((count, d, T)), aligned((count, T)), *np.empty((2, count))
         e = np.zeros((d, count)), np.zeros((d, count)), np.empty(count)
@@ -98,7 +98,7 @@ def _filter(
     (source, path, kind, _, bounds, state, merged, paths) = graph
     (_, _, Lambda, factor, stray, kinds, last), (y, counted, variances, start) = shared, rows
     ((J, dJ, offset, Q), turns, chances, run, first), (n, d, _) = given, lengths(sizes)
-    slots, branches, (update, room), (added, noise), slopes, (e, scales, scratch), exposure = work
+    slots, branches, room, (added, noise), slopes, (e, scales, scratch), exposure = work
     (means, covs, weights), (log_density, scores, out_mean, out_cov, kept, tails) = branches, out
     T, segment, (d_mean, own_scores, variance, square) = len(factor), 0, slopes
     for k in range(len(run)):
@@ -106,7 +106,7 @@ def _filter(
         if start[row]:
             _restart(slots, merged, shared[0], shared[1], first[segment])
             segment += 1
-        observe(update, y, counted, row, d)
+        observe(room, y, counted, row, d)
         least = np.inf
         for c in range(len(source)):
             before, step = source[c], run[k] * len(paths) + path[c]
@@ -125,27 +125,13 @@ def _filter(
             if kind[c] == MISLINK or variances.size:
                 _noise(Lambda[now], factor, variances, row, stray, kind[c] == MISLINK, noise[0])
                 of_noise = noise, 0
-            own = cov, covs[c], (J, step), of_step, of_noise, exposure, update, room
+            own = cov, covs[c], (J, step), of_step, of_noise, exposure, room
             step_covariance(sizes, own, T)
-            found = d_mean, own_scores, c
-            step_mean(
-                sizes,
-                (
-                    mean,
-                    means[c],
-                    (J, step),
-                    (dJ, step),
-                    (offset, step),
-                    exposure,
-                    update,
-                    room,
-                    found,
-                ),
-                T,
-            )
-            variance[c], square[c] = density(update, e, c, d)
+            moves, found = ((J, step), (dJ, step), (offset, step)), (d_mean, own_scores, c)
+            step_mean(sizes, (mean, means[c], moves, exposure, room, found), T)
+            variance[c], square[c] = density(room, e, c, d)
             for a in range(d):
-                scales[a, c] = update[4][a]
+                scales[a, c] = room.scale[a]
             least, value = min(least, square[c]), weights[c, 0]
             for tangent in range(0, weights.shape[1], WIDTH):
                 t = vector(tangent)
@@ -155,7 +141,7 @@ def _filter(
                     weights[c, t] += last[now, t]
             weights[c, 0] = value * (last[now, 0] if start[row + 1] else 1.0)
         if len(tails):
-            _tails(weights, scales, e, update[2], scratch, tails[k])
+            _tails(weights, scales, e, room.counted, scratch, tails[k])
         log_density[k] = _normalise(weights, variance, square, least, scores[k])
         for c in range(len(source) * (len(kept) > 0)):
             kept[k, c] = weights[c, 0]
