@@ -5,6 +5,7 @@ import pytest
 from systems import linear, multiplicative, noisy, nonlinear, well
 
 import langevinfit as lf
+from langevinfit.diagnostics import dynamics
 from langevinfit.diagnostics.curves import Curves
 from langevinfit.diagnostics.statistics import Check, between, correlations
 
@@ -121,3 +122,20 @@ def test_a_strongly_curved_force_does_not_pass_for_inertia(rng):
     X = noisy(nonlinear(lorenz, 1.0, 0.01, 500, 6, rng, dim=3), 0.02, rng)
     choice = lf.choose_dynamics(lf.Tracks.from_arrays(X, dt=0.01))
     assert (choice.name, choice.reason) == ("overdamped", "successive steps show no inertia")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_few_fine_steps_show_the_inertia_that_many_coarse_ones_hide(rng, order):
+    spring = [[0, 1], [-0.01, -1]]
+    smeared = linear(spring, 1.0, [0.8] * 3999, 25, rng).reshape(400, 10, 25, 1).mean(axis=1)
+    coarse = lf.Tracks.from_arrays(noisy(smeared, 0.5, rng), dt=8.0, exposure=8.0)
+    fine = noisy(linear(spring, 1.0, [0.2] * 200, 1, rng), 0.01, rng)
+    pooled = lf.Tracks.concat([coarse, lf.Tracks.from_arrays(fine, dt=0.2, exposure=0)][::order])
+    assert lf.choose_dynamics(pooled).name == "underdamped"
+
+
+def test_the_gain_of_a_fit_to_the_first_steps_is_not_that_of_its_units(rng):
+    X = np.cumsum(rng.normal(size=(9000, 1, 1)), axis=0) + np.linspace(0, 900, 9000)[:, None, None]
+    part, whole = (fit(X[:frames], lf.monomials(0), lines=False) for frames in (2000, 9000))
+    assert whole.data.units.length[0] > 2 * part.data.units.length[0]
+    assert -1 < dynamics._gain(part, whole)[0] < 8

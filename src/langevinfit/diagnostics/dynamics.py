@@ -24,6 +24,7 @@ _POINTS = 30_000
 _MOST_CURVED = 4  # coordinates for which a cubic force is tried
 _CLEAR = 3.0  # standard errors of the gain in log-likelihood
 _SCREEN = 4000  # steps
+_SHORTEST = 0.75  # of the screen's usual step; a shorter one could show what that hides
 _LEEWAY = 4.0  # a margin on the correlation that a missing force can leave, over its share
 _SCREEN_STEPS = 15  # of the solver, within which a model that suits the data converges
 _FAINT = 0.1  # a correlation
@@ -80,8 +81,10 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
     if white and not blurred and not np.any(tracks.exposure > 0):
         return Dynamics("overdamped", True, "successive steps show no inertia")
 
-    # Where inertia has little to gain, a part of the tracks may rule it out.
-    for part in [sample] if not white and _may_have_inertia(light) else _parts(sample):
+    # Where inertia cannot win, a part of the tracks may be enough to say so. White steps under a
+    # known blur need all of them, to say how certain that is.
+    hopeless = blurred if white else not _may_have_inertia(light)
+    for part in _parts(sample) if hopeless else [sample]:
         steps = None if part is sample else _SCREEN_STEPS
         heavy = _attempt(part, inertia=True, clock=clock, max_outer=steps)
         gain, error = _gain(heavy, light) if heavy else (-np.inf, 0.0)
@@ -147,9 +150,12 @@ def _white(fit: Result) -> bool:
 
 
 def _parts(tracks: Tracks) -> list[Tracks]:
-    """The first few steps, unless they are most of the tracks; and then all."""
-    steps = np.cumsum(~np.isnan(tracks.interval))
-    return [keep_rows(tracks, steps <= _SCREEN), tracks] if steps[-1] >= 2 * _SCREEN else [tracks]
+    """The first few steps, if they can stand for many more; and then all."""
+    steps, dt = np.cumsum(~np.isnan(tracks.interval)), tracks.interval
+    first = steps <= _SCREEN
+    many = steps[-1] >= 2 * _SCREEN and tracks.n_datasets == 1
+    alike = many and np.nanmin(dt) > _SHORTEST * np.nanmedian(dt[first])
+    return [keep_rows(tracks, first), tracks] if alike else [tracks]
 
 
 def _may_have_inertia(fit: Result) -> bool:
@@ -172,9 +178,8 @@ def _may_be_curved(fit: Result) -> bool:
 def _white_cubic(tracks: Tracks, clock: str) -> Result | None:
     """The overdamped cubic, if it leaves white innovations. Part of the tracks may rule it out."""
     for part in _parts(tracks):
-        if (fit := _attempt(part, False, 3, max_outer=_SCREEN_STEPS, clock=clock)) and not _white(
-            fit
-        ):
+        fit = _attempt(part, False, 3, max_outer=_SCREEN_STEPS, clock=clock)
+        if fit and not _white(fit):
             return None
     return fit
 
@@ -204,10 +209,11 @@ def _lead(own: tuple[Chunk, Filtered], other: Result, terms: int) -> tuple[float
     """The gain in log-likelihood of a filter whose force has so many terms, and its standard error.
 
     It is summed over the points that both count, less a nat for each further term. The filter may
-    have run on the first rows alone.
+    have run on the first rows alone, in their own standard units.
     """
     (chunk, found), rows, rival = own, len(own[0]), other.filtered
     both = np.all(chunk.counted & rival.chunk.counted[:, :rows], axis=0)
-    gains = (found.log_density - rival.about.log_density[:rows])[both]
+    in_units = np.log(rival.chunk.units.length / chunk.units.length).sum()
+    gains = (found.log_density - rival.about.log_density[:rows])[both] + in_units
     spare = terms - len(other.theta)
     return float(gains.sum() - spare), float(max(gains.std() * np.sqrt(len(gains)), 1.0))
