@@ -195,3 +195,13 @@ def test_a_line_beside_a_curved_force_and_a_memory(rng):
     engine.infer_force("-k*x - b*x^3", lines=17.0)
     k = engine.infer_memory("friction", n=1).derive("k")
     assert abs(k.value - K) < 3.5 * k.stderr < 2 * K
+
+
+def test_a_line_is_found_although_one_coordinate_is_lost_for_long(rng):
+    x = np.stack([trap(rng, (6000, 1)) + hum((6000, 1)) for _ in "xy"], axis=-1)
+    x[2000:4000, 0, 1] = np.nan
+    fit = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(x, dt=1 / RATE)).infer_force(
+        ["-k*x", "-k*y"]
+    )
+    assert "lines" in fit.codes
+    assert fit.params["k"] == pytest.approx(K, rel=0.15)

@@ -77,6 +77,7 @@ class Pieces:
         sizes = np.diff(bounds)
         since, duration = time - np.repeat(begin, sizes), np.repeat(duration, sizes)
         part = ((since + MARGIN * self.step) / duration).astype(np.int64)
+        part = np.minimum(part, np.repeat(counts - 1, sizes))
         return np.repeat(np.cumsum(counts) - counts, sizes) + part, since - part * duration
 
     @cached_property
@@ -99,7 +100,8 @@ class Pieces:
             filled, sizes = on_frames(e, self.rows.time, self._owners, self.step, size)
             full = sizes >= self.length / 4
             filled, count = filled if full.all() else filled[full], int(full.sum())
-            filled /= np.sqrt(np.maximum(np.einsum("pk,pk->p", filled, filled), 1e-300))[:, None]
+            norms = np.sqrt(np.einsum("pk,pk->p", filled, filled))
+            filled /= np.where(norms > 0, norms, 1)[:, None]
             parts = rfft(filled, 2 * size).view(np.float32)
             squares = np.einsum("pk,pk->k", parts, parts)
             total += (squares[::2] + squares[1::2]) / max(count, 1)
