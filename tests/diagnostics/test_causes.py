@@ -8,6 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 import langevinfit as lf
+from langevinfit.diagnostics import innovations
 from langevinfit.diagnostics.lines import cut, spectral_lines
 from langevinfit.diagnostics.statistics import ALARM
 from langevinfit.results import excerpt
@@ -158,14 +159,26 @@ def test_a_passed_check_does_not_word_its_chance_departure_as_a_fault(rng):
 
 def test_a_very_long_recording_is_checked_and_drawn_on_stretches(rng, monkeypatch, tmp_path):
     x = trap(rng.normal(size=(3000, 2)))
-    x[[100, 700, 2100], 1] += 30.0
+    x[[100, 700, 2300], 1] += 30.0
     sound, faulty = (fitted(tracks_of(x + shift), "-k*x") for shift in (0, 3))
     for name, value in {"_MOST_NUMBERS": 5000, "_ROWS": 3000, "_STRETCH": 500}.items():
         monkeypatch.setattr(excerpt, name, value)
     part = excerpt.excerpt(sound)
-    assert (part.n_points, sound.n_points) == (3000, 6000)
+    assert (part.n_points, sound.n_points) == (3008, 6000)
     assert part.outliers["time"].tolist() == sound.outliers["time"].tolist()[::2] != []
     assert sound.diagnose().passed
     assert faulty.diagnose().checks["force"].chance < ALARM
     sound.report(tmp_path / "fit.html")
-    assert "take 3,000 of the points" in (tmp_path / "fit.html").read_text("utf-8")
+    assert "take 3,008 of the points" in (tmp_path / "fit.html").read_text("utf-8")
+
+
+def test_what_long_tracks_share_shows_in_their_stretches(rng, monkeypatch):
+    x = trap(rng.normal(size=(8500, 2)) + 0.6 * rng.normal(size=(8500, 1)))
+    fit = fitted(tracks_of(x), "-k*x")
+    for name, value in {"_MOST_NUMBERS": 5000, "_ROWS": 4000, "_STRETCH": 500}.items():
+        monkeypatch.setattr(excerpt, name, value)
+    monkeypatch.setattr(innovations, "_MOST_POINTS", 2000)
+    monkeypatch.setattr(innovations, "_STRETCH", 100)
+    diagnosis = fit.diagnose()
+    assert diagnosis.checks["simultaneous tracks"].chance < ALARM
+    assert "in stretches from all over" in str(diagnosis)

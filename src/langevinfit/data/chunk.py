@@ -19,11 +19,10 @@ from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.data.units import Units
 from langevinfit.errors import InputError
 from langevinfit.numerics.arrays import Floats, Ints, Mask
-from langevinfit.numerics.statistics import prevailing
+from langevinfit.numerics.statistics import GOLDEN, prevailing
 
 # On an irregular clock, a step this many times the upper quartile is a pause in the recording.
 _PAUSE = 20.0
-_GOLDEN = (5**0.5 - 1) / 2
 _DECIMALS = 11  # of a usual step
 
 
@@ -233,7 +232,7 @@ class Chunk:
         if count == 1:
             return np.flatnonzero(among)
         strata = np.arange(self.first_row // count, (self.first_row + len(self)) // count + 1)
-        turns = strata * _GOLDEN
+        turns = strata * GOLDEN
         rows = (
             count * strata + (count * (turns - np.floor(turns))).astype(np.int64) - self.first_row
         )

@@ -12,7 +12,7 @@ from langevinfit.diagnostics.innovations import InnovationChecks
 from langevinfit.diagnostics.statistics import ALARM as ALARM
 from langevinfit.diagnostics.statistics import Check
 from langevinfit.notes import WARNINGS, for_command
-from langevinfit.results.excerpt import excerpt
+from langevinfit.results.excerpt import excerpt, remark_on_excerpt
 from langevinfit.results.result import Result
 from langevinfit.results.text import bullet
 
@@ -62,6 +62,7 @@ class Diagnosis:
     checks: dict[str, Check]
     innovations: InnovationChecks | None = field(repr=False)
     curves: Curves | None = field(repr=False)
+    _remark: str = ""
 
     @property
     def causes(self) -> tuple[str, ...]:
@@ -109,7 +110,8 @@ class Diagnosis:
         }
 
     def __repr__(self) -> str:
-        return "\n".join([fill(self.verdict, 88), *(bullet(str(found)) for found in self.findings)])
+        head = fill(f"{self._remark} {self.verdict}".strip(), 88)
+        return "\n".join([head, *(bullet(str(found)) for found in self.findings)])
 
 
 def with_options(diagnosis: Diagnosis) -> Diagnosis:
@@ -120,7 +122,7 @@ def with_options(diagnosis: Diagnosis) -> Diagnosis:
 
 def diagnose(fit: Result) -> Diagnosis:
     if (part := excerpt(fit)) is not fit:
-        return part.cached(diagnose)
+        return replace(part.cached(diagnose), _remark=remark_on_excerpt(fit))
     warnings = tuple(code for code in WARNINGS if code in fit.codes)
     if fit.filtered.chunk.counted.all(axis=0).sum() < _FEWEST_POINTS:
         return Diagnosis((), warnings, {}, None, None)

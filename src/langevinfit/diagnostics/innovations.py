@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from langevinfit.data.offsets import drift_of
+from langevinfit.data.tracks.stretches import stretches
 from langevinfit.diagnostics import lines
 from langevinfit.diagnostics.confinement import confinement
 from langevinfit.diagnostics.patterns import (
@@ -28,6 +29,7 @@ from langevinfit.terms.libraries import fourier, monomials
 from langevinfit.terms.states import component_names
 
 LAGS = 40
+_STRETCH = 2000  # rows
 _MOST_POINTS, _MOST_CONTROLS = 300_000, 80
 _LEAST_MISSCALE, _LEAST_KURTOSIS = 0.03, 1.0  # less comes from the filter's own approximations
 _MEMORY_LAGS = (*range(1, 10), 13, 21, 41, 81)  # edges of the windows that predict an innovation
@@ -39,8 +41,8 @@ class InnovationChecks:
     def __init__(self, fit: Result) -> None:
         self._fit, self._chunk = fit, fit.filtered.chunk
         whole = Innovations.of(fit.filtered)
-        # Stretches from all over a long recording.
-        kept = np.arange(len(whole.rows)) // 2000 % (1 + len(whole.rows) // _MOST_POINTS) == 0
+        one_in = 1 + len(whole.rows) // _MOST_POINTS
+        kept = stretches(self._chunk.tracks, one_in, _STRETCH)[whole.rows]
         self.rows, self.e, self.points = (
             whole.rows[kept],
             whole.e.compress(kept, axis=1),

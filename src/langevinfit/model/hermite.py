@@ -31,7 +31,7 @@ class Hermite:
         self._moments = Moments(powers_up_to(degree, len(mean)))
         self.powers = self._moments.powers[1:]
         norms = [prod(map(factorial, powers)) ** -0.5 for powers in self._moments.powers]
-        self._weights = np.diag(norms)[1:]
+        self._weights, self._norms = np.diag(norms)[1:], np.array(norms)[1:, None]
         self._slopes = np.einsum("ij,fim->jfm", self.whiten, self._moments.gradient(self._weights))
 
     def __len__(self) -> int:
@@ -39,7 +39,7 @@ class Hermite:
 
     def __call__(self, states: Floats) -> Floats:
         """(functions, points)"""
-        return self._monomials(states)[1:] * self._weights.sum(axis=1, keepdims=True)
+        return self._monomials(states)[1:] * self._norms
 
     @cached_property
     def extremes(self) -> Floats:

@@ -9,6 +9,7 @@ from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.chunks import Chunks
 
 SAMPLE = 1024  # points, that represent all
+GOLDEN = (5**0.5 - 1) / 2  # its multiples, modulo 1, spread evenly and fall into no period
 _FEW_ROWS = 4  # of a matrix, which BLAS multiplies faster one by one
 _FEW_LEVELS = 4
 _PIVOTS = 9  # at most, for each rank in each round

@@ -27,7 +27,7 @@ from langevinfit.report.per_track import plot_spread
 from langevinfit.report.views import views
 from langevinfit.results import discovery
 from langevinfit.results.conditions import steps
-from langevinfit.results.excerpt import excerpt
+from langevinfit.results.excerpt import excerpt, remark_on_excerpt
 from langevinfit.results.per_track import spreads
 from langevinfit.results.potential import potential
 from langevinfit.results.result import Result
@@ -71,7 +71,7 @@ def write_report(
     check_output(path, "report", fit.tracks.paths)
     worded = for_command if command else str
     title = escape(", ".join(source.name for source in fit.tracks.paths[:3]) or "Langevin fit")
-    said = *fit.tracks.notes, *remarks, *_on_excerpt(fit)
+    said = *fit.tracks.notes, *remarks, *filter(None, [remark_on_excerpt(fit)])
     parts = [
         f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         '<meta name="generator" content="langevinfit">',
@@ -164,11 +164,6 @@ def _check_table(fit: Result) -> str:
         rows.append(f'<tr class="{kind}">' + "".join(f"<td>{escape(cell)}" for cell in cells))
     remark = "<p>One fault can fail several checks. The top of this page names the causes.</p>"
     return f"<table>{''.join(rows)}</table>{remark * bool(diagnosis.findings)}" * bool(rows[1:])
-
-
-def _on_excerpt(fit: Result) -> list[str]:
-    said = "The figures and the checks take {:,} of the points, in stretches from all over."
-    return [] if (part := excerpt(fit)) is fit else [said.format(part.n_points)]
 
 
 def _section(title: str, fit: Result, plots: Iterator[Plot]) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.offsets import drift_of
 from langevinfit.data.tracks.degrade import keep_rows
+from langevinfit.data.tracks.stretches import stretches
 from langevinfit.results.result import Result
 
 _MOST_NUMBERS = 4_000_000  # rows times the components of the state, beyond which some are left out
@@ -25,12 +26,14 @@ def excerpt(fit: Result) -> Result:
     return fit.cached(_on_stretches)
 
 
+def remark_on_excerpt(fit: Result) -> str:
+    said = "The checks and the figures take {:,} of the points, in stretches from all over."
+    return "" if (part := excerpt(fit)) is fit else said.format(part.n_points)
+
+
 def _on_stretches(fit: Result) -> Result:
     tracks, data = fit.tracks, fit.data
-    kept, period = np.zeros(tracks.n_points, bool), data.n_rows // _ROWS * _STRETCH
-    for begin, end in zip(tracks.dataset_bounds[:-1], tracks.dataset_bounds[1:], strict=True):
-        for start in range(begin, end, period):
-            kept[start : min(start + _STRETCH, end)] = True
+    kept = stretches(tracks, data.n_rows // _ROWS, _STRETCH)
     kept[tracks.bounds[:-1]] = True
     rows, kinds = np.flatnonzero(kept), fit.estimate.outliers.items()
     outliers = {kind: np.searchsorted(rows, own[kept[own]]) for kind, own in kinds}

@@ -172,7 +172,7 @@ class Replica:
         """
         fit, units = self._fit, self._chunk.units
         model, rows = fit.estimate.model, np.flatnonzero(kept)
-        if not (self._is_exact and not (model.memory or model.layout.hidden)):
+        if model.memory or model.layout.hidden or not self._is_exact:
             return lambda rng: self.drawn(rng, kept).positions
         exact, starts = LinearSampler(fit, rows), np.zeros((len(kept), model.layout.size))
         starts[np.isnan(self._chunk.dt)] = units.standard_states(fit.first_states.T).T

@@ -13,13 +13,12 @@ from langevinfit.data.points import Points
 from langevinfit.inference.filtered import Filtered, Linearisation
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.information import inverse_root
-from langevinfit.numerics.statistics import SampleMoments
+from langevinfit.numerics.statistics import GOLDEN, SampleMoments
 from langevinfit.terms.functions.function import Function
 
 _WIDTH = 2.0  # the standard deviation of that change, times dt
 _BULK, _EDGE = 256, 128  # points at which it is taken
 _PROBE = 0.1  # of a step: the distance over which a slope is measured
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 def curvature_prior(
@@ -43,7 +42,7 @@ def curvature_prior(
     u = whiten @ (points.states - mean[:, None])
     u *= np.sqrt(n) / (np.linalg.norm(u, axis=0) + 1e-300)
     u = root @ (axes * np.sqrt(np.abs(values))) @ axes.T @ u
-    lengths = 0.5 + np.arange(points.size) * _GOLDEN % 1  # no one wavelength escapes them all
+    lengths = 0.5 + np.arange(points.size) * GOLDEN % 1  # no one wavelength escapes them all
     step, probe = lengths * np.roll(u, 1, axis=1), _PROBE * np.roll(u, 2, axis=1)
 
     def terms(shift: Floats | float) -> Floats:
