@@ -23,7 +23,7 @@ def main():
     X = lorenz().simulate(np.full(50_000, 0.005), 0.0, rng)[1]
     engine = lf.OverdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.005))
     for order, limit in ((2, 1.0), (3, 30.0)):
-        root, target = engine.infer_force(lf.monomials(order, 3)).least_squares()
+        root, target = engine.infer_force(lf.monomials(order, 3)).force.least_squares()
         held += [timed(f"Lorenz, order {order}", target @ root, root.T @ root, limit, order == 2)]
     for name, mixing in (("independent", 0.0), ("correlated", 1.0)):
         design = rng.normal(size=(2000, 300)) @ (np.eye(300) + mixing * rng.normal(size=(300, 300)))

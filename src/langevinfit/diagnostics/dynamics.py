@@ -81,9 +81,8 @@ def choose_dynamics(tracks: Tracks, clock: str = "auto") -> Dynamics:
     if white and not blurred and not np.any(tracks.exposure > 0):
         return Dynamics("overdamped", True, "successive steps show no inertia")
 
-    # Where inertia cannot win, a part of the tracks may be enough to say so. White steps under a
-    # known blur need all of them, to say how certain that is.
-    hopeless = blurred if white else not _may_have_inertia(light)
+    # Where all the steps show that inertia cannot win, a part of them may be enough to try it on.
+    hopeless = white or not _may_have_inertia(light)
     for part in _parts(sample) if hopeless else [sample]:
         steps = None if part is sample else _SCREEN_STEPS
         heavy = _attempt(part, inertia=True, clock=clock, max_outer=steps)
