@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from systems import SPRING, driven, linear
 
 import langevinfit as lf
-from langevinfit.cli import main
+from langevinfit.cli import main, terminal
 from langevinfit.cli.faults import derivable
 from langevinfit.cli.run import Job
 from langevinfit.progress import listening
@@ -205,6 +205,7 @@ def test_compiling_is_announced_once(monkeypatch):
         return fit(*arguments)
 
     monkeypatch.setattr(Job, "fit", compile_and_fit)
+    terminal._say_compiling.cache_clear()  # an earlier test may have compiled
     assert run(SAMPLE).stderr.count("Compiling") == 1
 
 
