@@ -1,18 +1,22 @@
 """The equation of motion at given parameters, and what a step of it takes and gives."""
 
+from __future__ import annotations
+
 from enum import Flag, auto
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from langevinfit.data.points import Covariates
-from langevinfit.model.parameters import Values
-from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.terms.functions.function import Hessians, Local
 from langevinfit.terms.functions.polynomial import Coefficients, Polynomial
+
+if TYPE_CHECKING:  # so that editing the model recompiles no kernel
+    from langevinfit.model.parameters import Values
+    from langevinfit.model.statespace import StateSpaceModel
 
 
 class Want(Flag):
@@ -35,7 +39,7 @@ class Interval(NamedTuple):
     D: Floats  # (d, d) or (d, d, points); unused if the diffusion has a field
     gradient: Floats | None = None  # (coordinates, n, points), of that D, which skews the state
 
-    def at(self, points: Ints) -> "Interval":
+    def at(self, points: Ints) -> Interval:
         """D must be given for each point."""
         z, cov, span, D = (part.take(points, -1) for part in (self.z, self.cov, self.span, self.D))
         gradient = None if self.gradient is None else self.gradient.take(points, -1)

@@ -10,19 +10,23 @@ which keeps Q positive. The last axis of each array holds a value and then its d
 follow all this by the product rule.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from langevinfit.data.layout import Layout
 from langevinfit.data.points import Covariates, Points
 from langevinfit.discretise.paths import carry_map, carry_noise, dual_product
-from langevinfit.model.parameters import Values
-from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel
 from langevinfit.numerics.simd import WIDTH, aligned, vector
+
+if TYPE_CHECKING:  # so that editing the model recompiles no kernel
+    from langevinfit.model.parameters import Values
+    from langevinfit.model.statespace import StateSpaceModel
 
 _REACH, _TERMS = 0.5, 19  # with |A| h below the first, the term after these is below rounding
 _MOST_HALVINGS = 64
@@ -40,7 +44,7 @@ class Affine(NamedTuple):
     D_by_own: Floats  # (coordinates, the diffusion's parameters)
 
     @classmethod
-    def of(cls, model: StateSpaceModel, values: Values) -> "Affine":
+    def of(cls, model: StateSpaceModel, values: Values) -> Affine:
         layout, drift, n = model.layout, model.drift, model.layout.size
         corners = Points(np.eye(n, n + 1), Covariates.given({}, n + 1))  # they tell all
         value, jacobian, terms = drift.at(values["theta"], corners, terms=True)

@@ -1,6 +1,8 @@
 """One Runge-Kutta step of the mean, with its derivatives and its process noise."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +12,13 @@ from langevinfit.discretise.equation import Equation, Stage, Want
 from langevinfit.discretise.stages import GAUSS_NODES, STAGES, finish, next_stage, room
 from langevinfit.discretise.transition import Transition
 from langevinfit.discretise.varying import cumulant_room, third_cumulant, varying_noise
-from langevinfit.model.diffusion import DiffusionField
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.simd import BATCH, aligned, run_vectorised
+
+if TYPE_CHECKING:  # so that editing the model recompiles no kernel
+    from langevinfit.model.diffusion import DiffusionField
 
 Shape = tuple[int, ...]
 

@@ -24,9 +24,9 @@ _PACKAGE = Path(__file__).parents[1]
 # No module with a kernel imports from these, however indirectly, so editing them recompiles
 # nothing. A test holds them to that. Any other file counts, and so does a new one.
 _KERNEL_FREE = (
-    *("cli/", "diagnostics/", "engines.py", "estimators/filter/", "fit.py", "fitting/"),
-    *("report/", "results/", "saving/", "calibration/", "comparison/", "consequences/"),
-    "discovery/",
+    *("cli/", "data/reading/", "diagnostics/", "engines.py", "estimators/filter/", "fit.py"),
+    *("fitting/", "model/", "report/", "results/", "saving/"),
+    *("calibration/", "comparison/", "consequences/", "discovery/"),
 )
 
 
