@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -135,10 +134,10 @@ def deliver(
         "fit": fit.save,
         "json": partial(_write_json, fit, {"summary": summary, "derived": numbers}, diagnosis),
         "states": partial(_write_probabilities, fit),
-        "front": partial(_draw, "write_figure", fit, kind="front"),
-        "kernel": partial(_draw, "write_figure", fit, kind="kernel"),
+        "front": partial(_write_figure, fit, kind="front"),
+        "kernel": partial(_write_figure, fit, kind="kernel"),
         "report": partial(
-            _draw, "write_report", fit, command=command, remarks=[*remarks, *said], medium=medium
+            _write_report, fit, command=command, remarks=[*remarks, *said], medium=medium
         ),
     }
     failures.write_all(paths, OPTIONS, writers)
@@ -149,9 +148,16 @@ def inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
-def _draw(function: str, *arguments: Any, **keywords: Any) -> None:
-    """The report's modules are imported only by a command that draws."""
-    getattr(import_module("langevinfit.report.page"), function)(*arguments, **keywords)
+def _write_figure(fit: Fit, path: Path, **keywords: Any) -> None:
+    from langevinfit.report.page import write_figure  # slow to import
+
+    write_figure(fit, path, **keywords)
+
+
+def _write_report(fit: Fit, path: Path, **keywords: Any) -> None:
+    from langevinfit.report.page import write_report  # slow to import
+
+    write_report(fit, path, **keywords)
 
 
 def _write_probabilities(fit: Fit, path: Path) -> None:

@@ -119,12 +119,10 @@ def _unless_memory(light: Result, heavy: Result, reason: str) -> Dynamics:
         kind, name = (
             ("detector", "a slow detector") if smooth else ("friction", "friction with memory")
         )
-        if rival := _with_mode(light, kind):
+        if rival := _rough_mode(light, kind):
             own = rival.data.whole, rival.about.filtered.whole
-            (gain, error), lag = (
-                _lead(own, heavy, len(light.theta)),
-                np.exp(rival.values["times"][0]),
-            )
+            gain, error = _lead(own, heavy, len(light.theta))
+            lag = np.exp(rival.values["times"][0])
             least = max(_CLEAR * error, _LEAST_LEAD * _gain(heavy, light)[0])
             if gain > least * smooth and (lag < _LONGEST_LAG or not smooth):
                 reason = (
@@ -192,7 +190,8 @@ def _attempt(tracks: Tracks, inertia: bool, order: int = 1, **options: Any) -> R
         return None
 
 
-def _with_mode(fit: Result, kind: str) -> Iterate | None:
+def _rough_mode(fit: Result, kind: str) -> Iterate | None:
+    """Enough to see what a mode gains, where `with_mode` would finish the fit."""
     try:
         memory.request(fit, problem := fit.problem(fit.data.joined), kind, 1)
         return one_mode(problem, fit.estimate, kind)

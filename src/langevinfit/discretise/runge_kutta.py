@@ -66,13 +66,10 @@ class RungeKutta(Equation):
         `gate` is 1 / exposure while the shutter is open, and None while it is shut.
         """
         (z, cov, covariates, left, D, gradient), points = interval, len(interval.span)
-        D, gate = (
-            per_point(D, points) if D.ndim == 2 else D,
-            np.zeros(points) if gate is None else gate,
-        )
-        interval = Interval(
-            contiguous(z), contiguous(cov), covariates, contiguous(left), D, gradient
-        )
+        D = per_point(D, points) if D.ndim == 2 else D
+        gate = np.zeros(points) if gate is None else gate
+        z, cov, left = map(contiguous, (z, cov, left))
+        interval = Interval(z, cov, covariates, left, D, gradient)
         fused = None
         if self.polynomial and self._scheme is SCHEMES["rk4"] and points:
             key = get_ident(), len(z), want, gradient is not None

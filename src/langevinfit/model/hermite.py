@@ -60,12 +60,8 @@ class Hermite:
         """The derivatives of `weights @ here`, the functions at these states: (sums, n, points)."""
         nudges = _NUDGE * np.sqrt(np.diag(self.cov))
         combined, centre = weights @ self._weights, np.zeros(len(self.mean))
-        moved = [
-            self._moments.combined(combined, centre, *self._gaussian(states + own[:, None]), False)[
-                0
-            ]
-            for own in np.diag(nudges)
-        ]
+        places = (self._gaussian(states + own[:, None]) for own in np.diag(nudges))
+        moved = [self._moments.combined(combined, centre, *place, False)[0] for place in places]
         return (np.stack(moved, axis=1) - (weights @ here)[:, None]) / nudges[:, None]
 
     def gradients(self, mean: Floats, cov: Floats) -> Floats:

@@ -16,8 +16,11 @@ def stretches(tracks: Tracks, one_in: int, rows: int) -> Mask:
     Long tracks are all cut at the same times, so that what they share still shows. Short ones are
     so many that some of those kept are simultaneous anyway.
     """
-    kept, is_long = np.ones(tracks.n_points, bool), tracks.lengths > rows * one_in / 2
-    for dataset, (begin, end) in enumerate(pairwise(tracks.dataset_bounds) if one_in > 1 else ()):
+    kept = np.ones(tracks.n_points, bool)
+    if one_in == 1:
+        return kept
+    is_long = tracks.lengths > rows * one_in / 2
+    for dataset, (begin, end) in enumerate(pairwise(tracks.dataset_bounds)):
         run, own = np.arange(end - begin) // rows, tracks.dataset == dataset
         if is_long[own].any():
             long = np.repeat(is_long[own], tracks.lengths[own])
