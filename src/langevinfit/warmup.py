@@ -42,7 +42,7 @@ def compile_kernels() -> None:
     contact = radial_pairs(["1 - r"], dim=1, cutoff=1.0, box=6.0)
     tracks = simulate(contact, [5.0], dt=0.01, n_frames=50, n_tracks=8, seed=0)
     OverdampedLangevinInference(tracks).infer_force(contact, eiv=True)
-    _for_all_sizes(forward._filter)
+    _for_all_sizes(forward.filter_rows)
     _for_all_sizes(recursion._filter)
     one = np.ones((1, 1, 1))  # none of those fits reaches these two
     chained(one[None], one)

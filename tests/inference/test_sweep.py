@@ -1,4 +1,4 @@
-"""The filter's short cuts change no result: unrolled steps, tables of steps, and several chains."""
+"""The filter's short cuts change no result: unrolled steps, tables, fused passes and chains."""
 
 from dataclasses import replace
 
@@ -9,8 +9,8 @@ from scipy.signal import lfilter
 import langevinfit as lf
 from langevinfit.data.dataset import Dataset
 from langevinfit.data.layout import Layout
-from langevinfit.inference import chains, kalman
-from langevinfit.inference.evaluate import evaluate, linearise
+from langevinfit.inference import chains, fused, kalman
+from langevinfit.inference.evaluate import evaluate, linearise, lineariser
 from langevinfit.model.observation import Observation
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric, threads
@@ -82,3 +82,66 @@ def test_a_long_track_is_cut_only_where_the_filter_forgets(order, D, runs_in, rn
     )
     assert_same(evaluate(*given, about), whole)
     assert [forward is not None for forward in found] == [runs_in]
+
+
+def fused_and_plain(monkeypatch, run):
+    blocks, block = [], fused.FusedSweep._block
+    monkeypatch.setattr(fused.FusedSweep, "_block", lambda *own: blocks.append(0) or block(*own))
+    one = run()
+    assert blocks
+    monkeypatch.setattr(fused, "_FEWEST", np.inf)
+    return one, run()
+
+
+def assert_same_rows(one, other):
+    (own, *rest), (its, *others) = (found.filtered.whole[:3] for found in (one, other))
+    for found, expected in zip((*own, *rest), (*its, *others), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("exposure", [None, 0.4, 1.0])
+@pytest.mark.parametrize(
+    ("dim", "inertia"), [(1, False), (1, True), (2, False), (2, True), (3, False)]
+)
+def test_a_fused_pass_gives_what_its_stages_give(dim, inertia, exposure, rng, monkeypatch):
+    """On many short tracks with gaps, given errors and a law of their starts, summed by track."""
+    X = wandering(1500, dim, rng).reshape(30, 50, dim).swapaxes(0, 1)
+    X[rng.random(X.shape) < 0.05] = np.nan
+    errors = rng.uniform(0.1, 0.2, X.shape)
+    tracks = lf.Tracks.from_arrays(X, dt=1.0, exposure=exposure, errors=errors)
+    blur = {"has_blur": bool(exposure), "fits_exposure": not exposure}
+    model, parameters, data = posed(tracks, inertia, 2, **blur)
+    about = linearise(model, parameters, data, passes=1)
+    model = replace(model, initial=replace(model.initial, degree=1)).integrated(refinement=0.05)
+    parameters = model.parameters(**parameters.values)
+    law = {key: np.full_like(parameters[key], 0.01) for key in ("initial_mean", "initial_cov")}
+    given = model, parameters.with_values(law), data, about._replace(least_rate=0.0)
+    one, other = fused_and_plain(monkeypatch, lambda: evaluate(*given, lambda own: own.track // 4))
+    assert one.substeps == other.substeps > 1
+    assert len(one.score) == 8
+    for group in range(8):
+        assert_same(
+            *(type(own)(*(part[group:] for part in own[:4]), None, 0) for own in (one, other))
+        )
+    assert_same_rows(one.linearisation, other.linearisation)
+
+
+def test_a_fused_pass_predicts_with_the_prior_where_the_flow_runs_away(rng, monkeypatch):
+    X = wandering(1500, 1, rng)
+    X[[400, 1498]] = 40.0
+    model, parameters, data = posed(lf.Tracks.from_arrays(X, dt=1.0), False, 3)
+    parameters = parameters.with_values({"theta": np.array([0.0, -0.1, 0.0, 0.01])})
+    given = model, parameters, data, linearise(model, parameters, data, passes=0)
+    one, other = fused_and_plain(monkeypatch, lambda: evaluate(*given))
+    lost = lineariser(model, parameters.values, data, 0.0)(
+        data.chunks.whole, given[3].filtered.whole
+    )
+    assert lost.steps(np.arange(len(X))).lost.sum() == 2
+    assert_same(one, other)
+    assert_same_rows(one.linearisation, other.linearisation)
+
+
+def test_a_fused_pass_without_tangents_gives_the_same_states(rng, monkeypatch):
+    tracks = lf.Tracks.from_arrays(wandering(1500, 1, rng), dt=1.0)
+    given = posed(tracks, True, 3)
+    assert_same_rows(*fused_and_plain(monkeypatch, lambda: linearise(*given, passes=2)))

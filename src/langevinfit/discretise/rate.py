@@ -1,12 +1,25 @@
 """How fast a linear flow changes, and the substeps that this asks for."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from langevinfit.discretise.transition import FAR
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.compiling import bare_kernel
 from langevinfit.numerics.simd import BATCH, batch, batch_within, run_vectorised, zeros
+
+MAX_SPAN = 80.0  # a point is lost if its interval spans more relaxation times than this
+_BLOWN_UP = 1000.0  # or as soon as its present rate would make so many of the time left
+FEW = 0.6  # of some points: once no more are under way, it pays to copy those out
+
+
+class Limits(NamedTuple):
+    """How an interval is divided into substeps."""
+
+    longest: float  # in relaxation times; infinite if their number is given
+    least_rate: float
+    fewest: float
 
 
 def rate(A: Floats) -> Floats:
@@ -54,8 +67,33 @@ def rates(room: Any, given: Any, out: Any) -> None:
 
 
 @bare_kernel
-def divide(found: Floats, left: Floats, limit: float, least_rate: float, fewest: float) -> None:
-    """Each rate `found` becomes the longest step within the limit that divides the time left."""
+def divide(limits: Limits, found: Floats, left: Floats, taken: Floats) -> None:
+    """Each rate `found` becomes the longest step within the limits that divides the time left."""
+    longest, least_rate, fewest = limits
     for k in range(len(left)):
-        needed = np.ceil(np.maximum(found[k], least_rate) * left[k] / limit)
-        found[k] = left[k] / (np.maximum(needed, fewest) if limit < np.inf else fewest)
+        needed = np.ceil(np.maximum(found[k], least_rate) * left[k] / longest)
+        least = np.maximum(fewest - taken[k], 1.0)
+        found[k] = left[k] / (np.maximum(needed, least) if longest < np.inf else least)
+
+
+@bare_kernel
+def arrive(limits: Limits, h: Floats, left: Floats, taken: Floats, z: Floats, cov: Floats) -> int:
+    """Count a substep h that led to (z, cov), and return how many points are still under way.
+
+    One that has gone too far, or is too stiff to get to its end, ends at NaN.
+    """
+    longest, under_way = limits.longest, 0
+    for k in range(len(left)):
+        taken[k] += left[k] > 0
+        left[k] -= h[k]
+        size = 0.0
+        for i in range(len(z)):
+            size += z[i, k] ** 2 + abs(cov[i, i, k])
+        stiff = left[k] > 0 and longest < np.inf
+        stiff = stiff and (left[k] * longest > _BLOWN_UP * h[k] or taken[k] * longest > MAX_SPAN)
+        if stiff or not size < FAR**2:
+            left[k] = 0.0
+            for i in range(len(z)):
+                z[i, k] = np.nan
+        under_way += left[k] > 0
+    return under_way

@@ -25,13 +25,17 @@ def with_second_order(
     middle, P = z + moved.end[:n], cov + moved.cov[:n, :n]
     middle *= 0.5
     P *= 0.5
-    room = np.empty((d, n, n, BATCH)), np.empty((d, d, BATCH))
     given = P, hessians(middle, P, covariates), moved.R, moved.Q
-    return run_vectorised(_add_second_order, room, given, [moved.Q.shape[:2]])[0]
+    return run_vectorised(add_second_order, second_order_room(n, d), given, [moved.Q.shape[:2]])[0]
+
+
+def second_order_room(n: int, d: int) -> tuple[Floats, Floats]:
+    """The first argument of `add_second_order`."""
+    return np.empty((d, n, n, BATCH)), np.empty((d, d, BATCH))
 
 
 @bare_kernel
-def _add_second_order(room: Any, given: Any, out: Any) -> None:
+def add_second_order(room: Any, given: Any, out: Any) -> None:
     (PH, W), (cov, curvature, R, Q), here = room, given, batch(0)
     n, d, points = curvature.shape[1:]
     for start in range(0, points, BATCH):

@@ -66,19 +66,6 @@ class Transition(NamedTuple):
 
 
 @bare_kernel
-def lose(z: Floats, cov: Floats, left: Floats, stiff: bool) -> None:
-    """End at NaN each point that has gone too far, or that has time `left` and is too `stiff`."""
-    for k in range(len(left)):
-        square, trace = 0.0, 0.0
-        for i in range(len(z)):
-            square, trace = square + z[i, k] ** 2, trace + cov[i, i, k]
-        if not square + abs(trace) < FAR**2 or (stiff and left[k] > 0):
-            left[k] = 0.0
-            for i in range(len(z)):
-                z[i, k] = np.nan
-
-
-@bare_kernel
 def compose(room: Floats, given: Any, sums: Any) -> None:
     J, Q, R, B, dQ = given
     _carry_both_sides(J, Q, room, sums[0])

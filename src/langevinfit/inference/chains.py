@@ -8,13 +8,14 @@ import numpy as np
 
 from langevinfit.inference.forward import ForwardFilter, Rows
 from langevinfit.inference.skew import Skew
-from langevinfit.inference.steps import Steps, Table
 from langevinfit.numerics.arrays import Mask
 from langevinfit.numerics.simd import WIDTH, padded
 from langevinfit.progress import reported
 
-_MORE = 12, 96, 192, 384  # from so many blocks on, a pass has one more chain
-_RUN_IN = 192  # rows
+# From so many blocks on, a pass has twice as many chains; but see `Chains.takes_turns`.
+_MORE = 12, 24, 96
+_RUN_INS = 96, 192, 576, 1728, 5184  # rows
+_LONGEST_RUN_IN = 1 / 8  # of a chain
 
 
 class Turn(NamedTuple):
@@ -26,19 +27,25 @@ class Turn(NamedTuple):
     after: Event | None  # the block before is done with them
     done: Event
 
+    def wait(self) -> None:
+        if self.after:
+            self.after.wait()
+
 
 class Chains(NamedTuple):
     """A block waits for the one before, unless that ended a track or the filter can be run in."""
 
     rows: Rows
-    steps: Callable[[slice], Steps | Table]
+    advance: Callable[[ForwardFilter, slice], object]  # takes a filter through these rows
     size: int  # the most rows in a block
     new_filter: Callable[[], ForwardFilter]
     may_run_in: bool  # not if anything but the filter needs the rows before
+    takes_turns: bool  # whether all of a block's work waits, so that even two blocks gain
+    joined: int = 1  # so many blocks may be made one
 
     def turns(self, task: str) -> Iterator[Turn]:
         """The blocks of the chains in turn, so that each thread can follow one."""
-        chains, last = self._cut(_blocks(self.rows.start, self.size)), dict[int, Turn]()
+        chains, last = self._cut(), dict[int, Turn]()
         places = range(max(len(blocks) for _, blocks in chains))
         order = [(j, own[k]) for k in places for j, (_, own) in enumerate(chains) if k < len(own)]
         for j, block in reported(order, task):
@@ -49,36 +56,45 @@ class Chains(NamedTuple):
                 last[j] = Turn(block, forward, Skew(len(self.rows.mean)), None, Event())
             yield last[j]
 
-    def _cut(self, blocks: list[slice]) -> list[tuple[ForwardFilter, list[slice]]]:
+    def _cut(self) -> list[tuple[ForwardFilter, list[slice]]]:
         """Runs of blocks that need not wait for each other, each with the filter that begins it."""
-        count = 1 + sum(len(blocks) >= least for least in _MORE) * self.may_run_in
-        chains = [(self.new_filter(), blocks[: len(blocks) // count])]
+        total, more = len(self.rows.start), (2 if self.takes_turns else _MORE[0], *_MORE[1:])
+        count = 2 ** (sum(total > (least - 1) * self.size for least in more) * self.may_run_in)
+        blocks = _blocks(self.rows.start, self.size * self.joined, count)
+        chains, forgets = [(self.new_filter(), blocks[: len(blocks) // count])], True
         for j in range(1, count):
             own = blocks[j * len(blocks) // count : (j + 1) * len(blocks) // count]
-            if forward := self._run_in(own[0].start):
+            longest = max(_LONGEST_RUN_IN * total / count, _RUN_INS[1]) * forgets
+            if forward := self._run_in(own[0].start, longest):
                 chains.append((forward, own))
             else:
                 chains[-1][1].extend(own)
+                forgets = False
         return chains
 
-    def _run_in(self, row: int) -> ForwardFilter | None:
+    def _run_in(self, row: int, longest: float) -> ForwardFilter | None:
         """A filter as it stands before this row, if it forgets fast enough to start just before.
 
-        That is so if it gets there as well from half as far.
+        That is so if it gets there as well from half as far, or less.
         """
         if self.rows.start[row]:
             return self.new_filter()
-        if min(self.size, row) < _RUN_IN:
-            return None
-        far, near = self.new_filter(), self.new_filter()
-        for forward, length in (far, _RUN_IN), (near, _RUN_IN // 2):
-            forward(self.steps(block := slice(row - length, row)), block, self.rows)
-        return far if far.agrees_with(near) else None
+        near = None
+        for length in (own for own in _RUN_INS if own <= min(longest, row)):
+            far = self.new_filter()
+            for begin in range(row - length, row, self.size):
+                self.advance(far, slice(begin, min(begin + self.size, row)))
+            if near and far.agrees_with(near):
+                return far
+            near = far
+        return None
 
 
-def _blocks(start: Mask, size: int) -> list[slice]:
-    """About equal, and at most so long. Each ends with a segment that ends in its second half."""
-    blocks, begin, even = [], 0, padded(-(-len(start) // -(-len(start) // size)))
+def _blocks(start: Mask, size: int, multiple: int) -> list[slice]:
+    """About equal, about a `multiple` in number, and at most so long. Each ends with a segment that
+    ends in its second half."""
+    count = -(-len(start) // (size * multiple)) * multiple
+    blocks, begin, even = [], 0, padded(-(-len(start) // count))
     size = min(even, size - size % WIDTH or size)
     size += WIDTH * (size % 512 == 0)  # see `Resources.block_size`
     while begin < len(start):

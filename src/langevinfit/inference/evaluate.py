@@ -18,10 +18,13 @@ from langevinfit.discretise.exponential import Affine
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.discretise.substeps import is_exact, least_rate, longest_step
 from langevinfit.inference.filtered import Filtered, Linearisation
+from langevinfit.inference.fused import FusedSweep
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.steps import tangent_places
-from langevinfit.inference.sweep import Sums, Sweep
+from langevinfit.inference.sums import Sums
+from langevinfit.inference.sweep import Sweep
 from langevinfit.inference.tabulated import Tabulated
+from langevinfit.inference.tiled import TiledSweep
 from langevinfit.model.extension import Extension
 from langevinfit.model.memory import MEMORY
 from langevinfit.model.observation import NOISE
@@ -159,7 +162,8 @@ def _filtered(
         chunk: Chunk, last: Filtered
     ) -> tuple[Filtered | None, tuple[dict[int, Sums], int, int]]:
         own = linear(chunk, last)
-        found, sums, lost = Sweep(own, want, at, label(chunk)).run(most_lost)
+        kind = next((kind for kind in (TiledSweep, FusedSweep) if kind.suits(own, want)), Sweep)
+        found, sums, lost = kind(own, want, at, label(chunk)).run(most_lost)
         return found, (sums, lost, own.discretiser.most_substeps)
 
     filtered, answers = data.bulky.change(sweep, about.filtered)

@@ -7,6 +7,7 @@ import numpy as np
 from langevinfit.inference import kalman
 from langevinfit.inference.kalman import density, observe, step_covariance, step_mean, turn
 from langevinfit.inference.steps import Steps, Table, keep_normal
+from langevinfit.inference.sums import Runs
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
@@ -94,34 +95,43 @@ class ForwardFilter:
 
     def __call__(self, steps: Steps | Table, block: slice, rows: Rows) -> Slopes:
         """Filter one block of the rows, whose `steps` these are."""
-        (n, wide), narrow = self._mean.shape, self._cov.shape[-1]
-        d, size = len(rows.y), block.stop - block.start
-        kept = size if self._fixed[-1] else 1
-        shapes = (kept, d, wide), (kept, d, narrow), (kept, wide), (size,), (size,)
-        out = *map(empty, shapes), np.empty(size, bool)
-        given = self._of_table(steps, d) if isinstance(steps, Table) else self._of_rows(steps, d)
-        initial = tuple(map(contiguous, steps.initial))
-        sizes = kalman.step_sizes(n, d, len(given[0][0]))
-        _filter(sizes, given, initial, block.start, (*rows,), self._fixed, self._work, out)
+        size = block.stop - block.start
+        out = *map(empty, (*self.shapes(size), (size,), (size,))), np.empty(size, bool)
+        filter_rows(*self.arguments(steps, block.start, rows), out)
         return Slopes._make(out)
+
+    def shapes(self, size: int) -> tuple[tuple[int, ...], ...]:
+        """Of the first three `Slopes` of so many rows."""
+        d, wide, narrow = len(self._work[2].y), self._mean.shape[-1], self._cov.shape[-1]
+        kept = size if self._fixed[-1] else 1
+        return (kept, d, wide), (kept, d, narrow), (kept, wide)
+
+    def no_sums(self, bounds: Ints) -> Runs:
+        """Over the runs of rows between these bounds."""
+        (_, d, wide), (*_, narrow), _ = self.shapes(1)
+        return Runs.empty(bounds, d, wide, narrow)
+
+    def arguments(self, steps: Steps | Table, begin: int, rows: Rows, weights: Any = None) -> Any:
+        """Of `filter_rows`, but for its outputs. `Steps` may come with `weights` as a `Table`'s."""
+        d, (at, *slopes) = len(rows.y), steps.initial
+        if isinstance(steps, Table):
+            given = self._of_table(steps, d)
+        else:
+            given = *self._of_rows(steps, d), weights or (np.zeros(0),) * 2
+        sizes = kalman.step_sizes(len(self._mean), d, len(given[0][0]))
+        initial = at + begin, *map(contiguous, slopes)
+        return sizes, given, initial, begin, (*rows,), self._fixed, self._work
 
     def _of_rows(self, steps: Steps, d: int) -> Any:
         """As the kernel takes them. It turns eight rows at a time, to have their tangents last."""
-        (N, n, size), none = steps.J.shape, np.zeros(0)
+        (N, _, size), n = steps.J.shape, len(self._mean)
         offset, Q, dJ = self._tiles = self._tiles or self._room(N, WIDTH, (1, N, n))
         parts = steps.offset, steps.B, steps.Q, steps.dQ
         values = (contiguous(part).reshape(-1, size) for part in parts)
         tiles = *values, offset.reshape(WIDTH, -1), Q.reshape(WIDTH, -1)
         slope = steps.by_exposure if len(steps.by_exposure) else np.zeros((d, 1 + n + d, 1))
         J, J_cov, slope, scale = map(contiguous, (steps.J, steps.J_cov, slope, steps.noise_scale))
-        return (
-            (J, J_cov, dJ, offset, Q, Q),
-            np.zeros(0, np.int64),
-            tiles,
-            slope,
-            scale,
-            (none, none),
-        )
+        return (J, J_cov, dJ, offset, Q, Q), np.zeros(0, np.int64), tiles, slope, scale
 
     def _of_table(self, table: Table, d: int) -> Any:
         """Likewise. Its steps hold the tangent by the exposure themselves."""
@@ -140,7 +150,7 @@ class ForwardFilter:
 
 
 @bare_kernel
-def _filter(
+def filter_rows(
     sizes: Sizes, steps: Any, initial: Any, begin: int, rows: Any, fixed: Any, work: Any, out: Any
 ) -> None:
     """`history` holds the last row's kind, how often it came, and whether the gain is steady."""
@@ -150,14 +160,15 @@ def _filter(
     mean, cov, room, earlier, history = work
     d_mean, d_log, scores, variance, square, repeats = out
     (n, d, N), wide, narrow, tabled = lengths(sizes), len(unit), cov.shape[2], len(kind) > 0
-    last, count, steady, loosened = history[0], history[1], history[2] > 0, 0
+    last, count, steady = history[0], history[1], history[2] > 0
+    loosened = np.searchsorted(initial[0], begin)
     for k in range(len(square)):
         row, step = begin + k, kind[k] if tabled else k
         same = observe(room, y, counted, row, d) and tabled and step == last
         last = step if tabled and not variances.size else -1
         if start[row]:
             _restart(mean, cov, first_mean, first_cov)
-        if loosened < len(initial[0]) and initial[0][loosened] == k:
+        if loosened < len(initial[0]) and initial[0][loosened] == row:
             _loosen(mean, cov, initial[1], initial[2], weights, places[2], places[3], loosened)
             loosened, same = loosened + 1, False
         count, steady = (count + 1) * same, steady and same

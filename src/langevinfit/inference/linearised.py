@@ -26,7 +26,7 @@ from langevinfit.numerics.simd import padded
 from langevinfit.numerics.threads import Resources
 from langevinfit.terms.functions.function import Local
 
-_MOMENT = 1e-4  # of a time step
+MOMENT = 1e-4  # of a time step
 
 
 class Prediction(NamedTuple):
@@ -72,6 +72,12 @@ class Linearised:
     @cached_property
     def noise_index(self) -> Ints:
         return self.model.observation.noise_index(self.chunk)
+
+    @property
+    def initial_weights(self) -> tuple[Floats, Floats]:
+        """The parameters of the initial law that move its mean, and those of its covariance."""
+        none = np.zeros(0)
+        return self.values.get("initial_mean", none), self.values.get("initial_cov", none)
 
     def block_size(self, want: Want = Want.NOTHING) -> int:
         """How many rows' steps to work out at once."""
@@ -277,7 +283,7 @@ class Linearised:
         self, state: Gaussian, force: Local, D: Floats, covariates: Covariates
     ) -> tuple[Floats, Floats]:
         """Without inertia: d/dt of the force's mean over a moving Gaussian, and its Jacobian."""
-        (z, P), (F, A, _), h = state, force, _MOMENT
+        (z, P), (F, A, _), h = state, force, MOMENT
         if not self.model.drift.curved or covariates.crowd:
             return product(A, F), product(A, A)
         growth = product(A, P) + D

@@ -30,7 +30,7 @@ from langevinfit.inference.evaluate import (
 from langevinfit.inference.filtered import Filtered, Linearisation, Posteriors
 from langevinfit.inference.redundancy import without_redundancy
 from langevinfit.inference.steps import tangent_places
-from langevinfit.inference.sweep import Sums
+from langevinfit.inference.sums import Sums
 from langevinfit.inference.track_filter import Pass, TrackFilter, own_parameters
 from langevinfit.inference.track_sums import TrackSums
 from langevinfit.model.initial import InitialLaw

@@ -18,10 +18,10 @@ from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.neighbours import with_crowd
 from langevinfit.inference.outer_product import OuterProduct
 from langevinfit.inference.steps import Steps, Table
-from langevinfit.numerics.algebra import gram, product
-from langevinfit.numerics.arrays import Floats, Ints, Mask
+from langevinfit.inference.sums import Runs, Sums, add_rows, by_value
+from langevinfit.numerics.algebra import contiguous, product
+from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.chunks import added
-from langevinfit.numerics.simd import WIDTH
 from langevinfit.numerics.threads import in_order
 from langevinfit.numerics.work import charge_pass
 
@@ -30,18 +30,20 @@ from langevinfit.numerics.work import charge_pass
 _WILDEST = 8.0
 
 
-class Sums(NamedTuple):
-    """Over some rows, by the filter's tangents."""
+class Run(NamedTuple):
+    """Successive rows that have the same label."""
 
-    log_likelihood: float
-    score: Floats
-    information: Floats
-    outer_product: Floats
+    label: int
+    rows: slice
+    scores: Floats  # (rows, tangents), which only neighbours need
+    sums: Sums
 
 
 class Sweep:
     """The steps and the sums of all blocks are worked out side by side, and only the recursions
     take turns."""
+
+    _takes_turns, _joined = False, 1  # as in `Chains`
 
     def __init__(
         self, linearised: Linearised, want: Want, at: dict[str, slice], labels: Ints
@@ -56,7 +58,7 @@ class Sweep:
             self._found = self._found._replace(shift=np.empty((n, size)), T=np.empty((n, n, size)))
         variances = np.zeros((d, 0)) if chunk.variances is None else chunk.variances
         given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
-        self._rows = Rows(*given, self._found.innovations, *state)
+        self._rows = Rows(*map(contiguous, given), self._found.innovations, *state)
         self._steps, self._block_size = linearised.stepper(want, at)
         # This also advances the crowd, before the threads each ask for it.
         self._ahead = np.empty((n + d, size)) if linearised.background else None
@@ -71,7 +73,7 @@ class Sweep:
         model, tangents = linearised.model, max(own.stop for own in self._at.values())
         charge_pass(len(linearised.chunk), model.layout.size, tangents, is_exact(model))
         outer = defaultdict[int, OuterProduct](lambda: OuterProduct(linearised.chunk))
-        for failed, runs in in_order(self._block, self._turns(), linearised.resources.threads):
+        for failed, runs in in_order(self._in_turn, self._turns(), linearised.resources.threads):
             if (lost := lost + failed) > most_lost:
                 return None, {}, lost
             for label, rows, scores, own in runs:
@@ -89,22 +91,38 @@ class Sweep:
         new = partial(ForwardFilter, linearised.first_state(self._at), *noises, self._at, merges)
         alone = self._found.T is None and self._ahead is None
         task = "Fitting the force" if Want.THETA in self._want else "Fitting the noise"
-        return Chains(self._rows, self._steps, self._block_size, new, alone).turns(task)
+        given = self._rows, self._advance, self._block_size, new, alone
+        return Chains(*given, self._takes_turns, self._joined).turns(task)
 
-    def _block(self, turn: Turn) -> tuple[int, list[tuple[int, slice, Floats, Sums]]]:
-        """How many rows were lost; and each run of one label, with its rows, scores and sums."""
-        block, chunk = turn.block, self._linearised.chunk
+    def _advance(self, forward: ForwardFilter, block: slice) -> None:
+        forward(self._steps(block), block, self._rows)
+
+    def _in_turn(self, turn: Turn) -> tuple[int, list[Run]]:
         try:
-            steps = self._steps(block)
-            if turn.after:
-                turn.after.wait()
-            d_mean, d_log, scores, variance, square, repeats = self._recur(turn, steps)
+            return self._block(turn)
         finally:
             turn.done.set()
 
+    def _bounds(self, block: slice) -> Ints:
+        """Where in the block each `Run` begins, and then where the last one ends."""
+        labels = self._labels[block]
+        return np.concatenate([[0], np.flatnonzero(labels[1:] != labels[:-1]) + 1, [len(labels)]])
+
+    def _density(self, block: slice, variance: Floats, square: Floats) -> Floats:
+        """The log density of each row, which is also kept."""
         density = np.log(variance, out=self._found.log_density[block])
         density += square
         density *= -0.5
+        return density
+
+    def _block(self, turn: Turn) -> tuple[int, list[Run]]:
+        """How many rows were lost, and the runs."""
+        block, chunk = turn.block, self._linearised.chunk
+        steps = self._steps(block)
+        turn.wait()
+        d_mean, d_log, scores, variance, square, repeats = self._recur(turn, steps)
+        turn.done.set()
+        density = self._density(block, variance, square)
         if self._linearised.model.diffusion.varies and Want.HELD not in self._want:
             wild = np.flatnonzero(~(square <= _WILDEST**2))
             scores[wild] /= square[wild, None] / _WILDEST**2
@@ -113,17 +131,22 @@ class Sweep:
             root = np.sqrt(weights)[:, None, None]
             d_mean, d_log = root * d_mean, root * d_log
             density, scores = weights * density, weights[:, None] * scores
-        labels, runs, squared = self._labels[block], [], as_independent(scores, chunk, block)
-        for a, b in pairwise([0, *np.flatnonzero(labels[1:] != labels[:-1]) + 1, len(labels)]):
-            own = scores[a:b] if Want.HELD not in self._want else scores[:0]
-            sums = np.dot(np.ones(len(own)), own), *np.zeros((2, WIDTH, WIDTH))
-            if len(own):
-                information, narrow = gram(d_mean[a:b].reshape(-1, own.shape[1])), d_log.shape[2]
-                information[:narrow, :narrow] += gram(_distinct(d_log, repeats, a, b)) / 2
-                sums = sums[0], information, gram(squared[a:b])
+        runs = turn.forward.no_sums(self._bounds(block))
+        if Want.HELD not in self._want:
+            slopes = by_value(d_mean, d_log, scores, as_independent(scores, chunk, block))
+            add_rows((*runs,), 0, len(repeats), slopes, repeats)
+        kept = None if Want.HELD in self._want else scores
+        return int(np.count_nonzero(steps.lost)), self._finished(block, runs, density, kept)
+
+    def _finished(
+        self, block: slice, runs: Runs, density: Floats, scores: Floats | None
+    ) -> list[Run]:
+        found = []
+        for run, (a, b) in enumerate(pairwise(runs.bounds)):
+            own = runs.score[:0] if scores is None else scores[a:b]
             rows = slice(block.start + a, block.start + a + len(own))
-            runs.append((int(labels[a]), rows, own, Sums(float(density[a:b].sum()), *sums)))
-        return int(np.count_nonzero(steps.lost)), runs
+            found.append(Run(int(self._labels[rows.start]), rows, own, runs.finished(run, density)))
+        return found
 
     def _recur(self, turn: Turn, steps: Steps | Table) -> Slopes:
         linearised, block, (state, _, _, shift, T, *_) = self._linearised, turn.block, self._found
@@ -142,13 +165,3 @@ class Sweep:
             moved = steps.offset + product(steps.J, linearised.before(state, rows).mean)
             self._ahead[:, block] = moved[linearised.joint(steps)]
         return slopes
-
-
-def _distinct(d_log: Floats, repeats: Mask, a: int, b: int) -> Floats:
-    """Fewer rows that have the Gram matrix of those from a up to b, (values, tangents)."""
-    if not repeats[a:b].any():
-        return d_log[a:b].reshape(-1, d_log.shape[2])
-    heads = np.flatnonzero(~repeats[:b])
-    heads = heads[np.searchsorted(heads, a, "right") - 1 :]
-    counts = np.diff(np.maximum(heads, a), append=b)
-    return (d_log[heads] * np.sqrt(counts)[:, None, None]).reshape(-1, d_log.shape[2])

@@ -41,13 +41,12 @@ class Tabulated(Linearised):
     def stepper(self, want: Want, at: dict[str, slice]) -> tuple[Callable[[slice], Table], int]:
         moves, held, law = self._moves(at), Want.HELD in want, self.model.initial
         table = _Steps(self, *self.equation.along(moves["theta"], moves["diffusion"]), at)
-        mean, cov = (self.values.get(key, np.zeros(0)) for key in ("initial_mean", "initial_cov"))
 
         def steps(block: slice) -> Table:
             found, kind, lost = table(block)
             initial = self.initial_slopes(np.arange(block.start, block.stop * bool(law.degree)) - 1)
             lost = lost[kind] if lost.any() else np.zeros(len(kind), bool)
-            return Table(found, kind, table.whole is not None, lost, initial, (mean, cov))
+            return Table(found, kind, table.whole is not None, lost, initial, self.initial_weights)
 
         each = (2 * self.model.layout.dim + 1) * moves["theta"].shape[1] * (not held)
         return steps, self.resources.block_size(4 + each + table.numbers * (table.whole is None))

@@ -14,7 +14,8 @@ from langevinfit.inference.filtered import Deviations, Filtered
 from langevinfit.inference.forward import Slopes
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.steps import Steps, Table, tangent_places
-from langevinfit.inference.sweep import _WILDEST, Sums, Sweep
+from langevinfit.inference.sums import Sums
+from langevinfit.inference.sweep import _WILDEST, Sweep
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.parameters import Parameters
 from langevinfit.model.population import Population

@@ -78,8 +78,21 @@ def gram(X: Floats) -> Floats:
     """X^T X. For whole SIMD vectors of columns, this takes half the time of BLAS."""
     if (n := X.shape[1]) % WIDTH:
         return X.T @ X
-    _gram(contiguous(X), out := aligned((n, n)))
-    return out
+    add_gram(contiguous(X), out := aligned((n, n)))
+    return mirrored(out)
+
+
+@bare_kernel
+def _mirror(matrix: Floats) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[j, i] = matrix[i, j]
+
+
+def mirrored(matrix: Floats) -> Floats:
+    """Its lower triangle is copied to its upper one, in place."""
+    _mirror(matrix)
+    return matrix
 
 
 def inverse(a: Floats) -> Floats:
@@ -160,7 +173,8 @@ def turn_tensor(work: Floats, given: Any, out: Any) -> None:
 
 
 @bare_kernel
-def _gram(X: Floats, out: Floats) -> None:
+def add_gram(X: Floats, out: Floats) -> None:
+    """Add X^T X to the lower triangle, for whole SIMD vectors of columns."""
     for first in range(0, len(X), _PANEL):
         panel = X[first : first + _PANEL]
         for i in range(0, len(out), WIDTH):
@@ -177,9 +191,6 @@ def _gram(X: Floats, out: Floats) -> None:
                     g, h = g + left[row, 6] * x, h + left[row, 7] * x
                 out[i, k], out[i + 1, k], out[i + 2, k], out[i + 3, k] = a, b, c, d
                 out[i + 4, k], out[i + 5, k], out[i + 6, k], out[i + 7, k] = e, f, g, h
-    for i in range(len(out)):
-        for j in range(i):
-            out[j, i] = out[i, j]
 
 
 @inlined

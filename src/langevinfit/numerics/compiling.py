@@ -33,7 +33,7 @@ _KERNEL_FREE = (
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use and cache on disk. The fast-math flags keep NaN and infinity."""
     options |= {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
-    compiled = numba.njit(function, nogil=True, **options)
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **options)
     if _FINGERPRINT:
         with suppress(RuntimeError):  # neither the package's folder nor the user's is writable
             compiled._cache = _Cache(function)  # as `enable_caching` does, with Numba's own class
@@ -47,7 +47,12 @@ def bare_kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A bare kernel that is a step of others."""
-    return kernel(function, _nrt=False, forceinline=True)
+    return kernel(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def inner(function: Function) -> Function:
+    """A bare kernel that only others call. Its entry from Python would take long to compile."""
+    return kernel(function, _nrt=False, no_cpython_wrapper=True)
 
 
 def kernel_sources() -> list[str]:

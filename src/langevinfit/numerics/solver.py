@@ -334,4 +334,4 @@ class Solver:
 
 def arrives(step: float, before: float, tolerance: float) -> bool:
     """Where the steps shrink fast, the one after this can be foreseen, with a margin of two."""
-    return step < tolerance or (step < 0.5 and 2 * step**2 < tolerance * before)
+    return step < tolerance or (step < 1 and 2 * step**2 < tolerance * before)

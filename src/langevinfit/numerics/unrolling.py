@@ -41,7 +41,7 @@ _WORD, _PLACE = ir.IntType(64), ir.IntType(32)
 
 def fixed(sizes: Sequence[int]) -> Sizes:
     """Sizes as the lengths of tuples, which the compiler knows. A kernel compiles anew for each."""
-    return tuple((0,) * size for size in sizes)
+    return tuple(((),) * size for size in sizes)
 
 
 def lengths(sizes: Sizes) -> tuple[int, ...]:

@@ -60,10 +60,10 @@ def charge_pass(rows: int, size: int, tangents: int, exact: bool) -> None:
         meter.charge(3_000_000 + rows * each)
 
 
-def count_substep(left: Floats, size: int, taken: int) -> None:
-    """For the points that have time `left` after so many. The next pass is the one that stops."""
-    if taken >= _USUAL_SUBSTEPS and (meter := _meter.get()):
-        meter.add(80 * size**2 * int(np.count_nonzero(left)))
+def count_substeps(taken: Floats, size: int) -> None:
+    """For points that have `taken` so many each. The next pass is the one that stops."""
+    if meter := _meter.get():
+        meter.add(80 * size**2 * int(np.maximum(taken - _USUAL_SUBSTEPS, 0).sum()))
 
 
 def charge_switching_pass(rows: int, size: int, tangents: int, exact: bool, branches: int) -> None:

@@ -16,7 +16,7 @@ from langevinfit.data.points import Points
 from langevinfit.data.steps import WILD, own_steps
 from langevinfit.data.tracks.tracks import Tracks
 from langevinfit.data.units import Units
-from langevinfit.discretise.runge_kutta import MAX_SPAN
+from langevinfit.discretise.rate import MAX_SPAN
 from langevinfit.estimators.pooling import dataset_rows
 from langevinfit.fitting.shared_names import agreed, conflict
 from langevinfit.numerics import symmetric

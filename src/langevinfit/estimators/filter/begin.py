@@ -11,7 +11,7 @@ from langevinfit.data.dataset import Dataset
 from langevinfit.data.moments import starting_noise
 from langevinfit.errors import InputError, NotIdentifiableError
 from langevinfit.estimators.filter.gaps import first_limit
-from langevinfit.estimators.filter.iterate import Iterate
+from langevinfit.estimators.filter.iterate import Iterate, solve
 from langevinfit.estimators.filter.starts import broad_law
 from langevinfit.estimators.pooling import starting_observation
 from langevinfit.estimators.problem import FilterOptions, Problem
@@ -21,8 +21,10 @@ from langevinfit.model.observation import NOISE
 from langevinfit.model.parameters import Values
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats
+from langevinfit.numerics.solver import Solver
 
 _UNSEEN = 1e-6  # the diffusion of a hidden coordinate, until a force lets it show
+_EXPLAINS = 0.2, 0.98  # of the innovations' variance: a force that explains much, and the most
 
 
 def forceless(problem: Problem, noise: Values | None = None) -> Iterate:
@@ -66,6 +68,29 @@ def with_force(iterate: Iterate, theta: Floats) -> Iterate:
     model = replace(problem.model, observation=before.observation, initial=before.initial)
     safe = weakest(problem.drift, iterate.about.sample) if problem.drift.linear else theta
     return iterate.revised({"theta": theta}, model=model, safe_theta=safe, acquitted=None)
+
+
+def first_step(iterate: Iterate) -> Iterate:
+    """From a force at its start, with the noise of a free particle.
+
+    A force that explains much of the steps would throw the noise far off, whose scores still see
+    that force as noise. So the force then moves alone, and D shrinks to what it leaves. Without
+    inertia Lambda takes half of that, as the force made it seem to vanish.
+    """
+    stepped = solve(iterate, np.inf, warm=True)
+    (at, equations, _), layout = stepped.solved, iterate.data.layout
+    if not (at.is_free("theta") and at.is_free("D")) or layout.hidden:
+        return stepped
+    alone = Solver(at.holding(*at.blocks.keys() - {"theta"}).free, at.constraints)
+    target = alone.aim(at.vector, equations)
+    share = alone.distance(target - at.vector, equations) ** 2 / iterate.data.tally.counted.sum()
+    if share < _EXPLAINS[0]:
+        return stepped
+    values, D = at.at(target).values, at["D"] * (1 - min(share, _EXPLAINS[1]))
+    if at.is_free("Lambda") and not layout.inertia:
+        D = D / 2
+        values["Lambda"] = values["Lambda"] + np.resize(D, len(values["Lambda"]))
+    return stepped.revised(values | {"D": D})
 
 
 def with_exposure(iterate: Iterate) -> Iterate:

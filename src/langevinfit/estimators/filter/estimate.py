@@ -14,7 +14,7 @@ from langevinfit.data.points import Points
 from langevinfit.discretise.substeps import is_exact
 from langevinfit.estimators.centring import centred
 from langevinfit.estimators.diffusion import DiffusionRange
-from langevinfit.estimators.filter.begin import forceless, with_exposure, with_force
+from langevinfit.estimators.filter.begin import first_step, forceless, with_exposure, with_force
 from langevinfit.estimators.filter.blur import revise_hidden_blur
 from langevinfit.estimators.filter.curvature import curvature_prior
 from langevinfit.estimators.filter.iterate import LOOSE, Iterate, in_rounds, solve
@@ -55,8 +55,8 @@ _RINGING = 0.25
 _WILD = 100.0  # chi-squared under the prior on the curvature, for each parameter
 _STRONG = 0.05  # nats for each row, that the force gains
 # Of the root of the number of rows. With fewer parameters, one step from a pilot comes within half
-# a standard error, if it is linearised well. With more, the first pass may as well take a step too.
-_FEW = 0.09
+# a standard error, if it is linearised well. With many, it does not come within one.
+_FEW, _MANY = 0.09, 0.2
 # Rows x components x terms. With less, a pass costs less than the set-up of a further pilot.
 _WORTH_A_PILOT = 3e5
 _FEWEST_POINTS, _POINTS_PER_PARAMETER = 1500, 40
@@ -202,12 +202,12 @@ def _started(iterate: Iterate, theta: Floats, pilot: _Pilot | None) -> Iterate:
     def one_step(iterate: Iterate) -> Iterate:
         return solve(iterate.revised(pilot.values), np.inf, warm=True)
 
-    few = iterate.parameters.free.sum() < _FEW * iterate.data.n_rows**0.5
-    if pilot.strong and few and not is_exact(iterate.model):
+    size = iterate.parameters.free.sum() / iterate.data.n_rows**0.5
+    if pilot.strong and size < _FEW and not is_exact(iterate.model):
         with suppress(Diverged):  # the solver has its ways with that
             iterate = _refiltered(iterate.revised(pilot.values))
     iterate = revise(one_step(iterate), [ROUGH_MISLINKS], one_step)
-    if not few:  # nor will the next pass be the last, so it needs no tangent by the exposure
+    if size > _MANY:  # the next pass will not be the last, so it needs no tangent by the exposure
         iterate = solve(iterate, np.inf, warm=True)
     return replace(revise_initial_law(revise_substeps(iterate) or iterate), acquitted=None)
 
@@ -248,7 +248,11 @@ def _pilot(problem: Problem, start: Floats) -> _Pilot:
     sample = _pilot_problem(problem) if work > _WORTH_A_PILOT else None
     earlier = _pilot(sample, start) if sample else None
     noise = fit_noise(problem, earlier)
-    found = solve(_started(noise, start, earlier), LOOSE, warm=bool(earlier and earlier.clean))
+    found = _started(noise, start, earlier)
+    if not earlier:
+        found = solve(first_step(found), LOOSE, warm=True)
+    elif not (earlier.clean and found.solved.last_step < LOOSE):
+        found = solve(found, LOOSE, warm=earlier.clean)
     values = {key: own for key, own in found.values.items() if key in ("theta", "D", *MEASUREMENT)}
     uneven = problem.reweigh and needed_profile(found) is not None
     clean, rows = not (uneven or found.data.tally.strays), found.data.tally.counted_rows

@@ -6,8 +6,7 @@ import numpy as np
 
 from langevinfit.data.chunk import Chunk
 from langevinfit.data.dataset import Dataset
-from langevinfit.discretise.rate import rate
-from langevinfit.discretise.runge_kutta import MAX_SPAN
+from langevinfit.discretise.rate import MAX_SPAN, rate
 from langevinfit.discretise.substeps import longest_step
 from langevinfit.estimators.filter.iterate import Iterate
 from langevinfit.model.extension import Extension

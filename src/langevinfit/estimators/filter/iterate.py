@@ -185,8 +185,10 @@ def solve(
     diffusion = iterate.range.diffusion.function.linear if iterate.range else True
     climbs = iterate.model.is_linear or not (problem.drift.linear and diffusion)
     most, varies = most or problem.max_steps, iterate.model.diffusion.varies
-    if varies:  # the distance is a sum over many parameters, which here converge but slowly
-        tolerance = max(tolerance, min(tolerance * 4, _EACH) * np.sqrt(start.free.sum()))
+    # The distance is a sum over the parameters. Those of a varying D converge but slowly.
+    root = np.sqrt(start.free.sum())
+    final = TOLERANCE * max(root / 2, 1.0)
+    tolerance = max(tolerance, min(tolerance * 4, _EACH) * root if varies else final)
     solver = Solver(start.free, start.constraints, most, tolerance, climbs)
     bends = bool(iterate.model.memory or iterate.data.layout.hidden) or not problem.drift.linear
     forgets = iterate.needs_no_states
@@ -218,7 +220,7 @@ def solve(
         last=Solved(start.at(solution.evaluated), solution.equations, solution.last_step),
         shortfall=solution.shortfall,
         steps=iterate.steps + solution.steps,
-        converged=warm and arrives(solution.last_step, solution.step_before, TOLERANCE),
+        converged=warm and arrives(solution.last_step, solution.step_before, final),
     )
 
 

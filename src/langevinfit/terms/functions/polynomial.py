@@ -74,6 +74,9 @@ class Coefficients(NamedTuple):
     slopes: Floats  # (outputs + outputs * n, monomials), for the values and then the Jacobian
     curvature: Floats  # (n * n * outputs, monomials)
 
+    def copy(self) -> "Coefficients":
+        return self._replace(slopes=self.slopes.copy(), curvature=self.curvature.copy())
+
 
 class Polynomial(Function):
     """Terms that give an expansion about `centre` for each output on which they act.

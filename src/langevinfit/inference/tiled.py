@@ -1,0 +1,84 @@
+"""A pass that sums the tangents of a few rows at a time, while they are still in the cache."""
+
+from typing import Any
+
+import numpy as np
+
+from langevinfit.discretise.equation import Want
+from langevinfit.inference.chains import Turn
+from langevinfit.inference.forward import ForwardFilter, filter_rows
+from langevinfit.inference.linearised import Linearised
+from langevinfit.inference.steps import Steps, Table
+from langevinfit.inference.sums import Runs, add_rows, by_value
+from langevinfit.inference.sweep import Run, Sweep
+from langevinfit.inference.tabulated import Tabulated
+from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.calls import Call, opened
+from langevinfit.numerics.compiling import inner
+from langevinfit.numerics.simd import empty
+
+_NUMBERS, _ROWS = 30_000, (32, 512)  # in the tangents of a tile; the least and most rows
+
+
+def sums_plainly(linearised: Linearised) -> bool:
+    """Whether the rows' tangents are summed as they are, so that none need be kept."""
+    chunk = linearised.chunk
+    return chunk.weights is None and chunk.leverage is None and chunk.neighbours is None
+
+
+class TiledSweep(Sweep):
+    """For a `Table` of steps, and data that it `sums_plainly`."""
+
+    _takes_turns = True
+
+    @staticmethod
+    def suits(linearised: Linearised, want: Want) -> bool:
+        return isinstance(linearised, Tabulated) and sums_plainly(linearised)
+
+    def _block(self, turn: Turn) -> tuple[int, list[Run]]:
+        block = turn.block
+        out = self._outputs(turn.forward, self._bounds(block))
+        lost = self._through(turn, out)
+        runs, variance, square = out
+        return lost, self._finished(block, runs, self._density(block, variance, square), None)
+
+    def _through(self, turn: Turn, out: tuple[Runs, Floats, Floats]) -> int:
+        """Fill the `_outputs` of a block, and return how many of its rows were lost."""
+        steps, forward, size = self._steps(turn.block), turn.forward, len(out[1])
+        each = sum(np.prod(shape) for shape in forward.shapes(1))
+        room = tile_room(forward, int(np.clip(_NUMBERS // each, *_ROWS)))
+        turn.wait()
+        self._filtering(forward, steps, turn.block, room, out)(0, size)
+        return int(np.count_nonzero(steps.lost))
+
+    def _outputs(self, forward: ForwardFilter, bounds: Ints) -> tuple[Runs, Floats, Floats]:
+        """For a block: its sums, and each row's `variance` and `square` as in `Slopes`."""
+        return forward.no_sums(bounds), np.empty(bounds[-1]), np.empty(bounds[-1])
+
+    def _filtering(
+        self, forward: ForwardFilter, steps: Steps | Table, block: slice, room: Any, out: Any
+    ) -> Call:
+        """The call that filters and sums the block's rows from one place up to another."""
+        given = forward.arguments(steps, block.start, self._rows, self._linearised.initial_weights)
+        return Call(_filter_and_add, given, room, (*out[0],), *out[1:])
+
+
+def tile_room(forward: ForwardFilter, size: int) -> Any:
+    """For the tangents of so many rows, as in `Slopes` and as for `add_rows`; and their repeats."""
+    slopes = tuple(map(empty, forward.shapes(size)))
+    return slopes, by_value(*slopes, slopes[2]), np.empty(size, bool)
+
+
+@inner
+def _filter_and_add(bound: Any, start: int, stop: int) -> int:
+    """`Steps` must be those of just these rows, and no more than a tile."""
+    given, ((d_mean, d_log, scores), flat, repeats), runs, variance, square = opened(bound)
+    sizes, (arrays, kind, tiles, slope, scale, weights), initial, first, rows, fixed, work = given
+    for begin in range(start, stop, len(repeats)):
+        end = min(begin + len(repeats), stop)
+        steps = arrays, kind[begin:end], tiles, slope, scale, weights
+        out = d_mean, d_log, scores, variance[begin:end], square[begin:end], repeats
+        filter_rows(sizes, steps, initial, first + begin, rows, fixed, work, out)
+        if len(scores) > 1:
+            add_rows(runs, begin, end, flat, repeats)
+    return 0
