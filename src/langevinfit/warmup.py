@@ -7,16 +7,19 @@ import numpy as np
 from numba import typeof
 
 from langevinfit.engines import OverdampedLangevinInference
-from langevinfit.inference import forward
+from langevinfit.inference import forward, tiled
 from langevinfit.inference.evaluate import evaluate
 from langevinfit.inference.kalman import UNROLLED
 from langevinfit.inference.switching import recursion
 from langevinfit.numerics.algebra import add_terms, chained
+from langevinfit.numerics.calls import compile_with
 from langevinfit.numerics.unrolling import fixed
 from langevinfit.results.result import Result
 from langevinfit.simulation.simulate import simulate
 from langevinfit.terms.libraries import bsplines, formula_basis, monomials, symmetric_matrix_basis
 from langevinfit.terms.pairs.library import radial_pairs
+
+_SIZES = *map(fixed, UNROLLED), UNROLLED[0]
 
 
 def compile_kernels() -> None:
@@ -29,7 +32,7 @@ def compile_kernels() -> None:
     >>> lf.compile_kernels()
     """
     drive = {"u": np.sin(np.arange(200.0))}
-    tracks = simulate("u - x", dt=0.2, n_frames=200, n_tracks=4, inputs=drive, exposure=0.1, seed=0)
+    tracks = simulate("u - x", dt=0.2, n_frames=200, n_tracks=6, inputs=drive, exposure=0.1, seed=0)
     engine = OverdampedLangevinInference(tracks.degrade(noise=0.1, loss=0.1, seed=0))
     _with_skew(engine.infer_force(bsplines([-9.0, 9.0], degree=2) + formula_basis(["u"])))
     engine.infer_diffusion(symmetric_matrix_basis(1, 1))
@@ -44,6 +47,8 @@ def compile_kernels() -> None:
     OverdampedLangevinInference(tracks).infer_force(contact, eiv=True)
     _for_all_sizes(forward.filter_rows)
     _for_all_sizes(recursion._filter)
+    for sizes in _SIZES:
+        compile_with(tiled.filter_and_add, sizes)
     one = np.ones((1, 1, 1))  # none of those fits reaches these two
     chained(one[None], one)
     add_terms(one.copy(), one, one[0], np.zeros((1, 3), np.int64))
@@ -57,5 +62,5 @@ def _with_skew(fit: Result) -> None:
 def _for_all_sizes(kernel: Any) -> None:
     """A filter has code of its own for each of some sizes, and one for all the others."""
     for _, *others in list(kernel.signatures):
-        for sizes in *map(fixed, UNROLLED), UNROLLED[0]:
+        for sizes in _SIZES:
             kernel.compile((typeof(sizes), *others))

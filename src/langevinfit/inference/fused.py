@@ -6,7 +6,7 @@ blocks. So their steps and tangents stay in the cache, and threads seldom wait f
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,13 @@ from langevinfit.discretise.second_order import add_second_order, second_order_r
 from langevinfit.discretise.stages import next_stage
 from langevinfit.inference import kalman
 from langevinfit.inference.chains import Turn
+from langevinfit.inference.filtered import Gaussian
 from langevinfit.inference.forward import ForwardFilter
 from langevinfit.inference.linearised import MOMENT, Linearised
 from langevinfit.inference.steps import InitialSlopes, Steps
 from langevinfit.inference.sums import Runs
-from langevinfit.inference.tiled import TiledSweep, sums_plainly, tile_room
-from langevinfit.numerics.arrays import Floats
+from langevinfit.inference.tiled import JOINED, TiledSweep, sums_plainly, tile_room
+from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.calls import Call, invoke, opened
 from langevinfit.numerics.compiling import bare_kernel, inlined, inner
 from langevinfit.numerics.simd import BATCH, aligned, batch, zeros
@@ -36,7 +37,9 @@ _FEWEST = 1000  # rows; fewer would not repay the wait for the compiler
 class FusedSweep(TiledSweep):
     """It also works out the steps tile by tile."""
 
-    _joined = 4
+    @property
+    def _joined(self) -> int:
+        return JOINED
 
     @staticmethod
     def suits(linearised: Linearised, want: Want) -> bool:
@@ -65,19 +68,37 @@ class FusedSweep(TiledSweep):
         self._pass(forward, block, self._outputs(forward, np.array([0, block.stop - block.start])))
 
     def _pass(self, forward: ForwardFilter, block: slice, out: Any) -> tuple[int, Floats, int]:
-        """How many rows were lost; the substeps that each took; and the size of its state."""
-        own, rows = self._linearised, np.arange(block.start, block.stop)
-        (_, start, initial), layout = own.points(rows), own.model.layout
-        phases, gates = zip(*shutter_phases(own.duration(rows), own.exposure(rows)), strict=True)
-        spans, gate = np.stack(phases), np.zeros(0) if gates[-1] is None else gates[-1]
-        widens = self._at["exposure"].stop > self._at["exposure"].start
-        longest = np.array(own.chunk.longest_exposure[block] if widens else [])
-        N, taken = layout.size + layout.dim * bool(len(gate)), np.empty_like(spans)
+        """How many rows were lost; the counts of substeps above one; and the size of the state."""
+        own, (special, start, initial) = self._linearised, self._special
+        phases, gates = zip(*shutter_phases(own.duration(block), own.exposure(block)), strict=True)
+        gate = np.zeros(0) if gates[-1] is None else gates[-1]
+        N = own.model.layout.size + own.model.layout.dim * bool(len(gate))
+        given = (*own.about.state, special, *start), (phases[0], phases[-1], len(phases), gate)
+        taken = np.empty(len(phases) * len(phases[0]))
         with _room(own, N, self._want) as room:
-            steps = room.steps._replace(initial=initial)
+            steps = room.steps._replace(initial=initial._replace(steps=initial.steps - block.start))
             filtering = self._filtering(forward, steps, block, room.slopes(forward), out)
             calls = tuple([call.address for call in (*room.calls, filtering)])
-            return _by_tiles(calls, room.arrays, (*start, spans, gate, longest), taken), taken, N
+            lost, count = _by_tiles(calls, room.arrays, block.start, *given, self._longest, taken)
+        return lost, taken[:count], N
+
+    @cached_property
+    def _special(self) -> tuple[Ints, Gaussian, InitialSlopes]:
+        """The rows whose steps do not leave from the filtered states, and what they leave from."""
+        own = self._linearised
+        rows = np.flatnonzero(own.chunk.diffuse)
+        if own.model.initial.degree:
+            rows = np.union1d(rows, np.flatnonzero(own.chunk.initial) + 1)
+        _, start, initial = own.points(rows)
+        return rows, start, initial._replace(steps=rows[initial.steps])
+
+    @cached_property
+    def _longest(self) -> Floats:
+        """The longest exposure of each row, or one for all; empty if it has no tangent."""
+        if self._at["exposure"].stop == self._at["exposure"].start:
+            return np.zeros(0)
+        longest = self._linearised.chunk.longest_exposure
+        return np.array(longest if longest.strides[0] else longest[:1])
 
 
 class _Room:
@@ -153,28 +174,45 @@ def _room(own: Linearised, N: int, want: Want) -> Iterator[_Room]:
 
 
 @bare_kernel
-def _by_tiles(calls: Any, room: Any, given: Any, counts: Floats) -> int:
-    """`counts` gets each row's substeps in each phase. Returns how many rows were lost."""
-    (z, P, span, gate, reach, taken), (mean, cov, spans, gates, longest) = room, given
-    lost, total = 0, spans.shape[1]
-    for begin in range(0, total, len(span)):
-        end = min(begin + len(span), total)
-        for i in range(len(mean)):
-            _fetch(mean[i], begin, z[i])
-            for j in range(len(mean)):
-                _fetch(cov[i, j], begin, P[i, j])
-        for phase in range(len(spans)):
-            _fetch(spans[phase], begin, span)
+def _by_tiles(
+    calls: Any, room: Any, first: int, states: Any, phases: Any, longest: Floats, counts: Floats
+) -> tuple[int, int]:
+    """From the `first` row on. Returns how many rows were lost, and how many `counts` it wrote."""
+    (z, P, span, gate, reach, taken), (dark, last, n_phases, gates) = room, phases
+    lost, count = 0, 0
+    for begin in range(0, len(last), len(span)):
+        end = min(begin + len(span), len(last))
+        _starts(states, first + begin, z, P)
+        for phase in range(n_phases):
+            _fetch(dark if phase < n_phases - 1 else last, begin, span)
             gate[:] = 0.0
-            if len(gates) and phase == len(spans) - 1:
+            if len(gates) and phase == n_phases - 1:
                 _fetch(gates, begin, gate)
             invoke(calls[phase], phase, 0)
-            _fetch(taken, 0, counts[phase, begin:end])
+            for k in range(end - begin):
+                if taken[k] > 1:
+                    counts[count], count = taken[k], count + 1
         if len(longest):
-            _fetch(longest, begin, reach)
+            _fetch(longest, first + begin, reach)
         lost += invoke(calls[2], end - begin, len(longest))
         invoke(calls[3], begin, end)
-    return lost
+    return lost, count
+
+
+@inner
+def _starts(states: Any, row: int, z: Floats, P: Floats) -> None:
+    """The linearisation points of the steps into the rows from this one on."""
+    mean, cov, special, own_mean, own_cov = states
+    skipped = int(row == 0)  # the first row is special
+    a, b = np.searchsorted(special, row), np.searchsorted(special, row + z.shape[1])
+    for i in range(len(mean)):
+        _fetch(mean[i], row - 1 + skipped, z[i, skipped:])
+        for k in range(a, b):
+            z[i, special[k] - row] = own_mean[i, k]
+        for j in range(len(mean)):
+            _fetch(cov[i, j], row - 1 + skipped, P[i, j, skipped:])
+            for k in range(a, b):
+                P[i, j, special[k] - row] = own_cov[i, j, k]
 
 
 @inner

@@ -113,15 +113,15 @@ class Linearised:
 
         return steps, self.block_size(want)
 
-    def exposure(self, rows: Ints) -> Floats | None:
+    def exposure(self, rows: Ints | slice) -> Floats | None:
         return self.model.observation.exposure(self.values, self.chunk, rows)
 
-    def duration(self, rows: Ints) -> Floats:
+    def duration(self, rows: Ints | slice) -> Floats:
         """Of the step into each row. A segment's prior holds just before its first exposure."""
-        found, first = self.chunk.dt.take(rows), np.flatnonzero(self.chunk.start.take(rows))
-        exposure = self.exposure(rows[first])
-        found[first] = 0.0 if exposure is None else exposure
-        return found
+        exposure = self.exposure(rows)
+        return np.where(
+            self.chunk.start[rows], 0.0 if exposure is None else exposure, self.chunk.dt[rows]
+        )
 
     def departure(self, rows: Ints) -> Covariates:
         """Where the steps into these rows begin. A frame's time is the middle of its exposure."""

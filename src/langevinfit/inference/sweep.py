@@ -43,7 +43,7 @@ class Sweep:
     """The steps and the sums of all blocks are worked out side by side, and only the recursions
     take turns."""
 
-    _takes_turns, _joined = False, 1  # as in `Chains`
+    _takes_turns = False  # as in `Chains`
 
     def __init__(
         self, linearised: Linearised, want: Want, at: dict[str, slice], labels: Ints
@@ -93,6 +93,11 @@ class Sweep:
         task = "Fitting the force" if Want.THETA in self._want else "Fitting the noise"
         given = self._rows, self._advance, self._block_size, new, alone
         return Chains(*given, self._takes_turns, self._joined).turns(task)
+
+    @property
+    def _joined(self) -> int:
+        """As in `Chains`."""
+        return 1
 
     def _advance(self, forward: ForwardFilter, block: slice) -> None:
         forward(self._steps(block), block, self._rows)

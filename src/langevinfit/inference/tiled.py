@@ -1,5 +1,6 @@
 """A pass that sums the tangents of a few rows at a time, while they are still in the cache."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from langevinfit.numerics.calls import Call, opened
 from langevinfit.numerics.compiling import inner
 from langevinfit.numerics.simd import empty
 
-_NUMBERS, _ROWS = 30_000, (32, 512)  # in the tangents of a tile; the least and most rows
+_NUMBERS, _LEAST, _MOST = 30_000, 32, 512  # in the tangents of a tile; and its rows
+JOINED = 4
 
 
 def sums_plainly(linearised: Linearised) -> bool:
@@ -30,6 +32,11 @@ class TiledSweep(Sweep):
     """For a `Table` of steps, and data that it `sums_plainly`."""
 
     _takes_turns = True
+
+    @property
+    def _joined(self) -> int:
+        """Blocks are sized for rows whose tangents are kept, and perhaps their own steps too."""
+        return JOINED if len(self._linearised.chunk.intervals.rows) < _MOST else 1
 
     @staticmethod
     def suits(linearised: Linearised, want: Want) -> bool:
@@ -45,8 +52,8 @@ class TiledSweep(Sweep):
     def _through(self, turn: Turn, out: tuple[Runs, Floats, Floats]) -> int:
         """Fill the `_outputs` of a block, and return how many of its rows were lost."""
         steps, forward, size = self._steps(turn.block), turn.forward, len(out[1])
-        each = sum(np.prod(shape) for shape in forward.shapes(1))
-        room = tile_room(forward, int(np.clip(_NUMBERS // each, *_ROWS)))
+        each = sum(map(prod, forward.shapes(1)))
+        room = tile_room(forward, min(max(_NUMBERS // each, _LEAST), _MOST))
         turn.wait()
         self._filtering(forward, steps, turn.block, room, out)(0, size)
         return int(np.count_nonzero(steps.lost))
@@ -59,8 +66,10 @@ class TiledSweep(Sweep):
         self, forward: ForwardFilter, steps: Steps | Table, block: slice, room: Any, out: Any
     ) -> Call:
         """The call that filters and sums the block's rows from one place up to another."""
-        given = forward.arguments(steps, block.start, self._rows, self._linearised.initial_weights)
-        return Call(_filter_and_add, given, room, (*out[0],), *out[1:])
+        sizes, *given = forward.arguments(
+            steps, block.start, self._rows, self._linearised.initial_weights
+        )
+        return Call(filter_and_add, sizes, (*given,), room, (*out[0],), *out[1:])
 
 
 def tile_room(forward: ForwardFilter, size: int) -> Any:
@@ -70,10 +79,10 @@ def tile_room(forward: ForwardFilter, size: int) -> Any:
 
 
 @inner
-def _filter_and_add(bound: Any, start: int, stop: int) -> int:
+def filter_and_add(bound: Any, start: int, stop: int) -> int:
     """`Steps` must be those of just these rows, and no more than a tile."""
-    given, ((d_mean, d_log, scores), flat, repeats), runs, variance, square = opened(bound)
-    sizes, (arrays, kind, tiles, slope, scale, weights), initial, first, rows, fixed, work = given
+    sizes, given, ((d_mean, d_log, scores), flat, repeats), runs, variance, square = opened(bound)
+    (arrays, kind, tiles, slope, scale, weights), initial, first, rows, fixed, work = given
     for begin in range(start, stop, len(repeats)):
         end = min(begin + len(repeats), stop)
         steps = arrays, kind[begin:end], tiles, slope, scale, weights

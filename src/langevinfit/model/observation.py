@@ -100,7 +100,7 @@ class Observation:
         """An unknown exposure, over the longest that the steps allow."""
         return float(np.sqrt(values["exposure"][0]) if self.fits_exposure else self.assumes_blur)
 
-    def exposure(self, values: Values, chunk: Chunk, rows: Ints) -> Floats | None:
+    def exposure(self, values: Values, chunk: Chunk, rows: Ints | slice) -> Floats | None:
         """Of these rows; None without blur. Time stamps jitter, so none may outlast its step."""
         if not self.has_blur:
             return None

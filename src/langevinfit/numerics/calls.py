@@ -16,6 +16,7 @@ and a compiled function's `library` and `fndesc`.
 """
 
 from collections.abc import Callable, Iterator
+from ctypes import addressof, c_char
 from functools import cache
 from itertools import count
 from typing import Any, cast
@@ -53,7 +54,8 @@ def _flatten(value: Any, words: list[Any]) -> Any:
     """Appends the value's words, and returns what tells its type."""
     if type(value) is np.ndarray:
         assert value.flags.c_contiguous
-        words += value.ctypes.data, *value.shape
+        quick = value.flags.writeable and value.size  # `ctypes` takes four times as long
+        words += addressof(c_char.from_buffer(value)) if quick else value.ctypes.data, *value.shape
         return value.dtype, value.ndim
     if isinstance(value, tuple):
         return type(value), *[_flatten(part, words) for part in value]
@@ -91,6 +93,13 @@ def _entry(kernel: Any, kind: Any) -> int:
     found = kernel.overloads[given]
     assert types.unliteral(found.signature.return_type) == types.int64
     return int(found.library.get_pointer_to_function(found.fndesc.llvm_func_name))
+
+
+def compile_with(kernel: Any, first: Any) -> None:
+    """Compile the kernel as it has been bound so far, but with this as its first argument."""
+    for bound, *numbers in list(kernel.signatures):
+        inside = types.BaseTuple.from_types([_typed(_flatten(first, [])), *bound.inside.types[1:]])
+        kernel.compile((_Bound(inside), *numbers))
 
 
 def _word(builder: Any, address: Any, place: int) -> Any:

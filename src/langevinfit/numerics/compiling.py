@@ -47,11 +47,11 @@ def bare_kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A bare kernel that is a step of others."""
-    return kernel(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return kernel(function, _nrt=False, forceinline=True)
 
 
 def inner(function: Function) -> Function:
-    """A bare kernel that only others call. Its entry from Python would take long to compile."""
+    """A bare kernel that Python must never call: it has no entry, which would compile slowly."""
     return kernel(function, _nrt=False, no_cpython_wrapper=True)
 
 

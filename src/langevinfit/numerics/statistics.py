@@ -10,7 +10,7 @@ from langevinfit.numerics.chunks import Chunks
 
 SAMPLE = 1024  # points, that represent all
 GOLDEN = (5**0.5 - 1) / 2  # its multiples, modulo 1, spread evenly and fall into no period
-_FEW_ROWS = 4  # of a matrix, which BLAS multiplies faster one by one
+_FEW_ROWS = 6  # of a matrix, which BLAS multiplies faster one by one
 _FEW_LEVELS = 4
 _PIVOTS = 9  # at most, for each rank in each round
 
@@ -29,8 +29,7 @@ class SampleMoments(NamedTuple):
         centred = points - mean[:, None]
         if len(centred) > _FEW_ROWS:
             return cls(points.shape[1], mean, centred @ centred.T)
-        squares = [[np.dot(a, b) for b in centred] for a in centred]
-        return cls(points.shape[1], mean, np.reshape(squares, (len(mean), len(mean))))
+        return cls(points.shape[1], mean, np.vecdot(centred[:, None], centred))
 
     @classmethod
     def joined(cls, chunks: Sequence["SampleMoments"]) -> "SampleMoments":

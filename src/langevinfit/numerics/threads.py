@@ -8,7 +8,7 @@ from contextvars import copy_context
 from functools import cache
 from itertools import chain, islice
 from threading import Lock
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -67,23 +67,36 @@ plain_blas, _thread_pools = _PlainBlas(), cache(ThreadpoolController)
 def in_order(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """Like `map`. The calls begin in their order, so one may wait for an earlier one."""
+    """Like `map`. The calls begin in their order, so one may wait for an earlier one.
+
+    The caller's thread is one of the `threads`: rather than wait, it makes the next call itself.
+    """
     _keep_freed_memory()
     items = iter(items)
     first = list(islice(items, 2))
     if threads == 1 or len(first) < 2:
         yield from map(function, chain(first, items))
         return
-    pool, tasks = ThreadPoolExecutor(threads), deque[Future[Result]]()
+    pool, tasks = ThreadPoolExecutor(threads - 1), deque[list[Any]]()  # [future, item]
+
+    def oldest() -> Result:
+        for task in tasks:
+            if tasks[0][0].done():
+                break
+            if task[0].cancel():
+                task[0] = Future()
+                task[0].set_result(function(task[1]))
+        return tasks.popleft()[0].result()  # type: ignore[no-any-return]
+
     try:
         for item in chain(first, items):
-            tasks.append(pool.submit(copy_context().run, function, item))
+            tasks.append([pool.submit(copy_context().run, function, item), item])
             if len(tasks) > 2 * threads:
-                yield tasks.popleft().result()
+                yield oldest()
         while tasks:
-            yield tasks.popleft().result()
+            yield oldest()
     finally:
-        while tasks and tasks.pop().cancel():  # one that has begun may wait for any before it
+        while tasks and tasks.pop()[0].cancel():  # one that has begun may wait for any before it
             pass
         pool.shutdown()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 from scipy.special import chdtri
@@ -22,6 +22,7 @@ from langevinfit.estimators.frames import MARGIN
 from langevinfit.estimators.problem import Problem
 from langevinfit.inference.filtered import Filtered
 from langevinfit.numerics.arrays import Floats, Ints
+from langevinfit.numerics.threads import in_order
 
 MOST_LINES = 4
 _FALSE_ALARM = 0.005  # in a recording, as Bonferroni's bound over all that is searched
@@ -29,6 +30,7 @@ _FINER = 1e-3  # the chance at which a line's phase is taken to differ between s
 # Frames to a piece. Long pieces find a faint line, and short ones a line whose frequency wanders.
 _LENGTHS, _SEARCHED = (32768, 8192, 2048, 512, 128), (32768, 512)
 _MOST_ROWS, _MOST_RATES = 1_000_000, 8
+_MANY = 20_000  # values, whose periodograms repay a thread
 _SAME_RATE = 1e-6  # datasets whose frame rates differ by less share their bins
 _WILDEST = 4.0  # standard deviations, at which an innovation is clipped
 # So many harmonics of an oscillation may be a misfit's. Those of a resonance are broad bands.
@@ -41,10 +43,11 @@ def revise_lines(iterate: Iterate) -> Iterate | None:
     """Add the narrow lines that the innovations hold, unless they belong to the motion."""
     data, found = iterate.data, list[Offset]()
     steps, drifts = _frame_steps(data), bool(drift_of(data.offsets))
+    threads = data.resources.threads
 
     def has_peak(chunk: Chunk, own: Filtered) -> bool:
         rows = _labelled(chunk, *_innovations(chunk, own))
-        return bool(len(rows.time) and any(_peaks(rows, steps, drifts)))
+        return bool(len(rows.time) and any(_peaks(rows, steps, drifts, threads)))
 
     # Workers keep their innovations to themselves, unless one of them sees a peak.
     if not (data.chunks.is_here or any(data.chunks.ask(has_peak, iterate.about.filtered))):
@@ -52,7 +55,7 @@ def revise_lines(iterate: Iterate) -> Iterate | None:
     known = [own.frequency for own in data.offsets if own.frequency]
     rows, own_motion = _gathered(data, _innovations, iterate.about.filtered), _Motion(iterate)
     while len(known) < MOST_LINES:
-        peaks = sorted(_peaks(rows, steps, drifts), key=lambda peak: -peak.score)
+        peaks = sorted(_peaks(rows, steps, drifts, threads), key=lambda peak: -peak.score)
         new = (p for p in peaks if all(abs(p.frequency - f) > 4 * p.pieces.bin for f in known))
         if (peak := next((own for own in new if not own_motion.has(own)), None)) is None:
             break
@@ -117,13 +120,16 @@ def _gathered(data: Dataset, pick: Callable[..., tuple[Floats, Ints]], *others: 
     return Rows(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
 
 
-def _peaks(rows: Rows, steps: Floats, drifts: bool) -> Iterator[Peak]:
+def _peaks(rows: Rows, steps: Floats, drifts: bool, threads: int) -> Iterator[Peak]:
     """Of each frame rate, in pieces of each kind."""
     rates = _rates(rows, steps)
     cuts = [own for part, step in rates for own in _cuts(part, step, _SEARCHED, drifts)]
-    cuts = [own.apart() for own in cuts if own.length >= SHORTEST]
-    for pieces in cuts:
-        yield from pieces.peaks(_FALSE_ALARM / len(cuts))
+    cuts = [own for own in cuts if own.length >= SHORTEST]
+
+    def peaks(pieces: Pieces) -> list[Peak]:
+        return [*pieces.apart().peaks(_FALSE_ALARM / len(cuts))]
+
+    return chain.from_iterable(in_order(peaks, cuts, threads if rows.e.size > _MANY else 1))
 
 
 def _frame_steps(data: Dataset) -> Floats:
