@@ -64,7 +64,7 @@ def test_a_start_from_a_sample_ends_at_the_same_fit(long, rng, monkeypatch, stra
 
 @pytest.mark.parametrize("tracks", [1, 100])
 def test_threads_change_nothing(long, tracks, monkeypatch):
-    monkeypatch.setattr("langevinfit.numerics.threads._BLOCK_ROWS", 4000)
+    monkeypatch.setattr("langevinfit.numerics.threads._BLOCK_ROWS", 1000)
     X = long.T.reshape(tracks, -1).T[..., None]
     blocks = set()
     with listening(lambda task, done, total: blocks.add(total)):
@@ -119,7 +119,7 @@ def test_threads_change_no_other_kind_of_fit(make, monkeypatch):
     monkeypatch.setattr("langevinfit.numerics.threads._BLOCK_ROWS", 400)
     monkeypatch.setattr("langevinfit.numerics.threads.ThreadPoolExecutor", pool)
     one, three = (make(np.random.default_rng(1), threads) for threads in (1, 3))
-    assert 3 in pools
+    assert 2 in pools  # beside the caller's own thread
     np.testing.assert_array_equal(one.theta, three.theta)
     np.testing.assert_array_equal(one.joint_covariance, three.joint_covariance)
 
@@ -136,7 +136,7 @@ def test_an_interrupt_stops_the_pass_and_leaves_no_thread(long):
 
     before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt), listening(interrupt):
-        fit(long, threads=2, max_memory_gb=0.01)
+        fit(long, threads=2, max_memory_gb=0.002)
     assert set(threading.enumerate()) <= before
 
 

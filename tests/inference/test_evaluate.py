@@ -17,6 +17,7 @@ from langevinfit.expressions.parser import parse
 from langevinfit.inference import forward, kalman
 from langevinfit.inference.evaluate import evaluate, linearise, lineariser
 from langevinfit.inference.smoother import smooth
+from langevinfit.inference.tiled import TiledSweep
 from langevinfit.model.hermite import Hermite
 from langevinfit.model.observation import Observation
 from langevinfit.model.statespace import StateSpaceModel
@@ -215,6 +216,8 @@ def test_a_steady_gain_gives_what_the_full_recursion_gives(A, exposure, rng, mon
         apart = table._replace(steps=own, kind=np.arange(len(table.kind)), lasts=False)
         return counting(self, apart, *rest)
 
+    tiled = evaluate(*given, about)
+    monkeypatch.setattr(TiledSweep, "suits", lambda *_: False)
     monkeypatch.setattr(forward.ForwardFilter, "__call__", counting)
     steady = evaluate(*given, about)
     assert sum(repeats) > 0.8 * tracks.n_points
@@ -222,10 +225,12 @@ def test_a_steady_gain_gives_what_the_full_recursion_gives(A, exposure, rng, mon
     monkeypatch.setattr(forward.ForwardFilter, "__call__", row_by_row)
     full = evaluate(*given, about)
     assert sum(repeats) == 0
-    assert steady.log_likelihood == pytest.approx(full.log_likelihood, abs=1e-7)
     errors = np.sqrt(np.diag(full.information[0]))
-    assert np.all(np.abs(steady.score - full.score) <= 1e-7 * errors)
-    np.testing.assert_allclose(steady.information, full.information, rtol=1e-6, atol=1e-6)
+    for found in steady, tiled:
+        assert found.log_likelihood == pytest.approx(full.log_likelihood, abs=1e-7)
+        assert np.all(np.abs(found.score - full.score) <= 1e-7 * errors)
+        np.testing.assert_allclose(found.information, full.information, rtol=1e-6, atol=1e-6)
+        np.testing.assert_allclose(found.outer_product, full.outer_product, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("sizes", [(1, 1, 1), fixed((1, 1, 1))], ids=["any sizes", "unrolled"])

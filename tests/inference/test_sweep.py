@@ -141,6 +141,21 @@ def test_a_fused_pass_predicts_with_the_prior_where_the_flow_runs_away(rng, monk
     assert_same_rows(one.linearisation, other.linearisation)
 
 
+@pytest.mark.parametrize("share", [0.0, 0.8])
+def test_a_row_from_which_the_flow_runs_away_says_nothing_of_the_exposure(share, rng):
+    X = wandering(200, 1, rng)
+    X[100] = 20.0
+    blur = {"has_blur": share > 0, "assumes_blur": share > 0, "fits_exposure": True}
+    model, parameters, data = posed(lf.Tracks.from_arrays(X, dt=1.0), False, 3, **blur)
+    values = {"theta": np.array([0.0, -0.1, 0.0, 0.05]), "exposure": np.array([share**2])}
+    about = linearise(model, parameters := parameters.with_values(values), data, passes=0)
+    own = lineariser(model, parameters.values, data, 0.0)(data.chunks.whole, about.filtered.whole)
+    steps = own.steps(np.arange(len(X)))
+    assert steps.lost.any()
+    assert not steps.by_exposure[..., steps.lost].any()
+    assert steps.by_exposure[..., ~steps.lost].any()
+
+
 def test_a_fused_pass_without_tangents_gives_the_same_states(rng, monkeypatch):
     tracks = lf.Tracks.from_arrays(wandering(1500, 1, rng), dt=1.0)
     given = posed(tracks, True, 3)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -20,6 +21,7 @@ from langevinfit.data.points import Covariates
 from langevinfit.discretise.equation import Interval, Want
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.estimators.states.begin import linearised
+from langevinfit.inference import fused
 from langevinfit.inference.evaluate import evaluate, linearise
 from langevinfit.inference.joint import LinearCrowd, Links
 from langevinfit.inference.recursions import carry_cumulant
@@ -202,6 +204,24 @@ def fits(rng):
         yield from (fit.theta, fit.stderr, fit.D, fit.smooth()["x"].to_numpy())
 
 
+def tiles(rng):
+    """Fused passes, whose last tile is not full, and in which some rows take further substeps."""
+    for inertia, exposure in (False, None), (True, None), (False, 0.5):
+        tracks = lf.Tracks.from_arrays(walk(BATCH + 5, 1, rng), dt=1.0, exposure=exposure)
+        data = Dataset.of(tracks, layout := Layout(1, inertia))
+        drift = lf.monomials(3, 1, inertia).to_psf().standardised(data.units)
+        blur = Observation(1, has_blur=bool(exposure), fits_exposure=not exposure)
+        model = replace(StateSpaceModel.plain(layout, drift), observation=blur)
+        values = {"theta": np.full(drift.n_params, -0.05), "D": [0.1], "Lambda": [0.01]}
+        with (
+            patch.object(fused, "_FEWEST", 0),
+            patch("langevinfit.discretise.fused._LONGEST", BATCH),
+        ):
+            about = linearise(model, parameters := model.parameters(**values), data, passes=0)
+            found = evaluate(model, parameters, data, about)
+        yield from (found.log_likelihood, found.score, found.information)
+
+
 def varying(rng):
     """A D that varies, as a function and as a profile, with tangents enough to fill a batch."""
     model, values, units = small_model(2, True, 2, rng)
@@ -253,7 +273,7 @@ def crowds(rng):
 
 
 def results():
-    cases = transitions, likelihoods, fits, varying, states, crowds
+    cases = transitions, likelihoods, fits, tiles, varying, states, crowds
     return [list(case(np.random.default_rng(3))) for case in cases]
 
 

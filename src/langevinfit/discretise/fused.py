@@ -19,7 +19,7 @@ from langevinfit.discretise.varying import cumulant_room, third_cumulant
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous, turn_tensor
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.numerics.calls import Call, invoke, opened
+from langevinfit.numerics.calls import Call, Packed, invoke, opened
 from langevinfit.numerics.compiling import inner
 from langevinfit.numerics.simd import BATCH, aligned, batch, empty
 from langevinfit.terms.functions.polynomial import Coefficients, gaussian_moments
@@ -59,7 +59,8 @@ class FusedSteps:
         self._kept = [*self._shapes[:6], (N * (Want.SKEW in want),) * 3, self._shapes[6]]
         self.size = min(max(_NUMBERS // sum(map(prod, self._kept)) // BATCH, 1) * BATCH, _LONGEST)
         wide = self._tile(self.size)
-        self._tiles = (*wide,), (*(self._tile(BATCH) if self.size > BATCH else wide),)
+        narrow = self._tile(BATCH) if self.size > BATCH else wide
+        self._tiles = Packed(((*wide,), (*narrow,)))
 
     def __call__(self, interval: Interval, gate: Floats) -> tuple[Transition, Floats]:
         """The transition of each point, and how many substeps it took.

@@ -52,7 +52,7 @@ class RungeKutta(Equation):
 
     def phases(self, interval: Interval, want: Want, exposure: Floats | None) -> list[Transition]:
         """Over each of the `shutter_phases` in turn."""
-        (z, cov, covariates, whole, *D), found = interval, list[Transition]()
+        (z, cov, covariates, whole, _, _), D, found = interval, interval[4:], list[Transition]()
         if exposure is not None:
             more = 0, self._averaged
             z, cov = np.pad(z, (more, (0, 0))), np.pad(cov, (more, more, (0, 0)))

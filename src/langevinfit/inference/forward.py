@@ -97,7 +97,8 @@ class ForwardFilter:
         """Filter one block of the rows, whose `steps` these are."""
         size = block.stop - block.start
         out = *map(empty, (*self.shapes(size), (size,), (size,))), np.empty(size, bool)
-        filter_rows(*self.arguments(steps, block.start, rows), out)
+        sizes, given, initial, begin, read, fixed, work = self.arguments(steps, block.start, rows)
+        filter_rows(sizes, given, initial, begin, read, fixed, work, out)
         return Slopes._make(out)
 
     def shapes(self, size: int) -> tuple[tuple[int, ...], ...]:
@@ -161,7 +162,7 @@ def filter_rows(
     d_mean, d_log, scores, variance, square, repeats = out
     (n, d, N), wide, narrow, tabled = lengths(sizes), len(unit), cov.shape[2], len(kind) > 0
     last, count, steady = history[0], history[1], history[2] > 0
-    loosened = np.searchsorted(initial[0], begin)
+    loosened = int(np.searchsorted(initial[0], begin))
     for k in range(len(square)):
         row, step = begin + k, kind[k] if tabled else k
         same = observe(room, y, counted, row, d) and tabled and step == last

@@ -182,7 +182,7 @@ class Linearised:
         """The steps into these rows. The directions of dQ are the diffusion's, then dF/dz."""
         model, values, n = self.model, self.values, self.model.layout.size
         (plain, (z, P), initial), diffuse = self.points(rows), self.chunk.diffuse[rows]
-        D, D_slopes, gradient = model.diffusion.over_steps(values, z)
+        D, D_slopes, gradient = model.diffusion.over_steps(values, z, want != Want.HELD)
         covariates, duration = self.departure(rows), self.duration(rows)
         exposure = self.exposure(rows)
         interval = Interval(z, P, covariates, duration, D, gradient)
@@ -297,6 +297,8 @@ class Linearised:
         law, pick = self.model.initial, np.arange(len(steps.J)) % self.model.layout.size
         for derivative in (steps.J, steps.J_cov, steps.dQ, steps.B, steps.R, steps.skew):
             derivative[..., steps.lost] = 0.0
+        if len(steps.by_exposure):
+            steps.by_exposure[..., steps.lost] = 0.0
         steps.offset[:, steps.lost] = law.mean[pick, None]
         steps.Q[..., steps.lost] = law.cov[np.ix_(pick, pick)][..., None]
         return steps

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from langevinfit.discretise.equation import Want
 from langevinfit.inference.filtered import Gaussian
 from langevinfit.inference.linearised import Linearised, Prediction
 from langevinfit.inference.recursions import carry_back
@@ -32,7 +33,7 @@ def smooth_backward(linearised: Linearised) -> Iterator[Smoothed]:
 
     def prepared(block: slice) -> tuple[Smoothed, tuple[Floats, ...]]:
         rows = np.arange(block.start, block.stop)
-        steps = linearised.steps(rows)
+        steps = linearised.steps(rows, Want.HELD)
         prediction = linearised.predict(steps, linearised.about.state, rows)
         (innovation, precision), J = linearised.innovations(prediction, rows), prediction.J
         carry = J[:n] - product(product(prediction.cov[:n, n:], precision), J[n:])
@@ -42,7 +43,9 @@ def smooth_backward(linearised: Linearised) -> Iterator[Smoothed]:
         return found, (contiguous(carry), product(weight, innovation), product(weight, J[n:]))
 
     last_r, last_N = np.zeros(n), np.zeros((n, n))
-    spans = blocks(len(linearised.chunk), linearised.block_size(), "Smoothing", backwards=True)
+    spans = blocks(
+        len(linearised.chunk), linearised.block_size(Want.HELD), "Smoothing", backwards=True
+    )
     for found, (carry, score, information) in in_order(
         prepared, spans, linearised.resources.threads
     ):

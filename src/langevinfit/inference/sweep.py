@@ -58,7 +58,7 @@ class Sweep:
             self._found = self._found._replace(shift=np.empty((n, size)), T=np.empty((n, n, size)))
         variances = np.zeros((d, 0)) if chunk.variances is None else chunk.variances
         given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
-        self._rows = Rows(*map(contiguous, given), self._found.innovations, *state)
+        self._rows = Rows._make([*map(contiguous, given), self._found.innovations, *state])
         self._steps, self._block_size = linearised.stepper(want, at)
         # This also advances the crowd, before the threads each ask for it.
         self._ahead = np.empty((n + d, size)) if linearised.background else None

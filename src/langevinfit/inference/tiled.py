@@ -14,7 +14,7 @@ from langevinfit.inference.sums import Runs, add_rows, by_value
 from langevinfit.inference.sweep import Run, Sweep
 from langevinfit.inference.tabulated import Tabulated
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.numerics.calls import Call, opened
+from langevinfit.numerics.calls import Call, Packed, opened
 from langevinfit.numerics.compiling import inner
 from langevinfit.numerics.simd import empty
 
@@ -72,10 +72,10 @@ class TiledSweep(Sweep):
         return Call(filter_and_add, sizes, (*given,), room, (*out[0],), *out[1:])
 
 
-def tile_room(forward: ForwardFilter, size: int) -> Any:
+def tile_room(forward: ForwardFilter, size: int) -> Packed:
     """For the tangents of so many rows, as in `Slopes` and as for `add_rows`; and their repeats."""
     slopes = tuple(map(empty, forward.shapes(size)))
-    return slopes, by_value(*slopes, slopes[2]), np.empty(size, bool)
+    return Packed((slopes, by_value(*slopes, slopes[2]), np.empty(size, bool)))
 
 
 @inner

@@ -78,8 +78,8 @@ class Diffusion:
         """A constant of about its size, (d, d)."""
         return symmetric.unpack(values["D"])
 
-    def over_steps(self, values: Values, states: Floats) -> StepDiffusion:
-        """The D that holds over a step from each state."""
+    def over_steps(self, values: Values, states: Floats, derivatives: bool = True) -> StepDiffusion:
+        """The D that holds over a step from each state. Unwanted `derivatives` may be absent."""
         return StepDiffusion(self.typical(values))
 
     def field(self, values: Values) -> DiffusionField | None:

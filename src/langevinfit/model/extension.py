@@ -246,7 +246,7 @@ class _Varying(Diffusion):
         packed = symmetric.pack(self.inner.typical(values))
         return symmetric.unpack(_applied(self.own.diffusion, packed))
 
-    def over_steps(self, values: Values, states: Floats) -> StepDiffusion:
+    def over_steps(self, values: Values, states: Floats, derivatives: bool = True) -> StepDiffusion:
         D, slopes, gradient = self.inner.over_steps(values, states[: self.seen])
         if gradient is None:
             return StepDiffusion(self.typical(values))

@@ -13,7 +13,6 @@ from langevinfit.terms.functions.polynomial import Moments, powers_up_to
 
 _PRIOR = 0.5  # wide, for weights that are of order one at most
 _STRIDE = 2.5
-_NUDGE = 1e-6  # standard deviations
 
 
 class Hermite:
@@ -56,13 +55,16 @@ class Hermite:
         stride = Stride(np.asarray(np.kron(self.extremes, np.eye(count)), float), _STRIDE)
         return Block(np.zeros(len(self) * count), (stride,), _PRIOR**-2)
 
-    def slopes(self, weights: Floats, states: Floats, here: Floats) -> Floats:
-        """The derivatives of `weights @ here`, the functions at these states: (sums, n, points)."""
-        nudges = _NUDGE * np.sqrt(np.diag(self.cov))
-        combined, centre = weights @ self._weights, np.zeros(len(self.mean))
-        places = (self._gaussian(states + own[:, None]) for own in np.diag(nudges))
-        moved = [self._moments.combined(combined, centre, *place, False)[0] for place in places]
-        return (np.stack(moved, axis=1) - (weights @ here)[:, None]) / nudges[:, None]
+    def slopes(self, weights: Floats, states: Floats) -> Floats:
+        """The derivatives of `weights @ self(states)`, (sums, n, points)."""
+        (u, shifted), n = self._gaussian(states), len(self.mean)
+        lowered = self._moments.gradient(weights @ self._weights).reshape(len(weights) * n, -1)
+        by_u = self._moments.combined(lowered, np.zeros(n), u, shifted, False)[0]
+        by_u = by_u.reshape(len(weights), n, -1)
+        # A state is drawn in to u = s W (z - mean), where s^4 = 1 - (|u| / reach)^4.
+        near = np.einsum("ik,ik->k", u, u) / self.reach**2
+        by_u -= np.einsum("sik,ik->sk", by_u, u)[:, None] * (near / self.reach**2 * u)
+        return self.whiten.T @ by_u * np.sqrt(np.sqrt(np.maximum(1 - near**2, 0.0)))
 
     def gradients(self, mean: Floats, cov: Floats) -> Floats:
         """(n, functions, points), averaged over each N(mean, cov), ignoring the drawing in."""

@@ -37,26 +37,28 @@ class Profile(Diffusion):
     def blocks(self) -> dict[str, Block]:
         return super().blocks() | {"profile": self.features.block(symmetric.count(self.dim))}
 
-    def over_steps(self, values: Values, states: Floats) -> StepDiffusion:
+    def over_steps(self, values: Values, states: Floats, derivatives: bool = True) -> StepDiffusion:
         points, features = states.shape[1], self.features(states)
-        unit = per_point(symmetric.generators(self.dim), points)
+        unit = per_point(symmetric.generators(self.dim)[..., : None if derivatives else 0], points)
         weights = values["profile"].reshape(len(features), -1).T
         X = symmetric.unpack(weights @ features)
         back, parts = np.linalg.inv(self.root), _exponential(X / 2, unit / 2)
         turn = np.kron(self.root, back.T)  # R m R^-1, for a flattened m
-        T, dT = ((turn @ m.reshape(len(turn), -1)).reshape(m.shape) for m in parts)
+        T, dT = ((turn @ m.reshape(len(turn), m.size // len(turn))).reshape(m.shape) for m in parts)
         TD = product(T, per_point(self.typical(values), points))
+        if not derivatives:
+            return StepDiffusion(product(TD, transpose(T)))
         half = product(TD, transpose(dT))
         by_X = symmetric.pack(half + transpose(half))
         by_weights = (by_X[:, None] * features[:, None]).reshape(len(by_X), -1, points)
         by_D = symmetric.pack(sandwich(T, unit))
         slopes = np.concatenate([by_D, by_weights], axis=1)
-        gradient = product(by_X, self.features.slopes(weights, states, features))
+        gradient = product(by_X, self.features.slopes(weights, states))
         return StepDiffusion(product(TD, transpose(T)), slopes, gradient)
 
     def at(self, values: Values, points: Points) -> Floats:
         blocks = (points.states[:, block] for block in points.blocks(len(values["profile"])))
-        return np.dstack([self.over_steps(values, states).D for states in blocks])
+        return np.dstack([self.over_steps(values, states, False).D for states in blocks])
 
 
 def _exponential(X: Floats, dX: Floats) -> tuple[Floats, Floats]:

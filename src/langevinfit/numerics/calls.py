@@ -50,20 +50,35 @@ class Call:
         return _invoked(self.address, a, b)
 
 
+class Packed:
+    """Arguments that many calls share. A kernel sees the tuple itself."""
+
+    def __init__(self, value: tuple[Any, ...]) -> None:
+        self.value, self.words = value, list[Any]()
+        self.kind = _flatten(value, self.words)
+
+
 def _flatten(value: Any, words: list[Any]) -> Any:
     """Appends the value's words, and returns what tells its type."""
     if type(value) is np.ndarray:
         assert value.flags.c_contiguous
         quick = value.flags.writeable and value.size  # `ctypes` takes four times as long
-        words += addressof(c_char.from_buffer(value)) if quick else value.ctypes.data, *value.shape
+        words += (
+            addressof(c_char.from_buffer(value.data)) if quick else value.ctypes.data,
+            *value.shape,
+        )
         return value.dtype, value.ndim
     if isinstance(value, tuple):
         return type(value), *[_flatten(part, words) for part in value]
+    if type(value) is Packed:
+        words += value.words
+        return value.kind
     words.append(value.address if type(value) is Call else value)
     return bool if type(value) is bool else int
 
 
 def _addressed(value: Any) -> Any:
+    value = value.value if type(value) is Packed else value
     if type(value) is tuple:
         return tuple(map(_addressed, value))
     return value.address if type(value) is Call else value

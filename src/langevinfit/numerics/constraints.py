@@ -80,7 +80,8 @@ class Stride(NamedTuple):
     def cutter(self, now: Floats, errors: Floats) -> Cutter:
         def cuts(point: Floats) -> Iterator[tuple[Floats, float]]:
             change = self.rows @ (point - now)
-            for j in np.argsort(-np.abs(change))[:_WORST]:
+            over = np.flatnonzero(np.abs(change) > self.most)
+            for j in over[np.argsort(-np.abs(change[over]))[:_WORST]]:
                 row = -np.sign(change[j]) * self.rows[j]
                 yield row, float(row @ now - self.most)
 

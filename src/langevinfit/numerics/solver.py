@@ -27,6 +27,7 @@ _HISTORY, _CORRECTIONS = 3, 3
 _POINTS_PER_PARAMETER = 30
 _NEAR, _CLOSE = 10.0, 2.0  # standard errors
 _MOST_LOST = 3.0  # nats
+_SHAKEN, _MOST_SHAKES = 5.0, 2  # times what the steps could gain in likelihood; and trials
 
 
 class Equations(NamedTuple):
@@ -116,10 +117,12 @@ class _Point(NamedTuple):
 
 class _Records:
     """The best point so far; how many trials in a row were `idle`; and how many in all were `slow`:
-    they failed, or close to the root did not halve the distance."""
+    they failed, or close to the root did not halve the distance. In those that were `shaken`, the
+    likelihood moved far more than the steps could move it."""
 
     def __init__(self, start: _Point) -> None:
-        self.best, self.idle, self.slow = start, 0, 0
+        self.best, self.idle, self.slow, self.shaken = start, 0, 0, 0
+        self._last, self.shakes = start.forgetting(), False
         self._distance, self._objective = start.distance, start.objective
 
     def add(self, point: _Point | None) -> None:
@@ -128,8 +131,12 @@ class _Records:
         self.slow += point is None or _CLOSE > point.distance > self._distance / 2
         if point is None:
             return
-        if point.distance < 0.9 * self._distance:
+        before, self._last = self._last, point.forgetting()
+        change = (point.equations.log_likelihood or 0.0) - (before.equations.log_likelihood or 0.0)
+        self.shaken += abs(change) > _SHAKEN * max(before.distance, 1.0) ** 2 / 2
+        if closer := point.distance < 0.9 * self._distance:
             self._distance, self.idle = point.distance, 0
+        self.shakes = self.shaken >= _MOST_SHAKES and not closer
         if point.objective > self._objective + 1:
             self._objective, self.idle = point.objective, 0
         if point.objective > self.best.objective:
@@ -160,6 +167,7 @@ class Solver:
     returns: bool = False  # with the best point where it finds no root, instead of raising
     # Half steps while the root is far, for equations whose memory takes some passes to catch up.
     cautious: bool = False
+    enough: float = 0.0  # a distance at which to give up, if the equations shake by themselves
     # Whether a short step may lead far along a curved valley, and must then be tried.
     bends: bool = False
     forgets: bool = False  # whether an evaluation is the same whatever its memory
@@ -187,14 +195,19 @@ class Solver:
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
         recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records(now)
-        while not (warm and arrives(now.distance, last_step, self.tolerance)):
+        while True:
+            spread = self._spread(now)
+            if warm and arrives(now.distance / spread, last_step / spread, self.tolerance):
+                break
             if steps == self.max_steps:
                 moving = f"{now.distance:.2g} standard errors"
                 raise Unconverged(f"after {steps} steps it is still moving by {moving}", now.params)
             crawling = self.returns and records.slow > _PATIENCE
             if (crawling or records.idle >= _PATIENCE) and now.distance < _JITTER:
                 break
-            if records.idle >= (_PATIENCE if self.returns and not self.climbs else _LONG_PATIENCE):
+            patience = _PATIENCE if self.returns and not self.climbs else _LONG_PATIENCE
+            shakes = records.shakes and now.distance < self.enough * spread
+            if records.idle >= patience or shakes:
                 if not self.returns:
                     raise Unconverged("its steps no longer improve the fit", now.params)
                 best, _, equations, target, distance = records.best
@@ -240,6 +253,16 @@ class Solver:
         """The length of a step in standard errors."""
         step = step[self.free]
         return float(np.sqrt(np.abs(step @ at.normal(self.free)[0] @ step)))
+
+    def _spread(self, now: _Point) -> float:
+        """The standard errors of the sandwich over those of G, in root mean square. It is 1 unless
+        the solver is `cautious`: heavy tails then shake the root, and widen the errors alike."""
+        at = now.equations
+        if not self.cautious or at.outer_product is None:
+            return 1.0
+        root = self._root(at.normal(self.free)[0], at)
+        ratio = np.vdot(root, at.outer_product @ root) / max(root.shape[1], 1)
+        return float(np.sqrt(np.clip(np.nan_to_num(ratio), 1.0, _CLOSE**2)))
 
     def _back_in_valley(
         self, evaluate: Evaluate, now: _Point, trial: _Point, damping: float

@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8  # more only wait for the interpreter's lock
-_BLOCK_BYTES, _BLOCK_ROWS = 40e6, 25_096  # at most; small blocks wait for the interpreter's lock
+_BLOCK_BYTES, _BLOCK_ROWS = 60e6, 25_096  # at most; small blocks wait for the interpreter's lock
 
 
 def available_threads() -> int:
@@ -86,7 +86,7 @@ def in_order(
             if task[0].cancel():
                 task[0] = Future()
                 task[0].set_result(function(task[1]))
-        return tasks.popleft()[0].result()  # type: ignore[no-any-return]
+        return tasks.popleft()[0].result()
 
     try:
         for item in chain(first, items):

@@ -86,7 +86,7 @@ def first_step(iterate: Iterate) -> Iterate:
     share = alone.distance(target - at.vector, equations) ** 2 / iterate.data.tally.counted.sum()
     if share < _EXPLAINS[0]:
         return stepped
-    values, D = at.at(target).values, at["D"] * (1 - min(share, _EXPLAINS[1]))
+    values, D = dict(at.at(target).values), at["D"] * (1 - min(share, _EXPLAINS[1]))
     if at.is_free("Lambda") and not layout.inertia:
         D = D / 2
         values["Lambda"] = values["Lambda"] + np.resize(D, len(values["Lambda"]))

@@ -33,7 +33,7 @@ _SLIGHT = 1e-2  # of the error that a parameter would have if the others were kn
 _OF_FORCE, _OF_D = 4.0, 3.0
 # A direction is probed if the prior gives it this share of its information.
 _HELD, _MOST_PROBED, _FLATTEST = 0.1, 12, 0.25  # the last is a slope, over that expected
-_MOST = 0.5  # of a row's D; past that, a leading term says little
+_MOST = 0.5  # of the variance of a row's step; past that, a leading term says little
 
 
 def revise_closure(iterate: Iterate) -> Iterate | None:
@@ -97,7 +97,9 @@ def biases(iterate: Iterate) -> Iterator[Values]:
     whiten = np.linalg.inv(np.linalg.cholesky(skewing.D.T)).transpose(1, 2, 0)
     if iterate.parameters.is_free("theta"):
         terms = product(whiten, model.drift.sensitivity(values["theta"], sample))
-        yield {"theta": _OF_FORCE * _regressed(terms, product(whiten, skewing.force()))}
+        force = product(whiten, skewing.force())
+        force /= np.sqrt(np.maximum(np.sum(force**2, axis=0) / (2 * _MOST), 1.0))
+        yield {"theta": _OF_FORCE * _regressed(terms, force)}
     if isinstance(model.diffusion, FunctionDiffusion):
         terms = symmetric.unpack(model.diffusion.function.sensitivity(values["D"], sample))
         excess = _OF_D * skewing.excess(np.ones(sample.size))

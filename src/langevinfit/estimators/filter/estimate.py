@@ -155,9 +155,10 @@ def revised(
     a stage on the way, and may have no root at all. The rules that are `done` have been applied.
     """
 
-    def loosely(iterate: Iterate, warm: bool = False) -> Iterate:
-        varies = iterate.model.diffusion.varies
-        return solve(iterate, iterate.rough if uneven and not varies else LOOSE, warm or varies)
+    def loosely(iterate: Iterate, warm: bool | None = None) -> Iterate:
+        if uneven and not iterate.model.diffusion.varies:  # after a revision, one pass will do
+            return solve(iterate, iterate.rough, warm is not False).revised()
+        return solve(iterate, LOOSE, warm or iterate.model.diffusion.varies)
 
     def stuck(iterate: Iterate) -> bool:
         """Mislinks and a varying D are what a revision could mend, and both are seen to."""

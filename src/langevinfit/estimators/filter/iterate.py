@@ -83,6 +83,11 @@ class Iterate:
         return self.last
 
     @property
+    def log_likelihood(self) -> float:
+        """At the end of the last solve, without the priors. A step not taken gains nothing."""
+        return self.solved.height if self.shortfall is None else self.solved.log_likelihood
+
+    @property
     def rough(self) -> float:
         """A tolerance, in standard errors, that leaves 1% of the innovations' variance unfitted."""
         return LOOSE + 0.1 * float(np.sqrt(self.data.tally.counted.sum()))
@@ -192,7 +197,8 @@ def solve(
     solver = Solver(start.free, start.constraints, most, tolerance, climbs)
     bends = bool(iterate.model.memory or iterate.data.layout.hidden) or not problem.drift.linear
     forgets = iterate.needs_no_states
-    solver = replace(solver, returns=True, cautious=varies, bends=bends, forgets=forgets)
+    solver = replace(solver, returns=True, bends=bends, forgets=forgets)
+    solver = replace(solver, cautious=True, enough=_EACH * root) if varies else solver
     # A solve ends on a step that it has not tried, and a user's theta0 is untried too. Where a
     # segment's start has just changed, its correction rests on a stale linearisation point.
     fallback = {"initial_cov": 0 * start["initial_cov"]}

@@ -53,7 +53,7 @@ class Apart:
         """
         tied = _converged(with_prior(joined(self._fit, problem), self._estimate.D))
         check_settled(tied)
-        loss = self._discounted(_height(self._fit) - _height(tied), problem)
+        loss = self._discounted(self._fit.log_likelihood - tied.log_likelihood, problem)
         return Contest(tied, Verdict.of(loss, _determined(self._fit) - _determined(tied)))
 
     def _discounted(self, loss: float, problem: Problem) -> float:
@@ -87,11 +87,6 @@ def _converged(iterate: Iterate) -> Iterate:
     if iterate.model.population:  # whose law of the first states starts from guesses
         iterate = solve(revise_starts(iterate), LOOSE)
     return solve(iterate, TOLERANCE, warm=True)
-
-
-def _height(iterate: Iterate) -> float:
-    """A step that the solver could not take gains nothing."""
-    return iterate.solved.height if iterate.shortfall is None else iterate.solved.log_likelihood
 
 
 def _determined(iterate: Iterate) -> int:

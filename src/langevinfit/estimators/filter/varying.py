@@ -1,6 +1,7 @@
 """Finding a D or a noise that varies with the state, where the user has given it no model."""
 
 from dataclasses import replace
+from functools import partial
 from math import comb
 
 import numpy as np
@@ -21,6 +22,7 @@ _LEAST = 0.03  # a correlation; the filter's own approximations leave less
 _MAX_QUADRATIC, _MOST_WEIGHTS = 200, {4: 50, 6: 10, 8: 10}  # of a profile, by its degree
 _POINTS_PER_PARAMETER = 100
 _BULK = 0.95
+_REGRESSED, _ROUNDS = 10_000, 8  # rows, and steps, for the start of a profile
 _BLOCK = 8200
 _TESTED = 50_000  # rows, or up to twice that: they show a correlation of half the least
 
@@ -30,7 +32,12 @@ def revise_diffusion(iterate: Iterate) -> Iterate | None:
     if not iterate.problem.reweigh or (profile := needed_profile(iterate)) is None:
         return None
     iterate = revise_noise_profile(iterate, alongside=True) or iterate
-    return iterate.revised(model=replace(iterate.model, diffusion=profile), acquitted=None)
+    level, *weights = _log_sizes(iterate, profile.features)
+    start = {
+        "D": np.exp(level) * iterate.values["D"],
+        "profile": np.outer(weights, symmetric.pack(np.eye(profile.dim))).ravel(),
+    }
+    return iterate.revised(start, model=replace(iterate.model, diffusion=profile), acquitted=None)
 
 
 def revise_noise_profile(iterate: Iterate, alongside: bool = False) -> Iterate | None:
@@ -90,6 +97,31 @@ def _pattern(iterate: Iterate, lag: int) -> Floats | None:
     squares = SampleMoments.joined(steps.ask(sums)).squares
     found = whitening(squares[q:, q:]) @ squares[q:, :q] @ whitening(squares[:q, :q])
     return found if chdtrc(found.size, count * np.sum(found**2)) < _SIGNIFICANCE else None
+
+
+def _log_sizes(iterate: Iterate, features: Hermite) -> Floats:
+    """A constant and the weights of the features, in the logarithm of the innovations' variance.
+
+    This is a gamma regression, by Newton's method under the prior of a profile.
+    """
+    n, stride = iterate.model.layout.size, iterate.data.stride(_REGRESSED)
+
+    def design(chunk: Chunk, own: Filtered) -> tuple[Floats, Floats]:
+        before, e, _ = _steps(chunk, own, 0, n, stride)
+        return np.vstack([np.ones(e.shape[1]), features(before)]), np.mean(e**2, axis=0)
+
+    def sums(own: tuple[Floats, Floats], weights: Floats) -> tuple[Floats, Floats]:
+        X, ratio = own[0], own[1] * np.exp(-weights @ own[0])
+        return X @ (ratio - 1), X * np.maximum(ratio, 1) @ X.T
+
+    rows = iterate.data.chunks.map(design, iterate.about.filtered)
+    found, prior = np.zeros(1 + len(features)), 2 * features.block().precision
+    for _ in range(_ROUNDS):
+        score, curvature = rows.total(partial(sums, weights=found))
+        found = found + np.linalg.solve(
+            curvature + prior * np.eye(len(found)), score - prior * found
+        )
+    return found
 
 
 def _features(iterate: Iterate) -> Hermite:
