@@ -1,4 +1,4 @@
-"""What the hand-made SIMD vectors and the unrolled filter gain, on three default fits.
+"""What the fused pass, the unrolled filter and the hand-made SIMD vectors gain, on three fits.
 
 Plain Numba compiles the same kernels with vectors of one number. Each build runs on one thread in a
 process of its own, and they take turns. The plain one is first compiled into a temporary cache.
@@ -45,14 +45,30 @@ def use_scalars():
     simd.scatter = simd.transpose_tile = inlined(move)
     from langevinfit.numerics import algebra
 
-    algebra.gram = lambda X: X.T @ X
+    def add_gram(X, out):
+        for row in X:
+            for i in range(len(row)):
+                for j in range(i + 1):
+                    out[i, j] += row[i] * row[j]
+
+    algebra.add_gram = inlined(add_gram)
     keep_loops()
 
 
+def keep_stages():
+    from langevinfit.inference import fused
+
+    fused._FEWEST = np.inf
+
+
 def keep_loops():
+    """No pass is fused then."""
     from langevinfit.inference import kalman
 
     kalman.UNROLLED = ()
+
+
+BUILDS = {"ours": lambda: None, "stages": keep_stages, "loops": keep_loops, "plain": use_scalars}
 
 
 def fit(folder, name):
@@ -67,10 +83,7 @@ def fit(folder, name):
 
 
 def work(folder, build):
-    if build == "plain":
-        use_scalars()
-    if build == "loops":
-        keep_loops()
+    BUILDS[build]()
     for name in SYSTEMS:  # compiles or loads the kernels
         fit(folder, name)
     from langevinfit.inference import kalman
@@ -91,11 +104,9 @@ def main(rounds):
         for name, (force, _, _, points, dt, noise) in SYSTEMS.items():
             tracks = lf.simulate(force, dt=dt, n_frames=points, burn_in=500, seed=0)
             np.save(Path(folder, f"{name}.npy"), tracks.degrade(noise, seed=1).positions)
-        runs = [
-            [run(folder, build) for build in ("unrolled", "loops", "plain")] for _ in range(rounds)
-        ]
-    print("| Fit | Points | Unrolled | With loops | Plain Numba | Difference in standard errors |")
-    print("|---|---|---|---|---|---|")
+        runs = [[run(folder, build) for build in BUILDS] for _ in range(rounds)]
+    print("| Fit | Points | Ours | Not fused | With loops | Plain Numba | Difference in errors |")
+    print("|---|---|---|---|---|---|---|")
     for name, (_, _, _, points, _, _) in SYSTEMS.items():
         seconds = np.median([[build[name][0] for build in each] for each in runs], axis=0)
         (_, one, stderr), *others = (build[name] for build in runs[0])

@@ -1,10 +1,13 @@
 """Where a fit of 30 terms to 100,000 noisy points of a simulated Lorenz system spends its time.
 
+The stages are timed one by one, and then the whole fit as it runs by default, with them fused.
+
 python benchmarks/stages.py
 """
 
 import time
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 from scale import DT, LORENZ, NOISE, in_turn, timed
@@ -13,6 +16,7 @@ from threadpoolctl import threadpool_limits
 import langevinfit as lf
 from langevinfit.discretise.runge_kutta import RungeKutta
 from langevinfit.inference.forward import ForwardFilter
+from langevinfit.inference.fused import FusedSweep
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.sweep import Sweep
 
@@ -44,7 +48,8 @@ def own_times(X):
     plain = {name: getattr(*place) for name, place in STAGES.items()}
     for name, place in STAGES.items():
         setattr(*place, watched(name, plain[name]))
-    whole = timed(X, threads=1)
+    with patch.object(FusedSweep, "suits", return_value=False):
+        whole = timed(X, threads=1)
     for name, place in STAGES.items():
         setattr(*place, plain[name])
     spent[callers[0]] += whole
@@ -70,6 +75,7 @@ def main():
         ROUNDS, lambda: timed(X, 1), lambda: timed(X, 2), lambda: gram(design)
     )
     print(f"One Gram product of {len(design):,} x {TERMS}: {floor / POINTS * 1e6:.3f} us per point")
+    print(f"Fused: {one / POINTS * 1e6:.2f} us per point on one thread")
     print(f"The fit takes {one / floor:.0f} times that on one thread, and {two / floor:.0f} on two")
 
 

@@ -216,7 +216,7 @@ def test_the_next_run_of_the_command_compiles_nothing():
 
 
 def test_progress_is_reported_block_by_block():
-    engine, seen = lf.OverdampedLangevinInference(lf.read_tracks(SAMPLE), max_memory_gb=0.002), []
+    engine, seen = lf.OverdampedLangevinInference(lf.read_tracks(SAMPLE), max_memory_gb=0.0005), []
     with listening(lambda *report: seen.append(report)):
         engine.infer_force(lf.monomials(1))
     total = seen[0][2]

@@ -93,6 +93,20 @@ def test_the_budget_stops_a_candidate_and_the_printout_says_so(rng, monkeypatch)
     assert "do not look like the data" in " ".join(str(fit).split())
 
 
+def test_a_part_that_the_budget_leaves_untested_for_need_is_named(rng, monkeypatch):
+    fitted = search.Search._fitted
+
+    def within_budget(self, move, verb, *most):
+        return fitted(self, move, verb, *([0] if verb == "Trying without" else most))
+
+    monkeypatch.setattr(search.Search, "_fitted", within_budget)
+    fit = lf.discover(lf.simulate("-x", dt=0.1, n_frames=2000, seed=rng))
+    untested = [what for what, outcome in outcomes(fit).items() if outcome == "not tried"]
+    assert untested
+    assert all(what.startswith("without ") for what in untested)
+    assert fit.params
+
+
 def test_a_sure_gain_that_is_too_small_to_matter_is_left_out(rng):
     """D does vary, but only by 4%."""
     x = np.zeros((1000, 30))

@@ -77,6 +77,7 @@ def test_a_long_track_is_cut_only_where_the_filter_forgets(order, D, runs_in, rn
     about, run_in, found = linearise(*given, passes=1), chains.Chains._run_in, []
     whole = evaluate(*given, about)
     monkeypatch.setattr(threads, "_BLOCK_ROWS", 520)
+    monkeypatch.setattr(chains, "_FOR_TWO", 0)
     monkeypatch.setattr(
         chains.Chains, "_run_in", lambda *own: found.append(run_in(*own)) or found[-1]
     )

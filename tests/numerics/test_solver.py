@@ -109,3 +109,29 @@ def test_choleskys_root_stands_in_only_where_the_cap_is_idle(smallest):
     matrix = (axes * [smallest, 1, 1, 2, 3, 4]) @ axes.T * np.outer(units, units)
     found, expected = any_inverse_root(matrix), inverse_root(matrix)
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, rtol=1e-4)
+
+
+def shaking(size, rng):
+    """Equations whose root moves by so many standard errors on its own, and the likelihood too."""
+
+    def evaluate(params, memory):
+        calls.append(params)
+        f, height = size * rng.normal(size=len(params)) - params, -params @ params / 2
+        return Equations(f, np.eye(len(f)), None, height + 200 * size * rng.normal())
+
+    return evaluate, (calls := [])
+
+
+@pytest.mark.parametrize("size", [0.0, 0.3])
+def test_a_cautious_solver_soon_gives_up_on_equations_that_shake_but_not_on_others(size):
+    found = {}
+    for enough in 0.0, 3.5:
+        evaluate, calls = shaking(size, np.random.default_rng(0))
+        solver = Solver(
+            np.ones(49, bool), tolerance=0.5, returns=True, cautious=True, enough=enough
+        )
+        solution = solver.solve(evaluate, np.full(49, 1.0))
+        assert (solution.shortfall is None) == (size == 0)
+        assert np.sqrt(np.mean(solution.params**2)) <= 1e-9 + 2 * size
+        found[enough] = len(calls)
+    assert found[3.5] < found[0.0] if size else found[3.5] == found[0.0]

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 from scipy.linalg import expm, solve_continuous_lyapunov
+from switchers import bound_and_free, free
 from systems import ROTATING_TRAP, SPRING, linear, noisy
 from test_expressions import CALLS, OTHERS, POINT
 
@@ -12,6 +13,8 @@ import langevinfit as lf
 from langevinfit.expressions.machine import Machine, execute
 from langevinfit.expressions.parser import parse
 from langevinfit.expressions.program import value_of
+from langevinfit.simulation.simulate import Replica
+from langevinfit.simulation.states import STATE
 
 
 def lagged(X, lag):
@@ -119,6 +122,28 @@ def test_a_fit_simulates_its_own_recording(rng):
     assert abs(again.theta[1] - fit.theta[1]) < 3 * fit.stderr[1]
     assert abs(again.D - fit.D) < 3 * fit.D_stderr
     assert abs(again.Lambda - fit.Lambda) < 3 * fit.Lambda_stderr
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_sampler_draws_the_kept_rows_with_the_steps_of_the_data(order, rng):
+    X = noisy(linear(-1, 0.5, [0.2] * 1000, 6, rng), 0.2, rng)
+    engine = lf.OverdampedLangevinInference(tracks := lf.Tracks.from_arrays(X, dt=0.2))
+    draw = Replica(engine.infer_force(lf.monomials(order))).sampler(kept := tracks.frame < 500)
+    found, seen = (own.reshape(6, -1) for own in (draw(rng), tracks.positions[kept]))
+    assert found.shape == seen.shape
+    assert np.diff(found).var() == pytest.approx(np.diff(seen).var(), rel=0.12)
+    assert not np.array_equal(found, draw(rng).reshape(6, -1))
+
+
+def test_simulated_switches_fall_at_the_nodes_of_the_likelihood(rng):
+    fit = free(bound_and_free(rng, tracks=200, lit=0.0)[0], exposure=0).infer_states(
+        2, switching=True
+    )
+    drawn = Replica(fit).drawn(rng, np.ones(fit.n_points, bool)).inputs[STATE]
+    phases = np.delete(drawn.time, drawn.bounds[:-1]) % 1
+    places = (1 + np.polynomial.legendre.leggauss(fit.estimate.model.states.nodes)[0]) / 2
+    assert len(phases) > 100
+    assert np.abs(phases[:, None] - places).min(axis=1).max() < 1e-9
 
 
 def test_an_interacting_fit_simulates_its_own_recording():

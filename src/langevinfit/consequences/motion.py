@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from langevinfit.errors import InputError
 from langevinfit.model.chain import stationary
 from langevinfit.numerics.arrays import Floats, Mask
 from langevinfit.numerics.information import covariance_root
+from langevinfit.numerics.remembering import Remembering
 from langevinfit.numerics.statistics import representative_of
 from langevinfit.results import conditions
 from langevinfit.results.coefficients import Coefficients, resolved, spanned_periods
@@ -32,11 +33,9 @@ from langevinfit.results.result import Result
 _PROBES = 64  # states at which a dependence is looked for
 _ROUNDING = 1e-9
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, eq=False)
-class Motion:
+class Motion(Remembering):
     fit: Result
     condition: Condition
     layout: Layout  # with the modes of a memory
@@ -170,11 +169,6 @@ class Motion:
         return replace(
             self, layout=Layout(layout.dim), regimes=regimes, sample=self.sample[: layout.dim]
         )
-
-    def cached(self, compute: Callable[[Motion], T]) -> T:
-        """Return `compute(self)`, which is worked out only once for each function."""
-        known = vars(self).setdefault("_computed", {})
-        return known[compute] if compute in known else known.setdefault(compute, compute(self))
 
     def unconfined(self) -> InputError:
         """The error for a motion that has no stationary state."""

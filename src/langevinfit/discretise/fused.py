@@ -4,6 +4,7 @@ It runs the same kernels as `step` and `Transition.then`, but on a tile of point
 stages stay in the cache, and Python has no part in them.
 """
 
+from collections.abc import Hashable
 from math import prod
 from typing import Any, NamedTuple
 
@@ -43,16 +44,12 @@ class _Tile(NamedTuple):
 class FusedSteps:
     """For states of N components. It has room to work in, so each thread needs its own."""
 
-    def __init__(
-        self, equation: Equation, limits: Limits, N: int, want: Want, varies: bool
-    ) -> None:
+    def __init__(self, equation: Equation, N: int, want: Want, varies: bool) -> None:
         """If D `varies` from point to point, the intervals have its gradient."""
         assert equation.polynomial
         moments, *coefficients = equation.polynomial
-        self.force, self.limits = (
-            Coefficients(moments, *map(np.copy, coefficients)),
-            np.array(limits),
-        )
+        self.force = Coefficients(moments, *(np.empty(own.shape) for own in coefficients))
+        self._limits = np.empty(len(Limits._fields))
         self._layout, self._bends = equation.layout, equation.bends
         self._want, self._varies = want, varies
         self._fixed, self._shapes = finishing(equation, SCHEMES["rk4"], N, want)
@@ -61,6 +58,20 @@ class FusedSteps:
         wide = self._tile(self.size)
         narrow = self._tile(BATCH) if self.size > BATCH else wide
         self._tiles = Packed(((*wide,), (*narrow,)))
+
+    @staticmethod
+    def kind(equation: Equation, N: int, want: Want, varies: bool) -> Hashable:
+        """What two must share, for one to do the work of the other."""
+        assert equation.polynomial
+        terms = *equation.polynomial.moments.powers, equation.drift.entries.tobytes()
+        return terms, equation.layout, equation.bends, N, want, varies
+
+    def take(self, equation: Equation, limits: Limits) -> None:
+        """Take the values of an equation of its `kind`, as it must before any step."""
+        assert equation.polynomial
+        for own, given in zip(self.force[1:], equation.polynomial[1:], strict=True):
+            own[:] = given
+        self._limits[:] = limits
 
     def __call__(self, interval: Interval, gate: Floats) -> tuple[Transition, Floats]:
         """The transition of each point, and how many substeps it took.
@@ -99,7 +110,7 @@ class FusedSteps:
         end, cov, J, Q, R, B, dQ, responses, _ = results = tuple(tiles(*self._shapes))
         moments = force.moments.fixed(force.slopes, force.centre), sums
         stages, division = (h, root, gate, D, z, P, F, A, terms), (rate_room(n, d), left, taken)
-        step = Call(_step, moments, self.limits, division, self._fixed, stages, results)
+        step = Call(_step, moments, self._limits, division, self._fixed, stages, results)
 
         gradient, bent = tiles((symmetric.count(d) * self._varies, n), (n, n, d * self._bends))
         of_D, own, earlier, both = tiles(*[cumulant] * 4)

@@ -1,6 +1,6 @@
 """The steps of any model: Runge-Kutta steps, as many as each interval needs."""
 
-from threading import get_ident
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.algebra import contiguous, per_point
 from langevinfit.numerics.arrays import Floats
 from langevinfit.numerics.simd import BATCH, padded
+from langevinfit.numerics.spares import Spares
 from langevinfit.numerics.work import count_substeps
+
+_SMALL = 500  # terms times components squared: a force whose room is kept between passes
+_SPARES = Spares[FusedSteps]()
 
 
 class RungeKutta(Equation):
@@ -43,7 +47,7 @@ class RungeKutta(Equation):
             self.limits = Limits(np.inf, 0.0, float(n_substeps))
         self._averaged = self.layout.dim if model.observation.matrix is None else self.layout.size
         self.most_substeps = 1  # the largest count used so far
-        self._fused = dict[tuple[int, int, Want, bool], FusedSteps]()  # first by thread
+        self._spares = Spares[FusedSteps]()
 
     @property
     def fuses(self) -> bool:
@@ -76,11 +80,12 @@ class RungeKutta(Equation):
             again = np.minimum(np.arange(BATCH), points - 1)
             interval, gate = interval.at(again), gate[again]
         if self.fuses and points:
-            key = get_ident(), len(z), want, gradient is not None
-            fused = self._fused[key] = self._fused.get(key) or FusedSteps(
-                self, self.limits, *key[1:]
-            )
-            total, taken = fused(interval, gate)
+            given = self, len(z), want, gradient is not None
+            small = self.drift.n_params * self.layout.size**2 <= _SMALL
+            spares = _SPARES if small else self._spares
+            with spares.borrowed(FusedSteps.kind(*given), partial(FusedSteps, *given)) as fused:
+                fused.take(self, self.limits)
+                total, taken = fused(interval, gate)
         else:
             total = self._rest(interval, want, gate, taken := np.zeros(len(gate)))
         self.count(taken[:points], len(z))

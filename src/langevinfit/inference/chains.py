@@ -12,8 +12,9 @@ from langevinfit.numerics.arrays import Mask
 from langevinfit.numerics.simd import WIDTH, padded
 from langevinfit.progress import reported
 
-# From so many blocks on, a pass has twice as many chains; but see `Chains.takes_turns`.
-_MORE = 12, 24, 96
+# A pass has twice as many chains from so many rows on, with so much `work_of_pass`.
+_MORE = (1000, 100e6), (40_000, 200e6), (160_000, 800e6)
+_FOR_TWO = 12e6  # in place of the first, if nothing else would keep a second thread busy
 _RUN_INS = 96, 192, 576, 1728, 5184  # rows
 _LONGEST_RUN_IN = 1 / 8  # of a chain
 
@@ -32,16 +33,21 @@ class Turn(NamedTuple):
             self.after.wait()
 
 
+def chain_count(rows: int, work: int, takes_turns: bool) -> int:
+    """Whatever the threads. A pass `takes_turns` if all of a block's work must wait."""
+    limits = (_MORE[0][0], _FOR_TWO if takes_turns else _MORE[0][1]), *_MORE[1:]
+    return int(2 ** sum(rows >= fewest and work >= least for fewest, least in limits))
+
+
 class Chains(NamedTuple):
     """A block waits for the one before, unless that ended a track or the filter can be run in."""
 
     rows: Rows
     advance: Callable[[ForwardFilter, slice], object]  # takes a filter through these rows
     size: int  # the most rows in a block
+    joined: int  # but so many blocks may be made one
     new_filter: Callable[[], ForwardFilter]
-    may_run_in: bool  # not if anything but the filter needs the rows before
-    takes_turns: bool  # whether all of a block's work waits, so that even two blocks gain
-    joined: int = 1  # so many blocks may be made one
+    wanted: int  # chains; one, if anything but the filter needs the rows before
 
     def turns(self, task: str) -> Iterator[Turn]:
         """The blocks of the chains in turn, so that each thread can follow one."""
@@ -58,8 +64,7 @@ class Chains(NamedTuple):
 
     def _cut(self) -> list[tuple[ForwardFilter, list[slice]]]:
         """Runs of blocks that need not wait for each other, each with the filter that begins it."""
-        total, more = len(self.rows.start), (2 if self.takes_turns else _MORE[0], *_MORE[1:])
-        count = 2 ** (sum(total > (least - 1) * self.size for least in more) * self.may_run_in)
+        total, count = len(self.rows.start), self.wanted
         blocks = _blocks(self.rows.start, self.size * self.joined, count)
         chains, forgets = [(self.new_filter(), blocks[: len(blocks) // count])], True
         for j in range(1, count):

@@ -4,9 +4,7 @@ A few rows at a time go through the kernels that `Linearised.steps` and `Sweep` 
 blocks. So their steps and tangents stay in the cache, and threads seldom wait for Python.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +27,7 @@ from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.calls import Call, invoke, opened
 from langevinfit.numerics.compiling import bare_kernel, inlined, inner
 from langevinfit.numerics.simd import BATCH, aligned, batch, zeros
+from langevinfit.numerics.spares import Spares
 from langevinfit.terms.functions.polynomial import gaussian_moments
 
 _FEWEST = 1000  # rows; fewer would not repay the wait for the compiler
@@ -69,28 +68,33 @@ class FusedSweep(TiledSweep):
 
     def _pass(self, forward: ForwardFilter, block: slice, out: Any) -> tuple[int, Floats, int]:
         """How many rows were lost; the counts of substeps above one; and the size of the state."""
-        own, (special, start, initial) = self._linearised, self._special
+        own, (special, start, initial) = self._linearised, self._special(block)
         phases, gates = zip(*shutter_phases(own.duration(block), own.exposure(block)), strict=True)
         gate = np.zeros(0) if gates[-1] is None else gates[-1]
         N = own.model.layout.size + own.model.layout.dim * bool(len(gate))
         given = (*own.about.state, special, *start), (phases[0], phases[-1], len(phases), gate)
         taken = np.empty(len(phases) * len(phases[0]))
-        with _room(own, N, self._want) as room:
-            steps = room.steps._replace(initial=initial._replace(steps=initial.steps - block.start))
+        kind = FusedSteps.kind(own.discretiser, N, self._want, False)
+        with _SPARES.borrowed(kind, partial(_Room, own, N, self._want)) as room:
+            room.take(own)
+            steps = room.steps._replace(initial=initial)
             filtering = self._filtering(forward, steps, block, room.slopes(forward), out)
             calls = tuple([call.address for call in (*room.calls, filtering)])
             lost, count = _by_tiles(calls, room.arrays, block.start, *given, self._longest, taken)
         return lost, taken[:count], N
 
-    @cached_property
-    def _special(self) -> tuple[Ints, Gaussian, InitialSlopes]:
+    def _special(self, block: slice) -> tuple[Ints, Gaussian, InitialSlopes]:
         """The rows whose steps do not leave from the filtered states, and what they leave from."""
-        own = self._linearised
-        rows = np.flatnonzero(own.chunk.diffuse)
+        own, first = self._linearised, block.start
+        rows = first + np.flatnonzero(own.chunk.diffuse[block])
         if own.model.initial.degree:
-            rows = np.union1d(rows, np.flatnonzero(own.chunk.initial) + 1)
+            earlier = max(first - 1, 0)
+            known = earlier + np.flatnonzero(own.chunk.initial[earlier : block.stop - 1])
+            rows = np.union1d(rows, known + 1)
+        if not len(rows):
+            return rows, Gaussian(np.zeros((0, 0)), np.zeros((0, 0, 0))), InitialSlopes.none()
         _, start, initial = own.points(rows)
-        return rows, start, initial._replace(steps=rows[initial.steps])
+        return rows, start, initial._replace(steps=rows[initial.steps] - first)
 
     @cached_property
     def _longest(self) -> Floats:
@@ -106,7 +110,7 @@ class _Room:
 
     def __init__(self, own: Linearised, N: int, want: Want) -> None:
         n, d = own.model.layout.size, own.model.layout.dim
-        self._fused = fused = FusedSteps(own.discretiser, own.discretiser.limits, N, want, False)
+        self._fused = fused = FusedSteps(own.discretiser, N, want, False)
         force, (moved, taken) = fused.force, fused.room(fused.size)
 
         def tiles(*shapes: tuple[int, ...]) -> list[Floats]:
@@ -137,11 +141,8 @@ class _Room:
 
     def take(self, own: Linearised) -> None:
         """Take the values of this pass."""
-        force, law = own.discretiser.polynomial, own.model.initial
-        assert force
-        for kept, given in zip(self._fused.force[1:], force[1:], strict=True):
-            kept[:] = given
-        self._fused.limits[:], self._slope[:] = own.discretiser.limits, 0.0
+        self._fused.take(own.discretiser, own.discretiser.limits)
+        law, self._slope[:] = own.model.initial, 0.0
         self._D[:] = own.model.diffusion.typical(own.values)[..., None]
         pick = np.arange(len(self._prior[0])) % len(law.mean)
         self._prior[0][:], self._prior[1][:] = law.mean[pick], law.cov[pick[:, None], pick]
@@ -153,24 +154,7 @@ class _Room:
         return self._slopes[shapes]
 
 
-@lru_cache(4)
-def _spare(*kind: object) -> list[_Room]:
-    """Rooms that are not in use. To make one takes as long as to filter thousands of rows."""
-    return []
-
-
-@contextmanager
-def _room(own: Linearised, N: int, want: Want) -> Iterator[_Room]:
-    force, drift = own.discretiser.polynomial, own.model.drift
-    assert force
-    spare = _spare(*force.moments.powers, drift.entries.tobytes(), own.model.layout, N, want)
-    try:
-        room = spare.pop()
-    except IndexError:
-        room = _Room(own, N, want)
-    room.take(own)
-    yield room
-    spare.append(room)
+_SPARES = Spares[_Room]()
 
 
 @bare_kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from langevinfit.discretise.equation import Want
 from langevinfit.discretise.substeps import is_exact
-from langevinfit.inference.chains import Chains, Turn
+from langevinfit.inference.chains import Chains, Turn, chain_count
 from langevinfit.inference.filtered import Filtered, Gaussian
 from langevinfit.inference.forward import ForwardFilter, Rows, Slopes
 from langevinfit.inference.leverage import as_independent, restrict
@@ -23,7 +23,7 @@ from langevinfit.numerics.algebra import contiguous, product
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.chunks import added
 from langevinfit.numerics.threads import in_order
-from langevinfit.numerics.work import charge_pass
+from langevinfit.numerics.work import charge_pass, work_of_pass
 
 # Where a fitted D nearly vanishes, one innovation can outweigh all the rest. Past so many standard
 # deviations, which no Gaussian reaches, a row's score grows no further.
@@ -43,7 +43,7 @@ class Sweep:
     """The steps and the sums of all blocks are worked out side by side, and only the recursions
     take turns."""
 
-    _takes_turns = False  # as in `Chains`
+    _takes_turns = False  # as for `chain_count`
 
     def __init__(
         self, linearised: Linearised, want: Want, at: dict[str, slice], labels: Ints
@@ -60,6 +60,8 @@ class Sweep:
         given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
         self._rows = Rows._make([*map(contiguous, given), self._found.innovations, *state])
         self._steps, self._block_size = linearised.stepper(want, at)
+        tangents = max(own.stop for own in at.values())
+        self._work = work_of_pass(size, n, tangents, is_exact(linearised.model))
         # This also advances the crowd, before the threads each ask for it.
         self._ahead = np.empty((n + d, size)) if linearised.background else None
 
@@ -70,8 +72,7 @@ class Sweep:
         It gives up once those are too many.
         """
         linearised, sums, lost = self._linearised, dict[int, Sums](), 0
-        model, tangents = linearised.model, max(own.stop for own in self._at.values())
-        charge_pass(len(linearised.chunk), model.layout.size, tangents, is_exact(model))
+        charge_pass(self._work)
         outer = defaultdict[int, OuterProduct](lambda: OuterProduct(linearised.chunk))
         for failed, runs in in_order(self._in_turn, self._turns(), linearised.resources.threads):
             if (lost := lost + failed) > most_lost:
@@ -79,7 +80,7 @@ class Sweep:
             for label, rows, scores, own in runs:
                 outer[label].add(scores, rows, own.outer_product)
                 sums[label] = added([sums[label], own]) if label in sums else own
-        found, size = self._found, model.drift.n_params + 2
+        found, size = self._found, linearised.model.drift.n_params + 2
         sums = {key: s._replace(outer_product=outer[key].total(size)) for key, s in sums.items()}
         found = found if self._ahead is None else with_crowd(linearised, found, self._ahead)
         return found, sums, lost
@@ -91,8 +92,9 @@ class Sweep:
         new = partial(ForwardFilter, linearised.first_state(self._at), *noises, self._at, merges)
         alone = self._found.T is None and self._ahead is None
         task = "Fitting the force" if Want.THETA in self._want else "Fitting the noise"
-        given = self._rows, self._advance, self._block_size, new, alone
-        return Chains(*given, self._takes_turns, self._joined).turns(task)
+        count = chain_count(len(linearised.chunk), self._work, self._takes_turns) if alone else 1
+        size = self._block_size
+        return Chains(self._rows, self._advance, size, self._joined, new, count).turns(task)
 
     @property
     def _joined(self) -> int:

@@ -12,6 +12,7 @@ from langevinfit.discretise.paths import Legs, PathSteps, composed
 from langevinfit.discretise.transition import FAR
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.steps import InitialSlopes, Steps, Table, keep_normal
+from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import product, sandwich
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.simd import padded
@@ -62,7 +63,7 @@ class Tabulated(Linearised):
         """With no derivatives but B, if that is wanted."""
         table, pushes = self._by_theta if Want.THETA in want else self._plain, self._pushes
         (J, dJ, offset, Q), kind, lost = table(rows)
-        parts = offset[..., 0], _symmetric(Q[..., 0]), offset[..., pushes]
+        parts = offset[..., 0], symmetric.from_lower(Q[..., 0]), offset[..., pushes]
         (b, Q, R), J = (_by_row(part, kind) for part in parts), J.take(kind, axis=-1)
         B, initial = J[:, :0], self.initial_slopes(rows - 1)
         if Want.THETA in want:
@@ -169,10 +170,13 @@ class _Steps:
         n, d, H = layout.size, layout.dim, own.model.observation.matrix
         H = np.eye(d, n) if H is None else H
         G = np.concatenate([steps.J.transpose(2, 0, 1), steps.offset[..., :1]], axis=2)
-        Q, scale = _symmetric(steps.Q[..., 0]), own.chunk.longest_exposure[rows, None, None] ** 2
+        Q, scale = (
+            symmetric.from_lower(steps.Q[..., 0]),
+            own.chunk.longest_exposure[rows, None, None] ** 2,
+        )
         if own.values["exposure"].any() and (e := own.exposure(rows)) is not None:
             (dark, lit), m = legs.G[0, ..., 0].swapaxes(0, 1), G.shape[1] - n
-            kicks = _symmetric(legs.Q[0, :, 0, ..., 0])[:, :m, :n] @ lit[..., :n].mT
+            kicks = symmetric.from_lower(legs.Q[0, :, 0, ..., 0])[:, :m, :n] @ lit[..., :n].mT
             E = dark[:, :m, [*range(n), -1]] + G[:, :m] - 2 * G[:, n:]
             C, H = kicks + Q[:, :m] - 2 * Q[:, n:], H[:, :m]
             scale = scale / (4 * e[:, None, None] ** 2)
@@ -192,11 +196,6 @@ class _Steps:
         steps.dJ[:, n:, :, at], steps.offset[:, n:, at] = E[..., :n], E[..., n]
         steps.Q[:, n:, :, at] = C
         steps.Q[:, n:, n:, at] += C[..., n:].mT
-
-
-def _symmetric(lower: Floats) -> Floats:
-    """From the lower triangles of a stack of matrices."""
-    return np.where(np.tri(lower.shape[-1], dtype=bool), lower, lower.mT)
 
 
 def _by_row(table: Floats, kind: Ints) -> Floats:

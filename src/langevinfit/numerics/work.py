@@ -53,11 +53,14 @@ def metered(meter: Meter) -> Iterator[None]:
         _meter.reset(token)
 
 
-def charge_pass(rows: int, size: int, tangents: int, exact: bool) -> None:
+def work_of_pass(rows: int, size: int, tangents: int, exact: bool) -> int:
     """For a state of this size, whose flow is solved exactly or else step by step."""
+    return rows * (200 * size + size**2 * tangents * (4 if exact else 8))
+
+
+def charge_pass(work: int) -> None:
     if meter := _meter.get():
-        each = 200 * size + size**2 * tangents * (4 if exact else 8)
-        meter.charge(3_000_000 + rows * each)
+        meter.charge(3_000_000 + work)
 
 
 def count_substeps(taken: Floats, size: int) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
@@ -27,6 +26,7 @@ from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.notes import Note
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.arrays import Floats, Ints, read_only
+from langevinfit.numerics.remembering import Remembering
 from langevinfit.numerics.threads import plain_blas
 from langevinfit.results import offsets, per_track, tables
 from langevinfit.results.cautions import cautions
@@ -72,7 +72,7 @@ class ForceError(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Remembering):
     """The frozen data of a fit, in the units of the tracks. `Fit` describes the attributes."""
 
     force: FittedFunction
@@ -532,11 +532,6 @@ class Result:
         ]
         own = [self.diffusion.to_user] * self.has_diffusion_model
         return block_diag(self.force.to_user, *entries, *own)
-
-    def cached(self, compute: Callable[[Result], T]) -> T:
-        """Return `compute(self)`, which is worked out only once for each function."""
-        known = vars(self).setdefault("_computed", {})
-        return known[compute] if compute in known else known.setdefault(compute, compute(self))
 
     def estimates(self) -> dict[str, tuple[float, float]]:
         """Every parameter with its standard error, including the entries of D and Lambda.

@@ -166,7 +166,7 @@ class Replica:
         return replace(self._fit.tracks, positions=positions[~np.isnan(positions).all(axis=1)])
 
     def sampler(self, kept: Mask) -> Callable[[np.random.Generator], Floats]:
-        """Draws positions, (rows, d), at the kept rows, which must include each track's first.
+        """Draws positions, (rows, d), at the kept rows, which run on from each track's first.
 
         They have no drift and no spectral lines.
         """

@@ -250,10 +250,11 @@ def _pilot(problem: Problem, start: Floats) -> _Pilot:
     earlier = _pilot(sample, start) if sample else None
     noise = fit_noise(problem, earlier)
     found = _started(noise, start, earlier)
+    near = max(LOOSE, found.parameters.free.sum() ** 0.5 / 2)  # half of the sample's own error
     if not earlier:
-        found = solve(first_step(found), LOOSE, warm=True)
-    elif not (earlier.clean and found.solved.last_step < LOOSE):
-        found = solve(found, LOOSE, warm=earlier.clean)
+        found = solve(first_step(found), near, warm=True)
+    elif not (earlier.clean and found.solved.last_step < near):
+        found = solve(found, near, warm=earlier.clean)
     values = {key: own for key, own in found.values.items() if key in ("theta", "D", *MEASUREMENT)}
     uneven = problem.reweigh and needed_profile(found) is not None
     clean, rows = not (uneven or found.data.tally.strays), found.data.tally.counted_rows

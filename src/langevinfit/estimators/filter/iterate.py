@@ -63,6 +63,7 @@ class Iterate:
     range: DiffusionRange | None = None  # if the diffusion is the user's function
     acquitted: Chunks[Mask] | None = None  # rows cleared of being mislinks, under this model
     last: Solved | None = None
+    gain: float = 0.0  # in log-likelihood, by the step from there
     shortfall: Floats | None = None  # the step still asked for, if the last solve reached no root
     steps: int = 0
     converged: bool = False  # to the final tolerance, with nothing revised since
@@ -84,8 +85,8 @@ class Iterate:
 
     @property
     def log_likelihood(self) -> float:
-        """At the end of the last solve, without the priors. A step not taken gains nothing."""
-        return self.solved.height if self.shortfall is None else self.solved.log_likelihood
+        """At the end of the last solve, without the priors."""
+        return self.solved.log_likelihood + self.gain
 
     @property
     def rough(self) -> float:
@@ -216,14 +217,16 @@ def solve(
         )
     except Unconverged as failure:
         raise iterate.stalled(failure, start.at(failure.params).values) from None
-    restriction = solution.equations.memory.restriction
+    found, step = solution.equations.memory, solution.params - solution.evaluated
+    restriction, gain = found.restriction, (found.score[0] - found.information[0] @ step / 2) @ step
     return replace(
         iterate,
         data=restriction.data if restriction else iterate.data,
         values=start.at(solution.params).values,
-        about=solution.equations.memory.linearisation,
+        about=found.linearisation,
         safe_theta=solution.evaluated[theta],
         last=Solved(start.at(solution.evaluated), solution.equations, solution.last_step),
+        gain=float(gain),
         shortfall=solution.shortfall,
         steps=iterate.steps + solution.steps,
         converged=warm and arrives(solution.last_step, solution.step_before, final),

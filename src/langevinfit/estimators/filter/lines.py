@@ -92,15 +92,20 @@ def with_given_lines(problem: Problem, frequencies: Sequence[float]) -> Problem:
 
 def _innovations(chunk: Chunk, own: Filtered) -> tuple[Floats, Ints]:
     rows = np.flatnonzero(chunk.counted_rows[: max(_MOST_ROWS - chunk.first_row, 0)])
-    e = own.innovations.take(rows, axis=1)
-    return np.clip(e, -_WILDEST, _WILDEST, out=e), rows
+    return np.clip(_at(own.innovations, rows), -_WILDEST, _WILDEST), rows
+
+
+def _at(values: Floats, rows: Ints) -> Floats:
+    """At these rising rows. Most often they have no hole, and nothing need be copied."""
+    whole = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+    return values[..., rows[0] : rows[-1] + 1] if whole else values.take(rows, -1)
 
 
 def _labelled(chunk: Chunk, e: Floats, rows: Ints) -> Rows:
     tracks, sizes = chunk.tracks, np.diff(np.searchsorted(rows, chunk.tracks.bounds))
     owners = tracks.dataset, chunk.first_track + np.arange(tracks.n_tracks)
     return Rows(
-        e, tracks.time.take(rows), *(np.repeat(own.astype(np.int32), sizes) for own in owners)
+        e, _at(tracks.time, rows), *(np.repeat(own.astype(np.int32), sizes) for own in owners)
     )
 
 

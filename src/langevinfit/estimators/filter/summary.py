@@ -36,7 +36,7 @@ def summarise(iterate: Iterate, before: Estimate | None = None) -> Estimate:
     if not at.is_free("theta") and at["theta"].size:  # the one pass with its tangents
         at = iterate.parameters.freeing("theta")
         equations = iterate.equations(at)
-        iterate = replace(iterate, last=Solved(at, equations, 0.0))
+        iterate = replace(iterate, last=Solved(at, equations, 0.0), gain=0.0)
         free = free if before else at.holding("exposure").free
     root = equations.covariance_root(free, data.tally.counted_rows)
     if before:
