@@ -135,3 +135,16 @@ def test_a_cautious_solver_soon_gives_up_on_equations_that_shake_but_not_on_othe
         assert np.sqrt(np.mean(solution.params**2)) <= 1e-9 + 2 * size
         found[enough] = len(calls)
     assert found[3.5] < found[0.0] if size else found[3.5] == found[0.0]
+
+
+@pytest.mark.parametrize("drift", [-15.0, 15.0])
+def test_a_likelihood_that_drifts_with_the_memory_stops_no_slow_approach(drift):
+    def evaluate(params, memory):
+        calls.append(params)
+        return Equations(-0.08 * params, np.eye(2), None, drift * len(calls))
+
+    calls = []
+    solver = Solver(np.ones(2, bool), tolerance=0.5, returns=True, cautious=True, enough=3.5)
+    solution = solver.solve(evaluate, np.array([30.0, 0.0]))
+    assert solution.shortfall is None
+    assert 0.08 * abs(solution.params[0]) < 0.5

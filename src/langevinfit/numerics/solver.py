@@ -27,7 +27,7 @@ _HISTORY, _CORRECTIONS = 3, 3
 _POINTS_PER_PARAMETER = 30
 _NEAR, _CLOSE = 10.0, 2.0  # standard errors
 _MOST_LOST = 3.0  # nats
-_SHAKEN, _MOST_SHAKES = 5.0, 2  # times what the steps could gain in likelihood; and trials
+_LEAP = 5.0  # times what a step could gain in likelihood
 
 
 class Equations(NamedTuple):
@@ -117,13 +117,17 @@ class _Point(NamedTuple):
 
 class _Records:
     """The best point so far; how many trials in a row were `idle`; and how many in all were `slow`:
-    they failed, or close to the root did not halve the distance. In those that were `shaken`, the
-    likelihood moved far more than the steps could move it."""
+    they failed, or close to the root did not halve the distance.
 
-    def __init__(self, start: _Point) -> None:
-        self.best, self.idle, self.slow, self.shaken = start, 0, 0, 0
-        self._last, self.shakes = start.forgetting(), False
-        self._distance, self._objective = start.distance, start.objective
+    The equations `shake` if the likelihood has gone up and down by far more than the steps could
+    move it, and the last step led away from the root.
+    """
+
+    def __init__(self, start: _Point, drifts: bool) -> None:
+        """If the likelihood `drifts` with the memory, the best of near points is the nearest."""
+        self.best, self.idle, self.slow, self.shake = start, 0, 0, False
+        self._distance, self._objective, self._drifts = start.distance, start.objective, drifts
+        self._last, self._leaps = start.forgetting(), set[bool]()
 
     def add(self, point: _Point | None) -> None:
         """None stands for a trial that was turned down."""
@@ -133,13 +137,15 @@ class _Records:
             return
         before, self._last = self._last, point.forgetting()
         change = (point.equations.log_likelihood or 0.0) - (before.equations.log_likelihood or 0.0)
-        self.shaken += abs(change) > _SHAKEN * max(before.distance, 1.0) ** 2 / 2
-        if closer := point.distance < 0.9 * self._distance:
+        if abs(change) > _LEAP * max(before.distance, 1.0) ** 2 / 2:
+            self._leaps.add(change > 0)
+        self.shake = len(self._leaps) == 2 and point.distance > before.distance
+        if point.distance < 0.9 * self._distance:
             self._distance, self.idle = point.distance, 0
-        self.shakes = self.shaken >= _MOST_SHAKES and not closer
         if point.objective > self._objective + 1:
             self._objective, self.idle = point.objective, 0
-        if point.objective > self.best.objective:
+        near = self._drifts and max(point.distance, self.best.distance) < _NEAR
+        if point.distance < self.best.distance if near else point.objective > self.best.objective:
             self.best = point
 
 
@@ -167,7 +173,7 @@ class Solver:
     returns: bool = False  # with the best point where it finds no root, instead of raising
     # Half steps while the root is far, for equations whose memory takes some passes to catch up.
     cautious: bool = False
-    enough: float = 0.0  # a distance at which to give up, if the equations shake by themselves
+    enough: float = 0.0  # a distance within which it gives up, if the equations shake
     # Whether a short step may lead far along a curved valley, and must then be tried.
     bends: bool = False
     forgets: bool = False  # whether an evaluation is the same whatever its memory
@@ -194,7 +200,8 @@ class Solver:
             now = self._visit(evaluate, fallback, None)
         if now is None:
             raise Unconverged("the flow diverges at the starting values", start)
-        recent, steps, damping, renewed, records = [now], 0, 0.0, False, _Records(now)
+        recent, steps, damping, renewed = [now], 0, 0.0, False
+        records = _Records(now, self.cautious)
         while True:
             spread = self._spread(now)
             if warm and arrives(now.distance / spread, last_step / spread, self.tolerance):
@@ -206,8 +213,7 @@ class Solver:
             if (crawling or records.idle >= _PATIENCE) and now.distance < _JITTER:
                 break
             patience = _PATIENCE if self.returns and not self.climbs else _LONG_PATIENCE
-            shakes = records.shakes and now.distance < self.enough * spread
-            if records.idle >= patience or shakes:
+            if records.idle >= patience or (records.shake and now.distance < self.enough * spread):
                 if not self.returns:
                     raise Unconverged("its steps no longer improve the fit", now.params)
                 best, _, equations, target, distance = records.best

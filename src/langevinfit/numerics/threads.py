@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8  # more only wait for the interpreter's lock
-_BLOCK_BYTES, _BLOCK_ROWS = 60e6, 25_096  # at most; small blocks wait for the interpreter's lock
+_BLOCK_BYTES, _BLOCK_ROWS = 58e6, 25_096  # at most; small blocks wait for the interpreter's lock
 
 
 def available_threads() -> int:
