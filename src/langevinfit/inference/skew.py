@@ -13,7 +13,7 @@ import numpy as np
 
 from langevinfit.inference.linearised import Prediction
 from langevinfit.inference.recursions import carry_cumulant
-from langevinfit.numerics.algebra import contiguous, cubed, identity, inverse, product, sandwich
+from langevinfit.numerics.algebra import contiguous, cubed, inverse, product, sandwich
 from langevinfit.numerics.arrays import Floats
 
 _WIDEST = 6.0  # standard deviations, past which an innovation is not taken at its word
@@ -34,10 +34,11 @@ class Skew:
         `source` is the cumulant that each step adds to its N components, as in `Steps`.
         `seen` holds the innovations and precisions.
         """
-        (n, _, points), (innovation, precision) = P.shape, seen
+        n, (innovation, precision) = len(P), seen
         u = product(precision, innovation)
         u /= (1 + (np.sum(u * innovation, axis=0) / _WIDEST**2) ** 2) ** 0.25
-        left = np.hstack([identity(n, points), -product(prediction.cov[:n, n:], precision)])
+        unit = np.broadcast_to(np.eye(n)[..., None], P.shape)
+        left = np.hstack([unit, -product(prediction.cov[:n, n:], precision)])
         y = slice(n, None)
         if len(source) == n:  # the positions themselves are measured
             y = slice(len(u))
@@ -51,11 +52,12 @@ class Skew:
         mean = product(left, np.einsum("iabk,abk->ik", joint[:, y], square)) / 2
         cov = sandwich(left, np.einsum("ijak,ak->ijk", joint, u))
         # The expansion holds while the correction is small, and must never outgrow P.
-        precision = inverse(P + 1e-9 * identity(n, points) * prediction.cov[:n, :n])
+        precision = inverse(P + 1e-9 * np.eye(n)[..., None] * prediction.cov[:n, :n])
         relative = product(cov, precision)
         size = np.einsum("ijk,jik->k", relative, relative)
         size += np.sum(mean * product(precision, mean), axis=0)
-        trust = np.nan_to_num((1 + (size / _MOST**2) ** 2) ** -0.25)
-        relative = np.nan_to_num(trust * relative)
-        stretch = identity(n, points) + relative / 2 - product(relative, relative) / 8
-        return np.nan_to_num(trust * mean), stretch
+        trust = (1 + (size / _MOST**2) ** 2) ** -0.25
+        relative, mean = trust * relative, trust * mean
+        if (wild := np.flatnonzero(~np.isfinite(size))).size:
+            relative[..., wild], mean[:, wild] = 0.0, 0.0
+        return mean, unit + relative / 2 - product(relative, relative) / 8

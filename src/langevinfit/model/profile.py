@@ -6,6 +6,7 @@ rests on second moments alone; it is left unweighted, so that it also reproduces
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,13 +38,17 @@ class Profile(Diffusion):
     def blocks(self) -> dict[str, Block]:
         return super().blocks() | {"profile": self.features.block(symmetric.count(self.dim))}
 
+    @cached_property
+    def _turn(self) -> Floats:
+        """Takes a flattened m to R m R^-1."""
+        return np.asarray(np.kron(self.root, np.linalg.inv(self.root).T), float)
+
     def over_steps(self, values: Values, states: Floats, derivatives: bool = True) -> StepDiffusion:
         points, features = states.shape[1], self.features(states)
         unit = per_point(symmetric.generators(self.dim)[..., : None if derivatives else 0], points)
         weights = values["profile"].reshape(len(features), -1).T
         X = symmetric.unpack(weights @ features)
-        back, parts = np.linalg.inv(self.root), _exponential(X / 2, unit / 2)
-        turn = np.kron(self.root, back.T)  # R m R^-1, for a flattened m
+        turn, parts = self._turn, _exponential(X / 2, unit / 2)
         T, dT = ((turn @ m.reshape(len(turn), m.size // len(turn))).reshape(m.shape) for m in parts)
         TD = product(T, per_point(self.typical(values), points))
         if not derivatives:
