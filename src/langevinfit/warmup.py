@@ -7,7 +7,7 @@ import numpy as np
 from numba import typeof
 
 from langevinfit.engines import OverdampedLangevinInference
-from langevinfit.inference import forward, tiled
+from langevinfit.inference import forward
 from langevinfit.inference.evaluate import evaluate
 from langevinfit.inference.kalman import UNROLLED
 from langevinfit.inference.switching import recursion
@@ -48,7 +48,7 @@ def compile_kernels() -> None:
     _for_all_sizes(forward.filter_rows)
     _for_all_sizes(recursion._filter)
     for sizes in _SIZES:
-        compile_with(tiled.filter_and_add, sizes)
+        compile_with(forward.filter_and_add, sizes)
     one = np.ones((1, 1, 1))  # none of those fits reaches these two
     chained(one[None], one)
     add_terms(one.copy(), one, one[0], np.zeros((1, 3), np.int64))

@@ -7,11 +7,12 @@ import numpy as np
 from langevinfit.inference import kalman
 from langevinfit.inference.kalman import density, observe, step_covariance, step_mean, turn
 from langevinfit.inference.steps import Steps, Table, keep_normal
-from langevinfit.inference.sums import Runs
+from langevinfit.inference.sums import Runs, add_rows
 from langevinfit.numerics import symmetric
 from langevinfit.numerics.algebra import contiguous
 from langevinfit.numerics.arrays import Floats, Ints, Mask
-from langevinfit.numerics.compiling import bare_kernel, inlined
+from langevinfit.numerics.calls import opened
+from langevinfit.numerics.compiling import bare_kernel, inlined, inner
 from langevinfit.numerics.simd import (
     WIDTH,
     aligned,
@@ -203,6 +204,21 @@ def filter_rows(
             for j in range(i + 1):
                 out_cov[i, j, row] = out_cov[j, i, row] = cov[i, j, 0]
     history[0], history[1], history[2] = last, count, steady
+
+
+@inner
+def filter_and_add(bound: Any, start: int, stop: int) -> int:
+    """`filter_rows` and `add_rows`, tile by tile. `Steps` must be those of just one tile."""
+    sizes, given, ((d_mean, d_log, scores), flat, repeats), runs, variance, square = opened(bound)
+    (arrays, kind, tiles, slope, scale, weights), initial, first, rows, fixed, work = given
+    for begin in range(start, stop, len(repeats)):
+        end = min(begin + len(repeats), stop)
+        steps = arrays, kind[begin:end], tiles, slope, scale, weights
+        out = d_mean, d_log, scores, variance[begin:end], square[begin:end], repeats
+        filter_rows(sizes, steps, initial, first + begin, rows, fixed, work, out)
+        if len(scores) > 1:
+            add_rows(runs, begin, end, flat, repeats)
+    return 0
 
 
 @inlined

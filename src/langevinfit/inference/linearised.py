@@ -17,6 +17,7 @@ from langevinfit.inference.background import Background, moving
 from langevinfit.inference.diffuse import diffuse_states
 from langevinfit.inference.filtered import Filtered, Gaussian
 from langevinfit.inference.steps import InitialSlopes, Steps, Table
+from langevinfit.inference.tile_steps import MOMENT
 from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics import symmetric
@@ -25,8 +26,6 @@ from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.simd import padded
 from langevinfit.numerics.threads import Resources
 from langevinfit.terms.functions.function import Local
-
-MOMENT = 1e-4  # of a time step
 
 
 class Prediction(NamedTuple):

@@ -7,15 +7,14 @@ import numpy as np
 
 from langevinfit.discretise.equation import Want
 from langevinfit.inference.chains import Turn
-from langevinfit.inference.forward import ForwardFilter, filter_rows
+from langevinfit.inference.forward import ForwardFilter, filter_and_add
 from langevinfit.inference.linearised import Linearised
 from langevinfit.inference.steps import Steps, Table
-from langevinfit.inference.sums import Runs, add_rows, by_value
+from langevinfit.inference.sums import Runs, by_value
 from langevinfit.inference.sweep import Run, Sweep
 from langevinfit.inference.tabulated import Tabulated
 from langevinfit.numerics.arrays import Floats, Ints
-from langevinfit.numerics.calls import Call, Packed, opened
-from langevinfit.numerics.compiling import inner
+from langevinfit.numerics.calls import Call, Packed
 from langevinfit.numerics.simd import empty
 
 _NUMBERS, _LEAST, _MOST = 30_000, 32, 512  # in the tangents of a tile; and its rows
@@ -76,18 +75,3 @@ def tile_room(forward: ForwardFilter, size: int) -> Packed:
     """For the tangents of so many rows, as in `Slopes` and as for `add_rows`; and their repeats."""
     slopes = tuple(map(empty, forward.shapes(size)))
     return Packed((slopes, by_value(*slopes, slopes[2]), np.empty(size, bool)))
-
-
-@inner
-def filter_and_add(bound: Any, start: int, stop: int) -> int:
-    """`Steps` must be those of just these rows, and no more than a tile."""
-    sizes, given, ((d_mean, d_log, scores), flat, repeats), runs, variance, square = opened(bound)
-    (arrays, kind, tiles, slope, scale, weights), initial, first, rows, fixed, work = given
-    for begin in range(start, stop, len(repeats)):
-        end = min(begin + len(repeats), stop)
-        steps = arrays, kind[begin:end], tiles, slope, scale, weights
-        out = d_mean, d_log, scores, variance[begin:end], square[begin:end], repeats
-        filter_rows(sizes, steps, initial, first + begin, rows, fixed, work, out)
-        if len(scores) > 1:
-            add_rows(runs, begin, end, flat, repeats)
-    return 0
