@@ -239,6 +239,17 @@ def test_it_may_differ_by_track(tmp_path):
     assert np.log(steps.var(axis=1)).std() > 0.35  # one D for all would give 0.2
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_error_of_a_shared_spread_is_that_of_so_many_tracks(seed):
+    """A track's n steps give its log D with a variance of 2 / n."""
+    g = np.random.default_rng([1, seed]).normal(0, 0.5, count := 30)
+    X = trapped(2 * np.exp(g), np.exp(g), seed, count, frames := 100, dt=0.02)
+    engine = started(X, lf.formula("-k*exp(g)*x", per_track="g"), dt=0.02)
+    found = engine.infer_diffusion(lf.formula("exp(g)", per_track="g"), shared="g").spread["g"]
+    expected = (found.value + 2 / frames / found.value) / np.sqrt(2 * (count - 1))
+    assert 0.85 < found.stderr / expected < 1.3
+
+
 def test_it_may_differ_by_state():
     d = np.tile([0.3, 2.0], 5)
     engine = started(trapped(2 * d, d, tracks=10, frames=80), "-k*d*x", outliers=False)

@@ -72,7 +72,8 @@ def integrate(
         raise Diverged
     given = model, parameters, data, integral.tangents, integral.places
     now = Linearisation(filtered, about.sample, least)
-    rough, found = (assembled(*given, now, own, max(substeps)) for own in (gaussian, observed))
+    both = [assembled(*given, now, own, max(substeps)) for own in (gaussian, observed)]
+    rough, found = without_redundancy(both, model, parameters, about.sample)
     total, square = np.sum(sizes, axis=0)
     count = total**2 / max(square, 1.0)  # of equally long tracks that would tell as much
     trust, weight = count / (count + ENOUGH_TRACKS), count / (count + _FEW)
@@ -85,15 +86,14 @@ def integrate(
         # Louis's has the noise of each track's f, times how far its start leaves it unknown.
         far = np.trace(integral.law.Sigma) / integral.population.steps
         weight = count / (count + _FEW * max(far, 1.0))
-    G = _guarded(base, found.information[0], weight, parameters.precision)
+    G = _guarded(base, found.information[0], weight, parameters)
     by_rows = G + rough.outer_product[0] - rough.information[0]
     outer = trust * found.outer_product[0] + (1 - trust) * by_rows
     # In a direction that the tracks barely determine, chance can leave that far too small.
     least = 1 / (1 + count / (ENOUGH_TRACKS * parameters.free.sum()))
     if np.isfinite(outer).all():
-        outer = _rescaled(G, outer, parameters.precision, lambda own: np.maximum(own, least))
-    found = rough._replace(information=G[None], outer_product=outer[None])
-    return without_redundancy(found, model, parameters, about.sample)
+        outer = _rescaled(G, outer, parameters, lambda own: np.maximum(own, least))
+    return rough._replace(information=G[None], outer_product=outer[None])
 
 
 def linearise_tracks(
@@ -122,7 +122,7 @@ def with_guesses(
     return about._replace(filtered=data.chunks.map(guessed, about.filtered)).resampled(data)
 
 
-def _guarded(gaussian: Floats, observed: Floats, trust: float, prior: Floats) -> Floats:
+def _guarded(gaussian: Floats, observed: Floats, trust: float, parameters: Parameters) -> Floats:
     """Louis's information is noisy with few tracks, and far from the optimum it need not be
     positive. So it leans on that which Gaussian posteriors would give, which always is."""
     if not np.isfinite(gaussian + observed).all():
@@ -131,14 +131,19 @@ def _guarded(gaussian: Floats, observed: Floats, trust: float, prior: Floats) ->
     def kept(ratios: Floats) -> Floats:
         return np.maximum(np.abs(1 + trust * (ratios - 1)), _LEAST_KEPT)
 
-    return _rescaled(gaussian, observed, prior, kept)
+    return _rescaled(gaussian, observed, parameters, kept)
 
 
 def _rescaled(
-    base: Floats, other: Floats, prior: Floats, new: Callable[[Floats], Floats]
+    base: Floats, other: Floats, parameters: Parameters, new: Callable[[Floats], Floats]
 ) -> Floats:
-    """The `other` matrix with `new` eigenvalues relative to the `base`, both with the prior."""
-    whiten = inverse_root(base + prior)
+    """The `other` matrix with `new` eigenvalues relative to the `base`, both with the prior.
+
+    Only the directions that the ties allow count. The base may be singular in another, and the
+    noise there would then pass for information on the rest.
+    """
+    prior = parameters.precision
+    whiten = inverse_root(base + prior, parameters.ties)
     values, axes = np.linalg.eigh(whiten.T @ (other - base) @ whiten)
     axes = (base + prior) @ whiten @ axes
     return base + (axes * (new(1 + values) - 1)) @ axes.T
