@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from rememberers import GEL, fitted, seen
+from scipy.integrate import cumulative_trapezoid
 from systems import SPRING, assert_size, assert_standard_normal, linear, noisy
 from unlike import tethers, walkers
 
@@ -249,3 +250,29 @@ def test_only_a_parameter_can_differ_by_track():
     ):
         with pytest.raises(lf.InputError, match=repr(keywords["per_track"])):
             lf.potential("k*x^2", **keywords)
+
+
+def test_a_factor_beside_the_mean_of_a_log_normal_D_changes_nothing(rng):
+    """D0 and the mean of g only act together."""
+    found = engine(noisy(walkers(rng, 40, 40, 0.4, dim=1)[0], 0.2, rng), 1.0)
+    found.infer_force(lf.monomials(0))
+    plain = found.infer_diffusion(OWN_D).spread["g"]
+    fit = found.infer_diffusion(lf.formula("D0*exp(g)", per_track="g"))
+    assert "unidentified" in fit.codes
+    assert abs(fit.spread["g"].value - plain.value) < 0.05 * plain.stderr
+    assert fit.spread["g"].stderr == pytest.approx(plain.stderr, rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tracks_with_inertia_and_their_own_D_may_all_leave_one_point(seed):
+    rng, fine = np.random.default_rng(seed), 20
+    D, h = np.exp(0.6 * rng.standard_normal((200, 1))), 0.3 / fine
+    v = [D**0.5 * rng.standard_normal(D.shape)]
+    for kick in rng.standard_normal((14 * fine, *D.shape)):
+        v.append(np.exp(-h) * v[-1] + np.sqrt(-D * np.expm1(-2 * h)) * kick)
+    X = noisy(cumulative_trapezoid(v, dx=h, axis=0, initial=0)[::fine], 0.02, rng)
+    found = lf.UnderdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.3, exposure=0))
+    found.infer_force("-b*v")
+    assert "unsettled" not in (fit := found.infer_diffusion(OWN_D)).codes
+    assert np.abs(errors(fit, b=1, g=0, spread_g=0.6)).max() < 3.5
+    assert_size(fit.spread["g"].stderr, 0.05)

@@ -35,13 +35,19 @@ class InitialLaw:
     cov: Floats
     noise: Floats  # a typical Lambda: how well the first frames locate the state
     degree: int = 0  # of psi; 0 for no correction
+    inertia: bool = False  # then the velocities follow the positions in the state
     bounded: bool = True  # whether far states are drawn in before psi is taken
     # If it depends on parameters, the derivatives of its mean and covariance by named tangents.
     tangents: Mapping[str, tuple[Floats, Floats]] = field(default_factory=dict)
 
     @cached_property
     def _shape(self) -> Hermite:
-        return Hermite(self.mean, self.cov, self.degree, margin=1.5 if self.bounded else np.inf)
+        """The basis of psi, which must span the first known states. With inertia those are a step
+        further on, so they spread even if all tracks leave one point."""
+        cov, d = self.cov.copy(), len(self.noise)
+        if self.inertia:
+            cov[:d, :d] += cov[d : 2 * d, d : 2 * d]
+        return Hermite(self.mean, cov, self.degree, margin=1.5 if self.bounded else np.inf)
 
     def quadratic(self) -> "InitialLaw":
         """With a correction that leaves it Gaussian."""

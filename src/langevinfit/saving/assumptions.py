@@ -71,7 +71,8 @@ def with_assumptions(estimate: Estimate, problem: Problem, saved: Mapping[str, A
         diffusion = Profile(d, Hermite(*_law(own["profile"], units, least=1)), root)
     if own:
         (mean, cov, degree), (steps, time) = _law(own["initial"], units), own["bridged"]
-        initial = InitialLaw(mean, cov, _standard(own["initial_noise"], units.area), degree)
+        noise = _standard(own["initial_noise"], units.area)
+        initial = InitialLaw(mean, cov, noise, degree, data.layout.inertia)
         values |= {key: _standard(w, np.ones(len(w))) for key, w in own["weights"].items()}
         noises = _standard(own["Lambda"], np.tile(units.area, (observation.n_noises, 1)))
         values["Lambda"] = pack(noises.reshape(-1, d, d).T).T.ravel()

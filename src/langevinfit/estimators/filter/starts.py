@@ -69,7 +69,7 @@ def revise_initial_law(iterate: Iterate) -> Iterate:
         follow = np.linalg.solve(cov[:d, :d], cov[:d]).T
         mean, cov = mean + follow @ away, cov + follow @ (width - cov[:d, :d]) @ follow.T
         degree = max(k for k in (1, 2, 3, 4) if k == 1 or comb(len(mean) + k, k) <= _MAX_FUNCTIONS)
-    law = InitialLaw(mean, cov, Lambda, degree)
+    law = InitialLaw(mean, cov, Lambda, degree, iterate.data.layout.inertia)
     model, theta = replace(iterate.model, initial=law), iterate.parameters["theta"]
     if (hidden := len(model.layout.hidden)) and theta.size:
         model = replace(model, anchor=Anchor.of(model.drift, theta, iterate.about.sample, hidden))
