@@ -273,6 +273,7 @@ def test_tracks_with_inertia_and_their_own_D_may_all_leave_one_point(seed):
     X = noisy(cumulative_trapezoid(v, dx=h, axis=0, initial=0)[::fine], 0.02, rng)
     found = lf.UnderdampedLangevinInference(lf.Tracks.from_arrays(X, dt=0.3, exposure=0))
     found.infer_force("-b*v")
-    assert "unsettled" not in (fit := found.infer_diffusion(OWN_D)).codes
+    fit = found.infer_diffusion(OWN_D)
+    assert "unsettled" not in fit.codes
     assert np.abs(errors(fit, b=1, g=0, spread_g=0.6)).max() < 3.5
     assert_size(fit.spread["g"].stderr, 0.05)

@@ -5,6 +5,7 @@ stages stay in the cache, and Python has no part in them.
 """
 
 from collections.abc import Hashable
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from langevinfit.discretise.bending import bending, bending_room
 from langevinfit.discretise.equation import Equation, Interval, Want
 from langevinfit.discretise.rate import FEW, Limits, arrive, divide, rate_room, rates
 from langevinfit.discretise.stages import STAGES, finish, next_stage
-from langevinfit.discretise.step import SCHEMES, Shape, finishing
+from langevinfit.discretise.step import SCHEMES, finishing
 from langevinfit.discretise.transition import Transition, carry, compose
 from langevinfit.discretise.varying import cumulant_room, third_cumulant
 from langevinfit.numerics import symmetric
@@ -22,7 +23,7 @@ from langevinfit.numerics.algebra import contiguous, turn_tensor
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.calls import Call, Packed, invoke, opened
 from langevinfit.numerics.compiling import inner
-from langevinfit.numerics.simd import BATCH, aligned, batch, empty
+from langevinfit.numerics.simd import BATCH, aligned, aligned_each, batch, empty
 from langevinfit.terms.functions.polynomial import Coefficients, gaussian_moments
 
 _NUMBERS, _LONGEST = 30_000, 7 * BATCH  # in a tile's transition, and its points
@@ -95,8 +96,7 @@ class FusedSteps:
         return Call(_take_substeps, self._tiles, flat(*given), found, np.empty(points, np.int64))
 
     def _tile(self, size: int) -> _Tile:
-        def tiles(*shapes: Shape) -> list[Floats]:
-            return [aligned((*shape, size)) for shape in shapes]
+        tiles = partial(aligned_each, size)
 
         def by_stage(*shape: int) -> tuple[Floats, ...]:
             return tuple(aligned((STAGES, *shape, size)))

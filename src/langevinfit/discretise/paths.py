@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from langevinfit.numerics import symmetric
+from langevinfit.numerics.algebra import mirrored
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.compiling import bare_kernel, inlined
 from langevinfit.numerics.simd import WIDTH, aligned, vector, zeros
@@ -35,7 +35,7 @@ class PathSteps(NamedTuple):
         def turned(part: Floats) -> Floats:
             return (T @ part.reshape(*part.shape[:2], -1)).reshape(len(part), -1, *part.shape[2:])
 
-        Q = np.moveaxis(symmetric.from_lower(np.moveaxis(self.Q, -1, 0)), 0, -1)
+        Q = np.moveaxis(mirrored(np.moveaxis(self.Q, -1, 0)), 0, -1)
         J = (T @ self.J.reshape(len(self.J), -1)).reshape(len(T), *self.J.shape[1:])
         parts = J, turned(self.dJ), T @ self.offset, T @ turned(Q)
         found = PathSteps(*(aligned(part.shape) for part in parts))

@@ -25,7 +25,7 @@ from langevinfit.inference.tile_steps import by_tiles, tile_steps
 from langevinfit.inference.tiled import JOINED, TiledSweep, sums_plainly, tile_room
 from langevinfit.numerics.arrays import Floats, Ints
 from langevinfit.numerics.calls import Call
-from langevinfit.numerics.simd import aligned
+from langevinfit.numerics.simd import aligned_each
 from langevinfit.numerics.spares import Spares
 
 _FEWEST = 1000  # rows; fewer would not repay the wait for the compiler
@@ -110,10 +110,7 @@ class _Room:
         n, d = own.model.layout.size, own.model.layout.dim
         self._fused = fused = FusedSteps(own.discretiser, N, want, False)
         force, (moved, taken) = fused.force, fused.room(fused.size)
-
-        def tiles(*shapes: tuple[int, ...]) -> list[Floats]:
-            return [aligned((*shape, fused.size)) for shape in shapes]
-
+        tiles = partial(aligned_each, fused.size)
         z, P, span, gate, longest, self._D = tiles((N,), (N, N), (), (), (), (d, d))
         first = Interval(z, P, Covariates.given({}, 0), span, self._D)
         phases = first, first._replace(z=moved.end, cov=moved.cov)
@@ -140,10 +137,9 @@ class _Room:
     def take(self, own: Linearised) -> None:
         """Take the values of this pass."""
         self._fused.take(own.discretiser, own.discretiser.limits)
-        law, self._slope[:] = own.model.initial, 0.0
+        self._slope[:] = 0.0
         self._D[:] = own.model.diffusion.typical(own.values)[..., None]
-        pick = np.arange(len(self._prior[0])) % len(law.mean)
-        self._prior[0][:], self._prior[1][:] = law.mean[pick], law.cov[pick[:, None], pick]
+        self._prior[0][:], self._prior[1][:] = own.model.initial.extended(len(self._prior[0]))
 
     def slopes(self, forward: ForwardFilter) -> Any:
         """Its `tile_room`."""

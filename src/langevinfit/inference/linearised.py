@@ -1,6 +1,5 @@
 """The model as a linear step into each row of one chunk, about given linearisation points."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from langevinfit.discretise.transition import Transition
 from langevinfit.inference.background import Background, moving
 from langevinfit.inference.diffuse import diffuse_states
 from langevinfit.inference.filtered import Filtered, Gaussian
-from langevinfit.inference.steps import InitialSlopes, Steps, Table
+from langevinfit.inference.steps import InitialSlopes, Stepper, Steps
 from langevinfit.inference.tile_steps import MOMENT
 from langevinfit.model.parameters import Values
 from langevinfit.model.statespace import StateSpaceModel
@@ -100,17 +99,14 @@ class Linearised:
         }
         return self.model.initial.with_tangents(moves, wide, padded(at["theta"].start))
 
-    def stepper(
-        self, want: Want, at: dict[str, slice]
-    ) -> tuple[Callable[[slice], Steps | Table], int]:
-        """What gives a filter the steps of a block of rows; and how long a block may be."""
+    def stepper(self, want: Want, at: dict[str, slice]) -> Stepper:
         _ = self.diffuse  # once, before the threads each ask for it
 
         def steps(block: slice) -> Steps:
             found = self.steps(np.arange(block.start, block.stop), want)
             return found.without_tangents() if Want.HELD in want else found
 
-        return steps, self.block_size(want)
+        return Stepper(steps, self.block_size(want))
 
     def exposure(self, rows: Ints | slice) -> Floats | None:
         return self.model.observation.exposure(self.values, self.chunk, rows)
@@ -293,13 +289,12 @@ class Linearised:
 
     def _forgetting(self, steps: Steps) -> Steps:
         """Where the flow ran away, as a polynomial can outside the data, predict with the prior."""
-        law, pick = self.model.initial, np.arange(len(steps.J)) % self.model.layout.size
+        mean, cov = self.model.initial.extended(len(steps.J))
         for derivative in (steps.J, steps.J_cov, steps.dQ, steps.B, steps.R, steps.skew):
             derivative[..., steps.lost] = 0.0
         if len(steps.by_exposure):
             steps.by_exposure[..., steps.lost] = 0.0
-        steps.offset[:, steps.lost] = law.mean[pick, None]
-        steps.Q[..., steps.lost] = law.cov[np.ix_(pick, pick)][..., None]
+        steps.offset[:, steps.lost], steps.Q[..., steps.lost] = mean[:, None], cov[..., None]
         return steps
 
     def predict(self, steps: Steps, filtered: Gaussian, rows: Ints) -> Prediction:

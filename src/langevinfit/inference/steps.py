@@ -1,6 +1,6 @@
 """What a filter is given: linear steps, and the places of their tangents."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -71,6 +71,14 @@ class Table(NamedTuple):
     lost: Mask  # as in `Steps`
     initial: InitialSlopes  # here their values are still to be applied, with these `weights`:
     weights: tuple[Floats, Floats]
+
+
+class Stepper(NamedTuple):
+    """What gives a filter the steps of a block of rows."""
+
+    steps: Callable[[slice], Steps | Table]
+    block_size: int  # the most rows, if the tangents of them all are kept
+    whole: bool = False  # whether one table holds all the steps, so that a block's take no room
 
 
 def tangent_places(counts: Mapping[str, int]) -> dict[str, slice]:

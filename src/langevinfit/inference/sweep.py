@@ -59,7 +59,7 @@ class Sweep:
         variances = np.zeros((d, 0)) if chunk.variances is None else chunk.variances
         given = chunk.observed, chunk.counted, variances, linearised.noise_index, chunk.start
         self._rows = Rows._make([*map(contiguous, given), self._found.innovations, *state])
-        self._steps, self._block_size = linearised.stepper(want, at)
+        self._steps, self._block_size, self._whole = linearised.stepper(want, at)
         tangents = max(own.stop for own in at.values())
         self._work = work_of_pass(size, n, tangents, is_exact(linearised.model))
         # This also advances the crowd, before the threads each ask for it.

@@ -1,6 +1,5 @@
 """A linear model over one chunk: a table of its exact steps, one for each kind of interval."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,9 +10,8 @@ from langevinfit.discretise.exponential import Affine, MatrixExponential
 from langevinfit.discretise.paths import Legs, PathSteps, composed
 from langevinfit.discretise.transition import FAR
 from langevinfit.inference.linearised import Linearised
-from langevinfit.inference.steps import InitialSlopes, Steps, Table, keep_normal
-from langevinfit.numerics import symmetric
-from langevinfit.numerics.algebra import product, sandwich
+from langevinfit.inference.steps import InitialSlopes, Stepper, Steps, Table, keep_normal
+from langevinfit.numerics.algebra import mirrored, product, sandwich
 from langevinfit.numerics.arrays import Floats, Ints, Mask
 from langevinfit.numerics.simd import padded
 
@@ -39,18 +37,20 @@ class Tabulated(Linearised):
             moves["jacobian"] = self.model.directions.by_theta @ moves["theta"]
         return self.model.initial.with_tangents(moves, wide, padded(at["theta"].stop))
 
-    def stepper(self, want: Want, at: dict[str, slice]) -> tuple[Callable[[slice], Table], int]:
+    def stepper(self, want: Want, at: dict[str, slice]) -> Stepper:
         moves, held, law = self._moves(at), Want.HELD in want, self.model.initial
         table = _Steps(self, *self.equation.along(moves["theta"], moves["diffusion"]), at)
+        whole = table.whole is not None
 
         def steps(block: slice) -> Table:
             found, kind, lost = table(block)
             initial = self.initial_slopes(np.arange(block.start, block.stop * bool(law.degree)) - 1)
             lost = lost[kind] if lost.any() else np.zeros(len(kind), bool)
-            return Table(found, kind, table.whole is not None, lost, initial, self.initial_weights)
+            return Table(found, kind, whole, lost, initial, self.initial_weights)
 
         each = (2 * self.model.layout.dim + 1) * moves["theta"].shape[1] * (not held)
-        return steps, self.resources.block_size(4 + each + table.numbers * (table.whole is None))
+        size = self.resources.block_size(4 + each + table.numbers * (not whole))
+        return Stepper(steps, size, whole)
 
     def block_size(self, want: Want = Want.NOTHING) -> int:
         table, size = self._plain, self.model.layout.size + self.model.layout.dim
@@ -63,7 +63,7 @@ class Tabulated(Linearised):
         """With no derivatives but B, if that is wanted."""
         table, pushes = self._by_theta if Want.THETA in want else self._plain, self._pushes
         (J, dJ, offset, Q), kind, lost = table(rows)
-        parts = offset[..., 0], symmetric.from_lower(Q[..., 0]), offset[..., pushes]
+        parts = offset[..., 0], mirrored(Q[..., 0]), offset[..., pushes]
         (b, Q, R), J = (_by_row(part, kind) for part in parts), J.take(kind, axis=-1)
         B, initial = J[:, :0], self.initial_slopes(rows - 1)
         if Want.THETA in want:
@@ -156,9 +156,8 @@ class _Steps:
         size = np.sum(steps.J**2, axis=(0, 1)) + np.sum(steps.offset[..., 0] ** 2, axis=1)
         lost = ~(size + np.abs(np.trace(steps.Q[..., 0], axis1=1, axis2=2)) < FAR**2)
         if lost.any():
-            law, pick = model.initial, np.arange(len(steps.J)) % n
             steps.J[..., lost] = steps.dJ[lost] = steps.offset[lost] = steps.Q[lost] = 0.0
-            steps.offset[lost, :, 0], steps.Q[lost, ..., 0] = law.mean[pick], law.cov[pick][:, pick]
+            steps.offset[lost, :, 0], steps.Q[lost, ..., 0] = model.initial.extended(len(steps.J))
         if self._at:
             keep_normal(steps.offset, steps.Q, self._at)
         return steps, lost
@@ -171,12 +170,12 @@ class _Steps:
         H = np.eye(d, n) if H is None else H
         G = np.concatenate([steps.J.transpose(2, 0, 1), steps.offset[..., :1]], axis=2)
         Q, scale = (
-            symmetric.from_lower(steps.Q[..., 0]),
+            mirrored(steps.Q[..., 0]),
             own.chunk.longest_exposure[rows, None, None] ** 2,
         )
         if own.values["exposure"].any() and (e := own.exposure(rows)) is not None:
             (dark, lit), m = legs.G[0, ..., 0].swapaxes(0, 1), G.shape[1] - n
-            kicks = symmetric.from_lower(legs.Q[0, :, 0, ..., 0])[:, :m, :n] @ lit[..., :n].mT
+            kicks = mirrored(legs.Q[0, :, 0, ..., 0])[:, :m, :n] @ lit[..., :n].mT
             E = dark[:, :m, [*range(n), -1]] + G[:, :m] - 2 * G[:, n:]
             C, H = kicks + Q[:, :m] - 2 * Q[:, n:], H[:, :m]
             scale = scale / (4 * e[:, None, None] ** 2)

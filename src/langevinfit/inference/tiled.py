@@ -35,7 +35,7 @@ class TiledSweep(Sweep):
     @property
     def _joined(self) -> int:
         """Blocks are sized for rows whose tangents are kept, and perhaps their own steps too."""
-        return JOINED if len(self._linearised.chunk.intervals.rows) < _MOST else 1
+        return JOINED if self._whole else 1
 
     @staticmethod
     def suits(linearised: Linearised, want: Want) -> bool:

@@ -247,16 +247,19 @@ class _Varying(Diffusion):
         return symmetric.unpack(_applied(self.own.diffusion, packed))
 
     def over_steps(self, values: Values, states: Floats, derivatives: bool = True) -> StepDiffusion:
-        D, slopes, gradient = self.inner.over_steps(values, states[: self.seen])
-        if gradient is None:
+        D, slopes, gradient = self.inner.over_steps(values, states[: self.seen], derivatives)
+        if D.ndim == 2:
             return StepDiffusion(self.typical(values))
         given = np.concatenate([symmetric.pack(D), states, np.ones((1, states.shape[1]))])
+        whole = symmetric.unpack(self.own.diffusion @ given)
+        if gradient is None:
+            return StepDiffusion(whole)
         by_D, by_memory = self.own.diffusion[:, : len(gradient)], self.slopes.diffusion @ given
         slopes = np.concatenate([np.tensordot(by_D, slopes, 1), by_memory.swapaxes(0, 1)], axis=1)
         gradient = np.pad(
             np.tensordot(by_D, gradient, 1), ((0, 0), (0, len(states) - self.seen), (0, 0))
         )
-        return StepDiffusion(symmetric.unpack(self.own.diffusion @ given), slopes, gradient)
+        return StepDiffusion(whole, slopes, gradient)
 
     def field(self, values: Values) -> DiffusionField | None:
         if not isinstance(self.inner, FunctionDiffusion):

@@ -53,6 +53,12 @@ class InitialLaw:
         """With a correction that leaves it Gaussian."""
         return replace(self, degree=2, bounded=False) if self.degree >= 2 else self
 
+    def extended(self, size: int) -> tuple[Floats, Floats]:
+        """Its mean and covariance for so many components. Those past the state are averages over
+        an exposure, and repeat the state's."""
+        pick = np.arange(size) % len(self.mean)
+        return self.mean[pick], self.cov[pick[:, None], pick]
+
     def with_tangents(
         self, moves: Mapping[str, Floats], wide: int, narrow: int
     ) -> tuple[Floats, Floats]:

@@ -83,16 +83,19 @@ def gram(X: Floats) -> Floats:
 
 
 @bare_kernel
-def _mirror(matrix: Floats) -> None:
-    for i in range(len(matrix)):
-        for j in range(i):
-            matrix[j, i] = matrix[i, j]
+def _mirror(matrices: Floats) -> None:
+    for matrix in matrices:
+        for i in range(len(matrix)):
+            for j in range(i):
+                matrix[j, i] = matrix[i, j]
 
 
-def mirrored(matrix: Floats) -> Floats:
-    """Its lower triangle is copied to its upper one, in place."""
-    _mirror(matrix)
-    return matrix
+def mirrored(lower: Floats) -> Floats:
+    """Symmetric matrices along the last two axes, from their lower triangles. A contiguous array is
+    changed in place."""
+    *stack, n, _ = (whole := contiguous(lower)).shape
+    _mirror(whole.reshape(prod(stack), n, n))
+    return whole
 
 
 def inverse(a: Floats) -> Floats:

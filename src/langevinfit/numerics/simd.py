@@ -77,6 +77,11 @@ def aligned(shape: Sequence[int], allocate: Callable[[int], Floats] = np.zeros) 
     return buffer[first : first + size].reshape(shape)
 
 
+def aligned_each(points: int, *shapes: Sequence[int]) -> list[Floats]:
+    """One `aligned` array for each of these shapes per point."""
+    return [aligned((*shape, points)) for shape in shapes]
+
+
 def empty(shape: Sequence[int]) -> Floats:
     """An array to be filled. It is `aligned` if its rows then are too, and many enough to gain."""
     gains = shape[-1] % WIDTH == 0 and prod(shape) > _FEW

@@ -93,8 +93,3 @@ def metric(covariance: Floats) -> Floats:
     """The information that one Gaussian draw holds on the coordinates of its covariance."""
     whitened = np.tensordot(np.linalg.inv(covariance), generators(len(covariance)), axes=1)
     return np.einsum("abm,ban->mn", whitened, whitened) / 2
-
-
-def from_lower(lower: Floats) -> Floats:
-    """From the lower triangles of matrices along the last two axes."""
-    return np.where(np.tri(lower.shape[-1], dtype=bool), lower, lower.mT)

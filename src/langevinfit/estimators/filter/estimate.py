@@ -155,10 +155,17 @@ def revised(
     a stage on the way, and may have no root at all. The rules that are `done` have been applied.
     """
 
-    def loosely(iterate: Iterate, warm: bool | None = None) -> Iterate:
-        if uneven and not iterate.model.diffusion.varies:  # after a revision, one pass will do
-            return solve(iterate, iterate.rough, warm is not False).revised()
+    def is_provisional(iterate: Iterate) -> bool:
+        return uneven and not iterate.model.diffusion.varies
+
+    def loosely(iterate: Iterate, warm: bool) -> Iterate:
+        if is_provisional(iterate):
+            return solve(iterate, iterate.rough, warm).revised()
         return solve(iterate, LOOSE, warm or iterate.model.diffusion.varies)
+
+    def again(iterate: Iterate) -> Iterate:
+        """After a revision. For a provisional fit, one pass will do."""
+        return loosely(iterate, warm=is_provisional(iterate))
 
     def stuck(iterate: Iterate) -> bool:
         """Mislinks and a varying D are what a revision could mend, and both are seen to."""
@@ -166,9 +173,9 @@ def revised(
 
     iterate = loosely(iterate, warm)
     if iterate.options.lines:  # before any other rule, as a line would pass for noise or for blur
-        iterate = revise(iterate, [Rule(revise_lines, most=2)], loosely)
+        iterate = revise(iterate, [Rule(revise_lines, most=2)], again)
     rules = WITH_MEMORY if iterate.model.memory else RULES
-    iterate = revise(iterate, rules, loosely, done, stuck)
+    iterate = revise(iterate, rules, again, done, stuck)
     if not (iterate.converged or stuck(iterate)):
         iterate = solve(iterate, TOLERANCE, warm=True)
     return revise_track_blur(iterate) or revise_hidden_blur(iterate) or iterate

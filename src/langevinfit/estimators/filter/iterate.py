@@ -45,11 +45,6 @@ class Solved(NamedTuple):
         """Without the priors."""
         return self.equations.memory.log_likelihood.item()
 
-    @property
-    def height(self) -> float:
-        """The log-likelihood at the peak, with what the last step was to gain."""
-        return self.log_likelihood + self.last_step**2 / 2
-
 
 @dataclass(frozen=True, eq=False)
 class Iterate:

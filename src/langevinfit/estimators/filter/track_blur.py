@@ -38,7 +38,7 @@ def revise_track_blur(iterate: Iterate) -> Iterate | None:
         fits = {now: iterate}
         for share in others:
             fits[share] = _at(fits[min(fits, key=lambda own: abs(own - share))], share)
-        heights = [own.solved.height for own in fits.values()]
+        heights = [own.log_likelihood for own in fits.values()]
         gains: Any = (
             polynomial.polyval(SHARES, polynomial.polyfit([*fits], heights, 2)) - heights[0]
         )

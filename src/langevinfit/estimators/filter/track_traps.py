@@ -140,7 +140,7 @@ def _probe(scale: _Scale, near: Iterate, s: float) -> _Probe:
     found = solved(start)
     if refits:
         found = solved(revise_starts(found))
-    return _Probe(s, found.solved.height, found)
+    return _Probe(s, found.log_likelihood, found)
 
 
 def _matching_profile(scale: _Scale, root: Floats) -> tuple[Floats, float]:
@@ -212,7 +212,7 @@ def _allowing_for_no_trap(scale: _Scale, root: Floats, shown: float) -> Floats:
         free = solve(free, 1.0, parameters=held)
     except Stalled:
         return root
-    gain = fit.solved.log_likelihood - free.solved.height
+    gain = fit.log_likelihood - free.log_likelihood
     freedom = (
         len(own.index(*lost)) + sum(population.locations) * population.features.mixing.shape[1]
     )

@@ -52,7 +52,7 @@ def one_mode(problem: Problem, before: Estimate, kind: str) -> Iterate:
     own = without_modes(problem, before, kind)
     fit = search.in_usual_order(search.grown(_plain(problem, before, own), own))
     with suppress(Stalled):
-        return max(fit, _unblurred(fit), key=search.height)
+        return max(fit, _unblurred(fit), key=lambda own: own.log_likelihood)
     return fit
 
 

@@ -65,7 +65,7 @@ def rival(plain: Iterate, fit: Iterate, kind: Memory) -> list[Trial]:
             other = _best_of(starts.with_mode(other, kind), other)
         if own is None:
             return [trial(other, plain)]
-        if height(other) > height(solved(own)) - TIE:
+        if other.log_likelihood > solved(own).log_likelihood - TIE:
             return [trial(solved(on(other, fit)), plain)]
     return []
 
@@ -88,7 +88,7 @@ def in_usual_order(fit: Iterate) -> Iterate:
     with suppress(*_FAILURES):
         if (
             fit.parameters.is_free("D")
-            and height(new := solved(fit.revised(swapped))) > height(fit) - TIE
+            and (new := solved(fit.revised(swapped))).log_likelihood > fit.log_likelihood - TIE
         ):
             return new
     return fit
@@ -97,12 +97,7 @@ def in_usual_order(fit: Iterate) -> Iterate:
 def trial(fit: Iterate, plain: Iterate) -> Trial:
     assert fit.model.memory
     n = len(fit.parameters["times"]) or 1
-    return Trial(fit.model.memory.kind, n, height(fit) - height(plain), _penalty(fit))
-
-
-def height(fit: Iterate) -> float:
-    """The log-likelihood, with what the last step was to gain."""
-    return fit.solved.log_likelihood + (fit.shortfall is None) * fit.solved.last_step**2 / 2
+    return Trial(fit.model.memory.kind, n, fit.log_likelihood - plain.log_likelihood, _penalty(fit))
 
 
 def grown(fit: Iterate, kind: Memory) -> Iterate:
@@ -128,7 +123,7 @@ def _best_of(candidates: list[Iterate], before: Iterate) -> Iterate:
             break
     if not found:
         raise failures[0]
-    return max(found, key=height)
+    return max(found, key=lambda own: own.log_likelihood)
 
 
 def solved(start: Iterate) -> Iterate:
@@ -165,7 +160,7 @@ def _linearised(fit: Iterate, data: Dataset, earlier: Linearisation | None) -> L
 
 
 def _pays(fit: Iterate, before: Iterate) -> bool:
-    return height(fit) - _penalty(fit) > height(before) - _penalty(before)
+    return fit.log_likelihood - _penalty(fit) > before.log_likelihood - _penalty(before)
 
 
 def _penalty(fit: Iterate) -> float:
