@@ -250,6 +250,17 @@ def test_the_error_of_a_shared_spread_is_that_of_so_many_tracks(seed):
     assert 0.85 < found.stderr / expected < 1.3
 
 
+def test_a_linear_one_that_differs_by_track_is_identified_in_any_unit():
+    d, found = np.linspace(0.7, 1.3, 12), []
+    for unit in (1.0, 1e-6):
+        X = unit * trapped(2 * d, d, tracks=12, frames=100)
+        engine = started(X, lf.formula("-k*d*x", per_track="d"))
+        own = engine.infer_diffusion(lf.formula("d", per_track="d"), shared="d").derive("d")
+        found.append(np.array([own.value, own.stderr]) / unit**2)
+    assert found[1] == pytest.approx(found[0], rel=0.01)
+    assert found[0][1] < 0.15
+
+
 def test_it_may_differ_by_state():
     d = np.tile([0.3, 2.0], 5)
     engine = started(trapped(2 * d, d, tracks=10, frames=80), "-k*d*x", outliers=False)

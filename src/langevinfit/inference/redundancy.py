@@ -5,16 +5,16 @@ of the integral over the tracks is only nearly so, and the solver would follow i
 """
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from langevinfit.data.points import Points
 from langevinfit.inference.evaluate import Evaluation
+from langevinfit.inference.track_filter import own_parameters
 from langevinfit.model.diffusion import FunctionDiffusion
 from langevinfit.model.parameters import Parameters
+from langevinfit.model.population import Population
 from langevinfit.model.statespace import StateSpaceModel
 from langevinfit.numerics.arrays import Floats
-from langevinfit.numerics.information import null_space
-from langevinfit.terms.functions.function import Function
+from langevinfit.numerics.information import CONDITION_CAP, null_space
 
 
 def without_redundancy(
@@ -25,7 +25,7 @@ def without_redundancy(
     if not (ways := _idle(model, parameters, sample)).size:
         return found
     duals = ways.T * np.diag(found[0].information[0])
-    project = np.eye(len(ways)) - ways @ np.linalg.pinv(duals @ ways) @ duals
+    project = np.eye(len(ways)) - ways @ np.linalg.pinv(duals @ ways, 1 / CONDITION_CAP) @ duals
 
     def projected(own: Evaluation) -> Evaluation:
         score, *rows = own.by_exposure
@@ -40,26 +40,47 @@ def without_redundancy(
 
 
 def _idle(model: StateSpaceModel, parameters: Parameters, sample: Points) -> Floats:
-    """(parameters, directions), for tracks that keep their own places and have the mean shape. A
-    spread of shapes can follow its mean."""
+    """(parameters, directions) that change no track's force or D, if the shapes' spread follows.
+
+    So a and g are redundant in a g, but not in a + exp(g), where the tracks that differ tell.
+    """
     population = model.population
     assert population
+    shapes, ties = population.kinds[1], parameters.ties
+    # Waves of unrelated periods stand for the shapes, whose estimates may all still be zero.
+    waves = np.sqrt(2) * np.cos(np.outer(np.sqrt(2 + shapes), np.arange(sample.size)))
+    spreads = np.diag(population.prior(parameters).covariance).clip(0) ** 0.5
+    away = waves.T @ np.diag(spreads)[shapes]
+    slopes = _slopes(model, parameters, _with_shapes(population, sample, away))
+    by_shapes = np.tensordot(own_parameters(model, parameters, population)[1][shapes], slopes, 1)
+    by_spread = (by_shapes[:, None] * waves[:, None]).reshape(-1, *slopes.shape[1:])
+    rows = np.concatenate([slopes, by_spread])[..., np.isfinite(slopes).all(axis=(0, 1))]
+    rows = rows.reshape(len(rows), -1)
+    acting = rows.any(axis=1)  # a start with no force is no redundancy
+    pick = np.eye(len(slopes), len(rows))[:, acting]
+    if ties is not None:
+        ties = (ties @ pick)[(ties @ pick).any(axis=1)]
+    return pick @ null_space(rows[acting] @ rows[acting].T, ties)
+
+
+def _with_shapes(population: Population, sample: Points, away: Floats) -> Points:
+    """The points keep their tracks' locations, and take the shapes that lie so far `away`."""
+    given, new = sample.covariates.deviations, population.deviations(away)
     each = zip(population.covariates, population.entries, strict=True)
-    located = {name for name, entry in each if population.locations[entry]}
-    kept = {name: own for name, own in sample.covariates.deviations.items() if name in located}
-    points = sample._replace(covariates=sample.covariates._replace(deviations=kept))
-    functions = {"theta": model.drift}
+    kept = {name: given[name] for name, u in each if population.locations[u] and name in given}
+    return sample._replace(covariates=sample.covariates._replace(deviations=new | kept))
+
+
+def _slopes(model: StateSpaceModel, parameters: Parameters, points: Points) -> Floats:
+    """Of the force and then D, (parameters, outputs, points). A function that the population cannot
+    reach is left out."""
+    assert model.population
+    ranks, functions = {rank for rank, _ in model.population.members}, {"theta": model.drift}
     if isinstance(model.diffusion, FunctionDiffusion):
         functions["D"] = model.diffusion.function
-    gram = block_diag(*(_gram(own, parameters[key], points) for key, own in functions.items()))
-    pick, ties = parameters.selector(*functions).T, parameters.ties
-    return pick @ null_space(gram, None if ties is None else ties @ pick)
-
-
-def _gram(function: Function, weights: Floats, points: Points) -> Floats:
-    """Of the function's derivatives by its parameters; or the identity, if none can be idle."""
-    if not function.linear:
-        slopes = np.nan_to_num(np.hstack(list(function.sensitivity(weights, points))))
-        if slopes.any(axis=1).all():  # a start with no force is no redundancy
-            return slopes @ slopes.T
-    return np.eye(len(weights))
+    parts = [
+        parameters.selector(key).T @ function.sensitivity(parameters[key], points)
+        for rank, (key, function) in enumerate(functions.items(), 1)
+        if rank in ranks or model.tie
+    ]
+    return np.concatenate(parts).swapaxes(0, 1)
