@@ -252,15 +252,26 @@ def test_only_a_parameter_can_differ_by_track():
             lf.potential("k*x^2", **keywords)
 
 
-def test_a_factor_beside_the_mean_of_a_log_normal_D_changes_nothing(rng):
-    """D0 and the mean of g only act together."""
-    found = engine(noisy(walkers(rng, 40, 40, 0.4, dim=1)[0], 0.2, rng), 1.0)
+@pytest.mark.parametrize(("model", "plain"), [("D0*exp(g)", "exp(g)"), ("D0 + g", "g")])
+def test_a_parameter_that_only_acts_with_the_mean_changes_nothing(rng, model, plain):
+    found = engine(noisy(walkers(rng, 40, 40, 0.3, dim=1)[0], 0.2, rng), 1.0)
     found.infer_force(lf.monomials(0))
-    plain = found.infer_diffusion(OWN_D).spread["g"]
-    fit = found.infer_diffusion(lf.formula("D0*exp(g)", per_track="g"))
+    plain = found.infer_diffusion(lf.formula(plain, per_track="g")).spread["g"]
+    fit = found.infer_diffusion(lf.formula(model, per_track="g"))
     assert "unidentified" in fit.codes
     assert abs(fit.spread["g"].value - plain.value) < 0.05 * plain.stderr
     assert fit.spread["g"].stderr == pytest.approx(plain.stderr, rel=0.05)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e-3, 1, 1e3])
+def test_the_tracks_that_differ_tell_a_floor_under_D_from_the_rest(rng, unit):
+    D = 1 + np.exp(1.5 * rng.standard_normal((200, 1)))
+    X = np.cumsum(np.sqrt(2 * D) * rng.standard_normal((60, *D.shape)), axis=0)
+    X = unit * (X - X[0] + rng.uniform(0, 100, D.shape))
+    (found := engine(X, 1.0)).infer_force(lf.monomials(0), Lambda=0.0)
+    fit = found.infer_diffusion(lf.formula("D0 + exp(g)", per_track="g"))
+    assert np.abs(errors(fit, D0=unit**2, g=2 * np.log(unit), spread_g=1.5)).max() < 3
+    assert_size(fit.derive("D0").stderr / unit**2, 0.055)
 
 
 @pytest.mark.parametrize("seed", range(4))

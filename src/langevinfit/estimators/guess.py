@@ -23,10 +23,11 @@ from langevinfit.numerics.information import capped_inverse
 from langevinfit.numerics.statistics import representative_of
 from langevinfit.terms.family import Family
 from langevinfit.terms.functions.function import Function
-from langevinfit.terms.guesses import Guesser, linear_parameters
+from langevinfit.terms.guesses import Guesser, linear_parameters, logarithms
 
 _GUESSES, _POLISHED, _TRIED = 160, 8, 3
 _SAME_VALLEY = 1.0  # nats
+_TIED = 6  # decimals of a cost; further ones would rank equal guesses by their rounding errors
 
 
 def force_starts(problem: Problem) -> Iterator[Floats]:
@@ -102,7 +103,8 @@ def search(
     if data.geometry and (near := data.whole.neighbours):
         nearest = max(near.nearest, near.farthest / 100)
         known["r"] = np.geomspace(nearest, near.farthest, points.size)
-    guesser, unit = Guesser(exprs, psf.symbols, known), units.outputs(psf.shape[1])
+    logs = logarithms(exprs, psf.symbols)
+    guesser, unit = Guesser(exprs, psf.symbols, known, logs), units.outputs(psf.shape[1])
     rates = _frequencies(known["t"], regression.base) if "t" in known else []
     least, most = (np.resize(size * unit, len(exprs)) for size in (least, most))
     guesses = guesser.draw(_GUESSES, least, most, rates)
@@ -130,7 +132,11 @@ def search(
     def cost(theta: Floats) -> float:
         return regression.cost(theta)[0]
 
-    best = sorted(map(polished, sorted(map(solved, guesses), key=cost)[:_POLISHED]), key=cost)
+    def negatives(theta: Floats) -> tuple[int, int]:
+        return sum(theta[~(linear | logs)] < 0), sum(theta[linear] < 0)
+
+    ranked = sorted(map(solved, guesses), key=lambda own: (round(cost(own), _TIED), negatives(own)))
+    best = sorted(map(polished, ranked[:_POLISHED]), key=cost)
     if cost(best[0]) == np.inf:
         raise InputError(
             "The formula is not finite on the data for any starting values that were tried. Check "
@@ -139,9 +145,10 @@ def search(
         )
     for _ in range(_TRIED):
         # Of equally good ones, as (a, w) and (-a, -w) are in a*tanh(x/w), take the positive.
+        # In a + exp(g), that also keeps the two terms from cancelling.
         valley = [theta for theta in best if cost(theta) <= cost(best[0]) + _SAME_VALLEY]
         if valley:
-            yield min(valley, key=lambda theta: np.sum(theta[~linear] < 0))
+            yield min(valley, key=negatives)
         best = best[len(valley) :]
 
 

@@ -28,15 +28,28 @@ def linear_parameters(outputs: Sequence[Expr], names: Sequence[str], among: Mask
     return np.array([word in chosen for word in names], bool)
 
 
+def logarithms(outputs: Sequence[Expr], names: Sequence[str]) -> Mask:
+    """Parameters that only stand as g does in exp(g), which may then have any size."""
+    others = (arg for part in walk(outputs) if part.op != "exp" for arg in part.args)
+    plain = {own.text for own in (*outputs, *others) if own.op == "name"}
+    return np.array([word not in plain for word in names], bool)
+
+
 class Guesser:
     """Draws starting values for a formula's parameters. `data` has a sample of each variable."""
 
     def __init__(
-        self, outputs: Sequence[Expr], names: Sequence[str], data: Mapping[str, Floats]
+        self,
+        outputs: Sequence[Expr],
+        names: Sequence[str],
+        data: Mapping[str, Floats],
+        logs: Mask | None = None,
     ) -> None:
+        """The parameters among the `logs` are guessed as `logarithms`."""
         self._outputs, self._names, self._data = outputs, list(names), data
         self._equations: list[Floats] = []  # each says row @ (log sizes, 1) = 0
         self._locations: dict[str, Floats] = {}
+        self._logs = np.zeros(len(names), bool) if logs is None else logs
         self._size = cache(self._log_size)
         self._totals = [self._size(expr) for expr in outputs]
 
@@ -52,6 +65,11 @@ class Guesser:
         return np.array([np.median(self._locations.get(word, np.nan)) for word in self._names])
 
     def sizes(self, output_sizes: Floats) -> Floats:
+        """Of each parameter, or for a logarithm of its changes."""
+        return np.where(self._logs, 1.0, self._magnitudes(output_sizes))
+
+    def _magnitudes(self, output_sizes: Floats) -> Floats:
+        """Of each parameter, or for a logarithm of its exponential."""
         pairs = zip(self._totals, output_sizes, self._outputs, strict=True)
         ends = [row - self._constant(size) for row, size, expr in pairs if size and expr.names]
         system = np.array([*self._equations, *ends, self._constant(1.0)])
@@ -64,9 +82,10 @@ class Guesser:
         """
         rng, shape = np.random.default_rng(0), (count, len(self._names))
         share = rng.random((count, 1))
-        draws = self.sizes(least) ** share * self.sizes(most) ** (1 - share)
+        draws = self._magnitudes(least) ** share * self._magnitudes(most) ** (1 - share)
         draws *= 10 ** rng.uniform(-_DECADES, _DECADES, shape)
         draws *= np.where(rng.random(shape) < _NEGATIVE, -1, 1)
+        draws[:, self._logs] = np.log(np.abs(draws[:, self._logs]))
         for word, values in self._locations.items():
             chosen = rng.random(count) < 0.7
             draws[chosen, self._names.index(word)] = np.quantile(values, rng.random(chosen.sum()))
@@ -96,6 +115,8 @@ class Guesser:
         if expr.op == "name":
             return np.eye(len(self._names) + 1)[self._names.index(expr.text)]
         sizes, last = [self._size(arg) for arg in expr.args], expr.args[-1]
+        if expr.op == "exp" and last.op == "name" and self._logs[self._names.index(last.text)]:
+            return sizes[0]
         if expr.op in ("+", "min", "max", "abs"):
             sizes = (expr.op == "+" and self._as_location(expr)) or sizes
             self._equations += [size - sizes[0] for size in sizes[1:]]
