@@ -43,10 +43,10 @@ class InitialLaw:
     @cached_property
     def _shape(self) -> Hermite:
         """The basis of psi, which must span the first known states. With inertia those are a step
-        further on, so they spread even if all tracks leave one point."""
+        further on, so they spread that far even if all tracks leave one point."""
         cov, d = self.cov.copy(), len(self.noise)
         if self.inertia:
-            cov[:d, :d] += cov[d : 2 * d, d : 2 * d]
+            cov[:d, :d] += symmetric.clip(cov[d : 2 * d, d : 2 * d] - cov[:d, :d])
         return Hermite(self.mean, cov, self.degree, margin=1.5 if self.bounded else np.inf)
 
     def quadratic(self) -> "InitialLaw":
