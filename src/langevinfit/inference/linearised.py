@@ -154,8 +154,9 @@ class Linearised:
             mean, cov = mean.copy(), cov.copy()
             mean[:, at] += self.values["initial_mean"] @ slopes.by_mean
             cov[..., at] += self.values["initial_cov"] @ slopes.by_cov
-        mean = mean if shift is None else mean + shift[:, rows]
-        return plain, Gaussian(mean, cov if T is None else sandwich(T[..., rows], cov)), slopes
+        mean = mean if shift is None else mean + shift.take(rows, -1)
+        cov = cov if T is None else sandwich(T.take(rows, -1), cov)
+        return plain, Gaussian(mean, cov), slopes
 
     def points(self, rows: Ints) -> tuple[Gaussian, Gaussian, InitialSlopes]:
         """The linearisation points of the steps into these rows, in the forms of `corrected`."""
@@ -198,7 +199,7 @@ class Linearised:
             Q = with_second_order(self.discretiser.hessians, z, P, moved, alone)
         J_cov = J
         if self.about.T is not None:
-            J_cov = product(J, self.about.T[..., rows - 1])
+            J_cov = product(J, self.about.T.take(rows - 1, -1))
             J_cov[..., diffuse] = J[..., diffuse]
         if D_slopes is not None and Want.HELD not in want:
             dQ = chained(dQ, D_slopes)
@@ -302,8 +303,8 @@ class Linearised:
         before = self.before(filtered, rows)
         n, pick, variances = len(before.mean), self.joint(steps), self.chunk.variances
         mean = (steps.offset + product(steps.J, before.mean))[pick]
-        cov = (sandwich(steps.J_cov, before.cov) + steps.Q)[np.ix_(pick, pick)]
-        noise = self.model.observation.noises(self.values).T[..., self.noise_index[rows]]
+        cov = (sandwich(steps.J_cov, before.cov) + steps.Q).take(pick, 0).take(pick, 1)
+        noise = self.model.observation.noises(self.values).T.take(self.noise_index[rows], -1)
         cov[n:, n:] += noise * steps.noise_scale[:1].prod(axis=0)
         if variances is not None:
             measured = np.arange(n, len(pick))
@@ -313,7 +314,7 @@ class Linearised:
 
     def innovations(self, prediction: Prediction, rows: Ints) -> tuple[Floats, Floats]:
         """At these rows, with their inverse covariance. They are not whitened."""
-        n, y = self.model.layout.size, self.chunk.observed[:, rows]
+        n, y = self.model.layout.size, self.chunk.observed.take(rows, -1)
         return where_seen(y - prediction.mean[n:], prediction.cov[n:, n:])
 
 

@@ -43,7 +43,7 @@ def revise_hidden_blur(iterate: Iterate) -> Iterate | None:
 def too_smooth(iterate: Iterate, chance: float = _SIGNIFICANCE) -> bool:
     """Whether the score of Lambda points significantly below zero."""
     (at, equations, _), parameters = iterate.solved, iterate.parameters.freeing("Lambda")
-    parameters = parameters.constrained("D")  # where D is a function, its limits cost too much
+    parameters = parameters.constrained("D").constrained("initial_cov")  # whose limits cost much
     bounded, loose = (
         Solver(parameters.free, parameters.constrained("Lambda", *limits).constraints)
         for limits in ([Cone()], [])

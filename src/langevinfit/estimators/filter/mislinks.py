@@ -141,7 +141,7 @@ def _weigh(linearised: Linearised) -> _Evidence:
     out = _Evidence(np.empty(y.shape[1]), np.empty(y.shape[1]), np.empty_like(y), np.empty_like(y))
 
     def look_back(rows: Ints, mean: Floats, cov: Floats) -> None:
-        innovation, precision = where_seen(y[:, rows] - mean[n:], cov[n:, n:])
+        innovation, precision = where_seen(y.take(rows, -1) - mean[n:], cov[n:, n:])
         out.past_score[:, rows] = product(precision, innovation)
         out.past[rows] = np.sum(innovation * out.past_score[:, rows], axis=0)
 
@@ -152,7 +152,7 @@ def _weigh(linearised: Linearised) -> _Evidence:
         wide = inverse(N + 1e-9 * identity(n, len(rows)) / np.diagonal(cov[:n, :n]).T)
         expected = (m + product(wide, r))[:d] + mean[n:] - mean[:d]
         apart = cov[n:, n:] + cov[:d, :d] - cov[n:, :d] - transpose(cov[n:, :d])
-        innovation, precision = where_seen(y[:, rows] - expected, (wide - P)[:d, :d] + apart)
+        innovation, precision = where_seen(y.take(rows, -1) - expected, (wide - P)[:d, :d] + apart)
         out.future_innovation[:, rows] = innovation
         out.future[rows] = np.sum(innovation * product(precision, innovation), axis=0)
 
